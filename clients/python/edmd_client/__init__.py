@@ -1,0 +1,1 @@
+"""A client for the edmd meter data server."""

@@ -1,0 +1,67 @@
+"""The ways a request can fail. Each has a stable `reason` that programs may rely on."""
+
+from typing import ClassVar
+
+
+class EdmdError(Exception):
+    """A failure whose message is written for the caller, and is safe to show."""
+
+    reason: ClassVar[str] = "INTERNAL"
+
+
+class InvalidInput(EdmdError):
+    """The request is wrong as it stands. Nothing was stored."""
+
+    reason = "INVALID_INPUT"
+
+
+class LimitExceeded(InvalidInput):
+    """The request is past a configured limit, which the message names."""
+
+    reason = "LIMIT_EXCEEDED"
+
+
+class SessionConflict(InvalidInput):
+    """The `session_id` was used before, for other rows."""
+
+    reason = "SESSION_CONFLICT"
+
+
+class Unauthenticated(EdmdError):
+    """The credential is missing or not valid."""
+
+    reason = "UNAUTHENTICATED"
+
+
+class PermissionDenied(EdmdError):
+    """The caller is known, but may not do this."""
+
+    reason = "PERMISSION_DENIED"
+
+
+class Unavailable(EdmdError):
+    """Nothing was done, and the same request may succeed later."""
+
+    reason = "UNAVAILABLE"
+
+    def __init__(self, message: str, retry_after_secs: float = 1.0) -> None:
+        super().__init__(message)
+        self.retry_after_secs = retry_after_secs
+
+
+class RateLimited(Unavailable):
+    """The caller, or all callers together, sent too many requests."""
+
+    reason = "RATE_LIMITED"
+
+
+class OutcomeUnknown(Unavailable):
+    """The write is whole or absent. Sending it again with its `session_id` settles which."""
+
+    reason = "OUTCOME_UNKNOWN"
+
+
+class SetupError(EdmdError):
+    """The server cannot start as it is configured."""
+
+    reason = "SETUP"

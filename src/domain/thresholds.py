@@ -1,0 +1,38 @@
+"""The numbers that validation can be tuned by, and their defaults for each Sparte."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from domain.vocabulary import Sparte
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Power is in kW, and in m³/h for Wasser. Quantities are in the Sparte's billing unit."""
+
+    max_zero_run: int = 2
+    """V05: how many zeros in a row are unremarkable."""
+    spike_factor: float = 10.0
+    """V04: how many times the series' reference power is still plausible."""
+    spike_floor_kw: float = 25.0
+    """V04: power up to this is always plausible."""
+    spike_ceiling_kw: float = 2_000_000.0
+    """V04: power above this is never plausible."""
+    capacity_kw: float | None = None
+    """V04: if set, the only limit."""
+    register_state_min: float = 100.0
+    """V10: values below this are not taken for register states."""
+    hampel_sigma_floor: float = 0.0
+    """The least spread that the Hampel filter assumes."""
+
+
+_HEATING = Thresholds(spike_floor_kw=100.0)
+
+DEFAULT_THRESHOLDS: Mapping[Sparte, Thresholds] = {
+    Sparte.STROM: Thresholds(),
+    Sparte.GAS: replace(_HEATING, max_zero_run=48, hampel_sigma_floor=0.01),
+    Sparte.WAERME: replace(_HEATING, max_zero_run=720, hampel_sigma_floor=0.05),
+    Sparte.WASSER: Thresholds(
+        max_zero_run=720, spike_floor_kw=10.0, spike_ceiling_kw=100_000.0, hampel_sigma_floor=0.001
+    ),
+}

@@ -1,0 +1,77 @@
+"""The closed vocabularies of metering. The integer codes are stored, so they never change."""
+
+from enum import IntEnum, IntFlag, StrEnum
+
+
+class Sparte(IntEnum):
+    """The commodity that a series measures."""
+
+    STROM = 0
+    GAS = 1
+    WAERME = 2
+    WASSER = 3
+
+
+class Quality(IntEnum):
+    """How a value came about, from best to worst."""
+
+    MEASURED = 0
+    CALCULATED = 1
+    CORRECTED = 2
+    SUBSTITUTED = 3
+    ESTIMATED = 4
+    PRELIMINARY = 5
+    FAULTY = 6
+    UNKNOWN = 7
+
+
+WORST_BILLABLE = int(Quality.PRELIMINARY)
+
+
+class Source(StrEnum):
+    """The way by which a delivery arrived."""
+
+    MSCONS = "MSCONS"
+    DIRECT_PUSH = "DIRECT_PUSH"
+    DIRECT_GAS = "DIRECT_GAS"
+    API_IMPORT = "API_IMPORT"
+    IOT_PUSH = "IOT_PUSH"
+    AUTO_SUBSTITUTE = "AUTO_SUBSTITUTE"
+    CORRECTION = "CORRECTION"
+    MANUAL = "MANUAL"
+    ESTIMATED = "ESTIMATED"
+    VIRTUAL = "VIRTUAL"
+
+
+class SeriesKind(StrEnum):
+    """What a series is for. Only billing series appear in `meter_reads`."""
+
+    BILLING = "BILLING"
+    TYP2 = "TYP2"
+
+
+class Finding(IntFlag):
+    """What validation can say about an interval."""
+
+    V01 = 1 << 0  # A gap lies before it.
+    V02 = 1 << 1  # It overlaps an earlier interval.
+    V03 = 1 << 2  # Its value is negative.
+    V04 = 1 << 3  # Its value is implausibly high.
+    V05 = 1 << 4  # It is one zero too many in a row.
+    V06 = 1 << 5  # Its length differs from the series' cadence.
+    V07 = 1 << 6  # One pass of the repeated autumn hour is missing before it.
+    V08 = 1 << 7  # It starts in the future.
+    V09 = 1 << 8  # Its quality is not billable.
+    V10 = 1 << 9  # It looks like a register state.
+
+
+ERRORS = Finding.V01 | Finding.V02 | Finding.V03 | Finding.V04 | Finding.V07 | Finding.V09
+
+
+class Grade(IntEnum):
+    """The verdict on one series of a delivery."""
+
+    A = 0
+    B = 1
+    C = 2
+    F = 3

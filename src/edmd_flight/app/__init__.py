@@ -1,0 +1,1 @@
+"""Use cases. Each is authorised once, whichever door it is called through."""

@@ -1,0 +1,1 @@
+"""Where readings are kept. All SQL lives here."""
