@@ -1,0 +1,27 @@
+"""The server's configuration: what `edmd.toml` may say, and how it is read."""
+
+from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig, ServiceKey
+from edmd_flight.config.loading import load_config, settings_without_effect
+from edmd_flight.config.server import (
+    Config,
+    DatabaseConfig,
+    Limits,
+    Listener,
+    QualityConfig,
+    TlsConfig,
+)
+
+__all__ = [
+    "Config",
+    "DatabaseConfig",
+    "Identity",
+    "Limits",
+    "Listener",
+    "OidcConfig",
+    "QualityConfig",
+    "RateLimitConfig",
+    "ServiceKey",
+    "TlsConfig",
+    "load_config",
+    "settings_without_effect",
+]

@@ -1,0 +1,102 @@
+"""The sections that say who may call: tenants, credentials and rate limits."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from domain.vocabulary import Sparte
+from edmd_flight.config.section import Secret, Section, WebUrl
+
+_ROLES = ("LF", "NB", "MSB", "ESA", "ADMIN")
+
+
+def _tenant_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+        raise ValueError("must be 1 to 40 letters, digits, hyphens or underscores")
+    return name
+
+
+def _role(name: str) -> str:
+    if name.upper() not in _ROLES:
+        raise ValueError(f"must be one of {', '.join(_ROLES)}")
+    return name.upper()
+
+
+def _sparte(name: object) -> Sparte:
+    if isinstance(name, Sparte):
+        return name
+    if isinstance(name, str) and name.upper() in Sparte.__members__:
+        return Sparte[name.upper()]
+    raise ValueError(f"must be one of {', '.join(Sparte.__members__)}")
+
+
+TenantName = Annotated[str, AfterValidator(_tenant_name)]
+
+
+class Identity(Section):
+    tenant: TenantName
+    additional_tenants: tuple[TenantName, ...] = ()
+
+    @property
+    def tenants(self) -> tuple[str, ...]:
+        """Every tenant that the server serves, once each, the main one first."""
+        return tuple(dict.fromkeys([self.tenant, *self.additional_tenants]))
+
+
+class ServiceKey(Section):
+    """A fixed bearer token for a program."""
+
+    name: Annotated[str, Field(min_length=1)]
+    key: Secret
+    roles: tuple[Annotated[str, AfterValidator(_role)], ...] = ()
+    """In upper case, however they were written."""
+    sparte: Annotated[Sparte, BeforeValidator(_sparte)] | None = None
+    """If set, the only Sparte that the key reads and writes."""
+    tenant: TenantName | None = None
+    """`None` stands for `identity.tenant`."""
+
+    @field_validator("key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr) -> SecretStr:
+        if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+            raise ValueError("must be printable ASCII, with no spaces or line breaks")
+        return key
+
+
+class OidcConfig(Section):
+    issuer: WebUrl | None = None
+    audience: Annotated[str, Field(min_length=1)] | None = None
+    jwks_refresh_secs: PositiveFloat = 300
+    service_keys: tuple[ServiceKey, ...] = ()
+
+    @model_validator(mode="after")
+    def _issuer_comes_with_audience(self) -> Self:
+        if (self.issuer is None) != (self.audience is None):
+            raise ValueError("set both issuer and audience, or neither")
+        return self
+
+    @field_validator("service_keys")
+    @classmethod
+    def _keys_differ(cls, keys: tuple[ServiceKey, ...]) -> tuple[ServiceKey, ...]:
+        owners: dict[SecretStr, str] = {}
+        for entry in keys:
+            if entry.key in owners:
+                raise ValueError(f"{owners[entry.key]!r} and {entry.name!r} have the same key")
+            owners[entry.key] = entry.name
+        return keys
+
+
+class RateLimitConfig(Section):
+    requests_per_second: PositiveFloat = 500
+    burst: PositiveInt = 1000
+    per_tenant_requests_per_second: PositiveFloat = 100

@@ -1,0 +1,96 @@
+"""Reads `edmd.toml`, and explains what is wrong with it in the file's own terms."""
+
+import tomllib
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from domain.errors import SetupError
+from edmd_flight.config.section import Section
+from edmd_flight.config.server import Config
+
+# Sections, or single keys such as "archive.region", that are accepted and change nothing.
+_WITHOUT_EFFECT = (
+    "archive",
+    "confirmation",
+    "kafka_ingest",
+    "marktd",
+    "otel",
+    "subscription",
+    "webhook",
+)
+
+# Where pydantic would speak of Python's types.
+_TOML_WORDING = {
+    "missing": "is required",
+    "model_type": "must be a section",
+    "string_type": "must be a string in quotes",
+    "tuple_type": "must be a list",
+}
+
+
+def load_config(path: Path) -> Config:
+    """Raises `SetupError`, naming every wrong key, unless the file is a whole configuration."""
+    settings = _read_toml(path)
+    try:
+        return Config.model_validate(settings, context={"directory": path.absolute().parent})
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem) for problem in error.errors())
+        raise SetupError(f"{path}: {problems}") from None
+
+
+def settings_without_effect(config: Config) -> list[str]:
+    """The keys that the file sets and that this version does not act on."""
+    return [
+        f"{section}.{key}"
+        for section, keys in config.model_dump(exclude_unset=True).items()
+        if isinstance(keys, dict)
+        for key in keys
+        if section in _WITHOUT_EFFECT or f"{section}.{key}" in _WITHOUT_EFFECT
+    ]
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"cannot read the configuration {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8 text") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{path} is not valid TOML: {error}") from None
+
+
+def _describe(problem: ErrorDetails) -> str:
+    location = problem["loc"]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)[1:]
+    if problem["type"] == "extra_forbidden":
+        text = "unknown key" + _suggestion(tuple(p for p in location if isinstance(p, str)))
+    else:
+        text = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        text = _TOML_WORDING.get(problem["type"], text)
+    return f"{key}: {text}" if key else text
+
+
+def _suggestion(unknown: tuple[str, ...]) -> str:
+    """Points to a similar key in the same section, or else to the same key in another."""
+    known = list(_known_keys(Config))
+    siblings = [key[-1] for key in known if key[:-1] == unknown[:-1]]
+    if similar := get_close_matches(unknown[-1].lower(), siblings, n=1):
+        return f" (did you mean {similar[0]}?)"
+    homes = [".".join(key[:-1]) for key in known if key[-1] == unknown[-1]]
+    if len(homes) != 1:
+        return ""
+    return f" (it belongs in [{homes[0]}])" if homes[0] else " (it belongs above the first section)"
+
+
+def _known_keys(section: type[Section]) -> Iterator[tuple[str, ...]]:
+    for name, field in section.model_fields.items():
+        yield (name,)
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                yield from ((name, *key) for key in _known_keys(kind))

@@ -1,0 +1,52 @@
+"""What all sections share: they are immutable, know every key, and read `env:NAME` values."""
+
+import os
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr, field_validator
+
+_ENVIRONMENT_PREFIX = "env:"
+
+
+class Section(BaseModel):
+    """One table of the file. Its errors never repeat a value, since any might be a secret."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_environment(cls, value: object) -> object:
+        if isinstance(value, list | tuple):
+            return [_from_environment(item) for item in value]
+        return _from_environment(value)
+
+
+def _from_environment(value: object) -> object:
+    if not (isinstance(value, str) and value.startswith(_ENVIRONMENT_PREFIX)):
+        return value
+    name = value.removeprefix(_ENVIRONMENT_PREFIX)
+    if name not in os.environ:
+        raise ValueError(f"the environment variable {name} is not set")
+    return os.environ[name]
+
+
+def _not_blank(secret: SecretStr) -> SecretStr:
+    if not secret.get_secret_value().strip():
+        raise ValueError("must not be empty")
+    return secret
+
+
+Secret = Annotated[SecretStr, AfterValidator(_not_blank)]
+
+
+def require_scheme(url: str, schemes: Iterable[str]) -> str:
+    prefixes = tuple(f"{scheme}://" for scheme in schemes)
+    if not url.startswith(prefixes):
+        raise ValueError(f"must start with {' or '.join(prefixes)}")
+    return url
+
+
+WebUrl = Annotated[str, AfterValidator(lambda url: require_scheme(url, ["https", "http"]))]

@@ -1,0 +1,193 @@
+"""The whole configuration, and the sections about the server itself."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from domain.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from domain.vocabulary import Sparte
+from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig
+from edmd_flight.config.integrations import (
+    ArchiveConfig,
+    ConfirmationConfig,
+    KafkaIngestConfig,
+    MarktdConfig,
+    OtelConfig,
+    SubscriptionConfig,
+    WebhookConfig,
+)
+from edmd_flight.config.section import Section, require_scheme
+
+_DEFAULT_PORTS = {"http": 8380, "flight": 8381, "grpc": 8382}
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+):(?P<port>[0-9]{1,5})")
+
+
+class Listener(Section):
+    """Where one door listens. Port 0 picks a free port."""
+
+    addr: str
+
+    @property
+    def host(self) -> str:
+        """An IPv6 address comes without its brackets."""
+        return self.addr.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.addr.rpartition(":")[2])
+
+    def on_port(self, port: int) -> "Listener":
+        return Listener(addr=f"{self.addr.rpartition(':')[0]}:{port}")
+
+    @field_validator("addr")
+    @classmethod
+    def _is_host_and_port(cls, addr: str) -> str:
+        match = _ADDRESS.fullmatch(addr)
+        if not match or int(match["port"]) > 65535:
+            raise ValueError('must be a host and a port, such as "0.0.0.0:8380" or "[::1]:8380"')
+        return addr
+
+
+class TlsConfig(Section):
+    cert_file: Path
+    key_file: Path
+
+    @field_validator("cert_file", "key_file")
+    @classmethod
+    def _beside_the_configuration(cls, path: Path, info: ValidationInfo) -> Path:
+        directory: Path = info.context["directory"] if info.context else Path()
+        if not (directory / path).is_file():
+            # The likeliest mistake is a key given in place of its path, so it is not repeated.
+            raise ValueError("is not the path of an existing file")
+        return directory / path
+
+
+class DatabaseConfig(Section):
+    url: SecretStr | None = None
+    """`None` stands for a private PostgreSQL in the data directory."""
+    pool_size: PositiveInt = 10
+    min_connections: NonNegativeInt = 0
+    acquire_timeout_secs: PositiveFloat = 30
+    idle_timeout_secs: PositiveFloat = 600
+    max_lifetime_secs: PositiveFloat = 1800
+
+    @field_validator("url")
+    @classmethod
+    def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None:
+            require_scheme(url.get_secret_value(), ["postgresql", "postgres"])
+        return url
+
+    @model_validator(mode="after")
+    def _minimum_fits_the_pool(self) -> Self:
+        if self.min_connections > self.pool_size:
+            raise ValueError("min_connections must not be greater than pool_size")
+        return self
+
+
+class Limits(Section):
+    max_delivery_intervals: PositiveInt = 10_000_000
+    max_message_mib: int = Field(default=64, gt=0, lt=2048)
+    """gRPC counts a message's bytes in a signed 32-bit integer."""
+    max_file_mib: PositiveInt = 512
+    max_request_locations: PositiveInt = 100_000
+    max_read_secs: PositiveFloat = 600
+    """The longest that one step of a read may use a warehouse file."""
+    sql_timeout_secs: PositiveFloat = 60
+    sql_memory_mib: PositiveInt = 1024
+
+
+class ThresholdOverrides(Section):
+    """The fields of `Thresholds`. One that is left out keeps the Sparte's default."""
+
+    max_zero_run: NonNegativeInt | None = None
+    spike_factor: PositiveFloat | None = None
+    spike_floor_kw: NonNegativeFloat | None = None
+    spike_ceiling_kw: PositiveFloat | None = None
+    capacity_kw: PositiveFloat | None = None
+    register_state_min: NonNegativeFloat | None = None
+    hampel_sigma_floor: NonNegativeFloat | None = None
+
+    def applied_to(self, defaults: Thresholds) -> Thresholds:
+        return replace(defaults, **self.model_dump(exclude_none=True))
+
+
+class QualityConfig(Section):
+    strict_ids: bool = False
+    strom: ThresholdOverrides = ThresholdOverrides()
+    gas: ThresholdOverrides = ThresholdOverrides()
+    waerme: ThresholdOverrides = ThresholdOverrides()
+    wasser: ThresholdOverrides = ThresholdOverrides()
+
+    @property
+    def thresholds(self) -> Mapping[Sparte, Thresholds]:
+        return {
+            sparte: getattr(self, sparte.name.lower()).applied_to(defaults)
+            for sparte, defaults in DEFAULT_THRESHOLDS.items()
+        }
+
+
+class Config(Section):
+    """Everything that `edmd.toml` can say."""
+
+    allow_insecure_no_auth: bool = False
+    identity: Identity
+    database: DatabaseConfig = DatabaseConfig()
+    http: Listener = Field(default={}, validate_default=True)
+    flight: Listener = Field(default={}, validate_default=True)
+    grpc: Listener = Field(default={}, validate_default=True)
+    tls: TlsConfig | None = None
+    oidc: OidcConfig | None = None
+    rate_limit: RateLimitConfig = RateLimitConfig()
+    limits: Limits = Limits()
+    quality: QualityConfig = QualityConfig()
+    archive: ArchiveConfig = ArchiveConfig()
+    marktd: MarktdConfig | None = None
+    webhook: WebhookConfig = WebhookConfig()
+    subscription: SubscriptionConfig = SubscriptionConfig()
+    otel: OtelConfig = OtelConfig()
+    kafka_ingest: KafkaIngestConfig = KafkaIngestConfig()
+    confirmation: ConfirmationConfig = ConfirmationConfig()
+
+    @field_validator(*_DEFAULT_PORTS, mode="before")
+    @classmethod
+    def _default_address(cls, section: object, info: ValidationInfo) -> object:
+        """Doors follow HTTP's host, so that a file which keeps HTTP on loopback opens no other."""
+        if section != {}:
+            return section
+        http: Listener = info.data.get("http", Listener(addr="0.0.0.0:0"))
+        return http.on_port(_DEFAULT_PORTS[str(info.field_name)])
+
+    @model_validator(mode="after")
+    def _authenticates(self) -> Self:
+        has_credentials = self.oidc and (self.oidc.issuer or self.oidc.service_keys)
+        if not has_credentials and not self.allow_insecure_no_auth:
+            raise ValueError(
+                "no authentication is configured: set issuer and audience in [oidc], add"
+                " [[oidc.service_keys]], or admit everyone with allow_insecure_no_auth = true"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _keys_belong_to_tenants(self) -> Self:
+        for key in self.oidc.service_keys if self.oidc else ():
+            if key.tenant is not None and key.tenant not in self.identity.tenants:
+                raise ValueError(
+                    f"the service key {key.name!r} is for the tenant {key.tenant!r},"
+                    " which [identity] does not list"
+                )
+        return self
