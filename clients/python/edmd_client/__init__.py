@@ -1,1 +1,40 @@
 """A client for the edmd meter data server."""
+
+from edmd_client.client import Client, Limits
+from edmd_client.errors import (
+    EdmdError,
+    InvalidInput,
+    LimitExceeded,
+    OutcomeUnknown,
+    PartlyStored,
+    PermissionDenied,
+    RateLimited,
+    SessionConflict,
+    Unauthenticated,
+    Unavailable,
+)
+from edmd_client.query import Query
+from edmd_client.reading import BatchStream
+from edmd_client.receipts import DeliveryReceipt, Problem, Receipt
+from edmd_client.retry import RetryPolicy
+
+__all__ = [
+    "BatchStream",
+    "Client",
+    "DeliveryReceipt",
+    "EdmdError",
+    "InvalidInput",
+    "LimitExceeded",
+    "Limits",
+    "OutcomeUnknown",
+    "PartlyStored",
+    "PermissionDenied",
+    "Problem",
+    "Query",
+    "RateLimited",
+    "Receipt",
+    "RetryPolicy",
+    "SessionConflict",
+    "Unauthenticated",
+    "Unavailable",
+]

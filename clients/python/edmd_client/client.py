@@ -1,0 +1,175 @@
+"""The client: `put` readings into a server, and `get` them back."""
+
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, Unpack
+
+import pyarrow as pa
+from pyarrow import flight
+
+from edmd_client.channel import Channel
+from edmd_client.errors import Unavailable
+from edmd_client.frames import ArrowData, as_reader
+from edmd_client.query import Instant, Query, encode, rfc3339, ticket_fields
+from edmd_client.reading import BatchStream
+from edmd_client.receipts import Receipt
+from edmd_client.retry import RetryPolicy
+from edmd_client.splitting import split_deliveries
+from edmd_client.writing import Upload
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+_MIB = 1 << 20
+_MESSAGE_BYTES = 2 * _MIB
+_DEFAULT_RETRY = RetryPolicy()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The sizes past which the server refuses a request."""
+
+    max_delivery_intervals: int
+    max_message_mib: int
+    max_file_mib: int
+    max_request_locations: int
+
+
+class Client:
+    """A connection to an edmd server. It connects on first use, and threads may share it.
+
+    `url` is `grpc://HOST:PORT` or `grpc+tls://HOST:PORT`. `ca_file` holds the PEM certificates
+    to trust, and `timeout_secs` bounds each attempt of a call.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        token: str | None = None,
+        *,
+        ca_file: str | PathLike[str] | None = None,
+        timeout_secs: float | None = None,
+        retry: RetryPolicy = _DEFAULT_RETRY,
+    ) -> None:
+        self._channel = Channel(url, token, Path(ca_file) if ca_file else None, timeout_secs)
+        self._retry = retry
+
+    @classmethod
+    def from_data_dir(
+        cls,
+        data_dir: str | PathLike[str],
+        *,
+        timeout_secs: float | None = None,
+        retry: RetryPolicy = _DEFAULT_RETRY,
+    ) -> Self:
+        """Connect as administrator to the unconfigured `edmd serve` that runs in `data_dir`."""
+        path = Path(data_dir, "connection.json")
+        try:
+            connection = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            raise Unavailable(f"no server is running in {data_dir}: {path} is missing") from None
+        return cls(
+            connection["flight"], connection["token"], timeout_secs=timeout_secs, retry=retry
+        )
+
+    def close(self) -> None:
+        self._channel.flight.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The server's limits, asked for once."""
+
+        def ask() -> bytes:
+            with self._channel.typed_errors():
+                (result,) = self._channel.flight.do_action("limits", self._channel.options)
+                return bytes(result.body)
+
+        answer = json.loads(self._retry.run(ask))
+        return Limits(**{limit.name: answer[limit.name] for limit in fields(Limits)})
+
+    def put(
+        self,
+        data: ArrowData,
+        *,
+        table: str = "meter_reads",
+        session_id: str | None = None,
+        version: Instant | None = None,
+        source: str | None = None,
+        sender_mp_id: str | None = None,
+        pid: int | None = None,
+        validate_only: bool = False,
+        on_progress: Callable[[int], object] = lambda rows_sent: None,
+    ) -> Receipt:
+        """Store intervals. They are durable when this returns, unless `validate_only` is set.
+
+        An input within the server's limit is one delivery, stored whole or not at all. A larger
+        one becomes several, and raises `PartlyStored` if one after the first fails. The same
+        input under the same `session_id` is never stored twice, so sending it again resumes.
+
+        `version` is the instant at which the sender stated the values; the latest one is in
+        force. `on_progress` is told how many rows have been sent, which falls back on a retry.
+        """
+        reader = as_reader(data)
+        upload = Upload(
+            self._channel,
+            self._retry,
+            session_id=str(uuid.uuid4()) if session_id is None else session_id,
+            command={
+                "table": table,
+                "version": None if version is None else rfc3339("version", version),
+                "source": source,
+                "sender_mp_id": sender_mp_id,
+                "pid": pid,
+                "validate_only": validate_only,
+            },
+            # Rows differ in size, so a message aims well below the limit.
+            message_bytes=min(_MESSAGE_BYTES, self.limits.max_message_mib * _MIB // 4),
+            on_progress=on_progress,
+        )
+        return upload.send(split_deliveries(reader, self.limits.max_delivery_intervals))
+
+    def stream(self, **query: Unpack[Query]) -> BatchStream:
+        """Read the values in force batch by batch, in constant memory. Use it in a `with`."""
+        return BatchStream(self._channel, self._retry, ticket_fields(query))
+
+    def get(self, **query: Unpack[Query]) -> pa.Table:
+        """Read the values in force. Rows of one series come together, in time order."""
+        with self.stream(**query) as batches:
+            return pa.Table.from_batches(batches, batches.schema)
+
+    def get_pandas(self, **query: Unpack[Query]) -> "pandas.DataFrame":
+        """Like `get`. Decimals stay in Arrow form, where their sums are exact and fast."""
+        import pandas
+
+        def keep_decimals(data_type: pa.DataType) -> "pandas.ArrowDtype | None":
+            return pandas.ArrowDtype(data_type) if pa.types.is_decimal(data_type) else None
+
+        return self.get(**query).to_pandas(types_mapper=keep_decimals)
+
+    def get_polars(self, **query: Unpack[Query]) -> "polars.DataFrame":
+        """Like `get`."""
+        import polars
+
+        return polars.DataFrame(self.get(**query))
+
+    def estimate_rows(self, **query: Unpack[Query]) -> int:
+        """An upper bound on the rows of a read, good for a progress bar."""
+        descriptor = flight.FlightDescriptor.for_command(encode(ticket_fields(query)))
+
+        def ask() -> flight.FlightInfo:
+            with self._channel.typed_errors():
+                return self._channel.flight.get_flight_info(descriptor, self._channel.options)
+
+        return int(json.loads(self._retry.run(ask).app_metadata)["estimated_rows"])

@@ -1,0 +1,78 @@
+"""The ways a call can fail. Each has the `reason` by which the server names it."""
+
+from typing import ClassVar
+
+from edmd_client.receipts import Receipt
+
+
+class EdmdError(Exception):
+    """The base of this package's errors. Raised as such, it is a fault of the server."""
+
+    reason: ClassVar[str] = "INTERNAL"
+
+
+class InvalidInput(EdmdError):
+    """The request is wrong as it stands. Nothing was stored."""
+
+    reason = "INVALID_INPUT"
+
+
+class LimitExceeded(InvalidInput):
+    """The request is past one of the server's limits, which the message names."""
+
+    reason = "LIMIT_EXCEEDED"
+
+
+class SessionConflict(InvalidInput):
+    """The `session_id` was used before, for other rows."""
+
+    reason = "SESSION_CONFLICT"
+
+
+class Unauthenticated(EdmdError):
+    """The token is missing or not valid."""
+
+    reason = "UNAUTHENTICATED"
+
+
+class PermissionDenied(EdmdError):
+    """The token is valid, but does not allow this."""
+
+    reason = "PERMISSION_DENIED"
+
+
+class Unavailable(EdmdError):
+    """The call failed on every attempt, and may succeed later."""
+
+    reason = "UNAVAILABLE"
+
+    def __init__(self, message: str, retry_after_secs: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after_secs = retry_after_secs
+
+
+class RateLimited(Unavailable):
+    """The server is getting more requests than it is configured to take."""
+
+    reason = "RATE_LIMITED"
+
+
+class OutcomeUnknown(Unavailable):
+    """A delivery is stored whole or not at all. A `put` with its `session_id` settles which."""
+
+    reason = "OUTCOME_UNKNOWN"
+
+    session_id: str | None = None
+
+
+class PartlyStored(EdmdError):
+    """An input needed several deliveries, and one after the first failed.
+
+    `stored` is the receipt for those that went through, and `__cause__` is the failure.
+    """
+
+    reason = "PARTLY_STORED"
+
+    def __init__(self, message: str, stored: Receipt) -> None:
+        super().__init__(message)
+        self.stored = stored
