@@ -1,0 +1,71 @@
+"""Turns an `authorization` header into a caller, by whichever means is configured."""
+
+import logging
+
+from domain.errors import SetupError, Unauthenticated
+from edmd_flight.app.access.principal import Principal
+from edmd_flight.app.access.service_keys import ServiceKeys
+from edmd_flight.app.access.token_bucket import Clock
+from edmd_flight.app.access.tokens import TokenVerifier
+from edmd_flight.config import Config, OidcConfig
+
+logger = logging.getLogger(__name__)
+
+ALL_ROLES = frozenset({"admin", "esa", "lf", "msb", "nb"})
+
+
+class BearerAuthenticator:
+    """Accepts service keys and, if there is an issuer, its tokens."""
+
+    def __init__(self, oidc: OidcConfig, default_tenant: str, clock: Clock) -> None:
+        self._service_keys = ServiceKeys(oidc.service_keys, default_tenant)
+        self._tokens = (
+            TokenVerifier(oidc.issuer, oidc.audience, oidc.jwks_refresh_secs, clock)
+            if oidc.issuer and oidc.audience
+            else None
+        )
+
+    def authenticate(self, authorization: str | None) -> Principal:
+        """The caller behind the header. Raises `Unauthenticated` or `Unavailable`."""
+        credential = _bearer_credential(authorization)
+        # Keys come first whatever the credential looks like, because a key may contain dots.
+        if holder := self._service_keys.holder_of(credential):
+            return holder
+        if self._tokens is None:
+            raise Unauthenticated("The credential is not a known service key.")
+        return self._tokens.verify(credential)
+
+
+class InsecureAuthenticator:
+    """Takes everyone for an administrator, for development."""
+
+    def __init__(self, tenant: str) -> None:
+        self._administrator = Principal("dev-admin", tenant, ALL_ROLES)
+
+    def authenticate(self, authorization: str | None) -> Principal:
+        """The administrator, whatever the header says."""
+        return self._administrator
+
+
+def choose_authenticator(
+    config: Config, clock: Clock
+) -> BearerAuthenticator | InsecureAuthenticator:
+    """Configured authentication always wins, so a forgotten opt-out cannot open a server."""
+    oidc = config.oidc
+    if oidc is not None and (oidc.issuer or oidc.service_keys):
+        if config.allow_insecure_no_auth:
+            logger.warning("allow_insecure_no_auth is ignored, because [oidc] is configured.")
+        return BearerAuthenticator(oidc, config.identity.tenant, clock)
+    # `Config` checks this too, but a modified copy of one is not validated again.
+    if not config.allow_insecure_no_auth:
+        raise SetupError("No authentication is configured, and allow_insecure_no_auth is not set.")
+    logger.warning("allow_insecure_no_auth is set: every caller is dev-admin, with all roles.")
+    return InsecureAuthenticator(config.identity.tenant)
+
+
+def _bearer_credential(authorization: str | None) -> str:
+    match (authorization or "").split(maxsplit=1):
+        case [scheme, credential] if scheme.lower() == "bearer":
+            return credential.rstrip()
+        case _:
+            raise Unauthenticated("The request needs the header 'authorization: Bearer <token>'.")

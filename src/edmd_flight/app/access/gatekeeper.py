@@ -1,0 +1,49 @@
+"""The two checks on every request: admission at a door, and authorisation in a use case."""
+
+import time
+
+from domain.errors import PermissionDenied
+from edmd_flight.app.access.authenticator import choose_authenticator
+from edmd_flight.app.access.policy import Action, Policy
+from edmd_flight.app.access.principal import Principal
+from edmd_flight.app.access.rate_limiter import RateLimiter
+from edmd_flight.app.access.token_bucket import Clock
+from edmd_flight.config import Config
+
+
+class Gatekeeper:
+    """Guards one server. Thread-safe; making one does no network I/O.
+
+    `clock` paces the rate limits and key refreshes. Tokens expire by the time of day.
+    """
+
+    def __init__(self, config: Config, clock: Clock = time.monotonic) -> None:
+        self._tenants = frozenset(config.identity.tenants)
+        self._authenticator = choose_authenticator(config, clock)
+        self._rate_limiter = RateLimiter(config.rate_limit, self._tenants, clock)
+        self._policy = Policy(self._tenants)
+
+    def admit(self, authorization: str | None) -> Principal:
+        """Identify the caller from the raw header value, and count the request.
+
+        Only admitted requests are counted, so strangers cannot use up anyone's allowance.
+
+        Raises:
+            Unauthenticated: The credential is missing or not valid.
+            PermissionDenied: It is valid, but for a tenant that this server does not serve.
+            RateLimited: The tenant, or all tenants together, sent too many requests.
+            Unavailable: The identity provider cannot be reached, and no keys are cached.
+        """
+        principal = self._authenticator.authenticate(authorization)
+        if principal.tenant not in self._tenants:
+            raise PermissionDenied(f"This server does not serve the tenant {principal.tenant!r}.")
+        self._rate_limiter.charge(principal.tenant)
+        return principal
+
+    def authorise(self, principal: Principal, action: Action) -> None:
+        """Raise `PermissionDenied` unless the policy lets the caller take the action."""
+        if not self._policy.allows(principal, action):
+            roles = ", ".join(sorted(principal.roles)) or "none"
+            raise PermissionDenied(
+                f"The action {action} is not permitted to {principal.name} (roles: {roles})."
+            )

@@ -1,0 +1,20 @@
+"""A caller whose credential has been checked."""
+
+from dataclasses import dataclass
+
+from domain.vocabulary import Sparte
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    """The person or service behind a request."""
+
+    name: str
+    tenant: str
+    roles: frozenset[str]
+    """Given in any letter case, and held in lower case."""
+    sparte: Sparte | None = None
+    """The one Sparte that the caller is confined to, if any. Use cases enforce it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "roles", frozenset(role.lower() for role in self.roles))
