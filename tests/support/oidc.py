@@ -1,0 +1,141 @@
+"""A small OpenID Connect provider on loopback: discovery, a key set, tokens and key rotation."""
+
+import json
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
+DISCOVERY_PATH = "/.well-known/openid-configuration"
+KEY_SET_PATH = "/keys"
+
+_KEY_GENERATORS: dict[str, Callable[[], Any]] = {
+    "RS256": lambda: rsa.generate_private_key(65537, 2048),
+    "PS256": lambda: rsa.generate_private_key(65537, 2048),
+    "ES256": lambda: ec.generate_private_key(ec.SECP256R1()),
+    "EdDSA": ed25519.Ed25519PrivateKey.generate,
+}
+
+
+@dataclass(frozen=True)
+class SigningKey:
+    """A key pair, which a provider may or may not publish."""
+
+    algorithm: str
+    private_key: Any
+    key_id: str | None = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def generate(cls, algorithm: str = "ES256") -> Self:
+        return cls(algorithm, _KEY_GENERATORS[algorithm]())
+
+    def public_jwk(self) -> dict[str, Any]:
+        algorithm = jwt.get_algorithm_by_name(self.algorithm)
+        jwk = algorithm.to_jwk(self.private_key.public_key(), as_dict=True)
+        return _without_none({**jwk, "kid": self.key_id, "alg": self.algorithm, "use": "sig"})
+
+    def sign(self, claims: dict[str, Any]) -> str:
+        headers = _without_none({"kid": self.key_id})
+        return jwt.encode(claims, self.private_key, self.algorithm, headers)
+
+
+class OidcProvider:
+    """Serves while it is entered. A test may change any public attribute at any time.
+
+    with OidcProvider(tenant="9900000000003") as provider:
+        ...  # Configure the server with provider.issuer and provider.audience.
+        token = provider.mint(mako_roles=["NB"])
+    """
+
+    def __init__(self, tenant: str, audience: str = "api://edmd") -> None:
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(self))
+        self._thread = threading.Thread(target=self._server.serve_forever, args=(0.01,))
+        self.issuer = f"http://127.0.0.1:{self._server.server_port}"
+        self.tenant = tenant
+        self.audience = audience
+        self.metadata = {"issuer": self.issuer, "jwks_uri": self.issuer + KEY_SET_PATH}
+        self.keys = [SigningKey.generate()]
+        """The published keys. The last one signs."""
+        self.key_set_body: bytes | None = None
+        """Served in place of the key set, if given."""
+        self.is_down = False
+        self.on_request: Callable[[], object] = lambda: None
+        """Called before each answer, which waits for it."""
+        self.requested_paths: list[str] = []
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._server.shutdown()
+        self._thread.join()
+        self._server.server_close()
+
+    @property
+    def discoveries(self) -> int:
+        """How often the discovery document was asked for."""
+        return self.requested_paths.count(DISCOVERY_PATH)
+
+    def claims(self, **overrides: Any) -> dict[str, Any]:
+        """The claims of a valid token. An override of `None` leaves that claim out."""
+        now = int(time.time())
+        valid = {
+            "iss": self.issuer,
+            "aud": self.audience,
+            "sub": "erika",
+            "iat": now,
+            "exp": now + 3600,
+            "mako_tenant": self.tenant,
+            "mako_roles": ["MSB"],
+        }
+        return _without_none(valid | overrides)
+
+    def mint(self, **overrides: Any) -> str:
+        """A token with `claims(**overrides)`, signed by the newest key."""
+        return self.keys[-1].sign(self.claims(**overrides))
+
+    def rotate(self, algorithm: str = "ES256", *, keep_old: bool = False) -> SigningKey:
+        """Publish a new key, and sign with it from now on."""
+        key = SigningKey.generate(algorithm)
+        self.keys = [*self.keys, key] if keep_old else [key]
+        return key
+
+    def answer(self, path: str) -> tuple[HTTPStatus, bytes]:
+        self.requested_paths.append(path)
+        self.on_request()
+        if self.is_down:
+            return HTTPStatus.SERVICE_UNAVAILABLE, b"{}"
+        if path == DISCOVERY_PATH:
+            return HTTPStatus.OK, json.dumps(self.metadata).encode()
+        if path == KEY_SET_PATH:
+            key_set = {"keys": [key.public_jwk() for key in self.keys]}
+            return HTTPStatus.OK, self.key_set_body or json.dumps(key_set).encode()
+        return HTTPStatus.NOT_FOUND, b"{}"
+
+
+def _handler_for(provider: OidcProvider) -> type[BaseHTTPRequestHandler]:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            status, body = provider.answer(self.path)
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: Any) -> None:
+            """Keep request lines out of the test output."""
+
+    return Handler
+
+
+def _without_none(members: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if value is not None}
