@@ -1,0 +1,22 @@
+"""A real PostgreSQL inside the data directory, for a server that was given no database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edmd_flight.store.directory_lock import sole_use_of
+from edmd_flight.store.private_postgres.cluster import open_cluster
+from edmd_flight.store.private_postgres.postmaster import running
+
+
+@contextmanager
+def private_postgres(data_dir: Path) -> Iterator[str]:
+    """Runs the directory's cluster, which is made on first use, and yields its URL.
+
+    Raises `SetupError` if another server has the cluster, or if it cannot be started.
+    """
+    home = data_dir.absolute() / "postgres"
+    with sole_use_of(home):
+        cluster = open_cluster(home)
+        with running(cluster) as port:
+            yield cluster.url(port)

@@ -1,0 +1,149 @@
+"""The cluster's files: making them, and claiming them from whatever a crash left running.
+
+    postgres/           for the server's user only; it keeps other users away from the rest
+      cluster/          PostgreSQL's own data directory
+      cluster.draft/    the same, until `initdb` has finished
+      password
+      log
+
+Every PostgreSQL process inherits a locked descriptor of `cluster/`, which does two jobs. The lock
+is free exactly when the last of them has gone. And as `/proc/self/fd/N` the descriptor is a short
+path that passes through no parent directory, so an unprivileged PostgreSQL can work beneath
+`/root` with no capability and no change of permissions.
+"""
+
+import logging
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from domain.errors import SetupError
+from edmd_flight.store.directory_lock import open_directory, try_lock
+from edmd_flight.store.private_postgres.account import Account
+from edmd_flight.store.private_postgres.programs import find_programs
+
+log = logging.getLogger(__name__)
+
+_ROLE = "edmd"
+_OWN_DESCRIPTORS = Path("/proc/self/fd")
+_LEFTOVER_TIMEOUT_SECS = 120
+
+
+@dataclass(frozen=True)
+class Cluster:
+    home: Path
+    account: Account
+    programs: Path
+
+    @property
+    def directory(self) -> Path:
+        return self.home / "cluster"
+
+    @property
+    def password_file(self) -> Path:
+        return self.home / "password"
+
+    @property
+    def log_file(self) -> Path:
+        return self.home / "log"
+
+    def url(self, port: int) -> str:
+        password = self.password_file.read_text().strip()
+        return f"postgresql://{_ROLE}:{password}@127.0.0.1:{port}/postgres"
+
+    @contextmanager
+    def claim(self, directory: Path) -> Iterator[tuple[int, Path]]:
+        """Yields the locked descriptor, and the directory's path for a child that inherits it."""
+        with open_directory(directory) as descriptor:
+            path = _OWN_DESCRIPTORS / str(descriptor) if _OWN_DESCRIPTORS.is_dir() else directory
+            if not try_lock(descriptor):
+                log.info("Stopping the PostgreSQL processes that an earlier run left behind")
+                self._stop_leftovers(descriptor, path)
+            yield descriptor, path
+
+    def _stop_leftovers(self, descriptor: int, path: Path) -> None:
+        deadline = time.monotonic() + _LEFTOVER_TIMEOUT_SECS
+        # Asking once is not enough: a postmaster that is just starting has no pid file yet.
+        while not try_lock(descriptor):
+            if time.monotonic() > deadline:
+                raise SetupError(f"PostgreSQL processes that use {self.home} do not stop")
+            stop = ("stop", "--mode=fast", "--no-wait", f"--pgdata={path}")
+            self.account.run([self.programs / "pg_ctl", *stop], inherit=[descriptor])
+            time.sleep(0.1)
+
+
+def open_cluster(home: Path) -> Cluster:
+    """Makes the cluster if there is none. It is durable when this returns."""
+    directory = home / "cluster"
+    account = Account.for_cluster(directory)
+    major = _major_version(directory) if directory.exists() else None
+    cluster = Cluster(home, account, find_programs(account, major))
+    if major is None:
+        _create(cluster)
+    elif not cluster.password_file.exists():
+        raise SetupError(f"the database's password is missing: restore {cluster.password_file}")
+    # A copy of the data directory may have lost the owner and mode that PostgreSQL insists on.
+    account.take_over(directory)
+    directory.chmod(0o700)
+    return cluster
+
+
+def _major_version(directory: Path) -> int:
+    try:
+        return int((directory / "PG_VERSION").read_text())
+    except (FileNotFoundError, ValueError):
+        raise SetupError(f"{directory} is damaged: it has no readable PG_VERSION") from None
+
+
+def _create(cluster: Cluster) -> None:
+    """Builds under another name, so that an interrupted `initdb` is never taken for a cluster."""
+    log.info("Creating a PostgreSQL cluster in %s", cluster.directory)
+    draft = cluster.directory.with_suffix(".draft")
+    if draft.exists():
+        with cluster.claim(draft):
+            shutil.rmtree(draft)
+    draft.mkdir(mode=0o700)
+    cluster.account.take_over(draft)
+    _write_password(cluster.password_file)
+    cluster.account.take_over(cluster.password_file)
+    _run_initdb(cluster, draft)
+    draft.rename(cluster.directory)
+    for parent in (cluster.home, cluster.home.parent):
+        with open_directory(parent) as descriptor:
+            os.fsync(descriptor)
+
+
+def _write_password(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.touch(mode=0o600)
+    with path.open("w") as file:
+        print(secrets.token_hex(24), file=file, flush=True)
+        os.fsync(file)
+
+
+def _run_initdb(cluster: Cluster, draft: Path) -> None:
+    with cluster.claim(draft) as (descriptor, path), cluster.password_file.open() as password:
+        initdb = cluster.account.run(
+            [
+                cluster.programs / "initdb",
+                f"--pgdata={path}",
+                f"--username={_ROLE}",
+                f"--pwfile=/dev/fd/{password.fileno()}",
+                "--auth=scram-sha-256",
+                "--encoding=UTF8",
+                "--locale=C",
+            ],
+            inherit=[descriptor, password.fileno()],
+        )
+    if initdb.returncode != 0:
+        lines = initdb.stdout.splitlines()
+        causes = [line for line in lines if "error:" in line or "FATAL:" in line] or lines[-1:]
+        raise SetupError(
+            f"cannot create a PostgreSQL cluster in {cluster.home} ({'; '.join(causes)}):"
+            " choose another --data-dir, run edmd as an ordinary user, or set [database] url"
+        )
