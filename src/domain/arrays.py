@@ -1,0 +1,48 @@
+"""Names for the array types that kernels take, and the few index tricks that they share."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Codes = NDArray[np.uint8]
+Bits = NDArray[np.uint16]
+
+
+def offsets_of(counts: Ints) -> Ints:
+    """Where each group begins when groups of these sizes lie end to end, and the total last."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def changes(*columns: NDArray[np.generic]) -> Mask:
+    """Mark the first row, and every row that differs from the one before it in any column."""
+    changed = np.zeros(len(columns[0]), np.bool_)
+    changed[:1] = True
+    for column in columns:
+        changed[1:] |= column[1:] != column[:-1]
+    return changed
+
+
+def bounds_of(heads: Mask) -> Ints:
+    """The offsets of the groups that begin at the marked rows, with the total last."""
+    return np.append(np.flatnonzero(heads), len(heads))
+
+
+def unroll(counts: Ints) -> tuple[Ints, Ints]:
+    """For every member of groups of these sizes: its group, and its position in the group."""
+    groups = np.repeat(np.arange(len(counts)), counts)
+    return groups, np.arange(len(groups)) - offsets_of(counts)[groups]
+
+
+def ints_of(column: pa.Array | pa.ChunkedArray) -> Ints:
+    """An integer or timestamp column with no nulls, without a copy where it is one chunk."""
+    return np.asarray(column.cast(pa.int64()))
+
+
+def mask_of(column: pa.Array | pa.ChunkedArray) -> Mask:
+    """A boolean column, with null counted as false."""
+    return np.array(column.fill_null(False), np.bool_)

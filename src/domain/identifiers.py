@@ -1,0 +1,34 @@
+"""Location ids: a MaLo, a MeLo, or an id of another scheme."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, ints_of, mask_of
+
+LOCATION_RULE = "a location id has 1 to 40 letters, digits and hyphens"
+
+
+def normalise_locations(ids: pa.Array) -> pa.Array:
+    return pc.ascii_upper(pc.utf8_trim_whitespace(ids))
+
+
+def well_formed(normalised_ids: pa.Array) -> Mask:
+    return mask_of(pc.match_substring_regex(normalised_ids, r"^[A-Z0-9-]{1,40}$"))
+
+
+def check_digits(stems: Ints) -> Ints:
+    """The digit that completes each ten-digit stem to a MaLo."""
+    weighted = sum(stems // 10**place % 10 * (2 - place % 2) for place in range(10))
+    return np.asarray(-weighted % 10, np.int64)
+
+
+def wrong_check_digits(normalised_ids: pa.Array) -> Mask:
+    """Mark the ids that have a MaLo's eleven digits, but not its check digit."""
+    is_malo = pc.and_(
+        pc.equal(pc.binary_length(normalised_ids), 11), pc.ascii_is_decimal(normalised_ids)
+    )
+    numbers = ints_of(normalised_ids.filter(is_malo))
+    wrong = mask_of(is_malo)
+    wrong[wrong] = check_digits(numbers // 10) != numbers % 10
+    return wrong

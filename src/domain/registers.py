@@ -1,0 +1,112 @@
+"""Register choice: of all that a location reports, the intervals that billing adds up."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain.arrays import Ints, bounds_of, changes
+from domain.quantities import scale
+from domain.runs import NO_RUNS, Cells, Runs
+from domain.series import Series
+from domain.spans import Spans, order_of, overlaps, skyline
+from domain.vocabulary import Quality, Sparte
+
+
+def choose_registers(in_force: Runs, series: Series) -> Runs:
+    """The billable intervals of the best source at each moment, in order.
+
+    `series` is sorted by id and holds registers of one direction. Where better sources cover
+    only part of an interval, the rest of its time gets the rest of its amount.
+    """
+    billable = in_force.billable()
+    accounts = series.locations * len(Sparte) + series.spartes
+    levels = _levels(accounts, series.register_ranks)
+    if not levels.any():
+        return billable
+    run_levels = levels[series.index_of(billable.series_ids)]
+
+    def by_account(runs: Runs) -> Runs:
+        return replace(runs, series_ids=accounts[series.index_of(runs.series_ids)])
+
+    chosen = billable[run_levels == 0]
+    for level in range(1, int(levels.max()) + 1):
+        candidates, better = billable[run_levels == level], by_account(chosen)
+        touched = by_account(candidates).touching(better.spans.union())
+        outranked = candidates.where(touched)
+        rest = _remainders(outranked, by_account(outranked).series_ids, better)
+        chosen = Runs.concat([chosen, candidates.where(~touched), rest])
+    return chosen.in_order()
+
+
+def _levels(accounts: Ints, ranks: Ints) -> Ints:
+    """How many better ranks each series has in its account, a location's one Sparte."""
+    order = np.lexsort((ranks, accounts))
+    distinct = np.cumsum(changes(accounts[order], ranks[order]))
+    account_firsts = np.maximum.accumulate(np.where(changes(accounts[order]), distinct, 0))
+    levels = np.empty(len(order), np.int64)
+    levels[order] = distinct - account_firsts
+    return levels
+
+
+def _remainders(outranked: Runs, accounts: Ints, better: Runs) -> Runs:
+    """What `outranked` states beyond `better`, spread over the time that `better` leaves open."""
+    _, open_time = _uncovered(Spans(accounts, outranked.starts_us, outranked.ends_us), better.spans)
+    if not len(open_time):
+        return NO_RUNS
+    affected = np.isin(accounts, open_time.keys)
+    amounts, periods = _amounts(outranked[affected], accounts[affected])
+    better = better[np.isin(better.series_ids, open_time.keys)].singles().packed()
+
+    intervals, within, shared = overlaps(better.spans, periods)
+    shares, steps_us = better.cells.values[intervals], better.steps_us[intervals]
+    shared_us = shared.ends_us - shared.starts_us
+    cut = shared_us < steps_us
+    shares[cut] = scale(shares[cut], shared_us[cut], steps_us[cut])
+    rests = amounts.cells.values.copy()
+    np.subtract.at(rests, within, shares)
+
+    owners, gaps = _uncovered(periods, better.spans)
+    lengths_us = gaps.ends_us - gaps.starts_us
+    cells = amounts.cells[owners]
+    qualities = np.maximum(cells.qualities, np.uint8(Quality.CALCULATED))
+    return replace(
+        amounts[owners],
+        starts_us=gaps.starts_us,
+        steps_us=lengths_us,
+        first_cells=np.arange(len(owners)),
+        cells=Cells(_spread(rests, owners, lengths_us), qualities, cells.findings),
+    )
+
+
+def _amounts(runs: Runs, accounts: Ints) -> tuple[Runs, Spans]:
+    """Tariffs that overlap, added into one interval of the first of them, and its period."""
+    singles = runs.singles()
+    spans = Spans(np.repeat(accounts, runs.counts), singles.starts_us, singles.ends_us)
+    order = order_of(spans.keys, spans.starts_us)
+    singles, spans = singles[order].packed(), spans[order]
+    heads = ~spans.overlapping()
+    firsts = np.flatnonzero(heads)
+    cells = Cells(
+        np.add.reduceat(singles.cells.values, firsts),
+        np.maximum.reduceat(singles.cells.qualities, firsts),
+        np.bitwise_or.reduceat(singles.cells.findings, firsts),
+    )
+    amounts = replace(singles[firsts], first_cells=np.arange(len(firsts)), cells=cells)
+    return amounts, spans.merged(heads)
+
+
+def _uncovered(spans: Spans, covers: Spans) -> tuple[Ints, Spans]:
+    ranks = np.repeat([0, 1], [len(spans), len(covers)])
+    owners, stretches = skyline(spans + covers, ranks)
+    uncovered = owners < len(spans)
+    return owners[uncovered], stretches[uncovered]
+
+
+def _spread(totals: Ints, owners: Ints, weights: Ints) -> Ints:
+    """Share each total among its owner's rows. Rounding running sums makes the shares add up."""
+    bounds = bounds_of(changes(owners))
+    sizes = np.diff(bounds)
+    running = np.cumsum(weights)
+    running -= np.repeat((running - weights)[bounds[:-1]], sizes)
+    whole = np.repeat(running[bounds[1:] - 1], sizes)
+    return scale(totals[owners], running, whole) - scale(totals[owners], running - weights, whole)

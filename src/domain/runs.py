@@ -1,0 +1,256 @@
+"""Runs: consecutive, equally long intervals of one series from one part of a delivery.
+
+Everything between the wire and the disk is held this way. A day of quarter-hours is one run, so
+sorting, clipping and resolving cost a ninety-sixth of what they would cost row by row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Bits, Codes, Ints, Mask, bounds_of, changes, offsets_of, unroll
+from domain.calendar import HOUR_US, day_starts_us, days_of
+from domain.compiled import kernel
+from domain.spans import Spans, order_of, overlaps
+from domain.vocabulary import WORST_BILLABLE
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What is known of each interval apart from its time."""
+
+    values: Ints
+    """In millionths of the series' unit."""
+    qualities: Codes
+    findings: Bits
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: Ints | Mask | slice) -> Self:
+        return type(self)(self.values[index], self.qualities[index], self.findings[index])
+
+    @classmethod
+    def concat(cls, many: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([np.empty(0, np.int64), *(cells.values for cells in many)]),
+            np.concatenate([np.empty(0, np.uint8), *(cells.qualities for cells in many)]),
+            np.concatenate([np.empty(0, np.uint16), *(cells.findings for cells in many)]),
+        )
+
+
+@dataclass(frozen=True)
+class Runs:
+    """One entry for each run in every array. A run points into `cells`, and is never empty.
+
+    Selecting and cutting runs copies no cells. A mask over *intervals* lists them run by run.
+    """
+
+    series_ids: Ints
+    part_ids: Ints
+    starts_us: Ints
+    steps_us: Ints
+    counts: Ints
+    first_cells: Ints
+    cells: Cells
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, index: Ints | Mask | slice) -> Self:
+        return type(self)(
+            self.series_ids[index],
+            self.part_ids[index],
+            self.starts_us[index],
+            self.steps_us[index],
+            self.counts[index],
+            self.first_cells[index],
+            self.cells,
+        )
+
+    @classmethod
+    def concat(cls, many: Sequence[Self]) -> Self:
+        many = [runs for runs in many if len(runs)]
+        if len(many) == 1:
+            return many[0]
+
+        def joined(columns: list[Ints]) -> Ints:
+            return np.concatenate([np.empty(0, np.int64), *columns])
+
+        pools = list({id(runs.cells): runs.cells for runs in many}.values())
+        sizes = np.array([len(pool) for pool in pools], np.int64)
+        shifts = dict(zip(map(id, pools), offsets_of(sizes), strict=False))
+        return cls(
+            joined([runs.series_ids for runs in many]),
+            joined([runs.part_ids for runs in many]),
+            joined([runs.starts_us for runs in many]),
+            joined([runs.steps_us for runs in many]),
+            joined([runs.counts for runs in many]),
+            joined([runs.first_cells + shifts[id(runs.cells)] for runs in many]),
+            pools[0] if len(pools) == 1 else Cells.concat(pools),
+        )
+
+    @cached_property
+    def ends_us(self) -> Ints:
+        return self.starts_us + self.steps_us * self.counts
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """Where each run begins among the intervals, and their number last."""
+        return offsets_of(self.counts)
+
+    @property
+    def interval_count(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def spans(self) -> Spans:
+        return Spans(self.series_ids, self.starts_us, self.ends_us)
+
+    def interval_bounds_us(self) -> tuple[Ints, Ints]:
+        """Every interval's start and end."""
+        return _interval_bounds(self.starts_us, self.steps_us, self.offsets)
+
+    def in_order(self) -> Self:
+        """Sorted by series, then start."""
+        order = order_of(self.series_ids, self.starts_us)
+        return self if isinstance(order, slice) else self[order]
+
+    def packed(self) -> Self:
+        """With `cells` holding exactly these intervals, run by run."""
+        cells, offsets = self.cells, self.offsets
+        if len(cells) == offsets[-1] and np.array_equal(self.first_cells, offsets[:-1]):
+            return self
+        gathered = _gather(cells.values, cells.qualities, cells.findings, self.first_cells, offsets)
+        return replace(self, first_cells=offsets[:-1], cells=Cells(*gathered))
+
+    def pieces(self, runs: Ints, skips: Ints, counts: Ints) -> Self:
+        """From each named run, `counts` intervals after the first `skips`, unless that is none."""
+        kept = counts > 0
+        if not kept.all():
+            runs, skips, counts = runs[kept], skips[kept], counts[kept]
+        whole = self[runs]
+        return replace(
+            whole,
+            starts_us=whole.starts_us + skips * whole.steps_us,
+            counts=counts,
+            first_cells=whole.first_cells + skips,
+        )
+
+    def singles(self) -> Self:
+        """A run for each interval."""
+        runs, positions = unroll(self.counts)
+        return self.pieces(runs, positions, np.ones(len(runs), np.int64))
+
+    def where(self, intervals: Mask) -> Self:
+        """Only the marked intervals."""
+        if intervals.all():
+            return self
+        return self.pieces(*_marked_pieces(intervals, self.offsets))
+
+    def billable(self) -> Self:
+        if self.cells.qualities.max(initial=0) <= WORST_BILLABLE:
+            return self
+        packed = self.packed()
+        return packed.where(packed.cells.qualities <= WORST_BILLABLE)
+
+    def starting_within(self, from_us: Ints | int, to_us: Ints | int) -> Self:
+        """Only the intervals that start in the range, which may differ from run to run."""
+        if ((self.starts_us >= from_us) & (self.ends_us - self.steps_us < to_us)).all():
+            return self
+        skips = np.maximum(-((self.starts_us - from_us) // self.steps_us), 0)
+        stops = np.minimum(-((self.starts_us - to_us) // self.steps_us), self.counts)
+        return self.pieces(np.arange(len(self)), skips, stops - skips)
+
+    def touching(self, disjoint: Spans) -> Mask:
+        """Mark the intervals that overlap a span of their series."""
+        runs, _, shared = overlaps(self.spans, disjoint)
+        starts_us, steps_us, offsets = self.starts_us[runs], self.steps_us[runs], self.offsets[runs]
+        firsts = offsets + (shared.starts_us - starts_us) // steps_us
+        stops = offsets - (starts_us - shared.ends_us) // steps_us
+        return _mark_ranges(firsts, stops, self.interval_count)
+
+    def joined(self) -> Self:
+        """Packed, with each run that continues the one before it made part of that one."""
+        packed = self.packed()
+        heads = changes(self.series_ids, self.part_ids, self.steps_us)
+        heads[1:] |= self.starts_us[1:] != self.ends_us[:-1]
+        if heads.all():
+            return packed
+        bounds = bounds_of(heads)
+        return replace(packed[bounds[:-1]], counts=np.diff(self.offsets[bounds]))
+
+    def cut_at_days(self, gas: Mask) -> Self:
+        """With all intervals of a run starting on one day, a Gastag for the marked runs."""
+        first_days = days_of(self.starts_us, gas)
+        last_days = days_of(self.ends_us - self.steps_us, gas)
+        if np.array_equal(first_days, last_days):
+            return self
+        # Intervals longer than any day each start on a day of their own.
+        long = self.steps_us > 25 * HOUR_US
+        runs, nth = unroll(np.where(long, self.counts, last_days - first_days + 1))
+        day_start_us = day_starts_us(first_days[runs] + nth, gas[runs])
+        skips = np.maximum(-((self.starts_us[runs] - day_start_us) // self.steps_us[runs]), 0)
+        skips = np.where(long[runs], nth, skips)
+        stops = np.where(np.roll(nth, -1) == 0, self.counts[runs], np.roll(skips, -1))
+        return self.pieces(runs, skips, stops - skips)
+
+
+@kernel
+def _gather(
+    values: Ints, qualities: Codes, findings: Bits, first_cells: Ints, offsets: Ints
+) -> tuple[Ints, Codes, Bits]:
+    new_values = np.empty(offsets[-1], np.int64)
+    new_qualities = np.empty(offsets[-1], np.uint8)
+    new_findings = np.empty(offsets[-1], np.uint16)
+    for run in range(len(first_cells)):
+        # Unsigned indices need no check for counting from the end, so the loop vectorises.
+        source, target = np.uint64(first_cells[run]), np.uint64(offsets[run])
+        for position in range(np.uint64(offsets[run + 1] - offsets[run])):
+            new_values[target + position] = values[source + position]
+            new_qualities[target + position] = qualities[source + position]
+            new_findings[target + position] = findings[source + position]
+    return new_values, new_qualities, new_findings
+
+
+@kernel
+def _interval_bounds(starts_us: Ints, steps_us: Ints, offsets: Ints) -> tuple[Ints, Ints]:
+    froms_us, tos_us = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
+    for run in range(len(starts_us)):
+        instant_us, step_us = starts_us[run], steps_us[run]
+        for interval in range(np.uint64(offsets[run]), np.uint64(offsets[run + 1])):
+            froms_us[interval] = instant_us
+            instant_us += step_us
+            tos_us[interval] = instant_us
+    return froms_us, tos_us
+
+
+@kernel
+def _marked_pieces(marked: Mask, offsets: Ints) -> tuple[Ints, Ints, Ints]:
+    most = (offsets[-1] + len(offsets)) // 2
+    runs, skips = np.empty(most, np.int64), np.empty(most, np.int64)
+    counts = np.empty(most, np.int64)
+    found = 0
+    for run in range(len(offsets) - 1):
+        for interval in range(offsets[run], offsets[run + 1]):
+            if not marked[interval]:
+                continue
+            if interval == offsets[run] or not marked[interval - 1]:
+                runs[found], skips[found], counts[found] = run, interval - offsets[run], 0
+                found += 1
+            counts[found - 1] += 1
+    return runs[:found], skips[:found], counts[:found]
+
+
+@kernel
+def _mark_ranges(firsts: Ints, stops: Ints, length: int) -> Mask:
+    marked = np.zeros(length, np.bool_)
+    for row in range(len(firsts)):
+        marked[firsts[row] : stops[row]] = True
+    return marked
+
+
+NO_RUNS = Runs.concat([])
