@@ -1,0 +1,90 @@
+"""`edmd serve`: its options, and the environment variables that stand in for them."""
+
+import argparse
+import os
+from pathlib import Path
+
+from edmd_flight.cli.connection import default_data_dir
+from edmd_flight.cli.logs import configure_logging
+from edmd_flight.cli.stop_request import StopRequest
+
+_DOORS = {"http": "HTTP", "flight": "Arrow Flight", "grpc": "gRPC"}
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "serve",
+        help="run the server",
+        description="Runs the server until SIGTERM or Ctrl-C. With no configuration it listens on"
+        " loopback, with a PostgreSQL and an admin key of its own in the data directory.",
+    )
+    parser.add_argument(
+        "-c",
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="the configuration (default: $EDMD_CONFIG, or ./edmd.toml if it exists)",
+    )
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="where the server keeps its files (default: $EDMD_DATA_DIR, or ./edmd-data)",
+    )
+    for door, title in _DOORS.items():
+        parser.add_argument(
+            f"--{door}-port", type=_port, metavar="N", help=f"the {title} port; 0 picks a free one"
+        )
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="check the configuration and the database, then exit (also: EDMD_CHECK=true)",
+    )
+    parser.add_argument(
+        "--log-level",
+        metavar="LEVEL",
+        help="error, warn, info, debug, trace or off (default: $RUST_LOG, or info)",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    configure_logging(args.log_level)
+    config_file = args.config or default_config_file()
+    if args.check or check_is_requested():
+        from edmd_flight.cli.server_process import check
+
+        check(config_file)
+        return 0
+
+    with StopRequest() as stop:
+        # Imported late, so that client commands do not wait for the server's libraries.
+        from edmd_flight.cli.server_process import ServeOptions, serve
+
+        ports = {door: getattr(args, f"{door}_port") for door in _DOORS}
+        options = ServeOptions(
+            config_file=config_file,
+            data_dir=args.data_dir or default_data_dir(),
+            data_dir_was_chosen=bool(args.data_dir or os.environ.get("EDMD_DATA_DIR")),
+            ports={door: port for door, port in ports.items() if port is not None},
+        )
+        serve(options, stop)
+    return 0
+
+
+def default_config_file() -> Path | None:
+    """The configuration when `--config` is not given."""
+    if named := os.environ.get("EDMD_CONFIG"):
+        return Path(named)
+    nearby = Path("edmd.toml")
+    return nearby if nearby.exists() else None
+
+
+def check_is_requested() -> bool:
+    return os.environ.get("EDMD_CHECK", "").lower() not in ("", "0", "false", "no", "off")
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)

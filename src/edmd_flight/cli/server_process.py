@@ -1,0 +1,110 @@
+"""The life of a serving process: configuration, data directory, database, server, and back down."""
+
+import logging
+import re
+import secrets
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from domain.errors import SetupError
+from edmd_flight.cli.connection import remove_connection, write_connection, write_private_file
+from edmd_flight.cli.stop_request import StopRequest
+from edmd_flight.config import Config, load_config, settings_without_effect
+from edmd_flight.server import check_server, run_server
+from edmd_flight.store.directory_lock import sole_use_of
+from edmd_flight.store.private_postgres import private_postgres
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    config_file: Path | None
+    data_dir: Path
+    data_dir_was_chosen: bool
+    ports: Mapping[str, int]
+    """By door, the ports that replace the configured ones."""
+
+
+def serve(options: ServeOptions, stop: StopRequest) -> None:
+    """Returns when a stop was requested and everything that was started has ended."""
+    config = _load(options.config_file) if options.config_file else None
+    data_dir = options.data_dir.absolute()
+    uses_data_dir = options.data_dir_was_chosen or config is None or config.database.url is None
+    connection: dict[str, str] = {}
+
+    with ExitStack() as started:
+        if uses_data_dir:
+            # The lock comes first: until then, connection.json may be a running server's.
+            started.enter_context(sole_use_of(data_dir))
+            remove_connection(data_dir)
+        if config is None:
+            connection["token"] = _admin_key(data_dir)
+            config = _local_config(connection["token"])
+        config = _on_ports(config, options.ports)
+
+        if config.database.url is None:
+            with stop.interrupting():
+                database_url = started.enter_context(private_postgres(data_dir))
+            connection["database"] = database_url
+        else:
+            database_url = config.database.url.get_secret_value()
+        stop.leave_if_requested()
+
+        server = run_server(config, database_url, data_dir if uses_data_dir else None)
+        endpoints = started.enter_context(server)
+        if uses_data_dir:
+            started.callback(remove_connection, data_dir)
+            connection["tenant"] = config.identity.tenant
+            write_connection(data_dir, asdict(endpoints) | connection)
+            log.info("The data directory is %s", data_dir)
+        log.info("Ready: Arrow Flight is at %s", endpoints.flight)
+        stop.wait()
+        log.info("Stopping")
+
+
+def check(config_file: Path | None) -> None:
+    """Binds nothing and changes nothing, so it can run beside a live server."""
+    config = _load(config_file) if config_file else _local_config(_new_key())
+    url = config.database.url
+    check_server(config, url.get_secret_value() if url else None)
+    print("The configuration is valid" + (", and the database answers." if url else "."))
+
+
+def _load(config_file: Path) -> Config:
+    config = load_config(config_file)
+    if ignored := settings_without_effect(config):
+        log.warning("These settings have no effect in this version: %s", ", ".join(ignored))
+    return config
+
+
+def _local_config(admin_key: str) -> Config:
+    return Config.model_validate(
+        {
+            "identity": {"tenant": "local"},
+            "http": {"addr": "127.0.0.1:8380"},
+            "oidc": {"service_keys": [{"name": "admin", "key": admin_key, "roles": ["admin"]}]},
+        }
+    )
+
+
+def _on_ports(config: Config, ports: Mapping[str, int]) -> Config:
+    listeners = {door: getattr(config, door).on_port(port) for door, port in ports.items()}
+    return config.model_copy(update=listeners)
+
+
+def _admin_key(data_dir: Path) -> str:
+    """Stays the same across restarts, so that programs which hold it keep working."""
+    path = data_dir / "admin.key"
+    if not path.exists():
+        write_private_file(path, _new_key() + "\n")
+    key = path.read_text(errors="replace").strip()
+    if not re.fullmatch(r"[\w-]+", key, re.ASCII):
+        raise SetupError(f"{path} holds no usable key: delete it to have a new one made")
+    return key
+
+
+def _new_key() -> str:
+    return secrets.token_hex(32)
