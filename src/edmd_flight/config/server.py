@@ -70,9 +70,11 @@ class TlsConfig(Section):
     @classmethod
     def _beside_the_configuration(cls, path: Path, info: ValidationInfo) -> Path:
         directory: Path = info.context["directory"] if info.context else Path()
-        if not (directory / path).is_file():
-            # The likeliest mistake is a key given in place of its path, so it is not repeated.
-            raise ValueError("is not the path of an existing file")
+        try:
+            (directory / path).read_bytes()
+        except OSError as error:
+            # A private key may stand in place of its path, so the value is not repeated.
+            raise ValueError(f"cannot be read ({error.strerror})") from None
         return directory / path
 
 

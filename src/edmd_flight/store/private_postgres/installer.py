@@ -1,4 +1,4 @@
-"""A program that installs conda-forge's PostgreSQL. Its arguments: major version, prefix, marker."""
+"""A program that installs conda-forge's PostgreSQL, given a major version, prefix and marker."""
 
 import asyncio
 import fcntl

@@ -86,7 +86,9 @@ class _Postmaster:
         if self._watcher is not None:
             self._watcher.join()
         if self._process is None:
-            return
+            # An interrupt can fall between starting the process and learning of it.
+            with self._cluster.claim(self._cluster.directory):
+                return
         self._process.send_signal(signal.SIGINT)
         try:
             self._process.wait(_STOP_TIMEOUT_SECS)
