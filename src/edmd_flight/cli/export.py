@@ -1,0 +1,102 @@
+"""`edmd export`: writes the values in force to a file."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, datetime, time
+from pathlib import Path
+
+import pyarrow as pa
+
+from domain.calendar import BERLIN
+from edmd_client import Client, Query
+from edmd_flight.cli.file_writers import Writer, replacing, writer_for
+from edmd_flight.cli.remote import add_server_options, connect
+from edmd_flight.cli.terminal import counted, plain_console, printable, progress_bar
+
+# `quantity_kwh` is a float, so `value` and `unit` come along to keep the file exact.
+_DEFAULT_COLUMNS = "malo_id,dtm_from,dtm_to,quantity_kwh,quality,sparte,obis_code,pid,value,unit"
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "export",
+        help="write the values in force to a Parquet, Arrow or CSV file",
+        description="Write the values in force to a file. A TIME is RFC 3339, such as "
+        "2025-10-26T02:00:00+01:00, or a date, which means midnight in Berlin.",
+    )
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help=".parquet, .arrows, .csv")
+    add("--malo", action="append", metavar="ID", help="only this location; may be repeated")
+    add("--obis", action="append", metavar="CODE", help="only this OBIS code; may be repeated")
+    add("--from", dest="from_", type=_instant, metavar="TIME", help="intervals starting from TIME")
+    add("--to", type=_instant, metavar="TIME", help="intervals starting before TIME")
+    add("--as-of", type=_instant, metavar="TIME", help="the values as they stood at TIME")
+    add("--billable-only", action="store_true", help="leave out FAULTY and UNKNOWN values")
+    add("--registers", choices=("import", "export"), help="only what billing would add up")
+    add("--columns", type=_names, default=_DEFAULT_COLUMNS, help="names, separated by commas")
+    add("--table", default="meter_reads", help="default: %(default)s")
+    add_server_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    write = writer_for(args.output)
+    query = Query(
+        table=args.table,
+        malo_ids=args.malo,
+        obis_codes=args.obis,
+        from_=args.from_,
+        to=args.to,
+        as_of=args.as_of,
+        billable_only=args.billable_only,
+        registers=args.registers,
+        columns=args.columns,
+    )
+    with connect(args) as client:
+        row_count, as_of = _export(client, query, write, args.output)
+    if args.json:
+        report = {"file": str(args.output), "intervals": row_count, "as_of": as_of.isoformat()}
+        print(json.dumps(report, indent=2))
+    else:
+        intervals = counted(row_count, "interval")
+        plain_console().print(f"{printable(args.output)}: {intervals}, as of {as_of.isoformat()}")
+    return 0
+
+
+def _export(client: Client, query: Query, write: Writer, path: Path) -> tuple[int, datetime]:
+    row_count = 0
+    with (
+        replacing(path) as file,
+        progress_bar(path.name, client.estimate_rows(**query)) as show_progress,
+        client.stream(**query) as stream,
+    ):
+
+        def counting() -> Iterator[pa.RecordBatch]:
+            nonlocal row_count
+            for batch in stream:
+                yield batch
+                row_count += batch.num_rows
+                show_progress(row_count)
+
+        write(file, stream.schema, counting())
+    return row_count, stream.as_of
+
+
+def _instant(text: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), time(), BERLIN)
+    try:
+        instant = datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither a date (2025-10-26) nor a time (2025-10-26T02:00:00+01:00)"
+        ) from None
+    if instant.tzinfo is None:
+        raise argparse.ArgumentTypeError(f"{text!r} has no time zone: add Z, +01:00 or +02:00")
+    return instant
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]

@@ -1,0 +1,36 @@
+"""The options by which a command finds a running server."""
+
+import argparse
+import os
+from pathlib import Path
+
+from edmd_client import Client, RetryPolicy
+from edmd_flight.cli.connection import default_data_dir, read_connection
+
+# Someone is waiting at the terminal, so a server that is down is reported within seconds.
+_RETRY = RetryPolicy(max_attempts=5)
+
+
+def add_server_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("server")
+    place = group.add_mutually_exclusive_group()
+    place.add_argument(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="the data directory of a local server (default: $EDMD_DATA_DIR, or edmd-data)",
+    )
+    place.add_argument(
+        "--url", help="grpc://HOST:PORT or grpc+tls://HOST:PORT, with the token in $EDMD_TOKEN"
+    )
+    group.add_argument("--ca-file", type=Path, metavar="PEM", help="certificates to trust for TLS")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def connect(args: argparse.Namespace) -> Client:
+    if args.url is not None:
+        url, token = args.url, os.environ.get("EDMD_TOKEN")
+    else:
+        connection = read_connection(args.data_dir or default_data_dir())
+        url, token = connection["flight"], connection.get("token", os.environ.get("EDMD_TOKEN"))
+    return Client(url, token, ca_file=args.ca_file, retry=_RETRY)
