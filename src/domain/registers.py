@@ -38,6 +38,18 @@ def choose_registers(in_force: Runs, series: Series) -> Runs:
     return chosen.in_order()
 
 
+def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
+    """The series' windows, widened to all that their location's runs cover; None if they do."""
+    outgrown = in_force.outgrown(windows)
+    locations = series.locations
+    outgrown = outgrown[np.bincount(locations)[locations[series.index_of(outgrown.keys)]] > 1]
+    if not len(outgrown):
+        return None
+    spans = windows + outgrown
+    hulls = replace(spans, keys=locations[series.index_of(spans.keys)]).hulls()
+    return replace(hulls[locations], keys=series.ids)
+
+
 def _levels(accounts: Ints, ranks: Ints) -> Ints:
     """How many better ranks each series has in its account, a location's one Sparte."""
     order = np.lexsort((ranks, accounts))

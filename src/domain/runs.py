@@ -140,6 +140,14 @@ class Runs:
             first_cells=whole.first_cells + skips,
         )
 
+    def intervals(self, first: int, stop: int) -> Self:
+        """The intervals from the `first` up to the `stop`, counted run by run."""
+        first_run = np.searchsorted(self.offsets, first, side="right") - 1
+        runs = np.arange(first_run, np.searchsorted(self.offsets[:-1], stop))
+        skips = np.maximum(first - self.offsets[runs], 0)
+        stops = np.minimum(stop - self.offsets[runs], self.counts[runs])
+        return self.pieces(runs, skips, stops - skips)
+
     def singles(self) -> Self:
         """A run for each interval."""
         runs, positions = unroll(self.counts)
@@ -164,6 +172,29 @@ class Runs:
         skips = np.maximum(-((self.starts_us - from_us) // self.steps_us), 0)
         stops = np.minimum(-((self.starts_us - to_us) // self.steps_us), self.counts)
         return self.pieces(np.arange(len(self)), skips, stops - skips)
+
+    def overlapping(self, windows: Spans) -> Self:
+        """In order, the intervals that overlap their series' window. Each has one at most."""
+        runs = self.in_order()
+        window = runs._window_of_each(windows)
+        if (window < 0).any():
+            runs, window = runs[window >= 0], window[window >= 0]
+        froms_us = windows.starts_us[window] - runs.steps_us + 1
+        return runs.starting_within(froms_us, windows.ends_us[window])
+
+    def outgrown(self, windows: Spans) -> Spans:
+        """The windows that their series' runs reach beyond, widened to hold them."""
+        hulls = self.spans.hulls()
+        old = windows[np.searchsorted(windows.keys, hulls.keys)]
+        beyond = (hulls.starts_us < old.starts_us) | (hulls.ends_us > old.ends_us)
+        return (old[beyond] + hulls[beyond]).hulls()
+
+    def _window_of_each(self, windows: Spans) -> Ints:
+        """For runs in order; −1 where the series has no window."""
+        bounds = bounds_of(changes(self.series_ids))
+        series_ids = self.series_ids[bounds[:-1]]
+        found = np.searchsorted(windows.keys[:-1], series_ids)
+        return np.repeat(np.where(windows.keys[found] == series_ids, found, -1), np.diff(bounds))
 
     def touching(self, disjoint: Spans) -> Mask:
         """Mark the intervals that overlap a span of their series."""

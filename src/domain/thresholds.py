@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from domain.arrays import Codes, Floats
 from domain.vocabulary import Sparte
 
 
@@ -36,3 +39,8 @@ DEFAULT_THRESHOLDS: Mapping[Sparte, Thresholds] = {
         max_zero_run=720, spike_floor_kw=10.0, spike_ceiling_kw=100_000.0, hampel_sigma_floor=0.001
     ),
 }
+
+
+def per_series(thresholds: Mapping[Sparte, Thresholds], spartes: Codes, name: str) -> Floats:
+    """One threshold for each series, by its Sparte. One that is not set is NaN."""
+    return np.array([getattr(thresholds[sparte], name) for sparte in Sparte], np.float64)[spartes]

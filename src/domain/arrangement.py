@@ -1,0 +1,64 @@
+"""Puts a delivery's rows into the one order that validation, hashing and storage rely on."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from domain.arrays import Mask
+from domain.resolve import OVERRIDDEN, uppermost
+from domain.runs import Runs
+from domain.series import Series
+
+
+def arrange(arrived: Runs, series: Series) -> Runs:
+    """Packed runs in order, cut at days, with the rows that later ones override marked.
+
+    The intervals are then in order too, because runs that overlap are taken apart.
+    """
+    runs = arrived.in_order()
+    overlapping = runs.spans.overlapping()
+    if overlapping.any():
+        runs = _taken_apart(runs, overlapping).packed()
+    else:
+        runs = runs.joined()
+    return runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
+
+
+def split_overridden(arranged: Runs) -> tuple[Runs, Runs]:
+    """The runs that stand, which are disjoint, and those that a later row overrides."""
+    overridden = arranged.cells.findings[arranged.first_cells] & OVERRIDDEN != 0
+    return (arranged[~overridden] if overridden.any() else arranged), arranged[overridden]
+
+
+def for_storage(arranged: Runs, series: Series) -> Runs:
+    """With the runs that were taken apart joined again, as far as they can be."""
+    standing, overridden = split_overridden(arranged)
+    if not len(overridden):
+        return standing
+    runs = Runs.concat([standing.joined(), overridden.joined()])
+    return runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
+
+
+def content_hash(arranged: Runs, dropped: int) -> bytes:
+    """The same for the same rows in any order or batching. It covers no location id."""
+    digest = hashlib.sha256(np.array([len(arranged), dropped]).data)
+    for column in (arranged.series_ids, arranged.starts_us, arranged.steps_us, arranged.counts):
+        digest.update(column.data)
+    digest.update(arranged.cells.values.data)
+    digest.update(arranged.cells.qualities.data)
+    return digest.digest()
+
+
+def _taken_apart(runs: Runs, overlapping: Mask) -> Runs:
+    """Series that hold an overlap as single intervals, in an order that ignores their arrival."""
+    tangled = np.isin(runs.series_ids, runs.series_ids[overlapping])
+    singles = runs[tangled].singles()
+    rows, cells = singles.first_cells, singles.cells
+    findings = cells.findings.copy()
+    findings[rows] = OVERRIDDEN
+    findings[uppermost(singles, rows).first_cells] = 0
+    singles = replace(singles, cells=replace(cells, findings=findings))
+    by_content = (cells.qualities[rows], cells.values[rows], singles.steps_us)
+    order = np.lexsort((*by_content, singles.starts_us, singles.series_ids))
+    return Runs.concat([runs[~tangled].joined(), singles[order].packed()]).in_order()

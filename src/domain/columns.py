@@ -1,0 +1,102 @@
+"""The columns of a delivery: which there are, and the Arrow types that each may have."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import pyarrow as pa
+
+from domain.errors import InvalidInput
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+
+
+def _is_id(kind: pa.DataType) -> bool:
+    return _is_text(kind) or pa.types.is_integer(kind)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return _is_id(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _is_instant(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) and kind.tz)
+
+
+_TEXT = (_is_text, "a string")
+_NUMBER = (_is_number, "a decimal, float, integer or string")
+_INSTANT = (_is_instant, "a timestamp with a time zone")
+_ACCEPTED: dict[str, tuple[Callable[[pa.DataType], bool], str]] = {
+    "malo_id": (_is_id, "a string or an integer"),
+    "dtm_from": _INSTANT,
+    "dtm_to": _INSTANT,
+    "value": _NUMBER,
+    "quantity_kwh": _NUMBER,
+    "obis_code": _TEXT,
+    "quality": _TEXT,
+    "sparte": _TEXT,
+    "unit": _TEXT,
+    "brennwert_kwh_per_m3": _NUMBER,
+    "zustandszahl": _NUMBER,
+}
+# An export carries these. They describe the delivery that it came from, not this one.
+_PROVENANCE = {
+    "pid",
+    "findings",
+    "source",
+    "sender_mp_id",
+    "allocation_version",
+    "delivery_id",
+    "recorded_at",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a stream's schema has each column that is read."""
+
+    positions: dict[str, int]
+    ignored: list[str]
+
+    @property
+    def quantity(self) -> str:
+        """An export may carry both, and then `value` is the exact one."""
+        return "value" if "value" in self.positions else "quantity_kwh"
+
+    def column(self, batch: pa.RecordBatch, name: str) -> pa.Array | None:
+        return batch.column(self.positions[name]) if name in self.positions else None
+
+
+def read_layout(schema: pa.Schema) -> Layout:
+    layout = Layout({}, [])
+    for position, field in enumerate(schema):
+        name = field.name.strip().lower()
+        if name in layout.positions:
+            raise InvalidInput(f"column {name} appears twice")
+        if name in _ACCEPTED:
+            _check_type(name, field.type)
+            layout.positions[name] = position
+        elif name not in _PROVENANCE:
+            layout.ignored.append(field.name[:60])
+    for name in ("malo_id", "dtm_from", "dtm_to", layout.quantity):
+        if name not in layout.positions:
+            present = ", ".join(name[:60] for name in schema.names[:20]) or "none"
+            raise InvalidInput(f"column {name} is missing; the columns are: {present}")
+    _refuse_misspellings(layout)
+    return layout
+
+
+def _check_type(name: str, kind: pa.DataType) -> None:
+    accepts, wanted = _ACCEPTED[name]
+    if not accepts(kind.value_type if pa.types.is_dictionary(kind) else kind):
+        raise InvalidInput(f"column {name} must be {wanted}, not {kind}")
+
+
+def _refuse_misspellings(layout: Layout) -> None:
+    """Ignoring a column named `units` would store Wh as kWh."""
+    absent = _ACCEPTED.keys() - layout.positions.keys() - {"value", "quantity_kwh"}
+    for name in layout.ignored:
+        for meant in get_close_matches(name.lower(), absent, n=1, cutoff=0.6):
+            raise InvalidInput(f"column {name!r} is unknown; rename it to {meant}, or leave it out")

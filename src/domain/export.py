@@ -1,0 +1,171 @@
+"""Turns runs into the rows that readers get."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, bounds_of, changes, ints_of
+from domain.obis import UNLABELLED
+from domain.quantities import DECIMAL, MILLION, to_decimals
+from domain.runs import Runs
+from domain.series import Series
+from domain.units import Unit
+from domain.vocabulary import Quality, Sparte
+
+INSTANT = pa.timestamp("us", "UTC")
+FIELDS = pa.schema(
+    [
+        pa.field("malo_id", pa.string(), nullable=False),
+        pa.field("dtm_from", INSTANT, nullable=False),
+        pa.field("dtm_to", INSTANT, nullable=False),
+        pa.field("quantity_kwh", pa.float64(), nullable=False),
+        pa.field("quality", pa.string(), nullable=False),
+        pa.field("sparte", pa.string(), nullable=False),
+        pa.field("obis_code", pa.string()),
+        pa.field("pid", pa.int32(), nullable=False),
+        pa.field("value", DECIMAL, nullable=False),
+        pa.field("unit", pa.string(), nullable=False),
+        pa.field("findings", pa.uint16(), nullable=False),
+        pa.field("source", pa.string(), nullable=False),
+        pa.field("sender_mp_id", pa.string()),
+        pa.field("allocation_version", pa.string(), nullable=False),
+        pa.field("delivery_id", pa.string(), nullable=False),
+        pa.field("recorded_at", INSTANT, nullable=False),
+    ]
+)
+DEFAULT_COLUMNS = tuple(FIELDS.names[:8])
+
+MAX_BATCH_BYTES = 3 * 2**20
+"""Common gRPC clients refuse a message above 4 MiB."""
+
+_COMPACT = pa.dictionary(pa.int32(), pa.string())
+_QUALITIES, _SPARTEN, _UNITS = (
+    pa.array(list(words.__members__)) for words in (Quality, Sparte, Unit)
+)
+
+
+def export_schema(columns: Sequence[str], *, compact: bool = False) -> pa.Schema:
+    fields = [FIELDS.field(name) for name in columns]
+    return pa.schema(
+        field.with_type(_COMPACT) if compact and field.type == pa.string() else field
+        for field in fields
+    )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Runs with what it takes to spell them out."""
+
+    runs: Runs
+    series: Series
+    """Sorted by id."""
+    provenance: pa.Table
+    """A row for each part, sorted by `part_id`."""
+
+    def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """Batches small enough to be built within the processor's cache, and to be sent."""
+        runs = self.runs
+        if not len(runs):
+            return
+        labels = {field.name: self._labels(field) for field in schema}
+        rows = MAX_BATCH_BYTES // max(
+            sum(_row_bytes(field, labels[field.name]) for field in schema), 48
+        )
+        for first in range(0, runs.interval_count, rows):
+            batch = _Batch(runs.intervals(first, first + rows).packed())
+            columns = [
+                batch.column(field)
+                if (label := labels[field.name]) is None
+                else label.spread(first, len(batch.runs.cells), field.type)
+                for field in schema
+            ]
+            yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+    def _labels(self, field: pa.Field) -> "_Labels | None":
+        series = self.series
+        match field.name:
+            case "malo_id":
+                return self._by_series(series.malo_ids)
+            case "obis_code":
+                unlabelled = pc.equal(series.obis_codes, UNLABELLED)
+                return self._by_series(pc.if_else(unlabelled, None, series.obis_codes))
+            case "sparte":
+                return self._by_series(_SPARTEN.take(series.spartes))
+            case "unit":
+                return self._by_series(_UNITS.take(series.units))
+            case "recorded_at":
+                return self._by_part(self.provenance["recorded_us"].cast(INSTANT))
+            case "pid" | "source" | "sender_mp_id" | "allocation_version" | "delivery_id":
+                return self._by_part(self.provenance[field.name])
+        return None
+
+    def _by_series(self, labels: pa.Array) -> "_Labels":
+        return self._stretches(labels, self.series.ids, self.runs.series_ids)
+
+    def _by_part(self, labels: pa.ChunkedArray) -> "_Labels":
+        part_ids = ints_of(self.provenance["part_id"])
+        return self._stretches(labels.combine_chunks(), part_ids, self.runs.part_ids)
+
+    def _stretches(self, labels: pa.Array, ids: Ints, run_ids: Ints) -> "_Labels":
+        if len(pc.unique(labels)) == 1:
+            return _Labels(labels[:1], self.runs.offsets[-1:])
+        bounds = bounds_of(changes(run_ids))
+        stretch_labels = labels.take(np.searchsorted(ids, run_ids[bounds[:-1]]))
+        return _Labels(stretch_labels, self.runs.offsets[bounds[1:]])
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """A column that stays the same over stretches of rows."""
+
+    labels: pa.Array
+    ends: Ints
+
+    def spread(self, first: int, length: int, kind: pa.DataType) -> pa.Array:
+        start = int(np.searchsorted(self.ends, first, side="right"))
+        stop = int(np.searchsorted(self.ends, first + length)) + 1
+        labels, ends = self.labels[start:stop], np.minimum(self.ends[start:stop] - first, length)
+        if kind != _COMPACT:
+            return _decoded(ends, labels)
+        encoded = labels.dictionary_encode()
+        indices = _decoded(ends, encoded.indices)
+        return pa.DictionaryArray.from_arrays(indices, encoded.dictionary, safe=False)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    runs: Runs
+
+    @cached_property
+    def _bounds_us(self) -> tuple[Ints, Ints]:
+        return self.runs.interval_bounds_us()
+
+    def column(self, field: pa.Field) -> pa.Array:
+        cells = self.runs.cells
+        match field.name:
+            case "dtm_from" | "dtm_to":
+                return pa.array(self._bounds_us[field.name == "dtm_to"], INSTANT)
+            case "quantity_kwh":
+                return pa.array(cells.values / MILLION)
+            case "value":
+                return to_decimals(cells.values)
+            case "findings":
+                return pa.array(cells.findings)
+        bounds = bounds_of(changes(cells.qualities))
+        qualities = _Labels(_QUALITIES.take(cells.qualities[bounds[:-1]]), bounds[1:])
+        return qualities.spread(0, len(cells), field.type)
+
+
+def _decoded(ends: Ints, labels: pa.Array) -> pa.Array:
+    return pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(ends, labels))
+
+
+def _row_bytes(field: pa.Field, labels: _Labels | None) -> int:
+    if field.type not in (pa.string(), _COMPACT):
+        return int(field.type.byte_width)
+    texts = _QUALITIES if labels is None else labels.labels
+    return 8 + (pc.max(pc.binary_length(texts)).as_py() or 0)

@@ -1,0 +1,39 @@
+"""Grades: one letter that sums up a series' findings and its coverage."""
+
+import numpy as np
+
+from domain.arrays import Codes, Ints
+from domain.runs import Runs
+from domain.series import Series
+from domain.vocabulary import ERRORS, Finding, Grade
+
+MIN_COVERAGE_PCT = 95
+
+_ANY_FINDING = int(~Finding(0))
+
+
+def grade(findings: Ints, billable_us: Ints, span_us: Ints) -> Codes:
+    """Grade series from the union of their findings, and their billable time within a span."""
+    erroneous = findings & int(ERRORS) != 0
+    # Whole milliseconds keep the products within 64 bits for any span.
+    covered = billable_us // 1000 * 100 >= span_us // 1000 * MIN_COVERAGE_PCT
+    verdicts = [
+        (billable_us == 0) | (erroneous & ~covered),
+        erroneous,
+        findings & _ANY_FINDING != 0,
+    ]
+    return np.select(verdicts, [Grade.F, Grade.C, Grade.B], Grade.A).astype(np.uint8)
+
+
+def grade_delivery(runs: Runs, standing: Runs, series: Series) -> Codes:
+    """Grade packed runs in order. `standing` is what no later row of the delivery overrides."""
+    findings = np.zeros(len(series), np.int64)
+    run_findings = np.bitwise_or.reduceat(runs.cells.findings, runs.first_cells)
+    np.bitwise_or.at(findings, series.index_of(runs.series_ids), run_findings)
+    billable = standing.billable()
+    billable_us = np.zeros(len(series), np.int64)
+    np.add.at(
+        billable_us, series.index_of(billable.series_ids), billable.counts * billable.steps_us
+    )
+    hulls = runs.spans.hulls()
+    return grade(findings, billable_us, hulls.ends_us - hulls.starts_us)

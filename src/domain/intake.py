@@ -1,0 +1,198 @@
+"""Takes in a stream of Arrow batches as the readings of one delivery, or refuses it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, ints_of, mask_of
+from domain.columns import Layout, read_layout
+from domain.errors import InvalidInput, LimitExceeded
+from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed, wrong_check_digits
+from domain.obis import parse_obis
+from domain.rows import BatchReader, BatchRuns
+from domain.runs import NO_RUNS, Cells, Runs
+from domain.series import Series
+from domain.vocabulary import Sparte
+
+# Large enough to hide the cost of a Python call, small enough to stay in the processor's cache.
+MIN_BATCH_ROWS = 16_384
+MAX_BATCH_ROWS = 131_072
+
+
+@dataclass(frozen=True)
+class IntakeRules:
+    max_intervals: int
+    max_locations: int
+    strict_ids: bool = False
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A delivery's rows. Until they are registered, the series are numbered from zero."""
+
+    series: Series
+    runs: Runs
+    """In the order of arrival: a run's first cell is its row in the stream."""
+    dropped: Runs
+    """Rows with no usable quantity, or with an interval that does not run forward."""
+    warnings: list[str]
+
+    @property
+    def received(self) -> int:
+        return self.runs.interval_count + len(self.dropped)
+
+
+def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeRules) -> Readings:
+    layout = read_layout(schema)
+    warnings = [f"column {name!r} is unknown, and was ignored" for name in layout.ignored[:10]]
+    codes: dict[str, int] = {}
+    parts: list[BatchRuns] = []
+    rows = 0
+    for batch in _evened(_checked(batches, layout, rules.max_intervals)):
+        parts.append(BatchReader(layout, batch, rows, codes).read())
+        rows += len(batch)
+    if not parts:
+        no_text = pa.array([], pa.string())
+        nothing = Series(np.empty(0, np.int64), no_text, no_text, np.empty(0, np.uint8))
+        return Readings(nothing, NO_RUNS, NO_RUNS, warnings)
+
+    heads = pa.concat_batches([part.heads for part in parts])
+    first_rows = ints_of(heads["row"])
+    locations = _locations(heads["malo_id"], first_rows, rules)
+    series, run_series = _series(locations, heads, list(codes))
+    runs = Runs(
+        series_ids=run_series,
+        part_ids=np.zeros(len(heads), np.int64),
+        starts_us=ints_of(heads["start_us"]),
+        steps_us=ints_of(heads["step_us"]),
+        counts=np.diff(first_rows, append=rows),
+        first_cells=first_rows,
+        cells=Cells(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.qualities for part in parts]),
+            np.zeros(rows, np.uint16),
+        ),
+    )
+    kept = mask_of(heads["usable"]) & (runs.steps_us > 0)
+    warnings += [*_id_warnings(locations.dictionary), *_sparte_warnings(series)]
+    return Readings(series, runs if kept.all() else runs[kept], runs[~kept], warnings)
+
+
+def _checked(
+    batches: Iterable[pa.RecordBatch], layout: Layout, max_intervals: int
+) -> Iterator[pa.RecordBatch]:
+    rows = 0
+    for batch in batches:
+        rows += len(batch)
+        if rows > max_intervals:
+            raise LimitExceeded(
+                f"a delivery holds at most {max_intervals:,} intervals (max_delivery_intervals)"
+            )
+        for name, position in layout.positions.items():
+            try:
+                batch.column(position).validate(full=True)
+            except pa.ArrowException as error:
+                raise InvalidInput(f"column {name} is not valid Arrow data: {error}") from None
+            batch = _without_views(batch, position)
+        yield batch
+
+
+def _without_views(batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
+    """Arrow cannot yet select rows of string views."""
+    kind = batch.schema.types[position]
+    if kind == pa.string_view():
+        plain = pa.string()
+    elif pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        plain = pa.dictionary(kind.index_type, pa.string())
+    else:
+        return batch
+    return batch.set_column(position, batch.schema.names[position], batch[position].cast(plain))
+
+
+def _evened(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    small: list[pa.RecordBatch] = []
+    small_rows = 0
+    for batch in batches:
+        small.append(batch)
+        small_rows += len(batch)
+        if small_rows >= MIN_BATCH_ROWS or not _joinable(batch):
+            yield from _sliced(small)
+            small, small_rows = [], 0
+    yield from _sliced(small)
+
+
+def _joinable(batch: pa.RecordBatch) -> bool:
+    """Joined dictionaries could outgrow a narrow index type."""
+    return not any(pa.types.is_dictionary(kind) for kind in batch.schema.types)
+
+
+def _sliced(batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    if batches:
+        whole = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        for first in range(0, len(whole), MAX_BATCH_ROWS):
+            yield whole.slice(first, MAX_BATCH_ROWS)
+
+
+def _locations(as_sent: pa.Array, rows: Ints, rules: IntakeRules) -> pa.DictionaryArray:
+    """Each run's location id, normalised."""
+    spellings = as_sent.dictionary_encode()
+    normalised = normalise_locations(spellings.dictionary)
+    refusals = {LOCATION_RULE: ~well_formed(normalised)}
+    if rules.strict_ids:
+        refusals["its check digit is wrong (strict_ids)"] = wrong_check_digits(normalised)
+    for why, refused in refusals.items():
+        if refused.any():
+            run = int(refused[ints_of(spellings.indices)].argmax())
+            shown = repr(as_sent[run].as_py()[:60]) if as_sent[run].as_py() else "empty"
+            raise InvalidInput(f"column malo_id, row {rows[run]} is {shown}: {why}")
+    locations = spellings
+    if not normalised.equals(spellings.dictionary):
+        locations = normalised.dictionary_encode().take(spellings.indices)
+    if len(locations.dictionary) > rules.max_locations:
+        raise LimitExceeded(
+            f"a request names at most {rules.max_locations:,} locations (max_request_locations)"
+        )
+    return locations
+
+
+def _series(
+    locations: pa.DictionaryArray, heads: pa.RecordBatch, codes: list[str]
+) -> tuple[Series, Ints]:
+    """The distinct series, and each run's number among them."""
+    keys = pa.array(ints_of(locations.indices) * len(codes) + ints_of(heads["code"]))
+    distinct = keys.dictionary_encode()
+    run_series, run_spartes = ints_of(distinct.indices), np.asarray(heads["sparte"])
+    series_locations, series_codes = np.divmod(ints_of(distinct.dictionary), len(codes))
+    spartes = np.empty(len(series_codes), np.uint8)
+    spartes[run_series[::-1]] = run_spartes[::-1]
+    series = Series(
+        ids=np.arange(len(spartes)),
+        malo_ids=locations.dictionary.take(series_locations),
+        obis_codes=pa.array(codes, pa.string()).take(series_codes),
+        spartes=spartes,
+    )
+    for run in np.flatnonzero(spartes[run_series] != run_spartes)[:1]:
+        raise InvalidInput(
+            f"column sparte, row {heads['row'][run]} is {Sparte(run_spartes[run]).name}, but series "
+            f"{series.name(run_series[run])} is {Sparte(spartes[run_series[run]]).name} in other "
+            "rows; give each Sparte its own obis_code"
+        )
+    return series, run_series
+
+
+def _id_warnings(locations: pa.Array) -> Iterator[str]:
+    wrong = locations.filter(wrong_check_digits(locations))
+    if len(wrong):
+        examples = ", ".join(wrong[:3].to_pylist()) + (", …" if len(wrong) > 3 else "")
+        yield f"wrong check digit in {len(wrong):,} MaLo id(s): {examples}"
+
+
+def _sparte_warnings(series: Series) -> Iterator[str]:
+    for sparte in Sparte:
+        for code in series.obis_codes.filter(series.spartes == sparte).unique().to_pylist():
+            obis = parse_obis(code)
+            if obis and obis.sparte not in (None, sparte):
+                yield f"OBIS code {code} does not belong to {sparte.name}; check the sparte column"
+                break

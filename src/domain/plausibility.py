@@ -1,0 +1,165 @@
+"""V04: whether a value is plausible for its own series.
+
+A value's power is held against the series' reference: the day's third-highest power, or the
+highest plausible power of earlier days, which fades. Floats only compare here; nothing is summed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Codes, Floats, Ints, Mask, bounds_of, changes
+from domain.calendar import HOUR_US, days_of
+from domain.compiled import kernel
+from domain.quantities import MILLION
+from domain.runs import Runs
+from domain.series import Series
+from domain.thresholds import Thresholds, per_series
+from domain.vocabulary import WORST_BILLABLE, Sparte
+
+DAILY_FADE = 0.98
+PEERS = 3
+"""A day vouches for a power that it reaches this often. A shorter one asks the previous value."""
+NOTEWORTHY_RISE = 1.25
+"""Storing every small rise of a peak would cost more than the write that caused it."""
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """Each series' highest plausible power so far, and the day on which it was seen."""
+
+    kw: Floats
+    days: Ints
+
+    def __getitem__(self, index: Ints | Mask) -> Self:
+        return type(self)(self.kw[index], self.days[index])
+
+    def faded_to(self, days: Ints) -> Floats:
+        return self.kw * DAILY_FADE ** np.abs(days - self.days)
+
+
+@dataclass(frozen=True)
+class SpikeCheck:
+    """V04 for one delivery. The runs are packed, in order, and cut at days."""
+
+    runs: Runs
+    series: Series
+    peaks: Peaks
+    thresholds: Mapping[Sparte, Thresholds]
+    previous_kw: Floats
+    """The power of the stored value just before each series' first, where it was looked up."""
+
+    def wanting_previous(self) -> Runs:
+        """The opening runs whose first value is a spike unless the stored one before it vouches."""
+        openings = self.runs[changes(self.runs.series_ids)]
+        faded_kw = self.peaks.faded_to(days_of(openings.starts_us, self.series.gas))
+        limits_kw = np.maximum(
+            self._limit("spike_factor") * faded_kw, self._limit("spike_floor_kw")
+        )
+        return openings[(openings.counts < PEERS) & (_opening_kw(openings) > limits_kw)]
+
+    def with_previous(self, earlier: Runs) -> Self:
+        """`earlier` holds the values in force that end where the openings begin."""
+        singles = earlier.billable().singles()
+        previous_kw = np.zeros(len(self.series))
+        previous_kw[self.series.index_of(singles.series_ids)] = _opening_kw(singles)
+        return replace(self, previous_kw=previous_kw)
+
+    def run(self) -> tuple[Mask, Peaks]:
+        """Mark the spikes, and give the peaks as they are after this delivery."""
+        runs = self.runs
+        run_series = self.series.index_of(runs.series_ids)
+        run_days = days_of(runs.starts_us, self.series.gas[run_series])
+        day_bounds = bounds_of(changes(run_series, run_days))
+        capacities_kw = self._limit("capacity_kw")
+        configured = ~np.isnan(capacities_kw)
+        spikes, peaks_kw, peak_days = _spikes(
+            _powers_kw(runs.cells.values, runs.cells.qualities, runs.steps_us, runs.offsets),
+            runs.offsets[day_bounds],
+            run_series[day_bounds[:-1]],
+            run_days[day_bounds[:-1]],
+            self.peaks.kw,
+            self.peaks.days,
+            self.previous_kw,
+            self._limit("spike_factor"),
+            np.where(configured, capacities_kw, self._limit("spike_floor_kw")),
+            np.where(configured, capacities_kw, self._limit("spike_ceiling_kw")),
+        )
+        return spikes, Peaks(peaks_kw, peak_days)
+
+    def noteworthy(self, after: Peaks) -> Mask:
+        """The peaks worth storing: those that rose much, and high enough to move the limit."""
+        moves_limit = self._limit("spike_factor") * after.kw > self._limit("spike_floor_kw")
+        return moves_limit & (after.kw > NOTEWORTHY_RISE * self.peaks.faded_to(after.days))
+
+    def _limit(self, name: str) -> Floats:
+        return per_series(self.thresholds, self.series.spartes, name)
+
+
+def _opening_kw(runs: Runs) -> Floats:
+    return runs.cells.values[runs.first_cells] * (HOUR_US / MILLION) / runs.steps_us
+
+
+@kernel
+def _powers_kw(values: Ints, qualities: Codes, steps_us: Ints, offsets: Ints) -> Floats:
+    """Negative for a value that is not billable, which is judged but vouches for nothing."""
+    powers_kw = np.empty(len(values))
+    for run in range(len(steps_us)):
+        per_hour = HOUR_US / steps_us[run]
+        for at in range(np.uint64(offsets[run]), np.uint64(offsets[run + 1])):
+            power_kw = max(values[at], 0) / MILLION * per_hour
+            powers_kw[at] = power_kw if qualities[at] <= WORST_BILLABLE else -power_kw
+    return powers_kw
+
+
+@kernel
+def _spikes(
+    powers_kw: Floats,
+    day_offsets: Ints,
+    day_series: Ints,
+    days: Ints,
+    stored_peaks_kw: Floats,
+    stored_peak_days: Ints,
+    stored_previous_kw: Floats,
+    factors: Floats,
+    floors_kw: Floats,
+    ceilings_kw: Floats,
+) -> tuple[Mask, Floats, Ints]:
+    spikes = np.empty(len(powers_kw), np.bool_)
+    peaks_kw, peak_days = stored_peaks_kw.copy(), stored_peak_days.copy()
+    previous_kw = 0.0
+    for group in range(len(days)):
+        series, day = day_series[group], days[group]
+        powers = powers_kw[day_offsets[group] : day_offsets[group + 1]]
+        marks = spikes[day_offsets[group] : day_offsets[group + 1]]
+        ceiling_kw = ceilings_kw[series]
+        if group == 0 or series != day_series[group - 1]:
+            previous_kw = stored_previous_kw[series]
+
+        first = second = third = 0.0
+        for power in powers:
+            if third < power <= ceiling_kw:
+                third = min(second, power)
+                second = max(second, min(first, power))
+                first = max(first, power)
+
+        faded_kw = peaks_kw[series] * DAILY_FADE ** abs(day - peak_days[series])
+        highest_kw = 0.0
+        for at in range(len(powers)):
+            peer_kw = third
+            if len(powers) < PEERS and previous_kw <= ceiling_kw:
+                peer_kw = previous_kw
+            limit_kw = max(factors[series] * max(peer_kw, faded_kw), floors_kw[series])
+            marks[at] = abs(powers[at]) > min(limit_kw, ceiling_kw)
+            if powers[at] > highest_kw and not marks[at]:
+                highest_kw = powers[at]
+            previous_kw = powers[at]
+
+        # A backfill of old days must not displace a peak that says more about the present.
+        ahead = max(peak_days[series] - day, 0)
+        rival_kw = peaks_kw[series] if ahead else faded_kw
+        if highest_kw * DAILY_FADE**ahead > rival_kw:
+            peaks_kw[series], peak_days[series] = highest_kw, day
+    return spikes, peaks_kw, peak_days

@@ -1,0 +1,235 @@
+"""Reads one Arrow batch of a delivery into runs, in the order in which its rows came.
+
+Labels are read once for each stretch of equal rows, so that a series' day costs one look-up.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NoReturn, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, bounds_of, changes, ints_of, mask_of
+from domain.calendar import EARLIEST_US, LATEST_US
+from domain.columns import Layout
+from domain.compiled import kernel
+from domain.errors import InvalidInput, LimitExceeded
+from domain.obis import normalise_obis, register_of
+from domain.quantities import Conversion, Quantities, gas_factor, read_quantities
+from domain.units import needs_gas_factors, parse_unit
+from domain.vocabulary import Quality, Sparte
+
+MAX_CODES = 4096
+
+_Label = TypeVar("_Label")
+_Word = TypeVar("_Word", bound=IntEnum)
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class BatchRuns:
+    """A row that must be dropped is a run of its own."""
+
+    heads: pa.RecordBatch
+    """For each run: `row`, `malo_id`, `code`, `sparte`, `start_us`, `step_us` and `usable`."""
+    values: Ints
+    qualities: Codes
+
+
+@dataclass(frozen=True)
+class BatchReader:
+    layout: Layout
+    batch: pa.RecordBatch
+    first_row: int
+    codes: dict[str, int]
+    """The stream's OBIS codes so far, numbered. Reading adds to them."""
+
+    def read(self) -> BatchRuns:
+        new_register = self._changes("obis_code", "sparte", "unit")
+        bounds = bounds_of(new_register)
+        rows = bounds[:-1]
+        names, named = self._labels("obis_code", rows, normalise_obis)
+        codes = np.array([self._number(name) for name in names], np.int64)[named]
+        spartes = self._words("sparte", rows, Sparte)
+        quantities = read_quantities(
+            self._column(self.layout.quantity), self._conversion(bounds, codes, spartes)
+        )
+        froms_us, tos_us = self._instants_us("dtm_from"), self._instants_us("dtm_to")
+        heads = _run_heads(
+            new_register | self._changes("malo_id"), froms_us, tos_us, quantities.usable
+        )
+        stretches = np.cumsum(new_register[heads]) - 1
+        return BatchRuns(
+            self._describe(
+                heads, codes[stretches], spartes[stretches], froms_us, tos_us, quantities
+            ),
+            quantities.millionths,
+            self._qualities(),
+        )
+
+    def _describe(
+        self,
+        heads: Ints,
+        codes: Ints,
+        spartes: Codes,
+        froms_us: Ints,
+        tos_us: Ints,
+        quantities: Quantities,
+    ) -> pa.RecordBatch:
+        columns = {
+            "row": heads + self.first_row,
+            "malo_id": self._text("malo_id", heads),
+            "code": codes,
+            "sparte": spartes,
+            "start_us": froms_us[heads],
+            "step_us": tos_us[heads] - froms_us[heads],
+            "usable": quantities.usable[heads],
+        }
+        return pa.record_batch(columns)
+
+    def _qualities(self) -> Codes:
+        bounds = bounds_of(self._changes("quality"))
+        return np.repeat(self._words("quality", bounds[:-1], Quality), np.diff(bounds))
+
+    def _conversion(self, bounds: Ints, codes: Ints, spartes: Codes) -> Conversion | None:
+        """How each row reaches its stored unit; None if all are in it already."""
+        rows = bounds[:-1]
+        units, named = self._labels("unit", rows, lambda text: parse_unit(text) if text else None)
+        if not any(units):
+            return None
+        cases = (codes * len(Sparte) + spartes) * len(units) + named
+        _, examples, case_of = np.unique(cases, return_index=True, return_inverse=True)
+        factors, code_names = np.ones((len(examples), 3), np.int64), list(self.codes)
+        for case, at in enumerate(examples):
+            sparte, sent = Sparte(spartes[at]), units[named[at]]
+            stored = register_of(code_names[codes[at]], sparte).unit
+            try:
+                by_gas = sent is not None and needs_gas_factors(sent.unit, stored, sparte)
+            except InvalidInput as error:
+                self._refuse("unit", rows[at], str(error))
+            factors[case] = (*(sent.factor if sent else 1).as_integer_ratio(), by_gas)
+        if (factors == (1, 1, 0)).all():
+            return None
+        numerators, denominators, gas = factors[np.repeat(case_of, np.diff(bounds))].T
+        return Conversion(
+            numerators, denominators, self._gas_factors(gas == 1) if gas.any() else None
+        )
+
+    def _gas_factors(self, needed: Mask) -> pa.Array:
+        factors = []
+        for name, required in (("brennwert_kwh_per_m3", True), ("zustandszahl", False)):
+            stated = self._column(name)
+            factor = gas_factor(stated)
+            lacking = needed & mask_of(factor.is_null()) & (required | mask_of(stated.is_valid()))
+            if lacking.any():
+                self._refuse(name, lacking.argmax(), "gas in m³ needs a number between 0 and 999")
+            one = pa.scalar(1, factor.type)
+            factors.append(pc.if_else(needed, factor.fill_null(one), one))
+        return pc.multiply(*factors)
+
+    def _instants_us(self, name: str) -> Ints:
+        column = self._column(name)
+        if column.null_count:
+            self._refuse(name, mask_of(column.is_null()).argmax(), "a time is required")
+        ticks, per_second = ints_of(column), _TICKS_PER_SECOND[column.type.unit]
+        earliest, latest = (bound // 10**6 * per_second for bound in (EARLIEST_US, LATEST_US))
+        if ticks.min() < earliest or ticks.max() > latest:
+            outside = (ticks < earliest) | (ticks > latest)
+            self._refuse(name, outside.argmax(), "times lie between 1980 and 2100")
+        if per_second <= 10**6:
+            return ticks if per_second == 10**6 else ticks * (10**6 // per_second)
+        instants_us = ticks // 1000
+        if (finer := instants_us * 1000 != ticks).any():
+            self._refuse(name, finer.argmax(), "times are whole microseconds")
+        return instants_us
+
+    def _words(self, name: str, rows: Ints, vocabulary: type[_Word]) -> Codes:
+        """Where nothing is stated, the vocabulary's first word applies."""
+
+        def parse(text: str) -> int:
+            word = text.upper().replace("Ä", "AE")
+            if word and word not in vocabulary.__members__:
+                raise InvalidInput(f"it must be one of {', '.join(vocabulary.__members__)}")
+            return vocabulary[word] if word else 0
+
+        words, named = self._labels(name, rows, parse)
+        return np.array(words, np.uint8)[named]
+
+    def _labels(
+        self, name: str, rows: Ints, parse: Callable[[str], _Label]
+    ) -> tuple[list[_Label], Ints]:
+        """Parse each distinct text of these rows once. Also gives each row's place among them."""
+        encoded = self._text(name, rows).dictionary_encode()
+        named, labels = ints_of(encoded.indices), []
+        for text in encoded.dictionary[: MAX_CODES + 1].to_pylist():
+            try:
+                labels.append(parse(text.strip()))
+            except InvalidInput as error:
+                self._refuse(name, rows[np.argmax(named == len(labels))], str(error))
+        if len(labels) > MAX_CODES:
+            raise LimitExceeded(f"column {name} has more than {MAX_CODES} different values")
+        return labels, named
+
+    def _number(self, code: str) -> int:
+        number = self.codes.setdefault(code, len(self.codes))
+        if number >= MAX_CODES:
+            raise LimitExceeded(f"column obis_code has more than {MAX_CODES} different values")
+        return number
+
+    def _changes(self, *names: str) -> Mask:
+        """Mark the rows at which any of the columns may differ from the row before."""
+        changed = np.zeros(len(self.batch), np.bool_)
+        changed[0] = True
+        for name in names:
+            column = self.layout.column(self.batch, name)
+            if column is None or column.null_count == len(column):
+                continue
+            if pa.types.is_dictionary(column.type):
+                column = column.indices
+            changed[1:] |= mask_of(pc.not_equal(column[1:], column[:-1]))
+            if column.null_count:
+                changed |= changes(mask_of(column.is_null()))
+        return changed
+
+    def _text(self, name: str, rows: Ints) -> pa.Array:
+        column = self.layout.column(self.batch, name)
+        if column is None:
+            return pa.repeat("", len(rows))
+        return column.take(rows).cast(pa.string()).fill_null("")
+
+    def _column(self, name: str) -> pa.Array:
+        column = self.layout.column(self.batch, name)
+        if column is None:
+            return pa.nulls(len(self.batch), pa.string())
+        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+    def _refuse(self, name: str, row: int | np.integer, why: str) -> NoReturn:
+        cell = self._column(name).slice(int(row), 1)
+        if pa.types.is_timestamp(cell.type):
+            shown = f"{cell.cast(pa.int64())[0]} {cell.type.unit} after 1970"
+        else:
+            shown = repr(str(cell[0])[:60])
+        shown = "empty" if cell.null_count else shown
+        raise InvalidInput(f"column {name}, row {self.first_row + row} is {shown}: {why}") from None
+
+
+@kernel
+def _run_heads(new_series: Mask, froms_us: Ints, tos_us: Ints, usable: Mask) -> Ints:
+    heads = np.empty(len(froms_us), np.int64)
+    heads[0], found = 0, 1
+    for row in range(1, len(froms_us)):
+        step_us = tos_us[row] - froms_us[row]
+        continues = (
+            (froms_us[row] == tos_us[row - 1])
+            & (step_us == tos_us[row - 1] - froms_us[row - 1])
+            & (step_us > 0)
+            & usable[row]
+            & usable[row - 1]
+        )
+        if new_series[row] or not continues:
+            heads[found] = row
+            found += 1
+    return heads[:found]

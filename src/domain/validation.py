@@ -1,0 +1,164 @@
+"""The rules V01 to V10. They annotate a delivery, series by series, and never reject it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain.arrays import Bits, Codes, Floats, Ints, Mask, bounds_of, changes
+from domain.calendar import DAY_US, HOUR_US, autumn_changes_us
+from domain.compiled import kernel, step
+from domain.hampel import hampel_outliers
+from domain.plausibility import Peaks, SpikeCheck
+from domain.quantities import MILLION
+from domain.runs import Runs
+from domain.thresholds import Thresholds, per_series
+from domain.vocabulary import WORST_BILLABLE, Finding, Sparte
+
+MIN_REGISTER_STATES = 4
+
+_V03, _V04, _V05 = int(Finding.V03), int(Finding.V04), int(Finding.V05)
+_V09, _V10 = int(Finding.V09), int(Finding.V10)
+
+
+@dataclass(frozen=True)
+class Validated:
+    runs: Runs
+    """The delivery's runs, with their findings."""
+    hampel_outliers: int
+    peaks: Peaks
+    noteworthy_peaks: Mask
+
+
+def validate(check: SpikeCheck, now_us: int) -> Validated:
+    """Validate the runs that `check` holds. Every one of its series has at least one."""
+    runs, spartes, thresholds = check.runs, check.series.spartes, check.thresholds
+    bounds = runs.offsets[bounds_of(changes(runs.series_ids))]
+    spikes, peaks = check.run()
+    findings = _value_findings(runs, bounds, spikes, spartes, thresholds)
+    _add_time_findings(findings, runs, now_us)
+    sigma_floors = per_series(thresholds, spartes, "hampel_sigma_floor")
+    register_states = findings[bounds[:-1]] & _V10 != 0
+    return Validated(
+        runs=replace(runs, cells=replace(runs.cells, findings=findings | runs.cells.findings)),
+        hampel_outliers=int(
+            np.count_nonzero(hampel_outliers(runs.cells.values, bounds, sigma_floors))
+        ),
+        peaks=peaks,
+        noteworthy_peaks=check.noteworthy(peaks) & ~register_states,
+    )
+
+
+def cadences_us(runs: Runs) -> Ints:
+    """For runs in order: the median nominal interval of each run's series."""
+    nominal_us = _nominal_us(runs.steps_us)
+    heads = changes(runs.series_ids)
+    if np.array_equal(heads, changes(runs.series_ids, nominal_us)):
+        return nominal_us
+    bounds = bounds_of(heads)
+    by_length = np.lexsort((nominal_us, runs.series_ids))
+    middles = (runs.offsets[bounds[:-1]] + runs.offsets[bounds[1:]] - 1) // 2
+    medians = np.searchsorted(np.cumsum(runs.counts[by_length]), middles, side="right")
+    return np.repeat(nominal_us[by_length[medians]], np.diff(bounds))
+
+
+def _nominal_us(steps_us: Ints) -> Ints:
+    """A calendar day, month or year has one nominal length, whatever the clock did in it."""
+    if steps_us.max(initial=0) < DAY_US - HOUR_US:
+        return steps_us
+    days = (steps_us + HOUR_US) // DAY_US
+    whole_days = (days > 0) & np.isin(steps_us - days * DAY_US, (-HOUR_US, 0, HOUR_US))
+    days = np.where((days >= 28) & (days <= 31), 30, np.where(days == 366, 365, days))
+    return np.where(whole_days, days * DAY_US, steps_us)
+
+
+def _add_time_findings(findings: Bits, runs: Runs, now_us: int) -> None:
+    """Runs that overlap hold one interval each, so a run's first interval stands for it."""
+    reached_us = runs.spans.reached_before()
+    gaps = np.flatnonzero(runs.starts_us > reached_us)
+    lost_hours = gaps[_holds_one_autumn_pass(reached_us[gaps], runs.starts_us[gaps])]
+    marked = {
+        Finding.V01: runs.first_cells[gaps],
+        Finding.V02: runs.first_cells[runs.starts_us < reached_us],
+        Finding.V06: runs[_nominal_us(runs.steps_us) != cadences_us(runs)].singles().first_cells,
+        Finding.V07: runs.first_cells[lost_hours],
+        Finding.V08: _starting_after(runs, now_us).singles().first_cells,
+    }
+    for finding, cells in marked.items():
+        findings[cells] |= np.uint16(finding)
+
+
+def _starting_after(runs: Runs, now_us: int) -> Runs:
+    reaching = runs[runs.ends_us > now_us]
+    return reaching.starting_within(now_us + 1, reaching.ends_us)
+
+
+def _holds_one_autumn_pass(froms_us: Ints, tos_us: Ints) -> Mask:
+    """A gap that swallows both passes is an ordinary outage, not a clock that was misread."""
+    changes_us = autumn_changes_us()
+    change_us = changes_us[np.searchsorted(changes_us[:-1], froms_us)]
+    first_pass = (froms_us <= change_us - HOUR_US) & (change_us <= tos_us)
+    second_pass = (froms_us <= change_us) & (change_us + HOUR_US <= tos_us)
+    return np.not_equal(first_pass, second_pass)
+
+
+def _value_findings(
+    runs: Runs, bounds: Ints, spikes: Mask, spartes: Codes, thresholds: Mapping[Sparte, Thresholds]
+) -> Bits:
+    resumes = np.zeros(runs.interval_count, np.bool_)
+    resumes[runs.first_cells[runs.starts_us > runs.spans.reached_before()]] = True
+    return _judge_values(
+        runs.cells.values,
+        runs.cells.qualities,
+        spikes,
+        resumes,
+        bounds,
+        per_series(thresholds, spartes, "max_zero_run"),
+        per_series(thresholds, spartes, "register_state_min") * MILLION,
+    )
+
+
+@step
+def _rolled_over(before: int, after: int) -> bool:
+    width = 10.0 ** np.ceil(np.log10(before + 1.0))
+    return bool(before >= 0.9 * width and 0 <= after < 0.1 * width)
+
+
+@step
+def _look_like_register_states(values: Ints, least: float) -> bool:
+    if len(values) < MIN_REGISTER_STATES or values[0] < least:
+        return False
+    rollovers = 0
+    for at in range(1, len(values)):
+        if values[at] < values[at - 1]:
+            rollovers += 1
+            if rollovers > 1 or not _rolled_over(values[at - 1], values[at]):
+                return False
+    return bool(values[-1] != values[0] and (rollovers == 0 or values[-1] < values[0] / 2))
+
+
+@kernel
+def _judge_values(
+    values: Ints,
+    qualities: Codes,
+    spikes: Mask,
+    resumes: Mask,
+    bounds: Ints,
+    max_zero_runs: Floats,
+    least_register_states: Floats,
+) -> Bits:
+    findings = np.empty(len(values), np.uint16)
+    for series in range(len(bounds) - 1):
+        first, stop = bounds[series], bounds[series + 1]
+        states = _look_like_register_states(values[first:stop], least_register_states[series])
+        zeros, max_zeros = 0, int(max_zero_runs[series])
+        for at in range(np.uint64(first), np.uint64(stop)):
+            zeros = (values[at] == 0) * (1 if resumes[at] else zeros + 1)
+            findings[at] = (
+                _V03 * (values[at] < 0)
+                | _V04 * spikes[at]
+                | _V05 * (zeros > max_zeros)
+                | _V09 * (qualities[at] > WORST_BILLABLE)
+                | _V10 * states
+            )
+    return findings
