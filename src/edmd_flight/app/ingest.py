@@ -1,0 +1,82 @@
+"""The use case of a head-end: store a stream of Arrow batches as one delivery."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+import pyarrow as pa
+from pydantic import Field, NonNegativeInt, field_validator
+
+from domain.errors import InvalidInput
+from domain.intake import IntakeRules, take_in
+from domain.pids import check_pid
+from domain.vocabulary import Source
+from edmd_flight.app.access import Action
+from edmd_flight.app.delivery import Delivery, write_delivery
+from edmd_flight.app.models import Instant, Label, Model, TableName, optional_us
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.use_case import Context, use_case
+
+
+class DeliveryOptions(Model):
+    table: TableName
+    session_id: Label | None = None
+    version: Instant | None = None
+    source: Annotated[Source, Field(strict=False)] = Source.API_IMPORT
+    sender_mp_id: Annotated[Label, Field(max_length=40)] | None = None
+    pid: int | None = None
+    rows: NonNegativeInt | None = None
+    """If given, a stream that ends with another number of rows is refused."""
+    validate_only: bool = False
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _spell_source(cls, source: object) -> object:
+        if not isinstance(source, str):
+            return Source.API_IMPORT if source is None else source
+        return Source.DIRECT_PUSH if source.upper() == "SMGW" else source.upper()
+
+
+@dataclass(frozen=True)
+class Upload:
+    options: DeliveryOptions
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    check_not_abandoned: Callable[[], None]
+    """Raises if the sender went away. Its stream may then have ended early, with no error."""
+
+
+@use_case(Action.WRITE_TIMESERIES)
+def put_readings(context: Context, request: Upload) -> Receipt:
+    """When this returns, the delivery is durable, unless it was only to be validated."""
+    options, config = request.options, context.config
+    if options.pid:
+        check_pid(options.pid, options.table.kind)
+    rules = IntakeRules(
+        config.limits.max_delivery_intervals,
+        config.limits.max_request_locations,
+        config.quality.strict_ids,
+    )
+    readings = take_in(request.schema, request.batches, rules)
+    request.check_not_abandoned()
+    if options.rows not in (None, readings.received):
+        raise InvalidInput(f"the stream ended after {readings.received:,} of {options.rows:,} rows")
+    delivery = Delivery(
+        readings,
+        source=options.source,
+        kind=options.table.kind,
+        session_id=options.session_id,
+        version_us=optional_us(options.version),
+        sender_mp_id=options.sender_mp_id,
+        pid=options.pid or None,
+    )
+    with context.database.transaction(context.tenant) as tx:
+        receipt = write_delivery(context, tx, delivery)
+        if receipt.replayed:
+            return receipt
+        if options.validate_only:
+            return receipt.model_copy(update={"delivery_id": None, "recorded_at": None})
+        # The transport may report a lost sender a moment after it ended the stream.
+        request.check_not_abandoned()
+        tx.commit()
+    return receipt

@@ -1,0 +1,75 @@
+"""What the request and result models of all use cases share."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+)
+from pydantic_core import ErrorDetails
+
+from domain.calendar import to_us
+from domain.errors import InvalidInput
+from domain.vocabulary import SeriesKind
+
+MAX_REPORTED_ERRORS = 5
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True)
+
+    @classmethod
+    def from_json(cls, text: bytes | str) -> Self:
+        try:
+            return cls.model_validate_json(text, strict=True)
+        except ValidationError as error:
+            raise invalid_input(error) from None
+
+
+class TableName(StrEnum):
+    METER_READS = "meter_reads"
+    ESA_TYP2_READS = "esa_typ2_reads"
+
+    @property
+    def kind(self) -> SeriesKind:
+        return SeriesKind.BILLING if self is TableName.METER_READS else SeriesKind.TYP2
+
+
+def _storable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must hold only printable characters")
+    return text
+
+
+def _representable(instant: datetime) -> datetime:
+    if not 1 < instant.year < 9999 and instant.utcoffset():
+        raise ValueError("lies outside the calendar")
+    return instant
+
+
+Instant = Annotated[AwareDatetime, AfterValidator(_representable)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_storable)]
+
+
+def optional_us(instant: datetime | None) -> int | None:
+    return None if instant is None else to_us(instant)
+
+
+def invalid_input(error: ValidationError) -> InvalidInput:
+    return InvalidInput("; ".join(map(_describe, error.errors()[:MAX_REPORTED_ERRORS])))
+
+
+def _describe(problem: ErrorDetails) -> str:
+    key = ".".join(map(str, problem["loc"]))[:80]
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key!r}"
+    text = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] in ("enum", "literal_error"):
+        text += f", not {str(problem['input'])[:60]!r}"
+    return f"{key}: {text}" if key else text

@@ -1,0 +1,125 @@
+"""The use cases of a settlement service: read values as they stand now, or stood earlier."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import pyarrow as pa
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
+
+from domain.calendar import EARLIEST_US, LATEST_US, from_us, rfc3339, to_us
+from domain.errors import InvalidInput, LimitExceeded
+from domain.export import DEFAULT_COLUMNS, FIELDS, export_schema
+from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
+from domain.obis import Direction, normalise_obis
+from edmd_flight.app.access import Action
+from edmd_flight.app.models import Instant, Model, TableName, optional_us
+from edmd_flight.app.scan import Scan, Selection
+from edmd_flight.app.use_case import Context, use_case
+
+MAX_PARTITIONS = 1024
+
+_Place = Annotated[NonNegativeInt, Field(lt=2**62)]
+
+
+class ReadQuery(Model):
+    table: TableName
+    malo_ids: list[str | int] | None = None
+    obis_codes: list[str | None] | None = None
+    """None among them stands for unlabelled series."""
+    from_: Instant | None = Field(default=None, alias="from")
+    to: Instant | None = None
+    as_of: Instant | None = None
+    billable_only: bool = False
+    registers: Direction | None = None
+    columns: list[str] | None = Field(default=None, min_length=1)
+    encoding: Literal["plain", "compact"] = "plain"
+    partition: tuple[_Place, _Place] | None = None
+    """Set in the tickets of a plan, and meaningful only to the server."""
+
+    @field_validator("columns")
+    @classmethod
+    def _known_once(cls, columns: list[str] | None) -> list[str] | None:
+        for position, name in enumerate(columns or ()):
+            if name not in FIELDS.names:
+                raise ValueError(f"{name[:60]!r} is not one of {', '.join(FIELDS.names)}")
+            if name in (columns or [])[:position]:
+                raise ValueError(f"{name} is named twice")
+        return columns
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.from_ and self.to and self.from_ > self.to:
+            raise ValueError("from lies after to")
+        return self
+
+    def schema_at(self, as_of_us: int | None = None) -> pa.Schema:
+        schema = export_schema(self.columns or DEFAULT_COLUMNS, compact=self.encoding == "compact")
+        return schema if as_of_us is None else schema.with_metadata({"as_of": rfc3339(as_of_us)})
+
+
+class PlanQuery(ReadQuery):
+    partitions: int = Field(default=1, ge=1, le=MAX_PARTITIONS)
+
+
+@dataclass(frozen=True)
+class ArrowStream:
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+
+
+@dataclass(frozen=True)
+class ReadPlan:
+    schema: pa.Schema
+    queries: list[ReadQuery]
+    """Disjoint, and all with the same `as_of`."""
+    estimated_rows: int
+
+
+@use_case(Action.READ_TIMESERIES)
+def get_readings(context: Context, request: ReadQuery) -> ArrowStream:
+    """Rows come series by series, in time order, and in the same order for the same `as_of`."""
+    scan = _open(context, request)
+    schema = request.schema_at(scan.as_of_us)
+    return ArrowStream(schema, (batch for rows in scan.chunks() for batch in rows.batches(schema)))
+
+
+@use_case(Action.READ_TIMESERIES)
+def plan_readings(context: Context, request: PlanQuery) -> ReadPlan:
+    scan = _open(context, request)
+    shared = request.model_dump(exclude={"partitions"}) | {"as_of": from_us(scan.as_of_us)}
+    first, stop = request.partition or (0, 2**62)
+    queries = [
+        ReadQuery(**shared | {"partition": (max(places[0], first), min(places[1], stop))})
+        for places in scan.partitions(request.partitions)
+    ]
+    return ReadPlan(request.schema_at(scan.as_of_us), queries, scan.estimated_rows)
+
+
+def named_locations(context: Context, ids: list[str | int]) -> pa.Array:
+    """The ids as they are stored. One that could not be stored is a mistake, not a miss."""
+    if len(ids) > (limit := context.config.limits.max_request_locations):
+        raise LimitExceeded(f"a request names at most {limit:,} locations (max_request_locations)")
+    locations = normalise_locations(pa.array(map(str, ids), pa.string()))
+    if not (accepted := well_formed(locations)).all():
+        raise InvalidInput(f"{str(ids[accepted.argmin()])[:60]!r} is no location: {LOCATION_RULE}")
+    return locations
+
+
+def _open(context: Context, query: ReadQuery) -> Scan:
+    codes = None if query.obis_codes is None else set(query.obis_codes)
+    selection = Selection(
+        kind=query.table.kind,
+        malo_ids=None if query.malo_ids is None else named_locations(context, query.malo_ids),
+        obis_codes=(
+            None
+            if codes is None
+            else pa.array([normalise_obis(c or "") for c in codes], pa.string())
+        ),
+        from_us=to_us(query.from_) if query.from_ else EARLIEST_US,
+        to_us=to_us(query.to) if query.to else LATEST_US,
+        billable_only=query.billable_only,
+        registers=query.registers,
+    )
+    scan = Scan.open(context, selection, optional_us(query.as_of))
+    return scan.between(*query.partition) if query.partition else scan

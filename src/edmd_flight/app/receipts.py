@@ -1,0 +1,104 @@
+"""The receipt of a delivery: what became of each row, and what validation found."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime
+
+import numpy as np
+
+from domain.arrays import Codes, Ints
+from domain.calendar import from_us
+from domain.effects import Effects
+from domain.intake import Readings
+from domain.runs import Runs
+from domain.series import Series
+from domain.validation import Validated
+from domain.vocabulary import ERRORS, Finding, Grade
+from edmd_flight.app.models import Model
+
+MAX_PROBLEMS = 100
+
+
+class Problem(Model):
+    malo_id: str
+    obis_code: str | None
+    dtm_from: datetime
+    reason: str
+    """A finding; or, for a dropped row, `QUANTITY` or `INTERVAL`."""
+    row: int | None = None
+    """A dropped row's place in the delivery, from zero."""
+
+
+class Receipt(Model):
+    delivery_id: str | None = None
+    """Like `recorded_at`, absent if the delivery was only validated."""
+    recorded_at: datetime | None = None
+    replayed: bool = False
+    received: int
+    inserted: int
+    superseded: int
+    unchanged: int
+    shadowed: int
+    dropped: int
+    grades: dict[str, int]
+    findings: dict[str, int]
+    hampel_outliers: int
+    warnings: list[str]
+    problems: list[Problem]
+    """Dropped rows first, then errors, then warnings."""
+
+
+def draw_up_receipt(
+    readings: Readings, series: Series, validated: Validated, grades: Codes, effects: Effects
+) -> Receipt:
+    """`series` are those that had a row to store; any other in `readings` is graded F."""
+    grade_counts = np.bincount(grades, minlength=len(Grade))
+    grade_counts[Grade.F] += len(readings.series) - len(series)
+    findings = validated.runs.cells.findings
+    flagged = np.flatnonzero(findings != 0)
+    flags = findings[flagged]
+    counts = {finding: int(np.count_nonzero(flags & int(finding))) for finding in Finding}
+    found = [finding for finding in Finding if counts[finding]]
+    problems = list(_dropped_rows(readings))
+    for finding in sorted(found, key=lambda finding: finding not in ERRORS):
+        # Each kind gets its share, so that many gaps cannot crowd out the one spike.
+        cells = flagged[flags & int(finding) != 0][: MAX_PROBLEMS // len(found)]
+        problems += _flagged_rows(validated.runs, series, cells, str(finding.name))
+    return Receipt(
+        received=readings.received,
+        **asdict(effects),
+        dropped=len(readings.dropped),
+        grades={grade.name: int(grade_counts[grade]) for grade in Grade},
+        findings={str(finding.name): counts[finding] for finding in found},
+        hampel_outliers=validated.hampel_outliers,
+        warnings=readings.warnings,
+        problems=problems[:MAX_PROBLEMS],
+    )
+
+
+def _dropped_rows(readings: Readings) -> Iterator[Problem]:
+    dropped = readings.dropped[: MAX_PROBLEMS // 2]
+    for index, start_us, step_us, row in zip(
+        dropped.series_ids, dropped.starts_us, dropped.steps_us, dropped.first_cells, strict=True
+    ):
+        reason = "QUANTITY" if step_us > 0 else "INTERVAL"
+        yield _problem(readings.series, index, start_us, reason, int(row))
+
+
+def _flagged_rows(runs: Runs, series: Series, cells: Ints, reason: str) -> Iterator[Problem]:
+    holders = runs[np.searchsorted(runs.offsets, cells, side="right") - 1]
+    starts_us = holders.starts_us + (cells - holders.first_cells) * holders.steps_us
+    for index, start_us in zip(series.index_of(holders.series_ids), starts_us, strict=True):
+        yield _problem(series, index, start_us, reason)
+
+
+def _problem(
+    series: Series, index: int, start_us: int, reason: str, row: int | None = None
+) -> Problem:
+    return Problem(
+        malo_id=series.malo_ids[index].as_py(),
+        obis_code=series.obis_codes[index].as_py() or None,
+        dtm_from=from_us(start_us),
+        reason=reason,
+        row=row,
+    )

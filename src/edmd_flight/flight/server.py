@@ -1,0 +1,40 @@
+"""Opens and closes the Flight port."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from pyarrow import flight
+
+from domain.errors import SetupError
+from edmd_flight.app.use_case import App
+from edmd_flight.flight.service import FlightService
+
+log = logging.getLogger(__name__)
+
+GRACE_SECS = 5
+
+
+@contextmanager
+def serve_flight(app: App) -> Iterator[int]:
+    """Yields the port."""
+    address, tls = app.config.flight.addr, app.config.tls
+    pairs = (
+        [flight.CertKeyPair(tls.cert_file.read_bytes(), tls.key_file.read_bytes())] if tls else []
+    )
+    try:
+        service = FlightService(app, f"{'grpc+tls' if tls else 'grpc'}://{address}", pairs)
+    except pa.ArrowException:
+        raise SetupError(f"cannot serve Arrow Flight at {address}: is the port taken?") from None
+    try:
+        yield service.port
+    finally:
+        service.stopping.set()
+        # `shutdown` has no deadline, and would wait for ever for a client that has stalled.
+        closing = threading.Thread(target=service.shutdown, daemon=True)
+        closing.start()
+        closing.join(GRACE_SECS)
+        if closing.is_alive():
+            log.warning("Leaving Flight calls behind that did not end in %s s", GRACE_SECS)

@@ -1,0 +1,73 @@
+"""The batches of a DoPut coming in, and of a DoGet going out."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyarrow import flight
+
+from domain.errors import InvalidInput, LimitExceeded, Unavailable
+from edmd_flight.app.readings import ArrowStream
+from edmd_flight.flight.errors import as_flight_errors
+
+ABORT = b"abort"
+"""Sent as metadata by a client that cannot cancel its call, but wants nothing stored."""
+
+
+@dataclass(frozen=True)
+class Incoming:
+    context: flight.ServerCallContext
+    reader: flight.MetadataRecordBatchReader
+    max_message_mib: int
+    stopping: threading.Event
+
+    @property
+    def schema(self) -> pa.Schema:
+        try:
+            return self.reader.schema
+        except (pa.ArrowException, OSError) as error:
+            raise InvalidInput(f"the stream has no valid Arrow schema: {error}") from None
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        while chunk := self._next_chunk():
+            _check_running(self.stopping)
+            if chunk.app_metadata == ABORT:
+                raise InvalidInput("the sender aborted the stream")
+            if chunk.data is None:
+                continue
+            if chunk.data.get_total_buffer_size() > self.max_message_mib * 2**20:
+                raise LimitExceeded(
+                    f"a message holds at most {self.max_message_mib} MiB (max_message_mib); "
+                    "send smaller batches"
+                )
+            yield chunk.data
+
+    def check_not_abandoned(self) -> None:
+        if self.context.is_cancelled():
+            raise flight.FlightCancelledError("the sender went away, and nothing was stored")
+
+    def _next_chunk(self) -> flight.FlightStreamChunk | None:
+        try:
+            return self.reader.read_chunk()
+        except StopIteration:
+            return None
+        except (pa.ArrowException, OSError) as error:
+            raise InvalidInput(f"the stream is not valid Arrow data: {error}") from None
+
+
+def outgoing(stream: ArrowStream, stopping: threading.Event) -> flight.FlightDataStream:
+    def messages() -> Iterator[pa.RecordBatch | pa.Table]:
+        with as_flight_errors():
+            for batch in stream.batches:
+                _check_running(stopping)
+                # pyarrow sends a table's dictionaries along with it, but not a batch's.
+                yield pa.Table.from_batches([batch]) if has_dictionaries else batch
+
+    has_dictionaries = any(map(pa.types.is_dictionary, stream.schema.types))
+    return flight.GeneratorStream(stream.schema, messages())
+
+
+def _check_running(stopping: threading.Event) -> None:
+    if stopping.is_set():
+        raise Unavailable("the server is stopping")

@@ -1,0 +1,45 @@
+"""Opens and closes the HTTP port."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from domain.errors import SetupError
+from edmd_flight.app.use_case import App
+from edmd_flight.http.api import build_api
+
+GRACE_SECS = 5
+
+
+@contextmanager
+def serve_http(app: App) -> Iterator[int]:
+    """Yields the port."""
+    listener, tls = app.config.http, app.config.tls
+    family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
+    try:
+        listening = socket.create_server((listener.host, listener.port), family=family)
+    except OSError as error:
+        raise SetupError(f"cannot serve HTTP at {listener.addr}: {error.strerror}") from None
+    server = uvicorn.Server(
+        uvicorn.Config(
+            build_api(app),
+            ssl_certfile=tls.cert_file if tls else None,
+            ssl_keyfile=tls.key_file if tls else None,
+            log_config=None,
+            log_level="warning",
+            server_header=False,
+            timeout_graceful_shutdown=GRACE_SECS,
+        )
+    )
+    serving = threading.Thread(target=server.run, args=[[listening]], name="http", daemon=True)
+    with listening:
+        port = listening.getsockname()[1]
+        serving.start()
+        try:
+            yield port
+        finally:
+            server.should_exit = True
+            serving.join()

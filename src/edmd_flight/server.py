@@ -1,0 +1,65 @@
+"""Wires the server together: the database, the use cases and the doors."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from domain.errors import SetupError
+from edmd_flight.app.access import Gatekeeper
+from edmd_flight.app.use_case import App
+from edmd_flight.config import Config, Listener
+from edmd_flight.flight.server import serve_flight
+from edmd_flight.http.server import serve_http
+from edmd_flight.rpc.server import serve_grpc
+from edmd_flight.store.database import Database
+from edmd_flight.store.setup import check_database, prepare_database
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    flight: str
+    http: str
+    grpc: str
+
+
+@contextmanager
+def run_server(config: Config, database_url: str, data_dir: Path | None) -> Iterator[Endpoints]:
+    """Serves in background threads until the block ends."""
+    _check_tls(config)
+    with ExitStack() as running:
+        database = running.enter_context(closing(Database(database_url, config.database)))
+        prepare_database(database, config.identity.tenants)
+        app = App(config, database, Gatekeeper(config))
+        flight = _address(config.flight, running.enter_context(serve_flight(app)))
+        http = _address(config.http, running.enter_context(serve_http(app)))
+        grpc = _address(config.grpc, running.enter_context(serve_grpc(app)))
+        if config.tls:
+            yield Endpoints(f"grpc+tls://{flight}", f"https://{http}", grpc)
+        else:
+            yield Endpoints(f"grpc://{flight}", f"http://{http}", grpc)
+
+
+def check_server(config: Config, database_url: str | None) -> None:
+    """Raises `SetupError` if the server could not start. Binds nothing and changes nothing."""
+    _check_tls(config)
+    if database_url is not None:
+        with closing(Database(database_url, config.database)) as database:
+            check_database(database)
+
+
+def _check_tls(config: Config) -> None:
+    if config.tls:
+        try:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(config.tls.cert_file, config.tls.key_file, password="")
+        except ssl.SSLError:
+            raise SetupError(
+                "tls.cert_file and tls.key_file must be a PEM certificate and its unencrypted key"
+            ) from None
+
+
+def _address(listener: Listener, port: int) -> str:
+    """How a client on this machine reaches the listener."""
+    return listener.on_port(port).addr.replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]")

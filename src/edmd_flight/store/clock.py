@@ -1,0 +1,53 @@
+"""Each tenant's clock, which makes `recorded_at` rise in the order of commits.
+
+A read `as_of` an instant that the clock has reached can therefore never see a different state.
+"""
+
+from domain.calendar import rfc3339
+from domain.errors import InvalidInput
+from edmd_flight.store.database import Database, Transaction
+
+
+def enrol_tenant(tx: Transaction) -> None:
+    tx.execute("INSERT INTO tenants VALUES (:tenant, now_us()) ON CONFLICT DO NOTHING")
+
+
+def now_us(tx: Transaction) -> int:
+    """The present, and later than all that is recorded even if the machine's clock went back."""
+    return int(
+        tx.value("SELECT greatest(now_us(), clock_us + 1) FROM tenants WHERE tenant = :tenant")
+    )
+
+
+def stamp(tx: Transaction, not_before_us: int = 0) -> int:
+    """The transaction's `recorded_at`. This blocks the tenant's other commits, so call it last."""
+    return int(
+        tx.value(
+            """
+            UPDATE tenants SET clock_us = greatest(now_us(), clock_us + 1, :not_before_us)
+            WHERE tenant = :tenant RETURNING clock_us
+            """,
+            not_before_us=not_before_us,
+        )
+    )
+
+
+def settle(database: Database, tenant: str, as_of_us: int | None) -> int:
+    """Fix the instant of a read: `as_of_us`, or the latest. Nothing is recorded up to it again.
+
+    This has a transaction of its own, as a snapshot is taken before it waits for any lock.
+    """
+    with database.transaction(tenant) as tx:
+        [clock] = tx.rows("SELECT clock_us, now_us() FROM tenants WHERE tenant = :tenant")
+        if as_of_us is None:
+            return int(clock["clock_us"])
+        if as_of_us <= clock["clock_us"]:
+            return as_of_us
+        if as_of_us > clock["now_us"]:
+            raise InvalidInput(f"as_of lies in the future: it is now {rfc3339(clock['now_us'])}")
+        tx.execute(
+            "UPDATE tenants SET clock_us = greatest(clock_us, :as_of_us) WHERE tenant = :tenant",
+            as_of_us=as_of_us,
+        )
+        tx.commit()
+        return as_of_us

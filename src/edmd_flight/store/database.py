@@ -1,0 +1,124 @@
+"""Transactions on PostgreSQL. Each belongs to one tenant, and rolls back unless committed."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from adbc_driver_manager import AdbcStatement, Error
+from adbc_driver_postgresql import dbapi
+
+from domain.errors import OutcomeUnknown, Unavailable
+from edmd_flight.config import DatabaseConfig
+from edmd_flight.store.pool import Pool
+
+log = logging.getLogger(__name__)
+
+_PLACEHOLDER = re.compile(r"(?<![:\w]):([a-z_]+)")
+# Lost connections, deadlocks, exhausted resources, cancellations and I/O errors.
+_PASSING_STATES = ("08", "25006", "40", "53", "55P03", "57", "58")
+
+
+class Transaction:
+    """Statements name their parameters as `:name`. `:tenant` is always bound.
+
+    A NumPy or Arrow array is bound as a PostgreSQL array.
+    """
+
+    def __init__(self, connection: dbapi.Connection, tenant: str) -> None:
+        self._connection = connection
+        self.tenant = tenant
+
+    def query(self, sql: str, **parameters: object) -> pa.Table:
+        with self._statement(sql, parameters) as statement:
+            stream, _ = statement.execute_query()
+            return pa.RecordBatchReader.from_stream(stream).read_all()
+
+    def rows(self, sql: str, **parameters: object) -> list[dict[str, Any]]:
+        return list(self.query(sql, **parameters).to_pylist())
+
+    def value(self, sql: str, **parameters: object) -> Any:
+        """The first column of the first row, or None if there is no row."""
+        table = self.query(sql, **parameters)
+        return table[0][0].as_py() if len(table) else None
+
+    def execute(self, sql: str, **parameters: object) -> int:
+        """Returns how many rows it changed."""
+        with self._statement(sql, parameters) as statement:
+            return statement.execute_update()
+
+    def run_script(self, script: str) -> None:
+        with AdbcStatement(self._connection.adbc_connection) as statement:
+            statement.set_sql_query(script)
+            statement.execute_update()
+
+    def copy(self, table: str, columns: dict[str, Any]) -> None:
+        """Append this tenant's rows by binary COPY. Their types must be the table's exactly."""
+        rows = pa.table(columns)
+        if len(rows):
+            rows = rows.append_column("tenant", pa.repeat(self.tenant, len(rows)))
+            with self._connection.cursor() as cursor:
+                cursor.adbc_ingest(table, rows, mode="append")
+
+    def commit(self) -> None:
+        """When this returns, everything that the transaction wrote is durable."""
+        try:
+            self._connection.commit()
+        except Error as error:
+            log.warning("A commit was not confirmed: %s", error)
+            raise OutcomeUnknown("the database did not confirm the commit") from error
+
+    @contextmanager
+    def _statement(self, sql: str, parameters: dict[str, object]) -> Iterator[AdbcStatement]:
+        numbered_sql, names = _numbered(sql)
+        values = {"tenant": self.tenant, **parameters}
+        with AdbcStatement(self._connection.adbc_connection) as statement:
+            statement.set_sql_query(numbered_sql)
+            if names:
+                statement.bind(pa.record_batch({name: _bound(values[name]) for name in names}))
+            yield statement
+
+
+class Database:
+    def __init__(self, url: str, config: DatabaseConfig) -> None:
+        self._pool = Pool(url, config)
+
+    def transaction(self, tenant: str) -> AbstractContextManager[Transaction]:
+        """Each statement sees all that was committed before it, such as by a lock's last holder."""
+        return self._begin(tenant, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+
+    def snapshot(self, tenant: str) -> AbstractContextManager[Transaction]:
+        """Every statement sees the same state, and none may write."""
+        return self._begin(tenant, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    def close(self) -> None:
+        self._pool.close()
+
+    @contextmanager
+    def _begin(self, tenant: str, opening: str) -> Iterator[Transaction]:
+        try:
+            with self._pool.connection(opening) as connection:
+                yield Transaction(connection, tenant)
+        except Error as error:
+            if error.sqlstate and not error.sqlstate.startswith(_PASSING_STATES):
+                raise
+            log.warning("The database is unavailable: %s", error)
+            raise Unavailable("the database is unavailable") from error
+
+
+@cache
+def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
+    names = tuple(dict.fromkeys(_PLACEHOLDER.findall(sql)))
+    return _PLACEHOLDER.sub(lambda match: f"${names.index(match[1]) + 1}", sql), names
+
+
+def _bound(value: object) -> pa.Array:
+    if isinstance(value, np.ndarray):
+        value = pa.array(value)
+    if isinstance(value, pa.Array):
+        return pa.ListArray.from_arrays([0, len(value)], value)
+    return pa.array([value])

@@ -1,0 +1,95 @@
+"""The hot tier: claims as tiles in PostgreSQL. Every write goes here, however old its intervals."""
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, bounds_of, changes, ints_of
+from domain.runs import NO_RUNS, Runs
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.tiles import BLOCK_SERIES, member_bits, pack, unpack
+
+_TABLES = {SeriesKind.BILLING: "tiles", SeriesKind.TYP2: "typ2_tiles"}
+
+# OFFSET 0 keeps the planner to one index range for each block, whatever its statistics say.
+_TILES_IN_WINDOWS = """
+    FROM unnest(
+        :blocks::bigint[], :wanted::bigint[], :below::bigint[], :sliced::bigint[],
+        :froms_us::bigint[], :tos_us::bigint[]
+    ) AS windows (block, wanted, below, sliced, from_us, to_us),
+    LATERAL (
+        SELECT members, part_id, start_us, end_us, slots, millionths, qualities, findings,
+               slots * bit_count((members & below)::bit(64))::int AS skipped,
+               slots * bit_count((members & sliced)::bit(64))::int AS taken
+        FROM {table}
+        WHERE tenant = :tenant AND block = windows.block AND members & wanted <> 0
+          AND end_us > from_us AND start_us < to_us
+        OFFSET 0
+    ) AS tile
+"""
+
+
+def write_runs(tx: Transaction, kind: SeriesKind, runs: Runs) -> None:
+    if len(runs):
+        tx.copy(_TABLES[kind], pack(runs))
+
+
+def read_runs(tx: Transaction, kind: SeriesKind, windows: Spans) -> Runs:
+    """At least the runs that overlap each series' window. There is one window a series, in order."""
+    tiles = _query(
+        tx,
+        kind,
+        windows,
+        """
+        SELECT block, members & sliced AS members, part_id, start_us, end_us, slots,
+               substring(millionths, 8 * skipped + 1, 8 * taken) AS millionths,
+               substring(qualities, skipped + 1, taken) AS qualities,
+               substring(findings, 2 * skipped + 1, 2 * taken) AS findings
+        {tiles}
+        """,
+    )
+    if not len(tiles):
+        return NO_RUNS
+    return Runs.concat([unpack(batch) for batch in tiles.to_batches() if len(batch)])
+
+
+def count_intervals(tx: Transaction, kind: SeriesKind, windows: Spans) -> tuple[Ints, Ints]:
+    """About how many claims and runs each window's series has: its share of its block's."""
+    totals = _query(
+        tx,
+        kind,
+        windows,
+        """
+        SELECT block, sum(slots * bit_count((members & wanted)::bit(64)))::bigint AS intervals,
+               sum(bit_count((members & wanted)::bit(64)))::bigint AS runs
+        {tiles}
+        GROUP BY block
+        """,
+    )
+    blocks = windows.keys // BLOCK_SERIES
+    sharers = np.bincount(blocks)
+
+    def shares(column: str) -> Ints:
+        by_block = np.zeros(len(sharers), np.int64)
+        by_block[ints_of(totals["block"])] = ints_of(totals[column])
+        return -(-by_block[blocks] // sharers[blocks])
+
+    return shares("intervals"), shares("runs")
+
+
+def _query(tx: Transaction, kind: SeriesKind, windows: Spans, sql: str) -> pa.Table:
+    """Of each block, only the members from the lowest to the highest that is wanted are read."""
+    blocks, bits = windows.keys // BLOCK_SERIES, member_bits(windows.keys)
+    bounds = bounds_of(changes(blocks))
+    firsts, lasts = bounds[:-1], bounds[1:] - 1
+    below = bits[firsts] - 1
+    return tx.query(
+        sql.format(tiles=_TILES_IN_WINDOWS.format(table=_TABLES[kind])),
+        blocks=blocks[firsts],
+        wanted=np.bitwise_or.reduceat(bits, firsts),
+        below=below,
+        sliced=(bits[lasts] | (bits[lasts] - 1)) & ~below,
+        froms_us=np.minimum.reduceat(windows.starts_us, firsts),
+        tos_us=np.maximum.reduceat(windows.ends_us, firsts),
+    )

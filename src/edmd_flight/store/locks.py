@@ -1,0 +1,41 @@
+"""The locks of a write, held to the end of its transaction.
+
+Every writer takes them in the order in which they stand here, and the tenant's clock last, so
+writers cannot deadlock.
+"""
+
+import numpy as np
+
+from domain.arrays import Ints
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.tiles import BLOCK_SERIES
+
+BUCKETS = 128
+"""Series share locks, because PostgreSQL has room for only a few thousand."""
+
+_REGISTRY = -1
+
+
+def lock_session(tx: Transaction, session_key: bytes) -> None:
+    """A retry that overtakes its first attempt waits here for that attempt's receipt."""
+    key = int.from_bytes(session_key[:8], "little", signed=True)
+    tx.execute("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, :key))", key=key)
+
+
+def lock_registry(tx: Transaction) -> None:
+    """Keeps series ids dense, and in the order of commits."""
+    _lock(tx, np.array([_REGISTRY]))
+
+
+def lock_series(tx: Transaction, series_ids: Ints) -> None:
+    _lock(tx, np.flatnonzero(np.bincount(series_ids // BLOCK_SERIES % BUCKETS)))
+
+
+def _lock(tx: Transaction, numbers: Ints) -> None:
+    tx.execute(
+        """
+        SELECT pg_advisory_xact_lock(hashtext(:tenant), number::int)
+        FROM unnest(:numbers::bigint[]) AS number
+        """,
+        numbers=numbers,
+    )

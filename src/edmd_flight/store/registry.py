@@ -1,0 +1,103 @@
+"""The registry of series. Readings carry only a series id; the location's id lives here."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, ints_of
+from domain.errors import InvalidInput
+from domain.plausibility import Peaks
+from domain.series import Series
+from domain.vocabulary import SeriesKind, Sparte
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.locks import lock_registry
+
+
+def find_series(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None = None) -> Series:
+    """The series of these locations, or of all, sorted by id."""
+    table = _select(tx, kind, malo_ids).sort_by("series_id")
+    return Series(
+        ids=ints_of(table["series_id"]),
+        malo_ids=table["malo_id"].combine_chunks(),
+        obis_codes=table["obis_code"].combine_chunks(),
+        spartes=ints_of(table["sparte"]).astype(np.uint8),
+    )
+
+
+def register_series(tx: Transaction, kind: SeriesKind, named: Series) -> tuple[Series, Peaks]:
+    """The named series with their stored ids and peaks, in the same order. New ones are added."""
+    stored = _look_up(tx, kind, named)
+    if stored["series_id"].null_count:
+        lock_registry(tx)
+        stored = _look_up(tx, kind, named)
+    ids = ints_of(stored["series_id"].fill_null(-1)).copy()
+    spartes = ints_of(stored["sparte"].fill_null(0))
+    for at in np.flatnonzero((ids >= 0) & (spartes != named.spartes))[:1]:
+        raise InvalidInput(
+            f"column sparte: series {named.name(at)} is stored as {Sparte(spartes[at]).name}, "
+            f"but was sent as {Sparte(named.spartes[at]).name}"
+        )
+    if (new := ids < 0).any():
+        ids[new] = _add(tx, kind, named[new])
+    peaks = Peaks(
+        np.asarray(stored["peak_kw"].fill_null(0)), ints_of(stored["peak_day"].fill_null(0))
+    )
+    return replace(named, ids=ids), peaks
+
+
+def store_peaks(tx: Transaction, series_ids: Ints, peaks: Peaks) -> None:
+    """The series must be locked."""
+    if len(series_ids):
+        tx.execute(
+            """
+            UPDATE series SET peak_kw = new.kw, peak_day = new.day
+            FROM unnest(:ids::bigint[], :kw::float8[], :days::bigint[]) AS new (id, kw, day)
+            WHERE tenant = :tenant AND series_id = new.id
+            """,
+            ids=series_ids,
+            kw=peaks.kw,
+            days=peaks.days,
+        )
+
+
+def _select(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None) -> pa.Table:
+    located = "" if malo_ids is None else "AND malo_id = ANY(:malo_ids::text[])"
+    return tx.query(
+        f"""
+        SELECT series_id, malo_id, obis_code, sparte, peak_kw, peak_day
+        FROM series WHERE tenant = :tenant AND kind = :kind {located}
+        """,
+        kind=kind,
+        malo_ids=malo_ids,
+    )
+
+
+def _look_up(tx: Transaction, kind: SeriesKind, named: Series) -> pa.Table:
+    """A row for each named series, all null where it is not stored."""
+    stored = _select(tx, kind, named.malo_ids)
+    stored_keys = _keys(stored["malo_id"], stored["obis_code"])
+    return stored.take(pc.index_in(_keys(named.malo_ids, named.obis_codes), stored_keys))
+
+
+def _add(tx: Transaction, kind: SeriesKind, new: Series) -> Ints:
+    """A location's series become neighbours, so that they mostly share their tiles."""
+    first_id = tx.value("SELECT coalesce(max(series_id) + 1, 0) FROM series WHERE tenant = :tenant")
+    order = ints_of(pc.sort_indices(_keys(new.malo_ids, new.obis_codes)))
+    ordered = new[order]
+    tx.copy(
+        "series",
+        {
+            "series_id": first_id + np.arange(len(new)),
+            "kind": pa.repeat(kind.value, len(new)),
+            "malo_id": ordered.malo_ids,
+            "obis_code": ordered.obis_codes,
+            "sparte": ordered.spartes.astype(np.int16),
+        },
+    )
+    return np.asarray(first_id + np.argsort(order))
+
+
+def _keys(malo_ids: pa.Array, obis_codes: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(malo_ids, obis_codes, " ")

@@ -1,0 +1,41 @@
+"""Makes a database ready for a server, or says why it cannot be used."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from adbc_driver_manager import Error
+
+from domain.errors import SetupError, Unavailable
+from edmd_flight.store.clock import enrol_tenant
+from edmd_flight.store.database import Database
+from edmd_flight.store.migrations import migrate, pending_migrations
+
+_NO_TENANT = ""
+
+
+def prepare_database(database: Database, tenants: Iterable[str]) -> None:
+    with _as_setup_errors():
+        with database.transaction(_NO_TENANT) as tx:
+            migrate(tx)
+            tx.commit()
+        for tenant in tenants:
+            with database.transaction(tenant) as tx:
+                enrol_tenant(tx)
+                tx.commit()
+
+
+def check_database(database: Database) -> None:
+    with _as_setup_errors(), database.snapshot(_NO_TENANT) as tx:
+        pending_migrations(tx)
+
+
+@contextmanager
+def _as_setup_errors() -> Iterator[None]:
+    try:
+        yield
+    except (Unavailable, Error) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0].rpartition("[libpq] ")[2]
+        # libpq quotes a URL that it cannot parse, with its password.
+        if "://" in cause or "token" in cause:
+            cause = "database.url is not a valid URL; percent-encode special characters"
+        raise SetupError(f"cannot use the database: {cause}") from None

@@ -1,0 +1,73 @@
+"""The hot tier's row format: runs with the same times, from one block of series, side by side.
+
+A day of quarter-hours for 64 meters is one tile, and so is one value from each of them. Pushes of
+single values therefore need no merging later.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from domain.arrays import Ints, bounds_of, changes, ints_of, offsets_of
+from domain.runs import Cells, Runs
+
+BLOCK_SERIES = 64
+
+
+def member_bits(series_ids: Ints) -> Ints:
+    return np.left_shift(1, series_ids % BLOCK_SERIES)
+
+
+def pack(runs: Runs) -> dict[str, Any]:
+    """The columns of the tiles that hold these runs."""
+    shapes = (runs.counts, runs.steps_us, runs.starts_us, runs.part_ids)
+    runs = runs[np.lexsort((*shapes, runs.series_ids // BLOCK_SERIES))].packed()
+    blocks = runs.series_ids // BLOCK_SERIES
+    heads = changes(blocks, runs.part_ids, runs.starts_us, runs.steps_us, runs.counts)
+    # Members stand in the order of their bits, each once.
+    heads[1:] |= runs.series_ids[1:] <= runs.series_ids[:-1]
+    bounds = bounds_of(heads)
+    firsts, cell_bounds = runs[bounds[:-1]], runs.offsets[bounds]
+    return {
+        "block": blocks[bounds[:-1]],
+        "members": np.bitwise_or.reduceat(member_bits(runs.series_ids), bounds[:-1]),
+        "part_id": firsts.part_ids,
+        "start_us": firsts.starts_us,
+        "end_us": firsts.ends_us,
+        "slots": firsts.counts.astype(np.int32),
+        "millionths": _as_binary(runs.cells.values, cell_bounds),
+        "qualities": _as_binary(runs.cells.qualities, cell_bounds),
+        "findings": _as_binary(runs.cells.findings, cell_bounds),
+    }
+
+
+def unpack(tiles: pa.RecordBatch) -> Runs:
+    """The runs in these tiles. Their cells are the batch's own buffers."""
+    members = np.unpackbits(ints_of(tiles["members"]).view(np.uint8), bitorder="little")
+    tile, member = np.divmod(np.flatnonzero(members), BLOCK_SERIES)
+    starts_us, slots = ints_of(tiles["start_us"]), ints_of(tiles["slots"])
+    counts = slots[tile]
+    return Runs(
+        series_ids=ints_of(tiles["block"])[tile] * BLOCK_SERIES + member,
+        part_ids=ints_of(tiles["part_id"])[tile],
+        starts_us=starts_us[tile],
+        steps_us=((ints_of(tiles["end_us"]) - starts_us) // slots)[tile],
+        counts=counts,
+        first_cells=offsets_of(counts)[:-1],
+        cells=Cells(
+            _as_array(tiles["millionths"], np.int64, int(counts.sum())),
+            _as_array(tiles["qualities"], np.uint8, int(counts.sum())),
+            _as_array(tiles["findings"], np.uint16, int(counts.sum())),
+        ),
+    )
+
+
+def _as_binary(column: NDArray[Any], bounds: Ints) -> pa.Array:
+    buffers = [None, pa.py_buffer(bounds * column.itemsize), pa.py_buffer(column)]
+    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
+
+
+def _as_array(column: pa.Array, dtype: type[np.generic], count: int) -> NDArray[Any]:
+    return np.frombuffer(column.buffers()[2], dtype, count)

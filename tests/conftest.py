@@ -1,0 +1,73 @@
+"""Fixtures: a real PostgreSQL, real server processes, and the real meter files."""
+
+import itertools
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from edmd_flight.store.private_postgres import private_postgres
+from tests.support.server import ServerProcess, new_database
+from tests.support.wire import Wire
+
+SHARED_TENANTS = 600
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """The URL of a cluster in which tests may create databases."""
+    with private_postgres(tmp_path_factory.mktemp("postgres")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def shared_process(postgres, tmp_path_factory):
+    tenants = [f"t{number}" for number in range(SHARED_TENANTS)]
+    process = ServerProcess(tmp_path_factory.mktemp("server"), new_database(postgres), tenants)
+    with process.running():
+        yield process
+
+
+@pytest.fixture
+def server(shared_process):
+    """A tenant that holds nothing yet, on a server that all tests share."""
+    return shared_process.fresh_tenant()
+
+
+@pytest.fixture
+def start_server(postgres, tmp_path):
+    """Starts a server with its own database and settings, and gives its first tenant."""
+    numbers = itertools.count()
+    with ExitStack() as started:
+
+        def start(database_url=None, **sections):
+            directory = tmp_path / f"server-{next(numbers)}"
+            process = ServerProcess(directory, database_url or new_database(postgres), **sections)
+            return started.enter_context(process.running()).fresh_tenant()
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of real meter files, which lies beside the project."""
+    folder = Path(__file__).parents[2] / "shared" / "samples"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no sample files at {folder}")
+    return folder
+
+
+@pytest.fixture
+def wire(server):
+    return Wire(server)

@@ -1,0 +1,138 @@
+"""Real `edmd serve` processes for tests and benchmarks."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from adbc_driver_postgresql import dbapi
+
+EDMD = str(Path(sys.executable).with_name("edmd"))
+START_TIMEOUT_SECS = 180
+
+
+def sql(url, statement):
+    with dbapi.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
+        cursor.execute(statement)
+        return cursor.fetch_arrow_table().to_pylist()
+
+
+def new_database(cluster_url):
+    name = f"db_{uuid.uuid4().hex}"
+    sql(cluster_url, f"CREATE DATABASE {name}")
+    return urlsplit(cluster_url)._replace(path=f"/{name}").geturl()
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(str(value) if isinstance(value, Path) else value)
+
+
+def admin_key(tenant):
+    return f"admin-key-of-{tenant}"
+
+
+@dataclass
+class Tenant:
+    """One tenant's way into a running server."""
+
+    process: "ServerProcess"
+    tenant: str
+
+    @property
+    def token(self):
+        return admin_key(self.tenant)
+
+    @property
+    def url(self):
+        return self.process.endpoints["flight"]
+
+    @property
+    def http(self):
+        return self.process.endpoints["http"]
+
+    @property
+    def grpc(self):
+        return self.process.endpoints["grpc"]
+
+    def sql(self, statement):
+        """Ask the server's PostgreSQL directly."""
+        return sql(self.process.database_url, statement)
+
+
+class ServerProcess:
+    """Each tenant has an admin key. `sections` are merged into the configuration file."""
+
+    def __init__(self, directory, database_url, tenants=("t0", "t1"), env=None, **sections):
+        self.directory, self.database_url, self.env = directory, database_url, env or {}
+        self._unused_tenants = iter(tenants)
+        keys = [
+            {"name": f"admin-{name}", "key": admin_key(name), "roles": ["admin"], "tenant": name}
+            for name in tenants
+        ]
+        oidc = sections.pop("oidc", {})
+        unlimited = {"requests_per_second": 10**6, "per_tenant_requests_per_second": 10**6}
+        settings = {
+            "identity": {"tenant": tenants[0], "additional_tenants": tenants[1:]},
+            **{door: {"addr": "127.0.0.1:0"} for door in ("http", "flight", "grpc")},
+            "oidc": oidc | {"service_keys": keys + oidc.get("service_keys", [])},
+            "rate_limit": unlimited | {"burst": 10**6},
+            **sections,
+            "database": {"url": database_url} | sections.get("database", {}),
+        }
+        directory.mkdir(parents=True, exist_ok=True)
+        lines = [f"{name} = {toml(section)}\n" for name, section in settings.items()]
+        (directory / "edmd.toml").write_text("".join(lines))
+
+    def start(self):
+        ready = self.directory / "connection.json"
+        ready.unlink(missing_ok=True)
+        with (self.directory / "server.log").open("a") as log:
+            self.popen = subprocess.Popen(
+                [EDMD, "serve", "--config", "edmd.toml", "--data-dir", "."],
+                cwd=self.directory,
+                env=os.environ | self.env,
+                stdout=log,
+                stderr=log,
+            )
+        deadline = time.monotonic() + START_TIMEOUT_SECS
+        while not ready.exists():
+            if self.popen.poll() is not None or time.monotonic() > deadline:
+                self.stop(signal.SIGKILL)
+                raise RuntimeError(f"the server did not start:\n{self.log}")
+            time.sleep(0.02)
+        self.endpoints = json.loads(ready.read_text())
+
+    def stop(self, how=signal.SIGTERM):
+        self.popen.send_signal(how)
+        return self.popen.wait(60)
+
+    def restart(self, how=signal.SIGKILL):
+        self.stop(how)
+        self.start()
+
+    @contextmanager
+    def running(self):
+        self.start()
+        try:
+            yield self
+        finally:
+            self.stop()
+
+    def fresh_tenant(self):
+        return Tenant(self, next(self._unused_tenants))
+
+    @property
+    def log(self):
+        return (self.directory / "server.log").read_text()
