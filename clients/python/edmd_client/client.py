@@ -114,14 +114,14 @@ class Client:
     ) -> Receipt:
         """Store intervals. They are durable when this returns, unless `validate_only` is set.
 
-        An input within the server's limit is one delivery, stored whole or not at all. A larger
+        An input within the server's limits is one delivery, stored whole or not at all. A larger
         one becomes several, and raises `PartlyStored` if one after the first fails. The same
         input under the same `session_id` is never stored twice, so sending it again resumes.
 
         `version` is the instant at which the sender stated the values; the latest one is in
         force. `on_progress` is told how many rows have been sent, which falls back on a retry.
         """
-        reader = as_reader(data)
+        reader, limits = as_reader(data), self.limits
         upload = Upload(
             self._channel,
             self._retry,
@@ -135,10 +135,12 @@ class Client:
                 "validate_only": validate_only,
             },
             # Rows differ in size, so a message aims well below the limit.
-            message_bytes=min(_MESSAGE_BYTES, self.limits.max_message_mib * _MIB // 4),
+            message_bytes=min(_MESSAGE_BYTES, limits.max_message_mib * _MIB // 4),
             on_progress=on_progress,
         )
-        return upload.send(split_deliveries(reader, self.limits.max_delivery_intervals))
+        return upload.send(
+            split_deliveries(reader, limits.max_delivery_intervals, limits.max_request_locations)
+        )
 
     def stream(self, **query: Unpack[Query]) -> BatchStream:
         """Read the values in force batch by batch, in constant memory. Use it in a `with`."""
