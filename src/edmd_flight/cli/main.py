@@ -24,19 +24,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: list[str]) -> int:
-    # Loading Arrow takes a moment, in which Ctrl-C must not print a traceback either.
-    import edmd_client
-
-    parser = _parser()
-    args = parser.parse_args(["serve", *argv] if _implies_serve(argv) else argv or ["--help"])
+    argv = ["serve", *argv] if _implies_serve(argv) else argv or ["--help"]
+    # The other commands are slow to load, and the server must be ready for signals at once.
+    args = _parser(["serve"] if argv[0] == "serve" else _COMMAND_MODULES).parse_args(argv)
     try:
         return int(args.run(args))
-    except (EdmdError, edmd_client.EdmdError, OSError) as error:
+    except _expected_errors() as error:
         print(f"edmd: {_one_line(error)}", file=sys.stderr)
         return _FAILED
 
 
-def _parser() -> argparse.ArgumentParser:
+def _expected_errors() -> tuple[type[Exception], ...]:
+    """Called only once a command has failed, since the client loads Arrow."""
+    import edmd_client
+
+    return EdmdError, edmd_client.EdmdError, OSError
+
+
+def _parser(command_modules: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="edmd",
         description="A meter data server for the German energy market, and its clients.",
@@ -44,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"edmd {version('edmd')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMAND_MODULES:
+    for name in command_modules:
         import_module(f"{__package__}.{name}").register(commands)
     return parser
 
