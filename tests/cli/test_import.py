@@ -33,6 +33,9 @@ SAVERS = {
     "pandas Feather": lambda table, path: table.to_pandas().to_feather(path),
     "Polars Parquet": lambda table, path: pl.DataFrame(table).write_parquet(path),
     "Polars file": lambda table, path: pl.DataFrame(table).write_ipc(path),
+    "Polars categories": lambda table, path: (
+        pl.DataFrame(table).cast({"malo_id": pl.Categorical}).write_ipc(path)
+    ),
     "Polars stream": lambda table, path: pl.DataFrame(table).write_ipc_stream(path),
 }
 
@@ -141,6 +144,11 @@ def cut_short(saver, byte_count):
     return make
 
 
+def garble_a_name(path):
+    save_stream(readings(), path)
+    Path(path).write_bytes(Path(path).read_bytes().replace(b"dtm_to", b"dtm_t\xff"))
+
+
 BAD_FILES = {
     "missing": (lambda path: None, "No such file"),
     "directory": (os.mkdir, "not a regular file"),
@@ -151,6 +159,7 @@ BAD_FILES = {
     "cut Arrow file": (cut_short(SAVERS["Polars file"], 100), "cut short or damaged"),
     "stream cut in a batch": (cut_short(save_stream, 100), "cut short or damaged"),
     "stream cut between batches": (cut_short(save_stream, 8), "cut short or damaged"),
+    "garbled": (garble_a_name, "cut short or damaged"),
     "a column short": (lambda path: save(readings().drop_columns("dtm_to"), path), "dtm_to"),
 }
 

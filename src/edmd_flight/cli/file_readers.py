@@ -38,6 +38,8 @@ def read_file(path: Path) -> Iterator[FileContent]:
                 content = _arrow_stream(pa.PythonFile(file))
             else:
                 raise InvalidInput("not a Parquet or Arrow file; other formats are not supported")
+            # Names are decoded only when they are first asked for.
+            _ = content.batches.schema.names
         yield content
 
 

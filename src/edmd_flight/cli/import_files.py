@@ -119,6 +119,12 @@ def _try_file(
         return Outcome(path, error=error)
     except OSError as error:
         return Outcome(path, error=InvalidInput(error.strerror or str(error)))
+    except KeyboardInterrupt:
+        # The server may have committed a delivery whose receipt was still on its way.
+        if not args.dry_run:
+            note = "interrupted, and possibly stored in part; importing it again finishes it"
+            plain_console(stderr=True).print(f"{printable(path)}: {note}")
+        raise
 
 
 def _check_size(path: Path, max_file_mib: int) -> None:
@@ -157,7 +163,7 @@ def _digest(path: Path, table: str, columns: list[SuppliedColumn]) -> str:
 def _print(outcome: Outcome, *, dry_run: bool) -> None:
     name = (f"{printable(outcome.path)}: ", "bold")
     if outcome.error:
-        message = (printable(outcome.error), "red")
+        message = (printable(" ".join(str(outcome.error).splitlines())), "red")
         plain_console(stderr=True).print(Text.assemble(name, message))
     elif receipt := outcome.receipt:
         console = plain_console()

@@ -56,5 +56,6 @@ def with_columns(
             batch = column.add_to(batch)
         return batch
 
-    schema = complete(pa.RecordBatch.from_pylist([], reader.schema)).schema
-    return pa.RecordBatchReader.from_batches(schema, map(complete, reader))
+    schema = reader.schema
+    no_rows = pa.record_batch([pa.nulls(0, each) for each in schema.types], schema=schema)
+    return pa.RecordBatchReader.from_batches(complete(no_rows).schema, map(complete, reader))
