@@ -18,10 +18,7 @@ def arrange(arrived: Runs, series: Series) -> Runs:
     """
     runs = arrived.in_order()
     overlapping = runs.spans.overlapping()
-    if overlapping.any():
-        runs = _taken_apart(runs, overlapping).packed()
-    else:
-        runs = runs.joined()
+    runs = _taken_apart(runs, overlapping).packed() if overlapping.any() else runs.joined()
     return runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
 
 

@@ -175,9 +175,9 @@ def _series(
     )
     for run in np.flatnonzero(spartes[run_series] != run_spartes)[:1]:
         raise InvalidInput(
-            f"column sparte, row {heads['row'][run]} is {Sparte(run_spartes[run]).name}, but series "
-            f"{series.name(run_series[run])} is {Sparte(spartes[run_series[run]]).name} in other "
-            "rows; give each Sparte its own obis_code"
+            f"column sparte, row {heads['row'][run]} is {Sparte(run_spartes[run]).name}, but "
+            f"series {series.name(run_series[run])} is {Sparte(spartes[run_series[run]]).name} "
+            "in other rows; give each Sparte its own obis_code"
         )
     return series, run_series
 

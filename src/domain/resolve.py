@@ -84,4 +84,4 @@ def _fill_with_substitutes(delivered: Runs, substitutes: Runs) -> Runs:
 
 
 def _stands(claims: Runs) -> Mask:
-    return np.equal(claims.cells.findings[claims.first_cells] & OVERRIDDEN, 0)
+    return claims.cells.findings[claims.first_cells] < OVERRIDDEN

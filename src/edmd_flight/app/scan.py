@@ -126,7 +126,7 @@ class Scan:
         return claims, resolve(claims.runs, claims.parts, self.as_of_us)
 
     def _billed(self, tx: Transaction, series: Series, places: Ints) -> tuple[Claims, Runs]:
-        """An amount that reaches beyond the range is held against the profile of its whole period."""
+        """An amount that reaches beyond the range is held against its whole period's profile."""
         windows = self._windows(series)
         for widenings_left in range(MAX_WIDENINGS, -1, -1):
             claims, runs = self._in_force(tx, windows)

@@ -49,7 +49,7 @@ class Transaction:
     def execute(self, sql: str, **parameters: object) -> int:
         """Returns how many rows it changed."""
         with self._statement(sql, parameters) as statement:
-            return statement.execute_update()
+            return int(statement.execute_update())
 
     def run_script(self, script: str) -> None:
         with AdbcStatement(self._connection.adbc_connection) as statement:

@@ -39,7 +39,10 @@ class PartRecord:
 def find_session(tx: Transaction, session_key: bytes) -> tuple[bytes, str] | None:
     """The content hash and receipt of the delivery that was stored under this key."""
     rows = tx.rows(
-        "SELECT content_hash, receipt FROM deliveries WHERE tenant = :tenant AND session_key = :key",
+        """
+        SELECT content_hash, receipt FROM deliveries
+        WHERE tenant = :tenant AND session_key = :key
+        """,
         key=session_key,
     )
     return (rows[0]["content_hash"], rows[0]["receipt"]) if rows else None

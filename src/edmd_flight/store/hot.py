@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, bounds_of, changes, ints_of
-from domain.runs import NO_RUNS, Runs
+from domain.runs import Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
 from edmd_flight.store.database import Transaction
@@ -20,6 +20,7 @@ _TILES_IN_WINDOWS = """
     ) AS windows (block, wanted, below, sliced, from_us, to_us),
     LATERAL (
         SELECT members, part_id, start_us, end_us, slots, millionths, qualities, findings,
+               length(millionths) / length(qualities) AS width,
                slots * bit_count((members & below)::bit(64))::int AS skipped,
                slots * bit_count((members & sliced)::bit(64))::int AS taken
         FROM {table}
@@ -31,27 +32,25 @@ _TILES_IN_WINDOWS = """
 
 
 def write_runs(tx: Transaction, kind: SeriesKind, runs: Runs) -> None:
-    if len(runs):
-        tx.copy(_TABLES[kind], pack(runs))
+    for tiles in pack(runs):
+        tx.copy(_TABLES[kind], tiles)
 
 
 def read_runs(tx: Transaction, kind: SeriesKind, windows: Spans) -> Runs:
-    """At least the runs that overlap each series' window. There is one window a series, in order."""
+    """At least the runs that overlap each series' window. Each has one, and they are in order."""
     tiles = _query(
         tx,
         kind,
         windows,
         """
-        SELECT block, members & sliced AS members, part_id, start_us, end_us, slots,
-               substring(millionths, 8 * skipped + 1, 8 * taken) AS millionths,
+        SELECT block, members & sliced AS members, part_id, start_us, end_us, slots, width,
+               substring(millionths, width * skipped + 1, width * taken) AS millionths,
                substring(qualities, skipped + 1, taken) AS qualities,
                substring(findings, 2 * skipped + 1, 2 * taken) AS findings
         {tiles}
         """,
     )
-    if not len(tiles):
-        return NO_RUNS
-    return Runs.concat([unpack(batch) for batch in tiles.to_batches() if len(batch)])
+    return unpack(tiles)
 
 
 def count_intervals(tx: Transaction, kind: SeriesKind, windows: Spans) -> tuple[Ints, Ints]:

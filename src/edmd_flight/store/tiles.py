@@ -4,10 +4,12 @@ A day of quarter-hours for 64 meters is one tile, and so is one value from each 
 single values therefore need no merging later.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from domain.arrays import Ints, bounds_of, changes, ints_of, offsets_of
@@ -20,10 +22,35 @@ def member_bits(series_ids: Ints) -> Ints:
     return np.left_shift(1, series_ids % BLOCK_SERIES)
 
 
-def pack(runs: Runs) -> dict[str, Any]:
-    """The columns of the tiles that hold these runs."""
+def pack(runs: Runs) -> Iterator[dict[str, Any]]:
+    """The columns of the tiles that hold these runs: the narrow ones, then the wide ones."""
     shapes = (runs.counts, runs.steps_us, runs.starts_us, runs.part_ids)
     runs = runs[np.lexsort((*shapes, runs.series_ids // BLOCK_SERIES))].packed()
+    values = runs.cells.values
+    narrow_values = values.astype(np.int32)
+    too_wide = narrow_values != values
+    if not too_wide.any():
+        yield _tiles(runs, narrow_values)
+        return
+    wide = np.logical_or.reduceat(too_wide, runs.first_cells)
+    for some, dtype in ((runs[~wide].packed(), np.int32), (runs[wide].packed(), np.int64)):
+        yield _tiles(some, some.cells.values.astype(dtype))
+
+
+def unpack(tiles: pa.Table) -> Runs:
+    """The runs in these tiles."""
+    narrow = pc.equal(tiles["width"], 4)
+    by_width = (
+        [tiles]
+        if pc.all(narrow).as_py()
+        else [tiles.filter(narrow), tiles.filter(pc.invert(narrow))]
+    )
+    return Runs.concat(
+        [_runs(batch) for some in by_width for batch in some.to_batches() if len(batch)]
+    )
+
+
+def _tiles(runs: Runs, values: NDArray[Any]) -> dict[str, Any]:
     blocks = runs.series_ids // BLOCK_SERIES
     heads = changes(blocks, runs.part_ids, runs.starts_us, runs.steps_us, runs.counts)
     # Members stand in the order of their bits, each once.
@@ -37,14 +64,13 @@ def pack(runs: Runs) -> dict[str, Any]:
         "start_us": firsts.starts_us,
         "end_us": firsts.ends_us,
         "slots": firsts.counts.astype(np.int32),
-        "millionths": _as_binary(runs.cells.values, cell_bounds),
+        "millionths": _as_binary(values, cell_bounds),
         "qualities": _as_binary(runs.cells.qualities, cell_bounds),
         "findings": _as_binary(runs.cells.findings, cell_bounds),
     }
 
 
-def unpack(tiles: pa.RecordBatch) -> Runs:
-    """The runs in these tiles. Their cells are the batch's own buffers."""
+def _runs(tiles: pa.RecordBatch) -> Runs:
     members = np.unpackbits(ints_of(tiles["members"]).view(np.uint8), bitorder="little")
     tile, member = np.divmod(np.flatnonzero(members), BLOCK_SERIES)
     starts_us, slots = ints_of(tiles["start_us"]), ints_of(tiles["slots"])
@@ -57,9 +83,9 @@ def unpack(tiles: pa.RecordBatch) -> Runs:
         counts=counts,
         first_cells=offsets_of(counts)[:-1],
         cells=Cells(
-            _as_array(tiles["millionths"], np.int64, int(counts.sum())),
-            _as_array(tiles["qualities"], np.uint8, int(counts.sum())),
-            _as_array(tiles["findings"], np.uint16, int(counts.sum())),
+            _as_array(tiles["millionths"], f"<i{tiles['width'][0]}").astype(np.int64, copy=False),
+            _as_array(tiles["qualities"], "u1"),
+            _as_array(tiles["findings"], "<u2"),
         ),
     )
 
@@ -69,5 +95,7 @@ def _as_binary(column: NDArray[Any], bounds: Ints) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
 
 
-def _as_array(column: pa.Array, dtype: type[np.generic], count: int) -> NDArray[Any]:
-    return np.frombuffer(column.buffers()[2], dtype, count)
+def _as_array(column: pa.Array, dtype: str) -> NDArray[Any]:
+    _, offsets, data = column.buffers()
+    first, stop = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)[[0, -1]]
+    return np.frombuffer(data[first:stop], dtype)

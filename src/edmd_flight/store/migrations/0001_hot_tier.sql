@@ -63,7 +63,8 @@ CREATE TABLE parts (
 
 -- A tile holds the runs of one part that have the same times and lie in one block of 64 series.
 -- Bit n of `members` stands for series 64 × block + n. The packed columns hold the members' runs
--- one after another, as little-endian int64 millionths, uint8 qualities and uint16 findings.
+-- one after another, little-endian: millionths as int32 if all fit and else as int64, qualities
+-- as uint8 and findings as uint16.
 CREATE TABLE tiles (
     tile_id    bigint GENERATED ALWAYS AS IDENTITY (CACHE 1000),
     block      bigint NOT NULL,
@@ -79,17 +80,22 @@ CREATE TABLE tiles (
     CONSTRAINT forward_time CHECK (end_us > start_us AND (end_us - start_us) % slots = 0),
     CONSTRAINT lengths CHECK (
         length(qualities) = slots * bit_count(members::bit(64))
-        AND length(millionths) = 8 * length(qualities)
+        AND length(millionths) IN (4 * length(qualities), 8 * length(qualities))
         AND length(findings) = 2 * length(qualities)
     ),
     CONSTRAINT quality_vocabulary CHECK (length(ltrim(qualities, '\x0001020304050607'::bytea)) = 0)
 );
 
--- Left uncompressed, one series' share of a tile can be read without the rest.
-ALTER TABLE tiles
-    ALTER millionths SET STORAGE EXTERNAL,
-    ALTER qualities SET STORAGE EXTERNAL,
-    ALTER findings SET STORAGE EXTERNAL;
+-- Compressing values costs more time than it saves, and one series' share of an uncompressed tile
+-- can be read without the rest. Qualities and findings shrink to almost nothing.
+ALTER TABLE tiles ALTER millionths SET STORAGE EXTERNAL;
+
+DO $$
+BEGIN
+    ALTER TABLE tiles ALTER qualities SET COMPRESSION lz4, ALTER findings SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    RAISE NOTICE 'this build has no lz4, so its slower default is used';
+END $$;
 
 CREATE INDEX tiles_by_time ON tiles (tenant, block, end_us, start_us);
 

@@ -33,11 +33,14 @@ def pending_migrations(tx: Transaction) -> list[tuple[int, str]]:
     )
     # Asking the catalog table, not its cache, sees what another server has just committed.
     exists = tx.value(
-        "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema AND tablename = 'edmd_migrations'"
+        """
+        SELECT count(*) FROM pg_tables
+        WHERE schemaname = current_schema AND tablename = 'edmd_migrations'
+        """
     )
     applied = tx.value("SELECT max(number) FROM edmd_migrations") if exists else 0
     if applied > len(scripts):
         raise SetupError(
-            f"the database has schema {applied}, but this edmd knows only {len(scripts)}: upgrade it"
+            f"the database has schema {applied}, but this edmd knows only {len(scripts)}"
         )
     return scripts[applied:]
