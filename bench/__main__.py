@@ -1,0 +1,30 @@
+"""`python -m bench [SUITE...]`: measure, print a table, and fail if a target is missed."""
+
+import argparse
+import importlib
+import sys
+
+from bench.report import print_report
+from bench.rig import Rig
+
+SUITES = ("hot", "grading")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+    suites = parser.parse_args().suites or SUITES
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"unknown suite: {', '.join(unknown)}")
+    figures = []
+    with Rig.open() as rig:
+        for suite in suites:
+            for figure in importlib.import_module(f"bench.{suite}").measure(rig):
+                print(f"{figure.name}: {figure.value:.3g} ({figure.detail})", file=sys.stderr)
+                figures.append(figure)
+    print_report(figures)
+    return 0 if all(figure.met for figure in figures) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,81 @@
+"""What the server is held against: a plain COPY, and a Flight server that does no work."""
+
+import multiprocessing
+import statistics
+from contextlib import contextmanager
+
+import pyarrow as pa
+from adbc_driver_postgresql import dbapi
+from pyarrow import flight
+
+from bench.data import portfolio
+from bench.report import REPEATS, median_seconds, seconds
+from bench.rig import check
+from tests.support.server import sql
+
+COPY_ROWS = 500_000
+
+
+def copy_rate(rig):
+    """Rows a second of a binary COPY and commit into an empty table with a primary key."""
+    rows = portfolio(meters=750, slots=672).drop_columns("quality")[:COPY_ROWS]
+    return statistics.median(COPY_ROWS / _copy_seconds(rig, rows) for _ in range(REPEATS))
+
+
+def _copy_seconds(rig, rows):
+    with rig.database() as url:
+        sql(
+            url,
+            """
+            CREATE TABLE baseline (
+                malo_id text, dtm_from timestamptz, dtm_to timestamptz, quantity_kwh float8,
+                obis_code text, PRIMARY KEY (malo_id, obis_code, dtm_from)
+            )
+            """,
+        )
+        with dbapi.connect(url) as connection, connection.cursor() as cursor:
+
+            def copy_and_commit():
+                cursor.adbc_ingest("baseline", rows, mode="append")
+                connection.commit()
+
+            return seconds(copy_and_commit)
+
+
+def drain(stream):
+    return sum(len(chunk.data) for chunk in stream)
+
+
+def export_ratio(wire, rows, **ticket):
+    """The export's rate, and that of a bare Flight server replaying its first batch."""
+    stream = wire.open_get(**ticket)
+    batch = stream.read_chunk().data
+    check(len(batch) + drain(stream) == rows, "the export has another number of rows")
+    copies = rows // len(batch)
+    with _bare_flight(batch, copies) as client:
+        bare_secs = median_seconds(lambda: drain(client.do_get(flight.Ticket(b""))), repeats=5)
+    secs = median_seconds(lambda: drain(wire.open_get(**ticket)), repeats=5)
+    return rows / secs, copies * len(batch) / bare_secs
+
+
+@contextmanager
+def _bare_flight(batch, copies):
+    spawn = multiprocessing.get_context("spawn")
+    ports = spawn.SimpleQueue()
+    process = spawn.Process(target=_replay, args=(batch, copies, ports))
+    process.start()
+    try:
+        yield flight.connect(f"grpc://127.0.0.1:{ports.get()}")
+    finally:
+        process.kill()
+        process.join()
+
+
+def _replay(batch, copies, ports):
+    class Replay(flight.FlightServerBase):
+        def do_get(self, context, ticket):
+            return flight.RecordBatchStream(pa.Table.from_batches([batch] * copies))
+
+    server = Replay("grpc://127.0.0.1:0")
+    ports.put(server.port)
+    server.serve()
