@@ -69,10 +69,8 @@ def _single_values(rig, baseline):
         rounds = [portfolio(PUSHING_METERS, 1, first_slot=slot) for slot in range(SLOTS_A_DAY)]
         rates = [put_rate(wire, [rows]) for rows in rounds]
         rate = statistics.harmonic_mean(rates)
-        detail = (
-            f"{millions(rate)} over a day; first ten rounds "
-            f"{millions(statistics.median(rates[:10]))}, last {millions(statistics.median(rates[-10:]))}"
-        )
+        first, last = (millions(statistics.median(ten)) for ten in (rates[:10], rates[-10:]))
+        detail = f"{millions(rate)} over a day; first ten rounds {first}, last ten {last}"
         yield Figure("DoPut of one value each ÷ COPY", rate / baseline, "×", detail, at_least=0.15)
         yield _size_figure("single values", server, PUSHING_METERS * SLOTS_A_DAY)
         check_total(wire, rounds)

@@ -37,7 +37,7 @@ class Peaks:
         return type(self)(self.kw[index], self.days[index])
 
     def faded_to(self, days: Ints) -> Floats:
-        return self.kw * DAILY_FADE ** np.abs(days - self.days)
+        return np.asarray(self.kw * DAILY_FADE ** np.abs(days - self.days))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,143 @@
+"""A real server and the ledger take the same steps, and must always give the same answers.
+
+To add an operation, give it a rule here and a method in `Driver`. One that changes which value is
+in force also extends the ledger. One that must not, such as a restart, needs nothing more: the
+invariants compare the present and all of the past after every step.
+"""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import NamedTuple
+
+import pyarrow as pa
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    Bundle,
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    multiple,
+    rule,
+    run_state_machine_as_test,
+)
+
+from tests.model.driver import Driver
+from tests.model.ledger import COUNTS, Delivery, Ledger, Row, Series
+from tests.model.strategies import deliveries, queries, versions
+from tests.support.wire import MONDAY, PROFILE, QUARTER
+
+TENANTS_PER_SERVER = 200
+
+batch_sizes = st.sampled_from([1000, 3])
+
+
+class Session(NamedTuple):
+    session_id: str
+    rows: list[Row]
+    receipt: dict
+
+
+class ValuesInForce(RuleBasedStateMachine):
+    sessions = Bundle("sessions")
+
+    def __init__(self, tenant):
+        super().__init__()
+        self.server = Driver(tenant)
+        self.ledger = Ledger()
+
+    @initialize(count=st.sampled_from([0, 62]))
+    def register_bystanders(self, count):
+        """Series are stored in blocks of 64, so after 62 others ours lie in two blocks."""
+        bystanders = [Series(f"BYSTANDER-{number}", PROFILE, "STROM") for number in range(count)]
+        self._store(
+            [Row(one, MONDAY, MONDAY + QUARTER, Decimal(1), "MEASURED") for one in bystanders]
+        )
+
+    @rule(target=sessions, rows=deliveries(), version=versions, batch_rows=batch_sizes)
+    def deliver(self, rows, version, batch_rows):
+        session_id = f"session-{len(self.ledger.deliveries)}"
+        receipt = self._store(rows, version, session_id=session_id, batch_rows=batch_rows)
+        # A delivery that stores nothing leaves its session id free.
+        is_remembered = any(row.is_usable for row in rows)
+        return Session(session_id, rows, receipt) if is_remembered else multiple()
+
+    @rule(rows=deliveries(), version=versions)
+    def deliver_without_session(self, rows, version):
+        self._store(rows, version)
+
+    @rule(session=sessions, version=versions)
+    def state_the_same_values_again(self, session, version):
+        self._store(session.rows, version)
+
+    @rule(session=sessions, batch_rows=batch_sizes, data=st.data())
+    def replay(self, session, batch_rows, data):
+        rows = data.draw(st.permutations(session.rows))
+        receipt = self.server.deliver(rows, session_id=session.session_id, batch_rows=batch_rows)
+        assert receipt == session.receipt | {"replayed": True}
+
+    @rule(session=sessions, data=st.data())
+    def reuse_a_session_for_other_rows(self, session, data):
+        rows = list(session.rows)
+        row = data.draw(st.sampled_from([row for row in rows if row.is_usable]))
+        changes = [{"value": row.value + 1}, {"quality": "UNKNOWN"}, {"end": row.end + QUARTER}]
+        rows[rows.index(row)] = row._replace(**data.draw(st.sampled_from(changes)))
+        with pytest.raises(pa.ArrowInvalid, match="SESSION_CONFLICT"):
+            self.server.deliver(rows, session_id=session.session_id)
+
+    @rule(rows=deliveries(), version=versions)
+    def validate_only(self, rows, version):
+        receipt = self.server.deliver(rows, version=version, validate_only=True)
+        self._check_receipt(receipt, Delivery(rows, version, datetime.now(UTC), None))
+
+    @rule(asked=st.lists(queries(), min_size=1, max_size=3), data=st.data())
+    def read_a_selection(self, asked, data):
+        just_before = [instant - timedelta(microseconds=1) for instant in self._history]
+        for query in asked:
+            as_of = data.draw(st.sampled_from([None, *self._history, *just_before]))
+            assert self.server.read(as_of=as_of, **query) == self.ledger.read(as_of, **query)
+
+    @invariant()
+    def the_present_agrees(self):
+        assert self.server.read() == self.ledger.read()
+
+    @invariant()
+    def the_past_never_changes(self):
+        for as_of in self._history:
+            assert self.server.read(as_of=as_of) == self.ledger.read(as_of)
+
+    @property
+    def _history(self):
+        return [delivery.recorded_at for delivery in self.ledger.deliveries]
+
+    def _store(self, rows, version=None, **options):
+        receipt = self.server.deliver(rows, version=version, **options)
+        recorded_at = datetime.fromisoformat(receipt["recorded_at"])
+        assert all(earlier < recorded_at for earlier in self._history)
+        delivery = Delivery(rows, version, recorded_at, receipt["delivery_id"])
+        self._check_receipt(receipt, delivery)
+        self.ledger = self.ledger.after(delivery)
+        return receipt
+
+    def _check_receipt(self, receipt, delivery):
+        assert not receipt["replayed"]
+        assert {name: receipt[name] for name in COUNTS} == self.ledger.receipt_for(delivery)
+
+
+def fresh_tenants(start_server):
+    """Shrinking a failure takes any number of examples, so one server follows another."""
+    while True:
+        first = start_server(tenants=[f"t{number}" for number in range(TENANTS_PER_SERVER)])
+        yield first
+        for _ in range(TENANTS_PER_SERVER - 1):
+            yield first.process.fresh_tenant()
+        first.process.stop()
+
+
+def test_the_server_agrees_with_the_ledger(start_server):
+    tenants = fresh_tenants(start_server)
+    run_state_machine_as_test(
+        lambda: ValuesInForce(next(tenants)),
+        settings=settings(max_examples=30, stateful_step_count=10),
+    )
