@@ -1,0 +1,1 @@
+"""SQL over a caller's readings, run by DataFusion."""
