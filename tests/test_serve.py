@@ -145,14 +145,16 @@ def test_a_signal_during_start_up_stops_it_cleanly(edmd, tmp_path):
 
 
 def test_a_configured_server_announces_no_secret(edmd, tmp_path, database_url):
-    (tmp_path / "other.toml").write_text(CONFIG + OUTSIDE_DATABASE + "[archive]\nregion = 'eu'")
+    (tmp_path / "other.toml").write_text(
+        CONFIG + OUTSIDE_DATABASE + "[archive]\npartition_step_days = 2"
+    )
     options = ("-c", "other.toml", "--data-dir", "data", *FREE_PORTS)
     server = edmd(*options, DATABASE_URL=database_url).wait_for()
 
     connection = connection_in(tmp_path / "data")
     assert set(connection) == {"flight", "http", "grpc", "tenant"}
     assert count_rows(connection, KEY) == 0
-    assert server.output.count("no effect in this version: archive.region") == 1
+    assert server.output.count("no effect in this version: archive.partition_step_days") == 1
 
 
 def test_a_bare_edmd_serves_edmd_toml_and_needs_no_data_directory(edmd, tmp_path, database_url):

@@ -1,5 +1,8 @@
 """Names for the array types that kernels take, and the few index tricks that they share."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -36,6 +39,18 @@ def unroll(counts: Ints) -> tuple[Ints, Ints]:
     """For every member of groups of these sizes: its group, and its position in the group."""
     groups = np.repeat(np.arange(len(counts)), counts)
     return groups, np.arange(len(groups)) - offsets_of(counts)[groups]
+
+
+def groups_of(keys: Ints, weights: Ints, weight: int) -> list[slice]:
+    """Cut rows into groups of about this weight, never between neighbours with the same key."""
+    firsts = np.flatnonzero(changes(keys))
+    numbers = offsets_of(weights)[firsts] // max(weight, 1)
+    return [slice(*pair) for pair in pairwise([*firsts[changes(numbers)].tolist(), len(keys)])]
+
+
+def add_checksums(checksums: Sequence[int] | Ints) -> int:
+    """Their sum, wrapped around to 64 bits."""
+    return int(np.asarray(checksums, np.int64).sum())
 
 
 def ints_of(column: pa.Array | pa.ChunkedArray) -> Ints:

@@ -27,6 +27,18 @@ class SessionConflict(InvalidInput):
     reason = "SESSION_CONFLICT"
 
 
+class NotFound(InvalidInput):
+    """What the request names does not exist for the caller's tenant."""
+
+    reason = "NOT_FOUND"
+
+
+class FailedPrecondition(InvalidInput):
+    """The request is well formed, but cannot be carried out as things stand."""
+
+    reason = "FAILED_PRECONDITION"
+
+
 class Unauthenticated(EdmdError):
     """The credential is missing or not valid."""
 

@@ -43,7 +43,7 @@ MAX_BATCH_BYTES = 3 * 2**20
 """Common gRPC clients refuse a message above 4 MiB."""
 
 _COMPACT = pa.dictionary(pa.int32(), pa.string())
-_QUALITIES, _SPARTEN, _UNITS = (
+QUALITY_WORDS, SPARTE_WORDS, UNIT_WORDS = (
     pa.array(list(words.__members__)) for words in (Quality, Sparte, Unit)
 )
 
@@ -94,9 +94,9 @@ class Rows:
                 unlabelled = pc.equal(series.obis_codes, UNLABELLED)
                 return self._by_series(pc.if_else(unlabelled, None, series.obis_codes))
             case "sparte":
-                return self._by_series(_SPARTEN.take(series.spartes))
+                return self._by_series(SPARTE_WORDS.take(series.spartes))
             case "unit":
-                return self._by_series(_UNITS.take(series.units))
+                return self._by_series(UNIT_WORDS.take(series.units))
             case "recorded_at":
                 return self._by_part(self.provenance["recorded_us"].cast(INSTANT))
             case "pid" | "source" | "sender_mp_id" | "allocation_version" | "delivery_id":
@@ -156,7 +156,7 @@ class _Batch:
             case "findings":
                 return pa.array(cells.findings)
         bounds = bounds_of(changes(cells.qualities))
-        qualities = _Labels(_QUALITIES.take(cells.qualities[bounds[:-1]]), bounds[1:])
+        qualities = _Labels(QUALITY_WORDS.take(cells.qualities[bounds[:-1]]), bounds[1:])
         return qualities.spread(0, len(cells), field.type)
 
 
@@ -167,5 +167,5 @@ def _decoded(ends: Ints, labels: pa.Array) -> pa.Array:
 def _row_bytes(field: pa.Field, labels: _Labels | None) -> int:
     if field.type not in (pa.string(), _COMPACT):
         return int(field.type.byte_width)
-    texts = _QUALITIES if labels is None else labels.labels
+    texts = QUALITY_WORDS if labels is None else labels.labels
     return 8 + (pc.max(pc.binary_length(texts)).as_py() or 0)

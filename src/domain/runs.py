@@ -11,7 +11,17 @@ from typing import Self
 
 import numpy as np
 
-from domain.arrays import Bits, Codes, Ints, Mask, bounds_of, changes, offsets_of, unroll
+from domain.arrays import (
+    Bits,
+    Codes,
+    Ints,
+    Mask,
+    add_checksums,
+    bounds_of,
+    changes,
+    offsets_of,
+    unroll,
+)
 from domain.calendar import HOUR_US, day_starts_us, days_of
 from domain.compiled import kernel
 from domain.spans import Spans, order_of, overlaps
@@ -110,6 +120,14 @@ class Runs:
     def spans(self) -> Spans:
         return Spans(self.series_ids, self.starts_us, self.ends_us)
 
+    @property
+    def checksum(self) -> int:
+        """A sum over the intervals, so it does not depend on their order or how they are cut."""
+        per_interval = self.starts_us + (self.series_ids << 32) + self.part_ids
+        steps = self.counts * (self.counts - 1) // 2
+        per_run = per_interval * self.counts + self.steps_us * steps
+        return add_checksums([add_checksums(per_run), add_checksums(self.packed().cells.values)])
+
     def interval_bounds_us(self) -> tuple[Ints, Ints]:
         """Every interval's start and end."""
         return _interval_bounds(self.starts_us, self.steps_us, self.offsets)
@@ -159,6 +177,11 @@ class Runs:
             return self
         return self.pieces(*_marked_pieces(intervals, self.offsets))
 
+    def without(self, some: Self) -> Self:
+        """For packed runs: the intervals other than `some`, which were selected from them."""
+        stops = some.first_cells + some.counts
+        return self.where(~_mark_ranges(some.first_cells, stops, self.interval_count))
+
     def billable(self) -> Self:
         if self.cells.qualities.max(initial=0) <= WORST_BILLABLE:
             return self
@@ -175,6 +198,8 @@ class Runs:
 
     def overlapping(self, windows: Spans) -> Self:
         """In order, the intervals that overlap their series' window. Each has one at most."""
+        if not len(self):
+            return self
         runs = self.in_order()
         window = runs._window_of_each(windows)
         if (window < 0).any():

@@ -1,6 +1,7 @@
 """Half-open stretches of time, each under a key such as a series, and how they overlap."""
 
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,11 +26,12 @@ class Spans:
         return type(self)(self.keys[index], self.starts_us[index], self.ends_us[index])
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(
-            np.concatenate([self.keys, other.keys]),
-            np.concatenate([self.starts_us, other.starts_us]),
-            np.concatenate([self.ends_us, other.ends_us]),
-        )
+        return self.concat([self, other])
+
+    @classmethod
+    def concat(cls, many: Sequence[Self]) -> Self:
+        columns = ([s.keys for s in many], [s.starts_us for s in many], [s.ends_us for s in many])
+        return cls(*(np.concatenate([np.empty(0, np.int64), *column]) for column in columns))
 
     def reached_before(self) -> Ints:
         """For spans in order: the furthest end of the key's earlier spans, or the own start."""

@@ -7,14 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from domain.errors import SetupError
+from domain.tiering import Tiering
 from edmd_flight.app.access import Gatekeeper
+from edmd_flight.app.archive import archive_what_is_due
+from edmd_flight.app.background import repeating
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, Listener
 from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.server import serve_http
 from edmd_flight.rpc.server import serve_grpc
+from edmd_flight.store.archiver import Archiver
+from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database
 from edmd_flight.store.setup import check_database, prepare_database
+
+JOB_PAUSE_SECS = 30
 
 
 @dataclass(frozen=True)
@@ -25,16 +32,23 @@ class Endpoints:
 
 
 @contextmanager
-def run_server(config: Config, database_url: str, data_dir: Path | None) -> Iterator[Endpoints]:
+def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[Endpoints]:
     """Serves in background threads until the block ends."""
     _check_tls(config)
     with ExitStack() as running:
         database = running.enter_context(closing(Database(database_url, config.database)))
         prepare_database(database, config.identity.tenants)
-        app = App(config, database, Gatekeeper(config))
+        archiver = running.enter_context(_archiver(config, database_url, data_dir))
+        app = App(config, database, archiver, Gatekeeper(config))
+        if config.archives:
+            pause_secs = min(config.archive.maintenance_interval_secs / 2, JOB_PAUSE_SECS)
+            running.enter_context(
+                repeating("archive", lambda: archive_what_is_due(app), pause_secs)
+            )
         flight = _address(config.flight, running.enter_context(serve_flight(app)))
         http = _address(config.http, running.enter_context(serve_http(app)))
         grpc = _address(config.grpc, running.enter_context(serve_grpc(app)))
+        running.callback(archiver.stopping.set)
         if config.tls:
             yield Endpoints(f"grpc+tls://{flight}", f"https://{http}", grpc)
         else:
@@ -47,6 +61,17 @@ def check_server(config: Config, database_url: str | None) -> None:
     if database_url is not None:
         with closing(Database(database_url, config.database)) as database:
             check_database(database)
+
+
+@contextmanager
+def _archiver(config: Config, database_url: str, data_dir: Path) -> Iterator[Archiver]:
+    archive = config.archive
+    tiering = Tiering(
+        archive.settlement_lag_days, archive.archival_step_days, archive.cold_file_target_mib << 20
+    )
+    connections = config.database.model_copy(update={"pool_size": 2, "min_connections": 0})
+    with closing(Database(database_url, connections)) as database:
+        yield Archiver(database, Warehouse.open(archive, data_dir), tiering, config.grace_secs)
 
 
 def _check_tls(config: Config) -> None:

@@ -88,6 +88,8 @@ class ServerProcess:
             **{door: {"addr": "127.0.0.1:0"} for door in ("http", "flight", "grpc")},
             "oidc": oidc | {"service_keys": keys + oidc.get("service_keys", [])},
             "rate_limit": unlimited | {"burst": 10**6},
+            # Nothing is archived unless a test asks for it.
+            "archive": {"maintenance_interval_secs": 10**7},
             **sections,
             "database": {"url": database_url} | sections.get("database", {}),
         }

@@ -77,3 +77,11 @@ class Wire:
     def plan(self, **command):
         descriptor = flight.FlightDescriptor.for_command(as_json(command))
         return self.client.get_flight_info(descriptor, self.call)
+
+    def act(self, action):
+        [result] = self.client.do_action(action, self.call)
+        return json.loads(result.body.to_pybytes())
+
+    def archive(self):
+        """Everything older than a week is due."""
+        return self.act("archive-run")

@@ -3,8 +3,10 @@
 from edmd_client.client import Client, Limits
 from edmd_client.errors import (
     EdmdError,
+    FailedPrecondition,
     InvalidInput,
     LimitExceeded,
+    NotFound,
     OutcomeUnknown,
     PartlyStored,
     PermissionDenied,
@@ -23,9 +25,11 @@ __all__ = [
     "Client",
     "DeliveryReceipt",
     "EdmdError",
+    "FailedPrecondition",
     "InvalidInput",
     "LimitExceeded",
     "Limits",
+    "NotFound",
     "OutcomeUnknown",
     "PartlyStored",
     "PermissionDenied",

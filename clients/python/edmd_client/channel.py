@@ -20,6 +20,8 @@ _ERROR_BY_REASON: dict[str, type[errors.EdmdError]] = {
         errors.InvalidInput,
         errors.LimitExceeded,
         errors.SessionConflict,
+        errors.NotFound,
+        errors.FailedPrecondition,
         errors.Unauthenticated,
         errors.PermissionDenied,
         errors.Unavailable,

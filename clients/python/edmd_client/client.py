@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import pyarrow as pa
 from pyarrow import flight
@@ -90,13 +90,7 @@ class Client:
     @cached_property
     def limits(self) -> Limits:
         """The server's limits, asked for once."""
-
-        def ask() -> bytes:
-            with self._channel.typed_errors():
-                (result,) = self._channel.flight.do_action("limits", self._channel.options)
-                return bytes(result.body)
-
-        answer = json.loads(self._retry.run(ask))
+        answer = self._act("limits")
         return Limits(**{limit.name: answer[limit.name] for limit in fields(Limits)})
 
     def put(
@@ -167,7 +161,7 @@ class Client:
         return polars.DataFrame(self.get(**query))
 
     def estimate_rows(self, **query: Unpack[Query]) -> int:
-        """An upper bound on the rows of a read, good for a progress bar."""
+        """About how many rows a read gives, good enough for a progress bar."""
         descriptor = flight.FlightDescriptor.for_command(encode(ticket_fields(query)))
 
         def ask() -> flight.FlightInfo:
@@ -175,3 +169,19 @@ class Client:
                 return self._channel.flight.get_flight_info(descriptor, self._channel.options)
 
         return int(json.loads(self._retry.run(ask).app_metadata)["estimated_rows"])
+
+    def run_archive(self) -> dict[str, Any]:
+        """Archive everything that is due. Returns, with what was done, once that is durable."""
+        return self._act("archive-run")
+
+    def archive_status(self) -> dict[str, Any]:
+        """The rows in each tier, the watermark and the lag."""
+        return self._act("archive-status")
+
+    def _act(self, action: str) -> dict[str, Any]:
+        def ask() -> bytes:
+            with self._channel.typed_errors():
+                (result,) = self._channel.flight.do_action(action, self._channel.options)
+                return bytes(result.body)
+
+        return dict(json.loads(self._retry.run(ask)))

@@ -66,7 +66,7 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
     locks.lock_series(tx, series.ids)
     arrived_us = clock.now_us(tx)
     part = _new_part(tx, delivery, arrived_us)
-    effects = _store(tx, delivery.kind, for_storage(validated.runs, series), part)
+    effects = _store(context, tx, delivery.kind, for_storage(validated.runs, series), part)
     risen = validated.noteworthy_peaks
     registry.store_peaks(tx, series.ids[risen], validated.peaks[risen])
 
@@ -113,8 +113,9 @@ def _validate(
         runs, series, peaks, context.config.quality.thresholds, np.zeros(len(series))
     )
     if len(openings := check.wanting_previous()):
+        locks.lock_series(tx, series.ids)
         just_before = Spans(openings.series_ids, openings.starts_us - 1, openings.starts_us)
-        claims = read_claims(tx, delivery.kind, just_before)
+        claims = read_claims(tx, context.warehouse, delivery.kind, just_before)
         check = check.with_previous(resolve(claims.runs, claims.parts).overlapping(just_before))
     return validate(check, clock.now_us(tx))
 
@@ -133,9 +134,11 @@ def _new_part(tx: Transaction, delivery: Delivery, arrived_us: int) -> PartRecor
     )
 
 
-def _store(tx: Transaction, kind: SeriesKind, runs: Runs, part: PartRecord) -> Effects:
+def _store(
+    context: Context, tx: Transaction, kind: SeriesKind, runs: Runs, part: PartRecord
+) -> Effects:
     runs = replace(runs, part_ids=np.full(len(runs), part.part_id))
-    stored = read_claims(tx, kind, runs.spans.hulls())
+    stored = read_claims(tx, context.warehouse, kind, runs.spans.hulls())
     hot.write_runs(tx, kind, runs)
     new = Parts(
         ids=np.array([part.part_id]),

@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from domain.calendar import to_us
+from domain.calendar import from_us, to_us
 from domain.errors import InvalidInput
 from domain.vocabulary import SeriesKind
 
@@ -59,6 +59,10 @@ Label = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterVal
 
 def optional_us(instant: datetime | None) -> int | None:
     return None if instant is None else to_us(instant)
+
+
+def optional_instant(instant_us: int | None) -> datetime | None:
+    return None if instant_us is None else from_us(instant_us)
 
 
 def invalid_input(error: ValidationError) -> InvalidInput:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, changes, mask_of
+from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.export import Rows
 from domain.obis import Direction
@@ -27,6 +27,9 @@ from domain.vocabulary import SeriesKind
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, hot, registry
 from edmd_flight.store.claims import Claims, read_claims
+from edmd_flight.store.cold.index import DataFile, find_files, settled_series
+from edmd_flight.store.cold.reading import count_intervals
+from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.database import Transaction
 
 CHUNK_INTERVALS = 500_000
@@ -55,6 +58,8 @@ class Scan:
     """Sorted by id."""
     places: Ints
     """Series come out in the order of these. Those with the same place are read together."""
+    froms_us: Ints
+    """Where each series' range begins."""
 
     @classmethod
     def open(cls, context: Context, selection: Selection, as_of_us: int | None) -> Self:
@@ -65,18 +70,38 @@ class Scan:
             series = series[series.spartes == context.caller.sparte]
         if selection.registers is None:
             series = series[_has_code(series, selection)]
-            return cls(context, selection, as_of_us, series, series.ids)
-        series = series[series.billed_as(selection.registers)]
-        _, firsts = np.unique(series.locations, return_index=True)
-        return cls(context, selection, as_of_us, series, series.ids[firsts][series.locations])
+            places = series.ids
+        else:
+            series = series[series.billed_as(selection.registers)]
+            places = series.ids[np.unique(series.locations, return_index=True)[1]][series.locations]
+        froms_us = np.full(len(series), selection.from_us)
+        return cls(context, selection, as_of_us, series, places, froms_us)
 
     def between(self, first_place: int, stop_place: int) -> Self:
-        within = (first_place <= self.places) & (self.places < stop_place)
-        return replace(self, series=self.series[within], places=self.places[within])
+        return self._only((first_place <= self.places) & (self.places < stop_place))
 
     @property
     def estimated_rows(self) -> int:
-        return int(self._sizes[0].sum())
+        return int(self._sizes.intervals.sum())
+
+    @property
+    def tiers(self) -> tuple[bool, bool]:
+        """Whether the hot tier, and whether the cold one, has anything to read."""
+        return bool(self._sizes.hot_intervals.any()), bool(self._sizes.cold_intervals.any())
+
+    def split(self) -> "Split":
+        """Set apart what can be taken from the archive's files as it stands."""
+        with self.context.database.snapshot(self.context.tenant) as tx:
+            files = find_files(tx, self._windows) if self._reaches_cold_tier else []
+            settled, untils_us = settled_series(tx, self.series.ids, self.as_of_us)
+        settled &= self._reaches_cold_tier & _has_code(self.series, self.selection)
+        if self.selection.registers is not None:
+            locations = self.series.locations
+            settled &= np.bincount(locations)[locations] == 1
+        froms_us = np.where(settled, np.maximum(self.froms_us, untils_us), self.froms_us)
+        rest = replace(self, froms_us=froms_us)._only(froms_us < self.selection.to_us)
+        in_force = [file for file in files if file.table_name is Table.IN_FORCE and settled.any()]
+        return Split(in_force, self.series[settled], rest)
 
     def partitions(self, count: int) -> list[tuple[int, int]]:
         """Up to `count` ranges of places, about equally large, and at least one."""
@@ -86,48 +111,61 @@ class Scan:
 
     def chunks(self) -> Iterator[Rows]:
         for group in self._groups(CHUNK_INTERVALS):
-            if self._sizes[0][group].any():
-                yield self._read(self.series[group], self.places[group])
+            if self._sizes.intervals[group].any():
+                yield self._only(group)._read()
+
+    def _only(self, index: Ints | Mask) -> Self:
+        series, places, froms_us = self.series[index], self.places[index], self.froms_us[index]
+        return replace(self, series=series, places=places, froms_us=froms_us)
 
     def _groups(self, weight: int) -> list[Ints]:
         """The series' indices, in groups of about this weight that keep each place whole."""
         order = np.argsort(self.places, kind="stable")
-        weights = self._weights[order]
-        place_firsts = np.flatnonzero(changes(self.places[order]))
-        numbers = (np.cumsum(weights) - weights)[place_firsts] // max(weight, 1)
-        return [np.sort(group) for group in np.split(order, place_firsts[changes(numbers)][1:])]
+        groups = groups_of(self.places[order], self._weights[order], weight)
+        return [np.sort(order[group]) for group in groups]
 
     @property
     def _weights(self) -> Ints:
-        intervals, runs = self._sizes
-        return intervals + RUN_WEIGHT * runs + 1
+        return self._sizes.intervals + RUN_WEIGHT * self._sizes.hot_runs + 1
 
     @cached_property
-    def _sizes(self) -> tuple[Ints, Ints]:
+    def _sizes(self) -> "_Sizes":
         with self.context.database.snapshot(self.context.tenant) as tx:
-            return hot.count_intervals(tx, self.selection.kind, self._windows(self.series))
+            in_hot_tier = hot.count_intervals(tx, self.selection.kind, self._windows)
+            files = find_files(tx, self._windows) if self._reaches_cold_tier else []
+        return _Sizes(*in_hot_tier, count_intervals(self.context.warehouse, files, self._windows))
 
-    def _windows(self, series: Series) -> Spans:
-        from_us, to_us = self.selection.from_us, self.selection.to_us
-        return Spans(series.ids, np.full(len(series), from_us), np.full(len(series), to_us))
+    @property
+    def _reaches_cold_tier(self) -> bool:
+        return self.selection.kind == SeriesKind.BILLING
 
-    def _read(self, series: Series, places: Ints) -> Rows:
-        selection = self.selection
+    @property
+    def _windows(self) -> Spans:
+        return Spans(
+            self.series.ids, self.froms_us, np.full(len(self.series), self.selection.to_us)
+        )
+
+    def _read(self) -> Rows:
+        selection, series = self.selection, self.series
         with self.context.database.snapshot(self.context.tenant) as tx:
             if selection.registers is None:
-                claims, runs = self._in_force(tx, self._windows(series))
+                claims, runs = self._in_force(tx, self._windows)
             else:
-                claims, runs = self._billed(tx, series, places)
-        runs = runs.starting_within(selection.from_us, selection.to_us)
+                claims, runs = self._billed(tx)
+        runs = runs.starting_within(
+            self.froms_us[series.index_of(runs.series_ids)], selection.to_us
+        )
         return Rows(runs.billable() if selection.billable_only else runs, series, claims.provenance)
 
     def _in_force(self, tx: Transaction, windows: Spans) -> tuple[Claims, Runs]:
-        claims = read_claims(tx, self.selection.kind, windows)
+        claims = read_claims(
+            tx, self.context.warehouse, self.selection.kind, windows, self.as_of_us
+        )
         return claims, resolve(claims.runs, claims.parts, self.as_of_us)
 
-    def _billed(self, tx: Transaction, series: Series, places: Ints) -> tuple[Claims, Runs]:
+    def _billed(self, tx: Transaction) -> tuple[Claims, Runs]:
         """An amount that reaches beyond the range is held against its whole period's profile."""
-        windows = self._windows(series)
+        series, places, windows = self.series, self.places, self._windows
         for widenings_left in range(MAX_WIDENINGS, -1, -1):
             claims, runs = self._in_force(tx, windows)
             runs = runs.overlapping(windows)
@@ -139,6 +177,28 @@ class Scan:
         index = series.index_of(chosen.series_ids)
         wanted = np.flatnonzero(_has_code(series, self.selection)[index])
         return claims, chosen[wanted[np.argsort(places[index][wanted], kind="stable")]]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The files' rows for `series`, within the selection, and the rest make up the whole scan."""
+
+    files: list[DataFile]
+    series: Series
+    rest: Scan
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    """About how much each series has. Only one that has nothing counts zero."""
+
+    hot_intervals: Ints
+    hot_runs: Ints
+    cold_intervals: Ints
+
+    @cached_property
+    def intervals(self) -> Ints:
+        return self.hot_intervals + self.cold_intervals
 
 
 def _has_code(series: Series, selection: Selection) -> Mask:

@@ -6,6 +6,8 @@ from typing import Generic, TypeVar, get_type_hints
 
 from edmd_flight.app.access import Action, Gatekeeper, Principal
 from edmd_flight.config import Config
+from edmd_flight.store.archiver import Archiver
+from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database
 
 Request = TypeVar("Request")
@@ -19,10 +21,15 @@ class Context:
     caller: Principal
     config: Config
     database: Database
+    archiver: Archiver
 
     @property
     def tenant(self) -> str:
         return self.caller.tenant
+
+    @property
+    def warehouse(self) -> Warehouse:
+        return self.archiver.warehouse
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ def use_case(
 class App:
     config: Config
     database: Database
+    archiver: Archiver
     gatekeeper: Gatekeeper
 
     def admit(self, authorization: str | None) -> Principal:
@@ -58,7 +66,7 @@ class App:
 
     def call(self, case: UseCase[Request, Result], caller: Principal, request: Request) -> Result:
         self.gatekeeper.authorise(caller, case.action)
-        return case.handler(Context(caller, self.config, self.database), request)
+        return case.handler(Context(caller, self.config, self.database, self.archiver), request)
 
     def check_ready(self) -> None:
         """Raises `Unavailable` unless the database answers."""

@@ -53,7 +53,7 @@ def serve(options: ServeOptions, stop: StopRequest) -> None:
             database_url = config.database.url.get_secret_value()
         stop.leave_if_requested()
 
-        server = run_server(config, database_url, data_dir if uses_data_dir else None)
+        server = run_server(config, database_url, data_dir)
         endpoints = started.enter_context(server)
         if uses_data_dir:
             started.callback(remove_connection, data_dir)

@@ -1,6 +1,7 @@
 """The server's configuration: what `edmd.toml` may say, and how it is read."""
 
 from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig, ServiceKey
+from edmd_flight.config.integrations import ArchiveConfig
 from edmd_flight.config.loading import load_config, settings_without_effect
 from edmd_flight.config.server import (
     Config,
@@ -12,6 +13,7 @@ from edmd_flight.config.server import (
 )
 
 __all__ = [
+    "ArchiveConfig",
     "Config",
     "DatabaseConfig",
     "Identity",

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from edmd_flight.config.section import Secret, Section, WebUrl, require_scheme
 
@@ -12,17 +12,34 @@ StorageUri = Annotated[str, AfterValidator(lambda uri: require_scheme(uri, _STOR
 
 
 class ArchiveConfig(Section):
-    enabled: bool = False
+    enabled: bool | None = None
+    """See `Config.archives` for what applies if this is left out."""
     storage_uri: StorageUri | None = None
+    """`None` stands for a folder in the data directory."""
     region: str | None = None
     endpoint_url: WebUrl | None = None
     access_key_id: Secret | None = None
     secret_access_key: Secret | None = None
-    settlement_lag_days: NonNegativeInt = 7
+    settlement_lag_days: int = Field(default=7, ge=0, le=3660)
     partition_step_days: PositiveInt = 1
-    archival_step_days: PositiveInt = 1
+    archival_step_days: int = Field(default=1, ge=1, le=366)
     cold_file_target_mib: PositiveInt = 512
     maintenance_interval_secs: PositiveFloat = 3600
+    grace_secs: PositiveFloat = 900
+    """How long a replaced file is kept for reads that began before it was replaced."""
+
+    @property
+    def s3_region(self) -> str | None:
+        """A store that is not Amazon's must not make its client go looking for a region."""
+        return self.region or ("us-east-1" if self.endpoint_url else None)
+
+    @model_validator(mode="after")
+    def _reaches_its_store(self) -> Self:
+        if (self.access_key_id is None) != (self.secret_access_key is None):
+            raise ValueError("access_key_id and secret_access_key must be given together")
+        if (self.storage_uri or "").startswith(("minio:", "r2:")) and not self.endpoint_url:
+            raise ValueError("endpoint_url is required for a minio:// or r2:// storage_uri")
+        return self
 
 
 class MarktdConfig(Section):

@@ -15,7 +15,7 @@ from edmd_flight.config.server import Config
 
 # Sections, or single keys such as "archive.region", that are accepted and change nothing.
 _WITHOUT_EFFECT = (
-    "archive",
+    "archive.partition_step_days",
     "confirmation",
     "kafka_ingest",
     "marktd",

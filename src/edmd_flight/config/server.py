@@ -107,8 +107,6 @@ class Limits(Section):
     """gRPC counts a message's bytes in a signed 32-bit integer."""
     max_file_mib: PositiveInt = 512
     max_request_locations: PositiveInt = 100_000
-    max_read_secs: PositiveFloat = 600
-    """The longest that one step of a read may use a warehouse file."""
     sql_timeout_secs: PositiveFloat = 60
     sql_memory_mib: PositiveInt = 1024
 
@@ -164,6 +162,18 @@ class Config(Section):
     otel: OtelConfig = OtelConfig()
     kafka_ingest: KafkaIngestConfig = KafkaIngestConfig()
     confirmation: ConfirmationConfig = ConfirmationConfig()
+
+    @property
+    def archives(self) -> bool:
+        """Servers that share a database must be told of a warehouse that they share too."""
+        if self.archive.enabled is not None:
+            return self.archive.enabled
+        return self.database.url is None or "archive" in self.model_fields_set
+
+    @property
+    def grace_secs(self) -> float:
+        """A query holds on to its files longest, and must end before they can be deleted."""
+        return max(self.archive.grace_secs, 1.5 * self.limits.sql_timeout_secs)
 
     @field_validator(*_DEFAULT_PORTS, mode="before")
     @classmethod

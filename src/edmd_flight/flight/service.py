@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 from pyarrow import flight
+from pydantic import BaseModel
 
 from domain.errors import InvalidInput
 from edmd_flight.app.access import Principal
+from edmd_flight.app.archive import get_archive_status, run_archive
 from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
 from edmd_flight.app.models import TableName
 from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_readings
@@ -16,7 +18,11 @@ from edmd_flight.app.use_case import App
 from edmd_flight.flight.errors import as_flight_errors
 from edmd_flight.flight.streams import Incoming, outgoing
 
-_LIMITS_ACTION = "limits"
+_ACTIONS = {
+    "limits": "The server's limits, as JSON.",
+    "archive-run": "Archives everything that is due, and says what was done, as JSON.",
+    "archive-status": "The rows in each tier, the watermark and the lag, as JSON.",
+}
 
 
 class _Authorization(flight.ServerMiddleware):  # type: ignore[misc]
@@ -99,18 +105,25 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     def list_actions(self, context: flight.ServerCallContext) -> list[tuple[str, str]]:
         with as_flight_errors():
             self._admit(context)
-        return [(_LIMITS_ACTION, "The server's limits, as JSON.")]
+        return list(_ACTIONS.items())
 
     def do_action(self, context: flight.ServerCallContext, action: flight.Action) -> list[bytes]:
         with as_flight_errors():
-            self._admit(context)
-            if action.type != _LIMITS_ACTION:
-                raise InvalidInput(f"the action {action.type[:60]!r} is unknown")
-            return [self._app.config.limits.model_dump_json().encode()]
+            return [self._act(self._admit(context), action.type).model_dump_json().encode()]
 
     def do_exchange(self, context: flight.ServerCallContext, *_: object) -> None:
         with as_flight_errors():
             raise InvalidInput("DoExchange is not served; use DoPut and DoGet")
+
+    def _act(self, caller: Principal, action: str) -> BaseModel:
+        match action:
+            case "limits":
+                return self._app.config.limits
+            case "archive-run":
+                return self._app.call(run_archive, caller, None)
+            case "archive-status":
+                return self._app.call(get_archive_status, caller, None)
+        raise InvalidInput(f"the action {action[:60]!r} is unknown")
 
     def _admit(self, context: flight.ServerCallContext) -> Principal:
         return self._app.admit(context.get_middleware("authorization").header)

@@ -1,5 +1,6 @@
-"""Reads all the claims that decide what is in force in given windows of time."""
+"""Reads all the claims that decide what is in force in given windows of time, from both tiers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,10 @@ from domain.runs import Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import hot
+from edmd_flight.store.cold import index
+from edmd_flight.store.cold.reading import read_files
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import read_parts
 
@@ -22,20 +27,56 @@ class Claims:
     """A row for each of the parts."""
 
 
-def read_claims(tx: Transaction, kind: SeriesKind, windows: Spans) -> Claims:
+def read_claims(
+    tx: Transaction,
+    warehouse: Warehouse,
+    kind: SeriesKind,
+    windows: Spans,
+    only_as_of_us: int | None = None,
+) -> Claims:
     """Resolving these is right for every interval that overlaps its series' window.
+
+    With `only_as_of_us`, it is right for that instant alone, and less may be read. So that the
+    archiver cannot move claims meanwhile, `tx` is a snapshot or has locked the series.
+    """
+
+    def read(windows: Spans) -> Runs:
+        recent = hot.read_runs(tx, kind, windows).overlapping(windows)
+        if kind != SeriesKind.BILLING:
+            return recent
+        return Runs.concat([_read_cold(tx, warehouse, windows, only_as_of_us), recent]).in_order()
+
+    runs = read_within_reach(read, windows)
+    return Claims(runs, *read_parts(tx, runs.part_ids))
+
+
+def read_within_reach(read: Callable[[Spans], Runs], windows: Spans) -> Runs:
+    """The claims that overlap the windows, and all that have a say in whether those are in force.
 
     An interval that reaches over a window's edge can be hidden by one outside, so that window
     is widened and read again. Windows nearly always end where intervals do, and then one read
     is enough. There is one window a series, in order.
     """
-    settled: list[Runs] = []
+    complete: list[Runs] = []
     for widenings_left in range(REACH, -1, -1):
-        runs = hot.read_runs(tx, kind, windows).overlapping(windows)
+        runs = read(windows)
         windows = runs.outgrown(windows)
         if not len(windows) or not widenings_left:
-            settled.append(runs)
+            complete.append(runs)
             break
-        settled.append(runs[~np.isin(runs.series_ids, windows.keys)])
-    runs = Runs.concat(settled)
-    return Claims(runs, *read_parts(tx, runs.part_ids))
+        complete.append(runs[~np.isin(runs.series_ids, windows.keys)])
+    return Runs.concat(complete)
+
+
+def _read_cold(tx: Transaction, warehouse: Warehouse, windows: Spans, as_of_us: int | None) -> Runs:
+    files = index.find_files(tx, windows)
+    in_force, superseded = (
+        [file for file in files if file.table_name is table]
+        for table in (Table.IN_FORCE, Table.SUPERSEDED)
+    )
+    unsettled = windows
+    if superseded and as_of_us is not None:
+        unsettled = windows[~index.settled_series(tx, windows.keys, as_of_us)[0]]
+    return Runs.concat(
+        [read_files(warehouse, in_force, windows), read_files(warehouse, superseded, unsettled)]
+    )

@@ -19,6 +19,11 @@ def now_us(tx: Transaction) -> int:
     )
 
 
+def reached_us(tx: Transaction) -> int:
+    """Everything recorded up to this instant is committed, and `tx` sees it."""
+    return int(tx.value("SELECT clock_us FROM tenants WHERE tenant = :tenant"))
+
+
 def stamp(tx: Transaction, not_before_us: int = 0) -> int:
     """The transaction's `recorded_at`. This blocks the tenant's other commits, so call it last."""
     return int(

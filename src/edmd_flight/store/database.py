@@ -18,6 +18,9 @@ from edmd_flight.store.pool import Pool
 
 log = logging.getLogger(__name__)
 
+NO_TENANT = ""
+"""For the few statements that concern the whole database."""
+
 _PLACEHOLDER = re.compile(r"(?<![:\w]):([a-z_]+)")
 # Lost connections, deadlocks, exhausted resources, cancellations and I/O errors.
 _PASSING_STATES = ("08", "25006", "40", "53", "55P03", "57", "58")

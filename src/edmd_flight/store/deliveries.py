@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -82,7 +81,7 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
     distinct_ids = pc.unique(pa.array(part_ids))
     table = tx.query(
         """
-        SELECT part_id, version_us, recorded_us, substitute,
+        SELECT part_id, version_us, recorded_us, withdrawn_us, substitute,
                coalesce(pid, 0) AS pid, source, sender_mp_id, delivery_id,
                CASE source WHEN 'CORRECTION' THEN source ELSE 'INITIAL' END AS allocation_version
         FROM parts JOIN deliveries USING (tenant, delivery_id)
@@ -97,7 +96,7 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
         ids=ints_of(table["part_id"]),
         versions_us=ints_of(table["version_us"]),
         recorded_us=ints_of(table["recorded_us"]),
-        withdrawn_us=np.full(len(table), NEVER_US),
+        withdrawn_us=ints_of(table["withdrawn_us"].fill_null(NEVER_US)),
         substitutes=mask_of(table["substitute"]),
     )
     return parts, table

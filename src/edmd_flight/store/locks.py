@@ -13,7 +13,7 @@ from edmd_flight.store.tiles import BLOCK_SERIES
 BUCKETS = 128
 """Series share locks, because PostgreSQL has room for only a few thousand."""
 
-_REGISTRY = -1
+_REGISTRY, _ARCHIVER = -1, -2
 
 
 def lock_session(tx: Transaction, session_key: bytes) -> None:
@@ -29,6 +29,16 @@ def lock_registry(tx: Transaction) -> None:
 
 def lock_series(tx: Transaction, series_ids: Ints) -> None:
     _lock(tx, np.flatnonzero(np.bincount(series_ids // BLOCK_SERIES % BUCKETS)))
+
+
+def lock_all_series(tx: Transaction) -> None:
+    _lock(tx, np.arange(BUCKETS))
+
+
+def lock_archiver(tx: Transaction) -> bool:
+    """Does not wait, and says whether the lock was free. Writers never take it."""
+    sql = "SELECT pg_try_advisory_xact_lock(hashtext(:tenant), :number::int)"
+    return bool(tx.value(sql, number=_ARCHIVER))
 
 
 def _lock(tx: Transaction, numbers: Ints) -> None:

@@ -26,6 +26,24 @@ def find_series(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None = N
     )
 
 
+def count_series(tx: Transaction, kind: SeriesKind) -> int:
+    sql = "SELECT count(*) FROM series WHERE tenant = :tenant AND kind = :kind"
+    return int(tx.value(sql, kind=kind))
+
+
+def gas_series(tx: Transaction, series_ids: Ints) -> Ints:
+    """Those of the ids whose days and months begin at six."""
+    table = tx.query(
+        """
+        SELECT series_id FROM series
+        WHERE tenant = :tenant AND series_id = ANY(:ids::bigint[]) AND sparte = :gas
+        """,
+        ids=series_ids,
+        gas=int(Sparte.GAS),
+    )
+    return ints_of(table["series_id"])
+
+
 def register_series(tx: Transaction, kind: SeriesKind, named: Series) -> tuple[Series, Peaks]:
     """The named series with their stored ids and peaks, in the same order. New ones are added."""
     stored = _look_up(tx, kind, named)

@@ -7,25 +7,25 @@ from adbc_driver_manager import Error
 
 from domain.errors import SetupError, Unavailable
 from edmd_flight.store.clock import enrol_tenant
-from edmd_flight.store.database import Database
+from edmd_flight.store.cold.catalog import enrol_archive
+from edmd_flight.store.database import NO_TENANT, Database
 from edmd_flight.store.migrations import migrate, pending_migrations
-
-_NO_TENANT = ""
 
 
 def prepare_database(database: Database, tenants: Iterable[str]) -> None:
     with _as_setup_errors():
-        with database.transaction(_NO_TENANT) as tx:
+        with database.transaction(NO_TENANT) as tx:
             migrate(tx)
             tx.commit()
         for tenant in tenants:
             with database.transaction(tenant) as tx:
                 enrol_tenant(tx)
+                enrol_archive(tx)
                 tx.commit()
 
 
 def check_database(database: Database) -> None:
-    with _as_setup_errors(), database.snapshot(_NO_TENANT) as tx:
+    with _as_setup_errors(), database.snapshot(NO_TENANT) as tx:
         pending_migrations(tx)
 
 

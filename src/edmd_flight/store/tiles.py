@@ -22,6 +22,13 @@ def member_bits(series_ids: Ints) -> Ints:
     return np.left_shift(1, series_ids % BLOCK_SERIES)
 
 
+def members_of(blocks: Ints, members: Ints) -> tuple[Ints, Ints]:
+    """For every member of these tiles: its tile, and its series id."""
+    bits = np.unpackbits(members.view(np.uint8), bitorder="little")
+    tile, member = np.divmod(np.flatnonzero(bits), BLOCK_SERIES)
+    return tile, blocks[tile] * BLOCK_SERIES + member
+
+
 def pack(runs: Runs) -> Iterator[dict[str, Any]]:
     """The columns of the tiles that hold these runs: the narrow ones, then the wide ones."""
     shapes = (runs.counts, runs.steps_us, runs.starts_us, runs.part_ids)
@@ -71,12 +78,11 @@ def _tiles(runs: Runs, values: NDArray[Any]) -> dict[str, Any]:
 
 
 def _runs(tiles: pa.RecordBatch) -> Runs:
-    members = np.unpackbits(ints_of(tiles["members"]).view(np.uint8), bitorder="little")
-    tile, member = np.divmod(np.flatnonzero(members), BLOCK_SERIES)
+    tile, series_ids = members_of(ints_of(tiles["block"]), ints_of(tiles["members"]))
     starts_us, slots = ints_of(tiles["start_us"]), ints_of(tiles["slots"])
     counts = slots[tile]
     return Runs(
-        series_ids=ints_of(tiles["block"])[tile] * BLOCK_SERIES + member,
+        series_ids=series_ids,
         part_ids=ints_of(tiles["part_id"])[tile],
         starts_us=starts_us[tile],
         steps_us=((ints_of(tiles["end_us"]) - starts_us) // slots)[tile],

@@ -57,6 +57,7 @@ CREATE TABLE parts (
     sender_mp_id    text COLLATE "C",
     document_number text COLLATE "C",
     pid             integer,
+    withdrawn_us    bigint,
     PRIMARY KEY (tenant, part_id),
     FOREIGN KEY (tenant, delivery_id) REFERENCES deliveries
 );
@@ -66,7 +67,6 @@ CREATE TABLE parts (
 -- one after another, little-endian: millionths as int32 if all fit and else as int64, qualities
 -- as uint8 and findings as uint16.
 CREATE TABLE tiles (
-    tile_id    bigint GENERATED ALWAYS AS IDENTITY (CACHE 1000),
     block      bigint NOT NULL,
     members    bigint NOT NULL CHECK (members <> 0),
     part_id    bigint NOT NULL,

@@ -1,0 +1,120 @@
+"""The use cases of the cold tier: run the archiver, see how it stands, and find its tables."""
+
+import json
+import logging
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from domain.calendar import from_us
+from domain.errors import FailedPrecondition, NotFound, PermissionDenied
+from edmd_flight.app.access import Action
+from edmd_flight.app.models import Model, optional_instant
+from edmd_flight.app.use_case import App, Context, use_case
+from edmd_flight.store import clock
+from edmd_flight.store.cold import catalog
+from edmd_flight.store.cold.status import tier_totals
+
+log = logging.getLogger(__name__)
+
+
+class ArchiveRun(Model):
+    archived_rows: int
+    compacted_files: int
+    deleted_files: int
+    watermark: datetime
+
+
+class ArchiveStatus(Model):
+    enabled: bool
+    hot_rows: int
+    """Claims in PostgreSQL, whether in force or not."""
+    due_rows: int
+    """Those of them that the next cycle will archive."""
+    cold_rows: int
+    cold_superseded_rows: int
+    cold_files: int
+    cold_bytes: int
+    retired_files: int
+    """Replaced, and waiting out the grace period."""
+    watermark: datetime | None
+    """The last whole cycle archived everything that started before this."""
+    oldest_hot: datetime | None
+    lag_secs: int
+    """The age of the oldest interval in the hot tier."""
+    last_cycle_at: datetime | None
+
+
+@dataclass(frozen=True)
+class IcebergTable:
+    metadata_location: str
+    metadata: dict[str, Any]
+
+
+@use_case(Action.WRITE_TIMESERIES)
+def run_archive(context: Context, request: None) -> ArchiveRun:
+    """When this returns, everything that was due is in the cold tier."""
+    if not context.config.archives:
+        raise FailedPrecondition("archiving is off: set enabled = true in [archive]")
+    report = context.archiver.run_cycle(context.tenant)
+    return ArchiveRun(
+        archived_rows=report.archived_intervals,
+        compacted_files=report.compacted_files,
+        deleted_files=report.deleted_files,
+        watermark=from_us(report.watermark_us),
+    )
+
+
+@use_case(Action.READ_ARCHIVE_STATUS)
+def get_archive_status(context: Context, request: None) -> ArchiveStatus:
+    with context.database.snapshot(context.tenant) as tx:
+        now_us, archive = clock.now_us(tx), catalog.read_archive(tx)
+        due_us = max(context.archiver.tiering.watermark_us(now_us), archive.watermark_us or 0)
+        totals = tier_totals(tx, due_us)
+    oldest_us = totals.pop("oldest_hot_us")
+    return ArchiveStatus(
+        enabled=context.config.archives,
+        watermark=optional_instant(archive.watermark_us),
+        oldest_hot=optional_instant(oldest_us),
+        lag_secs=max(now_us - (oldest_us or now_us), 0) // 10**6,
+        last_cycle_at=from_us(archive.cycle_us) if archive.cycle else None,
+        **totals,
+    )
+
+
+@use_case(Action.READ_ARCHIVE_OLAP)
+def list_iceberg_tables(context: Context, request: None) -> list[str]:
+    """There are none before the first maintenance cycle."""
+    return list(_tables(context))
+
+
+@use_case(Action.READ_ARCHIVE_OLAP)
+def load_iceberg_table(context: Context, request: str) -> IcebergTable:
+    if table := _tables(context).get(request):
+        return table
+    raise NotFound(f"there is no table {request[:60]!r}")
+
+
+def archive_what_is_due(app: App) -> None:
+    """A background job: a cycle for each tenant whose last one was an interval ago."""
+    config = app.config
+    for tenant in app.archiver.tenants_idle_for(config.archive.maintenance_interval_secs):
+        if tenant in config.identity.tenants and not app.archiver.stopping.is_set():
+            try:
+                report = app.archiver.run_cycle(tenant)
+            except Exception:
+                log.exception("The maintenance cycle of %s failed", tenant)
+            else:
+                if report.archived_intervals:
+                    log.info("Archived %s intervals of %s", report.archived_intervals, tenant)
+
+
+def _tables(context: Context) -> dict[str, IcebergTable]:
+    if context.caller.sparte is not None:
+        raise PermissionDenied("the Iceberg tables hold every Sparte, and this key reads only one")
+    with context.database.snapshot(context.tenant) as tx:
+        root, pointers = catalog.read_archive(tx).warehouse_url, catalog.read_pointers(tx)
+    return {
+        table.value: IcebergTable(f"{root}/{pointer.metadata_path}", json.loads(pointer.metadata))
+        for table, pointer in pointers.items()
+    }

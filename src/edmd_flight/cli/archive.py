@@ -1,0 +1,56 @@
+"""`edmd archive`: run the archiver now, or see how the tiers stand."""
+
+import argparse
+import json
+from datetime import timedelta
+from typing import Any
+
+from edmd_flight.cli.remote import add_server_options, connect
+from edmd_flight.cli.terminal import counted, plain_console
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser("archive", help="run the archiver, or show the tiers")
+    verbs = parser.add_subparsers(metavar="VERB", required=True)
+    for verb, run, purpose in (
+        ("run", _run, "archive everything that is due, and return when done"),
+        ("status", _status, "show the rows in each tier, the watermark and the lag"),
+    ):
+        verb_parser = verbs.add_parser(verb, help=purpose, description=purpose.capitalize())
+        add_server_options(verb_parser)
+        verb_parser.set_defaults(run=run)
+
+
+def _run(args: argparse.Namespace) -> int:
+    with connect(args) as client, plain_console(stderr=True).status("Archiving"):
+        done = client.run_archive()
+    summary = (
+        f"Archived {counted(done['archived_rows'], 'interval')} from before {done['watermark']}, "
+        f"merged {counted(done['compacted_files'], 'file')} and deleted {done['deleted_files']:,}."
+    )
+    print(json.dumps(done) if args.json else summary)
+    return 0
+
+
+def _status(args: argparse.Namespace) -> int:
+    with connect(args) as client:
+        status = client.archive_status()
+    lines = (f"{name:<12}{text}" for name, text in _describe(status).items())
+    print(json.dumps(status) if args.json else "\n".join(lines))
+    return 0
+
+
+def _describe(status: dict[str, Any]) -> dict[str, str]:
+    lag = f"{timedelta(seconds=status['lag_secs'])}, since {status['oldest_hot']}"
+    return {
+        "Archiving": "on" if status["enabled"] else "off",
+        "Hot tier": f"{counted(status['hot_rows'], 'interval')}, {status['due_rows']:,} due",
+        "Cold tier": (
+            f"{counted(status['cold_rows'], 'interval')} in force and "
+            f"{status['cold_superseded_rows']:,} superseded, in "
+            f"{counted(status['cold_files'], 'file')} of {status['cold_bytes'] / 2**20:,.1f} MiB"
+        ),
+        "Watermark": status["watermark"] or "none yet",
+        "Lag": lag if status["oldest_hot"] else "none",
+        "Last cycle": status["last_cycle_at"] or "none yet",
+    }

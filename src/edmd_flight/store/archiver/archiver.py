@@ -1,0 +1,123 @@
+"""Runs maintenance cycles, one at a time for each tenant over all servers."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from domain.errors import Unavailable
+from domain.tiering import Tiering
+from edmd_flight.store import clock, locks
+from edmd_flight.store.archiver import retirement
+from edmd_flight.store.archiver.cycle import Change, Cycle
+from edmd_flight.store.archiver.due import Due, next_turn
+from edmd_flight.store.archiver.folding import fold
+from edmd_flight.store.archiver.rewriting import compact
+from edmd_flight.store.cold import catalog, index
+from edmd_flight.store.cold.catalog import Archive
+from edmd_flight.store.cold.warehouse import Warehouse
+from edmd_flight.store.cold.writing import Destination
+from edmd_flight.store.database import NO_TENANT, Database
+
+TURN_POLL_SECS = 0.2
+
+
+@dataclass(frozen=True)
+class CycleReport:
+    archived_intervals: int
+    compacted_files: int
+    deleted_files: int
+    watermark_us: int
+
+
+@dataclass(frozen=True)
+class Archiver:
+    database: Database
+    """Two connections of its own, so that requests and the archiver cannot starve each other."""
+    warehouse: Warehouse
+    tiering: Tiering
+    grace_secs: float
+    stopping: threading.Event = field(default_factory=threading.Event)
+    _busy: threading.Lock = field(default_factory=threading.Lock)
+
+    def tenants_idle_for(self, seconds: float) -> list[str]:
+        """Those whose last cycle, on any server, began at least this long ago."""
+        with self.database.snapshot(NO_TENANT) as tx:
+            tenants = tx.query(
+                "SELECT tenant FROM archives WHERE cycle_us <= now_us() - :us ORDER BY cycle_us",
+                us=round(seconds * 10**6),
+            )
+        return list(tenants["tenant"].to_pylist())
+
+    def run_cycle(self, tenant: str) -> CycleReport:
+        """Archive all that is due, compact, and clean up. Waits for a cycle that is under way."""
+        with self._busy, self._sole_cycle_of(tenant):
+            cycle, archive, due = self._begin(tenant)
+            self._follow_warehouse(cycle, archive)
+            # Making room comes first, in case the warehouse is full.
+            deleted = self._clean_up(cycle)
+            archived = 0
+            while step := self._next_step(cycle, due):
+                archived += fold(cycle, step)
+            with cycle.transaction() as tx:
+                tx.execute(
+                    "UPDATE archives SET watermark_us = :us WHERE tenant = :tenant",
+                    us=due.before_us,
+                )
+            compacted = compact(cycle, self.tiering, due.before_us)
+        return CycleReport(archived, compacted, deleted, due.before_us)
+
+    @contextmanager
+    def _sole_cycle_of(self, tenant: str) -> Iterator[None]:
+        """The lock saves wasted work. Should it be lost, the cycle's number keeps commits safe."""
+        with self.database.transaction(tenant) as tx:
+            while not locks.lock_archiver(tx):
+                if self.stopping.wait(TURN_POLL_SECS):
+                    raise Unavailable("the server is stopping")
+            yield
+
+    def _begin(self, tenant: str) -> tuple[Cycle, Archive, Due]:
+        with self.database.transaction(tenant) as tx:
+            tx.execute(
+                "UPDATE archives SET cycle = cycle + 1, cycle_us = now_us() WHERE tenant = :tenant"
+            )
+            archive = catalog.read_archive(tx)
+            watermark_us = self.tiering.watermark_us(clock.now_us(tx))
+            due = Due(max(watermark_us, archive.watermark_us or 0), next_turn(tx))
+            tx.commit()
+        destination = Destination(self.warehouse, archive.folder, self.tiering.file_bytes)
+        return Cycle(self.database, destination, tenant, archive.cycle, self.stopping), archive, due
+
+    def _next_step(self, cycle: Cycle, due: Due) -> Due | None:
+        with cycle.snapshot() as tx:
+            earliest_us = due.earliest_us(tx)
+        if earliest_us is None:
+            return None
+        return replace(due, before_us=self.tiering.step_end_us(earliest_us, due.before_us))
+
+    def _follow_warehouse(self, cycle: Cycle, archive: Archive) -> None:
+        """Create the tables in a new warehouse, or give them the new paths in one that moved."""
+        with cycle.snapshot() as tx:
+            expected = {file.path for file in index.all_files(tx)}
+        if missing := expected - set(self.warehouse.paths_under(archive.folder)):
+            raise Unavailable(
+                f"{len(missing)} archived file(s) are missing from the warehouse, such as "
+                f"{min(missing)}; check storage_uri in [archive]"
+            )
+        if archive.warehouse_url != self.warehouse.root_url:
+            cycle.commit(Change())
+
+    def _clean_up(self, cycle: Cycle) -> int:
+        """Retire what no table holds, and delete what has been retired for the grace period."""
+        # No later cycle can have written any of these, or the transaction below would fail.
+        present = self.warehouse.paths_under(cycle.destination.folder)
+        with cycle.transaction() as tx:
+            held = {path for table in catalog.read_pointers(tx).values() for path in table.paths}
+            held.update(file.path for file in index.all_files(tx))
+            retirement.retire(tx, [path for path in present if path not in held])
+            expired = retirement.past_grace(tx, self.grace_secs)
+        for path in expired:
+            self.warehouse.delete(path)
+        with cycle.transaction() as tx:
+            retirement.forget(tx, expired)
+        return len(expired)

@@ -1,0 +1,108 @@
+"""One tenant's maintenance cycle, and the one transaction by which it changes the cold tier.
+
+A cycle first writes files that nothing refers to, and then commits. A crash at any point leaves
+at most such files, which a later cycle sweeps up. A cycle never deletes what it has just written,
+because a commit that reports failure may have landed.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from domain.arrays import add_checksums
+from domain.errors import Unavailable
+from edmd_flight.store import locks
+from edmd_flight.store.archiver import dimensions, retirement
+from edmd_flight.store.cold import catalog, index
+from edmd_flight.store.cold.index import DataFile
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.writing import Destination
+from edmd_flight.store.database import Database, Transaction
+
+
+@dataclass(frozen=True)
+class Change:
+    removed: Sequence[DataFile] = ()
+    added: Sequence[DataFile] = ()
+    intervals: int = 0
+    """How many claims leave the hot tier."""
+    checksum: int = 0
+
+    def check_balance(self) -> None:
+        """The files must gain exactly what the hot tier loses."""
+        gained = sum(f.row_count for f in self.added) - sum(f.row_count for f in self.removed)
+        before = add_checksums([self.checksum, *(file.checksum for file in self.removed)])
+        if gained != self.intervals or before != add_checksums([f.checksum for f in self.added]):
+            raise ArithmeticError("the new files do not hold the claims that they are to replace")
+
+
+@dataclass(frozen=True)
+class Cycle:
+    database: Database
+    destination: Destination
+    tenant: str
+    number: int
+    stopping: threading.Event
+
+    def snapshot(self) -> AbstractContextManager[Transaction]:
+        self.check_running()
+        return self.database.snapshot(self.tenant)
+
+    def check_running(self) -> None:
+        if self.stopping.is_set():
+            raise Unavailable("the server is stopping")
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Commits when the block ends, unless a later cycle has begun."""
+        with self.database.transaction(self.tenant) as tx:
+            current = tx.value("SELECT cycle FROM archives WHERE tenant = :tenant FOR UPDATE")
+            if current != self.number:
+                raise Unavailable("another server has taken over the archive")
+            yield tx
+            tx.commit()
+
+    def commit(self, change: Change, also: Callable[[Transaction], None] = lambda tx: None) -> None:
+        """Swap the files, bring the dimension tables up to date and do `also`, all or nothing."""
+        # PyIceberg takes a second to load, which a server that archives nothing need not spend.
+        from edmd_flight.store.cold.iceberg import publish
+
+        change.check_balance()
+        with self.snapshot() as tx:
+            archive, pointers = catalog.read_archive(tx), catalog.read_pointers(tx)
+            before = index.all_files(tx)
+            refresh = dimensions.refresh(tx, self.destination, before, archive.published_us)
+        removed, added = [*change.removed, *refresh.removed], [*change.added, *refresh.added]
+        after = [*sorted(set(before) - set(removed), key=lambda file: file.path), *added]
+        warehouse_url = self.destination.warehouse.root_url
+        changed = {file.table_name for file in (*removed, *added)}
+        new_pointers = [
+            publish(
+                self.destination,
+                table,
+                [file for file in after if file.table_name is table],
+                pointers.get(table),
+            )
+            for table in Table
+            if table in changed or archive.warehouse_url != warehouse_url
+        ]
+        replaced = [pointers[new.table_name] for new in new_pointers if new.table_name in pointers]
+        with self.transaction() as tx:
+            also(tx)
+            index.swap_files(tx, removed, added)
+            for pointer in new_pointers:
+                catalog.point_to(tx, pointer)
+            tx.execute(
+                """
+                UPDATE archives SET warehouse_url = :url, published_us = :published_us
+                WHERE tenant = :tenant
+                """,
+                url=warehouse_url,
+                published_us=refresh.published_us,
+            )
+            # A writer reads the tiers one after the other, so none may be at work. Taking the
+            # locks last holds writers up only for the commit itself.
+            locks.lock_all_series(tx)
+            retirement.retire(tx, [file.path for file in removed])
+            retirement.retire(tx, [path for pointer in replaced for path in pointer.paths])

@@ -1,0 +1,93 @@
+"""Keeps `series` and `deliveries`, which outside engines join to, in step with PostgreSQL."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import ints_of
+from domain.export import SPARTE_WORDS, UNIT_WORDS
+from domain.obis import UNLABELLED, Direction
+from domain.series import Series
+from domain.vocabulary import SeriesKind
+from edmd_flight.store import clock, registry
+from edmd_flight.store.cold.index import DataFile
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.writing import Destination, write_dimension
+from edmd_flight.store.database import Transaction
+
+_BILLING_PARTS = """
+    parts JOIN deliveries USING (tenant, delivery_id) WHERE tenant = :tenant AND kind = 'BILLING'
+"""
+
+
+@dataclass(frozen=True)
+class Refresh:
+    published_us: int
+    removed: list[DataFile] = field(default_factory=list)
+    added: list[DataFile] = field(default_factory=list)
+
+
+def refresh(
+    tx: Transaction, destination: Destination, files: Sequence[DataFile], published_us: int
+) -> Refresh:
+    """Write anew the files that are out of date. `tx` is a snapshot."""
+    result = Refresh(clock.reached_us(tx))
+
+    def rewrite(table: Table, month: int, rows: pa.Table) -> None:
+        result.removed.extend(f for f in files if (f.table_name, f.month) == (table, month))
+        result.added.append(write_dimension(destination, table, month, rows))
+
+    published = sum(file.row_count for file in files if file.table_name is Table.SERIES)
+    if registry.count_series(tx, SeriesKind.BILLING) != published:
+        rewrite(Table.SERIES, 0, _series_rows(registry.find_series(tx, SeriesKind.BILLING)))
+    for month in _months_changed(tx, published_us):
+        rewrite(Table.DELIVERIES, month, _delivery_rows(tx, month))
+    return result
+
+
+def _series_rows(series: Series) -> pa.Table:
+    directions = pa.nulls(len(series), pa.string())
+    for direction in Direction:
+        directions = pc.if_else(series.billed_as(direction), direction.value, directions)
+    columns = {
+        "series_id": series.ids,
+        "malo_id": series.malo_ids,
+        "obis_code": pc.if_else(pc.equal(series.obis_codes, UNLABELLED), None, series.obis_codes),
+        "sparte": SPARTE_WORDS.take(series.spartes),
+        "unit": UNIT_WORDS.take(series.units),
+        "direction": directions,
+        "register_rank": series.register_ranks,
+    }
+    return pa.table(columns)
+
+
+def _months_changed(tx: Transaction, since_us: int) -> list[int]:
+    """A file of deliveries holds those recorded in one UTC month."""
+    days = tx.query(
+        f"""
+        SELECT recorded_us / 86400000000 AS day FROM {_BILLING_PARTS} AND recorded_us > :since_us
+        UNION
+        SELECT recorded_us / 86400000000 FROM {_BILLING_PARTS} AND withdrawn_us > :since_us
+        """,
+        since_us=since_us,
+    )
+    months = ints_of(days["day"]).astype("datetime64[D]").astype("datetime64[M]")
+    return list(np.unique(months).astype(np.int64).tolist())
+
+
+def _delivery_rows(tx: Transaction, month: int) -> pa.Table:
+    bounds = np.array([month, month + 1], "datetime64[M]").astype("datetime64[us]")
+    from_us, to_us = bounds.astype(np.int64).tolist()
+    return tx.query(
+        f"""
+        SELECT part_id, delivery_id, recorded_us AS recorded_at, version_us AS version,
+               withdrawn_us AS withdrawn_at, substitute, source, sender_mp_id, pid
+        FROM {_BILLING_PARTS} AND recorded_us >= :from_us AND recorded_us < :to_us
+        ORDER BY part_id
+        """,
+        from_us=from_us,
+        to_us=to_us,
+    )

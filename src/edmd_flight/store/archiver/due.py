@@ -1,0 +1,85 @@
+"""What one step of the archiver takes out of the hot tier."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from domain.arrays import Ints, ints_of
+from domain.runs import Runs
+from domain.spans import Spans
+from edmd_flight.store import locks
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.deliveries import next_part_id
+from edmd_flight.store.tiles import members_of, unpack
+
+_DUE = "tenant = :tenant AND start_us < :before_us AND {} < :turn"
+_DUE_TILES, _DUE_ROWS = _DUE.format("part_id"), _DUE.format("turn")
+
+
+@dataclass(frozen=True)
+class Due:
+    """The tiles and stale ranges that start before an instant, and were stored before a turn.
+
+    Nothing can join this set later, so it may be read over many short transactions.
+    """
+
+    before_us: int
+    turn: int
+
+    def earliest_us(self, tx: Transaction) -> int | None:
+        start_us: int | None = tx.value(
+            f"SELECT min(start_us) FROM unarchived WHERE {_DUE_ROWS}", **asdict(self)
+        )
+        return start_us
+
+    def windows(self, tx: Transaction) -> tuple[Spans, Ints]:
+        """For each series that has anything due: the time that it spans, and its intervals."""
+        table = tx.query(
+            f"""
+            SELECT block, members, min(start_us) AS start_us, max(end_us) AS end_us,
+                   sum(intervals)::bigint / bit_count(members::bit(64)) AS intervals
+            FROM unarchived WHERE {_DUE_ROWS} GROUP BY block, members
+            """,
+            **asdict(self),
+        )
+        rows, series_ids = members_of(ints_of(table["block"]), ints_of(table["members"]))
+        starts_us, ends_us, intervals = (
+            ints_of(table[name])[rows] for name in ("start_us", "end_us", "intervals")
+        )
+        windows = Spans(series_ids, starts_us, ends_us).hulls()
+        totals = np.zeros(len(windows), np.int64)
+        np.add.at(totals, np.searchsorted(windows.keys, series_ids), intervals)
+        return windows, totals
+
+    def read_runs(self, tx: Transaction, first_block: int, last_block: int) -> Runs:
+        tiles = tx.query(
+            f"""
+            SELECT block, members, part_id, start_us, end_us, slots, millionths, qualities,
+                   findings, length(millionths) / length(qualities) AS width
+            FROM tiles WHERE {_DUE_TILES} AND block BETWEEN :first AND :last
+            """,
+            first=first_block,
+            last=last_block,
+            **asdict(self),
+        )
+        return unpack(tiles)
+
+    def delete(self, tx: Transaction, archived_intervals: int) -> None:
+        tx.execute(f"DELETE FROM stale_ranges WHERE {_DUE_ROWS}", **asdict(self))
+        deleted = tx.value(
+            f"""
+            WITH deleted AS (DELETE FROM tiles WHERE {_DUE_TILES} RETURNING slots, members)
+            SELECT coalesce(sum(slots * bit_count(members::bit(64))), 0)::bigint FROM deleted
+            """,
+            **asdict(self),
+        )
+        if deleted != archived_intervals:
+            raise ArithmeticError(
+                f"{deleted} intervals were due, but {archived_intervals} archived"
+            )
+
+
+def next_turn(tx: Transaction) -> int:
+    """Writers draw their turns under the series' locks, so all with an earlier one have ended."""
+    locks.lock_all_series(tx)
+    return next_part_id(tx)

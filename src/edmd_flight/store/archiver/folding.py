@@ -1,0 +1,112 @@
+"""Folds what is due into the cold tier, a bounded chunk of series at a time.
+
+New claims are resolved together with the archived ones that they bear on. All of these are then
+written anew, each to the table that it now belongs in, and struck from the files that held them.
+The usual case, a new day, bears on nothing and only adds a file.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from domain.arrays import add_checksums, groups_of
+from domain.calendar import months_of
+from domain.resolve import NEVER_US, resolve
+from domain.runs import Runs
+from domain.spans import Spans
+from edmd_flight.store import registry
+from edmd_flight.store.archiver.cycle import Change, Cycle
+from edmd_flight.store.archiver.due import Due
+from edmd_flight.store.archiver.rewriting import CHUNK_INTERVALS, rewrite
+from edmd_flight.store.claims import read_within_reach
+from edmd_flight.store.cold import index
+from edmd_flight.store.cold.index import DataFile
+from edmd_flight.store.cold.reading import count_intervals, read_file, read_files
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.writing import claim_writers
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.deliveries import read_parts
+from edmd_flight.store.tiles import BLOCK_SERIES
+
+
+def fold(cycle: Cycle, due: Due) -> int:
+    """Returns how many intervals left the hot tier. They are durable in the cold one."""
+    warehouse = cycle.destination.warehouse
+    with cycle.snapshot() as tx:
+        windows, hot_intervals = due.windows(tx)
+        files = [file for file in index.all_files(tx) if file.table_name.holds_claims]
+    weights = hot_intervals + count_intervals(warehouse, files, windows)
+    added: list[DataFile] = []
+    with claim_writers(cycle.destination, added) as write:
+        folding = _Folding(cycle, due, files, write)
+        for chunk in groups_of(windows.keys // BLOCK_SERIES, weights, CHUNK_INTERVALS):
+            folding.fold_chunk(windows[chunk])
+    replaced, removed = Spans.concat(folding.replaced), list(folding.touched)
+    for file in removed:
+        added += rewrite(cycle, [file], leaving_out=replaced)
+
+    def leave_the_hot_tier(tx: Transaction) -> None:
+        due.delete(tx, folding.intervals)
+        archived = Spans.concat(folding.archived)
+        index.note_archived(tx, archived.keys, archived.ends_us, folding.as_of_us)
+
+    cycle.commit(Change(removed, added, folding.intervals, folding.checksum), leave_the_hot_tier)
+    return folding.intervals
+
+
+@dataclass
+class _Folding:
+    cycle: Cycle
+    due: Due
+    files: list[DataFile]
+    write: Callable[[Table, int, Runs], None]
+
+    intervals: int = 0
+    checksum: int = 0
+    as_of_us: int = 0
+    archived: list[Spans] = field(default_factory=list)
+    replaced: list[Spans] = field(default_factory=list)
+    """The windows whose archived claims were all written anew."""
+    touched: set[DataFile] = field(default_factory=set)
+
+    def fold_chunk(self, windows: Spans) -> None:
+        """The windows are those of whole blocks."""
+        affected, old = self._bearing_on(windows)
+        first_block, last_block = (windows.keys[[0, -1]] // BLOCK_SERIES).tolist()
+        with self.cycle.snapshot() as tx:
+            new = self.due.read_runs(tx, first_block, last_block)
+            claims = Runs.concat([old, new]).in_order().packed()
+            parts, _ = read_parts(tx, claims.part_ids)
+            gas_ids = registry.gas_series(tx, windows.keys)
+        in_force = resolve(claims, parts)
+        superseded = claims.without(in_force)
+        for table, runs in ((Table.IN_FORCE, in_force), (Table.SUPERSEDED, superseded)):
+            runs = runs.overlapping(affected)
+            runs = runs.cut_at_days(np.isin(runs.series_ids, gas_ids))
+            months = months_of(runs.starts_us, np.isin(runs.series_ids, gas_ids))
+            for month in np.unique(months).tolist():
+                self.write(table, month, runs[months == month])
+        self.intervals += new.interval_count
+        self.checksum = add_checksums([self.checksum, new.checksum])
+        instants_us = np.append(parts.recorded_us, parts.withdrawn_us)
+        self.as_of_us = int(instants_us[instants_us < NEVER_US].max(initial=self.as_of_us))
+        self.archived.append(claims.spans.hulls())
+
+    def _bearing_on(self, windows: Spans) -> tuple[Spans, Runs]:
+        """Where a change in the windows can be felt, and the archived claims that decide there."""
+        warehouse = self.cycle.destination.warehouse
+
+        def read(windows: Spans) -> Runs:
+            return read_files(warehouse, self.files, windows)
+
+        old = read_within_reach(read, windows)
+        if not len(old):
+            return windows, old
+        affected = (windows + old.spans).hulls()
+        if len(old.outgrown(windows)):
+            old = read_within_reach(read, affected)
+        self.replaced.append(affected)
+        untouched = [file for file in self.files if file not in self.touched]
+        self.touched.update(file for file in untouched if read_file(warehouse, file, affected))
+        return affected, old

@@ -1,0 +1,33 @@
+"""The list of files that wait out their grace period before they are deleted."""
+
+from collections.abc import Collection
+
+import pyarrow as pa
+
+from edmd_flight.store.database import Transaction
+
+
+def retire(tx: Transaction, paths: Collection[str]) -> None:
+    """A file that is retired already keeps its time."""
+    tx.execute(
+        """
+        INSERT INTO retired_files SELECT :tenant, unnest(:paths::text[]), now_us()
+        ON CONFLICT DO NOTHING
+        """,
+        paths=pa.array(paths, pa.string()),
+    )
+
+
+def past_grace(tx: Transaction, grace_secs: float) -> list[str]:
+    paths = tx.query(
+        "SELECT path FROM retired_files WHERE tenant = :tenant AND retired_us < now_us() - :grace",
+        grace=round(grace_secs * 10**6),
+    )
+    return list(paths["path"].to_pylist())
+
+
+def forget(tx: Transaction, paths: Collection[str]) -> None:
+    tx.execute(
+        "DELETE FROM retired_files WHERE tenant = :tenant AND path = ANY(:paths::text[])",
+        paths=pa.array(paths, pa.string()),
+    )

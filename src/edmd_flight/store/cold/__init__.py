@@ -1,0 +1,1 @@
+"""The cold tier: Iceberg tables in a warehouse, listed in PostgreSQL."""

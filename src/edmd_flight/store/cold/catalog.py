@@ -1,0 +1,80 @@
+"""Each tenant's archive: where it lies, and which version of each Iceberg table is current."""
+
+import re
+import secrets
+from dataclasses import asdict, dataclass
+
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.database import Transaction
+
+
+@dataclass(frozen=True)
+class Archive:
+    folder: str
+    warehouse_url: str | None
+    cycle: int
+    cycle_us: int
+    watermark_us: int | None
+    published_us: int
+
+
+@dataclass(frozen=True)
+class Pointer:
+    table_name: Table
+    metadata: str
+    """The text of the file at `metadata_path`."""
+    metadata_path: str
+    manifest_list_path: str
+    manifest_path: str | None
+    """An empty table has no manifest."""
+
+    @property
+    def paths(self) -> list[str]:
+        return list(filter(None, [self.metadata_path, self.manifest_list_path, self.manifest_path]))
+
+
+def enrol_archive(tx: Transaction) -> None:
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", tx.tenant)[:40]
+    tx.execute(
+        """
+        INSERT INTO archives (tenant, folder, cycle_us) VALUES (:tenant, :folder, now_us())
+        ON CONFLICT DO NOTHING
+        """,
+        folder=f"tenant-{readable}-{secrets.token_hex(6)}",
+    )
+
+
+def read_archive(tx: Transaction) -> Archive:
+    [row] = tx.rows(
+        """
+        SELECT folder, warehouse_url, cycle, cycle_us, watermark_us, published_us
+        FROM archives WHERE tenant = :tenant
+        """
+    )
+    return Archive(**row)
+
+
+def read_pointers(tx: Transaction) -> dict[Table, Pointer]:
+    rows = tx.rows(
+        """
+        SELECT table_name, metadata, metadata_path, manifest_list_path, manifest_path
+        FROM iceberg_tables WHERE tenant = :tenant ORDER BY table_name
+        """
+    )
+    pointers = [Pointer(Table(row.pop("table_name")), **row) for row in rows]
+    return {pointer.table_name: pointer for pointer in pointers}
+
+
+def point_to(tx: Transaction, pointer: Pointer) -> None:
+    tx.execute(
+        """
+        INSERT INTO iceberg_tables
+        VALUES (
+            :tenant, :table_name, :metadata, :metadata_path, :manifest_list_path, :manifest_path
+        )
+        ON CONFLICT (tenant, table_name) DO UPDATE
+        SET metadata = :metadata, metadata_path = :metadata_path,
+            manifest_list_path = :manifest_list_path, manifest_path = :manifest_path
+        """,
+        **asdict(pointer),
+    )

@@ -1,0 +1,122 @@
+"""Which data files the cold tier holds, and for which series they have the last word."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, Mask, ints_of
+from domain.calendar import EARLIEST_US
+from domain.spans import Spans
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.tiles import BLOCK_SERIES, members_of
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str
+    table_name: Table
+    month: int
+    row_count: int
+    size_bytes: int
+    first_series: int = 0
+    last_series: int = 0
+    start_us: int = 0
+    end_us: int = 0
+    checksum: int = 0
+    """See `Runs.checksum`."""
+
+
+_COLUMNS = ", ".join(field.name for field in fields(DataFile))
+
+
+def all_files(tx: Transaction) -> list[DataFile]:
+    return _files(tx, "TRUE")
+
+
+def find_files(tx: Transaction, windows: Spans) -> list[DataFile]:
+    """At least the files of claims that overlap a series' window. The windows are in order."""
+    if not len(windows):
+        return []
+    return _files(
+        tx,
+        "first_series <= :last AND last_series >= :first AND start_us < :to AND end_us > :from_us",
+        first=int(windows.keys[0]),
+        last=int(windows.keys[-1]),
+        from_us=max(int(windows.starts_us.min()), EARLIEST_US),
+        to=int(windows.ends_us.max()),
+    )
+
+
+def swap_files(tx: Transaction, removed: Sequence[DataFile], added: Sequence[DataFile]) -> None:
+    tx.execute(
+        "DELETE FROM data_files WHERE tenant = :tenant AND path = ANY(:paths::text[])",
+        paths=pa.array([file.path for file in removed], pa.string()),
+    )
+    tx.copy("data_files", pa.Table.from_pylist([asdict(file) for file in added]).to_pydict())
+
+
+def note_archived(tx: Transaction, series_ids: Ints, untils_us: Ints, as_of_us: int) -> None:
+    tx.execute(
+        """
+        INSERT INTO archived_series AS old
+        SELECT :tenant, id, until_us, :as_of_us
+        FROM unnest(:ids::bigint[], :untils_us::bigint[]) AS new (id, until_us)
+        ON CONFLICT (tenant, series_id) DO UPDATE
+        SET until_us = greatest(old.until_us, excluded.until_us),
+            as_of_us = greatest(old.as_of_us, excluded.as_of_us)
+        """,
+        ids=series_ids,
+        untils_us=untils_us,
+        as_of_us=as_of_us,
+    )
+
+
+def settled_series(tx: Transaction, series_ids: Ints, as_of_us: int) -> tuple[Mask, Ints]:
+    """Mark the series for which `meter_reads` holds just the archived values in force at `as_of`.
+
+    That is so unless something recorded later shaped the table, or something that is not archived
+    yet overlaps it. Also gives where each series' archived claims end. The ids are sorted.
+    """
+    archived = tx.query(
+        """
+        SELECT series_id, until_us, as_of_us FROM archived_series
+        WHERE tenant = :tenant AND series_id = ANY(:ids::bigint[])
+        """,
+        ids=series_ids,
+    )
+    places = np.searchsorted(series_ids, ints_of(archived["series_id"]))
+    settled, untils_us = np.zeros(len(series_ids), np.bool_), np.full(len(series_ids), EARLIEST_US)
+    settled[places] = ints_of(archived["as_of_us"]) <= as_of_us
+    untils_us[places] = ints_of(archived["until_us"])
+    if settled.any():
+        late = _earliest_unarchived(tx, series_ids[settled], int(untils_us.max()))
+        late = late[np.isin(late.keys, series_ids)]
+        places = np.searchsorted(series_ids, late.keys)
+        settled[places[late.starts_us < untils_us[places]]] = False
+    return settled, untils_us
+
+
+def _earliest_unarchived(tx: Transaction, series_ids: Ints, before_us: int) -> Spans:
+    table = tx.query(
+        """
+        SELECT block, members, min(start_us) AS start_us FROM unarchived
+        WHERE tenant = :tenant AND block = ANY(:blocks::bigint[]) AND start_us < :before_us
+        GROUP BY block, members
+        """,
+        blocks=np.unique(series_ids // BLOCK_SERIES),
+        before_us=before_us,
+    )
+    rows, member_ids = members_of(ints_of(table["block"]), ints_of(table["members"]))
+    starts_us = ints_of(table["start_us"])[rows]
+    return Spans(member_ids, starts_us, starts_us)
+
+
+def _files(tx: Transaction, condition: str, **parameters: int) -> list[DataFile]:
+    rows = tx.rows(
+        f"SELECT {_COLUMNS} FROM data_files WHERE tenant = :tenant AND {condition} ORDER BY path",
+        **parameters,
+    )
+    return [DataFile(table_name=Table(row.pop("table_name")), **row) for row in rows]

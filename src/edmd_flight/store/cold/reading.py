@@ -1,0 +1,138 @@
+"""Reads claims from the cold tier's files, touching only the row groups that can hold them."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from cachetools import LRUCache, cached
+
+from domain.arrays import Codes, Ints, ints_of
+from domain.claim_rows import runs_of
+from domain.quantities import unscaled
+from domain.runs import Cells, Runs
+from domain.spans import Spans
+from domain.vocabulary import Quality
+from edmd_flight.store.cold.index import DataFile
+from edmd_flight.store.cold.warehouse import Warehouse
+
+CACHED_FOOTER_GROUPS = 8192
+CACHED_GROUP_BYTES = 48 * 2**20
+"""Room for a row group from each of a month's daily files, which neighbouring chunks share."""
+
+_COLUMNS = ["series_id", "from", "to", "value", "quality", "findings", "part_id"]
+
+
+@dataclass(frozen=True)
+class _Footer:
+    """One entry for each row group in every array."""
+
+    metadata: pq.FileMetaData
+    row_counts: Ints
+    first_series: Ints
+    last_series: Ints
+    starts_us: Ints
+    ends_us: Ints
+
+    def holding(self, windows: Spans) -> Ints:
+        firsts = np.searchsorted(windows.keys, self.first_series)
+        stops = np.searchsorted(windows.keys, self.last_series, side="right")
+        return np.flatnonzero((firsts < stops) & (self.shared_us(windows) > 0))
+
+    def shared_us(self, windows: Spans) -> Ints:
+        ends_us = np.minimum(self.ends_us, windows.ends_us.max())
+        return np.asarray(ends_us - np.maximum(self.starts_us, windows.starts_us.min()))
+
+
+def read_files(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) -> Runs:
+    """The claims that overlap their series' window. Each has one, and they are in order."""
+    return Runs.concat([runs for file in files for runs in read_file(warehouse, file, windows)])
+
+
+def read_file(warehouse: Warehouse, file: DataFile, windows: Spans) -> list[Runs]:
+    """Like `read_files`, but row group by row group, and with none that is empty."""
+    windows = _within(file, windows)
+    if not len(windows):
+        return []
+    groups = _footer(warehouse, file).holding(windows).tolist()
+    # Packing lets go of the rest of the row group.
+    found = (_row_group(warehouse, file, group).overlapping(windows).packed() for group in groups)
+    return [runs for runs in found if len(runs)]
+
+
+def count_intervals(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) -> Ints:
+    """About how many claims each window's series has, and zero only if it has none."""
+    rises = np.zeros(len(windows) + 1, np.int64)
+    for file in files:
+        if not len(wanted := _within(file, windows)):
+            continue
+        footer = _footer(warehouse, file)
+        groups = footer.holding(wanted)
+        time_shares = footer.shared_us(wanted) / (footer.ends_us - footer.starts_us)
+        shares = footer.row_counts * time_shares / (footer.last_series - footer.first_series + 1)
+        shares = np.ceil(shares[groups]).astype(np.int64)
+        np.add.at(rises, np.searchsorted(windows.keys, footer.first_series[groups]), shares)
+        stops = np.searchsorted(windows.keys, footer.last_series[groups], side="right")
+        np.subtract.at(rises, stops, shares)
+    return np.cumsum(rises[:-1])
+
+
+def _within(file: DataFile, windows: Spans) -> Spans:
+    first, stop = np.searchsorted(windows.keys, [file.first_series, file.last_series + 1])
+    windows = windows[first:stop]
+    return windows[(windows.starts_us < file.end_us) & (windows.ends_us > file.start_us)]
+
+
+def _cache_key(warehouse: Warehouse, file: DataFile, *group: int) -> tuple[object, ...]:
+    return warehouse.url(file.path), *group
+
+
+def _bytes_of(runs: Runs) -> int:
+    return 11 * len(runs.cells) + 64 * len(runs)
+
+
+@cached(
+    LRUCache(CACHED_FOOTER_GROUPS, lambda footer: len(footer.row_counts)),
+    _cache_key,
+    threading.Lock(),
+)
+def _footer(warehouse: Warehouse, file: DataFile) -> _Footer:
+    def describe(group: pq.RowGroupMetaData) -> tuple[int, ...]:
+        series, froms, tos = (group.column(position).statistics for position in range(3))
+        return group.num_rows, series.min_raw, series.max_raw, froms.min_raw, tos.max_raw
+
+    with warehouse.reading(file.path) as source:
+        metadata = pq.read_metadata(source)
+        if (metadata.num_rows, source.size()) != (file.row_count, file.size_bytes):
+            raise OSError("this is not the file that was written")
+    groups = [describe(metadata.row_group(group)) for group in range(metadata.num_row_groups)]
+    return _Footer(metadata, *np.array(groups, np.int64).T.copy())
+
+
+@cached(LRUCache(CACHED_GROUP_BYTES, _bytes_of), _cache_key, threading.Lock())
+def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
+    metadata = _footer(warehouse, file).metadata
+    with warehouse.reading(file.path) as source:
+        parquet = pq.ParquetFile(
+            source,
+            metadata=metadata,
+            read_dictionary=["quality"],
+            pre_buffer=True,
+            page_checksum_verification=True,
+        )
+        table = parquet.read_row_group(group, _COLUMNS, use_threads=False)
+    [rows] = table.combine_chunks().to_batches()
+    cells = Cells(
+        unscaled(rows["value"]),
+        _quality_codes(rows["quality"]),
+        np.asarray(rows["findings"]).astype(np.uint16),
+    )
+    series_ids, part_ids = ints_of(rows["series_id"]), ints_of(rows["part_id"])
+    return runs_of(series_ids, part_ids, ints_of(rows["from"]), ints_of(rows["to"]), cells)
+
+
+def _quality_codes(words: pa.DictionaryArray) -> Codes:
+    codes = np.array([Quality[word] for word in words.dictionary.to_pylist()], np.uint8)
+    return codes.take(np.asarray(words.indices))

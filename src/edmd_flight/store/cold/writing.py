@@ -1,0 +1,167 @@
+"""Writes the cold tier's Parquet files."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from domain.arrays import add_checksums
+from domain.export import INSTANT, QUALITY_WORDS
+from domain.quantities import to_decimals
+from domain.runs import NO_RUNS, Runs
+from edmd_flight.store.cold.index import DataFile
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.warehouse import Warehouse
+
+GROUP_ROWS = 65_536
+"""A reader of one series decodes a whole row group. Smaller ones would compress worse."""
+
+_DELTA_ENCODED = ("series_id", "from", "to", "part_id")
+_QUALITY = Table.IN_FORCE.schema.get_field_index("quality")
+_CLAIMS_AS_WRITTEN = Table.IN_FORCE.schema.set(
+    _QUALITY, Table.IN_FORCE.schema.field(_QUALITY).with_type(pa.dictionary(pa.int8(), pa.string()))
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A tenant's folder in the warehouse."""
+
+    warehouse: Warehouse
+    folder: str
+    file_bytes: int
+
+    def new_path(self, table: Table, kind: str, name: str) -> str:
+        return f"{self.folder}/{table}/{kind}/{name.format(uuid.uuid4())}"
+
+    def new_data_path(self, table: Table, month: int) -> str:
+        prefix = "" if table is Table.SERIES else f"{np.datetime64(month, 'M')}-"
+        return self.new_path(table, "data", prefix + "{}.parquet")
+
+
+def write_dimension(destination: Destination, table: Table, month: int, rows: pa.Table) -> DataFile:
+    """There are no statistics, so that a location id stands nowhere but in its rows."""
+    path, warehouse = destination.new_data_path(table, month), destination.warehouse
+    with warehouse.creating(path) as place, warehouse.filesystem.open_output_stream(place) as sink:
+        rows = rows.select(table.schema.names).cast(table.schema)
+        pq.write_table(rows, sink, compression="zstd", write_statistics=False, store_schema=False)
+        return DataFile(path, table, month, len(rows), sink.tell())
+
+
+@contextmanager
+def claim_writers(
+    destination: Destination, written: list[DataFile]
+) -> Iterator[Callable[[Table, int, Runs], None]]:
+    """Yields `write(table, month, runs)`, which takes a month's runs in order.
+
+    When the block ends without an error, all files are durable and have been added to `written`.
+    """
+    writers: dict[tuple[Table, int], _MonthWriter] = {}
+
+    def write(table: Table, month: int, runs: Runs) -> None:
+        if (table, month) not in writers:
+            writers[table, month] = _MonthWriter(destination, table, month, written)
+        writers[table, month].write(runs)
+
+    try:
+        yield write
+        for writer in writers.values():
+            writer.finish()
+    except BaseException as error:
+        # Each open file gets to see the error, because one of them may be its cause.
+        with ExitStack() as abandoning:
+            for writer in writers.values():
+                abandoning.push(writer.open_file)
+            raise error
+
+
+class _MonthWriter:
+    """Fills row groups, and starts another file whenever one reaches the target size."""
+
+    def __init__(
+        self, destination: Destination, table: Table, month: int, written: list[DataFile]
+    ) -> None:
+        self._destination, self._table, self._month = destination, table, month
+        self._written = written
+        self._pending = NO_RUNS
+        self._file: DataFile | None = None
+        self.open_file = ExitStack()
+
+    def write(self, runs: Runs) -> None:
+        runs = Runs.concat([self._pending, runs])
+        whole_rows = runs.interval_count // GROUP_ROWS * GROUP_ROWS
+        for first in range(0, whole_rows, GROUP_ROWS):
+            self._write_group(runs.intervals(first, first + GROUP_ROWS).packed())
+        self._pending = runs.intervals(whole_rows, runs.interval_count).packed()
+
+    def finish(self) -> None:
+        if len(self._pending):
+            self._write_group(self._pending)
+        self._close_file()
+
+    def _write_group(self, runs: Runs) -> None:
+        file = self._file or self._open_file(runs)
+        self._parquet.write_batch(_rows(runs, self._month))
+        self._file = replace(
+            file,
+            row_count=file.row_count + runs.interval_count,
+            first_series=min(file.first_series, int(runs.series_ids.min())),
+            last_series=max(file.last_series, int(runs.series_ids.max())),
+            start_us=min(file.start_us, int(runs.starts_us.min())),
+            end_us=max(file.end_us, int(runs.ends_us.max())),
+            checksum=add_checksums([file.checksum, runs.checksum]),
+        )
+        if self._sink.tell() >= self._destination.file_bytes:
+            self._close_file()
+
+    def _open_file(self, first: Runs) -> DataFile:
+        warehouse = self._destination.warehouse
+        path = self._destination.new_data_path(self._table, self._month)
+        place = self.open_file.enter_context(warehouse.creating(path))
+        self._sink = self.open_file.enter_context(warehouse.filesystem.open_output_stream(place))
+        self._parquet = self.open_file.enter_context(_parquet_writer(self._sink))
+        series_id, start_us = int(first.series_ids[0]), int(first.starts_us[0])
+        return DataFile(path, self._table, self._month, 0, 0, series_id, series_id, start_us)
+
+    def _close_file(self) -> None:
+        if self._file:
+            self._parquet.close()
+            file, self._file = replace(self._file, size_bytes=self._sink.tell()), None
+            self.open_file.close()
+            self._written.append(file)
+
+
+def _parquet_writer(sink: pa.NativeFile) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
+        sink,
+        _CLAIMS_AS_WRITTEN,
+        compression="zstd",
+        use_dictionary=[name for name in _CLAIMS_AS_WRITTEN.names if name not in _DELTA_ENCODED],
+        column_encoding=dict.fromkeys(_DELTA_ENCODED, "DELTA_BINARY_PACKED"),
+        write_statistics=[*_DELTA_ENCODED, "month"],
+        store_decimal_as_integer=True,
+        store_schema=False,
+        write_page_checksum=True,
+        write_batch_size=GROUP_ROWS,
+        max_rows_per_page=GROUP_ROWS,
+    )
+
+
+def _rows(runs: Runs, month: int) -> pa.RecordBatch:
+    """The runs are packed."""
+    cells, (froms_us, tos_us) = runs.cells, runs.interval_bounds_us()
+    columns = [
+        pa.array(np.repeat(runs.series_ids, runs.counts)),
+        pa.array(froms_us, INSTANT),
+        pa.array(tos_us, INSTANT),
+        to_decimals(cells.values),
+        pa.DictionaryArray.from_arrays(cells.qualities.view(np.int8), QUALITY_WORDS, safe=False),
+        pa.array(cells.findings.astype(np.int32)),
+        pa.array(np.repeat(runs.part_ids, runs.counts)),
+        pa.repeat(np.datetime64(month, "M").item(), len(cells)),
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=_CLAIMS_AS_WRITTEN)
