@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -26,13 +26,21 @@ _SPARTE_BY_MEDIUM = {
     8: Sparte.WASSER,
     9: Sparte.WASSER,
 }
-# The values of group C that count energy or volume drawn, in the order of preference. For gas,
-# energy comes before converted volume, and that before volume as measured.
-_CONSUMED_QUANTITIES = {
-    Sparte.GAS: (99, 33, 31, 32, 15, 13, 11, 12, 23, 21, 22, 3, 1, 2),
-    Sparte.WAERME: (1,),
-    Sparte.WASSER: (1,),
-}
+# The quantities that count gas drawn, in the order of preference: energy comes before converted
+# volume, and that before volume as measured.
+_GAS_QUANTITIES = (33, 31, 32, 15, 13, 11, 12, 23, 21, 22, 3, 1, 2)
+_GAS_PROFILE, _GAS_MAXIMUM, _GAS_PERIOD_AMOUNT = 99, 47, 86
+_HEAT_OR_WATER_DRAWN = 1
+_HEAT_OR_WATER_EXTREMES = (4, 5)
+
+
+class _Shape(IntEnum):
+    """The kinds of source, from the first to be billed to the last."""
+
+    PROFILE = 0
+    INTERVALS = 1
+    UNLABELLED = 2
+    AMOUNTS = 3
 
 
 class Direction(StrEnum):
@@ -91,16 +99,14 @@ def normalise_obis(code: str) -> str:
 def register_of(code: str, sparte: Sparte) -> Register:
     unit = billing_unit(sparte)
     if code == UNLABELLED:
-        return Register(unit, Direction.IMPORT, _pack(2, 0, 0, 0, 0, 0, 0))
+        return Register(unit, Direction.IMPORT, _pack(_Shape.UNLABELLED, 0, 0, 0, 0, 0, 0))
     obis = parse_obis(code)
     if obis is None or obis.sparte is None:
         return Register(unit)
     if obis.medium == _ELECTRICITY:
         return _electricity_register(obis, unit)
-    quantities = _CONSUMED_QUANTITIES[obis.sparte]
-    if obis.quantity not in quantities:
-        return Register(unit)
-    return Register(unit, Direction.IMPORT, _rank(obis, quantities.index(obis.quantity)))
+    rank = _gas_rank(obis) if obis.sparte == Sparte.GAS else _heat_or_water_rank(obis)
+    return Register(unit) if rank is None else Register(unit, Direction.IMPORT, rank)
 
 
 def _electricity_register(obis: Obis, unit: Unit) -> Register:
@@ -112,21 +118,41 @@ def _electricity_register(obis: Obis, unit: Unit) -> Register:
     direction = {1: Direction.IMPORT, 2: Direction.EXPORT}.get(obis.quantity)
     if direction is None or obis.tariff >= _FAULT_TARIFF:
         return Register(unit)
-    return Register(unit, direction, _rank(obis, preference=0))
+    return Register(unit, direction, _rank(obis, _shape(obis)))
 
 
-def _rank(obis: Obis, preference: int) -> int:
-    """Profiles, other intervals, unlabelled ones, amounts; totals first; then low channels.
+def _gas_rank(obis: Obis) -> int | None:
+    if obis.quantity == _GAS_PROFILE:
+        # A profile names its quantity in group D, which can be a pressure too. Its group E is no
+        # tariff: higher ones are hourly differences, and lower ones register states.
+        if obis.processing not in _GAS_QUANTITIES:
+            return None
+        total = obis._replace(processing=255 - obis.tariff, tariff=0)
+        return _rank(total, _Shape.PROFILE, _GAS_QUANTITIES.index(obis.processing))
+    drawn = obis.quantity in _GAS_QUANTITIES and obis.processing != _GAS_MAXIMUM
+    if not drawn or obis.tariff >= _FAULT_TARIFF:
+        return None
+    shape = _Shape.AMOUNTS if obis.processing == _GAS_PERIOD_AMOUNT else _shape(obis)
+    return _rank(obis, shape, _GAS_QUANTITIES.index(obis.quantity))
+
+
+def _heat_or_water_rank(obis: Obis) -> int | None:
+    drawn = obis.quantity == _HEAT_OR_WATER_DRAWN and obis.processing not in _HEAT_OR_WATER_EXTREMES
+    return _rank(obis, _shape(obis)) if drawn and obis.tariff < _FAULT_TARIFF else None
+
+
+def _shape(obis: Obis) -> _Shape:
+    shapes = {_PROFILE: _Shape.PROFILE, _PERIOD_AMOUNT: _Shape.AMOUNTS}
+    return shapes.get(obis.processing, _Shape.INTERVALS)
+
+
+def _rank(obis: Obis, shape: _Shape, preference: int = 0) -> int:
+    """By shape, then totals before tariffs, then low channels first.
 
     The remaining groups break ties, so that only the tariffs of one register are ever added.
     """
-    electric = obis.medium == _ELECTRICITY
-    source = {_PROFILE: 0, _PERIOD_AMOUNT: 3}.get(obis.processing, 1)
-    # Outside electricity, group E tells averaging periods apart, which must not be added.
-    tariff = min(obis.tariff, 1) if electric else obis.tariff
-    return _pack(
-        source, tariff, obis.channel, preference, obis.processing, obis.medium, 255 - obis.period
-    )
+    ties = (preference, obis.processing, obis.medium, _NO_PERIOD - obis.period)
+    return _pack(shape, min(obis.tariff, 1), obis.channel, *ties)
 
 
 def _pack(*digits: int) -> int:
