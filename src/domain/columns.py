@@ -18,7 +18,10 @@ def _is_id(kind: pa.DataType) -> bool:
 
 
 def _is_number(kind: pa.DataType) -> bool:
-    return _is_id(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    if pa.types.is_decimal(kind):
+        # A schema can state any scale, but Arrow computes with 76 digits at most.
+        return bool(kind.precision - 76 <= kind.scale <= 76)
+    return _is_id(kind) or pa.types.is_floating(kind)
 
 
 def _is_instant(kind: pa.DataType) -> bool:
@@ -55,7 +58,7 @@ _PROVENANCE = {
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a stream's schema has each column that is read."""
+    """The columns that are read, and where the stream's schema has each."""
 
     positions: dict[str, int]
     ignored: list[str]
@@ -65,14 +68,18 @@ class Layout:
         """An export may carry both, and then `value` is the exact one."""
         return "value" if "value" in self.positions else "quantity_kwh"
 
-    def column(self, batch: pa.RecordBatch, name: str) -> pa.Array | None:
-        return batch.column(self.positions[name]) if name in self.positions else None
+    def select(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Only the columns that are read, under their proper names. No other is ever touched."""
+        return batch.select(list(self.positions.values())).rename_columns(list(self.positions))
+
+    def column(self, selected: pa.RecordBatch, name: str) -> pa.Array | None:
+        return selected.column(name) if name in self.positions else None
 
 
 def read_layout(schema: pa.Schema) -> Layout:
     layout = Layout({}, [])
     for position, field in enumerate(schema):
-        name = field.name.strip().lower()
+        name = _name_of(field, position).strip().lower()
         if name in layout.positions:
             raise InvalidInput(f"column {name} appears twice")
         if name in _ACCEPTED:
@@ -88,10 +95,21 @@ def read_layout(schema: pa.Schema) -> Layout:
     return layout
 
 
+def _name_of(field: pa.Field, position: int) -> str:
+    try:
+        return str(field.name)
+    except UnicodeDecodeError:
+        raise InvalidInput(f"the name of column {position} is not UTF-8") from None
+
+
 def _check_type(name: str, kind: pa.DataType) -> None:
     accepts, wanted = _ACCEPTED[name]
-    if not accepts(kind.value_type if pa.types.is_dictionary(kind) else kind):
-        raise InvalidInput(f"column {name} must be {wanted}, not {kind}")
+    try:
+        accepted = accepts(kind.value_type if pa.types.is_dictionary(kind) else kind)
+    except UnicodeDecodeError:
+        raise InvalidInput(f"the time zone of column {name} is not UTF-8") from None
+    if not accepted:
+        raise InvalidInput(f"column {name} must be {wanted}, not {str(kind)[:100]}")
 
 
 def _refuse_misspellings(layout: Layout) -> None:

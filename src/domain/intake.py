@@ -90,13 +90,14 @@ def _checked(
             raise LimitExceeded(
                 f"a delivery holds at most {max_intervals:,} intervals (max_delivery_intervals)"
             )
-        for name, position in layout.positions.items():
+        selected = layout.select(batch)
+        for position, name in enumerate(layout.positions):
             try:
-                batch.column(position).validate(full=True)
+                selected.column(position).validate(full=True)
             except pa.ArrowException as error:
                 raise InvalidInput(f"column {name} is not valid Arrow data: {error}") from None
-            batch = _without_views(batch, position)
-        yield batch
+            selected = _without_views(selected, position)
+        yield selected
 
 
 def _without_views(batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
