@@ -14,12 +14,10 @@ _ANY_FINDING = int(~Finding(0))
 
 def grade(findings: Ints, billable_us: Ints, span_us: Ints) -> Codes:
     """Grade series from the union of their findings, and their billable time within a span."""
-    erroneous = findings & int(ERRORS) != 0
-    # Whole milliseconds keep the products within 64 bits for any span.
-    covered = billable_us // 1000 * 100 >= span_us // 1000 * MIN_COVERAGE_PCT
+    # Time that is missing at a span's edge raises no finding, so coverage is judged on its own.
     verdicts = [
-        (billable_us == 0) | (erroneous & ~covered),
-        erroneous,
+        (billable_us == 0) | (billable_us * 100 < span_us * MIN_COVERAGE_PCT),
+        findings & int(ERRORS) != 0,
         findings & _ANY_FINDING != 0,
     ]
     return np.select(verdicts, [Grade.F, Grade.C, Grade.B], Grade.A).astype(np.uint8)
