@@ -15,8 +15,9 @@ GAS_DAY_HOUR = 6
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_FIRST_DAY = date(1979, 12, 31)
-_LAST_DAY = date(2100, 1, 2)
+# In Berlin the first and last instants allowed can fall into the months next to 1980 and 2099.
+_FIRST_DAY = date(1979, 12, 1)
+_LAST_DAY = date(2100, 2, 1)
 
 
 def to_us(instant: datetime) -> int:
