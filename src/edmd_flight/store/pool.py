@@ -1,5 +1,7 @@
 """A bounded pool of ADBC connections, which the driver does not bring itself."""
 
+import math
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -21,6 +23,7 @@ _SESSION_SETTINGS = """
            set_config('synchronous_commit',
                       replace(current_setting('synchronous_commit'), 'off', 'on'), false)
 """
+_URL = re.compile(r"^((?:\w+://[^@/]*@)?[^?]*)\??")
 
 
 @dataclass
@@ -34,7 +37,7 @@ class Pool:
     """Thread-safe. Connections open when first needed, and the most recent is reused first."""
 
     def __init__(self, url: str, config: DatabaseConfig) -> None:
-        self._url = url
+        self._url = _with_connect_timeout(url, config.acquire_timeout_secs)
         self._config = config
         self._slots = threading.BoundedSemaphore(config.pool_size)
         self._lock = threading.Lock()
@@ -94,6 +97,16 @@ class Pool:
         pooled.used_at = time.monotonic()
         with self._lock:
             self._idle.append(pooled)
+
+
+def _with_connect_timeout(url: str, timeout_secs: float) -> str:
+    """Without one, libpq waits for ever for a host that accepts a connection and says nothing.
+
+    The URL's own parameters come later, and so prevail. For libpq, a password may hold a `?`.
+    """
+    address, parameters = _URL.split(url, maxsplit=1)[1:]
+    # Before version 17, libpq raises anything shorter to two seconds.
+    return f"{address}?connect_timeout={max(math.ceil(timeout_secs), 2)}&{parameters}"
 
 
 def _opened(pooled: _Pooled, statement: str) -> _Pooled:

@@ -34,7 +34,9 @@ def _as_setup_errors() -> Iterator[None]:
     try:
         yield
     except (Unavailable, Error) as error:
-        cause = str(error.__cause__ or error).partition("\n")[0].rpartition("[libpq] ")[2]
+        # The driver quotes a failed script in full before it says what was wrong with it.
+        cause = str(error.__cause__ or error).rpartition("': ERROR:  ")[2]
+        cause = cause.partition("\n")[0].rpartition("[libpq] ")[2]
         # libpq quotes a URL that it cannot parse, with its password.
         if "://" in cause or "token" in cause:
             cause = "database.url is not a valid URL; percent-encode special characters"
