@@ -16,7 +16,7 @@ from edmd_flight.app.models import TableName
 from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_readings
 from edmd_flight.app.use_case import App
 from edmd_flight.flight.errors import as_flight_errors
-from edmd_flight.flight.streams import Incoming, outgoing
+from edmd_flight.flight.streams import Incoming, check_size, outgoing
 
 _ACTIONS = {
     "limits": "The server's limits, as JSON.",
@@ -25,16 +25,20 @@ _ACTIONS = {
 }
 
 
-class _Authorization(flight.ServerMiddleware):  # type: ignore[misc]
-    def __init__(self, header: str | None) -> None:
-        self.header = header
+class _Admitted(flight.ServerMiddleware):  # type: ignore[misc]
+    def __init__(self, caller: Principal) -> None:
+        self.caller = caller
 
 
-class _KeepAuthorization(flight.ServerMiddlewareFactory):  # type: ignore[misc]
-    """Only middleware sees a call's headers."""
+class _Admission(flight.ServerMiddlewareFactory):  # type: ignore[misc]
+    """Only middleware sees a call's headers, and only here can GetSchema be given a status."""
 
-    def start_call(self, info: flight.CallInfo, headers: dict[str, list[str]]) -> _Authorization:
-        return _Authorization(next(iter(headers.get("authorization", [])), None))
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    def start_call(self, info: flight.CallInfo, headers: dict[str, list[str]]) -> _Admitted:
+        with as_flight_errors():
+            return _Admitted(self._app.admit(next(iter(headers.get("authorization", [])), None)))
 
 
 class FlightService(flight.FlightServerBase):  # type: ignore[misc]
@@ -43,7 +47,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     def __init__(self, app: App, location: str, certificates: list[flight.CertKeyPair]) -> None:
         self._app = app
         self.stopping = threading.Event()
-        middleware = {"authorization": _KeepAuthorization()}
+        middleware = {"admission": _Admission(app)}
         super().__init__(location, tls_certificates=certificates, middleware=middleware)
 
     def do_put(
@@ -54,7 +58,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         writer: flight.FlightMetadataWriter,
     ) -> None:
         with as_flight_errors():
-            caller = self._admit(context)
+            caller = self._admit(context, descriptor.command)
             options = DeliveryOptions.from_json(_command_of(descriptor))
             stream = Incoming(
                 context, reader, self._app.config.limits.max_message_mib, self.stopping
@@ -67,7 +71,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         self, context: flight.ServerCallContext, ticket: flight.Ticket
     ) -> flight.FlightDataStream:
         with as_flight_errors():
-            caller = self._admit(context)
+            caller = self._admit(context, ticket.ticket)
             stream = self._app.call(get_readings, caller, ReadQuery.from_json(ticket.ticket))
             return outgoing(stream, self.stopping)
 
@@ -75,7 +79,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         self, context: flight.ServerCallContext, descriptor: flight.FlightDescriptor
     ) -> flight.FlightInfo:
         with as_flight_errors():
-            caller = self._admit(context)
+            caller = self._admit(context, descriptor.command)
             plan = self._app.call(
                 plan_readings, caller, PlanQuery.from_json(_command_of(descriptor))
             )
@@ -87,7 +91,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         self, context: flight.ServerCallContext, descriptor: flight.FlightDescriptor
     ) -> flight.SchemaResult:
         with as_flight_errors():
-            self._admit(context)
+            self._admit(context, descriptor.command)
             return flight.SchemaResult(PlanQuery.from_json(_command_of(descriptor)).schema_at())
 
     def list_flights(
@@ -125,8 +129,11 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
                 return self._app.call(get_archive_status, caller, None)
         raise InvalidInput(f"the action {action[:60]!r} is unknown")
 
-    def _admit(self, context: flight.ServerCallContext) -> Principal:
-        return self._app.admit(context.get_middleware("authorization").header)
+    def _admit(self, context: flight.ServerCallContext, request: bytes | None = None) -> Principal:
+        """The caller, whom the middleware has identified and counted."""
+        caller: Principal = context.get_middleware("admission").caller
+        check_size(len(request or b""), self._app.config.limits.max_message_mib)
+        return caller
 
 
 def _command_of(descriptor: flight.FlightDescriptor) -> bytes:

@@ -34,14 +34,10 @@ class Incoming:
             _check_running(self.stopping)
             if chunk.app_metadata == ABORT:
                 raise InvalidInput("the sender aborted the stream")
-            if chunk.data is None:
-                continue
-            if chunk.data.get_total_buffer_size() > self.max_message_mib * 2**20:
-                raise LimitExceeded(
-                    f"a message holds at most {self.max_message_mib} MiB (max_message_mib); "
-                    "send smaller batches"
-                )
-            yield chunk.data
+            check_size(len(chunk.app_metadata or b""), self.max_message_mib)
+            if chunk.data is not None:
+                check_size(chunk.data.get_total_buffer_size(), self.max_message_mib)
+                yield chunk.data
 
     def check_not_abandoned(self) -> None:
         if self.context.is_cancelled():
@@ -66,6 +62,14 @@ def outgoing(stream: ArrowStream, stopping: threading.Event) -> flight.FlightDat
 
     has_dictionaries = any(map(pa.types.is_dictionary, stream.schema.types))
     return flight.GeneratorStream(stream.schema, messages())
+
+
+def check_size(message_bytes: int, max_message_mib: int) -> None:
+    if message_bytes > max_message_mib * 2**20:
+        raise LimitExceeded(
+            f"a message holds at most {max_message_mib} MiB (max_message_mib); "
+            "send smaller batches or requests"
+        )
 
 
 def _check_running(stopping: threading.Event) -> None:
