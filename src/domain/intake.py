@@ -27,6 +27,12 @@ class IntakeRules:
     max_locations: int
     strict_ids: bool = False
 
+    def check_intervals(self, count: int) -> None:
+        if count > (limit := self.max_intervals):
+            raise LimitExceeded(
+                f"a delivery holds at most {limit:,} intervals (max_delivery_intervals)"
+            )
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -50,7 +56,7 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
     codes: dict[str, int] = {}
     parts: list[BatchRuns] = []
     rows = 0
-    for batch in _evened(_checked(batches, layout, rules.max_intervals)):
+    for batch in _evened(_checked(batches, layout, rules)):
         parts.append(BatchReader(layout, batch, rows, codes).read())
         rows += len(batch)
     if not parts:
@@ -81,15 +87,12 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
 
 
 def _checked(
-    batches: Iterable[pa.RecordBatch], layout: Layout, max_intervals: int
+    batches: Iterable[pa.RecordBatch], layout: Layout, rules: IntakeRules
 ) -> Iterator[pa.RecordBatch]:
     rows = 0
     for batch in batches:
         rows += len(batch)
-        if rows > max_intervals:
-            raise LimitExceeded(
-                f"a delivery holds at most {max_intervals:,} intervals (max_delivery_intervals)"
-            )
+        rules.check_intervals(rows)
         selected = layout.select(batch)
         for position, name in enumerate(layout.positions):
             try:

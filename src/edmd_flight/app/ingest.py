@@ -57,6 +57,7 @@ def put_readings(context: Context, request: Upload) -> Receipt:
         config.limits.max_request_locations,
         config.quality.strict_ids,
     )
+    rules.check_intervals(options.rows or 0)
     readings = take_in(request.schema, request.batches, rules)
     request.check_not_abandoned()
     if options.rows not in (None, readings.received):

@@ -1,5 +1,6 @@
 """What the request and result models of all use cases share."""
 
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Self
@@ -8,6 +9,7 @@ from pydantic import (
     AfterValidator,
     AwareDatetime,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     StringConstraints,
     ValidationError,
@@ -47,13 +49,25 @@ def _storable(text: str) -> str:
     return text
 
 
+def _parsed(instant: object) -> object:
+    """pydantic alone would take `"20260701"` for a number of seconds, and so for a day in 1970."""
+    if not isinstance(instant, str):
+        return instant
+    with suppress(ValueError):
+        if (parsed := datetime.fromisoformat(instant.upper())).tzinfo:
+            return parsed
+    raise ValueError(
+        f"{instant[:60]!r} is not an RFC 3339 time with a zone, such as 2026-07-01T00:00:00+02:00"
+    )
+
+
 def _representable(instant: datetime) -> datetime:
     if not 1 < instant.year < 9999 and instant.utcoffset():
         raise ValueError("lies outside the calendar")
     return instant
 
 
-Instant = Annotated[AwareDatetime, AfterValidator(_representable)]
+Instant = Annotated[AwareDatetime, BeforeValidator(_parsed), AfterValidator(_representable)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_storable)]
 
 

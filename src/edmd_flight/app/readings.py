@@ -12,6 +12,7 @@ from domain.errors import InvalidInput, LimitExceeded
 from domain.export import DEFAULT_COLUMNS, FIELDS, export_schema
 from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
 from domain.obis import Direction, normalise_obis
+from domain.rows import MAX_CODES
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import Instant, Model, TableName, optional_us
 from edmd_flight.app.scan import Scan, Selection
@@ -25,7 +26,7 @@ _Place = Annotated[NonNegativeInt, Field(lt=2**62)]
 class ReadQuery(Model):
     table: TableName
     malo_ids: list[str | int] | None = None
-    obis_codes: list[str | None] | None = None
+    obis_codes: list[str | None] | None = Field(default=None, max_length=MAX_CODES)
     """None among them stands for unlabelled series."""
     from_: Instant | None = Field(default=None, alias="from")
     to: Instant | None = None
@@ -46,6 +47,14 @@ class ReadQuery(Model):
             if name in (columns or [])[:position]:
                 raise ValueError(f"{name} is named twice")
         return columns
+
+    @field_validator("obis_codes")
+    @classmethod
+    def _spelt_as_stored(cls, codes: list[str | None] | None) -> list[str | None] | None:
+        try:
+            return codes and [normalise_obis(code or "") for code in codes]
+        except InvalidInput as error:
+            raise ValueError(str(error)) from None
 
     @model_validator(mode="after")
     def _runs_forward(self) -> Self:
@@ -87,12 +96,7 @@ def get_readings(context: Context, request: ReadQuery) -> ArrowStream:
 @use_case(Action.READ_TIMESERIES)
 def plan_readings(context: Context, request: PlanQuery) -> ReadPlan:
     scan = _open(context, request)
-    shared = request.model_dump(exclude={"partitions"}) | {"as_of": from_us(scan.as_of_us)}
-    first, stop = request.partition or (0, 2**62)
-    queries = [
-        ReadQuery(**shared | {"partition": (max(places[0], first), min(places[1], stop))})
-        for places in scan.partitions(request.partitions)
-    ]
+    queries = [_share(request, scan, *places) for places in scan.partitions(request.partitions)]
     return ReadPlan(request.schema_at(scan.as_of_us), queries, scan.estimated_rows)
 
 
@@ -106,16 +110,21 @@ def named_locations(context: Context, ids: list[str | int]) -> pa.Array:
     return locations
 
 
+def _share(request: PlanQuery, scan: Scan, first: int, stop: int) -> ReadQuery:
+    """It names only its own locations, or a plan would grow with locations times partitions."""
+    if request.partition:
+        first, stop = max(first, request.partition[0]), min(stop, request.partition[1])
+    fields = request.model_dump(exclude={"partitions", "malo_ids"})
+    if request.malo_ids is not None:
+        fields["malo_ids"] = scan.between(first, stop).series.malo_ids.unique().to_pylist()
+    return ReadQuery(**fields | {"as_of": from_us(scan.as_of_us), "partition": (first, stop)})
+
+
 def _open(context: Context, query: ReadQuery) -> Scan:
-    codes = None if query.obis_codes is None else set(query.obis_codes)
     selection = Selection(
         kind=query.table.kind,
         malo_ids=None if query.malo_ids is None else named_locations(context, query.malo_ids),
-        obis_codes=(
-            None
-            if codes is None
-            else pa.array([normalise_obis(c or "") for c in codes], pa.string())
-        ),
+        obis_codes=None if query.obis_codes is None else pa.array(query.obis_codes, pa.string()),
         from_us=to_us(query.from_) if query.from_ else EARLIEST_US,
         to_us=to_us(query.to) if query.to else LATEST_US,
         billable_only=query.billable_only,

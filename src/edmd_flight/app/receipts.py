@@ -60,9 +60,10 @@ def draw_up_receipt(
     counts = {finding: int(np.count_nonzero(flags & int(finding))) for finding in Finding}
     found = [finding for finding in Finding if counts[finding]]
     problems = list(_dropped_rows(readings))
+    # Each kind gets its share, so that many gaps cannot crowd out the one spike.
+    share = (MAX_PROBLEMS - len(problems)) // max(len(found), 1)
     for finding in sorted(found, key=lambda finding: finding not in ERRORS):
-        # Each kind gets its share, so that many gaps cannot crowd out the one spike.
-        cells = flagged[flags & int(finding) != 0][: MAX_PROBLEMS // len(found)]
+        cells = flagged[flags & int(finding) != 0][:share]
         problems += _flagged_rows(validated.runs, series, cells, str(finding.name))
     return Receipt(
         received=readings.received,
@@ -72,7 +73,7 @@ def draw_up_receipt(
         findings={str(finding.name): counts[finding] for finding in found},
         hampel_outliers=validated.hampel_outliers,
         warnings=readings.warnings,
-        problems=problems[:MAX_PROBLEMS],
+        problems=problems,
     )
 
 
