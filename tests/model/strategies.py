@@ -20,6 +20,8 @@ SERIES = [
 # On the day of each clock change: midnight, the change, the Gastag's start and the next midnight.
 AUTUMN = [datetime(2025, 10, 25, 22, tzinfo=UTC) + hours * HOUR for hours in (0, 3, 7, 25)]
 SPRING = [datetime(2025, 3, 29, 23, tzinfo=UTC) + hours * HOUR for hours in (0, 2, 5, 23)]
+# The same at the turn of a month, where Strom and gas change their partitions six hours apart.
+MONTH_END = [datetime(2025, 7, 31, 22, tzinfo=UTC) + hours * HOUR for hours in (0, 2, 6, 24)]
 
 _LENGTHS = [QUARTER, QUARTER, HOUR, timedelta(minutes=7), 23 * HOUR, 24 * HOUR, 25 * HOUR]
 _VALUES = [Decimal(1), Decimal(1), Decimal(0), Decimal("2.000001"), Decimal(-3), None]
@@ -29,7 +31,11 @@ _QUALITIES = ["MEASURED", "MEASURED", "ESTIMATED", "FAULTY"]
 _AHEAD = datetime.now(UTC) + 12 * HOUR
 versions = st.sampled_from([None, *(datetime(2025, 11, day, tzinfo=UTC) for day in (1, 2)), _AHEAD])
 
-_landmarks = st.shared(st.sampled_from([AUTUMN, SPRING]), key="season").flatmap(st.sampled_from)
+_seasons = st.shared(st.sampled_from([AUTUMN, SPRING, MONTH_END]), key="season")
+_landmarks = _seasons.flatmap(st.sampled_from)
+
+watermarks = _seasons.flatmap(lambda day: st.sampled_from([day[0], day[-1], day[-1] + 24 * HOUR]))
+"""Berlin midnights, which leave some intervals hot and cut through others."""
 
 
 @st.composite

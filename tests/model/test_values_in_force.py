@@ -5,6 +5,7 @@ in force also extends the ledger. One that must not, such as a restart, needs no
 invariants compare the present and all of the past after every step.
 """
 
+import itertools
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -19,18 +20,28 @@ from hypothesis.stateful import (
     initialize,
     invariant,
     multiple,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 
+from edmd_flight.store.cold import writing
 from tests.model.driver import Driver
 from tests.model.ledger import COUNTS, Delivery, Ledger, Row, Series
-from tests.model.strategies import deliveries, queries, versions
+from tests.model.strategies import deliveries, queries, versions, watermarks
 from tests.support.wire import MONDAY, PROFILE, QUARTER
 
 TENANTS_PER_SERVER = 200
+RESTART_EVERY = 5
 
 batch_sizes = st.sampled_from([1000, 3])
+cycles = st.fixed_dictionaries(
+    {
+        "watermark": watermarks,
+        "compacting": st.booleans(),
+        "file_bytes": st.sampled_from([2**20, 1]),
+    }
+)
 
 
 class Session(NamedTuple):
@@ -42,10 +53,11 @@ class Session(NamedTuple):
 class ValuesInForce(RuleBasedStateMachine):
     sessions = Bundle("sessions")
 
-    def __init__(self, tenant):
+    def __init__(self, tenant, restart_turns):
         super().__init__()
         self.server = Driver(tenant)
         self.ledger = Ledger()
+        self.restart_turns = restart_turns
 
     @initialize(count=st.sampled_from([0, 62]))
     def register_bystanders(self, count):
@@ -98,6 +110,30 @@ class ValuesInForce(RuleBasedStateMachine):
             as_of = data.draw(st.sampled_from([None, *self._history, *just_before]))
             assert self.server.read(as_of=as_of, **query) == self.ledger.read(as_of, **query)
 
+    @rule(batches=st.lists(st.tuples(deliveries(), versions), min_size=1, max_size=3), cycle=cycles)
+    def deliver_and_archive(self, batches, cycle):
+        for rows, version in batches:
+            self._store(rows, version)
+        self._archive(cycle)
+
+    @rule(session=sessions, version=versions)
+    def restate_and_let_the_server_archive_everything(self, session, version):
+        self._store(session.rows, version)
+        self.server.archive_everything()
+        assert self.server.read_iceberg() == self.ledger.read()
+
+    @precondition(lambda self: len(self.ledger.deliveries) > 1)
+    @rule(cycle=cycles)
+    def archive(self, cycle):
+        self._archive(cycle)
+
+    @precondition(lambda self: len(self.ledger.deliveries) > 2)
+    @rule()
+    def kill_and_restart(self):
+        """That takes seconds, so most turns are skipped."""
+        if next(self.restart_turns) % RESTART_EVERY == 0:
+            self.server.restart()
+
     @invariant()
     def the_present_agrees(self):
         assert self.server.read() == self.ledger.read()
@@ -120,6 +156,11 @@ class ValuesInForce(RuleBasedStateMachine):
         self.ledger = self.ledger.after(delivery)
         return receipt
 
+    def _archive(self, cycle):
+        self.server.archive(**cycle)
+        if self.server.is_all_cold:
+            assert self.server.read_iceberg() == self.ledger.read()
+
     def _check_receipt(self, receipt, delivery):
         assert not receipt["replayed"]
         assert {name: receipt[name] for name in COUNTS} == self.ledger.receipt_for(delivery)
@@ -135,9 +176,11 @@ def fresh_tenants(start_server):
         first.process.stop()
 
 
-def test_the_server_agrees_with_the_ledger(start_server):
-    tenants = fresh_tenants(start_server)
+def test_the_server_agrees_with_the_ledger(start_server, monkeypatch):
+    # Even a few claims then fill several row groups, and with a small target several files.
+    monkeypatch.setattr(writing, "GROUP_ROWS", 16)
+    tenants, restart_turns = fresh_tenants(start_server), itertools.count()
     run_state_machine_as_test(
-        lambda: ValuesInForce(next(tenants)),
-        settings=settings(max_examples=30, stateful_step_count=10),
+        lambda: ValuesInForce(next(tenants), restart_turns),
+        settings=settings(max_examples=20, stateful_step_count=10),
     )
