@@ -3,16 +3,13 @@
 import signal
 import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pyarrow as pa
 import pytest
-from adbc_driver_postgresql import dbapi
 from pyarrow import flight
 
 from tests.flight.checks import counts, refused
+from tests.flight.races import WAITING, commits_held
 from tests.support.wire import Wire, readings
 
 # The flow control of gRPC lets this much be written only once the server is reading it.
@@ -29,25 +26,6 @@ for _ in range(30):
 print("sent", flush=True)
 sys.stdin.read()
 """
-WAITING = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
-
-
-@contextmanager
-def held_before_its_commit(server, put):
-    """Gives the future of a delivery that has written its values, and waits for its stamp."""
-    with (
-        ThreadPoolExecutor(1) as thread,
-        dbapi.connect(server.process.database_url) as connection,
-        connection.cursor() as cursor,
-    ):
-        cursor.execute("SELECT 1 FROM tenants WHERE tenant = $1 FOR UPDATE", (server.tenant,))
-        cursor.fetchall()
-        outcome, deadline = thread.submit(put), time.monotonic() + 60
-        while not server.sql(f"SELECT pid {WAITING}"):
-            assert not outcome.done()
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-        yield outcome
 
 
 def test_a_client_killed_mid_stream_stores_nothing(server, wire, pytestconfig):
@@ -83,7 +61,8 @@ def test_a_lost_database_connection_stores_nothing_and_a_retry_succeeds(server, 
     def put():
         return wire.put(readings([1, 2]), session_id="s")
 
-    with held_before_its_commit(server, put) as outcome:
+    with commits_held(server) as start:
+        outcome = start(put)
         server.sql(f"SELECT pg_terminate_backend(pid) {WAITING}")
         with refused(reason="UNAVAILABLE", kind=flight.FlightUnavailableError):
             outcome.result()
@@ -97,9 +76,8 @@ def test_a_killed_server_keeps_what_it_acknowledged_and_nothing_else(start_serve
     wire = Wire(server)
     receipt = wire.put(readings([1, 2]), session_id="first")
 
-    with held_before_its_commit(
-        server, lambda: wire.put(readings([3, 4, 5]), session_id="second")
-    ) as outcome:
+    with commits_held(server) as start:
+        outcome = start(wire.put, readings([3, 4, 5]), session_id="second")
         server.process.stop(signal.SIGKILL)
         with pytest.raises(flight.FlightUnavailableError):
             outcome.result()

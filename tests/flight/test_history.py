@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from threading import Barrier
 
-import pyarrow as pa
 import pytest
 
 from tests.flight.checks import as_of, counts, refused, rows
+from tests.flight.races import commits_held
 from tests.support.wire import MONDAY, OTHER_MALO, QUARTER, Wire, joined, readings
 
 DATA = joined(readings([1, 2, 3]), readings([4, 5], malo_id=OTHER_MALO))
@@ -66,41 +66,54 @@ def test_a_session_that_stored_nothing_can_be_mended(wire):
     assert counts(wire.put(readings(["1.5"]), session_id="s")) == {"inserted": 1}
 
 
-def test_concurrent_retries_store_one_delivery(server):
-    receipts = at_once(server, 8, lambda wire, _: wire.put(DATA, session_id="s"))
+@pytest.mark.parametrize("known_series", [False, True])
+def test_retries_that_overtake_their_first_attempt_get_its_receipt(server, wire, known_series):
+    if known_series:
+        wire.put(DATA)
 
-    [first] = [receipt for receipt in receipts if not receipt["replayed"]]
-    assert all(receipt | {"replayed": False} == first for receipt in receipts)
-    stored = server.sql(f"SELECT delivery_id FROM deliveries WHERE tenant = '{server.tenant}'")
-    assert stored == [{"delivery_id": first["delivery_id"]}]
+    with commits_held(server) as start:
+        attempts = [start(wire.put, DATA, session_id="s") for _ in range(3)]
+        rival = start(wire.put, readings([9]), session_id="s")
 
-
-def test_of_rivals_for_a_session_one_wins(server, wire):
-    def put(wire, number):
-        try:
-            return wire.put(readings([number]), session_id="s")["inserted"]
-        except pa.ArrowInvalid as error:
-            return str(error).partition(":")[0]
-
-    outcomes = at_once(server, 6, put)
-
-    assert outcomes.count("SESSION_CONFLICT") == 5
-    assert wire.values() == [outcomes.index(1)]
+    first, *retries = (attempt.result() for attempt in attempts)
+    assert not first["replayed"]
+    assert retries == [first | {"replayed": True}] * 2
+    with refused(reason="SESSION_CONFLICT"):
+        rival.result()
+    assert wire.get(columns=["delivery_id"])[0].to_pylist() == [first["delivery_id"]] * 5
 
 
-def test_concurrent_first_deliveries_insert_each_interval_once(server, wire):
-    def put(wire, number):
+@pytest.mark.parametrize("known_series", [False, True])
+def test_concurrent_deliveries_insert_each_interval_once(server, wire, known_series):
+    def push(value, start=MONDAY):
         # Writers name their series in different orders, which is how locks would cross.
-        ids = [f"M{n}" for n in range(500)][:: (-1) ** number]
-        return wire.put(
-            readings([number] * 500, malo_id=ids, dtm_from=MONDAY, dtm_to=MONDAY + QUARTER)
-        )
+        ids = [f"M{number}" for number in range(500)][:: (-1) ** value]
+        return readings([value] * 500, malo_id=ids, dtm_from=start, dtm_to=start + QUARTER)
 
-    receipts = at_once(server, 6, put)
+    if known_series:
+        wire.put(push(3, start=MONDAY - QUARTER))
 
-    order = sorted(range(6), key=lambda n: datetime.fromisoformat(receipts[n]["recorded_at"]))
-    assert [counts(receipts[n]) for n in order] == [{"inserted": 500}] + [{"superseded": 500}] * 5
-    assert wire.values() == [order[-1]] * 500
+    with commits_held(server) as start:
+        outcomes = [start(wire.put, push(value)) for value in (1, 2)]
+
+    assert [counts(outcome.result()) for outcome in outcomes] == [
+        {"inserted": 500},
+        {"superseded": 500},
+    ]
+    assert wire.values(from_=MONDAY) == [2] * 500
+
+
+def test_a_read_as_of_now_waits_for_a_delivery_that_is_stamped_earlier(server, wire):
+    wire.put(readings([1]))
+
+    with commits_held(server) as start:
+        start(wire.put, readings([2]))
+        latest = start(wire.get)
+        present = start(wire.get, as_of=datetime.now(UTC))
+
+    for table, value in ((latest.result(), 1), (present.result(), 2)):
+        assert table["quantity_kwh"].to_pylist() == [value]
+        assert wire.get(as_of=as_of(table.schema)) == table
 
 
 @pytest.mark.parametrize(
