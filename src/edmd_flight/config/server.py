@@ -109,6 +109,7 @@ class Limits(Section):
     max_request_locations: PositiveInt = 100_000
     sql_timeout_secs: PositiveFloat = 60
     sql_memory_mib: PositiveInt = 1024
+    sql_concurrency: PositiveInt = 8
 
 
 class ThresholdOverrides(Section):

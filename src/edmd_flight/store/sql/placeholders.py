@@ -42,6 +42,16 @@ def number_placeholders(sql: str) -> tuple[str, int]:
     return "".join([*pieces, sql[copied:]]), count
 
 
+def isolate_placeholder(numbered_sql: str, number: int) -> str:
+    """The query with this parameter as `$1`, and NULL for the others."""
+    pieces, copied = [], 0
+    for match in _placeholders(numbered_sql):
+        stand_in = "$1" if int(match[0][1:]) == number else " NULL "
+        pieces += [numbered_sql[copied : match.start()], stand_in]
+        copied = match.end()
+    return "".join([*pieces, numbered_sql[copied:]])
+
+
 def _placeholders(sql: str) -> Iterator[re.Match[str]]:
     position = 0
     while match := _TOKEN.search(sql, position):

@@ -1,44 +1,57 @@
-"""A DataFusion session that holds one caller's tables and runs only queries."""
+"""A DataFusion session that runs only queries, and has no way to a file of the caller's choice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from datetime import datetime
 
 import pyarrow as pa
-from datafusion import DataFrame, SessionConfig, SessionContext, SQLOptions
+from datafusion import DataFrame, RuntimeEnvBuilder, SessionConfig, SessionContext, SQLOptions
 
-from domain.errors import InvalidInput
-from edmd_flight.store.sql.placeholders import number_placeholders
-from edmd_flight.store.sql.tables import CATALOG, SCHEMA
+from edmd_flight.store.sql.functions import calendar_functions, clock_functions
+from edmd_flight.store.sql.tables import BILLABLE_ENERGY, CATALOG, SCHEMA, TABLES, with_views
 
-
-def describe(sql: str, tables: Mapping[str, pa.Table]) -> tuple[pa.Schema, pa.Schema]:
-    sql, count = number_placeholders(sql)
-    parameters = pa.schema((f"${number + 1}", pa.string()) for number in range(count))
-    try:
-        return _plain(_frame(sql, (), tables).schema()), parameters
-    except Exception as error:
-        raise InvalidInput(str(error)) from None
-
-
-def run(sql: str, parameters: Sequence[pa.Scalar], tables: Mapping[str, pa.Table]) -> pa.Table:
-    sql, _ = number_placeholders(sql)
-    try:
-        result = _frame(sql, parameters, tables).to_arrow_table()
-    except Exception as error:
-        raise InvalidInput(str(error)) from None
-    return result.cast(_plain(result.schema))
+_SETTINGS = {
+    "catalog.default_catalog": CATALOG,
+    "catalog.default_schema": SCHEMA,
+    "catalog.information_schema": "true",
+    # `value * 0.19` stays exact.
+    "sql_parser.parse_float_as_decimal": "true",
+    # Each batch is one call of a calendar function.
+    "execution.batch_size": "32768",
+    # The readings stream past the labels of their series, and are not shuffled to meet them.
+    "optimizer.repartition_joins": "false",
+    # As a join, a scalar subquery shows its filters.
+    "optimizer.enable_physical_uncorrelated_scalar_subquery": "false",
+    "explain.logical_plan_only": "true",
+}
+_FUNCTIONS_ON_FILES = ("input_file_name", "file_row_index")
 
 
-def _frame(sql: str, parameters: Sequence[pa.Scalar], tables: Mapping[str, pa.Table]) -> DataFrame:
-    session = SessionContext(SessionConfig().with_default_catalog_and_schema(CATALOG, SCHEMA))
-    for name, table in tables.items():
-        empty = pa.RecordBatch.from_pylist([], table.schema)
-        session.register_record_batches(name, [table.to_batches() or [empty]])
+def new_session(memory_mib: int, now: datetime) -> SessionContext:
+    config = SessionConfig({f"datafusion.{key}": value for key, value in _SETTINGS.items()})
+    runtime = RuntimeEnvBuilder().with_disk_manager_disabled()
+    session = SessionContext(config, runtime.with_greedy_memory_pool(memory_mib * 2**20))
+    for name in _FUNCTIONS_ON_FILES:
+        session.deregister_udf(name)
+    for function in (*calendar_functions(), *clock_functions(now)):
+        session.register_udf(function)
+    for name, schema in TABLES.items():
+        session.register_batch(name, pa.RecordBatch.from_pylist([], with_views(schema)))
+    replace_table(session, BILLABLE_ENERGY, session.table(BILLABLE_ENERGY))
+    return session
+
+
+def planning_session(memory_mib: int, now: datetime) -> SessionContext:
+    session = new_session(memory_mib, now)
+    # This rule would put a projection between a filter and its scan.
+    session.remove_optimizer_rule("common_sub_expression_eliminate")
+    return session
+
+
+def replace_table(session: SessionContext, name: str, rows: DataFrame) -> None:
+    session.deregister_table(name)
+    session.register_view(name, rows)
+
+
+def plan_query(session: SessionContext, sql: str, parameters: Sequence[pa.Scalar]) -> DataFrame:
     options = SQLOptions().with_allow_ddl(False).with_allow_dml(False).with_allow_statements(False)
     return session.sql(sql, options, {str(n): value for n, value in enumerate(parameters, 1)})
-
-
-def _plain(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(
-        (field.name, pa.string() if field.type == pa.string_view() else field.type)
-        for field in schema
-    )

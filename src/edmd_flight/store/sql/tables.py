@@ -31,3 +31,22 @@ TABLES = {
     METER_READS: _READS,
     BILLABLE_ENERGY: _READS.append(pa.field("direction", pa.string(), nullable=False)),
 }
+
+PROVENANCE_COLUMNS = frozenset({"source", "sender_mp_id", "allocation_version"})
+"""The Parquet files do not hold these."""
+
+SUPPLIED = pa.schema(
+    [
+        pa.field("series_id", pa.int64(), nullable=False),
+        *map(_READS.field, ("from", "to", "value", "quality", *sorted(PROVENANCE_COLUMNS))),
+    ]
+)
+"""The columns that can change within a series. The others are attached by `series_id`."""
+
+
+def with_views(schema: pa.Schema) -> pa.Schema:
+    """DataFusion copies and groups short strings fastest as views."""
+    return pa.schema(
+        field.with_type(pa.string_view()) if field.type == pa.string() else field
+        for field in schema
+    )

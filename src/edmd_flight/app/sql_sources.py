@@ -1,0 +1,136 @@
+"""Meets a query's demands with scans, and with the archive's files where they can stand in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.errors import LimitExceeded
+from domain.export import Rows, export_schema
+from domain.identifiers import well_formed
+from domain.obis import UNLABELLED, Direction
+from domain.series import Series
+from domain.units import Unit
+from domain.vocabulary import Sparte
+from edmd_flight.app.scan import Scan, Selection
+from edmd_flight.app.use_case import Context
+from edmd_flight.store.sql.buckets import bucket_of, file_url
+from edmd_flight.store.sql.demand import Choice, Demand, TableUse
+from edmd_flight.store.sql.messages import Execute, Fetch, Files, Source
+from edmd_flight.store.sql.tables import METER_READS, PROVENANCE_COLUMNS, SUPPLIED
+
+FEW_LOCATIONS = 32
+"""A scan finds so few in the archive faster than DataFusion, which opens every file's footer."""
+MAX_OPEN_SCANS = 256
+
+_EXPORTED_AS = {"from": "dtm_from", "to": "dtm_to"}
+_SPARTEN, _UNITS = (pa.array(list(words.__members__)) for words in (Sparte, Unit))
+
+
+class Sources:
+    def __init__(self, context: Context, uses: Mapping[str, TableUse], as_of_us: int) -> None:
+        self._context, self._uses = context, uses
+        self._scans = [
+            (table, Scan.open(context, selection, as_of_us))
+            for table, use in uses.items()
+            for demand in use.demands
+            for selection in _selections(table, demand)
+        ]
+        self._supplied: list[Scan] = []
+        self._cursors: dict[int, Iterator[Rows]] = {}
+
+    @property
+    def tiers(self) -> tuple[bool, bool]:
+        """Whether the hot tier, and whether the cold one, has anything to read."""
+        tiers = [scan.tiers for _, scan in self._scans]
+        return any(hot for hot, _ in tiers), any(cold for _, cold in tiers)
+
+    def order(self) -> Execute:
+        """The supplied sources come first, numbered as `next_chunk` knows them."""
+        supplied, stored = [], []
+        for table, scan in self._scans:
+            if self._suits_files(table, scan) and (split := scan.split()).files:
+                selection, warehouse = scan.selection, self._context.warehouse
+                files = Files(
+                    urls=[file_url(warehouse.url(file.path)) for file in split.files],
+                    rows=sum(file.row_count for file in split.files),
+                    from_us=selection.from_us,
+                    to_us=selection.to_us,
+                    billable_only=selection.registers is not None,
+                )
+                stored.append(Source(table, _labels(scan, split.series), files))
+                scan = split.rest
+            if scan.estimated_rows:
+                supplied.append(Source(table, _labels(scan, scan.series)))
+                self._supplied.append(scan)
+        root_url = self._context.warehouse.root_url
+        return Execute(supplied + stored, bucket_of(root_url, self._context.config.archive))
+
+    def next_chunk(self, fetch: Fetch) -> Iterator[pa.RecordBatch] | None:
+        """A chunk is handed over whole, so that a scan which waits holds no readings here."""
+        if fetch.cursor not in self._cursors:
+            if len(self._cursors) == MAX_OPEN_SCANS:
+                raise LimitExceeded(f"a query has at most {MAX_OPEN_SCANS} scans under way at once")
+            self._cursors[fetch.cursor] = self._supplied[fetch.source].chunks()
+        if (rows := next(self._cursors[fetch.cursor], None)) is None:
+            del self._cursors[fetch.cursor]
+            return None
+        return _batches(rows, fetch.columns)
+
+    def _suits_files(self, table: str, scan: Scan) -> bool:
+        named = scan.selection.malo_ids
+        return (
+            scan.tiers[1]
+            and (named is None or len(named) > FEW_LOCATIONS)
+            and not self._uses[table].columns & PROVENANCE_COLUMNS
+        )
+
+
+def _selections(table: str, demand: Demand) -> Iterator[Selection]:
+    malo_ids = _array(demand.malo_ids)
+    if malo_ids is not None:
+        malo_ids = malo_ids.filter(well_formed(malo_ids))
+    for registers in [None] if table == METER_READS else list(Direction):
+        if registers is None or demand.directions is None or registers in demand.directions:
+            yield Selection(
+                malo_ids=malo_ids,
+                obis_codes=_array(demand.obis_codes),
+                from_us=demand.from_us,
+                to_us=demand.to_us,
+                registers=registers,
+            )
+
+
+def _array(choice: Choice) -> pa.Array | None:
+    return None if choice is None else pa.array(list(choice), pa.string())
+
+
+def _labels(scan: Scan, series: Series) -> pa.Table:
+    ids = pa.array(series.ids)
+    return pa.table(
+        {
+            "series_id": ids,
+            "malo_id": series.malo_ids,
+            "sparte": _SPARTEN.take(series.spartes),
+            "obis_code": pc.if_else(
+                pc.equal(series.obis_codes, UNLABELLED), None, series.obis_codes
+            ),
+            "unit": _UNITS.take(series.units),
+            "tenant": pa.repeat(scan.context.tenant, len(series)),
+            "subject_ref": pc.binary_join_element_wise("s", ids.cast(pa.string()), ""),
+            "direction": pa.repeat(str(scan.selection.registers or ""), len(series)),
+        }
+    )
+
+
+def _batches(rows: Rows, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    schema = pa.schema(map(SUPPLIED.field, columns))
+    # A batch without columns would have no length.
+    names = [name for name in columns if name != "series_id"] or ["from"]
+    series_ids, first = np.repeat(rows.runs.series_ids, rows.runs.counts), 0
+    for batch in rows.batches(export_schema([_EXPORTED_AS.get(name, name) for name in names])):
+        built = dict(zip(names, batch.columns, strict=True))
+        built["series_id"] = series_ids[first : first + len(batch)]
+        first += len(batch)
+        yield pa.RecordBatch.from_pydict(built, schema)

@@ -1,0 +1,80 @@
+"""Which rows of a table a query may need. It may be too many, but is never too few."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+from operator import or_
+
+from domain.calendar import EARLIEST_US, LATEST_US
+
+MAX_PERIODS = 8
+
+Choice = frozenset[str] | None
+"""The values that a column may have, or None for any."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    from_us: int = EARLIEST_US
+    to_us: int = LATEST_US
+    malo_ids: Choice = None
+    obis_codes: Choice = None
+    directions: Choice = None
+
+    @property
+    def is_empty(self) -> bool:
+        choices = (self.malo_ids, self.obis_codes, self.directions)
+        return self.from_us >= self.to_us or frozenset() in choices
+
+    def __and__(self, other: "Demand") -> "Demand":
+        return Demand(
+            max(self.from_us, other.from_us),
+            min(self.to_us, other.to_us),
+            _both(self.malo_ids, other.malo_ids),
+            _both(self.obis_codes, other.obis_codes),
+            _both(self.directions, other.directions),
+        )
+
+    def __or__(self, other: "Demand") -> "Demand":
+        return Demand(
+            min(self.from_us, other.from_us),
+            max(self.to_us, other.to_us),
+            _either(self.malo_ids, other.malo_ids),
+            _either(self.obis_codes, other.obis_codes),
+            _either(self.directions, other.directions),
+        )
+
+
+@dataclass(frozen=True)
+class TableUse:
+    demands: list[Demand]
+    """No two of them share a row."""
+    columns: frozenset[str]
+
+
+def disjoint(demands: Collection[Demand]) -> list[Demand]:
+    """Demands for separate periods that cover these, so that no row is supplied twice."""
+    wanted = {demand & Demand() for demand in demands}
+    wanted = {demand for demand in wanted if not demand.is_empty}
+    edges = sorted({edge for demand in wanted for edge in (demand.from_us, demand.to_us)})
+    periods: list[Demand] = []
+    for from_us, to_us in pairwise(edges):
+        if covering := [demand for demand in wanted if demand.from_us <= from_us < demand.to_us]:
+            period = replace(reduce(or_, covering), from_us=from_us, to_us=to_us)
+            if periods and periods[-1] == replace(
+                period, from_us=periods[-1].from_us, to_us=from_us
+            ):
+                period |= periods.pop()
+            periods.append(period)
+    return periods if len(periods) <= MAX_PERIODS else [reduce(or_, periods)]
+
+
+def _both(first: Choice, second: Choice) -> Choice:
+    if first is None or second is None:
+        return second if first is None else first
+    return first & second
+
+
+def _either(first: Choice, second: Choice) -> Choice:
+    return None if first is None or second is None else first | second

@@ -1,0 +1,137 @@
+"""Reads from an optimised plan what it demands of each table.
+
+By then DataFusion has bound the parameters, folded constants, turned BETWEEN into comparisons and
+moved each filter down to its scan. A condition that is not understood here demands every row. The
+query still applies all its conditions itself.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import and_, or_
+from typing import Any
+
+import pyarrow as pa
+from datafusion import LogicalPlan
+
+from domain.export import INSTANT
+from domain.obis import UNLABELLED
+from edmd_flight.store.sql.demand import Demand, TableUse, disjoint
+from edmd_flight.store.sql.functions import PERIODS
+from edmd_flight.store.sql.tables import TABLES
+
+Expression = Any
+"""DataFusion's `RawExpr`, which has no type stubs."""
+
+_SCAN = "TableScan: "
+_CHOICES = {"malo_id": "malo_ids", "obis_code": "obis_codes", "direction": "directions"}
+_MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+
+def table_uses(plan: LogicalPlan) -> dict[str, TableUse]:
+    scans = list(_scans(plan))
+    if len(scans) != plan.display_indent().count(_SCAN):
+        # A subquery that stayed inside an expression is printed, but cannot be visited.
+        return {name: TableUse([Demand()], frozenset(TABLES[name].names)) for name in TABLES}
+    uses = {}
+    for name in TABLES:
+        if own := [(scan, demand) for scan, demand in scans if scan.fqn()[2] == name]:
+            columns = frozenset(column for scan, _ in own for _, column in scan.projection())
+            uses[name] = TableUse(disjoint([demand for _, demand in own]), columns)
+    return uses
+
+
+def _scans(plan: LogicalPlan) -> Iterator[tuple[Any, Demand]]:
+    pending: list[tuple[LogicalPlan, LogicalPlan | None]] = [(plan, None)]
+    while pending:
+        node, parent = pending.pop()
+        pending += [(child, node) for child in node.inputs()]
+        if not node.display().startswith(_SCAN):
+            continue
+        if parent is not None and parent.display().startswith("Filter: "):
+            yield node.to_variant(), _demand(parent.to_variant().predicate())
+        else:
+            yield node.to_variant(), Demand()
+
+
+def _demand(condition: Expression) -> Demand:
+    match condition.variant_name():
+        case "BinaryExpr":
+            return _binary(condition)
+        case "InList" if not condition.to_variant().negated():
+            subject, *options = condition.rex_call_operands()
+            return _one_of(subject, options)
+        case "IsNull" if _column(condition.rex_call_operands()[0]) == "obis_code":
+            return Demand(obis_codes=frozenset([UNLABELLED]))
+    return Demand()
+
+
+def _binary(condition: Expression) -> Demand:
+    operator = condition.rex_call_operator()
+    if operator in ("AND", "OR"):
+        return reduce(and_ if operator == "AND" else or_, map(_demand, _terms(condition, operator)))
+    if operator not in _MIRRORED:
+        return Demand()
+    subject, other = condition.rex_call_operands()
+    if subject.variant_name() == "Literal":
+        subject, other, operator = other, subject, _MIRRORED[operator]
+    return _one_of(subject, [other]) if operator == "=" else _compared(subject, operator, other)
+
+
+def _terms(condition: Expression, operator: str) -> Iterator[Expression]:
+    """A chain of conditions can be longer than Python's stack is deep."""
+    pending = [condition]
+    while pending:
+        term = pending.pop()
+        if term.variant_name() == "BinaryExpr" and term.rex_call_operator() == operator:
+            pending += term.rex_call_operands()
+        else:
+            yield term
+
+
+def _one_of(subject: Expression, options: list[Expression]) -> Demand:
+    if (choice := _CHOICES.get(_column(subject))) is None:
+        return reduce(or_, (_compared(subject, "=", option) for option in options))
+    literals = [_literal(option) for option in options]
+    if any(literal.type not in (pa.string(), pa.string_view()) for literal in literals):
+        return Demand()
+    texts: Any = frozenset(literal.as_py() for literal in literals if literal.is_valid)
+    return Demand(**{choice: texts})
+
+
+def _compared(subject: Expression, operator: str, other: Expression) -> Demand:
+    literal = _literal(other)
+    if _column(subject) == "to" and literal.type == INSTANT and literal.is_valid:
+        # An interval starts before it ends, but may have started any time before.
+        return Demand() if operator.startswith(">") else Demand(to_us=literal.value)
+    if (equal := _starts_equal_to(subject, literal)) is None:
+        return Demand()
+    first_us, stop_us = equal
+    return {
+        "=": Demand(first_us, stop_us),
+        "<": Demand(to_us=first_us),
+        "<=": Demand(to_us=stop_us),
+        ">": Demand(from_us=stop_us),
+        ">=": Demand(from_us=first_us),
+    }[operator]
+
+
+def _starts_equal_to(subject: Expression, literal: pa.Scalar) -> tuple[int, int] | None:
+    """The range of starts for which `subject`, which never falls as they rise, is the literal."""
+    if not literal.is_valid:
+        return None
+    if _column(subject) == "from" and literal.type == INSTANT:
+        return literal.value, literal.value + 1
+    if subject.variant_name() == "ScalarFunction" and literal.type == pa.date32():
+        period = PERIODS.get(subject.rex_call_operator())
+        if period and _column(subject.rex_call_operands()[0]) == "from":
+            day = literal.value
+            return period.first_instant_us(day), period.first_instant_us(day + 1)
+    return None
+
+
+def _column(expression: Expression) -> str:
+    return expression.to_variant().name() if expression.variant_name() == "Column" else ""
+
+
+def _literal(expression: Expression) -> pa.Scalar:
+    return expression.python_value() if expression.variant_name() == "Literal" else pa.NA

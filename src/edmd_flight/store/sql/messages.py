@@ -1,0 +1,81 @@
+"""What the server and a query's process say to each other, in the order in which they say it.
+
+In place of any answer, the process may send an `EdmdError`, or one of the errors below.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from edmd_flight.store.sql.demand import TableUse
+
+
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    parameters: Sequence[pa.Scalar] | None
+    """None asks only for a description."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    schema: pa.Schema
+    parameter_schema: pa.Schema
+    uses: Mapping[str, TableUse]
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parquet files that the process reads itself."""
+
+    urls: Sequence[str]
+    rows: int
+    """How many they hold in all."""
+    from_us: int
+    to_us: int
+    billable_only: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    """Some of a table's rows."""
+
+    table: str
+    labels: pa.Table
+    """A row for each series to be read: its `series_id`, and the columns that follow from it."""
+    files: Files | None = None
+    """Without them, the server supplies the rows."""
+
+
+@dataclass(frozen=True)
+class Bucket:
+    scheme: str
+    host: str
+    options: Mapping[str, str | bool | None] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Execute:
+    """Answered by the result's batches as Arrow IPC bytes, and then None."""
+
+    sources: Sequence[Source]
+    bucket: Bucket | None
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """Asks for a source's next chunk. Answered by its batches, and then whether there was one."""
+
+    source: int
+    cursor: int
+    """A query may go through a source several times at once."""
+    columns: Sequence[str]
+
+
+class OutOfMemory(Exception):
+    """DataFusion needed more memory than it was given."""
+
+
+class Unreadable(Exception):
+    """The files could not be read. The message names them, so it is only for the log."""

@@ -1,0 +1,120 @@
+"""Builds a query's tables from their sources: Parquet files, and rows that the server supplies."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+from datafusion import DataFrame, Expr, SessionContext, col, lit, object_store
+from datafusion.functions import in_list
+
+from domain.export import INSTANT
+from domain.vocabulary import WORST_BILLABLE, Quality
+from edmd_flight.store.sql.messages import Execute, Files, Source
+from edmd_flight.store.sql.session import replace_table
+from edmd_flight.store.sql.tables import PROVENANCE_COLUMNS, SUPPLIED, TABLES, with_views
+
+Supply = Callable[[Sequence[str]], Iterator[pa.RecordBatch]]
+
+_STORES = {
+    "s3": object_store.AmazonS3,
+    "gs": object_store.GoogleCloud,
+    "abfss": object_store.MicrosoftAzure,
+}
+_NO_LIMIT = 2**62
+
+
+def attach_sources(
+    session: SessionContext,
+    order: Execute,
+    supply: Callable[[int, Sequence[str]], Iterator[pa.RecordBatch]],
+) -> None:
+    if bucket := order.bucket:
+        store = _STORES[bucket.scheme](**bucket.options)
+        session.register_object_store(f"{bucket.scheme}://", store, bucket.host)
+    for table in TABLES:
+        pieces = [
+            _labelled(session, source, _rows(session, source, partial(supply, number)))
+            for number, source in enumerate(order.sources)
+            if source.table == table
+        ]
+        if pieces:
+            replace_table(session, table, reduce(DataFrame.union, pieces))
+
+
+def _rows(session: SessionContext, source: Source, supply: Supply) -> DataFrame:
+    if source.files:
+        return _stored_rows(session, source.files, source.labels["series_id"])
+    # No filter passes a limit. DataFusion would leave filters to pyarrow, which has other rules
+    # than SQL: there, a null is NOT IN any list.
+    return session.read_table(_SuppliedTable(supply)).limit(_NO_LIMIT)
+
+
+def _stored_rows(session: SessionContext, files: Files, series_ids: pa.ChunkedArray) -> DataFrame:
+    locations = ", ".join("'" + url.replace("'", "''") + "'" for url in files.urls)
+    session.sql(f"CREATE EXTERNAL TABLE files STORED AS PARQUET LOCATION ({locations})")
+    rows = _taken(session, "files")
+    # DataFusion takes a missing file for an empty folder. Counting reads only the footers.
+    if (found := rows.count()) != files.rows:
+        raise FileNotFoundError(f"{found} rows in place of {files.rows} in {locations}")
+    conditions = [
+        col("series_id").between(lit(pc.min(series_ids)), lit(pc.max(series_ids))),
+        col('"from"') >= lit(pa.scalar(files.from_us, INSTANT)),
+        col('"from"') < lit(pa.scalar(files.to_us, INSTANT)),
+    ]
+    if files.billable_only:
+        unbillable = [lit(quality.name) for quality in Quality if quality > WORST_BILLABLE]
+        conditions.append(in_list(col("quality"), unbillable, negated=True))
+    # A query that uses these columns is given no files.
+    return rows.filter(*conditions).with_columns(
+        [lit("").alias(name) for name in PROVENANCE_COLUMNS]
+    )
+
+
+def _labelled(session: SessionContext, source: Source, rows: DataFrame) -> DataFrame:
+    labels = source.labels.cast(with_views(source.labels.schema))
+    session.from_arrow(labels.rename_columns({"series_id": "labelled_id"}), "labels")
+    joined = _taken(session, "labels").join(rows, left_on="labelled_id", right_on="series_id")
+    return joined.select(*map(_column, with_views(TABLES[source.table])))
+
+
+def _column(field: pa.Field) -> Expr:
+    return col(f'"{field.name}"').cast(field.type).alias(field.name)
+
+
+def _taken(session: SessionContext, name: str) -> DataFrame:
+    """The table, under a name that no query can see."""
+    rows = session.table(name)
+    session.deregister_table(name)
+    return rows
+
+
+@dataclass(frozen=True)
+class _Scanner:
+    supply: Supply
+    columns: Sequence[str]
+
+    @property
+    def projected_schema(self) -> pa.Schema:
+        return pa.schema(map(SUPPLIED.field, self.columns))
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        return self.supply(self.columns)
+
+
+class _SuppliedTable(ds.InMemoryDataset):  # type: ignore[misc]
+    """A dataset is the only table that DataFusion streams from Python. It is its one fragment."""
+
+    def __init__(self, supply: Supply) -> None:
+        super().__init__(SUPPLIED.empty_table())
+        self._supply = supply
+
+    def get_fragments(self, filter: object = None) -> list["_SuppliedTable"]:
+        return [self]
+
+    def scanner(self, *_: object, columns: Sequence[str], filter: object, **__: object) -> _Scanner:
+        if filter is not None:
+            raise NotImplementedError("supplied rows cannot be filtered here")
+        return _Scanner(self._supply, columns)

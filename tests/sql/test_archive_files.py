@@ -1,0 +1,81 @@
+"""Queries that read the archive's files."""
+
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from domain.errors import Unavailable
+from edmd_flight.app.scan import Scan
+from edmd_flight.store.cold.index import all_files
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.warehouse import Warehouse
+from tests.support.analyst import Analyst
+from tests.support.wire import MALO, MONDAY, joined, readings
+
+TOTAL = "SELECT sum(value) FROM meter_reads"
+
+
+@pytest.fixture
+def july_file(wire, analyst):
+    """July holds 3 kWh, and August 30."""
+    wire.put(joined(readings([1, 2]), readings([10, 20], MONDAY + timedelta(days=31))))
+    wire.archive()
+    context = analyst.context
+    with context.database.snapshot(context.tenant) as tx:
+        files = [file for file in all_files(tx) if file.table_name is Table.IN_FORCE]
+    july = min(files, key=lambda file: file.start_us)
+    return Path(context.warehouse.locate(july.path))
+
+
+@pytest.mark.parametrize("table", ["meter_reads", "billable_energy"])
+def test_settled_readings_do_not_pass_through_the_server(july_file, analyst, monkeypatch, table):
+    monkeypatch.delattr(Scan, "chunks")
+    assert analyst.value(f"SELECT sum(value) FROM {table}") == 33
+
+
+UNCHECKED = pytest.mark.xfail(strict=True, reason="DataFusion does not verify page checksums")
+
+
+@pytest.mark.parametrize(
+    "damage", ["deleted", "cut short", "garbled", pytest.param("one bit flipped", marks=UNCHECKED)]
+)
+def test_a_damaged_file_fails_only_the_queries_that_need_it(july_file, analyst, damage):
+    assert analyst.value(TOTAL) == 33
+    content = july_file.read_bytes()
+    if damage == "deleted":
+        july_file.unlink()
+    elif damage == "cut short":
+        july_file.write_bytes(content[:100])
+    elif damage == "one bit flipped":
+        values = pq.read_metadata(july_file).row_group(0).column(3)
+        at = content.index((2 * 10**6).to_bytes(3, "little"), values.dictionary_page_offset)
+        july_file.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+    else:
+        data_bytes = len(content) - pq.read_metadata(july_file).serialized_size - 8
+        july_file.write_bytes(content[:4] + b"\xff" * (data_bytes - 4) + content[data_bytes:])
+    for sql in (TOTAL, f"{TOTAL} WHERE malo_id = '{MALO}'"):
+        with pytest.raises(Unavailable) as failure:
+            analyst.value(sql)
+        assert july_file.stem not in str(failure.value)
+    assert analyst.value(f"""{TOTAL} WHERE "from" >= '2025-08-01'""") == 30
+
+
+@pytest.mark.parametrize("explain", ["EXPLAIN", "EXPLAIN VERBOSE", "EXPLAIN FORMAT tree"])
+def test_explain_names_no_file(july_file, analyst, explain):
+    plan = str(analyst.rows(f"{explain} {TOTAL}"))
+    assert "sum(meter_reads.value)" in plan
+    assert july_file.stem[:8] not in plan
+    assert "parquet" not in plan
+
+
+def test_the_warehouse_may_have_any_name(july_file, analyst, tmp_path):
+    folder = tmp_path / "it's 100%25 [Zähler]* #1?"
+    folder.symlink_to(analyst.context.warehouse.root)
+    warehouse = replace(
+        Warehouse.in_folder(tmp_path), root=str(folder), root_url=f"file://{folder}"
+    )
+    archiver = replace(analyst.context.archiver, warehouse=warehouse)
+    assert Analyst(replace(analyst.context, archiver=archiver)).value(TOTAL) == 33
