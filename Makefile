@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench
+.PHONY: install demo test lint format generate bench
 
 install: .venv/.installed
 
@@ -25,6 +25,13 @@ lint: install
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# An import path `PACKAGE=FOLDER` puts the stubs of the folder's protos into that Python package.
+PROTOC := $(BIN)/python -m grpc_tools.protoc --plugin=$(BIN)/protoc-gen-mypy
+
+generate: install
+	$(PROTOC) -I edmd_flight/flight/sql=proto/arrow proto/arrow/*.proto \
+		--python_out=src --mypy_out=quiet:src
 
 bench: install
 	$(BIN)/python -m bench

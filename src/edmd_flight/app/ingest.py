@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import Field, NonNegativeInt, field_validator
 
 from domain.errors import InvalidInput
-from domain.intake import IntakeRules, take_in
+from domain.intake import IntakeRules, Readings, take_in
 from domain.pids import check_pid
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
@@ -44,6 +44,8 @@ class Upload:
     batches: Iterable[pa.RecordBatch]
     check_not_abandoned: Callable[[], None]
     """Raises if the sender went away. Its stream may then have ended early, with no error."""
+    may_drop_rows: bool = True
+    """False where the sender gets no receipt: a row that cannot be stored then refuses them all."""
 
 
 @use_case(Action.WRITE_TIMESERIES)
@@ -62,6 +64,8 @@ def put_readings(context: Context, request: Upload) -> Receipt:
     request.check_not_abandoned()
     if options.rows not in (None, readings.received):
         raise InvalidInput(f"the stream ended after {readings.received:,} of {options.rows:,} rows")
+    if len(readings.dropped) and not request.may_drop_rows:
+        raise _unusable_rows(readings)
     delivery = Delivery(
         readings,
         source=options.source,
@@ -81,3 +85,12 @@ def put_readings(context: Context, request: Upload) -> Receipt:
         request.check_not_abandoned()
         tx.commit()
     return receipt
+
+
+def _unusable_rows(readings: Readings) -> InvalidInput:
+    dropped = readings.dropped
+    fault = "has no usable quantity" if dropped.steps_us[0] > 0 else "does not run forward in time"
+    return InvalidInput(
+        f"nothing was stored, because {len(dropped):,} of {readings.received:,} rows cannot be; "
+        f"the first is row {dropped.first_cells[0]}, which {fault}"
+    )

@@ -1,5 +1,6 @@
 """What the request and result models of all use cases share."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
@@ -30,6 +31,15 @@ class Model(BaseModel):
     def from_json(cls, text: bytes | str) -> Self:
         try:
             return cls.model_validate_json(text, strict=True)
+        except ValidationError as error:
+            raise invalid_input(error) from None
+
+    @classmethod
+    def from_texts(cls, texts: Mapping[str, str | None]) -> Self:
+        """For headers and the like, where numbers and times are text too. None is left out."""
+        given = {key: text for key, text in texts.items() if text is not None}
+        try:
+            return cls.model_validate(given)
         except ValidationError as error:
             raise invalid_input(error) from None
 
@@ -80,7 +90,11 @@ def optional_instant(instant_us: int | None) -> datetime | None:
 
 
 def invalid_input(error: ValidationError) -> InvalidInput:
-    return InvalidInput("; ".join(map(_describe, error.errors()[:MAX_REPORTED_ERRORS])))
+    return InvalidInput(describe_problems(error.errors()))
+
+
+def describe_problems(problems: Sequence[ErrorDetails]) -> str:
+    return "; ".join(map(_describe, problems[:MAX_REPORTED_ERRORS]))
 
 
 def _describe(problem: ErrorDetails) -> str:

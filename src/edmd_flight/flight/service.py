@@ -15,7 +15,12 @@ from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
 from edmd_flight.app.models import TableName
 from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_readings
 from edmd_flight.app.use_case import App
+from edmd_flight.flight.admission import Admission, Admitted, EmptyHandshake
 from edmd_flight.flight.errors import as_flight_errors
+from edmd_flight.flight.sql import methods as flight_sql
+from edmd_flight.flight.sql.call import Call
+from edmd_flight.flight.sql.envelope import envelope_in
+from edmd_flight.flight.sql.refusals import not_served
 from edmd_flight.flight.streams import Incoming, check_size, outgoing
 
 _ACTIONS = {
@@ -25,30 +30,14 @@ _ACTIONS = {
 }
 
 
-class _Admitted(flight.ServerMiddleware):  # type: ignore[misc]
-    def __init__(self, caller: Principal) -> None:
-        self.caller = caller
-
-
-class _Admission(flight.ServerMiddlewareFactory):  # type: ignore[misc]
-    """Only middleware sees a call's headers, and only here can GetSchema be given a status."""
-
-    def __init__(self, app: App) -> None:
-        self._app = app
-
-    def start_call(self, info: flight.CallInfo, headers: dict[str, list[str]]) -> _Admitted:
-        with as_flight_errors():
-            return _Admitted(self._app.admit(next(iter(headers.get("authorization", [])), None)))
-
-
 class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     """Serves from the moment it is made."""
 
     def __init__(self, app: App, location: str, certificates: list[flight.CertKeyPair]) -> None:
         self._app = app
         self.stopping = threading.Event()
-        middleware = {"admission": _Admission(app)}
-        super().__init__(location, tls_certificates=certificates, middleware=middleware)
+        middleware = {"admission": Admission(app)}
+        super().__init__(location, EmptyHandshake(), certificates, middleware=middleware)
 
     def do_put(
         self,
@@ -59,10 +48,14 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     ) -> None:
         with as_flight_errors():
             caller = self._admit(context, descriptor.command)
-            options = DeliveryOptions.from_json(_command_of(descriptor))
             stream = Incoming(
                 context, reader, self._app.config.limits.max_message_mib, self.stopping
             )
+            if command := envelope_in(descriptor.command):
+                reply = flight_sql.do_put(self._sql_call(context), command, stream)
+                writer.write(pa.py_buffer(reply))
+                return
+            options = DeliveryOptions.from_json(_command_of(descriptor))
             upload = Upload(options, stream.schema, stream, stream.check_not_abandoned)
             receipt = self._app.call(put_readings, caller, upload)
             writer.write(pa.py_buffer(receipt.model_dump_json().encode()))
@@ -72,7 +65,10 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     ) -> flight.FlightDataStream:
         with as_flight_errors():
             caller = self._admit(context, ticket.ticket)
-            stream = self._app.call(get_readings, caller, ReadQuery.from_json(ticket.ticket))
+            if command := envelope_in(ticket.ticket):
+                stream = flight_sql.do_get(self._sql_call(context), command)
+            else:
+                stream = self._app.call(get_readings, caller, ReadQuery.from_json(ticket.ticket))
             return outgoing(stream, self.stopping)
 
     def get_flight_info(
@@ -80,6 +76,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     ) -> flight.FlightInfo:
         with as_flight_errors():
             caller = self._admit(context, descriptor.command)
+            if command := envelope_in(descriptor.command):
+                return flight_sql.get_flight_info(self._sql_call(context), command, descriptor)
             plan = self._app.call(
                 plan_readings, caller, PlanQuery.from_json(_command_of(descriptor))
             )
@@ -92,6 +90,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     ) -> flight.SchemaResult:
         with as_flight_errors():
             self._admit(context, descriptor.command)
+            if command := envelope_in(descriptor.command):
+                return flight.SchemaResult(flight_sql.get_schema(self._sql_call(context), command))
             return flight.SchemaResult(PlanQuery.from_json(_command_of(descriptor)).schema_at())
 
     def list_flights(
@@ -109,11 +109,14 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     def list_actions(self, context: flight.ServerCallContext) -> list[tuple[str, str]]:
         with as_flight_errors():
             self._admit(context)
-        return list(_ACTIONS.items())
+        return list((_ACTIONS | flight_sql.ACTIONS).items())
 
     def do_action(self, context: flight.ServerCallContext, action: flight.Action) -> list[bytes]:
         with as_flight_errors():
-            return [self._act(self._admit(context), action.type).model_dump_json().encode()]
+            caller = self._admit(context, action.body)
+            if action.type in flight_sql.ACTIONS:
+                return flight_sql.do_action(self._sql_call(context), action)
+            return [self._act(caller, action.type).model_dump_json().encode()]
 
     def do_exchange(self, context: flight.ServerCallContext, *_: object) -> None:
         with as_flight_errors():
@@ -127,13 +130,22 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
                 return self._app.call(run_archive, caller, None)
             case "archive-status":
                 return self._app.call(get_archive_status, caller, None)
-        raise InvalidInput(f"the action {action[:60]!r} is unknown")
+        raise not_served("action", action)
 
     def _admit(self, context: flight.ServerCallContext, request: bytes | None = None) -> Principal:
         """The caller, whom the middleware has identified and counted."""
         caller: Principal = context.get_middleware("admission").caller
         check_size(len(request or b""), self._app.config.limits.max_message_mib)
         return caller
+
+    def _sql_call(self, context: flight.ServerCallContext) -> Call:
+        admitted: Admitted = context.get_middleware("admission")
+        return Call(
+            self._app,
+            admitted.caller,
+            admitted.headers,
+            is_abandoned=lambda: self.stopping.is_set() or admitted.is_over(context),
+        )
 
 
 def _command_of(descriptor: flight.FlightDescriptor) -> bytes:

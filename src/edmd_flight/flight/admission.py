@@ -1,0 +1,51 @@
+"""Admits each call in middleware, since nothing else sees a call's headers, or its end."""
+
+import threading
+
+from pyarrow import flight
+
+from edmd_flight.app.access import Principal
+from edmd_flight.app.use_case import App
+from edmd_flight.flight.errors import as_flight_errors
+
+
+class Admitted(flight.ServerMiddleware):  # type: ignore[misc]
+    def __init__(self, caller: Principal, headers: dict[str, list[str]]) -> None:
+        self.caller = caller
+        self.headers = headers
+        self._has_ended = False
+        self._lock = threading.Lock()
+
+    def call_completed(self, exception: BaseException | None) -> None:
+        with self._lock:
+            self._has_ended = True
+
+    def is_over(self, context: flight.ServerCallContext) -> bool:
+        """Safe from any thread at any time, though a context is freed when its call ends."""
+        with self._lock:
+            return self._has_ended or bool(context.is_cancelled())
+
+
+class Admission(flight.ServerMiddlewareFactory):  # type: ignore[misc]
+    """Only here can GetSchema be given a status."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    def start_call(self, info: flight.CallInfo, headers: dict[str, list[str]]) -> Admitted:
+        with as_flight_errors():
+            caller = self._app.admit(next(iter(headers.get("authorization", [])), None))
+        return Admitted(caller, headers)
+
+
+class EmptyHandshake(flight.ServerAuthHandler):  # type: ignore[misc]
+    """The JDBC driver does not connect without a handshake.
+
+    It grants nothing: like every other call, it is admitted by its own `authorization` header.
+    """
+
+    def authenticate(self, outgoing: object, incoming: object) -> None:
+        pass
+
+    def is_valid(self, token: bytes) -> bytes:
+        return b""

@@ -1,0 +1,27 @@
+"""One Flight SQL call: who makes it, and with which options."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from domain.errors import InvalidInput
+from edmd_flight.app.access import Principal
+from edmd_flight.app.use_case import App, Request, Result, UseCase
+
+
+@dataclass(frozen=True)
+class Call:
+    app: App
+    caller: Principal
+    headers: Mapping[str, Sequence[str]]
+    is_abandoned: Callable[[], bool]
+
+    def run(self, case: UseCase[Request, Result], request: Request) -> Result:
+        return self.app.call(case, self.caller, request)
+
+    def option(self, name: str) -> str | None:
+        """A call header. Some proxies drop names with an underscore, so a hyphen does too."""
+        spellings = (name, name.replace("_", "-"))
+        values = {value for spelling in spellings for value in self.headers.get(spelling, ())}
+        if len(values) > 1:
+            raise InvalidInput(f"the header {name} is given twice, with different values")
+        return values.pop() if values else None

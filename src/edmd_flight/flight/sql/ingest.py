@@ -1,0 +1,49 @@
+"""Bulk ingest: the batches of a DoPut become one delivery to `meter_reads`."""
+
+from domain.errors import InvalidInput
+from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
+from edmd_flight.app.models import TableName
+from edmd_flight.app.sql import CATALOG, SCHEMA
+from edmd_flight.flight.sql.call import Call
+from edmd_flight.flight.sql.protocol_pb2 import CommandStatementIngest, DoPutUpdateResult
+from edmd_flight.flight.sql.refusals import NO_TRANSACTIONS
+from edmd_flight.flight.streams import Incoming
+
+_TABLE = TableName.METER_READS
+_OPTIONS = ("session_id", "version", "source", "sender_mp_id", "pid")
+_APPEND = CommandStatementIngest.TableDefinitionOptions.TABLE_EXISTS_OPTION_APPEND
+_DELIVERY_COLUMNS = {"from": "dtm_from", "to": "dtm_to"}
+"""What a delivery calls the columns that the SQL table names otherwise."""
+
+
+def ingest(call: Call, command: CommandStatementIngest, stream: Incoming) -> DoPutUpdateResult:
+    """The reply is only a count, so every row is stored, or none."""
+    _check_target(command)
+    options = _delivery_options(call, command)
+    names = [_DELIVERY_COLUMNS.get(name.lower(), name) for name in stream.schema.names]
+    upload = Upload(
+        options,
+        stream.schema.empty_table().rename_columns(names).schema,
+        (batch.rename_columns(names) for batch in stream),
+        stream.check_not_abandoned,
+        may_drop_rows=False,
+    )
+    return DoPutUpdateResult(record_count=call.run(put_readings, upload).received)
+
+
+def _check_target(command: CommandStatementIngest) -> None:
+    if command.transaction_id:
+        raise InvalidInput(NO_TRANSACTIONS)
+    target = (command.catalog or CATALOG, command.schema or SCHEMA, command.table)
+    if command.temporary or target != (CATALOG, SCHEMA, _TABLE):
+        raise InvalidInput(f"rows go only into {CATALOG}.{SCHEMA}.{_TABLE}; no table is created")
+    if command.table_definition_options.if_exists != _APPEND:
+        raise InvalidInput(f"{_TABLE} exists and is never replaced: ingest with the mode append")
+
+
+def _delivery_options(call: Call, command: CommandStatementIngest) -> DeliveryOptions:
+    """Not every driver can set a command's options, so call headers count too."""
+    for name in command.options.keys() - _OPTIONS:
+        raise InvalidInput(f"the option {name[:60]!r} is not one of {', '.join(_OPTIONS)}")
+    options = {name: command.options.get(name, call.option(name)) for name in _OPTIONS}
+    return DeliveryOptions.from_texts(options | {"table": _TABLE})

@@ -1,0 +1,62 @@
+"""What each Flight method does with a Flight SQL message."""
+
+import pyarrow as pa
+from pyarrow import flight
+
+from domain.errors import InvalidInput
+from edmd_flight.app.readings import ArrowStream
+from edmd_flight.flight.sql import protocol_pb2 as protocol
+from edmd_flight.flight.sql import statements
+from edmd_flight.flight.sql.call import Call
+from edmd_flight.flight.sql.catalog import browse
+from edmd_flight.flight.sql.envelope import Envelope, envelope_in, wrap
+from edmd_flight.flight.sql.ingest import ingest
+from edmd_flight.flight.sql.refusals import not_served
+from edmd_flight.flight.streams import Incoming
+
+ACTIONS = {
+    "CreatePreparedStatement": "Flight SQL: plan a query, and describe its result and parameters.",
+    "ClosePreparedStatement": "Flight SQL: accepted, though the server holds nothing to release.",
+}
+
+
+def get_flight_info(
+    call: Call, command: Envelope, descriptor: flight.FlightDescriptor
+) -> flight.FlightInfo:
+    if (handle := statements.handle_in(command)) is not None:
+        schema, ticket = statements.plan(call, handle)
+    else:
+        schema, ticket = browse(call, command).schema, command.to_bytes()
+    return flight.FlightInfo(schema, descriptor, [flight.FlightEndpoint(ticket, [])])
+
+
+def get_schema(call: Call, command: Envelope) -> pa.Schema:
+    if (handle := statements.handle_in(command)) is not None:
+        return statements.describe(call, handle)
+    return browse(call, command).schema
+
+
+def do_get(call: Call, ticket: Envelope) -> ArrowStream:
+    if (handle := statements.handle_in(ticket)) is not None:
+        return statements.execute(call, handle)
+    listing = browse(call, ticket)
+    return ArrowStream(listing.schema, iter(listing.to_batches()))
+
+
+def do_put(call: Call, command: Envelope, stream: Incoming) -> bytes:
+    """Returns the reply."""
+    if command.name == "CommandStatementIngest":
+        stored = ingest(call, command.open(protocol.CommandStatementIngest), stream)
+        return stored.SerializeToString()
+    if (handle := statements.handle_in(command)) is not None:
+        return statements.bind(handle, stream).SerializeToString()
+    raise not_served("command", command.name)
+
+
+def do_action(call: Call, action: flight.Action) -> list[bytes]:
+    if action.type == "ClosePreparedStatement":
+        return []
+    if (body := envelope_in(action.body.to_pybytes())) is None:
+        raise InvalidInput("the action's body is no Flight SQL message")
+    request = body.open(protocol.ActionCreatePreparedStatementRequest)
+    return [wrap(statements.prepare(call, request))]

@@ -1,0 +1,122 @@
+"""Queries, prepared or not. A handle holds the whole statement, so any server can run it."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from domain.errors import InvalidInput
+from edmd_flight.app.models import Instant, Model
+from edmd_flight.app.readings import ArrowStream
+from edmd_flight.app.sql import SqlQuery, describe_sql, run_sql
+from edmd_flight.flight.sql import protocol_pb2 as protocol
+from edmd_flight.flight.sql.call import Call
+from edmd_flight.flight.sql.columns import for_binding, for_drivers
+from edmd_flight.flight.sql.envelope import Envelope, parse, wrap
+from edmd_flight.flight.sql.protocol_pb2 import Handle
+from edmd_flight.flight.sql.refusals import NO_TRANSACTIONS
+from edmd_flight.flight.streams import Incoming
+
+_MAX_MESSAGE_BYTES = 3 * 2**20
+"""Many gRPC clients refuse more than 4 MiB, and a query decides how wide its rows are."""
+
+
+class _Options(Model):
+    as_of: Instant | None = None
+
+
+def handle_in(command: Envelope) -> Handle | None:
+    """None if the command or ticket is not a query."""
+    match command.name:
+        case "CommandStatementQuery":
+            return _new_handle(command.open(protocol.CommandStatementQuery))
+        case "CommandPreparedStatementQuery":
+            prepared = command.open(protocol.CommandPreparedStatementQuery)
+            return parse(Handle, prepared.prepared_statement_handle)
+        case "TicketStatementQuery":
+            return parse(Handle, command.open(protocol.TicketStatementQuery).statement_handle)
+    return None
+
+
+def prepare(
+    call: Call, request: protocol.ActionCreatePreparedStatementRequest
+) -> protocol.ActionCreatePreparedStatementResult:
+    handle = _new_handle(request)
+    description = call.run(describe_sql, SqlQuery(handle.query, is_abandoned=call.is_abandoned))
+    return protocol.ActionCreatePreparedStatementResult(
+        prepared_statement_handle=handle.SerializeToString(),
+        dataset_schema=for_drivers(description.schema).serialize().to_pybytes(),
+        parameter_schema=for_binding(description.parameter_schema).serialize().to_pybytes(),
+    )
+
+
+def bind(handle: Handle, stream: Incoming) -> protocol.DoPutPreparedStatementResult:
+    """The new parameters replace any that the handle holds."""
+    sink, rows = pa.BufferOutputStream(), 0
+    with pa.ipc.new_stream(sink, stream.schema) as writer:
+        for batch in filter(len, stream):
+            if (rows := rows + len(batch)) > 1:
+                raise InvalidInput("a query takes one row of parameters; run it once for each")
+            writer.write_batch(batch)
+    bound = Handle(query=handle.query, parameters=sink.getvalue().to_pybytes())
+    return protocol.DoPutPreparedStatementResult(
+        prepared_statement_handle=bound.SerializeToString()
+    )
+
+
+def describe(call: Call, handle: Handle) -> pa.Schema:
+    return for_drivers(
+        call.run(describe_sql, SqlQuery(handle.query, is_abandoned=call.is_abandoned)).schema
+    )
+
+
+def plan(call: Call, handle: Handle) -> tuple[pa.Schema, bytes]:
+    """The result's schema, and a ticket that gives the same answer whenever it is redeemed.
+
+    Drivers show this schema and not the stream's, so it must already name the tiers. The query
+    is opened to learn them, but no row is asked for.
+    """
+    result = call.run(run_sql, _query(call, handle))
+    pinned = Handle(
+        query=handle.query, parameters=handle.parameters, as_of=result.as_of.isoformat()
+    )
+    ticket = protocol.TicketStatementQuery(statement_handle=pinned.SerializeToString())
+    return for_drivers(result.schema), wrap(ticket)
+
+
+def execute(call: Call, handle: Handle) -> ArrowStream:
+    result = call.run(run_sql, _query(call, handle))
+    schema = for_drivers(result.schema)
+    plain = (batch.cast(schema) for batch in result.batches)
+    return ArrowStream(schema, (message for batch in plain for message in _messages(batch)))
+
+
+def _messages(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    if batch.nbytes <= _MAX_MESSAGE_BYTES or len(batch) <= 1:
+        yield batch
+    else:
+        yield from _messages(batch[: len(batch) // 2])
+        yield from _messages(batch[len(batch) // 2 :])
+
+
+def _new_handle(
+    request: protocol.CommandStatementQuery | protocol.ActionCreatePreparedStatementRequest,
+) -> Handle:
+    if request.transaction_id:
+        raise InvalidInput(NO_TRANSACTIONS)
+    return Handle(query=request.query)
+
+
+def _query(call: Call, handle: Handle) -> SqlQuery:
+    options = _Options.from_texts({"as_of": handle.as_of or call.option("as_of")})
+    return SqlQuery(handle.query, _parameters(handle), options.as_of, call.is_abandoned)
+
+
+def _parameters(handle: Handle) -> list[pa.Scalar]:
+    if not handle.parameters:
+        return []
+    try:
+        row = pa.ipc.open_stream(handle.parameters).read_all()
+        row.validate(full=True)
+    except (pa.ArrowException, OSError) as error:
+        raise InvalidInput(f"the parameters are not valid Arrow data: {error}") from None
+    return [column[0] for column in row.columns if len(column)]

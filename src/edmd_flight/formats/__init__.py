@@ -1,0 +1,1 @@
+"""Data formats, as pure functions that know nothing of the server."""
