@@ -5,10 +5,16 @@ from fastapi.responses import JSONResponse
 
 from domain.errors import Unavailable
 from edmd_flight.app.use_case import App
+from edmd_flight.http import archive, sql
+from edmd_flight.http.calls import equip
+from edmd_flight.http.iceberg import build_catalog
 
 
 def build_api(app: App) -> FastAPI:
-    api = FastAPI(title="edmd", docs_url=None, redoc_url=None)
+    api = equip(FastAPI(title="edmd", docs_url=None, redoc_url=None), app)
+    for router in (archive.router, sql.router):
+        api.include_router(router, prefix="/api/v1")
+    api.mount("/api/v1/iceberg", build_catalog(app))
 
     @api.get("/health/live")
     async def live() -> JSONResponse:

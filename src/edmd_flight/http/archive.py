@@ -1,0 +1,13 @@
+"""The state of the two tiers."""
+
+from fastapi import APIRouter
+
+from edmd_flight.app.archive import ArchiveStatus, get_archive_status
+from edmd_flight.http.calls import Caller
+
+router = APIRouter()
+
+
+@router.get("/archive/status")
+def archive_status(caller: Caller) -> ArchiveStatus:
+    return caller.run(get_archive_status, None)

@@ -1,0 +1,58 @@
+"""What a route takes as arguments: the admitted `Caller`, and the request's `Body`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import fastapi
+from fastapi import Depends
+from starlette.requests import ClientDisconnect
+
+from domain.errors import InvalidInput
+from edmd_flight.app.access import Principal
+from edmd_flight.app.use_case import App, Request, Result, UseCase
+from edmd_flight.http.errors import BodyTooLarge, Render, answer_failures, as_json
+
+
+@dataclass(frozen=True)
+class Admitted:
+    app: App
+    principal: Principal
+
+    def run(self, case: UseCase[Request, Result], request: Request) -> Result:
+        """Blocks, so it belongs in a route that is not `async`."""
+        return self.app.call(case, self.principal, request)
+
+
+def equip(api: fastapi.FastAPI, app: App, render_failure: Render = as_json) -> fastapi.FastAPI:
+    """Lets the routes of `api` take a `Caller` and a `Body`, and raise an `EdmdError`."""
+    api.state.app = app
+    answer_failures(api, render_failure)
+    return api
+
+
+def admit(request: fastapi.Request) -> Admitted:
+    app: App = request.app.state.app
+    return Admitted(app, app.admit(request.headers.get("authorization")))
+
+
+Caller = Annotated[Admitted, Depends(admit)]
+
+
+async def _read_body(request: fastapi.Request, caller: Caller) -> bytes:
+    """Depends on the caller, so that no stranger's body is ever read."""
+    limit_mib = caller.app.config.limits.max_message_mib
+    too_large = BodyTooLarge(f"a body holds at most {limit_mib} MiB (max_message_mib)")
+    if int(request.headers.get("content-length", 0)) > limit_mib * 2**20:
+        raise too_large
+    body = bytearray()
+    try:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > limit_mib * 2**20:
+                raise too_large
+    except ClientDisconnect:
+        raise InvalidInput("the sender went away before the body ended") from None
+    return bytes(body)
+
+
+Body = Annotated[bytes, Depends(_read_body)]

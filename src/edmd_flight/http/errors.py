@@ -1,0 +1,79 @@
+"""How failures cross the HTTP port: a status, a reason and a message, and never a traceback."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from domain import errors
+from edmd_flight.app.models import describe_problems
+
+
+class BodyTooLarge(errors.LimitExceeded):
+    """The one limit for which HTTP has a status of its own."""
+
+
+_STATUS_BY_ERROR: dict[type, HTTPStatus] = {
+    errors.EdmdError: HTTPStatus.INTERNAL_SERVER_ERROR,
+    errors.InvalidInput: HTTPStatus.BAD_REQUEST,
+    BodyTooLarge: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    errors.SessionConflict: HTTPStatus.CONFLICT,
+    errors.FailedPrecondition: HTTPStatus.CONFLICT,
+    errors.NotFound: HTTPStatus.NOT_FOUND,
+    errors.Unauthenticated: HTTPStatus.UNAUTHORIZED,
+    errors.PermissionDenied: HTTPStatus.FORBIDDEN,
+    errors.Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
+    errors.RateLimited: HTTPStatus.TOO_MANY_REQUESTS,
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: HTTPStatus
+    reason: str
+    message: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+Render = Callable[[Failure], Response]
+
+
+def failure_of(error: Exception) -> Failure:
+    match error:
+        case errors.EdmdError():
+            status = next(filter(None, map(_STATUS_BY_ERROR.get, type(error).__mro__)))
+            return Failure(status, error.reason, str(error), _headers(error))
+        case RequestValidationError():
+            return failure_of(errors.InvalidInput(describe_problems(error.errors())))
+        case HTTPException():
+            status = HTTPStatus(error.status_code)
+            return Failure(status, status.name, error.detail, error.headers or {})
+    return failure_of(errors.EdmdError("the server failed; its log has the cause"))
+
+
+def as_json(failure: Failure) -> Response:
+    body = {"reason": failure.reason, "message": failure.message}
+    return JSONResponse(body, failure.status, failure.headers)
+
+
+def answer_failures(api: FastAPI, render: Render) -> None:
+    """An error that nobody expected is answered too, and then goes on to the server's log."""
+
+    async def answer(request: Request, error: Exception) -> Response:
+        return render(failure_of(error))
+
+    for kind in (errors.EdmdError, RequestValidationError, HTTPException, Exception):
+        api.add_exception_handler(kind, answer)
+
+
+def _headers(error: errors.EdmdError) -> dict[str, str]:
+    if isinstance(error, errors.Unauthenticated):
+        return {"WWW-Authenticate": "Bearer"}
+    if isinstance(error, errors.Unavailable):
+        return {"Retry-After": str(max(1, math.ceil(error.retry_after_secs)))}
+    return {}

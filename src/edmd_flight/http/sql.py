@@ -1,0 +1,46 @@
+"""SQL over HTTP."""
+
+import json
+from collections.abc import Callable
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from edmd_flight.app.models import Instant, Model
+from edmd_flight.app.sql import SqlQuery, run_sql
+from edmd_flight.formats.query_result import FirstRows, as_arrow_stream, as_json
+from edmd_flight.http.calls import Body, Caller
+from edmd_flight.http.streaming import Stream, Streamed
+
+router = APIRouter()
+
+_FORMATS = {
+    "json": ("application/json", as_json),
+    "arrow_ipc": ("application/vnd.apache.arrow.stream", as_arrow_stream),
+}
+
+
+class SqlRequest(Model):
+    sql: str
+    limit: int | None = Field(default=None, ge=0, lt=2**63)
+    format: Literal["json", "arrow_ipc"] = "json"
+    as_of: Instant | None = None
+
+
+@router.post("/query/sql")
+def query_sql(caller: Caller, body: Body) -> Response:
+    request = SqlRequest.from_json(body)
+    media_type, write = _FORMATS[request.format]
+
+    def start(is_abandoned: Callable[[], bool]) -> Stream:
+        query = SqlQuery(request.sql, as_of=request.as_of, is_abandoned=is_abandoned)
+        result = caller.run(run_sql, query)
+        headers = {
+            "Content-Type": media_type,
+            "Edmd-Spans-Tiers": json.dumps(result.spans_tiers),
+            "Edmd-Touched-Hot-Tier": json.dumps(result.touched_hot_tier),
+        }
+        return Stream(headers, write(FirstRows(result.schema, result.batches, request.limit)))
+
+    return Streamed(start)
