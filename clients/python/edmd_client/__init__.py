@@ -19,6 +19,7 @@ from edmd_client.query import Query
 from edmd_client.reading import BatchStream
 from edmd_client.receipts import DeliveryReceipt, Problem, Receipt
 from edmd_client.retry import RetryPolicy
+from edmd_client.sql import SqlResult
 
 __all__ = [
     "BatchStream",
@@ -39,6 +40,7 @@ __all__ = [
     "Receipt",
     "RetryPolicy",
     "SessionConflict",
+    "SqlResult",
     "Unauthenticated",
     "Unavailable",
 ]

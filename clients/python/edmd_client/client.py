@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
@@ -20,6 +20,7 @@ from edmd_client.reading import BatchStream
 from edmd_client.receipts import Receipt
 from edmd_client.retry import RetryPolicy
 from edmd_client.splitting import split_deliveries
+from edmd_client.sql import SqlResult, sql_ticket
 from edmd_client.writing import Upload
 
 if TYPE_CHECKING:
@@ -159,6 +160,18 @@ class Client:
         import polars
 
         return polars.DataFrame(self.get(**query))
+
+    def sql(
+        self, query: str, parameters: Sequence[object] = (), *, as_of: Instant | None = None
+    ) -> SqlResult:
+        """Run a query, with `parameters` in the places of `?`, or of `$1`, `$2` and so on."""
+        ticket = sql_ticket(query, parameters, as_of)
+
+        def ask() -> pa.Table:
+            with self._channel.typed_errors():
+                return self._channel.flight.do_get(ticket, self._channel.options).read_all()
+
+        return SqlResult.of(self._retry.run(ask))
 
     def estimate_rows(self, **query: Unpack[Query]) -> int:
         """About how many rows a read gives, good enough for a progress bar."""

@@ -3,14 +3,13 @@
 import argparse
 import json
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
 
-from domain.calendar import BERLIN
 from edmd_client import Client, Query
+from edmd_flight.cli.arguments import instant
 from edmd_flight.cli.file_writers import Writer, replacing, writer_for
 from edmd_flight.cli.remote import add_server_options, connect
 from edmd_flight.cli.terminal import counted, plain_console, printable, progress_bar
@@ -30,9 +29,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     add("-o", "--output", type=Path, required=True, metavar="FILE", help=".parquet, .arrows, .csv")
     add("--malo", action="append", metavar="ID", help="only this location; may be repeated")
     add("--obis", action="append", metavar="CODE", help="only this OBIS code; may be repeated")
-    add("--from", dest="from_", type=_instant, metavar="TIME", help="intervals starting from TIME")
-    add("--to", type=_instant, metavar="TIME", help="intervals starting before TIME")
-    add("--as-of", type=_instant, metavar="TIME", help="the values as they stood at TIME")
+    add("--from", dest="from_", type=instant, metavar="TIME", help="intervals starting from TIME")
+    add("--to", type=instant, metavar="TIME", help="intervals starting before TIME")
+    add("--as-of", type=instant, metavar="TIME", help="the values as they stood at TIME")
     add("--billable-only", action="store_true", help="leave out FAULTY and UNKNOWN values")
     add("--registers", choices=("import", "export"), help="only what billing would add up")
     add("--columns", type=_names, default=_DEFAULT_COLUMNS, help="names, separated by commas")
@@ -82,20 +81,6 @@ def _export(client: Client, query: Query, write: Writer, path: Path) -> tuple[in
 
         write(file, stream.schema, counting())
     return row_count, stream.as_of
-
-
-def _instant(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.combine(date.fromisoformat(text), time(), BERLIN)
-    try:
-        instant = datetime.fromisoformat(text.upper())
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is neither a date (2025-10-26) nor a time (2025-10-26T02:00:00+01:00)"
-        ) from None
-    if instant.tzinfo is None:
-        raise argparse.ArgumentTypeError(f"{text!r} has no time zone: add Z, +01:00 or +02:00")
-    return instant
 
 
 def _names(text: str) -> list[str]:

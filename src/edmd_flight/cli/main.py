@@ -10,7 +10,7 @@ from domain.errors import EdmdError
 from edmd_flight.cli import serve
 
 # Each has `register(commands)`, which adds a parser whose default `run(args)` gives the exit code.
-_COMMAND_MODULES = ("serve", "demo", "import_files", "export", "archive")
+_COMMAND_MODULES = ("serve", "demo", "import_files", "export", "sql", "archive")
 
 _FAILED = 1
 _INTERRUPTED = 130
