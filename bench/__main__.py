@@ -7,7 +7,7 @@ import sys
 from bench.report import print_report
 from bench.rig import Rig
 
-SUITES = ("hot", "grading")
+SUITES = ("hot", "sql", "grading")
 
 
 def main():
