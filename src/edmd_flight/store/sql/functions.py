@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from datafusion import ScalarUDF, udf
+from numpy.typing import NDArray
 
 from domain import calendar
 from domain.arrays import Ints, ints_of
@@ -75,18 +76,21 @@ def clock_functions(now: datetime) -> Iterator[ScalarUDF]:
 
 
 def _dates(period: Period, instants: pa.Array) -> pa.Array:
-    hours = ints_of(instants.cast(pa.int64()).fill_null(EARLIEST_US)) // HOUR_US
-    if not len(hours):
-        return pa.array([], pa.date32())
-    first, last = int(hours.min()), int(hours.max())
-    _check_known(first // 24, last // 24)
-    if last - first < len(hours):
-        # Periods begin on the hour, and a batch of readings holds few different hours.
-        hours -= first
-        dates = period.dates_of(np.arange(first, last + 1) * HOUR_US).astype(np.int32).take(hours)
-    else:
-        dates = period.dates_of(hours * HOUR_US).astype(np.int32)
+    instants_us = ints_of(instants.cast(pa.int64()).fill_null(EARLIEST_US))
+    dates = _dates_by_hour(period, instants_us) if len(instants) else np.empty(0, np.int32)
     return _null_like(instants, pa.array(dates, pa.date32()))
+
+
+def _dates_by_hour(period: Period, instants_us: Ints) -> NDArray[np.int32]:
+    """Periods begin on the hour, and a batch of readings holds few different hours."""
+    first, last = int(instants_us.min()) // HOUR_US, int(instants_us.max()) // HOUR_US
+    _check_known(first // 24, last // 24)
+    if last - first >= len(instants_us):
+        return period.dates_of(instants_us).astype(np.int32)
+    by_hour = period.dates_of(np.arange(first, last + 1) * HOUR_US).astype(np.int32)
+    if by_hour[0] == by_hour[-1]:
+        return np.full(len(instants_us), by_hour[0])
+    return by_hour.take(instants_us // HOUR_US - first)
 
 
 def _starts(period: Period, dates: pa.Array) -> pa.Array:
