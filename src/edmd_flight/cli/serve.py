@@ -57,6 +57,8 @@ def run(args: argparse.Namespace) -> int:
         check(config_file)
         return 0
 
+    # The Python that runs SQL would otherwise import from the working directory first.
+    os.environ["PYTHONSAFEPATH"] = "1"
     with StopRequest() as stop:
         # Imported late, so that client commands do not wait for the server's libraries.
         from edmd_flight.cli.server_process import ServeOptions, serve

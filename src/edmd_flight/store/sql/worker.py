@@ -1,6 +1,7 @@
 """The process that runs one query. It has no connection to PostgreSQL."""
 
 import itertools
+import multiprocessing
 import os
 import re
 import resource
@@ -29,7 +30,7 @@ ORPHAN_GRACE_SECS = 5
 MAX_MESSAGE_CHARACTERS = 2000
 
 _OWN_ERROR = re.compile(r"PyErr.*?InvalidInput\('(.*?)'\)", re.DOTALL)
-_STORAGE_ERROR = re.compile(r"Object ?Store|Parquet ?error|IO ?error|\.parquet", re.IGNORECASE)
+_STORAGE_ERROR = re.compile(r"Object ?Store|Parquet ?error|\bIO ?error|\.parquet", re.IGNORECASE)
 _NOT_A_QUERY = re.compile(r"(DDL|DML|Statement) not supported")
 
 # Every query's process is forked from one that has imported this module, so this builds the
@@ -39,12 +40,19 @@ autumn_changes_us()
 
 def serve(connection: Connection, memory_mib: int, timeout_secs: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # The server ends this process in time. Should the server be gone, the alarm does.
+    threading.Thread(target=_end_with_server, daemon=True).start()
+    # That thread cannot run while DataFusion plans, so an alarm stands behind it.
     signal.setitimer(signal.ITIMER_REAL, timeout_secs + ORPHAN_GRACE_SECS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.nice(NICENESS)
     with suppress(EOFError, ConnectionError):
         _Worker(connection, memory_mib).run()
+
+
+def _end_with_server() -> None:
+    if server := multiprocessing.parent_process():
+        server.join()
+        os._exit(1)
 
 
 class _Worker:
