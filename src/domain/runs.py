@@ -124,9 +124,11 @@ class Runs:
     def checksum(self) -> int:
         """A sum over the intervals, so it does not depend on their order or how they are cut."""
         per_interval = self.starts_us + (self.series_ids << 32) + self.part_ids
-        steps = self.counts * (self.counts - 1) // 2
+        steps = self.counts * (self.counts + 1) // 2
         per_run = per_interval * self.counts + self.steps_us * steps
-        return add_checksums([add_checksums(per_run), add_checksums(self.packed().cells.values)])
+        cells = self.packed().cells
+        flags = _sum_of_flags(cells.qualities, cells.findings)
+        return add_checksums([add_checksums(per_run), add_checksums(cells.values), flags])
 
     def interval_bounds_us(self) -> tuple[Ints, Ints]:
         """Every interval's start and end."""
@@ -270,6 +272,14 @@ def _gather(
             new_qualities[target + position] = qualities[source + position]
             new_findings[target + position] = findings[source + position]
     return new_values, new_qualities, new_findings
+
+
+@kernel
+def _sum_of_flags(qualities: Codes, findings: Bits) -> int:
+    total = 0
+    for cell in range(len(qualities)):
+        total += (int(qualities[cell]) << 24) + (int(findings[cell]) << 8)
+    return total
 
 
 @kernel

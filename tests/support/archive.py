@@ -23,8 +23,8 @@ class _ChosenTiering(Tiering):
     def watermark_us(self, now_us):
         return self.chosen_us or super().watermark_us(now_us)
 
-    def wants_compaction(self, month, sizes_bytes, watermark_us):
-        return self.compacting or super().wants_compaction(month, sizes_bytes, watermark_us)
+    def files_to_merge(self, month, files, watermark_us):
+        return files if self.compacting else super().files_to_merge(month, files, watermark_us)
 
 
 def warehouse_folder(server):
@@ -37,6 +37,11 @@ def archiver_of(server, watermark=None, compacting=False, file_bytes=2**29, grac
     tiering = _ChosenTiering(7, 1, file_bytes, watermark and to_us(watermark), compacting)
     with closing(Database(server.process.database_url, DatabaseConfig(pool_size=2))) as database:
         yield Archiver(database, Warehouse.in_folder(warehouse_folder(server)), tiering, grace_secs)
+
+
+def archive_until(server, watermark, **settings):
+    with archiver_of(server, watermark, **settings) as archiver:
+        return archiver.run_cycle(server.tenant)
 
 
 def iceberg_tables(server, **properties):

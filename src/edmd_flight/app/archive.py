@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from domain.calendar import from_us
-from domain.errors import FailedPrecondition, NotFound, PermissionDenied
+from domain.errors import FailedPrecondition, NotFound, PermissionDenied, Unavailable
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import Model, optional_instant
 from edmd_flight.app.use_case import App, Context, use_case
@@ -102,6 +102,8 @@ def archive_what_is_due(app: App) -> None:
         if tenant in config.identity.tenants and not app.archiver.stopping.is_set():
             try:
                 report = app.archiver.run_cycle(tenant)
+            except Unavailable as error:
+                log.warning("The maintenance cycle of %s was put off: %s", tenant, error)
             except Exception:
                 log.exception("The maintenance cycle of %s failed", tenant)
             else:

@@ -8,7 +8,15 @@ from edmd_flight.config.section import Secret, Section, WebUrl, require_scheme
 
 _STORAGE_SCHEMES = ("file", "memory", "s3", "minio", "r2", "gs", "abfss")
 
-StorageUri = Annotated[str, AfterValidator(lambda uri: require_scheme(uri, _STORAGE_SCHEMES))]
+
+def _names_a_place(uri: str) -> str:
+    scheme, _, place = require_scheme(uri, _STORAGE_SCHEMES).partition("://")
+    if scheme != "memory" and not place.strip("/"):
+        raise ValueError("must name a folder or a bucket")
+    return uri
+
+
+StorageUri = Annotated[str, AfterValidator(_names_a_place)]
 
 
 class ArchiveConfig(Section):

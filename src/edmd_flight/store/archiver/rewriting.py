@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-import numpy as np
-
 from domain.arrays import groups_of
-from domain.calendar import EARLIEST_US, LATEST_US
 from domain.spans import Spans
 from domain.tiering import Tiering
 from edmd_flight.store.archiver.cycle import Change, Cycle
 from edmd_flight.store.cold import index
 from edmd_flight.store.cold.index import DataFile
-from edmd_flight.store.cold.reading import count_intervals, read_files
+from edmd_flight.store.cold.reading import count_intervals, read_files, whole
 from edmd_flight.store.cold.writing import claim_writers
 
 CHUNK_INTERVALS = 500_000
@@ -25,8 +22,7 @@ def compact(cycle: Cycle, tiering: Tiering, watermark_us: int) -> int:
     files.sort(key=lambda file: (file.table_name, file.month))
     merged = 0
     for (_, month), group in groupby(files, lambda file: (file.table_name, file.month)):
-        old = list(group)
-        if tiering.wants_compaction(month, [file.size_bytes for file in old], watermark_us):
+        if old := tiering.files_to_merge(month, list(group), watermark_us):
             cycle.commit(Change(removed=old, added=rewrite(cycle, old)))
             merged += len(old)
     return merged
@@ -37,11 +33,11 @@ def rewrite(
 ) -> list[DataFile]:
     """New files for these, which are of one table and month, sorted by series and then time."""
     warehouse, table, month = cycle.destination.warehouse, files[0].table_name, files[0].month
-    ids = np.arange(min(f.first_series for f in files), max(f.last_series for f in files) + 1)
-    windows = Spans(ids, np.full(len(ids), EARLIEST_US), np.full(len(ids), LATEST_US))
+    windows = whole(files)
+    weights = count_intervals(warehouse, files, windows)
     written: list[DataFile] = []
     with claim_writers(cycle.destination, written) as write:
-        for chunk in groups_of(ids, count_intervals(warehouse, files, windows), CHUNK_INTERVALS):
+        for chunk in groups_of(windows.keys, weights, CHUNK_INTERVALS):
             cycle.check_running()
             runs = read_files(warehouse, files, windows[chunk]).in_order()
             if leaving_out is not None:

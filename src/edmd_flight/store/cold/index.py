@@ -27,6 +27,8 @@ class DataFile:
     end_us: int = 0
     checksum: int = 0
     """See `Runs.checksum`."""
+    footer_crc: int = 0
+    """Parquet guards its pages, but not the statistics by which a reader skips them."""
 
 
 _COLUMNS = ", ".join(field.name for field in fields(DataFile))

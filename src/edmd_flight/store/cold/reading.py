@@ -1,7 +1,10 @@
 """Reads claims from the cold tier's files, touching only the row groups that can hold them."""
 
+import json
 import threading
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +13,15 @@ import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
 from domain.arrays import Codes, Ints, ints_of
+from domain.calendar import EARLIEST_US, LATEST_US
 from domain.claim_rows import runs_of
 from domain.quantities import unscaled
 from domain.runs import Cells, Runs
 from domain.spans import Spans
 from domain.vocabulary import Quality
 from edmd_flight.store.cold.index import DataFile
-from edmd_flight.store.cold.warehouse import Warehouse
+from edmd_flight.store.cold.tables import GROUP_CHECKSUMS
+from edmd_flight.store.cold.warehouse import Warehouse, failure
 
 CACHED_FOOTER_GROUPS = 8192
 CACHED_GROUP_BYTES = 48 * 2**20
@@ -30,6 +35,7 @@ class _Footer:
     """One entry for each row group in every array."""
 
     metadata: pq.FileMetaData
+    checksums: list[int]
     row_counts: Ints
     first_series: Ints
     last_series: Ints
@@ -79,6 +85,12 @@ def count_intervals(warehouse: Warehouse, files: Iterable[DataFile], windows: Sp
     return np.cumsum(rises[:-1])
 
 
+def whole(files: Sequence[DataFile]) -> Spans:
+    """Windows that take in everything that the files hold."""
+    ids = np.arange(min(f.first_series for f in files), max(f.last_series for f in files) + 1)
+    return Spans(ids, np.full(len(ids), EARLIEST_US), np.full(len(ids), LATEST_US))
+
+
 def _within(file: DataFile, windows: Spans) -> Spans:
     first, stop = np.searchsorted(windows.keys, [file.first_series, file.last_series + 1])
     windows = windows[first:stop]
@@ -103,26 +115,36 @@ def _footer(warehouse: Warehouse, file: DataFile) -> _Footer:
         series, froms, tos = (group.column(position).statistics for position in range(3))
         return group.num_rows, series.min_raw, series.max_raw, froms.min_raw, tos.max_raw
 
-    with warehouse.reading(file.path) as source:
-        metadata = pq.read_metadata(source)
-        if (metadata.num_rows, source.size()) != (file.row_count, file.size_bytes):
-            raise OSError("this is not the file that was written")
+    footer = warehouse.read_footer(file.path)
+    if zlib.crc32(footer) != file.footer_crc:
+        raise failure(file.path, "this is not the file that was written")
+    metadata = pq.read_metadata(pa.BufferReader(footer))
     groups = [describe(metadata.row_group(group)) for group in range(metadata.num_row_groups)]
-    return _Footer(metadata, *np.array(groups, np.int64).T.copy())
+    checksums = json.loads(metadata.metadata[GROUP_CHECKSUMS])
+    return _Footer(metadata, checksums, *np.array(groups, np.int64).T.copy())
 
 
 @cached(LRUCache(CACHED_GROUP_BYTES, _bytes_of), _cache_key, threading.Lock())
 def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
-    metadata = _footer(warehouse, file).metadata
+    footer = _footer(warehouse, file)
     with warehouse.reading(file.path) as source:
         parquet = pq.ParquetFile(
             source,
-            metadata=metadata,
+            metadata=footer.metadata,
             read_dictionary=["quality"],
             pre_buffer=True,
             page_checksum_verification=True,
         )
         table = parquet.read_row_group(group, _COLUMNS, use_threads=False)
+    # Parquet's own checksums leave out the headers, which say how to decode a page.
+    with suppress(LookupError, ValueError):
+        runs = _runs_in(table)
+        if runs.checksum == footer.checksums[group]:
+            return runs
+    raise failure(file.path, f"row group {group} is damaged")
+
+
+def _runs_in(table: pa.Table) -> Runs:
     [rows] = table.combine_chunks().to_batches()
     cells = Cells(
         unscaled(rows["value"]),

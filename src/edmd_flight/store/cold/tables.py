@@ -7,6 +7,9 @@ import pyarrow as pa
 from domain.export import INSTANT
 from domain.quantities import DECIMAL
 
+GROUP_CHECKSUMS = b"edmd.row-group-checksums"
+"""The key in a file's footer under which each row group's `Runs.checksum` is listed, as JSON."""
+
 
 class Table(StrEnum):
     IN_FORCE = "meter_reads"

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
@@ -42,10 +43,11 @@ class Warehouse:
             case "memory":
                 return cls.in_folder(_temporary_folder() / quote(place or "warehouse", safe=""))
             case "gs":
-                return cls(fs.GcsFileSystem(), place, f"gs://{place}")
+                return cls(_gcs(), place, f"gs://{place}")
             case "abfss":
-                filesystem, root = fs.FileSystem.from_uri(f"abfss://{place}")
-                return cls(filesystem, root, f"abfss://{place}")
+                # A query may hold a secret, and the URL is written into every manifest.
+                url = config.storage_uri.partition("?")[0].rstrip("/")
+                return cls(*_azure(config.storage_uri), url)
         return cls(_s3(config), place, f"s3://{place}")
 
     @classmethod
@@ -65,6 +67,13 @@ class Warehouse:
         with _or_unavailable(path), self.filesystem.open_input_file(self.locate(path)) as file:
             yield file
 
+    def read_footer(self, path: str) -> bytes:
+        """The end of a Parquet file, which holds all of its metadata."""
+        with self.reading(path) as file:
+            size = file.size()
+            length = 8 + int.from_bytes(file.read_at(4, max(size - 8, 0)), "little")
+            return bytes(file.read_at(min(length, size), max(size - length, 0)))
+
     @contextmanager
     def creating(self, path: str) -> Iterator[str]:
         """Yields where on `filesystem` to write. The file is durable when the block ends."""
@@ -72,6 +81,7 @@ class Warehouse:
         is_local = isinstance(self.filesystem, fs.LocalFileSystem)
         with _or_unavailable(path):
             if is_local:
+                Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
                 location.parent.mkdir(parents=True, exist_ok=True)
             yield self.locate(path)
             if is_local:
@@ -90,14 +100,18 @@ class Warehouse:
             self.filesystem.delete_file(self.locate(path))
 
 
+def failure(path: str, cause: object) -> Unavailable:
+    """A file that is missing or damaged must fail a request, and never shrink its answer."""
+    log.warning("The warehouse failed on %s: %s", path, cause)
+    return Unavailable("the warehouse is unavailable; the server's log has the cause")
+
+
 @contextmanager
 def _or_unavailable(path: str) -> Iterator[None]:
-    """A file that is missing or damaged must fail a request, and never shrink its answer."""
     try:
         yield
-    except (OSError, pa.ArrowInvalid) as error:
-        log.warning("The warehouse failed on %s: %s", path, error)
-        raise Unavailable("the warehouse is unavailable; the server's log has the cause") from error
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise failure(path, error) from error
 
 
 def _sync(path: Path) -> None:
@@ -116,6 +130,20 @@ def _temporary_folder() -> Path:
         raise SetupError(f"{folder} belongs to another user; give [archive] a storage_uri")
     log.warning("The warehouse is in %s: archived readings vanish with that folder", folder)
     return folder
+
+
+def _gcs() -> fs.FileSystem:
+    return fs.GcsFileSystem(retry_time_limit=timedelta(seconds=TIMEOUT_SECS))
+
+
+def _azure(uri: str) -> tuple[fs.FileSystem, str]:
+    try:
+        filesystem, root = fs.FileSystem.from_uri(uri)
+    except (pa.ArrowException, ValueError):
+        raise SetupError(
+            "archive.storage_uri must read abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH"
+        ) from None
+    return filesystem, root.rstrip("/")
 
 
 def _s3(config: ArchiveConfig) -> fs.FileSystem:

@@ -1,6 +1,8 @@
 """Writes the cold tier's Parquet files."""
 
+import json
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -13,8 +15,9 @@ from domain.arrays import add_checksums
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.quantities import to_decimals
 from domain.runs import NO_RUNS, Runs
+from domain.tiering import FILE_ROWS
 from edmd_flight.store.cold.index import DataFile
-from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, Table
 from edmd_flight.store.cold.warehouse import Warehouse
 
 GROUP_ROWS = 65_536
@@ -80,7 +83,7 @@ def claim_writers(
 
 
 class _MonthWriter:
-    """Fills row groups, and starts another file whenever one reaches the target size."""
+    """Fills row groups, and starts another file whenever one is full."""
 
     def __init__(
         self, destination: Destination, table: Table, month: int, written: list[DataFile]
@@ -106,6 +109,7 @@ class _MonthWriter:
     def _write_group(self, runs: Runs) -> None:
         file = self._file or self._open_file(runs)
         self._parquet.write_batch(_rows(runs, self._month))
+        self._checksums.append(runs.checksum)
         self._file = replace(
             file,
             row_count=file.row_count + runs.interval_count,
@@ -113,9 +117,8 @@ class _MonthWriter:
             last_series=max(file.last_series, int(runs.series_ids.max())),
             start_us=min(file.start_us, int(runs.starts_us.min())),
             end_us=max(file.end_us, int(runs.ends_us.max())),
-            checksum=add_checksums([file.checksum, runs.checksum]),
         )
-        if self._sink.tell() >= self._destination.file_bytes:
+        if self._sink.tell() >= self._destination.file_bytes or self._file.row_count >= FILE_ROWS:
             self._close_file()
 
     def _open_file(self, first: Runs) -> DataFile:
@@ -124,15 +127,21 @@ class _MonthWriter:
         place = self.open_file.enter_context(warehouse.creating(path))
         self._sink = self.open_file.enter_context(warehouse.filesystem.open_output_stream(place))
         self._parquet = self.open_file.enter_context(_parquet_writer(self._sink))
+        self._checksums: list[int] = []
         series_id, start_us = int(first.series_ids[0]), int(first.starts_us[0])
         return DataFile(path, self._table, self._month, 0, 0, series_id, series_id, start_us)
 
     def _close_file(self) -> None:
-        if self._file:
+        file, self._file = self._file, None
+        if file:
+            self._parquet.add_key_value_metadata({GROUP_CHECKSUMS: json.dumps(self._checksums)})
             self._parquet.close()
-            file, self._file = replace(self._file, size_bytes=self._sink.tell()), None
+            file = replace(
+                file, size_bytes=self._sink.tell(), checksum=add_checksums(self._checksums)
+            )
             self.open_file.close()
-            self._written.append(file)
+            footer = self._destination.warehouse.read_footer(file.path)
+            self._written.append(replace(file, footer_crc=zlib.crc32(footer)))
 
 
 def _parquet_writer(sink: pa.NativeFile) -> pq.ParquetWriter:

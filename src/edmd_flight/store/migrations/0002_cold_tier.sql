@@ -39,6 +39,7 @@ CREATE TABLE data_files (
     start_us     bigint NOT NULL,
     end_us       bigint NOT NULL,
     checksum     bigint NOT NULL,
+    footer_crc   bigint NOT NULL,
     PRIMARY KEY (tenant, path)
 );
 
