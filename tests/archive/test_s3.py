@@ -1,0 +1,127 @@
+"""The warehouse in a bucket of a real MinIO."""
+
+import os
+
+import pytest
+from pyarrow import flight
+
+from domain.errors import Unavailable
+from edmd_client import Client
+from edmd_flight.config import ArchiveConfig
+from edmd_flight.store.cold.warehouse import Warehouse
+from tests.archive.helpers import berlin, first_of_months, iceberg_total, let_pass, tiers
+from tests.support.minio import NO_METADATA_LOOKUPS, installed_minio, running_minio
+from tests.support.server import ServerProcess, new_database
+from tests.support.wire import readings
+
+STORAGE_URI = "s3://meters/edmd/cold tier"
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    try:
+        program = installed_minio()
+    except Exception as error:  # Rattler's errors share no other base class.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot install MinIO: {error}")
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        running_minio(program, tmp_path_factory.mktemp("minio"), bucket="meters") as minio,
+    ):
+        for name, value in NO_METADATA_LOOKUPS.items():
+            patch.setenv(name, value)
+        yield minio
+
+
+@pytest.fixture(scope="module")
+def process(minio, postgres, tmp_path_factory):
+    process = ServerProcess(
+        tmp_path_factory.mktemp("server"),
+        new_database(postgres),
+        tenants=[f"t{number}" for number in range(5)],
+        archive=minio.archive_section(STORAGE_URI),
+    )
+    with process.running():
+        yield process
+
+
+@pytest.fixture
+def server(process):
+    return process.fresh_tenant()
+
+
+def open_warehouse(minio, uri=STORAGE_URI, **changes):
+    return Warehouse.open(ArchiveConfig(**minio.archive_section(uri) | changes), data_dir=None)
+
+
+def listed_paths(server):
+    rows = server.sql(
+        f"""
+        SELECT path FROM data_files WHERE tenant = '{server.tenant}'
+        UNION ALL
+        SELECT unnest(ARRAY[metadata_path, manifest_list_path, manifest_path])
+        FROM iceberg_tables WHERE tenant = '{server.tenant}'
+        """
+    )
+    return sorted(row["path"] for row in rows if row["path"])
+
+
+def test_archiving_correcting_compacting_and_cleaning_up(minio, server, wire):
+    first = wire.put(first_of_months(6, 7))
+    wire.archive()
+    assert wire.put(readings([9], berlin(6, 1)))["superseded"] == 1
+    assert wire.archive()["compacted_files"] == 2
+    let_pass(server, 1000)
+    assert wire.archive()["deleted_files"] > 0
+
+    assert tiers(wire) == (0, 8, 1)
+    assert wire.values() == [9] + [1] * 7
+    assert wire.values(as_of=first["recorded_at"]) == [1] * 8
+    assert iceberg_total(server, **minio.iceberg_properties) == 16
+    paths = listed_paths(server)
+    assert sorted(open_warehouse(minio).paths_under(paths[0].partition("/")[0])) == paths
+    assert not (server.process.directory / "warehouse").exists()
+
+
+def test_sql_reads_the_bucket_and_the_hot_tier(server, wire):
+    wire.put(first_of_months(6, 7))
+    wire.archive()
+    wire.put(readings([100], berlin(8, 1)))
+
+    with Client(server.url, server.token) as client:
+        result = client.sql("SELECT sum(value) FROM billable_energy")
+
+    assert (result.table[0].to_pylist(), result.spans_tiers) == ([108], True)
+
+
+def test_a_missing_object_fails_the_read(minio, server, wire):
+    wire.put(first_of_months(6, 7))
+    wire.archive()
+    [june] = [path for path in listed_paths(server) if "meter_reads/data/2025-06" in path]
+
+    open_warehouse(minio).delete(june)
+
+    with pytest.raises(flight.FlightUnavailableError):
+        wire.get()
+
+
+@pytest.mark.parametrize("scheme", ["minio", "r2"])
+def test_other_names_for_s3(minio, scheme):
+    warehouse = open_warehouse(minio, f"{scheme}://meters/{scheme} data/")
+
+    write(warehouse, "a/b")
+
+    assert warehouse.url("a/b") == f"s3://meters/{scheme} data/a/b"
+    assert warehouse.paths_under("a") == ["a/b"]
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"secret_access_key": "mistyped"}, {"storage_uri": "s3://no-such-bucket"}]
+)
+def test_a_store_that_refuses_is_unavailable(minio, mistake):
+    with pytest.raises(Unavailable):
+        write(open_warehouse(minio, **mistake), "a/b")
+
+
+def write(warehouse, path):
+    with warehouse.creating(path) as place, warehouse.filesystem.open_output_stream(place) as file:
+        file.write(b"content")

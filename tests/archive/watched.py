@@ -1,0 +1,83 @@
+"""An archiver that announces each operation on its database and warehouse, and can fail in any."""
+
+import os
+from collections.abc import Callable
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from edmd_flight.store.cold import reading
+from edmd_flight.store.cold.warehouse import Warehouse
+
+
+def watched(archiver, announce):
+    """`announce(step)` is called before each step. What it raises is that step's failure."""
+    forget_cached_files()
+    warehouse = _Warehouse(**vars(archiver.warehouse), announce=announce)
+    return replace(archiver, database=_Database(archiver.database, announce), warehouse=warehouse)
+
+
+def forget_cached_files():
+    reading._footer.cache_clear()
+    reading._row_group.cache_clear()
+
+
+@dataclass
+class _Database:
+    real: object
+    announce: Callable
+
+    def transaction(self, tenant):
+        return self._begin("begin", self.real.transaction(tenant))
+
+    def snapshot(self, tenant):
+        return self._begin("snapshot", self.real.snapshot(tenant))
+
+    @contextmanager
+    def _begin(self, step, transaction):
+        self.announce(step)
+        with transaction as tx:
+            yield _Transaction(tx, self.announce)
+
+
+@dataclass
+class _Transaction:
+    real: object
+    announce: Callable
+
+    def __getattr__(self, name):
+        if callable(member := getattr(self.real, name)):
+            self.announce("statement")
+        return member
+
+    def commit(self):
+        self.announce("commit")
+        self.real.commit()
+        self.announce("confirm commit")
+
+
+@dataclass(frozen=True)
+class _Warehouse(Warehouse):
+    announce: Callable
+
+    def reading(self, path):
+        self.announce("read")
+        return super().reading(path)
+
+    def paths_under(self, folder):
+        self.announce("list")
+        return super().paths_under(folder)
+
+    def delete(self, path):
+        self.announce("delete")
+        super().delete(path)
+
+    @contextmanager
+    def creating(self, path):
+        self.announce("create")
+        with super().creating(path) as place:
+            yield place
+            try:
+                self.announce("finish file")
+            except Exception:
+                os.truncate(place, 20)
+                raise
