@@ -1,10 +1,15 @@
 """`edmd sql`."""
 
 import io
+import os
+import signal
+import subprocess
 
 import pytest
 
-from tests.support.wire import MALO, readings
+from tests.support.queries import ENDLESS, await_queries
+from tests.support.server import EDMD
+from tests.support.wire import MALO, OTHER_MALO, readings
 
 READS = 'SELECT malo_id, "from", value, sender_mp_id FROM meter_reads ORDER BY "from"'
 
@@ -44,7 +49,7 @@ def test_json_is_printed_for_a_query_from_standard_input(edmd, wire, monkeypatch
 
 
 def test_text_cannot_steer_the_terminal(edmd):
-    result = edmd("sql", "SELECT '\x1b[2J\n\u202e[red]' AS \"\x07a\"")
+    result = edmd("sql", "SELECT '\x1b[2J\r\u202e[red]' AS \"\x07a\"")
 
     assert result.out.splitlines()[:3] == ["?a", "-----------", "?[2J??[red]"]
 
@@ -56,3 +61,36 @@ def test_a_mistake_is_one_line(edmd, query):
     assert (result.status, result.out) == (1, "")
     assert result.err.startswith("edmd: ")
     assert result.err.count("\n") == 1
+
+
+def test_the_summary_follows_the_rows_into_the_archive(edmd, wire):
+    wire.put(readings(["1"]))
+    wire.archive()
+    assert "1 row without touching the hot tier" in edmd("sql", READS).out
+
+    wire.put(readings(["2"], malo_id=OTHER_MALO))
+    assert "2 rows from the hot and the cold tier" in edmd("sql", READS).out
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_ending_the_command_stops_its_query(server, how, status):
+    with subprocess.Popen(
+        [EDMD, "sql", ENDLESS, "--url", server.url], env=os.environ | {"EDMD_TOKEN": server.token}
+    ) as command:
+        await_queries(server, 1)
+        command.send_signal(how)
+        assert command.wait(30) == status
+
+    await_queries(server, 0)
+
+
+def test_a_reader_that_has_seen_enough_causes_no_error(server):
+    with subprocess.Popen(
+        [EDMD, "sql", "SELECT * FROM range(200000)", "--url", server.url],
+        env=os.environ | {"EDMD_TOKEN": server.token},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as command:
+        assert command.stdout.readline().split() == [b"value"]
+        command.stdout.close()
+        assert (command.stderr.read(), command.wait()) == (b"", 0)

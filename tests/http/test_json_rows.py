@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from domain.errors import InvalidInput
 from edmd_flight.formats.json_rows import distinct_names, json_rows
 
 NOON = datetime(2025, 7, 7, 12, tzinfo=UTC)
@@ -40,7 +41,6 @@ def parsed(columns):
         (pa.month_day_nano_interval(), (1, 2, 30 * 10**9), "P1M2DT30S"),
         (pa.binary(), b"\xff\x00", "/wA="),
         (pa.string_view(), 'a "b"', 'a "b"'),
-        (pa.dictionary(pa.int8(), pa.string()), "STROM", "STROM"),
         (pa.null(), None, None),
         (pa.list_(pa.decimal128(22, 10)), [Decimal(0), None], ["0.0000000000", None]),
         (pa.list_(pa.float64()), [float("inf")], ["inf"]),
@@ -57,6 +57,21 @@ def test_a_value_and_a_null_are_written(kind, value, expected):
     column = pa.array([None, value, None], kind)[1:]
 
     assert parsed({"x": column}) == [{"x": expected}, {"x": None}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "number"),
+    [
+        (pa.timestamp("s"), 10**14),
+        (pa.date32(), 10**8),
+        (pa.duration("s"), 2**62),
+        (pa.timestamp("s", "Nowhere/Town"), 0),
+    ],
+    ids=str,
+)
+def test_a_value_that_has_no_text_is_refused(kind, number):
+    with pytest.raises(InvalidInput, match="cannot be written as text"):
+        parsed({"x": pa.array([number], kind)})
 
 
 @given(st.text(), st.lists(st.text() | st.none()))

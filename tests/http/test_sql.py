@@ -1,11 +1,16 @@
 """POST /api/v1/query/sql."""
 
 import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pytest
+import requests
 
+from tests.support.queries import ENDLESS, ENDLESS_ROWS, await_queries
 from tests.support.web import Web
 from tests.support.wire import MALO, readings
 
@@ -107,3 +112,48 @@ def test_a_wrong_request_gets_400(web, body, message):
 
     assert (reply.status_code, reply.json()["reason"]) == (400, "INVALID_INPUT")
     assert message in reply.json()["message"]
+
+
+@pytest.mark.parametrize(
+    ("form", "parse"),
+    [("json", json.loads), ("arrow_ipc", lambda body: pa.ipc.open_stream(body).read_all())],
+)
+def test_a_late_failure_cannot_pass_for_a_result(web, form, parse):
+    reply = web.post("/query/sql", json={"sql": FAILS_LATE, "format": form}, stream=True)
+    pieces = []
+    with pytest.raises(requests.exceptions.ChunkedEncodingError):
+        pieces.extend(reply.iter_content(None))
+    body = b"".join(pieces)
+
+    assert reply.status_code == 200
+    assert "zero" in json.loads(body.splitlines()[-1])["message"]
+    with pytest.raises((ValueError, OSError)):
+        parse(body)
+
+
+def test_a_limit_stops_the_query(server, web):
+    assert web.sql(ENDLESS_ROWS, limit=1).json()["truncated"]
+    await_queries(server, 0)
+
+
+@pytest.mark.parametrize("query", [ENDLESS, ENDLESS_ROWS])
+def test_a_query_stops_when_its_client_goes_away(server, query):
+    body, address = json.dumps({"sql": query}), urlsplit(server.http)
+    with socket.create_connection((address.hostname, address.port)) as connection:
+        connection.sendall(
+            f"POST /api/v1/query/sql HTTP/1.1\r\nHost: {address.netloc}\r\n"
+            f"Authorization: Bearer {server.token}\r\nContent-Length: {len(body)}\r\n\r\n"
+            f"{body}".encode()
+        )
+        await_queries(server, 1)
+
+    await_queries(server, 0)
+
+
+def test_queries_that_wait_for_their_turn_do_not_hold_up_those_that_run(server):
+    def ask(number):
+        with Web(server) as web:
+            return web.sql(f"SELECT {number} AS n").json()["rows"][0]["n"]
+
+    with ThreadPoolExecutor(60) as clients:
+        assert list(clients.map(ask, range(60))) == list(range(60))

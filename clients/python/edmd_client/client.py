@@ -20,7 +20,7 @@ from edmd_client.reading import BatchStream
 from edmd_client.receipts import Receipt
 from edmd_client.retry import RetryPolicy
 from edmd_client.splitting import split_deliveries
-from edmd_client.sql import SqlResult, sql_ticket
+from edmd_client.sql import SqlResult, read_whole, sql_ticket
 from edmd_client.writing import Upload
 
 if TYPE_CHECKING:
@@ -169,7 +169,7 @@ class Client:
 
         def ask() -> pa.Table:
             with self._channel.typed_errors():
-                return self._channel.flight.do_get(ticket, self._channel.options).read_all()
+                return read_whole(self._channel.flight.do_get(ticket, self._channel.options))
 
         return SqlResult.of(self._retry.run(ask))
 

@@ -1,6 +1,7 @@
 """A SQL query's ticket, and its result."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -52,6 +53,15 @@ def sql_ticket(query: str, parameters: Sequence[object], as_of: Instant | None) 
     except UnicodeEncodeError:
         raise InvalidInput("the query is not valid Unicode") from None
     return flight.Ticket(_message(_TICKET_TYPE, _message(handle)))
+
+
+def read_whole(reader: flight.FlightStreamReader) -> pa.Table:
+    """pyarrow heeds Ctrl-C only between batches, and a query may take a minute over its first."""
+    with ThreadPoolExecutor(1) as background:
+        try:
+            return background.submit(reader.read_all).result()
+        finally:
+            reader.cancel()
 
 
 def _one_row(parameters: Sequence[object]) -> bytes:

@@ -1,6 +1,7 @@
 """`edmd sql`: runs a query, and prints its result."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator
 
@@ -14,6 +15,8 @@ from edmd_flight.cli.terminal import counted, printable
 from edmd_flight.formats.json_rows import as_text
 from edmd_flight.formats.query_result import FirstRows, as_json
 
+_CONTROL_CODES = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\p{Cf}]"
+"""These could steer a terminal. Line breaks stay, for the plans that EXPLAIN gives."""
 _MAX_PADDED_WIDTH = 80
 """One long value must not widen every line."""
 
@@ -37,21 +40,28 @@ def run(args: argparse.Namespace) -> int:
     query = sys.stdin.read() if args.query == "-" else args.query
     with connect(args) as client:
         result = client.sql(query, as_of=args.as_of)
-    if args.json:
-        pieces = as_json(FirstRows(result.table.schema, result.table.to_batches()))
-        sys.stdout.buffer.writelines(pieces)
-    else:
+    try:
+        _print(result, as_table=not args.json)
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough. Python would flush into the pipe again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _print(result: SqlResult, *, as_table: bool) -> None:
+    if as_table:
         sys.stdout.writelines(_table_text(result.table))
         print(f"\n{_summary(result)}")
-    return 0
+    else:
+        rows = FirstRows(result.table.schema, result.table.to_batches())
+        sys.stdout.buffer.writelines(as_json(rows))
+    sys.stdout.flush()
 
 
 def _table_text(table: pa.Table) -> Iterator[str]:
     columns = [
         _cells(field, values) for field, values in zip(table.schema, table.columns, strict=True)
     ]
-    if not columns:
-        return
     for lines in pc.utf8_rtrim(pc.binary_join_element_wise(*columns, "  "), " ").chunks:
         yield "".join(f"{line}\n" for line in lines.to_pylist())
 
@@ -60,7 +70,7 @@ def _cells(field: pa.Field, values: pa.ChunkedArray) -> pa.ChunkedArray:
     """The heading, a rule and the values, padded to one width. Numbers go to the right."""
     heading = printable(field.name)
     texts = pa.chunked_array(map(as_text, values.chunks), pa.string()).fill_null("NULL")
-    texts = pc.replace_substring_regex(texts, r"[\pC\p{Zl}\p{Zp}]", "?")
+    texts = pc.replace_substring_regex(texts, _CONTROL_CODES, "?")
     widest = pc.max(pc.utf8_length(texts)).as_py() or 0
     width = min(max(len(heading), widest), _MAX_PADDED_WIDTH)
     is_number = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal

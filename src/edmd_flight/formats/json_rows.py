@@ -45,14 +45,22 @@ def json_rows(batch: pa.RecordBatch) -> bytes:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Each value as a string: decimals in full, times in RFC 3339, and nested values as JSON."""
+    try:
+        return _as_text(column)
+    except (ValueError, OverflowError) as error:
+        raise InvalidInput(f"a {column.type} value cannot be written as text: {error}") from None
+
+
+def _as_text(column: pa.Array) -> pa.Array:
     kind = column.type
-    if pa.types.is_dictionary(kind):
-        return as_text(column.dictionary).take(column.indices)
     if pa.types.is_nested(kind):
         return _one_by_one(column, _dump)
     if not _is_printed_by_arrow(kind):
         return _one_by_one(column, _plain)
     text = column.cast(pa.string())
+    if pa.types.is_temporal(kind) and pc.any(pc.starts_with(text, "<")).as_py():
+        # Arrow prints a note in angle brackets in place of such a value.
+        raise OverflowError("it lies outside the calendar")
     if pa.types.is_timestamp(kind):
         for pattern, replacement in _RFC3339_EDITS.items():
             text = pc.replace_substring_regex(text, pattern, replacement)
@@ -64,9 +72,7 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def _as_json(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(kind := column.type):
-        return _as_json(column.dictionary).take(column.indices).fill_null("null")
-    text = as_text(column)
+    kind, text = column.type, as_text(column)
     if pa.types.is_floating(kind):
         # JSON has no number for infinity or NaN.
         text = pc.if_else(pc.is_finite(column), text, _joined('"', text, '"'))
@@ -96,10 +102,7 @@ def _joined(*parts: str | pa.Array) -> pa.Array:
 
 
 def _one_by_one(column: pa.Array, write: Callable[[object], str]) -> pa.Array:
-    try:
-        values = column.to_pylist()
-    except (ValueError, OverflowError) as error:
-        raise InvalidInput(f"a {column.type} value cannot be written as text: {error}") from None
+    values = column.to_pylist()
     return pa.array([None if value is None else write(value) for value in values], pa.string())
 
 
