@@ -1,5 +1,6 @@
 """Queries through ADBC's Flight SQL driver, and the data frame libraries on top of it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from decimal import Decimal
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 from adbc_driver_flightsql import dbapi
 
+from tests.support.queries import ENDLESS, ENDLESS_ROWS, await_queries
 from tests.support.wire import MALO, MONDAY, OTHER_MALO, QUARTER, joined, readings
 
 TOTAL = "SELECT sum(value) FROM meter_reads"
@@ -154,3 +156,23 @@ def test_updates_and_transactions_are_refused(connect, cursor):
 def test_a_wrong_token_is_refused(connect):
     with connect(token="wrong").cursor() as cursor, pytest.raises(dbapi.Error, match="UNAUTHENT"):
         cursor.execute(TOTAL)
+
+
+def test_a_cancelled_query_stops(cursor, server):
+    with ThreadPoolExecutor(1) as background:
+        answer = background.submit(one, cursor, ENDLESS)
+        await_queries(server, 1)
+        cursor.adbc_cancel()
+        with pytest.raises(dbapi.Error, match=r"(?i)cancel"):
+            answer.result()
+
+    await_queries(server, 0)
+
+
+def test_a_query_stops_when_its_reader_leaves(connection, server):
+    with connection.cursor() as cursor:
+        cursor.execute(ENDLESS_ROWS)
+        assert cursor.fetchone() == (1,)
+        await_queries(server, 1)
+
+    await_queries(server, 0)

@@ -179,7 +179,9 @@ Global___DoPutPreparedStatementResult: _TypeAlias = DoPutPreparedStatementResult
 
 @_typing.final
 class Handle(_message.Message):
-    """The server's own message, opaque to clients: everything needed to run a query."""
+    """The server's own message: everything needed to run a query. Drivers treat it as opaque, but
+    edmd's Python client writes one itself.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

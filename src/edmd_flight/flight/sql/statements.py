@@ -1,7 +1,5 @@
 """Queries, prepared or not. A handle holds the whole statement, so any server can run it."""
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 
 from domain.errors import InvalidInput
@@ -15,9 +13,6 @@ from edmd_flight.flight.sql.envelope import Envelope, parse, wrap
 from edmd_flight.flight.sql.protocol_pb2 import Handle
 from edmd_flight.flight.sql.refusals import NO_TRANSACTIONS
 from edmd_flight.flight.streams import Incoming
-
-_MAX_MESSAGE_BYTES = 3 * 2**20
-"""Many gRPC clients refuse more than 4 MiB, and a query decides how wide its rows are."""
 
 
 class _Options(Model):
@@ -64,9 +59,8 @@ def bind(handle: Handle, stream: Incoming) -> protocol.DoPutPreparedStatementRes
 
 
 def describe(call: Call, handle: Handle) -> pa.Schema:
-    return for_drivers(
-        call.run(describe_sql, SqlQuery(handle.query, is_abandoned=call.is_abandoned)).schema
-    )
+    query = SqlQuery(handle.query, is_abandoned=call.is_abandoned)
+    return for_drivers(call.run(describe_sql, query).schema)
 
 
 def plan(call: Call, handle: Handle) -> tuple[pa.Schema, bytes]:
@@ -85,17 +79,7 @@ def plan(call: Call, handle: Handle) -> tuple[pa.Schema, bytes]:
 
 def execute(call: Call, handle: Handle) -> ArrowStream:
     result = call.run(run_sql, _query(call, handle))
-    schema = for_drivers(result.schema)
-    plain = (batch.cast(schema) for batch in result.batches)
-    return ArrowStream(schema, (message for batch in plain for message in _messages(batch)))
-
-
-def _messages(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    if batch.nbytes <= _MAX_MESSAGE_BYTES or len(batch) <= 1:
-        yield batch
-    else:
-        yield from _messages(batch[: len(batch) // 2])
-        yield from _messages(batch[len(batch) // 2 :])
+    return ArrowStream(for_drivers(result.schema), result.batches)
 
 
 def _new_handle(
