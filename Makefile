@@ -21,6 +21,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/buf lint proto
 
 format: install
 	$(BIN)/ruff check --fix .
@@ -32,6 +33,9 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc --plugin=$(BIN)/protoc-gen-mypy
 generate: install
 	$(PROTOC) -I edmd_flight/flight/sql=proto/arrow proto/arrow/*.proto \
 		--python_out=src --mypy_out=quiet:src
+	$(PROTOC) --plugin=$(BIN)/protoc-gen-mypy_grpc -I proto proto/edmd/v1/*.proto \
+		--python_out=clients/python --mypy_out=quiet:clients/python \
+		--grpc_python_out=clients/python --mypy_grpc_out=quiet:clients/python
 
 bench: install
 	$(BIN)/python -m bench

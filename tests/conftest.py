@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from edmd_flight.store.private_postgres import private_postgres
+from tests.support.rpc import Rpc
 from tests.support.server import ServerProcess, new_database
 from tests.support.wire import Wire
 
@@ -71,3 +72,8 @@ def samples():
 @pytest.fixture
 def wire(server):
     return Wire(server)
+
+
+@pytest.fixture
+def rpc(server):
+    return Rpc(server)

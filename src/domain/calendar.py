@@ -75,6 +75,24 @@ def autumn_changes_us() -> Ints:
     return midnights[long_days] + 3 * HOUR_US
 
 
+def to_local_us(instants_us: Ints) -> Ints:
+    """What a clock in Berlin shows, counted as if that were UTC."""
+    summer = np.searchsorted(_clock_changes_us(), instants_us, side="right") % 2
+    return instants_us + (1 + summer) * HOUR_US
+
+
+def from_local_us(local_us: Ints) -> Ints:
+    """A clock time that comes twice is taken for its second pass."""
+    return 2 * local_us - HOUR_US - to_local_us(local_us - HOUR_US)
+
+
+@cache
+def _clock_changes_us() -> Ints:
+    midnights = _day_starts()[::2]
+    short_days = np.flatnonzero(np.diff(midnights) < DAY_US)
+    return np.sort(np.append(midnights[short_days] + 2 * HOUR_US, autumn_changes_us()))
+
+
 @cache
 def _day_starts() -> Ints:
     """Each day's start followed by its Gastag's start."""

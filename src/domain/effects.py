@@ -6,7 +6,6 @@ import numpy as np
 
 from domain.arrays import Codes, Ints
 from domain.compiled import kernel
-from domain.resolve import Parts, resolve
 from domain.runs import Runs
 from domain.spans import overlaps
 
@@ -23,13 +22,11 @@ class Effects:
     """Stored, but outranked."""
 
 
-def effects_of(new: Runs, stored: Runs, parts: Parts) -> Effects:
-    """`new` belongs to parts later than any in `stored`, which holds all that bears on it."""
+def effects_of(new: Runs, before: Runs, after: Runs) -> Effects:
+    """`before` and `after` are in force without and with `new`, whose parts are the latest."""
     if not len(new):
         return Effects(0, 0, 0, 0)
-    before = resolve(stored, parts)
-    after = resolve(Runs.concat([stored, new]), parts)
-    in_force = after[after.part_ids >= new.part_ids.min()] if len(stored) else after
+    in_force = after[after.part_ids >= new.part_ids.min()]
     replacing = int(np.count_nonzero(in_force.touching(before.spans))) if len(before) else 0
     unchanged = _count_unchanged(in_force, before) if replacing else 0
     return Effects(

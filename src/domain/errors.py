@@ -39,6 +39,18 @@ class FailedPrecondition(InvalidInput):
     reason = "FAILED_PRECONDITION"
 
 
+class StaleValue(InvalidInput):
+    """The value that the request expects is no longer the one in force."""
+
+    reason = "STALE_VALUE"
+
+
+class Abandoned(EdmdError):
+    """The caller's deadline passed, or it went away. Nothing was stored."""
+
+    reason = "ABANDONED"
+
+
 class Unauthenticated(EdmdError):
     """The credential is missing or not valid."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from domain.arrays import Codes, Ints
+from domain.arrays import Codes, Ints, changes
 from domain.runs import Runs
 from domain.series import Series
 from domain.vocabulary import ERRORS, Finding, Grade
@@ -21,6 +21,13 @@ def grade(findings: Ints, billable_us: Ints, span_us: Ints) -> Codes:
         findings & _ANY_FINDING != 0,
     ]
     return np.select(verdicts, [Grade.F, Grade.C, Grade.B], Grade.A).astype(np.uint8)
+
+
+def grade_patch(runs: Runs) -> Codes:
+    """Grade packed runs in order by their findings alone, as they are not meant to cover a span."""
+    firsts = runs.first_cells[changes(runs.series_ids)]
+    findings = np.bitwise_or.reduceat(runs.cells.findings, firsts).astype(np.int64)
+    return grade(findings, np.ones_like(findings), np.ones_like(findings))
 
 
 def grade_delivery(runs: Runs, standing: Runs, series: Series) -> Codes:

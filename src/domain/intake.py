@@ -1,7 +1,8 @@
 """Takes in a stream of Arrow batches as the readings of one delivery, or refuses it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -44,10 +45,23 @@ class Readings:
     dropped: Runs
     """Rows with no usable quantity, or with an interval that does not run forward."""
     warnings: list[str]
+    erased: Runs = NO_RUNS
+    """Rows that are dropped because they lie before their location's erasure."""
+
+    @classmethod
+    def of(cls, series: Series, runs: Runs) -> Self:
+        """Readings that the server formed itself, for stored series that are sorted by id."""
+        series = series[np.isin(series.ids, runs.series_ids)]
+        runs = replace(runs, series_ids=series.index_of(runs.series_ids)).packed()
+        return cls(replace(series, ids=np.arange(len(series))), runs, NO_RUNS, [])
+
+    @property
+    def dropped_count(self) -> int:
+        return len(self.dropped) + self.erased.interval_count
 
     @property
     def received(self) -> int:
-        return self.runs.interval_count + len(self.dropped)
+        return self.runs.interval_count + self.dropped_count
 
 
 def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeRules) -> Readings:

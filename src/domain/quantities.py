@@ -1,6 +1,7 @@
 """Exact quantities: 64-bit counts of millionths, rounded once and half away from zero."""
 
 from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -74,9 +75,25 @@ def gas_factor(column: pa.Array) -> pa.Array:
 
 def scale(millionths: Ints, numerators: Ints, denominators: Ints) -> Ints:
     """`millionths × numerators ÷ denominators`, with no overflow in the product."""
-    whole = pa.decimal256(19, 0)
-    product = pc.multiply(to_decimals(millionths), pa.array(numerators).cast(whole))
-    return _round(pc.divide(product, pa.array(denominators).cast(whole))).millionths
+    product = pc.multiply(to_decimals(millionths), _wholes(numerators))
+    return _round(pc.divide(product, _wholes(denominators))).millionths
+
+
+def blend(firsts: Ints, first_weights: Ints, seconds: Ints, second_weights: Ints) -> Ints:
+    """The weighted mean of each pair."""
+    total = pc.add(
+        pc.multiply(to_decimals(firsts), _wholes(first_weights)),
+        pc.multiply(to_decimals(seconds), _wholes(second_weights)),
+    )
+    return _round(pc.divide(total, _wholes(first_weights + second_weights))).millionths
+
+
+def to_millionths(quantity: Decimal) -> int:
+    return int(quantity.quantize(Decimal(1).scaleb(-6), ROUND_HALF_UP).scaleb(6))
+
+
+def from_millionths(millionths: int | np.integer) -> Decimal:
+    return Decimal(int(millionths)).scaleb(-6)
 
 
 def to_decimals(millionths: Ints) -> pa.Array:
@@ -92,9 +109,12 @@ def unscaled(decimals: pa.Array) -> Ints:
     return words[2 * decimals.offset :: 2].copy()
 
 
+def _wholes(numbers: Ints) -> pa.Array:
+    return pa.array(numbers).cast(pa.decimal256(19, 0))
+
+
 def _convert(decimals: pa.Array, conversion: Conversion) -> pa.Array:
-    numerators = pa.array(conversion.numerators).cast(pa.decimal256(19, 0))
-    denominators = pa.array(conversion.denominators).cast(pa.decimal256(19, 0))
+    numerators, denominators = _wholes(conversion.numerators), _wholes(conversion.denominators)
     product = pc.multiply(decimals, numerators.cast(pa.decimal256(7, 0)))
     if conversion.gas_factors is not None:
         product = pc.multiply(product, conversion.gas_factors)

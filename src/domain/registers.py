@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from domain.arrays import Ints, bounds_of, changes
+from domain.arrays import Ints, bounds_of, changes, ints_of, unroll
+from domain.obis import Direction
 from domain.quantities import scale
 from domain.runs import NO_RUNS, Cells, Runs
 from domain.series import Series
-from domain.spans import Spans, order_of, overlaps, skyline
+from domain.spans import Spans, order_of, overlaps, uncovered
 from domain.vocabulary import Quality, Sparte
 
 
@@ -19,7 +22,7 @@ def choose_registers(in_force: Runs, series: Series) -> Runs:
     only part of an interval, the rest of its time gets the rest of its amount.
     """
     billable = in_force.billable()
-    accounts = series.locations * len(Sparte) + series.spartes
+    accounts = _accounts(series)
     levels = _levels(accounts, series.register_ranks)
     if not levels.any():
         return billable
@@ -50,6 +53,24 @@ def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | N
     return replace(hulls[locations], keys=series.ids)
 
 
+def covered_otherwise(billable: Spans, series: Series) -> Spans:
+    """For each series, the time for which another register could be billed in its place."""
+    directions = [series.billed_as(direction) for direction in Direction]
+    accounts = 3 * _accounts(series) + np.select(directions, [1, 2], 0)
+    members = pa.table({"account": accounts, "rank": series.register_ranks, "id": series.ids})
+    members = members.filter((np.bincount(accounts)[accounts] > 1) & (accounts % 3 > 0))
+    pairs = members.join(members, "account", right_suffix="_rival")
+    pairs = pairs.filter(pc.field("rank") != pc.field("rank_rival"))
+    rival_ids = ints_of(pairs["id_rival"])
+    firsts, stops = (np.searchsorted(billable.keys, rival_ids, side) for side in ("left", "right"))
+    pair, nth = unroll(stops - firsts)
+    return replace(billable[firsts[pair] + nth], keys=ints_of(pairs["id"])[pair])
+
+
+def _accounts(series: Series) -> Ints:
+    return series.locations * len(Sparte) + series.spartes
+
+
 def _levels(accounts: Ints, ranks: Ints) -> Ints:
     """How many better ranks each series has in its account, a location's one Sparte."""
     order = np.lexsort((ranks, accounts))
@@ -62,7 +83,7 @@ def _levels(accounts: Ints, ranks: Ints) -> Ints:
 
 def _remainders(outranked: Runs, accounts: Ints, better: Runs) -> Runs:
     """What `outranked` states beyond `better`, spread over the time that `better` leaves open."""
-    _, open_time = _uncovered(Spans(accounts, outranked.starts_us, outranked.ends_us), better.spans)
+    _, open_time = uncovered(Spans(accounts, outranked.starts_us, outranked.ends_us), better.spans)
     if not len(open_time):
         return NO_RUNS
     affected = np.isin(accounts, open_time.keys)
@@ -77,7 +98,7 @@ def _remainders(outranked: Runs, accounts: Ints, better: Runs) -> Runs:
     rests = amounts.cells.values.copy()
     np.subtract.at(rests, within, shares)
 
-    owners, gaps = _uncovered(periods, better.spans)
+    owners, gaps = uncovered(periods, better.spans)
     lengths_us = gaps.ends_us - gaps.starts_us
     cells = amounts.cells[owners]
     qualities = np.maximum(cells.qualities, np.uint8(Quality.CALCULATED))
@@ -105,13 +126,6 @@ def _amounts(runs: Runs, accounts: Ints) -> tuple[Runs, Spans]:
     )
     amounts = replace(singles[firsts], first_cells=np.arange(len(firsts)), cells=cells)
     return amounts, spans.merged(heads)
-
-
-def _uncovered(spans: Spans, covers: Spans) -> tuple[Ints, Spans]:
-    ranks = np.repeat([0, 1], [len(spans), len(covers)])
-    owners, stretches = skyline(spans + covers, ranks)
-    uncovered = owners < len(spans)
-    return owners[uncovered], stretches[uncovered]
 
 
 def _spread(totals: Ints, owners: Ints, weights: Ints) -> Ints:

@@ -82,6 +82,14 @@ class Runs:
         )
 
     @classmethod
+    def of_singles(cls, spans: Spans, part_ids: Ints, cells: Cells) -> Self:
+        """A run of one interval for each span and cell."""
+        steps_us, places = spans.ends_us - spans.starts_us, np.arange(len(spans))
+        return cls(
+            spans.keys, part_ids, spans.starts_us, steps_us, np.ones_like(places), places, cells
+        )
+
+    @classmethod
     def concat(cls, many: Sequence[Self]) -> Self:
         many = [runs for runs in many if len(runs)]
         if len(many) == 1:
@@ -133,6 +141,9 @@ class Runs:
     def interval_bounds_us(self) -> tuple[Ints, Ints]:
         """Every interval's start and end."""
         return _interval_bounds(self.starts_us, self.steps_us, self.offsets)
+
+    def with_findings(self, findings: Bits) -> Self:
+        return replace(self, cells=replace(self.cells, findings=findings))
 
     def in_order(self) -> Self:
         """Sorted by series, then start."""
@@ -200,8 +211,8 @@ class Runs:
 
     def overlapping(self, windows: Spans) -> Self:
         """In order, the intervals that overlap their series' window. Each has one at most."""
-        if not len(self):
-            return self
+        if not len(self) or not len(windows):
+            return self[:0]
         runs = self.in_order()
         window = runs._window_of_each(windows)
         if (window < 0).any():

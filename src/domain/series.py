@@ -1,15 +1,22 @@
 """A set of series, and what follows from each one's OBIS code and Sparte."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, Mask, ints_of
+from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of
+from domain.calendar import HOUR_US
+from domain.erasure import PSEUDONYM_PREFIX
 from domain.obis import Direction, Register, register_of
+from domain.spans import Spans
 from domain.vocabulary import Sparte
+
+CHUNK_QUARTER_HOURS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,27 @@ class Series:
         """Where each id stands. The series must be sorted by id."""
         return np.searchsorted(self.ids, series_ids)
 
+    def windows(self, from_us: int, to_us: int) -> Spans:
+        """The same range for each series."""
+        return Spans(self.ids, np.full(len(self), from_us), np.full(len(self), to_us))
+
+    def in_chunks(self, duration_us: int) -> Iterator[Self]:
+        """Whole locations, few enough for their quarter-hours over that time to fit in memory."""
+        order = np.argsort(self.locations, kind="stable")
+        weights = np.full(len(self), duration_us // (HOUR_US // 4) + 1)
+        for group in groups_of(self.locations[order], weights, CHUNK_QUARTER_HOURS):
+            yield self[np.sort(order[group])]
+
     def name(self, index: int) -> str:
         return f"{self.malo_ids[index].as_py()} {self.obis_codes[index].as_py()}".rstrip()
+
+    def code_of(self, series_id: int) -> str | None:
+        """None for an unlabelled series."""
+        return str(self.obis_codes[int(np.searchsorted(self.ids, series_id))]) or None
+
+    @property
+    def erased(self) -> Mask:
+        return mask_of(pc.starts_with(self.malo_ids, PSEUDONYM_PREFIX))
 
     @property
     def gas(self) -> Mask:

@@ -41,6 +41,10 @@ class Spans:
         """For spans in order: mark those that overlap an earlier one."""
         return self.starts_us < self.reached_before()
 
+    def starting_from(self, keys: Ints, instants_us: Ints) -> Ints:
+        """For spans in order: how many come before each key and instant."""
+        return _search(self.keys, self.starts_us, keys, instants_us)
+
     def merged(self, heads: Mask) -> Self:
         """For spans in order: one span for each group that begins at a marked span."""
         firsts = bounds_of(heads)[:-1]
@@ -79,6 +83,13 @@ def skyline(spans: Spans, ranks: Ints) -> tuple[Ints, Spans]:
         ordered.keys, ordered.starts_us, ordered.ends_us, ranks[order]
     )
     return np.arange(len(spans))[order][owners], Spans(ordered.keys[owners], starts_us, ends_us)
+
+
+def uncovered(spans: Spans, covers: Spans) -> tuple[Ints, Spans]:
+    """In order, the stretches of disjoint spans that no cover overlaps, and whose they are."""
+    ranks = np.repeat([0, 1], [len(spans), len(covers)])
+    owners, stretches = skyline(spans + covers, ranks)
+    return owners[owners < len(spans)], stretches[owners < len(spans)]
 
 
 def overlaps(spans: Spans, disjoint: Spans) -> tuple[Ints, Ints, Spans]:

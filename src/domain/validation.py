@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,7 @@ MIN_REGISTER_STATES = 4
 
 _V03, _V04, _V05 = int(Finding.V03), int(Finding.V04), int(Finding.V05)
 _V09, _V10 = int(Finding.V09), int(Finding.V10)
+_OF_ONE_VALUE = np.uint16(Finding.V03 | Finding.V04 | Finding.V08 | Finding.V09)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Validated:
     hampel_outliers: int
     peaks: Peaks
     noteworthy_peaks: Mask
+
+    def value_by_value(self) -> Self:
+        """Without the findings that come from holding an interval against the delivery's others."""
+        runs = self.runs.with_findings(self.runs.cells.findings & _OF_ONE_VALUE)
+        return replace(self, runs=runs, hampel_outliers=0)
 
 
 def validate(check: SpikeCheck, now_us: int) -> Validated:
@@ -40,7 +47,7 @@ def validate(check: SpikeCheck, now_us: int) -> Validated:
     sigma_floors = per_series(thresholds, spartes, "hampel_sigma_floor")
     register_states = findings[bounds[:-1]] & _V10 != 0
     return Validated(
-        runs=replace(runs, cells=replace(runs.cells, findings=findings | runs.cells.findings)),
+        runs=runs.with_findings(findings | runs.cells.findings),
         hampel_outliers=int(
             np.count_nonzero(hampel_outliers(runs.cells.values, bounds, sigma_floors))
         ),
@@ -51,18 +58,18 @@ def validate(check: SpikeCheck, now_us: int) -> Validated:
 
 def cadences_us(runs: Runs) -> Ints:
     """For runs in order: the median nominal interval of each run's series."""
-    nominal_us = _nominal_us(runs.steps_us)
+    lengths_us = nominal_us(runs.steps_us)
     heads = changes(runs.series_ids)
-    if np.array_equal(heads, changes(runs.series_ids, nominal_us)):
-        return nominal_us
+    if np.array_equal(heads, changes(runs.series_ids, lengths_us)):
+        return lengths_us
     bounds = bounds_of(heads)
-    by_length = np.lexsort((nominal_us, runs.series_ids))
+    by_length = np.lexsort((lengths_us, runs.series_ids))
     middles = (runs.offsets[bounds[:-1]] + runs.offsets[bounds[1:]] - 1) // 2
     medians = np.searchsorted(np.cumsum(runs.counts[by_length]), middles, side="right")
-    return np.repeat(nominal_us[by_length[medians]], np.diff(bounds))
+    return np.repeat(lengths_us[by_length[medians]], np.diff(bounds))
 
 
-def _nominal_us(steps_us: Ints) -> Ints:
+def nominal_us(steps_us: Ints) -> Ints:
     """A calendar day, month or year has one nominal length, whatever the clock did in it."""
     if steps_us.max(initial=0) < DAY_US - HOUR_US:
         return steps_us
@@ -80,7 +87,7 @@ def _add_time_findings(findings: Bits, runs: Runs, now_us: int) -> None:
     marked = {
         Finding.V01: runs.first_cells[gaps],
         Finding.V02: runs.first_cells[runs.starts_us < reached_us],
-        Finding.V06: runs[_nominal_us(runs.steps_us) != cadences_us(runs)].singles().first_cells,
+        Finding.V06: runs[nominal_us(runs.steps_us) != cadences_us(runs)].singles().first_cells,
         Finding.V07: runs.first_cells[lost_hours],
         Finding.V08: _starting_after(runs, now_us).singles().first_cells,
     }

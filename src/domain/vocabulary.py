@@ -64,8 +64,23 @@ class Finding(IntFlag):
     V09 = 1 << 8  # Its quality is not billable.
     V10 = 1 << 9  # It looks like a register state.
 
+    @classmethod
+    def names_in(cls, bits: int) -> list[str]:
+        return [str(finding.name) for finding in cls if bits & finding]
+
 
 ERRORS = Finding.V01 | Finding.V02 | Finding.V03 | Finding.V04 | Finding.V07 | Finding.V09
+
+
+DOUBTS = Finding.V03 | Finding.V04
+"""A value with one of these blocks billing until someone corrects or accepts it."""
+
+
+class SubstitutionMethod(IntEnum):
+    PRIOR_PERIOD_AVERAGE = 0
+    LINEAR_INTERPOLATION = 1
+    LAST_VALUE_CARRY_FORWARD = 2
+    ZERO_FILL = 3
 
 
 class Grade(IntEnum):

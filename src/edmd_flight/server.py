@@ -1,9 +1,10 @@
 """Wires the server together: the database, the use cases and the doors."""
 
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from domain.errors import SetupError
@@ -11,6 +12,9 @@ from domain.tiering import Tiering
 from edmd_flight.app.access import Gatekeeper
 from edmd_flight.app.archive import archive_what_is_due
 from edmd_flight.app.background import repeating
+from edmd_flight.app.commands import forget_old_requests
+from edmd_flight.app.confirmations import announce_overdue, follow_estimates
+from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, Listener
 from edmd_flight.flight.server import serve_flight
@@ -21,7 +25,9 @@ from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database
 from edmd_flight.store.setup import check_database, prepare_database
 
-JOB_PAUSE_SECS = 30
+ON_DELIVERY = (follow_estimates, announce_delivery)
+ARCHIVE_POLL_SECS = 30
+HOUSEKEEPING_SECS = 3600
 
 
 @dataclass(frozen=True)
@@ -39,12 +45,9 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         database = running.enter_context(closing(Database(database_url, config.database)))
         prepare_database(database, config.identity.tenants)
         archiver = running.enter_context(_archiver(config, database_url, data_dir))
-        app = App(config, database, archiver, Gatekeeper(config))
-        if config.archives:
-            pause_secs = min(config.archive.maintenance_interval_secs / 2, JOB_PAUSE_SECS)
-            running.enter_context(
-                repeating("archive", lambda: archive_what_is_due(app), pause_secs)
-            )
+        app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY)
+        for job, pause_secs in _jobs(config):
+            running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
         flight = _address(config.flight, running.enter_context(serve_flight(app)))
         http = _address(config.http, running.enter_context(serve_http(app)))
         grpc = _address(config.grpc, running.enter_context(serve_grpc(app)))
@@ -61,6 +64,18 @@ def check_server(config: Config, database_url: str | None) -> None:
     if database_url is not None:
         with closing(Database(database_url, config.database)) as database:
             check_database(database)
+
+
+def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
+    """The background jobs, each with the pause between its runs."""
+    yield forget_old_requests, HOUSEKEEPING_SECS
+    if config.archives:
+        yield (
+            archive_what_is_due,
+            min(config.archive.maintenance_interval_secs / 2, ARCHIVE_POLL_SECS),
+        )
+    if config.confirmation.enabled:
+        yield announce_overdue, config.confirmation.check_interval_secs
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 
 from domain.arrangement import arrange, content_hash
 from domain.effects import effects_of
-from domain.resolve import NEVER_US
+from domain.resolve import NEVER_US, resolve
 from domain.vocabulary import Quality
 from tests.domain.claims import SERIES, Part, plain_resolve, some_history, stored
 from tests.domain.plain import HOUR, profile, runs_of, some_intervals, trials
@@ -17,7 +17,8 @@ def effects(history):
     """What the last part did, without the counts that are zero."""
     claims, parts = stored(history)
     is_new = claims.part_ids == len(history) - 1
-    counts = asdict(effects_of(claims[is_new].packed(), claims[~is_new].packed(), parts))
+    before, after = resolve(claims[~is_new].packed(), parts), resolve(claims, parts)
+    counts = asdict(effects_of(claims[is_new].packed(), before, after))
     return {fate: count for fate, count in counts.items() if count}
 
 

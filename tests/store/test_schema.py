@@ -126,6 +126,7 @@ def test_a_part_cannot_belong_to_another_tenants_delivery(tx):
     part = {"part_id": 1, "delivery_id": "first", "version_us": 0, "substitute": False}
     insert(tx, "deliveries", DELIVERY)
     insert(tx, "parts", part)
+    tx.execute("SET CONSTRAINTS ALL IMMEDIATE")
     tx.tenant = "south"
 
     with pytest.raises(IntegrityError, match="foreign key"):

@@ -2,43 +2,59 @@
 
 import hashlib
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from domain.arrangement import arrange, content_hash, for_storage, split_overridden
+from domain.arrays import Codes, mask_of
 from domain.calendar import DAY_US, from_us
-from domain.effects import Effects, effects_of
+from domain.effects import effects_of
 from domain.errors import InvalidInput, PermissionDenied, SessionConflict
-from domain.grades import grade_delivery
+from domain.grades import grade_delivery, grade_patch
 from domain.intake import Readings
 from domain.plausibility import Peaks, SpikeCheck
 from domain.resolve import NEVER_US, Parts, resolve
-from domain.runs import Runs
+from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.validation import Validated, validate
-from domain.vocabulary import SeriesKind, Source, Sparte
+from domain.vocabulary import SeriesKind, Source, Sparte, SubstitutionMethod
+from edmd_flight.app.changes import Arrival, Changes
+from edmd_flight.app.erased_rows import set_erased_aside, without_erased
 from edmd_flight.app.receipts import Receipt, draw_up_receipt
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, deliveries, hot, locks, registry
-from edmd_flight.store.claims import read_claims
+from edmd_flight.store.claims import Claims, read_claims, read_claims_around
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.deliveries import DeliveryRecord, PartRecord
+from edmd_flight.store.deliveries import DeliveryRecord, Footprint, PartRecord
 
 
 @dataclass(frozen=True)
-class Delivery:
-    readings: Readings
-    source: Source
-    kind: SeriesKind = SeriesKind.BILLING
-    session_id: str | None = None
+class Part:
     version_us: int | None = None
     """When the sender stated the values. None stands for the time of arrival."""
     sender_mp_id: str | None = None
     document_number: str | None = None
     pid: int | None = None
     reason: str | None = None
+    on_behalf_of: str | None = None
+    method: SubstitutionMethod | None = None
+    """Set for the server's own substitutes."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    readings: Readings
+    """A run's part id is its part's place in `parts`. Rows of different parts never overlap."""
+    source: Source
+    parts: Sequence[Part] = (Part(),)
+    kind: SeriesKind = SeriesKind.BILLING
+    session_id: str | None = None
+    is_patch: bool = False
+    """Corrections and substitutes are scattered among other values, so gaps in them are none."""
+    validate_only: bool = False
 
     @property
     def session_key(self) -> bytes | None:
@@ -55,23 +71,34 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
     _check_sparte(context, delivery.readings.series)
     if session_key := delivery.session_key:
         locks.lock_session(tx, session_key)
+    delivery = replace(delivery, readings=set_erased_aside(tx, delivery.readings))
     series, peaks, runs = _register(tx, delivery)
-    digest = content_hash(runs, len(delivery.readings.dropped)) if session_key else b""
+    digest = content_hash(runs, delivery.readings.dropped_count) if session_key else b""
     if session_key and (earlier := deliveries.find_session(tx, session_key)):
         return _replay(delivery, digest, *earlier)
 
-    validated = _validate(context, tx, delivery, runs, series, peaks)
-    grades = grade_delivery(validated.runs, split_overridden(validated.runs)[0], series)
-
+    validated, grades = _validate(context, tx, delivery, runs, series, peaks)
     locks.lock_series(tx, series.ids)
-    arrived_us = clock.now_us(tx)
-    part = _new_part(tx, delivery, arrived_us)
-    effects = _store(context, tx, delivery.kind, for_storage(validated.runs, series), part)
     risen = validated.noteworthy_peaks
     registry.store_peaks(tx, series.ids[risen], validated.peaks[risen])
 
-    receipt = draw_up_receipt(delivery.readings, series, validated, grades, effects)
-    return _record(context, tx, delivery, part, digest, receipt, arrived_us)
+    delivery_id, arrived_us = str(uuid.uuid4()), clock.now_us(tx)
+    new, parts = _record_parts(tx, delivery, delivery_id, validated.runs, series, arrived_us)
+    windows, stored = read_claims_around(tx, context.warehouse, delivery.kind, new.spans.hulls())
+    hot.write_runs(tx, delivery.kind, new)
+    before = resolve(stored.runs, stored.parts).overlapping(windows)
+    after = resolve(Runs.concat([stored.runs, new]), stored.parts + parts).overlapping(windows)
+    displaced = NO_RUNS if delivery.is_patch else _displaced_corrections(stored, before, after)
+    effects = effects_of(new, before, after)
+    receipt = draw_up_receipt(delivery.readings, series, validated, grades, effects, displaced)
+    if delivery.kind == SeriesKind.BILLING and len(new):
+        arrival = Arrival(
+            delivery_id, delivery.source, delivery.is_patch, new, grades, receipt, displaced
+        )
+        context.react(tx, Changes(series, windows, before, after, arrived_us, arrival))
+    if delivery.validate_only:
+        return receipt
+    return _record(context, tx, delivery, delivery_id, digest, receipt, arrived_us)
 
 
 def _check_sparte(context: Context, series: Series) -> None:
@@ -108,7 +135,7 @@ def _replay(delivery: Delivery, digest: bytes, first_digest: bytes, first_receip
 
 def _validate(
     context: Context, tx: Transaction, delivery: Delivery, runs: Runs, series: Series, peaks: Peaks
-) -> Validated:
+) -> tuple[Validated, Codes]:
     check = SpikeCheck(
         runs, series, peaks, context.config.quality.thresholds, np.zeros(len(series))
     )
@@ -117,64 +144,82 @@ def _validate(
         just_before = Spans(openings.series_ids, openings.starts_us - 1, openings.starts_us)
         claims = read_claims(tx, context.warehouse, delivery.kind, just_before)
         check = check.with_previous(resolve(claims.runs, claims.parts).overlapping(just_before))
-    return validate(check, clock.now_us(tx))
+    validated = validate(check, clock.now_us(tx))
+    if delivery.is_patch:
+        validated = validated.value_by_value()
+        return validated, grade_patch(validated.runs)
+    return validated, grade_delivery(validated.runs, split_overridden(validated.runs)[0], series)
 
 
-def _new_part(tx: Transaction, delivery: Delivery, arrived_us: int) -> PartRecord:
-    version_us = arrived_us if delivery.version_us is None else delivery.version_us
-    if version_us > arrived_us + DAY_US:
+def _record_parts(
+    tx: Transaction, delivery: Delivery, delivery_id: str, runs: Runs, series: Series, now_us: int
+) -> tuple[Runs, Parts]:
+    """The runs as they are to be stored, and their parts."""
+    runs, ids = for_storage(runs, series), deliveries.next_part_ids(tx, len(delivery.parts))
+    versions_us = np.array(
+        [now_us if p.version_us is None else p.version_us for p in delivery.parts]
+    )
+    if versions_us.max() > now_us + DAY_US:
         raise InvalidInput("version lies more than a day ahead, and would hide later deliveries")
-    return PartRecord(
-        part_id=deliveries.next_part_id(tx),
-        version_us=version_us,
-        substitute=False,
-        sender_mp_id=delivery.sender_mp_id,
-        document_number=delivery.document_number,
-        pid=delivery.pid,
+    order = np.argsort(runs.part_ids, kind="stable")
+    spans, bounds = (
+        runs.spans[order],
+        np.searchsorted(runs.part_ids[order], np.arange(len(ids) + 1)),
     )
+    records = [
+        PartRecord(
+            part_id=int(ids[place]),
+            version_us=int(versions_us[place]),
+            method=None if part.method is None else part.method.name,
+            sender_mp_id=part.sender_mp_id,
+            document_number=part.document_number,
+            pid=part.pid,
+            reason=part.reason,
+            on_behalf_of=part.on_behalf_of,
+            footprint=Footprint.of(spans[bounds[place] : bounds[place + 1]]),
+        )
+        for place, part in enumerate(delivery.parts)
+    ]
+    deliveries.record_parts(tx, delivery_id, records)
+    substitutes = np.array([part.method is not None for part in delivery.parts])
+    parts = Parts(ids, versions_us, np.zeros_like(ids), np.full_like(ids, NEVER_US), substitutes)
+    return replace(runs, part_ids=ids[runs.part_ids]), parts
 
 
-def _store(
-    context: Context, tx: Transaction, kind: SeriesKind, runs: Runs, part: PartRecord
-) -> Effects:
-    runs = replace(runs, part_ids=np.full(len(runs), part.part_id))
-    stored = read_claims(tx, context.warehouse, kind, runs.spans.hulls())
-    hot.write_runs(tx, kind, runs)
-    new = Parts(
-        ids=np.array([part.part_id]),
-        versions_us=np.array([part.version_us]),
-        recorded_us=np.array([0]),
-        withdrawn_us=np.array([NEVER_US]),
-        substitutes=np.array([part.substitute]),
-    )
-    return effects_of(runs, stored.runs, stored.parts + new)
+def _displaced_corrections(stored: Claims, before: Runs, after: Runs) -> Runs:
+    correction_ids = stored.parts.ids[mask_of(stored.provenance["correction"])]
+    if not len(correction_ids):
+        return NO_RUNS
+    were, are = (runs[np.isin(runs.part_ids, correction_ids)] for runs in (before, after))
+    return were.where(~were.touching(are.spans))
 
 
 def _record(
     context: Context,
     tx: Transaction,
     delivery: Delivery,
-    part: PartRecord,
+    delivery_id: str,
     digest: bytes,
     receipt: Receipt,
     arrived_us: int,
 ) -> Receipt:
-    delivery_id, recorded_us = str(uuid.uuid4()), clock.stamp(tx, not_before_us=arrived_us)
+    readings, recorded_us = delivery.readings, clock.stamp(tx, not_before_us=arrived_us)
     receipt = receipt.model_copy(
         update={"delivery_id": delivery_id, "recorded_at": from_us(recorded_us)}
     )
+    kept_receipt, kept_session_id = without_erased(readings, receipt, delivery.session_id)
     record = DeliveryRecord(
         delivery_id=delivery_id,
         recorded_us=recorded_us,
         kind=delivery.kind,
-        session_id=delivery.session_id,
+        spartes=int(np.bitwise_or.reduce(1 << readings.series.spartes)),
+        session_id=kept_session_id,
         # A session in which nothing landed stays free, so that its rows can be mended and resent.
-        session_key=delivery.session_key if len(delivery.readings.runs) else None,
+        session_key=delivery.session_key if len(readings.runs) else None,
         content_hash=digest,
         source=delivery.source,
         actor=context.caller.name,
-        reason=delivery.reason,
-        receipt=receipt.model_dump_json(),
+        receipt=kept_receipt.model_dump_json(),
     )
-    deliveries.record_delivery(tx, record, part)
+    deliveries.record_delivery(tx, record)
     return receipt

@@ -12,7 +12,7 @@ from domain.intake import IntakeRules, Readings, take_in
 from domain.pids import check_pid
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
-from edmd_flight.app.delivery import Delivery, write_delivery
+from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.models import Instant, Label, Model, TableName, optional_us
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.use_case import Context, use_case
@@ -71,16 +71,13 @@ def put_readings(context: Context, request: Upload) -> Receipt:
         source=options.source,
         kind=options.table.kind,
         session_id=options.session_id,
-        version_us=optional_us(options.version),
-        sender_mp_id=options.sender_mp_id,
-        pid=options.pid or None,
+        parts=[Part(optional_us(options.version), options.sender_mp_id, pid=options.pid or None)],
+        validate_only=options.validate_only,
     )
-    with context.database.transaction(context.tenant) as tx:
+    with context.writing() as tx:
         receipt = write_delivery(context, tx, delivery)
-        if receipt.replayed:
+        if receipt.replayed or options.validate_only:
             return receipt
-        if options.validate_only:
-            return receipt.model_copy(update={"delivery_id": None, "recorded_at": None})
         # The transport may report a lost sender a moment after it ended the stream.
         request.check_not_abandoned()
         tx.commit()

@@ -3,23 +3,29 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from enum import StrEnum
+from decimal import Decimal
+from enum import IntEnum, StrEnum
 from typing import Annotated, Self
 
+import pyarrow as pa
 from pydantic import (
     AfterValidator,
     AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    PlainSerializer,
     StringConstraints,
     ValidationError,
 )
 from pydantic_core import ErrorDetails
 
-from domain.calendar import from_us, to_us
+from domain.calendar import EARLIEST_US, LATEST_US, from_us, to_us
 from domain.errors import InvalidInput
-from domain.vocabulary import SeriesKind
+from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
+from domain.obis import normalise_obis
+from domain.quantities import MAX_MILLIONTHS, from_millionths, to_millionths
+from domain.vocabulary import Grade, Quality, SeriesKind, Sparte, SubstitutionMethod
 
 MAX_REPORTED_ERRORS = 5
 
@@ -77,8 +83,67 @@ def _representable(instant: datetime) -> datetime:
     return instant
 
 
+def _within_calendar(instant: datetime) -> datetime:
+    if not EARLIEST_US <= to_us(instant) <= LATEST_US:
+        raise ValueError("must lie between 1980 and 2100")
+    return instant
+
+
+def _location(text: str) -> str:
+    normalised = normalise_locations(pa.array([text]))
+    if not well_formed(normalised)[0]:
+        raise ValueError(f"{text[:60]!r} is no location: {LOCATION_RULE}")
+    return str(normalised[0])
+
+
+def _obis_code(text: str) -> str:
+    try:
+        return normalise_obis(text)
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
+
+
+def _prose(text: str) -> str:
+    _storable("".join(text.split()))
+    return text
+
+
+def _storable_quantity(quantity: Decimal) -> Decimal:
+    if quantity.copy_abs() >= 10**12 or abs(to_millionths(quantity)) > MAX_MILLIONTHS:
+        raise ValueError("must be below a trillion")
+    return from_millionths(to_millionths(quantity))
+
+
+def _by_name(vocabulary: type[IntEnum]) -> BeforeValidator:
+    def parse(word: object) -> object:
+        if isinstance(word, str) and word.upper() in vocabulary.__members__:
+            return vocabulary[word.upper()]
+        if isinstance(word, vocabulary):
+            return word
+        raise ValueError(f"must be one of {', '.join(vocabulary.__members__)}")
+
+    return BeforeValidator(parse)
+
+
+_AS_NAME = PlainSerializer(lambda word: word.name, str)
+
 Instant = Annotated[AwareDatetime, BeforeValidator(_parsed), AfterValidator(_representable)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_storable)]
+MeteringInstant = Annotated[Instant, AfterValidator(_within_calendar)]
+LocationId = Annotated[str, AfterValidator(_location)]
+ObisCode = Annotated[str, AfterValidator(_obis_code)]
+"""The empty string stands for an unlabelled series."""
+Reason = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=2000),
+    AfterValidator(_prose),
+]
+Quantity = Annotated[Decimal, AfterValidator(_storable_quantity)]
+"""Rounded to six places."""
+QualityName = Annotated[Quality, _by_name(Quality), _AS_NAME]
+SparteName = Annotated[Sparte, _by_name(Sparte), _AS_NAME]
+GradeName = Annotated[Grade, _by_name(Grade), _AS_NAME]
+MethodName = Annotated[SubstitutionMethod, _by_name(SubstitutionMethod), _AS_NAME]
 
 
 def optional_us(instant: datetime | None) -> int | None:
@@ -97,8 +162,17 @@ def describe_problems(problems: Sequence[ErrorDetails]) -> str:
     return "; ".join(map(_describe, problems[:MAX_REPORTED_ERRORS]))
 
 
+def field_problems(error: ValidationError) -> list[tuple[str, str]]:
+    """The first few fields that are at fault, each with a sentence that names it."""
+    return [(_key(problem), _describe(problem)) for problem in error.errors()[:MAX_REPORTED_ERRORS]]
+
+
+def _key(problem: ErrorDetails) -> str:
+    return ".".join(map(str, problem["loc"]))[:80]
+
+
 def _describe(problem: ErrorDetails) -> str:
-    key = ".".join(map(str, problem["loc"]))[:80]
+    key = _key(problem)
     if problem["type"] == "extra_forbidden":
         return f"unknown key {key!r}"
     text = problem["msg"].removeprefix("Value error, ")

@@ -24,7 +24,7 @@ class Problem(Model):
     obis_code: str | None
     dtm_from: datetime
     reason: str
-    """A finding; or, for a dropped row, `QUANTITY` or `INTERVAL`."""
+    """A finding; or, for a dropped row, `QUANTITY`, `INTERVAL` or `ERASED`."""
     row: int | None = None
     """A dropped row's place in the delivery, from zero."""
 
@@ -46,10 +46,17 @@ class Receipt(Model):
     warnings: list[str]
     problems: list[Problem]
     """Dropped rows first, then errors, then warnings."""
+    displaced_corrections: int = 0
+    """How many corrected intervals the delivery put out of force."""
 
 
 def draw_up_receipt(
-    readings: Readings, series: Series, validated: Validated, grades: Codes, effects: Effects
+    readings: Readings,
+    series: Series,
+    validated: Validated,
+    grades: Codes,
+    effects: Effects,
+    displaced: Runs,
 ) -> Receipt:
     """`series` are those that had a row to store; any other in `readings` is graded F."""
     grade_counts = np.bincount(grades, minlength=len(Grade))
@@ -68,16 +75,22 @@ def draw_up_receipt(
     return Receipt(
         received=readings.received,
         **asdict(effects),
-        dropped=len(readings.dropped),
+        dropped=readings.dropped_count,
         grades={grade.name: int(grade_counts[grade]) for grade in Grade},
         findings={str(finding.name): counts[finding] for finding in found},
         hampel_outliers=validated.hampel_outliers,
         warnings=readings.warnings,
         problems=problems,
+        displaced_corrections=displaced.interval_count,
     )
 
 
 def _dropped_rows(readings: Readings) -> Iterator[Problem]:
+    erased = readings.erased[: MAX_PROBLEMS // 10]
+    for index, start_us, row in zip(
+        erased.series_ids, erased.starts_us, erased.first_cells, strict=True
+    ):
+        yield _problem(readings.series, index, start_us, "ERASED", int(row))
     dropped = readings.dropped[: MAX_PROBLEMS // 2]
     for index, start_us, step_us, row in zip(
         dropped.series_ids, dropped.starts_us, dropped.steps_us, dropped.first_cells, strict=True

@@ -1,17 +1,40 @@
 """How use cases are declared and called. Doors can run one only through `App.call`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar, get_type_hints
 
+from domain.errors import Abandoned
 from edmd_flight.app.access import Action, Gatekeeper, Principal
+from edmd_flight.app.changes import Changes
 from edmd_flight.config import Config
+from edmd_flight.store import locks
 from edmd_flight.store.archiver import Archiver
 from edmd_flight.store.cold.warehouse import Warehouse
-from edmd_flight.store.database import Database
+from edmd_flight.store.database import Database, Transaction
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
+
+
+Reaction = Callable[["Context", Transaction, Changes], None]
+"""Runs in the transaction of every delivery and withdrawal of billing values."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """What the door knows of whether its caller still waits."""
+
+    is_wanted: Callable[[], bool] = lambda: True
+    timeout_secs: float | None = None
+
+    def check_wanted(self) -> None:
+        if not self.is_wanted():
+            raise Abandoned("the deadline passed or the caller went away, and nothing was stored")
+
+
+_PATIENT = Call()
 
 
 @dataclass(frozen=True)
@@ -22,6 +45,8 @@ class Context:
     config: Config
     database: Database
     archiver: Archiver
+    on_delivery: Sequence[Reaction] = ()
+    call: Call = _PATIENT
 
     @property
     def tenant(self) -> str:
@@ -30,6 +55,22 @@ class Context:
     @property
     def warehouse(self) -> Warehouse:
         return self.archiver.warehouse
+
+    @contextmanager
+    def writing(self, *, alone: bool = False) -> Iterator[Transaction]:
+        """The transaction of a use case that writes. No erasure runs while it does."""
+        with self.database.transaction(self.tenant) as tx:
+            if self.call.timeout_secs is not None:
+                tx.limit_statements(self.call.timeout_secs)
+            locks.lock_writing(tx, alone=alone)
+            yield tx
+
+    def reading(self) -> AbstractContextManager[Transaction]:
+        return self.database.snapshot(self.tenant)
+
+    def react(self, tx: Transaction, changes: Changes) -> None:
+        for reaction in self.on_delivery:
+            reaction(self, tx, changes)
 
 
 @dataclass(frozen=True)
@@ -59,16 +100,30 @@ class App:
     database: Database
     archiver: Archiver
     gatekeeper: Gatekeeper
+    on_delivery: Sequence[Reaction] = ()
 
     def admit(self, authorization: str | None) -> Principal:
         """Call once for each request: it counts against the rate limits."""
         return self.gatekeeper.admit(authorization)
 
-    def call(self, case: UseCase[Request, Result], caller: Principal, request: Request) -> Result:
+    def call(
+        self,
+        case: UseCase[Request, Result],
+        caller: Principal,
+        request: Request,
+        call: Call = _PATIENT,
+    ) -> Result:
         self.gatekeeper.authorise(caller, case.action)
-        return case.handler(Context(caller, self.config, self.database, self.archiver), request)
+        return case.handler(self._context(caller, call), request)
+
+    def as_server(self, tenant: str) -> Context:
+        """For background jobs, which act for no caller."""
+        return self._context(Principal("edmd", tenant, frozenset()), _PATIENT)
 
     def check_ready(self) -> None:
         """Raises `Unavailable` unless the database answers."""
         with self.database.snapshot(self.config.identity.tenant):
             pass
+
+    def _context(self, caller: Principal, call: Call) -> Context:
+        return Context(caller, self.config, self.database, self.archiver, self.on_delivery, call)

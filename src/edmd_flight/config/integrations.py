@@ -91,4 +91,5 @@ class KafkaIngestConfig(Section):
 
 class ConfirmationConfig(Section):
     enabled: bool = True
-    deadline_weeks: PositiveInt = 8
+    deadline_weeks: int = Field(default=8, ge=1, le=520)
+    check_interval_secs: PositiveFloat = 3600

@@ -16,7 +16,6 @@ from edmd_flight.config.server import Config
 # Sections, or single keys such as "archive.region", that are accepted and change nothing.
 _WITHOUT_EFFECT = (
     "archive.partition_step_days",
-    "confirmation",
     "kafka_ingest",
     "marktd",
     "otel",

@@ -24,6 +24,7 @@ _STATUS_BY_ERROR: dict[type, HTTPStatus] = {
     BodyTooLarge: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     errors.SessionConflict: HTTPStatus.CONFLICT,
     errors.FailedPrecondition: HTTPStatus.CONFLICT,
+    errors.StaleValue: HTTPStatus.CONFLICT,
     errors.NotFound: HTTPStatus.NOT_FOUND,
     errors.Unauthenticated: HTTPStatus.UNAUTHORIZED,
     errors.PermissionDenied: HTTPStatus.FORBIDDEN,

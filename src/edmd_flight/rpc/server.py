@@ -3,15 +3,39 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
 
-from domain.errors import SetupError
+from domain.errors import SetupError, Unavailable
 from edmd_flight.app.use_case import App
+from edmd_flight.rpc.services import SERVICES, service_handler
 
 GRACE_SECS = 5
 WORKERS = 32
+
+
+class _Health(health.HealthServicer):
+    """The server is healthy while its database answers."""
+
+    def __init__(self, app: App, services: list[str]) -> None:
+        super().__init__()
+        self._app, self._services = app, [health.OVERALL_HEALTH, *services]
+        self._set_all(health_pb2.HealthCheckResponse.SERVING)
+
+    def Check(self, request: Any, context: grpc.ServicerContext) -> Any:  # noqa: N802
+        try:
+            self._app.check_ready()
+            self._set_all(health_pb2.HealthCheckResponse.SERVING)
+        except Unavailable:
+            self._set_all(health_pb2.HealthCheckResponse.NOT_SERVING)
+        return super().Check(request, context)
+
+    def _set_all(self, status: Any) -> None:
+        for service in self._services:
+            self.set(service, status)
 
 
 @contextmanager
@@ -19,8 +43,17 @@ def serve_grpc(app: App) -> Iterator[int]:
     """Yields the port."""
     address, tls = app.config.grpc.addr, app.config.tls
     # Left to itself, gRPC shares a port that is taken.
-    server = grpc.server(ThreadPoolExecutor(WORKERS, "grpc"), options=[("grpc.so_reuseport", 0)])
-    health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
+    options = [
+        ("grpc.so_reuseport", 0),
+        ("grpc.max_receive_message_length", app.config.limits.max_message_mib * 2**20),
+    ]
+    handlers = [service_handler(app, service) for service in SERVICES]
+    server = grpc.server(ThreadPoolExecutor(WORKERS, "grpc"), handlers, options=options)
+    names = [service.full_name for service in SERVICES]
+    health_pb2_grpc.add_HealthServicer_to_server(_Health(app, names), server)
+    reflection.enable_server_reflection(
+        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
     try:
         if tls:
             pair = (tls.key_file.read_bytes(), tls.cert_file.read_bytes())

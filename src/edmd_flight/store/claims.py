@@ -39,15 +39,25 @@ def read_claims(
     With `only_as_of_us`, it is right for that instant alone, and less may be read. So that the
     archiver cannot move claims meanwhile, `tx` is a snapshot or has locked the series.
     """
-
-    def read(windows: Spans) -> Runs:
-        recent = hot.read_runs(tx, kind, windows).overlapping(windows)
-        if kind != SeriesKind.BILLING:
-            return recent
-        return Runs.concat([_read_cold(tx, warehouse, windows, only_as_of_us), recent]).in_order()
-
-    runs = read_within_reach(read, windows)
+    runs = read_within_reach(_reader(tx, warehouse, kind, only_as_of_us), windows)
     return Claims(runs, *read_parts(tx, runs.part_ids))
+
+
+def read_claims_around(
+    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, windows: Spans
+) -> tuple[Spans, Claims]:
+    """As far as a change within the windows can be felt, and the claims that decide there."""
+    windows, runs = read_around(_reader(tx, warehouse, kind, None), windows)
+    return windows, Claims(runs, *read_parts(tx, runs.part_ids))
+
+
+def read_around(read: Callable[[Spans], Runs], windows: Spans) -> tuple[Spans, Runs]:
+    """The windows widened as far as a change in them can be felt, and all within reach of those."""
+    runs = read_within_reach(read, windows)
+    if len(outgrown := runs.outgrown(windows)):
+        windows = (windows + outgrown).hulls()
+        runs = read_within_reach(read, windows)
+    return windows, runs
 
 
 def read_within_reach(read: Callable[[Spans], Runs], windows: Spans) -> Runs:
@@ -66,6 +76,18 @@ def read_within_reach(read: Callable[[Spans], Runs], windows: Spans) -> Runs:
             break
         complete.append(runs[~np.isin(runs.series_ids, windows.keys)])
     return Runs.concat(complete)
+
+
+def _reader(
+    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, only_as_of_us: int | None
+) -> Callable[[Spans], Runs]:
+    def read(windows: Spans) -> Runs:
+        recent = hot.read_runs(tx, kind, windows).overlapping(windows)
+        if kind != SeriesKind.BILLING:
+            return recent
+        return Runs.concat([_read_cold(tx, warehouse, windows, only_as_of_us), recent]).in_order()
+
+    return read
 
 
 def _read_cold(tx: Transaction, warehouse: Warehouse, windows: Spans, as_of_us: int | None) -> Runs:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
@@ -53,6 +53,21 @@ class Transaction:
         """Returns how many rows it changed."""
         with self._statement(sql, parameters) as statement:
             return int(statement.execute_update())
+
+    def execute_each(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None:
+        """Once for each row of parameters, which are scalars. It is not for bulk data."""
+        if rows:
+            numbered_sql, names = _numbered(sql)
+            rows = [{"tenant": self.tenant, **row} for row in rows]
+            with AdbcStatement(self._connection.adbc_connection) as statement:
+                statement.set_sql_query(numbered_sql)
+                statement.bind(pa.record_batch({n: [row[n] for row in rows] for n in names}))
+                statement.execute_update()
+
+    def limit_statements(self, seconds: float) -> None:
+        """Make any statement of this transaction fail that runs, or waits for a lock, longer."""
+        milliseconds = min(max(round(seconds * 1000), 1), 2**31 - 1)
+        self.run_script(f"SET LOCAL statement_timeout = {milliseconds}")
 
     def run_script(self, script: str) -> None:
         with AdbcStatement(self._connection.adbc_connection) as statement:

@@ -1,14 +1,19 @@
 """Deliveries and their parts: who sent what, when, and the receipt that they got."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of, mask_of
+from domain.erasure import Erased
 from domain.resolve import NEVER_US, Parts
+from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_documents, scrub_texts
 
 
 @dataclass(frozen=True)
@@ -16,23 +21,51 @@ class DeliveryRecord:
     delivery_id: str
     recorded_us: int
     kind: SeriesKind
+    spartes: int
+    """A bit for each Sparte that it holds."""
     session_id: str | None
     session_key: bytes | None
     content_hash: bytes
     source: Source
     actor: str
-    reason: str | None
     receipt: str
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Which series a part has claims on, and within which time."""
+
+    first_series: int
+    series_bits: bytes
+    start_us: int
+    end_us: int
+
+    @classmethod
+    def of(cls, claims: Spans) -> "Footprint":
+        if not len(claims):
+            return cls(0, b"", 0, 0)
+        first = int(claims.keys.min())
+        bits = np.packbits(np.bincount(claims.keys - first) > 0, bitorder="little").tobytes()
+        return cls(first, bits, int(claims.starts_us.min()), int(claims.ends_us.max()))
+
+    @property
+    def windows(self) -> Spans:
+        bits = np.unpackbits(np.frombuffer(self.series_bits, np.uint8), bitorder="little")
+        ids = self.first_series + np.flatnonzero(bits)
+        return Spans(ids, np.full(len(ids), self.start_us), np.full(len(ids), self.end_us))
 
 
 @dataclass(frozen=True)
 class PartRecord:
     part_id: int
     version_us: int
-    substitute: bool
+    method: str | None
     sender_mp_id: str | None
     document_number: str | None
     pid: int | None
+    reason: str | None
+    on_behalf_of: str | None
+    footprint: Footprint
 
 
 def find_session(tx: Transaction, session_key: bytes) -> tuple[bytes, str] | None:
@@ -47,43 +80,60 @@ def find_session(tx: Transaction, session_key: bytes) -> tuple[bytes, str] | Non
     return (rows[0]["content_hash"], rows[0]["receipt"]) if rows else None
 
 
+def next_part_ids(tx: Transaction, count: int) -> Ints:
+    """Draw them under the series' locks, so that on any one series ids rise with arrival."""
+    drawn = tx.query("SELECT nextval('part_ids') FROM generate_series(1, :count)", count=count)
+    return np.sort(ints_of(drawn[0]))
+
+
 def next_part_id(tx: Transaction) -> int:
-    """Draw it under the series' locks, so that on any one series ids rise with arrival."""
-    return int(tx.value("SELECT nextval('part_ids')"))
+    return int(next_part_ids(tx, 1)[0])
 
 
-def record_delivery(tx: Transaction, delivery: DeliveryRecord, part: PartRecord) -> None:
+def record_parts(tx: Transaction, delivery_id: str, parts: Sequence[PartRecord]) -> None:
+    rows = [asdict(part) for part in parts]
+    tx.execute_each(
+        """
+        INSERT INTO parts (
+            tenant, part_id, delivery_id, version_us, substitute, method, sender_mp_id,
+            document_number, pid, reason, on_behalf_of, first_series, series_bits, start_us, end_us
+        ) VALUES (
+            :tenant, :part_id, :delivery_id, :version_us, :method::text IS NOT NULL, :method,
+            :sender_mp_id, :document_number, :pid::int, :reason, :on_behalf_of, :first_series,
+            :series_bits, :start_us, :end_us
+        )
+        """,
+        [row.pop("footprint") | row | {"delivery_id": delivery_id} for row in rows],
+    )
+
+
+def record_delivery(tx: Transaction, delivery: DeliveryRecord) -> None:
     tx.execute(
         """
-        WITH delivery AS (
-            INSERT INTO deliveries (
-                tenant, delivery_id, recorded_us, kind, session_id, session_key, content_hash,
-                source, actor, reason, receipt
-            ) VALUES (
-                :tenant, :delivery_id, :recorded_us, :kind, :session_id, :session_key::bytea,
-                :content_hash, :source, :actor, :reason, :receipt
-            )
-        )
-        INSERT INTO parts (
-            tenant, part_id, delivery_id, version_us, substitute, sender_mp_id, document_number, pid
+        INSERT INTO deliveries (
+            tenant, delivery_id, recorded_us, kind, spartes, session_id, session_key,
+            content_hash, source, actor, receipt
         ) VALUES (
-            :tenant, :part_id, :delivery_id, :version_us, :substitute, :sender_mp_id,
-            :document_number, :pid::int
+            :tenant, :delivery_id, :recorded_us, :kind, :spartes, :session_id,
+            :session_key::bytea, :content_hash, :source, :actor, :receipt
         )
         """,
         **asdict(delivery),
-        **asdict(part),
     )
 
 
 def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
-    """The named parts, which may repeat: what ranks them, and where they came from."""
+    """The named parts, which may repeat: what ranks them, and where they came from.
+
+    A sender may label any delivery a correction, but only an operator's has a reason.
+    """
     distinct_ids = pc.unique(pa.array(part_ids))
     table = tx.query(
         """
         SELECT part_id, version_us, recorded_us, withdrawn_us, substitute,
                coalesce(pid, 0) AS pid, source, sender_mp_id, delivery_id,
-               CASE source WHEN 'CORRECTION' THEN source ELSE 'INITIAL' END AS allocation_version
+               CASE source WHEN 'CORRECTION' THEN source ELSE 'INITIAL' END AS allocation_version,
+               source = 'CORRECTION' AND reason IS NOT NULL AS correction
         FROM parts JOIN deliveries USING (tenant, delivery_id)
         WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[])
         ORDER BY part_id
@@ -100,3 +150,15 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
         substitutes=mask_of(table["substitute"]),
     )
     return parts, table
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    # Whoever knows how a sender forms its session ids could find the delivery by their digest.
+    tx.execute(
+        "UPDATE deliveries SET session_key = NULL WHERE tenant = :tenant AND session_id ~ :pattern",
+        pattern=erased.pattern,
+    )
+    scrub_texts(tx, erased, "deliveries", ["session_id", "actor"])
+    scrub_documents(tx, erased, "deliveries", "receipt")
+    texts = ["sender_mp_id", "document_number", "reason", "on_behalf_of"]
+    scrub_texts(tx, erased, "parts", [*texts, "withdrawn_by", "withdrawal_reason"])

@@ -13,7 +13,13 @@ from edmd_flight.store.tiles import BLOCK_SERIES
 BUCKETS = 128
 """Series share locks, because PostgreSQL has room for only a few thousand."""
 
-_REGISTRY, _ARCHIVER = -1, -2
+_REGISTRY, _ARCHIVER, _WRITING = -1, -2, -3
+
+
+def lock_writing(tx: Transaction, *, alone: bool) -> None:
+    """Writers share this lock. An erasure takes it alone, so that none holds on to the old id."""
+    lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+    tx.execute(f"SELECT {lock}(hashtext(:tenant), :number::int)", number=_WRITING)
 
 
 def lock_session(tx: Transaction, session_key: bytes) -> None:

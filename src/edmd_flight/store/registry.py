@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of
+from domain.erasure import PSEUDONYM_PREFIX, Erased
 from domain.errors import InvalidInput
 from domain.plausibility import Peaks
 from domain.series import Series
@@ -14,16 +15,55 @@ from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.locks import lock_registry
 
+SERIES_OF_LOCATION = "SELECT series_id FROM series WHERE tenant = :tenant AND malo_id = :malo_id"
+
 
 def find_series(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None = None) -> Series:
     """The series of these locations, or of all, sorted by id."""
-    table = _select(tx, kind, malo_ids).sort_by("series_id")
-    return Series(
-        ids=ints_of(table["series_id"]),
-        malo_ids=table["malo_id"].combine_chunks(),
-        obis_codes=table["obis_code"].combine_chunks(),
-        spartes=ints_of(table["sparte"]).astype(np.uint8),
+    return _as_series(_select(tx, kind, malo_ids))
+
+
+def series_by_id(tx: Transaction, series_ids: Ints) -> Series:
+    """Sorted by id."""
+    table = tx.query(
+        """
+        SELECT series_id, malo_id, obis_code, sparte FROM series
+        WHERE tenant = :tenant AND series_id = ANY(:ids::bigint[])
+        """,
+        ids=series_ids,
     )
+    return _as_series(table)
+
+
+def read_peaks(tx: Transaction, kind: SeriesKind, series: Series) -> Peaks:
+    return _as_peaks(_look_up(tx, kind, series))
+
+
+def erase(tx: Transaction, erased: Erased) -> bool:
+    """Give the location a pseudonym, so that its registers still belong together.
+
+    Returns whether it had any series.
+    """
+    renamed = tx.execute(
+        f"""
+        UPDATE series
+        SET malo_id = :prefix || (SELECT min(series_id) FROM ({SERIES_OF_LOCATION}) AS own)
+        WHERE tenant = :tenant AND malo_id = :malo_id
+        """,
+        malo_id=erased.malo_id,
+        prefix=PSEUDONYM_PREFIX,
+    )
+    # A code that is not OBIS is free text. The series' id keeps the codes distinct.
+    tx.execute(
+        """
+        UPDATE series SET obis_code = :prefix || series_id
+        WHERE tenant = :tenant AND starts_with(malo_id, :prefix) AND obis_code ~ :pattern
+          AND obis_code !~ '^[0-9]+-[0-9]+:[0-9.*]+$'
+        """,
+        pattern=erased.pattern,
+        prefix=PSEUDONYM_PREFIX,
+    )
+    return renamed > 0
 
 
 def count_series(tx: Transaction, kind: SeriesKind) -> int:
@@ -59,10 +99,7 @@ def register_series(tx: Transaction, kind: SeriesKind, named: Series) -> tuple[S
         )
     if (new := ids < 0).any():
         ids[new] = _add(tx, kind, named[new])
-    peaks = Peaks(
-        np.asarray(stored["peak_kw"].fill_null(0)), ints_of(stored["peak_day"].fill_null(0))
-    )
-    return replace(named, ids=ids), peaks
+    return replace(named, ids=ids), _as_peaks(stored)
 
 
 def store_peaks(tx: Transaction, series_ids: Ints, peaks: Peaks) -> None:
@@ -78,6 +115,22 @@ def store_peaks(tx: Transaction, series_ids: Ints, peaks: Peaks) -> None:
             kw=peaks.kw,
             days=peaks.days,
         )
+
+
+def _as_peaks(stored: pa.Table) -> Peaks:
+    return Peaks(
+        np.asarray(stored["peak_kw"].fill_null(0)), ints_of(stored["peak_day"].fill_null(0))
+    )
+
+
+def _as_series(table: pa.Table) -> Series:
+    table = table.sort_by("series_id")
+    return Series(
+        ids=ints_of(table["series_id"]),
+        malo_ids=table["malo_id"].combine_chunks(),
+        obis_codes=table["obis_code"].combine_chunks(),
+        spartes=ints_of(table["sparte"]).astype(np.uint8),
+    )
 
 
 def _select(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None) -> pa.Table:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from domain.errors import Unavailable
 from domain.tiering import Tiering
-from edmd_flight.store import clock, locks
+from edmd_flight.store import clock, locks, tombstones
 from edmd_flight.store.archiver import retirement
 from edmd_flight.store.archiver.cycle import Change, Cycle
 from edmd_flight.store.archiver.due import Due, next_turn
@@ -96,15 +96,16 @@ class Archiver:
         return replace(due, before_us=self.tiering.step_end_us(earliest_us, due.before_us))
 
     def _follow_warehouse(self, cycle: Cycle, archive: Archive) -> None:
-        """Create the tables in a new warehouse, or give them the new paths in one that moved."""
+        """Create the tables in a new warehouse, follow one that moved, and publish erasures."""
         with cycle.snapshot() as tx:
             expected = {file.path for file in index.all_files(tx)}
+            erased_us = tombstones.first_erasure_after(tx, archive.published_us)
         if missing := expected - set(self.warehouse.paths_under(archive.folder)):
             raise Unavailable(
                 f"{len(missing)} archived file(s) are missing from the warehouse, such as "
                 f"{min(missing)}; check storage_uri in [archive]"
             )
-        if archive.warehouse_url != self.warehouse.root_url:
+        if erased_us is not None or archive.warehouse_url != self.warehouse.root_url:
             cycle.commit(Change())
 
     def _clean_up(self, cycle: Cycle) -> int:

@@ -104,5 +104,7 @@ class Cycle:
             # A writer reads the tiers one after the other, so none may be at work. Taking the
             # locks last holds writers up only for the commit itself.
             locks.lock_all_series(tx)
-            retirement.retire(tx, [file.path for file in removed])
+            # An erased id may not outstay the grace period, however late this cycle comes.
+            retirement.retire(tx, [file.path for file in refresh.removed], refresh.erased_us)
+            retirement.retire(tx, [file.path for file in change.removed])
             retirement.retire(tx, [path for pointer in replaced for path in pointer.paths])

@@ -12,7 +12,7 @@ from domain.export import SPARTE_WORDS, UNIT_WORDS
 from domain.obis import UNLABELLED, Direction
 from domain.series import Series
 from domain.vocabulary import SeriesKind
-from edmd_flight.store import clock, registry
+from edmd_flight.store import clock, registry, tombstones
 from edmd_flight.store.cold.index import DataFile
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.cold.writing import Destination, write_dimension
@@ -26,6 +26,8 @@ _BILLING_PARTS = """
 @dataclass(frozen=True)
 class Refresh:
     published_us: int
+    erased_us: int | None
+    """When the first location was erased that the removed files may still name."""
     removed: list[DataFile] = field(default_factory=list)
     added: list[DataFile] = field(default_factory=list)
 
@@ -34,16 +36,17 @@ def refresh(
     tx: Transaction, destination: Destination, files: Sequence[DataFile], published_us: int
 ) -> Refresh:
     """Write anew the files that are out of date. `tx` is a snapshot."""
-    result = Refresh(clock.reached_us(tx))
+    result = Refresh(clock.reached_us(tx), tombstones.first_erasure_after(tx, published_us))
 
     def rewrite(table: Table, month: int, rows: pa.Table) -> None:
         result.removed.extend(f for f in files if (f.table_name, f.month) == (table, month))
         result.added.append(write_dimension(destination, table, month, rows))
 
     published = sum(file.row_count for file in files if file.table_name is Table.SERIES)
-    if registry.count_series(tx, SeriesKind.BILLING) != published:
+    named = result.erased_us is not None and published > 0
+    if named or registry.count_series(tx, SeriesKind.BILLING) != published:
         rewrite(Table.SERIES, 0, _series_rows(registry.find_series(tx, SeriesKind.BILLING)))
-    for month in _months_changed(tx, published_us):
+    for month in _months_changed(tx, 0 if named else published_us):
         rewrite(Table.DELIVERIES, month, _delivery_rows(tx, month))
     return result
 

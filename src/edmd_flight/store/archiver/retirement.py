@@ -7,13 +7,15 @@ import pyarrow as pa
 from edmd_flight.store.database import Transaction
 
 
-def retire(tx: Transaction, paths: Collection[str]) -> None:
-    """A file that is retired already keeps its time."""
+def retire(tx: Transaction, paths: Collection[str], since_us: int | None = None) -> None:
+    """As of now, unless stated. A file that is retired already keeps its time."""
     tx.execute(
         """
-        INSERT INTO retired_files SELECT :tenant, unnest(:paths::text[]), now_us()
+        INSERT INTO retired_files
+        SELECT :tenant, unnest(:paths::text[]), coalesce(:since_us::bigint, now_us())
         ON CONFLICT DO NOTHING
         """,
+        since_us=since_us,
         paths=pa.array(paths, pa.string()),
     )
 

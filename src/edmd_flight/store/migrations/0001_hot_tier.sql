@@ -14,7 +14,8 @@ CREATE TABLE series (
     tenant    text COLLATE "C" NOT NULL,
     series_id bigint NOT NULL CHECK (series_id >= 0),
     kind      text COLLATE "C" NOT NULL,
-    malo_id   text COLLATE "C",
+    -- After an erasure, a pseudonym in lower case, which no request can name.
+    malo_id   text COLLATE "C" NOT NULL,
     obis_code text COLLATE "C" NOT NULL,
     sparte    smallint NOT NULL CHECK (sparte BETWEEN 0 AND 3),
     -- The highest plausible power so far and its day, which V04 compares with.
@@ -29,6 +30,8 @@ CREATE TABLE deliveries (
     delivery_id  text COLLATE "C" NOT NULL,
     recorded_us  bigint NOT NULL,
     kind         text COLLATE "C" NOT NULL,
+    -- A bit for each Sparte that it holds.
+    spartes      smallint NOT NULL DEFAULT 0,
     session_id   text,
     -- A digest of the session id, which stays unique if the id itself must be erased.
     session_key  bytea,
@@ -38,7 +41,6 @@ CREATE TABLE deliveries (
         'AUTO_SUBSTITUTE', 'CORRECTION', 'MANUAL', 'ESTIMATED', 'VIRTUAL'
     )),
     actor        text NOT NULL,
-    reason       text,
     receipt      text NOT NULL,
     PRIMARY KEY (tenant, delivery_id),
     UNIQUE (tenant, recorded_us),
@@ -57,9 +59,19 @@ CREATE TABLE parts (
     sender_mp_id    text COLLATE "C",
     document_number text COLLATE "C",
     pid             integer,
+    method          text CHECK (method IS NULL OR substitute),
+    reason          text,
+    on_behalf_of    text,
+    -- Where its claims lie. Bit n of `series_bits` stands for series `first_series` + n.
+    first_series    bigint NOT NULL DEFAULT 0,
+    series_bits     bytea NOT NULL DEFAULT '',
+    start_us        bigint NOT NULL DEFAULT 0,
+    end_us          bigint NOT NULL DEFAULT 0,
     withdrawn_us    bigint,
+    withdrawn_by    text,
+    withdrawal_reason text,
     PRIMARY KEY (tenant, part_id),
-    FOREIGN KEY (tenant, delivery_id) REFERENCES deliveries
+    FOREIGN KEY (tenant, delivery_id) REFERENCES deliveries DEFERRABLE INITIALLY DEFERRED
 );
 
 -- A tile holds the runs of one part that have the same times and lie in one block of 64 series.

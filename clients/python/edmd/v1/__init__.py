@@ -1,0 +1,1 @@
+"""The messages and services of `edmd.v1`. `make generate` writes this package."""

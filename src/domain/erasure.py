@@ -1,0 +1,54 @@
+"""Strikes a location's id from text, and from JSON documents."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+STRUCK = "[erased]"
+PSEUDONYM_PREFIX = "erased-"
+"""Location ids are upper-cased on the way in, so no request can name a pseudonym."""
+
+_FREE_TEXT_KEYS = {
+    "actor",
+    "document_number",
+    "notiz",
+    "on_behalf_of",
+    "reason",
+    "sender_mp_id",
+    "session_id",
+    "warnings",
+}
+
+
+@dataclass(frozen=True)
+class Erased:
+    malo_id: str
+
+    @property
+    def pattern(self) -> str:
+        """The id in any letter case, unless it is only a piece of a longer number or word.
+
+        Python and PostgreSQL read this alike. An id holds no sign that would need escaping.
+        """
+        before, after = ("[0-9]" if self.malo_id[at].isdigit() else "[a-z]" for at in (0, -1))
+        return f"(?i)(?<!{before}){self.malo_id}(?!{after})"
+
+    def from_text(self, text: str) -> str:
+        return re.sub(self.pattern, STRUCK, text)
+
+    def from_document(self, document: Any, key: str = "") -> Any:
+        """Entries of a list that are about the location go. Times and numbers stay as they are."""
+        if isinstance(document, dict):
+            return {name: self.from_document(value, name) for name, value in document.items()}
+        if isinstance(document, list):
+            return [self.from_document(item, key) for item in document if not self._is_about(item)]
+        if isinstance(document, str) and key in _FREE_TEXT_KEYS:
+            return self.from_text(document)
+        return (
+            STRUCK
+            if key.startswith(("malo_id", "melo_id")) and document == self.malo_id
+            else document
+        )
+
+    def _is_about(self, item: Any) -> bool:
+        return isinstance(item, dict) and item.get("malo_id") == self.malo_id

@@ -1,0 +1,37 @@
+"""The use cases whose request and result are models, by name. Doors derive their methods here."""
+
+from typing import Any
+
+from edmd_flight.app import (
+    acceptance,
+    audit,
+    confirmations,
+    corrections,
+    deliveries,
+    erasure,
+    latest,
+    quality,
+    substitutes,
+    withdrawal,
+)
+from edmd_flight.app.use_case import UseCase
+
+_SUBJECTS = (
+    acceptance,
+    audit,
+    confirmations,
+    corrections,
+    deliveries,
+    erasure,
+    latest,
+    quality,
+    substitutes,
+    withdrawal,
+)
+
+USE_CASES: dict[str, UseCase[Any, Any]] = {
+    case.name: case
+    for subject in _SUBJECTS
+    for case in vars(subject).values()
+    if isinstance(case, UseCase)
+}

@@ -1,0 +1,38 @@
+"""What a delivery or a withdrawal did to the values in force, for those that react to it."""
+
+from dataclasses import dataclass
+
+from domain.arrays import Codes
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans
+from domain.vocabulary import Source
+from edmd_flight.app.receipts import Receipt
+
+
+@dataclass(frozen=True)
+class Arrival:
+    delivery_id: str
+    source: Source
+    is_patch: bool
+    """Whether it is a correction, or the server's own substitutes."""
+    runs: Runs
+    """Its claims, in force or not, with their findings."""
+    grades: Codes
+    """One for each of the series."""
+    receipt: Receipt
+    displaced_corrections: Runs
+
+
+@dataclass(frozen=True)
+class Changes:
+    series: Series
+    """Billing series, sorted by id. They are locked."""
+    windows: Spans
+    """One for each series. Nothing has changed outside them."""
+    before: Runs
+    after: Runs
+    """In force within the windows, in order."""
+    now_us: int
+    arrival: Arrival | None = None
+    """None for a withdrawal, which may be reported in several pieces."""

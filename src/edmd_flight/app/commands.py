@@ -1,0 +1,84 @@
+"""Commands: use cases that change something, each in one transaction."""
+
+import hashlib
+from collections.abc import Callable
+from typing import TypeVar, get_type_hints
+
+from domain.errors import SessionConflict
+from edmd_flight.app.access import Action
+from edmd_flight.app.models import Label, Model
+from edmd_flight.app.use_case import App, Context, UseCase
+from edmd_flight.store import locks, requests
+from edmd_flight.store.database import NO_TENANT, Transaction
+
+
+class Command(Model):
+    request_id: Label | None = None
+    validate_only: bool = False
+
+    @property
+    def location(self) -> str | None:
+        """The location whose erasure must also erase the record of this request."""
+        return getattr(self, "malo_id", None)
+
+
+_Command = TypeVar("_Command", bound=Command)
+_Result = TypeVar("_Result", bound=Model)
+_Handler = Callable[[Context, Transaction, _Command], _Result]
+
+
+def command(
+    action: Action, *, alone: bool = False
+) -> Callable[[_Handler[_Command, _Result]], UseCase[_Command, _Result]]:
+    """Declare `handler(context, tx, request)` a command. Its annotations give its models.
+
+    The handler does not commit. When the use case returns, its work is durable, or was rolled
+    back if the request was only to be validated. `alone` keeps the tenant's other writes out.
+    """
+
+    def declare(handler: _Handler[_Command, _Result]) -> UseCase[_Command, _Result]:
+        hints = get_type_hints(handler)
+        name, result_type = handler.__name__, hints["return"]
+
+        def run(context: Context, request: _Command) -> _Result:
+            with context.writing(alone=alone) as tx:
+                if request.request_id is None or request.validate_only:
+                    result = handler(context, tx, request)
+                else:
+                    key, digest = _fingerprints(context, name, request)
+                    locks.lock_session(tx, key)
+                    if earlier := requests.find_answer(tx, key):
+                        first: _Result = result_type.model_validate_json(_replay(digest, *earlier))
+                        return first
+                    result = handler(context, tx, request)
+                    requests.record_answer(
+                        tx, key, digest, request.location, result.model_dump_json()
+                    )
+                if not request.validate_only:
+                    context.call.check_wanted()
+                    tx.commit()
+            return result
+
+        return UseCase(name, action, hints["request"], result_type, run)
+
+    return declare
+
+
+def forget_old_requests(app: App) -> None:
+    """A background job."""
+    with app.database.transaction(NO_TENANT) as tx:
+        requests.forget_old_answers(tx)
+        tx.commit()
+
+
+def _fingerprints(context: Context, name: str, request: Command) -> tuple[bytes, bytes]:
+    """An id is its caller's own, so that nobody is handed another's answer."""
+    key = f"{name}\n{context.caller.name}\n{request.request_id}"
+    content = request.model_dump_json(exclude_defaults=True)
+    return hashlib.sha256(key.encode()).digest(), hashlib.sha256(content.encode()).digest()
+
+
+def _replay(digest: bytes, first_digest: bytes, first_result: str) -> str:
+    if digest != first_digest:
+        raise SessionConflict("this request_id was used for another request; choose a new one")
+    return first_result

@@ -1,0 +1,154 @@
+"""The log of deliveries: who stored what, and when."""
+
+from datetime import datetime
+from itertools import groupby
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator
+
+from domain.calendar import from_us
+from domain.errors import NotFound
+from domain.resolve import NEVER_US
+from domain.vocabulary import SeriesKind, Source
+from edmd_flight.app.access import Action
+from edmd_flight.app.locations import visible_series
+from edmd_flight.app.models import (
+    Instant,
+    Label,
+    LocationId,
+    MethodName,
+    Model,
+    TableName,
+    optional_instant,
+    optional_us,
+)
+from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.delivery_log import DeliveryFilter, Row, find_deliveries, find_parts
+
+LISTED_PARTS = 10
+
+_TABLES = {table.kind: table for table in TableName}
+
+
+class StoredPart(Model):
+    part_id: int
+    version: datetime
+    dtm_from: datetime | None
+    dtm_to: datetime | None
+    sender_mp_id: str | None
+    document_number: str | None
+    pid: int | None
+    reason: str | None
+    on_behalf_of: str | None
+    method: MethodName | None
+    withdrawn_at: datetime | None
+    withdrawn_by: str | None
+    withdrawal_reason: str | None
+
+
+class StoredDelivery(Model):
+    delivery_id: str
+    recorded_at: datetime
+    table: str
+    source: str
+    actor: str
+    session_id: str | None
+    receipt: Receipt
+    parts: list[StoredPart]
+    part_count: int
+    withdrawn: bool
+
+
+class ListDeliveries(PageRequest):
+    malo_id: LocationId | None = None
+    source: Annotated[Source, BeforeValidator(lambda word: str(word).upper())] | None = None
+    session_id: Label | None = None
+    recorded_from: Instant | None = None
+    recorded_to: Instant | None = None
+
+
+class DeliveryPage(Model):
+    deliveries: list[StoredDelivery]
+    next_page_token: str
+
+
+class GetDelivery(Model):
+    delivery_id: Label
+
+
+class FoundDelivery(Model):
+    delivery: StoredDelivery
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_deliveries(context: Context, request: ListDeliveries) -> DeliveryPage:
+    before_us = optional_us(request.recorded_to)
+    with context.reading() as tx:
+        series_ids = None
+        if request.malo_id is not None:
+            located = pa.array([request.malo_id])
+            series_ids = np.concatenate(
+                [visible_series(context, tx, located, kind).ids for kind in SeriesKind]
+            )
+        wanted = DeliveryFilter(
+            context.caller.sparte,
+            source=request.source,
+            session_id=request.session_id,
+            recorded_from_us=optional_us(request.recorded_from) or 0,
+            recorded_to_us=request.first_key((NEVER_US if before_us is None else before_us) - 1)
+            + 1,
+            series_ids=series_ids,
+        )
+        rows = find_deliveries(tx, wanted, request.size + 1)
+        shares, token = request.fill((row["recorded_us"], [row]) for row in rows)
+        found = _with_parts(tx, [row for share in shares for row in share], brief=True)
+    return DeliveryPage(deliveries=found, next_page_token=token)
+
+
+@use_case(Action.READ_TIMESERIES)
+def get_delivery(context: Context, request: GetDelivery) -> FoundDelivery:
+    with context.reading() as tx:
+        [found] = _with_parts(tx, [find_delivery(context, tx, request.delivery_id)], brief=False)
+    return FoundDelivery(delivery=found)
+
+
+def find_delivery(context: Context, tx: Transaction, delivery_id: str) -> Row:
+    for row in find_deliveries(tx, DeliveryFilter(context.caller.sparte, delivery_id), limit=1):
+        return row
+    raise NotFound(f"there is no delivery {delivery_id!r}")
+
+
+def _with_parts(tx: Transaction, rows: list[Row], *, brief: bool) -> list[StoredDelivery]:
+    all_parts = find_parts(
+        tx, [row["delivery_id"] for row in rows], LISTED_PARTS if brief else None
+    )
+    parts = {id_: list(own) for id_, own in groupby(all_parts, lambda part: part["delivery_id"])}
+    return [_delivery(row, parts[row["delivery_id"]], brief) for row in rows]
+
+
+def _delivery(row: Row, parts: list[Row], brief: bool) -> StoredDelivery:
+    receipt = Receipt.model_validate_json(row["receipt"])
+    return StoredDelivery(
+        **{name: row[name] for name in ("delivery_id", "source", "actor", "session_id")},
+        recorded_at=from_us(row["recorded_us"]),
+        table=_TABLES[row["kind"]],
+        receipt=receipt.model_copy(update={"problems": []}) if brief else receipt,
+        parts=[_part(part) for part in parts],
+        part_count=parts[0]["part_count"],
+        withdrawn=parts[0]["withdrawn"],
+    )
+
+
+def _part(row: Row) -> StoredPart:
+    return StoredPart(
+        **{name: row[name] for name in StoredPart.model_fields if name in row},
+        version=from_us(row["version_us"]),
+        dtm_from=optional_instant(row["start_us"] or None),
+        dtm_to=optional_instant(row["end_us"] or None),
+        withdrawn_at=optional_instant(row["withdrawn_us"]),
+    )

@@ -1,0 +1,43 @@
+"""Keeps an erased location's old intervals out. They are still stored, and would count twice."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain.calendar import EARLIEST_US, LATEST_US, rfc3339
+from domain.erasure import Erased
+from domain.errors import FailedPrecondition
+from domain.intake import Readings
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.store import tombstones
+from edmd_flight.store.database import Transaction
+
+
+def set_erased_aside(tx: Transaction, readings: Readings) -> Readings:
+    """Such rows are dropped, so that one erasure does not hold up a whole portfolio's delivery."""
+    runs, series = readings.runs, readings.series
+    if not len(runs) or not tombstones.any_reaches_beyond(tx, int(runs.starts_us.min())):
+        return readings
+    untils_us = tombstones.erased_until_us(tx, series.malo_ids)[runs.series_ids]
+    kept = runs.starting_within(untils_us, LATEST_US)
+    if not len(kept):
+        raise FailedPrecondition(
+            f"{series.malo_ids[runs.series_ids[0]]} was erased, and its intervals from before "
+            f"{rfc3339(untils_us[0])} cannot be stored again"
+        )
+    return replace(readings, runs=kept, erased=runs.starting_within(EARLIEST_US, untils_us))
+
+
+def without_erased(
+    readings: Readings, receipt: Receipt, session_id: str | None
+) -> tuple[Receipt, str | None]:
+    """The receipt and session id as they may be kept: naming no location that was erased."""
+    if not len(readings.erased):
+        return receipt, session_id
+    malo_ids = readings.series.malo_ids.take(np.unique(readings.erased.series_ids)).to_pylist()
+    document = {"receipt": receipt.model_dump(mode="json"), "session_id": session_id}
+    text = str(document).upper()
+    for malo_id in malo_ids:
+        if malo_id in text:
+            document = Erased(malo_id).from_document(document)
+    return Receipt.model_validate(document["receipt"]), session_id and str(document["session_id"])

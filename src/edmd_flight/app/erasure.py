@@ -1,0 +1,88 @@
+"""Erasure: a location is unlinked from its readings, which stay so that every total does."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+import pyarrow as pa
+
+from domain.calendar import LATEST_US, from_us
+from domain.erasure import Erased
+from domain.errors import PermissionDenied
+from domain.vocabulary import SeriesKind
+from edmd_flight.app.access import Action
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.models import Label, LocationId, Model, Reason
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import (
+    acceptances,
+    clock,
+    confirmations,
+    deliveries,
+    locks,
+    outbox,
+    registry,
+    requests,
+    rescorings,
+    tombstones,
+)
+from edmd_flight.store.claims import read_claims
+from edmd_flight.store.database import Transaction
+
+# The registry comes after these, which find the location's series through it.
+_ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
+    acceptances.erase,
+    confirmations.erase,
+    deliveries.erase,
+    outbox.erase,
+    requests.erase,
+    rescorings.erase,
+)
+
+
+class EraseLocation(Command):
+    malo_id: LocationId
+    reason: Reason
+    authorized_by: Label | None = None
+
+    @property
+    def location(self) -> None:
+        """The record of this very request must not name it either."""
+
+
+class Erasure(Model):
+    subject_unlinked: bool
+    erased_at: datetime | None = None
+
+
+@command(Action.WRITE_GDPR_ERASURE, alone=True)
+def erase_location(context: Context, tx: Transaction, request: EraseLocation) -> Erasure:
+    """The warehouse follows with the next maintenance cycle."""
+    if context.caller.sparte is not None:
+        raise PermissionDenied("an erasure covers every Sparte, and this key writes only one")
+    erased = Erased(request.malo_id)
+    locks.lock_all_series(tx)
+    latest_us = max(_stored_ahead_until_us(context, tx, erased, kind) for kind in SeriesKind)
+    for erase in _ERASERS:
+        erase(tx, erased)
+    unlinked = registry.erase(tx, erased)
+    erased_us = clock.stamp(tx)
+    tombstones.record_tombstone(
+        tx,
+        erased,
+        erased_us,
+        until_us=max(erased_us, latest_us),
+        actor=context.caller.name,
+        on_behalf_of=request.authorized_by,
+        reason=request.reason,
+    )
+    erased_at = None if request.validate_only else from_us(erased_us)
+    return Erasure(subject_unlinked=unlinked, erased_at=erased_at)
+
+
+def _stored_ahead_until_us(
+    context: Context, tx: Transaction, erased: Erased, kind: SeriesKind
+) -> int:
+    """Intervals that were sent before their time must not be counted twice either."""
+    series = registry.find_series(tx, kind, pa.array([erased.malo_id]))
+    ahead = read_claims(tx, context.warehouse, kind, series.windows(clock.now_us(tx), LATEST_US))
+    return int(ahead.runs.ends_us.max(initial=0))

@@ -1,0 +1,76 @@
+"""Finds the series that a request about one location means."""
+
+from datetime import datetime
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import model_validator
+
+from domain.arrays import mask_of
+from domain.calendar import EARLIEST_US, LATEST_US, to_us
+from domain.errors import NotFound
+from domain.series import Series
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind
+from edmd_flight.app.models import LocationId, MeteringInstant, Model, ObisCode
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import registry
+from edmd_flight.store.database import Transaction
+
+
+class LocationRange(Model):
+    malo_id: LocationId
+    obis_code: ObisCode | None = None
+    dtm_from: MeteringInstant | None = None
+    dtm_to: MeteringInstant | None = None
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.from_us >= self.to_us:
+            raise ValueError("dtm_to must lie after dtm_from")
+        return self
+
+    @property
+    def from_us(self) -> int:
+        return to_us(self.dtm_from) if self.dtm_from else EARLIEST_US
+
+    @property
+    def to_us(self) -> int:
+        return to_us(self.dtm_to) if self.dtm_to else LATEST_US
+
+    def overlaps(self, start: datetime, end: datetime) -> bool:
+        return to_us(start) < self.to_us and self.from_us < to_us(end)
+
+    def find(self, context: Context, tx: Transaction) -> tuple[Series, Spans]:
+        series = series_of(context, tx, self.malo_id, self.obis_code)
+        return series, series.windows(self.from_us, self.to_us)
+
+
+def visible_series(
+    context: Context,
+    tx: Transaction,
+    malo_ids: pa.Array | None,
+    kind: SeriesKind = SeriesKind.BILLING,
+) -> Series:
+    """Those of the locations, or of all, that the caller's credential is not barred from."""
+    series, sparte = registry.find_series(tx, kind, malo_ids), context.caller.sparte
+    return series if sparte is None else series[series.spartes == sparte]
+
+
+def series_of(
+    context: Context, tx: Transaction, malo_id: str, obis_code: str | None = None
+) -> Series:
+    """The location's billing series, or just the one register. Raises if there is none."""
+    series = visible_series(context, tx, pa.array([malo_id]))
+    if not len(series):
+        raise NotFound(f"no readings are stored for {malo_id}")
+    return series if obis_code is None else register_among(series, obis_code)
+
+
+def register_among(location: Series, obis_code: str) -> Series:
+    register = location[mask_of(pc.equal(location.obis_codes, obis_code))]
+    if not len(register):
+        codes = ", ".join(map(repr, location.obis_codes[:20].to_pylist()))
+        raise NotFound(f"{location.malo_ids[0]} has no register {obis_code!r}, only {codes}")
+    return register

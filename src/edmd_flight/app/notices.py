@@ -1,0 +1,80 @@
+"""The events by which a delivery is announced."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import bounds_of, changes
+from domain.calendar import from_us
+from domain.export import INSTANT
+from domain.obis import UNLABELLED
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans
+from domain.vocabulary import Finding, Grade, Source
+from edmd_flight.app.changes import Arrival, Changes
+from edmd_flight.app.events import EventType, emit, emit_items, has_listener
+from edmd_flight.app.use_case import Context
+from edmd_flight.store.database import Transaction
+
+_GRADES = pa.array(list(Grade.__members__))
+
+
+def announce_delivery(context: Context, tx: Transaction, changed: Changes) -> None:
+    """A delivery that changes no value makes no event, unless it takes a correction's place."""
+    arrival, series = changed.arrival, changed.series
+    if arrival is None or not has_listener(context):
+        return
+    shared = {"delivery_id": arrival.delivery_id, "source": arrival.source}
+    if len(arrival.displaced_corrections):
+        items = series_items(series, arrival.displaced_corrections.spans.hulls())
+        emit_items(context, tx, EventType.CORRECTION_DISPLACED, shared, items)
+    if not arrival.receipt.inserted + arrival.receipt.superseded:
+        return
+    counts = arrival.receipt.model_dump(include={"inserted", "superseded", "unchanged", "grades"})
+    emit(context, tx, _type_of(arrival), shared | counts | extent(series, arrival.runs.spans))
+    if not arrival.is_patch and (arrival.grades >= Grade.C).any():
+        emit_items(context, tx, EventType.QUALITY_WARNING, shared, _warnings(series, arrival))
+
+
+def extent(series: Series, spans: Spans) -> dict[str, object]:
+    """How many locations and which time an event is about; and the location, if it is one."""
+    locations = pc.unique(series.malo_ids)
+    return {
+        **({"malo_id": locations[0].as_py()} if len(locations) == 1 else {}),
+        "location_count": len(locations),
+        "dtm_from": from_us(spans.starts_us.min()),
+        "dtm_to": from_us(spans.ends_us.max()),
+    }
+
+
+def series_items(series: Series, spans: Spans) -> pa.Table:
+    """An event's item for each of the spans."""
+    named = series[series.index_of(spans.keys)]
+    columns = {
+        "malo_id": named.malo_ids,
+        "obis_code": pc.if_else(pc.equal(named.obis_codes, UNLABELLED), None, named.obis_codes),
+        "dtm_from": pa.array(spans.starts_us, INSTANT),
+        "dtm_to": pa.array(spans.ends_us, INSTANT),
+    }
+    return pa.table(columns)
+
+
+def _type_of(arrival: Arrival) -> EventType:
+    if not arrival.is_patch:
+        return EventType.STORED
+    return EventType.CORRECTED if arrival.source == Source.CORRECTION else EventType.SUBSTITUTED
+
+
+def _warnings(series: Series, arrival: Arrival) -> pa.Table:
+    poor = arrival.grades >= Grade.C
+    runs: Runs = arrival.runs[poor[series.index_of(arrival.runs.series_ids)]].in_order().packed()
+    firsts = runs.offsets[bounds_of(changes(runs.series_ids))[:-1]]
+    found, places = np.unique(
+        np.bitwise_or.reduceat(runs.cells.findings, firsts), return_inverse=True
+    )
+    names = pa.array([Finding.names_in(bits) for bits in found.tolist()], pa.list_(pa.string()))
+    items = series_items(series, runs.spans.hulls())
+    return items.append_column("grade", _GRADES.take(arrival.grades[poor])).append_column(
+        "findings", names.take(places)
+    )

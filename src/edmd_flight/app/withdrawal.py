@@ -1,0 +1,102 @@
+"""A delivery, or one part of it, stops counting. What it hid comes back."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+from pydantic import Field
+
+from domain.arrays import Ints
+from domain.calendar import from_us
+from domain.errors import NotFound
+from domain.resolve import resolve
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind
+from edmd_flight.app.access import Action
+from edmd_flight.app.changes import Changes
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.deliveries import find_delivery
+from edmd_flight.app.events import EventType, emit
+from edmd_flight.app.models import Label, Model, Reason
+from edmd_flight.app.notices import extent
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import clock, delivery_log, locks, registry
+from edmd_flight.store.claims import read_claims_around
+from edmd_flight.store.database import Transaction
+
+
+class WithdrawDelivery(Command):
+    delivery_id: Label
+    part_id: int | None = Field(default=None, gt=0, lt=2**63)
+    reason: Reason
+
+
+class Withdrawal(Model):
+    withdrawn_at: datetime | None = None
+    part_ids: list[int] = Field(default_factory=list)
+    removed: int = 0
+    restored: int = 0
+
+
+@command(Action.WRITE_TIMESERIES)
+def withdraw_delivery(context: Context, tx: Transaction, request: WithdrawDelivery) -> Withdrawal:
+    """Withdrawing what is withdrawn already changes nothing."""
+    kind = SeriesKind(find_delivery(context, tx, request.delivery_id)["kind"])
+    footprints = delivery_log.standing_footprints(tx, request.delivery_id)
+    if request.part_id is not None:
+        part = delivery_log.describe_parts(tx, np.array([request.part_id])).get(request.part_id)
+        if part is None or part["delivery_id"] != request.delivery_id:
+            raise NotFound(f"delivery {request.delivery_id} has no part {request.part_id}")
+        footprints = {id_: where for id_, where in footprints.items() if id_ == request.part_id}
+    if not footprints:
+        return Withdrawal()
+    part_ids = np.array(list(footprints))
+    windows = Spans.concat([where.windows for where in footprints.values()]).hulls()
+    series = registry.series_by_id(tx, windows.keys)
+    locks.lock_series(tx, series.ids)
+    removed, restored = _take_out(context, tx, kind, series, windows, part_ids)
+    if kind == SeriesKind.BILLING and len(windows):
+        delivery_log.mark_stale(tx, windows)
+    if kind == SeriesKind.BILLING and removed + restored:
+        data = request.model_dump(include={"delivery_id", "reason"})
+        data |= {"part_ids": list(footprints), "removed": removed, "restored": restored}
+        emit(context, tx, EventType.WITHDRAWN, data | extent(series, windows))
+    withdrawn_us = clock.stamp(tx)
+    delivery_log.withdraw(tx, part_ids, withdrawn_us, context.caller.name, request.reason)
+    return Withdrawal(
+        withdrawn_at=None if request.validate_only else from_us(withdrawn_us),
+        part_ids=list(footprints),
+        removed=removed,
+        restored=restored,
+    )
+
+
+def _take_out(
+    context: Context,
+    tx: Transaction,
+    kind: SeriesKind,
+    series: Series,
+    windows: Spans,
+    part_ids: Ints,
+) -> tuple[int, int]:
+    """Have everything react that follows the values in force. Counts what goes and what comes."""
+    removed = restored = 0
+    now_us = clock.now_us(tx)
+    for chunk in series.in_chunks(int((windows.ends_us - windows.starts_us).max(initial=0))):
+        context.call.check_wanted()
+        own = windows[series.index_of(chunk.ids)]
+        affected, claims = read_claims_around(tx, context.warehouse, kind, own)
+        withdrawn_us = np.where(np.isin(claims.parts.ids, part_ids), 0, claims.parts.withdrawn_us)
+        runs = claims.runs.in_order().packed()
+        before = resolve(runs, claims.parts).overlapping(affected)
+        after = resolve(runs, replace(claims.parts, withdrawn_us=withdrawn_us)).overlapping(
+            affected
+        )
+        in_either = runs.interval_count - runs.without(Runs.concat([before, after])).interval_count
+        removed += in_either - after.interval_count
+        restored += in_either - before.interval_count
+        if kind == SeriesKind.BILLING:
+            context.react(tx, Changes(chunk, affected, before, after, now_us))
+    return removed, restored

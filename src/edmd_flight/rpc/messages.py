@@ -1,0 +1,73 @@
+"""Turns protobuf messages into the use cases' models and back, by the names of their fields."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from domain.errors import InvalidInput
+
+
+def to_fields(message: Message) -> dict[str, Any]:
+    """The fields that are set. One that is at its default counts as not stated."""
+    return {
+        field.name: [_read(field, one) for one in value]
+        if field.is_repeated
+        else _read(field, value)
+        for field, value in message.ListFields()
+    }
+
+
+def to_message(fields: Mapping[str, Any], message_type: type[Message]) -> Message:
+    return message_type(**_arguments(fields, message_type.DESCRIPTOR))
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()
+
+
+@cache
+def enum_prefix(enum: EnumDescriptor) -> str:
+    """Protobuf's enum values share one namespace, so each begins with its enum's name."""
+    return f"{snake_case(enum.name).upper()}_"
+
+
+def _read(field: Any, value: Any) -> Any:
+    if isinstance(value, Timestamp):
+        try:
+            instant = value.ToDatetime(UTC)
+        except ValueError:
+            raise InvalidInput(f"{field.name}: lies outside the calendar") from None
+        if value.nanos % 1000:
+            raise InvalidInput(f"{field.name}: times are whole microseconds")
+        return instant
+    if field.enum_type:
+        known = field.enum_type.values_by_number.get(value)
+        return known.name.removeprefix(enum_prefix(field.enum_type)) if known else str(value)
+    return to_fields(value) if field.message_type else value
+
+
+def _arguments(fields: Mapping[str, Any], descriptor: Any) -> dict[str, Any]:
+    return {
+        name: _written(descriptor.fields_by_name[name], value)
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def _written(field: Any, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_written(field, one) for one in value]
+    if field.enum_type:
+        return enum_prefix(field.enum_type) + value
+    if isinstance(value, dict) and not field.message_type.GetOptions().map_entry:
+        return _arguments(value, field.message_type)
+    if field.type == FieldDescriptor.TYPE_STRING:
+        return f"{value:f}" if isinstance(value, Decimal) else str(value)
+    return value.astimezone(UTC) if isinstance(value, datetime) else value

@@ -1,0 +1,72 @@
+"""The services of `edmd.v1`. Each method is the use case of the same name, and nothing more."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from pydantic import ValidationError
+
+import edmd.v1
+from domain.errors import InvalidInput
+from edmd_flight.app.catalogue import USE_CASES
+from edmd_flight.app.use_case import App, Call, UseCase
+from edmd_flight.rpc.errors import InvalidRequest, status_of
+from edmd_flight.rpc.messages import snake_case, to_fields, to_message
+
+LONGEST_DEADLINE_SECS = 10**6
+"""gRPC reports a call without a deadline as one with an absurdly long one."""
+
+SERVICES: list[ServiceDescriptor] = [
+    service
+    for module in pkgutil.iter_modules(edmd.v1.__path__, "edmd.v1.")
+    if module.name.endswith("_pb2")
+    for service in importlib.import_module(module.name).DESCRIPTOR.services_by_name.values()
+]
+
+
+def use_case_of(method: MethodDescriptor) -> UseCase[Any, Any]:
+    return USE_CASES[snake_case(method.name)]
+
+
+def service_handler(app: App, service: ServiceDescriptor) -> "grpc.GenericRpcHandler":
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        method.name: grpc.unary_unary_rpc_method_handler(_serving(app, method))
+        for method in service.methods
+    }
+    return grpc.method_handlers_generic_handler(service.full_name, methods)
+
+
+def _serving(app: App, method: MethodDescriptor) -> Callable[[bytes, grpc.ServicerContext], bytes]:
+    case = use_case_of(method)
+    request_type = message_factory.GetMessageClass(method.input_type)
+    response_type = message_factory.GetMessageClass(method.output_type)
+
+    def serve(wire_request: bytes, context: grpc.ServicerContext) -> bytes:
+        try:
+            header = dict(context.invocation_metadata()).get("authorization")
+            caller = app.admit(header if isinstance(header, str) else None)
+            # A caller who may not make the call learns nothing from its validation.
+            app.gatekeeper.authorise(caller, case.action)
+            request = _request(case, request_type, wire_request)
+            seconds = context.time_remaining()
+            call = Call(context.is_active, seconds if seconds < LONGEST_DEADLINE_SECS else None)
+            result = app.call(case, caller, request, call)
+            return to_message(result.model_dump(), response_type).SerializeToString()
+        except Exception as error:
+            context.abort_with_status(status_of(error))
+
+    return serve
+
+
+def _request(case: UseCase[Any, Any], request_type: type[Message], wire_request: bytes) -> Any:
+    try:
+        return case.request_type.model_validate(to_fields(request_type.FromString(wire_request)))
+    except DecodeError:
+        raise InvalidInput(f"the message is not a {request_type.DESCRIPTOR.full_name}") from None
+    except ValidationError as error:
+        raise InvalidRequest(error) from None

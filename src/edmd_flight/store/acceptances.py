@@ -1,0 +1,50 @@
+"""Flagged values that an operator has vouched for."""
+
+import numpy as np
+import pyarrow as pa
+
+from domain.erasure import Erased
+from domain.runs import Runs
+from domain.spans import Spans
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_texts
+
+
+def record_acceptances(
+    tx: Transaction, singles: Runs, recorded_us: int, actor: str, behalf: str | None, reason: str
+) -> None:
+    cells, count = singles.cells[singles.first_cells], len(singles)
+    columns = {
+        "series_id": singles.series_ids,
+        "start_us": singles.starts_us,
+        "end_us": singles.ends_us,
+        "millionths": cells.values,
+        "quality": cells.qualities.astype(np.int16),
+        "recorded_us": np.full(count, recorded_us),
+        "actor": pa.repeat(actor, count),
+        "on_behalf_of": pa.repeat(pa.scalar(behalf, pa.string()), count),
+        "reason": pa.repeat(reason, count),
+    }
+    tx.copy("acceptances", columns)
+
+
+def find_acceptances(tx: Transaction, windows: Spans, as_of_us: int) -> pa.Table:
+    """Those that overlap their series' window, in order."""
+    return tx.query(
+        """
+        SELECT acceptances.*
+        FROM unnest(:ids::bigint[], :froms_us::bigint[], :tos_us::bigint[])
+            AS windows (id, from_us, to_us)
+        JOIN acceptances ON series_id = id AND start_us < to_us AND end_us > from_us
+        WHERE tenant = :tenant AND recorded_us <= :as_of_us
+        ORDER BY series_id, start_us
+        """,
+        ids=windows.keys,
+        froms_us=windows.starts_us,
+        tos_us=windows.ends_us,
+        as_of_us=as_of_us,
+    )
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    scrub_texts(tx, erased, "acceptances", ["actor", "on_behalf_of", "reason"])

@@ -1,0 +1,38 @@
+"""The first answer to each command that came with a request id."""
+
+from domain.calendar import DAY_US
+from domain.erasure import Erased
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_documents
+
+KEPT_DAYS = 30
+
+
+def find_answer(tx: Transaction, key: bytes) -> tuple[bytes, str] | None:
+    """The digest of the request, and its result."""
+    rows = tx.rows(
+        "SELECT digest, result FROM requests WHERE tenant = :tenant AND request_key = :key", key=key
+    )
+    return (rows[0]["digest"], rows[0]["result"]) if rows else None
+
+
+def record_answer(
+    tx: Transaction, key: bytes, digest: bytes, malo_id: str | None, result: str
+) -> None:
+    tx.execute(
+        "INSERT INTO requests VALUES (:tenant, :key, :digest, :malo_id, :result, now_us())",
+        key=key,
+        digest=digest,
+        malo_id=malo_id,
+        result=result,
+    )
+
+
+def forget_old_answers(tx: Transaction) -> None:
+    """Of all tenants."""
+    tx.execute("DELETE FROM requests WHERE answered_us < now_us() - :age", age=KEPT_DAYS * DAY_US)
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    tx.execute("DELETE FROM requests WHERE tenant = :tenant AND malo_id = :id", id=erased.malo_id)
+    scrub_documents(tx, erased, "requests", "result")

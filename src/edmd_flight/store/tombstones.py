@@ -1,0 +1,60 @@
+"""What is left of an erased location: a keyed digest of its id, by which old data is refused."""
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, ints_of
+from domain.calendar import EARLIEST_US
+from domain.erasure import Erased
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_texts
+
+_DIGEST = "sha256(erasure_key || sha256(erasure_key || convert_to({}, 'UTF8')))"
+
+
+def record_tombstone(
+    tx: Transaction, erased: Erased, erased_us: int, until_us: int, **texts: str | None
+) -> None:
+    """`texts` are the `actor`, `on_behalf_of` and `reason`."""
+    tx.execute(
+        f"""
+        INSERT INTO tombstones
+        SELECT tenant, {_DIGEST.format(":malo_id")}, :erased_us, :until_us, :actor,
+               :on_behalf_of::text, :reason
+        FROM tenants WHERE tenant = :tenant
+        """,
+        malo_id=erased.malo_id,
+        erased_us=erased_us,
+        until_us=until_us,
+        **texts,
+    )
+    scrub_texts(tx, erased, "tombstones", list(texts))
+
+
+def any_reaches_beyond(tx: Transaction, instant_us: int) -> bool:
+    sql = "SELECT EXISTS (SELECT FROM tombstones WHERE tenant = :tenant AND until_us > :instant_us)"
+    return bool(tx.value(sql, instant_us=instant_us))
+
+
+def erased_until_us(tx: Transaction, malo_ids: pa.Array) -> Ints:
+    """For each location, the instant before which its intervals are refused."""
+    found = tx.query(
+        f"""
+        SELECT place, until_us
+        FROM unnest(:malo_ids::text[]) WITH ORDINALITY AS named (malo_id, place),
+             tenants JOIN tombstones USING (tenant)
+        WHERE tenant = :tenant AND digest = {_DIGEST.format("malo_id")}
+        """,
+        malo_ids=malo_ids,
+    )
+    untils_us = np.full(len(malo_ids), EARLIEST_US)
+    np.maximum.at(untils_us, ints_of(found["place"]) - 1, ints_of(found["until_us"]))
+    return untils_us
+
+
+def first_erasure_after(tx: Transaction, instant_us: int) -> int | None:
+    erased_us: int | None = tx.value(
+        "SELECT min(erased_us) FROM tombstones WHERE tenant = :tenant AND erased_us > :instant_us",
+        instant_us=instant_us,
+    )
+    return erased_us
