@@ -43,6 +43,7 @@ def test_a_path_and_four_columns_are_enough(wire):
         "hampel_outliers": 0,
         "warnings": [],
         "problems": [],
+        "displaced_corrections": 0,
     }
     assert rows(wire.get()) == [(MALO, MONDAY, MONDAY + QUARTER, 1.5, "MEASURED", "STROM", None, 0)]
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, field_validator
 
-from domain.errors import InvalidInput
+from domain.errors import FailedPrecondition, InvalidInput
 from domain.intake import IntakeRules, Readings, take_in
 from domain.pids import check_pid
 from domain.vocabulary import Source
@@ -76,6 +76,10 @@ def put_readings(context: Context, request: Upload) -> Receipt:
     )
     with context.writing() as tx:
         receipt = write_delivery(context, tx, delivery)
+        if receipt.dropped and not request.may_drop_rows:
+            raise FailedPrecondition(
+                f"{receipt.problems[0].malo_id} was erased; leave its old intervals out"
+            )
         if receipt.replayed or options.validate_only:
             return receipt
         # The transport may report a lost sender a moment after it ended the stream.

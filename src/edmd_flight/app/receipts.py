@@ -72,6 +72,9 @@ def draw_up_receipt(
     for finding in sorted(found, key=lambda finding: finding not in ERRORS):
         cells = flagged[flags & int(finding) != 0][:share]
         problems += _flagged_rows(validated.runs, series, cells, str(finding.name))
+    warnings = list(readings.warnings)
+    if len(displaced):
+        warnings.append(f"it displaced {displaced.interval_count:,} interval(s) of a correction")
     return Receipt(
         received=readings.received,
         **asdict(effects),
@@ -79,7 +82,7 @@ def draw_up_receipt(
         grades={grade.name: int(grade_counts[grade]) for grade in Grade},
         findings={str(finding.name): counts[finding] for finding in found},
         hampel_outliers=validated.hampel_outliers,
-        warnings=readings.warnings,
+        warnings=warnings,
         problems=problems,
         displaced_corrections=displaced.interval_count,
     )
