@@ -7,7 +7,7 @@ import sys
 from bench.report import print_report
 from bench.rig import Rig
 
-SUITES = ("hot", "sql", "grading")
+SUITES = ("hot", "cold", "sql", "grading")
 
 
 def main():

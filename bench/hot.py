@@ -35,8 +35,9 @@ def put_rate(wire, deliveries, counted_as="inserted"):
     return sum(map(len, deliveries)) / seconds(put_all)
 
 
-def check_total(wire, deliveries):
-    exported = sum(watt_hours(chunk.data) for chunk in wire.open_get(columns=["quantity_kwh"]))
+def check_total(wire, deliveries, **ticket):
+    stream = wire.open_get(columns=["quantity_kwh"], **ticket)
+    exported = sum(watt_hours(chunk.data) for chunk in stream)
     check(exported == sum(map(watt_hours, deliveries)), "the export has another total")
 
 
