@@ -27,7 +27,11 @@ class Rpc:
     """`rpc.CorrectReadings(malo_id=...)` builds the request from the fields, and sends it."""
 
     def __init__(self, server, token=None):
-        self.channel = grpc.insecure_channel(server.grpc)
+        if server.url.startswith("grpc+tls"):
+            trusted = (server.process.directory / "cert.pem").read_bytes()
+            self.channel = grpc.secure_channel(server.grpc, grpc.ssl_channel_credentials(trusted))
+        else:
+            self.channel = grpc.insecure_channel(server.grpc)
         token = server.token if token is None else token
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
 
