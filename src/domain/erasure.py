@@ -10,9 +10,13 @@ PSEUDONYM_PREFIX = "erased-"
 
 _FREE_TEXT_KEYS = {
     "actor",
+    "auftrag_position_id",
+    "auftraggeber_mp_id",
     "document_number",
+    "msb_mp_id",
     "notiz",
     "on_behalf_of",
+    "process_id",
     "reason",
     "sender_mp_id",
     "session_id",

@@ -15,6 +15,7 @@ from edmd_flight.app.background import repeating
 from edmd_flight.app.commands import forget_old_requests
 from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.notices import announce_delivery
+from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, Listener
 from edmd_flight.flight.server import serve_flight
@@ -25,7 +26,7 @@ from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database
 from edmd_flight.store.setup import check_database, prepare_database
 
-ON_DELIVERY = (follow_estimates, announce_delivery)
+ON_DELIVERY = (follow_estimates, announce_delivery, close_orders)
 ARCHIVE_POLL_SECS = 30
 HOUSEKEEPING_SECS = 3600
 

@@ -51,9 +51,8 @@ def command(
                         first: _Result = result_type.model_validate_json(_replay(digest, *earlier))
                         return first
                     result = handler(context, tx, request)
-                    requests.record_answer(
-                        tx, key, digest, request.location, result.model_dump_json()
-                    )
+                    location = getattr(result, "location", request.location)
+                    requests.record_answer(tx, key, digest, location, result.model_dump_json())
                 if not request.validate_only:
                     context.call.check_wanted()
                     tx.commit()

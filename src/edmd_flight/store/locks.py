@@ -13,7 +13,7 @@ from edmd_flight.store.tiles import BLOCK_SERIES
 BUCKETS = 128
 """Series share locks, because PostgreSQL has room for only a few thousand."""
 
-_REGISTRY, _ARCHIVER, _WRITING = -1, -2, -3
+_REGISTRY, _ARCHIVER, _WRITING, _CAMPAIGNS = -1, -2, -3, -4
 
 
 def lock_writing(tx: Transaction, *, alone: bool) -> None:
@@ -26,6 +26,11 @@ def lock_session(tx: Transaction, session_key: bytes) -> None:
     """A retry that overtakes its first attempt waits here for that attempt's receipt."""
     key = int.from_bytes(session_key[:8], "little", signed=True)
     tx.execute("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, :key))", key=key)
+
+
+def lock_campaigns(tx: Transaction) -> None:
+    """Two campaigns for one year would each find the other's locations lacking an order."""
+    _lock(tx, np.array([_CAMPAIGNS]))
 
 
 def lock_registry(tx: Transaction) -> None:

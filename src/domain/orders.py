@@ -1,0 +1,122 @@
+"""Reading orders: their vocabulary, the steps of their life, and the values that close them."""
+
+from datetime import date, timedelta
+from enum import StrEnum
+
+import numpy as np
+
+from domain.arrays import Ints, Mask
+from domain.calendar import BERLIN, day_starts_us, from_us
+from domain.errors import FailedPrecondition
+from domain.runs import Runs
+from domain.spans import Spans, overlaps
+from domain.vocabulary import Quality
+
+TOLERANCE_DAYS = 1
+"""Values close an order that is planned for their own day, or this many days before or after."""
+
+RETRY_DAYS = 183
+"""An annual reading that is planned up to this long after a failed one is taken for its retry."""
+
+
+class Anlass(StrEnum):
+    """Why a meter is to be read."""
+
+    LIEFERBEGINN = "LIEFERBEGINN"
+    LIEFERENDE = "LIEFERENDE"
+    JAHRESABLESUNG = "JAHRESABLESUNG"
+    ZWISCHENABLESUNG = "ZWISCHENABLESUNG"
+    EINZUG = "EINZUG"
+    AUSZUG = "AUSZUG"
+    SPERRUNG = "SPERRUNG"
+    ENTSPERRUNG = "ENTSPERRUNG"
+    SONDERABLESUNG = "SONDERABLESUNG"
+    INSRPT_STOERUNG = "INSRPT_STOERUNG"
+    ISMS_AUSLESUNG = "ISMS_AUSLESUNG"
+
+
+class Marktrolle(StrEnum):
+    LF = "LF"
+    MSB = "MSB"
+    NB = "NB"
+    ESA = "ESA"
+
+
+class Ablesehindernis(StrEnum):
+    """Why a meter could not be read."""
+
+    KEIN_ZUTRITT = "KEIN_ZUTRITT"
+    ZAEHLER_UNZUGAENGLICH = "ZAEHLER_UNZUGAENGLICH"
+    ZAEHLER_DEFEKT = "ZAEHLER_DEFEKT"
+    ZAEHLER_NICHT_AUFFINDBAR = "ZAEHLER_NICHT_AUFFINDBAR"
+    KUNDE_VERWEIGERT = "KUNDE_VERWEIGERT"
+    ABLESUNG_UNPLAUSIBEL = "ABLESUNG_UNPLAUSIBEL"
+    SONSTIGES = "SONSTIGES"
+
+
+class OrderStatus(StrEnum):
+    OFFEN = "OFFEN"
+    BEAUFTRAGT = "BEAUFTRAGT"
+    AUSGEFUEHRT = "AUSGEFUEHRT"
+    STORNIERT = "STORNIERT"
+    FEHLGESCHLAGEN = "FEHLGESCHLAGEN"
+
+
+class Step(StrEnum):
+    """What can be done to an order. The value completes "it cannot be ..."."""
+
+    DISPATCH = "dispatched"
+    COMPLETE = "completed"
+    CANCEL = "cancelled"
+    FAIL = "failed"
+
+
+_ENDINGS = {
+    Step.COMPLETE: OrderStatus.AUSGEFUEHRT,
+    Step.CANCEL: OrderStatus.STORNIERT,
+    Step.FAIL: OrderStatus.FEHLGESCHLAGEN,
+}
+_STEPS = {
+    OrderStatus.OFFEN: {Step.DISPATCH: OrderStatus.BEAUFTRAGT, **_ENDINGS},
+    OrderStatus.BEAUFTRAGT: _ENDINGS,
+}
+_DAYS_ALLOWED = {Anlass.JAHRESABLESUNG: 31, Anlass.INSRPT_STOERUNG: 7}
+_USUAL_DAYS_ALLOWED = 3
+
+
+def status_after(status: OrderStatus, step: Step, *, has_register_state: bool) -> OrderStatus:
+    """Arriving values may close an order before its reader reports. That report is still taken."""
+    if (status, step) == (OrderStatus.AUSGEFUEHRT, Step.COMPLETE) and not has_register_state:
+        return status
+    if step not in _STEPS.get(status, {}):
+        raise FailedPrecondition(f"the order is {status}, so it cannot be {step}")
+    return _STEPS[status][step]
+
+
+def usual_deadline(anlass: Anlass, planned: date) -> date:
+    return planned + timedelta(_DAYS_ALLOWED.get(anlass, _USUAL_DAYS_ALLOWED))
+
+
+def berlin_day(instant_us: int) -> date:
+    return from_us(instant_us).astimezone(BERLIN).date()
+
+
+def fulfilled(arrived: Runs, series_ids: Ints, planned_days: Ints) -> Mask:
+    """Mark each pair of a series and a day near which a real interval begins or ends.
+
+    `arrived` is in order and disjoint. A year's amount says nothing of a day in its middle.
+    """
+    packed = arrived.packed()
+    real = packed.where(packed.cells.qualities <= int(Quality.CALCULATED))
+    civil = np.zeros(len(planned_days), np.bool_)
+    near = Spans(
+        series_ids,
+        day_starts_us(planned_days - TOLERANCE_DAYS, civil),
+        day_starts_us(planned_days + TOLERANCE_DAYS + 1, civil),
+    )
+    pairs, runs, _ = overlaps(near, real.spans)
+    lead_us, steps_us = near.starts_us[pairs] - real.starts_us[runs], real.steps_us[runs]
+    next_bound_us = near.starts_us[pairs] + -lead_us % steps_us
+    marked = np.zeros(len(near), np.bool_)
+    marked[pairs[(lead_us <= 0) | (next_bound_us <= near.ends_us[pairs])]] = True
+    return marked

@@ -1,0 +1,217 @@
+"""Reading orders are raised: one at a time, or a year's annual readings all at once."""
+
+import hashlib
+from datetime import date, timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import PositiveInt
+
+from domain.arrays import Mask, mask_of
+from domain.calendar import day_start_us
+from domain.errors import (
+    FailedPrecondition,
+    InvalidInput,
+    LimitExceeded,
+    PermissionDenied,
+    SessionConflict,
+)
+from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed, wrong_check_digits
+from domain.orders import RETRY_DAYS, Anlass, Marktrolle, berlin_day, usual_deadline
+from domain.vocabulary import SeriesKind, Sparte
+from edmd_flight.app.access import Action
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.models import Label, LocationId, Model, Reason, SparteName
+from edmd_flight.app.orders_models import Day, OneOrder, ReadingOrder, Year
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import clock, locks, orders, registry, tombstones
+from edmd_flight.store.database import Transaction
+
+
+class CreateReadingOrder(Command):
+    malo_id: LocationId
+    anlass: Anlass
+    auftraggeber_rolle: Marktrolle
+    geplant_am: Day
+    ausfuehrt_bis: Day | None = None
+    process_id: Label | None = None
+    melo_id: LocationId | None = None
+    sparte: SparteName | None = None
+    auftraggeber_mp_id: Label | None = None
+    msb_mp_id: Label | None = None
+    auftrag_position_id: Label | None = None
+    campaign_year: Year | None = None
+    notiz: Reason | None = None
+
+
+class CreatedOrder(OneOrder):
+    created: bool
+
+
+class RunReadingCampaign(Command):
+    nb_mp_id: Label
+    campaign_year: Year | None = None
+    geplant_am: Day | None = None
+    ausfuehrt_bis: Day | None = None
+    malo_ids: list[str] | None = None
+    max_malos: PositiveInt | None = None
+    sparte: SparteName | None = None
+
+
+class Campaign(Model):
+    campaign_year: int
+    geplant_am: date
+    ausfuehrt_bis: date
+    locations: int
+    created: int
+    already_ordered: int
+    excluded: int
+    remaining: int
+
+
+@command(Action.WRITE_READING_ORDER)
+def create_reading_order(
+    context: Context, tx: Transaction, request: CreateReadingOrder
+) -> CreatedOrder:
+    """An order that is there already is returned as it stands, whatever its status."""
+    malo_ids, sparte = _checked_ids(context, [request.malo_id]), _sparte(context, request.sparte)
+    spartes, foreign = _spartes_of(tx, malo_ids, sparte)
+    if foreign[0]:
+        refusal = InvalidInput if context.caller.sparte is None else PermissionDenied
+        raise refusal(f"the readings of {request.malo_id} are of another Sparte")
+    process_id = request.process_id
+    columns = request.model_dump(exclude=set(Command.model_fields)) | {
+        "sparte": spartes[0].as_py(),
+        "ausfuehrt_bis": _deadline(request.anlass, request.geplant_am, request.ausfuehrt_bis),
+        "campaign_year": _year_of(tx, request),
+        "process_key": hashlib.sha256(process_id.encode()).digest() if process_id else None,
+        "actor": context.caller.name,
+    }
+    if not _erased_after(tx, malo_ids, request.geplant_am)[0] and (new := orders.add(tx, columns)):
+        unsaved = {"order_id": ""} if request.validate_only else {}
+        return CreatedOrder(order=ReadingOrder.of(new | unsaved), created=True)
+    if (row := orders.find_same(tx, columns)) is None:
+        raise FailedPrecondition(f"{request.malo_id} was erased after {request.geplant_am}")
+    earlier = ReadingOrder.of(row)
+    if context.caller.sparte not in (None, earlier.sparte):
+        raise PermissionDenied("this reading is ordered already, but not for this key's Sparte")
+    if earlier.malo_id != request.malo_id and not earlier.is_erased:
+        raise SessionConflict(f"process_id {process_id!r} has an order for another location")
+    return CreatedOrder(order=earlier, created=False)
+
+
+@command(Action.WRITE_READING_ORDER)
+def run_reading_campaign(
+    context: Context, tx: Transaction, request: RunReadingCampaign
+) -> Campaign:
+    now_us, sparte = clock.now_us(tx), _sparte(context, request.sparte)
+    year = request.campaign_year or (request.geplant_am or berlin_day(now_us)).year
+    day = request.geplant_am or date(year, 12, 31)
+    deadline = _deadline(Anlass.JAHRESABLESUNG, day, request.ausfuehrt_bis)
+    _check_year(year, day)
+    if request.malo_ids is None:
+        malo_ids = _known_locations(tx, sparte)
+    else:
+        malo_ids = _checked_ids(context, request.malo_ids)
+    malo_ids = pc.unique(malo_ids).sort()
+    spartes, foreign = _spartes_of(tx, malo_ids, sparte)
+    excluded = foreign | _erased_after(tx, malo_ids, day)
+    locks.lock_campaigns(tx)
+    ordered = mask_of(pc.is_in(malo_ids, orders.locations_ordered(tx, year, day, sparte)))
+    (lacking,) = (~excluded & ~ordered).nonzero()
+    chosen = lacking[: request.max_malos]
+    shared = {
+        "anlass": Anlass.JAHRESABLESUNG,
+        "auftraggeber_rolle": Marktrolle.NB,
+        "auftraggeber_mp_id": request.nb_mp_id,
+        "geplant_am": day,
+        "ausfuehrt_bis": deadline,
+        "campaign_year": year,
+        "created_us": now_us,
+        "actor": context.caller.name,
+    }
+    created = len(chosen)
+    if not request.validate_only:
+        created = orders.add_many(tx, malo_ids.take(chosen), spartes.take(chosen), shared)
+    return Campaign(
+        campaign_year=year,
+        geplant_am=day,
+        ausfuehrt_bis=deadline,
+        locations=len(malo_ids),
+        created=created,
+        already_ordered=int((ordered & ~excluded).sum()) + len(chosen) - created,
+        excluded=int(excluded.sum()),
+        remaining=len(lacking) - len(chosen),
+    )
+
+
+def _sparte(context: Context, stated: Sparte | None) -> Sparte | None:
+    allowed = context.caller.sparte
+    if allowed is not None and stated is not None and stated != allowed:
+        raise PermissionDenied(f"this key writes only {allowed.name}, not {stated.name}")
+    return allowed if stated is None else stated
+
+
+def _checked_ids(context: Context, named: list[str]) -> pa.Array:
+    if len(named) > (most := context.config.limits.max_request_locations):
+        raise LimitExceeded(f"a request names at most {most:,} locations (max_request_locations)")
+    malo_ids = normalise_locations(pa.array(named, pa.string()))
+    refusals = {LOCATION_RULE: ~well_formed(malo_ids)}
+    if context.config.quality.strict_ids:
+        refusals["its check digit is wrong (strict_ids)"] = wrong_check_digits(malo_ids)
+    for why, refused in refusals.items():
+        if refused.any():
+            raise InvalidInput(f"{named[refused.argmax()][:60]!r} is no location: {why}")
+    return malo_ids
+
+
+def _known_locations(tx: Transaction, sparte: Sparte | None) -> pa.Array:
+    series = registry.find_series(tx, SeriesKind.BILLING)
+    return series[~series.erased & (sparte is None or series.spartes == sparte)].malo_ids
+
+
+def _spartes_of(
+    tx: Transaction, malo_ids: pa.Array, wanted: Sparte | None
+) -> tuple[pa.Array, Mask]:
+    """Each location's order's Sparte, and a mark if all its readings are of another one."""
+    series = registry.find_series(tx, SeriesKind.BILLING, malo_ids)
+    if wanted is not None:
+        fitting = pc.is_in(malo_ids, series.malo_ids.filter(series.spartes == wanted))
+        foreign = mask_of(pc.is_in(malo_ids, series.malo_ids)) & ~mask_of(fitting)
+        return pa.repeat(pa.scalar(wanted, pa.int16()), len(malo_ids)), foreign
+    ranges = (
+        pa.table({"malo_id": series.malo_ids, "sparte": series.spartes})
+        .group_by("malo_id")
+        .aggregate([("sparte", "min"), ("sparte", "max")])
+    )
+    sole = ranges.filter(pc.field("sparte_min") == pc.field("sparte_max"))
+    spartes = sole["sparte_min"].take(pc.index_in(malo_ids, sole["malo_id"]))
+    return spartes.combine_chunks().cast(pa.int16()), mask_of(pa.nulls(len(malo_ids), pa.bool_()))
+
+
+def _erased_after(tx: Transaction, malo_ids: pa.Array, day: date) -> Mask:
+    """An order from before an erasure would bring the id back, and be counted twice."""
+    return tombstones.erased_until_us(tx, malo_ids) >= day_start_us(day + timedelta(1))
+
+
+def _deadline(anlass: Anlass, planned: date, stated: date | None) -> date:
+    if stated is not None and stated < planned:
+        raise InvalidInput(f"ausfuehrt_bis: must not lie before geplant_am, {planned}")
+    return stated or usual_deadline(anlass, planned)
+
+
+def _year_of(tx: Transaction, request: CreateReadingOrder) -> int | None:
+    day, stated = request.geplant_am, request.campaign_year
+    if request.anlass != Anlass.JAHRESABLESUNG:
+        if stated is not None:
+            raise InvalidInput("campaign_year: only a JAHRESABLESUNG has one")
+        return None
+    if stated is not None:
+        _check_year(stated, day)
+        return stated
+    return orders.year_still_owed(tx, request.malo_id, day - timedelta(RETRY_DAYS), day) or day.year
+
+
+def _check_year(year: int, planned: date) -> None:
+    if abs(year - planned.year) > 1:
+        raise InvalidInput(f"campaign_year: a reading on {planned} cannot count for {year}")

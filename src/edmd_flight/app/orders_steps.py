@@ -1,0 +1,165 @@
+"""What becomes of a reading order: by a caller's command, or because values arrive."""
+
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, model_validator
+
+from domain.arrays import ints_of
+from domain.calendar import HOUR_US, to_us
+from domain.errors import FailedPrecondition, InvalidInput
+from domain.export import INSTANT
+from domain.orders import (
+    TOLERANCE_DAYS,
+    Ablesehindernis,
+    Step,
+    berlin_day,
+    fulfilled,
+    status_after,
+)
+from domain.quantities import to_millionths
+from edmd_flight.app.access import Action
+from edmd_flight.app.changes import Changes
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.events import EventType, emit_items
+from edmd_flight.app.models import Label, MeteringInstant, Quantity, Reason
+from edmd_flight.app.orders_lists import find_order
+from edmd_flight.app.orders_models import OneOrder, ReadingOrder
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import clock, orders
+from edmd_flight.store.database import Transaction
+
+CLOCK_SKEW_US = HOUR_US
+"""How far a reader's clock may run ahead of the server's."""
+
+_IDENTIFYING = (
+    *("order_id", "malo_id", "melo_id", "anlass", "auftraggeber_rolle"),
+    *("geplant_am", "process_id", "auftrag_position_id"),
+)
+_ANNOUNCED = {
+    EventType.ORDER_COMPLETED: ("zaehlerstand_kwh", "zaehlerstand_m3", "ausgefuehrt_am"),
+    EventType.ORDER_FAILED: ("ausfuehrt_bis", "fehlschlag_grund", "notiz"),
+}
+
+RegisterState = Annotated[Quantity, Field(ge=0)]
+
+
+class OrderCommand(Command):
+    order_id: Label
+    notiz: Reason | None = None
+
+
+class DispatchReadingOrder(OrderCommand):
+    msb_mp_id: Label | None = None
+
+
+class CompleteReadingOrder(OrderCommand):
+    zaehlerstand_kwh: RegisterState | None = None
+    zaehlerstand_m3: RegisterState | None = None
+    ausgefuehrt_am: MeteringInstant | None = None
+
+    @model_validator(mode="after")
+    def _has_a_reading(self) -> Self:
+        if self.zaehlerstand_kwh is None and self.zaehlerstand_m3 is None:
+            raise ValueError("zaehlerstand_kwh or zaehlerstand_m3 is required")
+        return self
+
+
+class FailReadingOrder(OrderCommand):
+    grund: Ablesehindernis
+
+
+@command(Action.WRITE_READING_ORDER)
+def dispatch_reading_order(
+    context: Context, tx: Transaction, request: DispatchReadingOrder
+) -> OneOrder:
+    return OneOrder(order=_take(context, tx, request, Step.DISPATCH, msb_mp_id=request.msb_mp_id))
+
+
+@command(Action.WRITE_READING_ORDER)
+def complete_reading_order(
+    context: Context, tx: Transaction, request: CompleteReadingOrder
+) -> OneOrder:
+    now_us = clock.now_us(tx)
+    read_us = to_us(request.ausgefuehrt_am) if request.ausgefuehrt_am else now_us
+    if read_us > now_us + CLOCK_SKEW_US:
+        raise InvalidInput("ausgefuehrt_am: lies in the future")
+    order = _take(
+        context,
+        tx,
+        request,
+        Step.COMPLETE,
+        kwh_millionths=_optional_millionths(request.zaehlerstand_kwh),
+        cubic_millionths=_optional_millionths(request.zaehlerstand_m3),
+        read_us=read_us,
+    )
+    _announce(context, tx, EventType.ORDER_COMPLETED, order)
+    return OneOrder(order=order)
+
+
+@command(Action.WRITE_READING_ORDER)
+def cancel_reading_order(context: Context, tx: Transaction, request: OrderCommand) -> OneOrder:
+    return OneOrder(order=_take(context, tx, request, Step.CANCEL))
+
+
+@command(Action.WRITE_READING_ORDER)
+def fail_reading_order(context: Context, tx: Transaction, request: FailReadingOrder) -> OneOrder:
+    order = _take(context, tx, request, Step.FAIL, fehlschlag_grund=request.grund)
+    _announce(context, tx, EventType.ORDER_FAILED, order)
+    return OneOrder(order=order)
+
+
+def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
+    """Real values close the open orders near their day. A withdrawal opens none again."""
+    arrival, series = changes.arrival, changes.series
+    if arrival is None or arrival.is_patch:
+        return
+    tolerance = timedelta(TOLERANCE_DAYS)
+    first_day = berlin_day(arrival.runs.starts_us.min()) - tolerance
+    last_day = berlin_day(arrival.runs.ends_us.max()) + tolerance
+    waiting = orders.find_open(tx, series.malo_ids, first_day, last_day)
+    if waiting is None or not len(waiting):
+        return
+    delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
+    pairs = waiting.join(pa.table(delivered), "malo_id", join_type="inner").filter(
+        pc.field("sparte").is_null() | (pc.field("sparte") == pc.field("measures"))
+    )
+    in_force = changes.after[changes.after.part_ids >= arrival.runs.part_ids.min()]
+    days = ints_of(pairs["geplant_am"].cast(pa.int32()))
+    met = pairs.filter(fulfilled(in_force, ints_of(pairs["series_id"]), days))
+    if len(met):
+        closed = orders.close_by_delivery(
+            tx, pc.unique(met["order_id"]), arrival.delivery_id, context.caller.name, changes.now_us
+        )
+        items = closed.select(_IDENTIFYING).append_column(
+            "ausgefuehrt_am", closed["read_us"].cast(INSTANT)
+        )
+        shared = {"delivery_id": arrival.delivery_id}
+        emit_items(context, tx, EventType.ORDER_COMPLETED, shared, items)
+
+
+def _take(
+    context: Context, tx: Transaction, request: OrderCommand, step: Step, **columns: object
+) -> ReadingOrder:
+    order = find_order(context, tx, request.order_id, lock=True)
+    status = status_after(order.status, step, has_register_state=order.has_register_state)
+    if order.is_erased and step != Step.CANCEL:
+        raise FailedPrecondition(f"the order's location is erased, so it cannot be {step}")
+    if status != order.status:
+        columns["dispatched_us" if step == Step.DISPATCH else "closed_us"] = clock.now_us(tx)
+    # A note could name the erased location again.
+    notiz = None if order.is_erased else request.notiz
+    columns |= {"status": status, "notiz": notiz, "actor": context.caller.name}
+    return ReadingOrder.of(orders.change(tx, order.order_id, columns))
+
+
+def _announce(context: Context, tx: Transaction, kind: EventType, order: ReadingOrder) -> None:
+    item = order.model_dump(mode="json", include={*_IDENTIFYING, *_ANNOUNCED[kind]})
+    emit_items(context, tx, kind, {}, pa.Table.from_pylist([item]))
+
+
+def _optional_millionths(quantity: Decimal | None) -> int | None:
+    return None if quantity is None else to_millionths(quantity)

@@ -1,0 +1,221 @@
+"""Reading orders. Where a function takes a `sparte`, None stands for all."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+
+from domain.erasure import PSEUDONYM_PREFIX, Erased
+from domain.vocabulary import Sparte
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_texts
+
+Row = dict[str, Any]
+
+_PAST_DEADLINE = "ausfuehrt_bis < (now() AT TIME ZONE 'Europe/Berlin')::date"
+# Whatever becomes of a later order for the same year, the debt has passed to it.
+_FAILED_AND_OWED = """(
+    status = 'FEHLGESCHLAGEN' AND campaign_year IS NOT NULL AND NOT EXISTS (
+        SELECT FROM reading_orders AS other
+        WHERE other.malo_id = orders.malo_id AND other.tenant = orders.tenant
+          AND other.campaign_year = orders.campaign_year AND other.position <> orders.position
+          AND coalesce(other.sparte = orders.sparte, true)
+          AND (other.position > orders.position
+               OR other.status IN ('OFFEN', 'BEAUFTRAGT', 'AUSGEFUEHRT'))
+        OFFSET 0
+    )
+)"""
+_OVERDUE = f"({_PAST_DEADLINE} AND (closed_us IS NULL OR {_FAILED_AND_OWED}))"
+_ORDER = f"*, {_OVERDUE} AS overdue"
+_FREE_TEXTS = (
+    *("auftraggeber_mp_id", "msb_mp_id", "process_id"),
+    *("auftrag_position_id", "notiz", "actor"),
+)
+
+
+def add(tx: Transaction, columns: Mapping[str, object]) -> Row | None:
+    """None if the order is there already. Waits for a transaction that is adding the same one."""
+    stated = _stated(columns)
+    rows = tx.rows(
+        f"""
+        INSERT INTO reading_orders AS orders (tenant, created_us, {", ".join(stated)})
+        VALUES (:tenant, now_us(), {", ".join(f":{name}" for name in stated)})
+        ON CONFLICT DO NOTHING RETURNING {_ORDER}
+        """,
+        **stated,
+    )
+    return rows[0] if rows else None
+
+
+def add_many(
+    tx: Transaction, malo_ids: pa.Array, spartes: pa.Array, shared: Mapping[str, object]
+) -> int:
+    """Returns how many of them were new."""
+    return tx.execute(
+        f"""
+        INSERT INTO reading_orders (tenant, malo_id, sparte, {", ".join(shared)})
+        SELECT :tenant, malo_id, sparte, {", ".join(f":{name}" for name in shared)}
+        FROM unnest(:malo_ids::text[], :spartes::smallint[]) AS named (malo_id, sparte)
+        ON CONFLICT DO NOTHING
+        """,
+        malo_ids=malo_ids,
+        spartes=spartes,
+        **shared,
+    )
+
+
+def find_same(tx: Transaction, columns: Mapping[str, object]) -> Row | None:
+    """The order that keeps one with these columns from being added."""
+    same = "process_key = :process_key"
+    if columns["process_key"] is None:
+        same = f"{_equal('malo_id', 'anlass', 'geplant_am')} AND process_key IS NULL"
+    return next(iter(_select(tx, same, columns)), None)
+
+
+def find_order(tx: Transaction, order_id: str, sparte: Sparte | None, *, lock: bool) -> Row | None:
+    wanted = _stated({"order_id": order_id, "sparte": sparte})
+    return next(iter(_select(tx, _equal(*wanted) + " FOR UPDATE" * lock, wanted)), None)
+
+
+def find_orders(
+    tx: Transaction, filters: Mapping[str, object], *, overdue: bool, first: int, limit: int
+) -> list[Row]:
+    """`filters` are columns, each with the value that it must have unless that is None."""
+    wanted = _stated(filters)
+    condition = f"{_equal(*wanted)} AND {_OVERDUE if overdue else 'TRUE'} AND position >= :first"
+    return _select(
+        tx, f"{condition} ORDER BY position LIMIT :limit", wanted | {"first": first, "limit": limit}
+    )
+
+
+def change(tx: Transaction, order_id: str, columns: Mapping[str, object]) -> Row:
+    """A column that is None stays as it is."""
+    stated = _stated(columns)
+    return tx.rows(
+        f"""
+        UPDATE reading_orders AS orders SET {", ".join(f"{name} = :{name}" for name in stated)}
+        WHERE tenant = :tenant AND order_id = :order_id RETURNING {_ORDER}
+        """,
+        order_id=order_id,
+        **stated,
+    )[0]
+
+
+def year_still_owed(tx: Transaction, malo_id: str, first_day: date, last_day: date) -> int | None:
+    """The year of a failed annual reading that was planned for one of these days."""
+    year: int | None = tx.value(
+        f"""
+        SELECT max(campaign_year) FROM reading_orders AS orders
+        WHERE tenant = :tenant AND malo_id = :malo_id
+          AND geplant_am BETWEEN :first_day AND :last_day AND {_FAILED_AND_OWED}
+        """,
+        malo_id=malo_id,
+        first_day=first_day,
+        last_day=last_day,
+    )
+    return year
+
+
+def locations_ordered(tx: Transaction, year: int, day: date, sparte: Sparte | None) -> pa.Array:
+    """Those whose annual reading is open or taken for the year, or was ordered for the day."""
+    own = "TRUE" if sparte is None else "coalesce(sparte = :sparte, true)"
+    table = tx.query(
+        f"""
+        SELECT malo_id FROM reading_orders
+        WHERE tenant = :tenant AND anlass = 'JAHRESABLESUNG' AND (
+            geplant_am = :day AND process_key IS NULL
+            OR campaign_year = :year AND status IN ('OFFEN', 'BEAUFTRAGT', 'AUSGEFUEHRT') AND {own}
+        )
+        """,
+        year=year,
+        day=day,
+        sparte=sparte,
+    )
+    return table["malo_id"].combine_chunks()
+
+
+def count_annual(tx: Transaction, year: int, sparte: Sparte | None) -> list[Row]:
+    wanted = _stated({"campaign_year": year, "sparte": sparte})
+    return tx.rows(
+        f"""
+        SELECT status, fehlschlag_grund, count(*) AS orders,
+               count(*) FILTER (WHERE closed_us IS NULL AND {_PAST_DEADLINE}) AS late,
+               count(*) FILTER (WHERE {_FAILED_AND_OWED}) AS failed_and_owed
+        FROM reading_orders AS orders WHERE tenant = :tenant AND {_equal(*wanted)}
+        GROUP BY status, fehlschlag_grund
+        """,
+        **wanted,
+    )
+
+
+def find_open(
+    tx: Transaction, malo_ids: pa.Array, first_day: date, last_day: date
+) -> pa.Table | None:
+    """None if no location at all has one for these days, which is found out without the ids."""
+    planned = """
+        FROM reading_orders WHERE tenant = :tenant AND closed_us IS NULL
+        AND geplant_am BETWEEN :first_day AND :last_day
+    """
+    days = {"first_day": first_day, "last_day": last_day}
+    if tx.value(f"SELECT min(geplant_am) {planned}", **days) is None:
+        return None
+    return tx.query(
+        f"SELECT order_id, malo_id, sparte, geplant_am {planned} AND malo_id = ANY(:ids::text[])",
+        ids=malo_ids,
+        **days,
+    )
+
+
+def close_by_delivery(
+    tx: Transaction, order_ids: pa.Array, delivery_id: str, actor: str, now_us: int
+) -> pa.Table:
+    """Returns those that were still open. They are locked in one order, so none can deadlock."""
+    closed = tx.query(
+        """
+        UPDATE reading_orders
+        SET status = 'AUSGEFUEHRT', read_us = :now_us, closed_us = :now_us,
+            delivery_id = :delivery_id, actor = :actor
+        WHERE order_id = ANY(ARRAY(
+            SELECT order_id FROM reading_orders
+            WHERE order_id = ANY(:ids::text[]) AND tenant = :tenant AND closed_us IS NULL
+            ORDER BY order_id FOR UPDATE
+        ))
+        RETURNING *
+        """,
+        ids=order_ids,
+        delivery_id=delivery_id,
+        actor=actor,
+        now_us=now_us,
+    )
+    return closed.sort_by("position")
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    """The location's orders keep what the compliance report counts, under one pseudonym."""
+    own = "tenant = :tenant AND malo_id = :malo_id"
+    tx.execute(
+        f"""
+        UPDATE reading_orders
+        SET malo_id = :prefix || (SELECT min(position) FROM reading_orders WHERE {own}),
+            melo_id = NULL, process_id = NULL, auftrag_position_id = NULL, notiz = NULL,
+            kwh_millionths = NULL, cubic_millionths = NULL, delivery_id = NULL
+        WHERE {own}
+        """,
+        malo_id=erased.malo_id,
+        prefix=f"{PSEUDONYM_PREFIX}order-",
+    )
+    scrub_texts(tx, erased, "reading_orders", (*_FREE_TEXTS, "melo_id"))
+
+
+def _select(tx: Transaction, condition: str, parameters: Mapping[str, object]) -> list[Row]:
+    sql = f"SELECT {_ORDER} FROM reading_orders AS orders WHERE tenant = :tenant AND {condition}"
+    return tx.rows(sql, **parameters)
+
+
+def _stated(columns: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in columns.items() if value is not None}
+
+
+def _equal(*columns: str) -> str:
+    return " AND ".join(f"{name} = :{name}" for name in columns) or "TRUE"
