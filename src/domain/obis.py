@@ -48,6 +48,13 @@ class Direction(StrEnum):
     EXPORT = "export"
 
 
+class GasFactor(IntEnum):
+    """By their group C in an OBIS code."""
+
+    ZUSTANDSZAHL = 52
+    BRENNWERT = 54
+
+
 class Obis(NamedTuple):
     """The groups of `A-B:C.D.E*F`."""
 

@@ -74,7 +74,12 @@ def gas_factor(column: pa.Array) -> pa.Array:
 
 
 def scale(millionths: Ints, numerators: Ints, denominators: Ints) -> Ints:
-    """`millionths × numerators ÷ denominators`, with no overflow in the product."""
+    """`millionths × numerators ÷ denominators` for positive denominators, with no overflow."""
+    largest = int(np.abs(millionths).max(initial=0)) * int(np.abs(numerators).max(initial=0))
+    if largest <= MAX_MILLIONTHS:
+        products = millionths * numerators
+        rounded = (np.abs(products) + denominators // 2) // denominators
+        return np.where(products < 0, -rounded, rounded)
     product = pc.multiply(to_decimals(millionths), _wholes(numerators))
     return _round(pc.divide(product, _wholes(denominators))).millionths
 

@@ -15,11 +15,12 @@ from domain.spans import Spans, order_of, overlaps, uncovered
 from domain.vocabulary import Quality, Sparte
 
 
-def choose_registers(in_force: Runs, series: Series) -> Runs:
+def choose_registers(in_force: Runs, series: Series, mark: int = 0) -> Runs:
     """The billable intervals of the best source at each moment, in order.
 
     `series` is sorted by id and holds registers of one direction. Where better sources cover
-    only part of an interval, the rest of its time gets the rest of its amount.
+    only part of an interval, the rest of its time gets the rest of its amount, with `mark`
+    among its findings.
     """
     billable = in_force.billable()
     accounts = _accounts(series)
@@ -37,6 +38,7 @@ def choose_registers(in_force: Runs, series: Series) -> Runs:
         touched = by_account(candidates).touching(better.spans.union())
         outranked = candidates.where(touched)
         rest = _remainders(outranked, by_account(outranked).series_ids, better)
+        rest = rest.with_findings(rest.cells.findings | np.uint16(mark))
         chosen = Runs.concat([chosen, candidates.where(~touched), rest])
     return chosen.in_order()
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of
 from domain.calendar import HOUR_US
 from domain.erasure import PSEUDONYM_PREFIX
-from domain.obis import Direction, Register, register_of
+from domain.obis import Direction, GasFactor, Register, parse_obis, register_of
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 
@@ -82,6 +82,17 @@ class Series:
     def register_ranks(self) -> Ints:
         registers, index = self._registers
         return np.array([register.rank for register in registers], np.int64)[index]
+
+    @property
+    def tariffs(self) -> Ints:
+        """Group E of each OBIS code for electricity; zero for a total, and for anything else."""
+        codes = self.obis_codes.dictionary_encode()
+        parsed = map(parse_obis, codes.dictionary.to_pylist())
+        tariffs = [obis.tariff if obis and obis.sparte == Sparte.STROM else 0 for obis in parsed]
+        return np.array(tariffs, np.int64)[ints_of(codes.indices)]
+
+    def holding(self, factor: GasFactor) -> Mask:
+        return mask_of(pc.match_substring_regex(self.obis_codes, rf"^7-\d+:{factor.value}\."))
 
     def billed_as(self, direction: Direction) -> Mask:
         registers, index = self._registers

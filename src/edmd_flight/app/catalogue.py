@@ -17,9 +17,12 @@ from edmd_flight.app import (
     substitutes,
     withdrawal,
 )
+from edmd_flight.app.models import Model
+from edmd_flight.app.settlement import billing
 from edmd_flight.app.use_case import UseCase
 
 _SUBJECTS = (
+    billing,
     acceptance,
     audit,
     confirmations,
@@ -39,5 +42,5 @@ USE_CASES: dict[str, UseCase[Any, Any]] = {
     case.name: case
     for subject in _SUBJECTS
     for case in vars(subject).values()
-    if isinstance(case, UseCase)
+    if isinstance(case, UseCase) and issubclass(case.result_type, Model)
 }

@@ -62,7 +62,10 @@ def accepted(tx: Transaction, singles: Runs, as_of_us: int) -> Mask:
 
 
 def without_settled_doubts(tx: Transaction, runs: Runs, claims: Claims, as_of_us: int) -> Runs:
-    """The packed runs, with V03 and V04 taken off what was corrected or accepted."""
+    """The runs, with V03 and V04 taken off what was corrected or accepted."""
+    if not np.bitwise_or.reduce(runs.cells.findings) & np.uint16(DOUBTS):
+        return runs
+    runs = runs.packed()
     doubts = doubted(runs, claims)
     still_open = doubts.first_cells[~accepted(tx, doubts, as_of_us)]
     findings = runs.cells.findings & ~np.uint16(DOUBTS)

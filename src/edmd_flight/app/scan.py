@@ -18,24 +18,20 @@ from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.export import Rows
 from domain.obis import Direction
-from domain.registers import choose_registers, periods_to_read
-from domain.resolve import resolve
+from domain.registers import choose_registers
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import clock, hot, registry
-from edmd_flight.store.claims import Claims, read_claims
+from edmd_flight.store import clock, registry
+from edmd_flight.store.claims import Claims
 from edmd_flight.store.cold.index import DataFile, find_files, settled_series
-from edmd_flight.store.cold.reading import count_intervals
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import Sizes, estimate_sizes, read_for_billing, read_in_force
 
 CHUNK_INTERVALS = 500_000
-RUN_WEIGHT = 6
-"""A run takes as much memory as this many intervals."""
-MAX_WIDENINGS = 2
 
 
 @dataclass(frozen=True)
@@ -105,7 +101,7 @@ class Scan:
 
     def partitions(self, count: int) -> list[tuple[int, int]]:
         """Up to `count` ranges of places, about equally large, and at least one."""
-        groups = self._groups(-(-int(self._weights.sum()) // count))
+        groups = self._groups(-(-int(self._sizes.weights.sum()) // count))
         firsts = [int(self.places[group].min()) for group in groups[1:]]
         return list(pairwise([0, *firsts, int(self.places.max(initial=0)) + 1]))
 
@@ -121,19 +117,13 @@ class Scan:
     def _groups(self, weight: int) -> list[Ints]:
         """The series' indices, in groups of about this weight that keep each place whole."""
         order = np.argsort(self.places, kind="stable")
-        groups = groups_of(self.places[order], self._weights[order], weight)
+        groups = groups_of(self.places[order], self._sizes.weights[order], weight)
         return [np.sort(order[group]) for group in groups]
 
-    @property
-    def _weights(self) -> Ints:
-        return self._sizes.intervals + RUN_WEIGHT * self._sizes.hot_runs + 1
-
     @cached_property
-    def _sizes(self) -> "_Sizes":
-        with self.context.database.snapshot(self.context.tenant) as tx:
-            in_hot_tier = hot.count_intervals(tx, self.selection.kind, self._windows)
-            files = find_files(tx, self._windows) if self._reaches_cold_tier else []
-        return _Sizes(*in_hot_tier, count_intervals(self.context.warehouse, files, self._windows))
+    def _sizes(self) -> Sizes:
+        with self.context.reading() as tx:
+            return estimate_sizes(tx, self.context.warehouse, self.selection.kind, self._windows)
 
     @property
     def _reaches_cold_tier(self) -> bool:
@@ -149,7 +139,9 @@ class Scan:
         selection, series = self.selection, self.series
         with self.context.database.snapshot(self.context.tenant) as tx:
             if selection.registers is None:
-                claims, runs = self._in_force(tx, self._windows)
+                claims, runs = read_in_force(
+                    tx, self.context.warehouse, selection.kind, self._windows, self.as_of_us
+                )
             else:
                 claims, runs = self._billed(tx)
         runs = runs.starting_within(
@@ -157,22 +149,11 @@ class Scan:
         )
         return Rows(runs.billable() if selection.billable_only else runs, series, claims.provenance)
 
-    def _in_force(self, tx: Transaction, windows: Spans) -> tuple[Claims, Runs]:
-        claims = read_claims(
-            tx, self.context.warehouse, self.selection.kind, windows, self.as_of_us
-        )
-        return claims, resolve(claims.runs, claims.parts, self.as_of_us)
-
     def _billed(self, tx: Transaction) -> tuple[Claims, Runs]:
-        """An amount that reaches beyond the range is held against its whole period's profile."""
-        series, places, windows = self.series, self.places, self._windows
-        for widenings_left in range(MAX_WIDENINGS, -1, -1):
-            claims, runs = self._in_force(tx, windows)
-            runs = runs.overlapping(windows)
-            wider = periods_to_read(runs, series, windows)
-            if wider is None or not widenings_left:
-                break
-            windows = wider
+        series, places, kind = self.series, self.places, self.selection.kind
+        claims, runs = read_for_billing(
+            tx, self.context.warehouse, series, self._windows, self.as_of_us, kind
+        )
         chosen = choose_registers(runs, series)
         index = series.index_of(chosen.series_ids)
         wanted = np.flatnonzero(_has_code(series, self.selection)[index])
@@ -186,19 +167,6 @@ class Split:
     files: list[DataFile]
     series: Series
     rest: Scan
-
-
-@dataclass(frozen=True)
-class _Sizes:
-    """About how much each series has. Only one that has nothing counts zero."""
-
-    hot_intervals: Ints
-    hot_runs: Ints
-    cold_intervals: Ints
-
-    @cached_property
-    def intervals(self) -> Ints:
-        return self.hot_intervals + self.cold_intervals
 
 
 def _has_code(series: Series, selection: Selection) -> Mask:

@@ -17,6 +17,13 @@ from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_re
 from edmd_flight.app.use_case import App
 from edmd_flight.flight.admission import Admission, Admitted, EmptyHandshake
 from edmd_flight.flight.errors import as_flight_errors
+from edmd_flight.flight.figures import (
+    list_figures,
+    names_figures,
+    open_figures,
+    plan_figures,
+    schema_of_figures,
+)
 from edmd_flight.flight.sql import methods as flight_sql
 from edmd_flight.flight.sql.call import Call
 from edmd_flight.flight.sql.envelope import envelope_in
@@ -67,6 +74,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
             caller = self._admit(context, ticket.ticket)
             if command := envelope_in(ticket.ticket):
                 stream = flight_sql.do_get(self._sql_call(context), command)
+            elif names_figures(ticket.ticket):
+                stream = open_figures(self._app, caller, ticket.ticket)[1].stream()
             else:
                 stream = self._app.call(get_readings, caller, ReadQuery.from_json(ticket.ticket))
             return outgoing(stream, self.stopping)
@@ -78,6 +87,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
             caller = self._admit(context, descriptor.command)
             if command := envelope_in(descriptor.command):
                 return flight_sql.get_flight_info(self._sql_call(context), command, descriptor)
+            if names_figures(_command_of(descriptor)):
+                return plan_figures(self._app, caller, descriptor, _command_of(descriptor))
             plan = self._app.call(
                 plan_readings, caller, PlanQuery.from_json(_command_of(descriptor))
             )
@@ -92,6 +103,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
             self._admit(context, descriptor.command)
             if command := envelope_in(descriptor.command):
                 return flight.SchemaResult(flight_sql.get_schema(self._sql_call(context), command))
+            if names_figures(_command_of(descriptor)):
+                return flight.SchemaResult(schema_of_figures(_command_of(descriptor)))
             return flight.SchemaResult(PlanQuery.from_json(_command_of(descriptor)).schema_at())
 
     def list_flights(
@@ -105,6 +118,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
                 flight.FlightDescriptor.for_path(table.value),
             )
             yield flight.FlightInfo(query.schema_at(), descriptor, [_endpoint(query)])
+        yield from list_figures()
 
     def list_actions(self, context: flight.ServerCallContext) -> list[tuple[str, str]]:
         with as_flight_errors():

@@ -65,7 +65,7 @@ def _written(field: Any, value: Any) -> Any:
     if isinstance(value, list):
         return [_written(field, one) for one in value]
     if field.enum_type:
-        return enum_prefix(field.enum_type) + value
+        return enum_prefix(field.enum_type) + value.upper()
     if isinstance(value, dict) and not field.message_type.GetOptions().map_entry:
         return _arguments(value, field.message_type)
     if field.type == FieldDescriptor.TYPE_STRING:

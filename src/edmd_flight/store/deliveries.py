@@ -112,14 +112,27 @@ def record_delivery(tx: Transaction, delivery: DeliveryRecord) -> None:
         """
         INSERT INTO deliveries (
             tenant, delivery_id, recorded_us, kind, spartes, session_id, session_key,
-            content_hash, source, actor, receipt
+            content_hash, source, actor, receipt, series_count
         ) VALUES (
             :tenant, :delivery_id, :recorded_us, :kind, :spartes, :session_id,
-            :session_key::bytea, :content_hash, :source, :actor, :receipt
+            :session_key::bytea, :content_hash, :source, :actor, :receipt,
+            (SELECT coalesce(max(series_id) + 1, 0) FROM series WHERE tenant = :tenant)
         )
         """,
         **asdict(delivery),
     )
+
+
+def series_count(tx: Transaction, as_of_us: int) -> int:
+    """The series with a lower id are those that existed at that instant."""
+    count = tx.value(
+        """
+        SELECT series_count FROM deliveries WHERE tenant = :tenant AND recorded_us <= :as_of_us
+        ORDER BY recorded_us DESC LIMIT 1
+        """,
+        as_of_us=as_of_us,
+    )
+    return int(count or 0)
 
 
 def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:

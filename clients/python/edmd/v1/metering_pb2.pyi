@@ -56,6 +56,30 @@ SPARTE_WASSER: Sparte.ValueType  # 4
 """Water."""
 Global___Sparte: _TypeAlias = Sparte  # noqa: Y015
 
+class _Direction:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DIRECTION_UNSPECIFIED: _Direction.ValueType  # 0
+    """Not stated."""
+    DIRECTION_IMPORT: _Direction.ValueType  # 1
+    """Drawn from the grid."""
+    DIRECTION_EXPORT: _Direction.ValueType  # 2
+    """Fed into the grid."""
+
+class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper):
+    """Which way energy flows at a location."""
+
+DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
+"""Not stated."""
+DIRECTION_IMPORT: Direction.ValueType  # 1
+"""Drawn from the grid."""
+DIRECTION_EXPORT: Direction.ValueType  # 2
+"""Fed into the grid."""
+Global___Direction: _TypeAlias = Direction  # noqa: Y015
+
 class _Quality:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015

@@ -32,6 +32,8 @@ CREATE TABLE deliveries (
     kind         text COLLATE "C" NOT NULL,
     -- A bit for each Sparte that it holds.
     spartes      smallint NOT NULL DEFAULT 0,
+    -- The tenant's series with a lower id existed once this was recorded.
+    series_count bigint NOT NULL DEFAULT 0,
     session_id   text,
     -- A digest of the session id, which stays unique if the id itself must be erased.
     session_key  bytea,

@@ -1,0 +1,1 @@
+"""What the readings are stored for: exact quantities by location and period."""

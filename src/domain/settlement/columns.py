@@ -1,0 +1,36 @@
+"""The columns by which a row of any settlement table says what it is about."""
+
+import numpy as np
+import pyarrow as pa
+
+from domain.export import INSTANT, SPARTE_WORDS, UNIT_WORDS
+from domain.obis import Direction
+from domain.settlement.directory import Directory
+from domain.spans import Spans
+from domain.units import billing_unit
+from domain.vocabulary import Sparte
+
+ACCOUNT_FIELDS = [
+    *(
+        pa.field(name, pa.string(), nullable=False)
+        for name in ("malo_id", "sparte", "direction", "unit")
+    ),
+    pa.field("dtm_from", INSTANT, nullable=False),
+    pa.field("dtm_to", INSTANT, nullable=False),
+]
+
+_UNITS = UNIT_WORDS.take(np.array([billing_unit(sparte) for sparte in Sparte]))
+
+
+def account_columns(
+    directory: Directory, periods: Spans, direction: Direction
+) -> dict[str, pa.Array]:
+    spartes = directory.accounts.spartes[periods.keys]
+    return {
+        "malo_id": directory.accounts.malo_ids.take(periods.keys),
+        "sparte": SPARTE_WORDS.take(spartes),
+        "direction": pa.repeat(direction.value, len(periods)),
+        "unit": _UNITS.take(spartes),
+        "dtm_from": pa.array(periods.starts_us, INSTANT),
+        "dtm_to": pa.array(periods.ends_us, INSTANT),
+    }

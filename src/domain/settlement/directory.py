@@ -1,0 +1,184 @@
+"""What is known of some locations apart from their values: series, master data and formulas.
+
+Sparten are never added together, so the unit of settlement is an *account*: one location's one
+Sparte. Accounts are numbered within a directory.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.obis import Direction, GasFactor
+from domain.series import Series
+from domain.settlement.formulas import Formula
+from domain.spans import Spans, order_of, overlaps, uncovered
+from domain.vocabulary import Sparte
+
+
+@dataclass(frozen=True)
+class Links:
+    """The times for which MaLos bill from MeLos. One entry for each in every array."""
+
+    owners: Spans
+    """Keyed by the MaLo's account."""
+    melos: Ints
+
+    def __getitem__(self, index: Ints | Mask | slice) -> Self:
+        return type(self)(self.owners[index], self.melos[index])
+
+    @property
+    def by_melo(self) -> Spans:
+        return replace(self.owners, keys=self.melos)
+
+    def in_melo_order(self) -> Self:
+        return self[order_of(self.melos, self.owners.starts_us)]
+
+
+@dataclass(frozen=True)
+class Directory:
+    accounts: Series
+    """Their ids count from zero, and they have no OBIS code."""
+    series: Series
+    """Sorted by id."""
+    series_accounts: Ints
+    terms: pa.Table
+    """Master data: a row for each stretch of time in which an account's stays the same."""
+    term_spans: Spans
+    """Keyed by account, and disjoint."""
+    formulas: Sequence[Formula]
+
+    @classmethod
+    def of(cls, series: Series, terms: pa.Table, formulas: Sequence[Formula]) -> Self:
+        spartes = ints_of(terms["sparte"])
+        melo_ids, melo_terms = _melos(terms)
+        named = [(name, one.sparte) for one in formulas for name in (one.malo_id, *one.sources)]
+        locations = [series.malo_ids, terms["malo_id"].combine_chunks(), melo_ids]
+        locations = pa.concat_arrays(
+            [*locations, pa.array([name for name, _ in named], pa.string())]
+        )
+        all_spartes = np.concatenate(
+            [
+                series.spartes,
+                spartes,
+                spartes[melo_terms],
+                np.array([s for _, s in named], np.int64),
+            ]
+        )
+        numbers = ints_of(_keys(locations, all_spartes).dictionary_encode().indices)
+        _, firsts = np.unique(numbers, return_index=True)
+        accounts = Series(
+            np.arange(len(firsts)),
+            locations.take(firsts),
+            pa.repeat("", len(firsts)),
+            all_spartes[firsts].astype(np.uint8),
+        )
+        spans = Spans(
+            numbers[len(series) : len(series) + len(terms)],
+            ints_of(terms["from_us"]),
+            ints_of(terms["to_us"]),
+        )
+        order = np.arange(len(terms))[order_of(spans.keys, spans.starts_us)]
+        return cls(
+            accounts, series, numbers[: len(series)], terms.take(order), spans[order], formulas
+        )
+
+    def find(self, malo_ids: pa.Array, spartes: Codes | Ints) -> Ints:
+        """Each location's account in that Sparte, or −1."""
+        return ints_of(pc.index_in(_keys(malo_ids, spartes), self._account_keys).fill_null(-1))
+
+    def accounts_of(self, series_ids: Ints) -> Ints:
+        return self.series_accounts[self.series.index_of(series_ids)]
+
+    def links(self, direction: Direction) -> Links:
+        """In one direction, a MeLo serves one MaLo at a time."""
+        return self._links[direction]
+
+    @cached_property
+    def formula_spans(self) -> Spans:
+        """Keyed by account, one for each formula. Those of one account never overlap."""
+        names = pa.array([one.malo_id for one in self.formulas], pa.string())
+        rows = [(one.sparte, one.from_us, one.to_us) for one in self.formulas]
+        spartes, froms_us, tos_us = np.array(rows, np.int64).reshape(-1, 3).T.copy()
+        return Spans(self.find(names, spartes), froms_us, tos_us)
+
+    def source_accounts(self, formula: Formula) -> Ints:
+        return np.array([self._numbers[name, formula.sparte] for name in formula.sources])
+
+    def serving(self, direction: Direction) -> Mask:
+        """Mark the accounts that have, or are expected to have, energy in this direction."""
+        equipped = {one: self._equipped(one) for one in Direction}
+        served = equipped[direction]
+        served[self.term_spans.keys[mask_of(pc.equal(self.terms["direction"], direction))]] = True
+        if direction is Direction.IMPORT:
+            undecided = self.term_spans.keys[mask_of(self.terms["direction"].is_null())]
+            served[undecided[~equipped[Direction.EXPORT][undecided]]] = True
+        return served
+
+    def serving_as_melo(self, direction: Direction) -> Mask:
+        """Mark all accounts but those whose registers are only of the other direction."""
+        registers = {one: self._has_registers(one) for one in Direction}
+        return registers[direction] | ~(registers[Direction.IMPORT] | registers[Direction.EXPORT])
+
+    def bearing_on(self, directions: Sequence[Direction]) -> Mask:
+        """Mark the series that bill in these directions, and the gas factors."""
+        billed = [self.series.billed_as(direction) for direction in directions]
+        return np.asarray(np.logical_or.reduce([*billed, self._gas_factors]))
+
+    def cut_by_terms(self, periods: Spans) -> tuple[Spans, pa.Table]:
+        """Disjoint periods cut wherever master data changes, and each piece's; null if none."""
+        _, terms, within = overlaps(periods, self.term_spans)
+        pieces = within + uncovered(periods, within)[1]
+        terms = np.append(terms, np.full(len(pieces) - len(within), -1))
+        order = order_of(pieces.keys, pieces.starts_us)
+        return pieces[order], self.terms.take(pa.array(terms[order], mask=terms[order] < 0))
+
+    def _equipped(self, direction: Direction) -> Mask:
+        equipped, links = self._has_registers(direction), self.links(direction)
+        equipped[links.owners.keys[equipped[links.melos]]] = True
+        formulas = np.array([one.direction is direction for one in self.formulas], np.bool_)
+        equipped[self.formula_spans.keys[formulas]] = True
+        return equipped
+
+    def _has_registers(self, direction: Direction) -> Mask:
+        accounts = self.series_accounts[self.series.billed_as(direction)]
+        return np.bincount(accounts, minlength=len(self.accounts)) > 0
+
+    @cached_property
+    def _gas_factors(self) -> Mask:
+        return np.asarray(np.logical_or.reduce(list(map(self.series.holding, GasFactor))))
+
+    @cached_property
+    def _links(self) -> dict[Direction, Links]:
+        melo_ids, terms = _melos(self.terms)
+        owners = self.term_spans[terms]
+        links = Links(owners, self.find(melo_ids, self.accounts.spartes[owners.keys]))
+        directions = self.terms["direction"].take(terms)
+        return {one: links[~mask_of(pc.not_equal(directions, one))] for one in Direction}
+
+    @cached_property
+    def _account_keys(self) -> pa.Array:
+        return _keys(self.accounts.malo_ids, self.accounts.spartes)
+
+    @cached_property
+    def _numbers(self) -> dict[tuple[str, int], int]:
+        named = zip(self.accounts.malo_ids.to_pylist(), self.accounts.spartes.tolist(), strict=True)
+        return {key: number for number, key in enumerate(named)}
+
+
+def _melos(terms: pa.Table) -> tuple[pa.Array, Ints]:
+    """Every MeLo that a term names, and that term."""
+    lists = terms["melo_ids"].combine_chunks()
+    return lists.flatten(), ints_of(pc.list_parent_indices(lists))
+
+
+def _keys(malo_ids: pa.Array, spartes: Codes | Ints) -> pa.Array:
+    return pc.binary_join_element_wise(malo_ids, _SPARTE_DIGITS.take(spartes), " ")
+
+
+_SPARTE_DIGITS = pa.array([str(int(sparte)) for sparte in Sparte])

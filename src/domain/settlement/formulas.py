@@ -1,0 +1,145 @@
+"""Virtual meters: locations whose values are calculated from those of others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.obis import Direction
+from domain.quantities import scale
+from domain.runs import Cells, Runs
+from domain.settlement.sharing import Slots, common_slots
+from domain.vocabulary import Sparte
+
+FRACTION_PLACES = 9
+
+
+class Rule(StrEnum):
+    SUM = "SUM"
+    RESIDUAL = "RESIDUAL"
+    """The first source less the others."""
+    PV_SELF_CONSUMPTION = "PV_SELF_CONSUMPTION"
+    """What the first source draws, less what the second generates."""
+    GGV_CONSTANT_ALLOCATION = "GGV_CONSTANT_ALLOCATION"
+    """What the second source draws beyond its fraction of what the first generates."""
+    GGV_PROPORTIONAL_ALLOCATION = "GGV_PROPORTIONAL_ALLOCATION"
+    """What one of the sources after the first draws beyond its share of what that generates."""
+
+    @property
+    def allocates(self) -> bool:
+        return self in (Rule.GGV_CONSTANT_ALLOCATION, Rule.GGV_PROPORTIONAL_ALLOCATION)
+
+
+@dataclass(frozen=True)
+class Formula:
+    malo_id: str
+    sparte: Sparte
+    direction: Direction
+    """What its values count as, and which registers a sum or a residual reads."""
+    rule: Rule
+    sources: tuple[str, ...]
+    from_us: int
+    to_us: int
+    participant: int = 1
+    """For an allocation, the place of its own consumption among the sources."""
+    fraction: Decimal | None = None
+
+    @property
+    def source_directions(self) -> list[Direction]:
+        if self.rule.allocates:
+            return [Direction.EXPORT] + [Direction.IMPORT] * (len(self.sources) - 1)
+        if self.rule is Rule.PV_SELF_CONSUMPTION:
+            return [Direction.IMPORT, Direction.EXPORT]
+        return [self.direction] * len(self.sources)
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """Sources side by side, in the slots for which every one of them has a value."""
+
+    slots: Slots
+    source_count: int
+    complete: Ints
+    """The slots that count."""
+
+    @classmethod
+    def of(cls, sources: Sequence[Runs], from_us: int, to_us: int, *, is_opening: bool) -> Self:
+        """The slots that start in the range; and if it is the opening one, any that reaches in.
+
+        Each source's runs are disjoint.
+        """
+        numbered = [
+            replace(
+                runs, series_ids=np.zeros_like(runs.counts), part_ids=np.full(len(runs), number)
+            )
+            for number, runs in enumerate(sources)
+        ]
+        slots = common_slots(Runs.concat(numbered))
+        spans = slots.spans
+        wanted = (spans.ends_us > from_us) if is_opening else (spans.starts_us >= from_us)
+        wanted &= np.bincount(slots.places, minlength=len(spans)) == len(sources)
+        return cls(slots, len(sources), np.flatnonzero(wanted & (spans.starts_us < to_us)))
+
+    @cached_property
+    def values(self) -> Ints:
+        """A row for each source, and a column for each slot that is complete."""
+        pieces, matrix = (
+            self.slots.pieces,
+            np.zeros((self.source_count, len(self.slots.spans)), np.int64),
+        )
+        matrix[pieces.part_ids, self.slots.places] = pieces.cells.values
+        return matrix[:, self.complete]
+
+    @cached_property
+    def proportional_shares(self) -> Ints:
+        """For each source after the first, its part of the first, by what it consumes.
+
+        Rounding running totals makes the parts add up, and keeps each within its consumption.
+        """
+        generated, consumed = np.maximum(self.values[0], 0), np.maximum(self.values[1:], 0)
+        running = np.cumsum(consumed, axis=0)
+        scarce = np.flatnonzero(generated < running[-1])
+        shape = (len(running), len(scarce))
+        shared_so_far = scale(
+            np.broadcast_to(generated[scarce], shape).ravel(),
+            running[:, scarce].ravel(),
+            np.broadcast_to(running[-1, scarce], shape).ravel(),
+        )
+        consumed[:, scarce] = np.diff(shared_so_far.reshape(shape), axis=0, prepend=0)
+        return consumed
+
+    def as_runs(self, values: Ints) -> Runs:
+        """The complete slots with these values, and the worst of their sources' qualities."""
+        cells = self._sums.cells
+        return replace(self._sums, cells=Cells(values, cells.qualities, cells.findings))
+
+    @cached_property
+    def _sums(self) -> Runs:
+        return self.slots.added(self.slots.pieces.cells.values)[self.complete].packed()
+
+
+def evaluate(formula: Formula, aligned: Aligned) -> Runs:
+    """In order and disjoint, under the key zero. A slot that any source lacks is missing."""
+    values = aligned.values
+    if formula.rule.allocates:
+        return aligned.as_runs(
+            np.maximum(values[formula.participant] - allocated(formula, aligned), 0)
+        )
+    others = values[1:].sum(axis=0)
+    return aligned.as_runs(values[0] + others if formula.rule is Rule.SUM else values[0] - others)
+
+
+def allocated(formula: Formula, aligned: Aligned) -> Ints:
+    """The generation that is credited to the participant, which is never more than it consumed."""
+    if formula.fraction is None:
+        return np.asarray(aligned.proportional_shares[formula.participant - 1])
+    # Rounding down keeps the shares of all participants within what was generated.
+    whole, numerator = 10**FRACTION_PLACES, int(formula.fraction.scaleb(FRACTION_PLACES))
+    high, low = np.divmod(np.maximum(aligned.values[0], 0), whole)
+    entitled = high * numerator + low * numerator // whole
+    return np.asarray(np.clip(aligned.values[formula.participant], 0, entitled))

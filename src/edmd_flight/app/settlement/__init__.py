@@ -1,0 +1,1 @@
+"""The use cases of settlement. All of them read through a `Book`."""

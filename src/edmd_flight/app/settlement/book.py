@@ -1,0 +1,248 @@
+"""The book: a tenant's locations as they stood at one instant, read a bounded sheet at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Mask, groups_of, mask_of
+from domain.calendar import DAY_US, HOUR_US
+from domain.obis import Direction
+from domain.runs import Runs
+from domain.series import CHUNK_QUARTER_HOURS, Series
+from domain.settlement.directory import Directory
+from domain.settlement.formulas import Aligned, Formula, evaluate
+from domain.settlement.periods import Period
+from domain.settlement.sharing import clip, flatten
+from domain.settlement.sheet import Sheet
+from domain.spans import Spans, overlaps
+from domain.vocabulary import SeriesKind, Sparte
+from edmd_flight.app.ahead import mapped_ahead
+from edmd_flight.app.locations import visible_series
+from edmd_flight.app.revalidation import without_settled_doubts
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import clock, deliveries
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.formulas import find_formulas
+from edmd_flight.store.in_force import estimate_sizes, read_for_billing
+from edmd_flight.store.master_data import find_terms
+
+SHEET_INTERVALS = 1_000_000
+SLOT_WEIGHT = 8
+"""A value that is aligned with others takes as much memory as this many in a run."""
+HORIZON_US = 400 * DAY_US
+"""How far beyond the present a formula is evaluated."""
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Book:
+    context: Context
+    as_of_us: int
+    directory: Directory
+    asked: Mask
+    """The accounts of the locations that were named, or all."""
+    is_portfolio: bool
+    tx: Transaction | None = None
+    """A write that wants to see its own effects. It has locked a series, which keeps the archiver
+    from committing. Without one, each sheet is read in a short snapshot of its own."""
+
+    @classmethod
+    def open(
+        cls,
+        context: Context,
+        malo_ids: pa.Array | None,
+        as_of_us: int | None,
+        tx: Transaction | None = None,
+    ) -> Self:
+        """With no locations named, it is the whole portfolio. With `tx`, `as_of_us` is settled."""
+        if tx is None or as_of_us is None:
+            as_of_us = clock.settle(context.database, context.tenant, as_of_us)
+        with nullcontext(tx) if tx else context.reading() as reading:
+            directory = _read_directory(context, reading, malo_ids, as_of_us)
+        accounts, sparte = directory.accounts, context.caller.sparte
+        asked = np.full(len(accounts), True) if sparte is None else accounts.spartes == sparte
+        if malo_ids is not None:
+            asked &= mask_of(pc.is_in(accounts.malo_ids, malo_ids))
+        return cls(context, as_of_us, directory, asked, malo_ids is None, tx)
+
+    def only(self, sparte: Sparte) -> Self:
+        return replace(self, asked=self.asked & (self.directory.accounts.spartes == sparte))
+
+    def map(
+        self,
+        period: Period,
+        figure: Callable[[Sheet], _Result],
+        directions: Sequence[Direction] | None = None,
+        rows_per_account: int = 1,
+    ) -> Iterator[_Result]:
+        """The figure of each sheet. Together the sheets hold every account that was asked about.
+
+        With `directions`, only the series that bill in these, and gas factors, are read.
+        """
+        if not self.asked.any():
+            return iter(())
+        chunks = self._chunks(period, directions, rows_per_account)
+
+        def work(windows: Spans) -> _Result:
+            self.context.call.check_wanted()
+            return figure(self.read(windows, directions))
+
+        return map(work, chunks) if self.tx or len(chunks) == 1 else mapped_ahead(work, chunks)
+
+    def read(self, windows: Spans, directions: Sequence[Direction] | None = None) -> Sheet:
+        """There is one window for each of some accounts, in order."""
+        series, series_windows = self._sources(windows, directions)
+        with self._reading() as tx:
+            claims, runs = read_for_billing(
+                tx, self.context.warehouse, series, series_windows, self.as_of_us
+            )
+            runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
+        sheet = Sheet(self.directory, windows, series, runs, claims.provenance, self.is_portfolio)
+        return replace(sheet, calculated=self._calculate(windows, directions or list(Direction)))
+
+    def alignments(
+        self, formulas: Sequence[Formula], spans: Spans
+    ) -> Iterator[tuple[int, Aligned]]:
+        """Each formula's place, with its sources side by side, a bounded stretch at a time.
+
+        A slot that overlaps the formula's span comes exactly once, and uncut. Formulas with the
+        same sources and span share their `Aligned`.
+        """
+        sources = [self.directory.source_accounts(formula) for formula in formulas]
+        accounts = np.unique(np.concatenate(sources))
+        first_us, last_us = int(spans.starts_us.min()), int(spans.ends_us.max())
+        step_us = max(CHUNK_QUARTER_HOURS // SLOT_WEIGHT // len(accounts) // 4, 1) * HOUR_US
+        named = replace(self, is_portfolio=False)
+        for from_us in range(first_us, last_us, step_us):
+            self.context.call.check_wanted()
+            to_us = min(from_us + step_us, last_us)
+            sheet = named.read(
+                self.directory.accounts[accounts].windows(from_us, to_us), list(Direction)
+            )
+            complete = {direction: _complete_runs(sheet, direction) for direction in Direction}
+            shared: dict[object, Aligned] = {}
+            for place, formula in enumerate(formulas):
+                start_us, end_us = (
+                    int(spans.starts_us[place]),
+                    min(int(spans.ends_us[place]), to_us),
+                )
+                if max(start_us, from_us) < end_us:
+                    wanted = list(
+                        zip(sources[place].tolist(), formula.source_directions, strict=True)
+                    )
+                    key = (*wanted, start_us, end_us)
+                    if key not in shared:
+                        shared[key] = Aligned.of(
+                            [
+                                _of_account(complete[direction], account)
+                                for account, direction in wanted
+                            ],
+                            max(start_us, from_us),
+                            end_us,
+                            is_opening=start_us >= from_us,
+                        )
+                    yield place, shared[key]
+
+    def _calculate(self, windows: Spans, directions: Sequence[Direction]) -> dict[Direction, Runs]:
+        directory = self.directory
+        validity = directory.formula_spans
+        horizon_us = self.as_of_us + HORIZON_US
+        places, _, spans = overlaps(
+            replace(validity, ends_us=np.minimum(validity.ends_us, horizon_us)), windows
+        )
+        wanted = np.array(
+            [directory.formulas[place].direction in directions for place in places], bool
+        )
+        wanted &= spans.starts_us < spans.ends_us
+        if self.is_portfolio:
+            wanted &= np.isin(spans.keys, directory.term_spans.keys)
+        places, spans = places[wanted], spans[wanted]
+        if not len(places):
+            return {}
+        formulas = [directory.formulas[place] for place in places]
+        found: dict[Direction, list[Runs]] = {direction: [] for direction in directions}
+        for at, aligned in self.alignments(formulas, spans):
+            runs = evaluate(formulas[at], aligned).joined()
+            runs = replace(runs, series_ids=np.full(len(runs), spans.keys[at]))
+            found[formulas[at].direction].append(clip(runs, validity[places[at : at + 1]]))
+        calculated = {direction: Runs.concat(runs) for direction, runs in found.items()}
+        if self.is_portfolio:
+            return {
+                one: clip(runs, directory.term_spans.union()) for one, runs in calculated.items()
+            }
+        return calculated
+
+    def _sources(
+        self, windows: Spans, directions: Sequence[Direction] | None
+    ) -> tuple[Series, Spans]:
+        """The series of the accounts and of their MeLos, each with the time needed of it."""
+        directory = self.directory
+        needs = [windows]
+        for direction in Direction:
+            links = directory.links(direction)
+            link, window, _ = overlaps(links.owners, windows)
+            needs.append(replace(windows[window], keys=links.melos[link]))
+        needed = Spans.concat(needs).hulls()
+        wanted = np.isin(directory.series_accounts, needed.keys)
+        if directions is not None:
+            wanted &= directory.bearing_on(directions)
+        series = directory.series[wanted]
+        own = needed[np.searchsorted(needed.keys, directory.series_accounts[wanted])]
+        return series, replace(own, keys=series.ids)
+
+    def _chunks(
+        self, period: Period, directions: Sequence[Direction] | None, rows: int
+    ) -> list[Spans]:
+        """Accounts whose series lie near each other are read together."""
+        directory = self.directory
+        windows = period.windows(directory.accounts)
+        series, series_windows = self._sources(windows[self.asked], directions)
+        with self._reading() as tx:
+            sizes = estimate_sizes(tx, self.context.warehouse, SeriesKind.BILLING, series_windows)
+        accounts = directory.accounts_of(series.ids)
+        weights, places = np.full(len(windows), SLOT_WEIGHT * rows), np.full(len(windows), 2**62)
+        np.add.at(weights, accounts, sizes.weights)
+        np.minimum.at(places, accounts, series.ids)
+        for links in map(directory.links, directions or Direction):
+            np.add.at(weights, links.owners.keys, weights[links.melos])
+            np.minimum.at(places, links.owners.keys, places[links.melos])
+        weights[directory.formula_spans.keys] += (period.to_us - period.from_us) // (HOUR_US // 4)
+        order = np.flatnonzero(self.asked)[np.argsort(places[self.asked], kind="stable")]
+        return [
+            windows[np.sort(order[group])]
+            for group in groups_of(order, weights[order], SHEET_INTERVALS)
+        ]
+
+    def _reading(self) -> AbstractContextManager[Transaction]:
+        return nullcontext(self.tx) if self.tx else self.context.reading()
+
+
+def _read_directory(
+    context: Context, tx: Transaction, malo_ids: pa.Array | None, as_of_us: int
+) -> Directory:
+    formulas = find_formulas(tx, malo_ids, as_of_us)
+    if malo_ids is not None:
+        sources = pa.array({name for formula in formulas for name in formula.sources}, pa.string())
+        malo_ids = pa.concat_arrays([malo_ids, sources])
+    terms = find_terms(tx, malo_ids, as_of_us)
+    if malo_ids is not None:
+        malo_ids = pa.concat_arrays([malo_ids, terms["melo_ids"].combine_chunks().flatten()])
+    series = visible_series(context, tx, malo_ids)
+    return Directory.of(series[series.ids < deliveries.series_count(tx, as_of_us)], terms, formulas)
+
+
+def _complete_runs(sheet: Sheet, direction: Direction) -> Runs:
+    """In order and disjoint. Where one of a location's MeLos is missing, so is the location."""
+    metered = sheet.metered(direction)
+    return clip(flatten(metered.runs), metered.covered).in_order()
+
+
+def _of_account(in_order: Runs, account: int) -> Runs:
+    first, stop = np.searchsorted(in_order.series_ids, [account, account + 1])
+    return in_order[first:stop].packed()

@@ -1,0 +1,125 @@
+"""What requests for figures share, and how a figure becomes a stream or a single answer."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, Any, Self
+
+import pyarrow as pa
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from domain.calendar import rfc3339, to_us
+from domain.errors import FailedPrecondition, NotFound
+from domain.obis import Direction
+from domain.settlement.periods import Period
+from edmd_flight.app.models import (
+    Instant,
+    LocationId,
+    MeteringInstant,
+    Model,
+    SparteName,
+    optional_us,
+)
+from edmd_flight.app.readings import ArrowStream, named_locations
+from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.use_case import Context
+
+BATCH_ROWS = 8192
+
+
+def _iso_day(day: object) -> object:
+    """pydantic alone would take a string of digits for seconds since 1970."""
+    if not isinstance(day, str):
+        return day
+    try:
+        return date.fromisoformat(day)
+    except ValueError:
+        raise ValueError(f"{day[:60]!r} is not a date such as 2026-07-01") from None
+
+
+def _within_calendar(day: date) -> date:
+    if not date(1980, 1, 2) <= day <= date(2099, 12, 30):
+        raise ValueError("must lie between 1980 and 2100")
+    return day
+
+
+def _direction(word: object) -> object:
+    return Direction(word.lower()) if isinstance(word, str) else word
+
+
+Day = Annotated[date, BeforeValidator(_iso_day), AfterValidator(_within_calendar)]
+"""A Berlin day; for gas, the Gastag that begins on it."""
+DirectionName = Annotated[Direction, BeforeValidator(_direction)]
+
+
+class InPeriod(Model):
+    """Either days, of which both belong to the period, or a half-open range of instants."""
+
+    period_from: Day | None = None
+    period_to: Day | None = None
+    dtm_from: MeteringInstant | None = Field(default=None, alias="from")
+    dtm_to: MeteringInstant | None = Field(default=None, alias="to")
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.period.from_us >= self.period.to_us:
+            raise ValueError("the period must end after it begins")
+        return self
+
+    @property
+    def period(self) -> Period:
+        if self.period_from and self.period_to and not (self.dtm_from or self.dtm_to):
+            return Period.of_days(self.period_from, self.period_to)
+        if self.dtm_from and self.dtm_to and not (self.period_from or self.period_to):
+            return Period.between(to_us(self.dtm_from), to_us(self.dtm_to))
+        raise ValueError("give the days period_from and period_to, or else two instants")
+
+
+class OfPortfolio(Model):
+    """The ticket of a Flight table."""
+
+    table: str
+    malo_ids: list[str | int] | None = None
+    as_of: Instant | None = None
+
+    def open(self, context: Context) -> Book:
+        malo_ids = None if self.malo_ids is None else named_locations(context, self.malo_ids)
+        return Book.open(context, malo_ids, optional_us(self.as_of))
+
+
+class OfLocation(Model):
+    malo_id: LocationId
+    sparte: SparteName | None = None
+    """Needed only if the location has several."""
+    as_of: Instant | None = None
+
+    def open(self, context: Context) -> Book:
+        """A book in which exactly one account is asked about."""
+        book = Book.open(context, pa.array([self.malo_id]), optional_us(self.as_of))
+        book = book if self.sparte is None else book.only(self.sparte)
+        if not book.asked.any():
+            raise NotFound(f"nothing is known of {self.malo_id}")
+        if book.asked.sum() > 1:
+            raise FailedPrecondition(f"{self.malo_id} has several Sparten; name one in sparte")
+        return book
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A table of figures. Nothing is calculated until its pieces are asked for."""
+
+    schema: pa.Schema
+    as_of_us: int
+    pieces: Callable[[], Iterable[pa.Table]]
+
+    def stream(self) -> ArrowStream:
+        schema = self.schema.with_metadata({"as_of": rfc3339(self.as_of_us)})
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for piece in self.pieces():
+                yield from piece.replace_schema_metadata(schema.metadata).to_batches(BATCH_ROWS)
+
+        return ArrowStream(schema, batches())
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [row for piece in self.pieces() for row in piece.to_pylist()]

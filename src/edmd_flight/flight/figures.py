@@ -1,0 +1,56 @@
+"""Serves the tables of settlement figures."""
+
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import flight
+from pydantic import ConfigDict
+
+from domain.calendar import from_us
+from edmd_flight.app.access import Principal
+from edmd_flight.app.models import Model
+from edmd_flight.app.settlement.queries import Figures
+from edmd_flight.app.settlement.tables import FIGURE_TABLES
+from edmd_flight.app.use_case import App
+
+
+class _AnyTicket(Model):
+    model_config = ConfigDict(extra="ignore")
+    table: object = None
+
+
+def names_figures(ticket: bytes) -> bool:
+    table = _AnyTicket.from_json(ticket).table
+    return isinstance(table, str) and table in FIGURE_TABLES
+
+
+def schema_of_figures(ticket: bytes) -> pa.Schema:
+    return FIGURE_TABLES[str(_AnyTicket.from_json(ticket).table)][1]
+
+
+def open_figures(app: App, caller: Principal, ticket: bytes) -> tuple[Any, Figures]:
+    """The request that the ticket holds, and its answer."""
+    case, _ = FIGURE_TABLES[str(_AnyTicket.from_json(ticket).table)]
+    request = case.request_type.from_json(ticket)
+    return request, app.call(case, caller, request)
+
+
+def plan_figures(
+    app: App, caller: Principal, descriptor: flight.FlightDescriptor, command: bytes
+) -> flight.FlightInfo:
+    """One endpoint, whose ticket is pinned to the instant that a read would have now."""
+    request, figures = open_figures(app, caller, command)
+    if "as_of" in type(request).model_fields:
+        request = request.model_copy(update={"as_of": from_us(figures.as_of_us)})
+    ticket = request.model_dump_json(by_alias=True, exclude_defaults=True)
+    return flight.FlightInfo(
+        figures.stream().schema, descriptor, [flight.FlightEndpoint(ticket, [])]
+    )
+
+
+def list_figures() -> list[flight.FlightInfo]:
+    """They have no endpoint, since each needs a period or a name."""
+    return [
+        flight.FlightInfo(schema, flight.FlightDescriptor.for_path(name), [])
+        for name, (_, schema) in FIGURE_TABLES.items()
+    ]

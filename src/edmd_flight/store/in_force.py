@@ -1,0 +1,75 @@
+"""Reads the values in force over both tiers, and says beforehand about how many there are."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from domain.arrays import Ints
+from domain.registers import periods_to_read
+from domain.resolve import resolve
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind
+from edmd_flight.store import hot
+from edmd_flight.store.claims import Claims, read_claims
+from edmd_flight.store.cold.index import find_files
+from edmd_flight.store.cold.reading import count_intervals
+from edmd_flight.store.cold.warehouse import Warehouse
+from edmd_flight.store.database import Transaction
+
+RUN_WEIGHT = 6
+"""A run takes as much memory as this many intervals."""
+MAX_WIDENINGS = 2
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """About how much each series has. Only one that has nothing counts zero."""
+
+    hot_intervals: Ints
+    hot_runs: Ints
+    cold_intervals: Ints
+
+    @cached_property
+    def intervals(self) -> Ints:
+        return self.hot_intervals + self.cold_intervals
+
+    @property
+    def weights(self) -> Ints:
+        """The memory that reading takes, in intervals."""
+        return self.intervals + RUN_WEIGHT * self.hot_runs + 1
+
+
+def estimate_sizes(
+    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, windows: Spans
+) -> Sizes:
+    files = find_files(tx, windows) if kind == SeriesKind.BILLING else []
+    return Sizes(
+        *hot.count_intervals(tx, kind, windows), count_intervals(warehouse, files, windows)
+    )
+
+
+def read_in_force(
+    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, windows: Spans, as_of_us: int
+) -> tuple[Claims, Runs]:
+    """In order, the intervals that overlap their series' window."""
+    claims = read_claims(tx, warehouse, kind, windows, as_of_us)
+    return claims, resolve(claims.runs, claims.parts, as_of_us).overlapping(windows)
+
+
+def read_for_billing(
+    tx: Transaction,
+    warehouse: Warehouse,
+    series: Series,
+    windows: Spans,
+    as_of_us: int,
+    kind: SeriesKind = SeriesKind.BILLING,
+) -> tuple[Claims, Runs]:
+    """An amount that reaches beyond its window comes with its whole period's other registers."""
+    for widenings_left in range(MAX_WIDENINGS, -1, -1):
+        claims, runs = read_in_force(tx, warehouse, kind, windows, as_of_us)
+        wider = periods_to_read(runs, series, windows)
+        if wider is None or not widenings_left:
+            break
+        windows = wider
+    return claims, runs
