@@ -49,6 +49,11 @@ TABLE = {
         lambda held: LOCATION | {"reason": "asked for"},
         lambda answer: answer.subject_unlinked,
     ),
+    "GetBillingPeriod": Method(
+        "read-billing-period",
+        lambda held: LOCATION | slots(0, 5),
+        lambda answer: answer.billing_period.interval_count,
+    ),
     "GetDelivery": Method(
         "read-timeseries",
         lambda held: {"delivery_id": held.delivery_id},
