@@ -1,9 +1,10 @@
-"""What the server is held against: a plain COPY, and a Flight server that does no work."""
+"""What the server is held against: a plain COPY, a Flight server that does no work, DuckDB."""
 
 import multiprocessing
 import statistics
 from contextlib import contextmanager
 
+import duckdb
 import pyarrow as pa
 from adbc_driver_postgresql import dbapi
 from pyarrow import flight
@@ -11,6 +12,7 @@ from pyarrow import flight
 from bench.data import portfolio
 from bench.report import REPEATS, median_seconds, seconds
 from bench.rig import check
+from tests.support.archive import iceberg_tables
 from tests.support.server import sql
 
 COPY_ROWS = 500_000
@@ -56,6 +58,22 @@ def export_ratio(wire, rows, **ticket):
         bare_secs = median_seconds(lambda: drain(client.do_get(flight.Ticket(b""))), repeats=5)
     secs = median_seconds(lambda: drain(wire.open_get(**ticket)), repeats=5)
     return rows / secs, copies * len(batch) / bare_secs
+
+
+@contextmanager
+def duckdb_on_files(server):
+    """A DuckDB whose views are the archive's `reads`, and `readings` with their series."""
+    tables = iceberg_tables(server)
+    reads, series = (
+        [task.file.file_path.removeprefix("file://") for task in tables[name].scan().plan_files()]
+        for name in ("meter_reads", "series")
+    )
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as duck:
+        duck.read_parquet(reads).to_view("reads")
+        duck.read_parquet(reads).join(
+            duck.read_parquet(series).set_alias("s"), "series_id"
+        ).to_view("readings")
+        yield duck
 
 
 @contextmanager

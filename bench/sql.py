@@ -1,16 +1,14 @@
 """SQL over archived readings, against DuckDB on the same Parquet files."""
 
 import time
-from contextlib import contextmanager
 
-import duckdb
 import psutil
 
+from bench.baselines import duckdb_on_files
 from bench.data import SLOTS_A_DAY, malo_ids, portfolio
 from bench.report import Figure, median_seconds, millions
 from bench.rig import check
 from edmd_client import Client
-from tests.support.archive import iceberg_tables
 from tests.support.wire import Wire
 
 METERS = 10_000
@@ -39,7 +37,7 @@ def measure(rig):
         detail = f"{1000 * large_secs:.0f} ms against {1000 * small_secs:.0f} ms"
         name = "SQL for one MaLo and day ÷ the same in a tenth of the store"
         yield Figure(name, large_secs / small_secs, "×", detail, at_most=1.5)
-        with _duckdb_on_files(server) as duck:
+        with duckdb_on_files(server) as duck:
             yield from _monthly_sums(server, client, duck)
 
 
@@ -53,20 +51,6 @@ def _archive(server, first_meters):
 def _one_day_seconds(client):
     check(client.sql(ONE_DAY).table[0][0].as_py() == SLOTS_A_DAY, "the day is not whole")
     return median_seconds(lambda: client.sql(ONE_DAY), repeats=15)
-
-
-@contextmanager
-def _duckdb_on_files(server):
-    tables = iceberg_tables(server)
-    reads, series = (
-        [task.file.file_path.removeprefix("file://") for task in tables[name].scan().plan_files()]
-        for name in ("meter_reads", "series")
-    )
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as duck:
-        duck.read_parquet(reads).join(
-            duck.read_parquet(series).set_alias("s"), "series_id"
-        ).to_view("readings")
-        yield duck
 
 
 def _monthly_sums(server, client, duck):

@@ -79,7 +79,7 @@ def scale(millionths: Ints, numerators: Ints, denominators: Ints) -> Ints:
     if largest <= MAX_MILLIONTHS:
         products = millionths * numerators
         rounded = (np.abs(products) + denominators // 2) // denominators
-        return np.where(products < 0, -rounded, rounded)
+        return np.asarray(np.where(products < 0, -rounded, rounded))
     product = pc.multiply(to_decimals(millionths), _wholes(numerators))
     return _round(pc.divide(product, _wholes(denominators))).millionths
 

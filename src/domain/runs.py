@@ -214,6 +214,8 @@ class Runs:
         if not len(self) or not len(windows):
             return self[:0]
         runs = self.in_order()
+        if runs._lie_within(windows):
+            return runs
         window = runs._window_of_each(windows)
         if (window < 0).any():
             runs, window = runs[window >= 0], window[window >= 0]
@@ -226,6 +228,16 @@ class Runs:
         old = windows[np.searchsorted(windows.keys, hulls.keys)]
         beyond = (hulls.starts_us < old.starts_us) | (hulls.ends_us > old.ends_us)
         return (old[beyond] + hulls[beyond]).hulls()
+
+    def _lie_within(self, windows: Spans) -> bool:
+        """A quick test for the usual case: consecutive series, and runs inside every window."""
+        first_id, last_id = self.series_ids[0], self.series_ids[-1]
+        first, stop = np.searchsorted(windows.keys, [first_id, last_id + 1])
+        return bool(
+            stop - first == last_id + 1 - first_id
+            and windows.starts_us[first:stop].max() <= self.starts_us.min()
+            and self.ends_us.max() <= windows.ends_us[first:stop].min()
+        )
 
     def _window_of_each(self, windows: Spans) -> Ints:
         """For runs in order; −1 where the series has no window."""

@@ -20,14 +20,16 @@ from domain.runs import Cells, Runs
 from domain.spans import Spans
 from domain.vocabulary import Quality
 from edmd_flight.store.cold.index import DataFile
-from edmd_flight.store.cold.tables import GROUP_CHECKSUMS
+from edmd_flight.store.cold.outlines import runs_from
+from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, GROUP_OUTLINES
 from edmd_flight.store.cold.warehouse import Warehouse, failure
 
 CACHED_FOOTER_GROUPS = 8192
 CACHED_GROUP_BYTES = 48 * 2**20
 """Room for a row group from each of a month's daily files, which neighbouring chunks share."""
 
-_COLUMNS = ["series_id", "from", "to", "value", "quality", "findings", "part_id"]
+_CELL_COLUMNS = ["value", "quality", "findings"]
+_COLUMNS = ["series_id", "from", "to", *_CELL_COLUMNS, "part_id"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class _Footer:
 
     metadata: pq.FileMetaData
     checksums: list[int]
+    outlines: list[str | None]
     row_counts: Ints
     first_series: Ints
     last_series: Ints
@@ -120,13 +123,16 @@ def _footer(warehouse: Warehouse, file: DataFile) -> _Footer:
         raise failure(file.path, "this is not the file that was written")
     metadata = pq.read_metadata(pa.BufferReader(footer))
     groups = [describe(metadata.row_group(group)) for group in range(metadata.num_row_groups)]
-    checksums = json.loads(metadata.metadata[GROUP_CHECKSUMS])
-    return _Footer(metadata, checksums, *np.array(groups, np.int64).T.copy())
+    checksums, outlines = (
+        json.loads(metadata.metadata[key]) for key in (GROUP_CHECKSUMS, GROUP_OUTLINES)
+    )
+    return _Footer(metadata, checksums, outlines, *np.array(groups, np.int64).T.copy())
 
 
 @cached(LRUCache(CACHED_GROUP_BYTES, _bytes_of), _cache_key, threading.Lock())
 def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
     footer = _footer(warehouse, file)
+    outline = footer.outlines[group]
     with warehouse.reading(file.path) as source:
         parquet = pq.ParquetFile(
             source,
@@ -135,22 +141,26 @@ def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
             pre_buffer=True,
             page_checksum_verification=True,
         )
-        table = parquet.read_row_group(group, _COLUMNS, use_threads=False)
+        table = parquet.read_row_group(
+            group, _CELL_COLUMNS if outline else _COLUMNS, use_threads=False
+        )
     # Parquet's own checksums leave out the headers, which say how to decode a page.
     with suppress(LookupError, ValueError):
-        runs = _runs_in(table)
+        runs = _runs_in(table, outline)
         if runs.checksum == footer.checksums[group]:
             return runs
     raise failure(file.path, f"row group {group} is damaged")
 
 
-def _runs_in(table: pa.Table) -> Runs:
+def _runs_in(table: pa.Table, outline: str | None) -> Runs:
     [rows] = table.combine_chunks().to_batches()
     cells = Cells(
         unscaled(rows["value"]),
         _quality_codes(rows["quality"]),
         np.asarray(rows["findings"]).astype(np.uint16),
     )
+    if outline:
+        return runs_from(outline, cells)
     series_ids, part_ids = ints_of(rows["series_id"]), ints_of(rows["part_id"])
     return runs_of(series_ids, part_ids, ints_of(rows["from"]), ints_of(rows["to"]), cells)
 

@@ -9,6 +9,8 @@ from domain.quantities import DECIMAL
 
 GROUP_CHECKSUMS = b"edmd.row-group-checksums"
 """The key in a file's footer under which each row group's `Runs.checksum` is listed, as JSON."""
+GROUP_OUTLINES = b"edmd.row-group-outlines"
+"""Likewise for each row group's outline, or null."""
 
 
 class Table(StrEnum):

@@ -17,7 +17,8 @@ from domain.quantities import to_decimals
 from domain.runs import NO_RUNS, Runs
 from domain.tiering import FILE_ROWS
 from edmd_flight.store.cold.index import DataFile
-from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, Table
+from edmd_flight.store.cold.outlines import outline_of
+from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, GROUP_OUTLINES, Table
 from edmd_flight.store.cold.warehouse import Warehouse
 
 GROUP_ROWS = 65_536
@@ -110,6 +111,7 @@ class _MonthWriter:
         file = self._file or self._open_file(runs)
         self._parquet.write_batch(_rows(runs, self._month))
         self._checksums.append(runs.checksum)
+        self._outlines.append(outline_of(runs))
         self._file = replace(
             file,
             row_count=file.row_count + runs.interval_count,
@@ -128,13 +130,15 @@ class _MonthWriter:
         self._sink = self.open_file.enter_context(warehouse.filesystem.open_output_stream(place))
         self._parquet = self.open_file.enter_context(_parquet_writer(self._sink))
         self._checksums: list[int] = []
+        self._outlines: list[str | None] = []
         series_id, start_us = int(first.series_ids[0]), int(first.starts_us[0])
         return DataFile(path, self._table, self._month, 0, 0, series_id, series_id, start_us)
 
     def _close_file(self) -> None:
         file, self._file = self._file, None
         if file:
-            self._parquet.add_key_value_metadata({GROUP_CHECKSUMS: json.dumps(self._checksums)})
+            lists = {GROUP_CHECKSUMS: self._checksums, GROUP_OUTLINES: self._outlines}
+            self._parquet.add_key_value_metadata({key: json.dumps(lists[key]) for key in lists})
             self._parquet.close()
             file = replace(
                 file, size_bytes=self._sink.tell(), checksum=add_checksums(self._checksums)

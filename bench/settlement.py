@@ -1,0 +1,51 @@
+"""Billing periods of a portfolio's archived month, against its export and against DuckDB."""
+
+from bench.baselines import drain, duckdb_on_files
+from bench.data import SLOTS_A_DAY, malo_ids, portfolio
+from bench.report import Figure, median_seconds, millions
+from bench.rig import check, peak_mib
+from tests.support.wire import Wire
+
+METERS = 10_000
+METERS_A_DELIVERY = 2_500
+SLOTS = 31 * SLOTS_A_DAY
+ROWS = METERS * SLOTS
+JULY = {"table": "billing_periods", "period_from": "2025-07-01", "period_to": "2025-07-31"}
+
+BARE = "SELECT series_id, sum(value), max(value) FROM reads GROUP BY series_id"
+WITH_IDS = "SELECT malo_id, sum(value), 4 * max(value) FROM readings GROUP BY 1 ORDER BY 1"
+
+
+def measure(rig):
+    with rig.server() as server:
+        wire = Wire(server)
+        for first in range(0, METERS, METERS_A_DELIVERY):
+            wire.put(portfolio(METERS_A_DELIVERY, SLOTS, first_meter=first))
+        yield _against_export("hot", wire, median_seconds(lambda: wire.get(**JULY)))
+        wire.archive()
+        secs = median_seconds(lambda: wire.get(**JULY), repeats=7)
+        yield _against_export("archived", wire, secs)
+        with duckdb_on_files(server) as duck:
+            ours = wire.get(**JULY).select(["malo_id", "total_kwh", "spitzenleistung_kw"])
+            rows = [tuple(row.values()) for row in ours.sort_by("malo_id").to_pylist()]
+            check(rows == duck.sql(WITH_IDS).fetchall(), "the billing periods differ from DuckDB's")
+            duck_secs = median_seconds(lambda: duck.sql(BARE).to_arrow_table(), repeats=7)
+        detail = f"{millions(ROWS / secs)} against {millions(ROWS / duck_secs)}"
+        name = "Billing periods, time ÷ DuckDB's bare sum and maximum"
+        yield Figure(name, secs / duck_secs, "×", detail, at_most=3)
+        yield _memory_figure(server)
+
+
+def _against_export(tier, wire, secs):
+    export_secs = median_seconds(lambda: check(drain(wire.open_get()) == ROWS, "rows are missing"))
+    detail = f"{millions(ROWS / secs)} against {millions(ROWS / export_secs)}"
+    name = f"Billing periods, {tier}, time ÷ that of the export"
+    return Figure(name, secs / export_secs, "×", detail, at_most=1)
+
+
+def _memory_figure(server):
+    quarter = malo_ids(0, METERS // 4).to_pylist()
+    small = peak_mib(server, lambda: Wire(server).get(malo_ids=quarter, **JULY))
+    large = peak_mib(server, lambda: Wire(server).get(**JULY))
+    name = "Memory of billing periods ÷ that of a quarter of them"
+    return Figure(name, large / small, "×", f"{large:.0f} MiB against {small:.0f} MiB", None, 1.15)
