@@ -32,6 +32,9 @@ from tests.support.wire import readings
 LATER = berlin(9, 1)
 
 
+VALUE_COLUMN = 3
+
+
 def test_days_are_appended_and_a_settled_month_is_merged(server, wire):
     wire.put(meter_days(meters=3, days=3, start=berlin(7, 29)))
     before, files = answer(wire), []
@@ -119,7 +122,7 @@ def test_one_meter_and_day_needs_only_its_row_group(server, wire):
     june_file.unlink()
     metadata, content = pq.read_metadata(july_file), bytearray(july_file.read_bytes())
     for group in (0, 1, 3, 4):
-        start = metadata.row_group(group).column(0).data_page_offset
+        start = metadata.row_group(group).column(VALUE_COLUMN).data_page_offset
         content[start : start + 1000] = bytes(1000)
     july_file.write_bytes(content)
 
