@@ -49,9 +49,10 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY)
         for job, pause_secs in _jobs(config):
             running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
-        flight = _address(config.flight, running.enter_context(serve_flight(app)))
+        grpc_port = running.enter_context(serve_grpc(app))
+        grpc = _address(config.grpc, grpc_port)
+        flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))
         http = _address(config.http, running.enter_context(serve_http(app)))
-        grpc = _address(config.grpc, running.enter_context(serve_grpc(app)))
         running.callback(archiver.stopping.set)
         if config.tls:
             yield Endpoints(f"grpc+tls://{flight}", f"https://{http}", grpc)

@@ -10,7 +10,7 @@ from pyarrow import flight
 
 from domain.errors import SetupError
 from edmd_flight.app.use_case import App
-from edmd_flight.flight.service import FlightService
+from edmd_flight.flight.service import FlightService, Ports
 
 log = logging.getLogger(__name__)
 
@@ -18,14 +18,15 @@ GRACE_SECS = 5
 
 
 @contextmanager
-def serve_flight(app: App) -> Iterator[int]:
+def serve_flight(app: App, grpc_port: int) -> Iterator[int]:
     """Yields the port."""
     address, tls = app.config.flight.addr, app.config.tls
     pairs = (
         [flight.CertKeyPair(tls.cert_file.read_bytes(), tls.key_file.read_bytes())] if tls else []
     )
+    location = f"{'grpc+tls' if tls else 'grpc'}://{address}"
     try:
-        service = FlightService(app, f"{'grpc+tls' if tls else 'grpc'}://{address}", pairs)
+        service = FlightService(app, location, pairs, Ports(grpc=grpc_port))
     except pa.ArrowException:
         raise SetupError(f"cannot serve Arrow Flight at {address}: is the port taken?") from None
     try:

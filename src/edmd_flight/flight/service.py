@@ -32,16 +32,25 @@ from edmd_flight.flight.streams import Incoming, check_size, outgoing
 
 _ACTIONS = {
     "limits": "The server's limits, as JSON.",
+    "ports": "The port of the gRPC commands, as JSON.",
     "archive-run": "Archives everything that is due, and says what was done, as JSON.",
     "archive-status": "The rows in each tier, the watermark and the lag, as JSON.",
 }
 
 
+class Ports(BaseModel):
+    """No host is named, so that a client sends its token only where it was told to."""
+
+    grpc: int
+
+
 class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     """Serves from the moment it is made."""
 
-    def __init__(self, app: App, location: str, certificates: list[flight.CertKeyPair]) -> None:
-        self._app = app
+    def __init__(
+        self, app: App, location: str, certificates: list[flight.CertKeyPair], ports: Ports
+    ) -> None:
+        self._app, self._ports = app, ports
         self.stopping = threading.Event()
         middleware = {"admission": Admission(app)}
         super().__init__(location, EmptyHandshake(), certificates, middleware=middleware)
@@ -140,6 +149,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         match action:
             case "limits":
                 return self._app.config.limits
+            case "ports":
+                return self._ports
             case "archive-run":
                 return self._app.call(run_archive, caller, None)
             case "archive-status":
