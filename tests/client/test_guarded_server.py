@@ -15,8 +15,12 @@ def test_only_a_trusted_certificate_is_accepted(start_server, tmp_path):
 
     with Client(server.url, server.token, ca_file=tls["cert_file"]) as client:
         assert client.put(readings()).inserted == 192
-    with Client(server.url, server.token, retry=NO_RETRIES) as client, pytest.raises(Unavailable):
-        client.get()
+        assert len(list(client.commands.deliveries())) == 1
+    with Client(server.url, server.token, grpc_address=server.grpc, retry=NO_RETRIES) as client:
+        with pytest.raises(Unavailable):
+            client.get()
+        with pytest.raises(Unavailable):
+            next(client.commands.deliveries())
 
 
 def test_a_rate_limit_is_waited_out(start_server):
@@ -32,3 +36,4 @@ def test_a_rate_limit_is_waited_out(start_server):
     # With next to no back-off of its own, the client can succeed only by heeding the server.
     with Client(server.url, server.token, retry=RetryPolicy(3, first_wait_secs=0.001)) as client:
         assert client.put(readings()).inserted == 192
+        assert len(list(client.commands.deliveries())) == 1

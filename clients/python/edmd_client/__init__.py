@@ -2,6 +2,7 @@
 
 from edmd_client.client import Client, Limits
 from edmd_client.errors import (
+    Abandoned,
     EdmdError,
     FailedPrecondition,
     InvalidInput,
@@ -12,18 +13,22 @@ from edmd_client.errors import (
     PermissionDenied,
     RateLimited,
     SessionConflict,
+    StaleValue,
     Unauthenticated,
     Unavailable,
 )
 from edmd_client.query import Query
 from edmd_client.reading import BatchStream
 from edmd_client.receipts import DeliveryReceipt, Problem, Receipt
+from edmd_client.records import Correction
 from edmd_client.retry import RetryPolicy
 from edmd_client.sql import SqlResult
 
 __all__ = [
+    "Abandoned",
     "BatchStream",
     "Client",
+    "Correction",
     "DeliveryReceipt",
     "EdmdError",
     "FailedPrecondition",
@@ -41,6 +46,7 @@ __all__ = [
     "RetryPolicy",
     "SessionConflict",
     "SqlResult",
+    "StaleValue",
     "Unauthenticated",
     "Unavailable",
 ]

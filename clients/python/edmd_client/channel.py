@@ -13,22 +13,6 @@ from edmd_client import errors
 
 _SCHEMES = ("grpc://", "grpc+tcp://", "grpc+tls://")
 
-_ERROR_BY_REASON: dict[str, type[errors.EdmdError]] = {
-    error.reason: error
-    for error in (
-        errors.EdmdError,
-        errors.InvalidInput,
-        errors.LimitExceeded,
-        errors.SessionConflict,
-        errors.NotFound,
-        errors.FailedPrecondition,
-        errors.Unauthenticated,
-        errors.PermissionDenied,
-        errors.Unavailable,
-        errors.RateLimited,
-        errors.OutcomeUnknown,
-    )
-}
 _CONNECTION_FAILURES = (
     flight.FlightUnavailableError,
     flight.FlightCancelledError,
@@ -41,10 +25,6 @@ _DECORATION = re.compile(
     r"|\. (Detail: (Python exception: |\w+(\.|$))|gRPC client debug context: ).*",
     re.DOTALL,
 )
-
-
-class ConnectionLost(errors.Unavailable):
-    """The call ended with no word from the server."""
 
 
 class Channel:
@@ -60,9 +40,13 @@ class Channel:
         if ca_file and not url.startswith("grpc+tls://"):
             raise errors.InvalidInput(f"a CA file needs a grpc+tls:// address, not {url}")
         self.url = url
-        self.options = flight.FlightCallOptions(timeout=timeout_secs, headers=_headers(token))
+        self.uses_tls = url.startswith("grpc+tls://")
+        self.certificates = ca_file.read_bytes() if ca_file else None
+        self.headers = _headers(token)
+        self.timeout_secs = timeout_secs
+        self.options = flight.FlightCallOptions(timeout=timeout_secs, headers=self.headers)
         try:
-            self.flight = flight.connect(url, tls_root_certs=ca_file and ca_file.read_bytes())
+            self.flight = flight.connect(url, tls_root_certs=self.certificates)
         except pa.ArrowInvalid as error:
             raise errors.InvalidInput(f"{url!r} is not a Flight address: {error}") from None
 
@@ -77,12 +61,10 @@ class Channel:
     def _translate(self, error: Exception) -> errors.EdmdError:
         text = _DECORATION.sub("", str(error))
         reason, _, message = text.partition(": ")
-        if error_type := _ERROR_BY_REASON.get(reason):
-            if issubclass(error_type, errors.Unavailable):
-                return error_type(message, _retry_after_secs(error))
-            return error_type(message)
+        if typed := errors.from_reason(reason, message, _retry_after_secs(error)):
+            return typed
         if isinstance(error, _CONNECTION_FAILURES):
-            return ConnectionLost(f"no answer from {self.url}: {text}")
+            return errors.ConnectionLost(f"no answer from {self.url}: {text}")
         return errors.EdmdError(f"the call to {self.url} failed: {text}")
 
 
@@ -95,5 +77,7 @@ def _headers(token: str | None) -> list[tuple[bytes, bytes]]:
 
 
 def _retry_after_secs(error: Exception) -> float:
-    details = json.loads(getattr(error, "extra_info", None) or "{}")
-    return float(details.get("retry_after_secs", 0.0))
+    try:
+        return float(json.loads(getattr(error, "extra_info", b""))["retry_after_secs"])
+    except (ValueError, LookupError, TypeError):
+        return 0.0

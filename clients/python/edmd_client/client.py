@@ -1,6 +1,7 @@
 """The client: `put` readings into a server, and `get` them back."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -8,6 +9,7 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 from pyarrow import flight
@@ -26,6 +28,8 @@ from edmd_client.writing import Upload
 if TYPE_CHECKING:
     import pandas
     import polars
+
+    from edmd_client.commands import Commands
 
 _MIB = 1 << 20
 _MESSAGE_BYTES = 2 * _MIB
@@ -46,7 +50,8 @@ class Client:
     """A connection to an edmd server. It connects on first use, and threads may share it.
 
     `url` is `grpc://HOST:PORT` or `grpc+tls://HOST:PORT`. `ca_file` holds the PEM certificates
-    to trust, and `timeout_secs` bounds each attempt of a call.
+    to trust, and `timeout_secs` bounds each attempt of a call. `grpc_address` is the `HOST:PORT`
+    of the commands; without it, the server is asked for their port.
     """
 
     def __init__(
@@ -54,11 +59,13 @@ class Client:
         url: str,
         token: str | None = None,
         *,
+        grpc_address: str | None = None,
         ca_file: str | PathLike[str] | None = None,
         timeout_secs: float | None = None,
         retry: RetryPolicy = _DEFAULT_RETRY,
     ) -> None:
         self._channel = Channel(url, token, Path(ca_file) if ca_file else None, timeout_secs)
+        self._grpc_address = grpc_address
         self._retry = retry
 
     @classmethod
@@ -76,11 +83,17 @@ class Client:
         except FileNotFoundError:
             raise Unavailable(f"no server is running in {data_dir}: {path} is missing") from None
         return cls(
-            connection["flight"], connection["token"], timeout_secs=timeout_secs, retry=retry
+            connection["flight"],
+            connection.get("token"),
+            grpc_address=connection.get("grpc"),
+            timeout_secs=timeout_secs,
+            retry=retry,
         )
 
     def close(self) -> None:
         self._channel.flight.close()
+        if "commands" in vars(self):
+            self.commands.channel.close()
 
     def __enter__(self) -> Self:
         return self
@@ -93,6 +106,19 @@ class Client:
         """The server's limits, asked for once."""
         answer = self._act("limits")
         return Limits(**{limit.name: answer[limit.name] for limit in fields(Limits)})
+
+    @cached_property
+    def commands(self) -> "Commands":
+        """Corrections, substitutes, withdrawals and all else that is served over gRPC."""
+        # A program that only moves readings does not wait for gRPC and protobuf to load.
+        from edmd_client.command_channel import open_channel
+        from edmd_client.commands import Commands
+
+        address = self._grpc_address
+        if address is None:
+            host = re.sub(r":\d+$", "", urlsplit(self._channel.url).netloc)
+            address = f"{host}:{int(self._act('ports')['grpc'])}"
+        return Commands(open_channel(address, self._channel, self._retry))
 
     def put(
         self,

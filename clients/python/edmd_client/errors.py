@@ -24,7 +24,7 @@ class LimitExceeded(InvalidInput):
 
 
 class SessionConflict(InvalidInput):
-    """The `session_id` was used before, for other rows."""
+    """The `session_id` was used before for other rows, or the `request_id` for another request."""
 
     reason = "SESSION_CONFLICT"
 
@@ -39,6 +39,12 @@ class FailedPrecondition(InvalidInput):
     """The request is well formed, but cannot be carried out as things stand."""
 
     reason = "FAILED_PRECONDITION"
+
+
+class StaleValue(InvalidInput):
+    """The value that the request expects is no longer the one in force."""
+
+    reason = "STALE_VALUE"
 
 
 class Unauthenticated(EdmdError):
@@ -69,12 +75,25 @@ class RateLimited(Unavailable):
     reason = "RATE_LIMITED"
 
 
+class Abandoned(Unavailable):
+    """The server gave the call up, because its deadline was near. Nothing was stored."""
+
+    reason = "ABANDONED"
+
+
+class ConnectionLost(Unavailable):
+    """The call ended with no word from the server."""
+
+
 class OutcomeUnknown(Unavailable):
-    """A delivery is stored whole or not at all. A `put` with its `session_id` settles which."""
+    """A write is whole or absent. Sending it again under the id given here settles which."""
 
     reason = "OUTCOME_UNKNOWN"
 
     session_id: str | None = None
+    """Set by `put`."""
+    request_id: str | None = None
+    """Set by a command."""
 
 
 class PartlyStored(EdmdError):
@@ -88,3 +107,33 @@ class PartlyStored(EdmdError):
     def __init__(self, message: str, stored: Receipt) -> None:
         super().__init__(message)
         self.stored = stored
+
+
+_SENT_BY_SERVER: dict[str, type[EdmdError]] = {
+    error.reason: error
+    for error in (
+        EdmdError,
+        InvalidInput,
+        LimitExceeded,
+        SessionConflict,
+        NotFound,
+        FailedPrecondition,
+        StaleValue,
+        Unauthenticated,
+        PermissionDenied,
+        Unavailable,
+        RateLimited,
+        Abandoned,
+        OutcomeUnknown,
+    )
+}
+
+
+def from_reason(reason: str, message: str, retry_after_secs: float) -> EdmdError | None:
+    """The error that the server means, or None if the reason is not one of its own."""
+    error_type = _SENT_BY_SERVER.get(reason)
+    if error_type is None:
+        return None
+    if issubclass(error_type, Unavailable):
+        return error_type(message, retry_after_secs)
+    return error_type(message)

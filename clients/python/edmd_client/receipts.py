@@ -15,6 +15,7 @@ _COUNTS = (
     "shadowed",
     "dropped",
     "hampel_outliers",
+    "displaced_corrections",
 )
 
 
@@ -23,7 +24,7 @@ class Problem:
     """One interval that has a finding, or one row that was dropped."""
 
     reason: str
-    """`V01` to `V10`; for a dropped row, `QUANTITY` or `INTERVAL`."""
+    """`V01` to `V10`; for a dropped row, `QUANTITY`, `INTERVAL` or `ERASED`."""
     malo_id: str | None
     obis_code: str | None
     dtm_from: datetime | None
@@ -35,7 +36,6 @@ class Problem:
 class _Outcome:
     """What is reported for one delivery and for a whole input alike."""
 
-    session_id: str
     recorded_at: datetime | None
     """A read `as_of` this instant includes these rows. None if they were only validated."""
     replayed: bool
@@ -53,6 +53,8 @@ class _Outcome:
     dropped: int
     """Rows that are not stored, for want of a usable quantity or interval."""
     hampel_outliers: int
+    displaced_corrections: int
+    """Corrected intervals that these rows put out of force."""
     grades: Mapping[str, int]
     """The number of series with each grade. A series counts once for each delivery it is in."""
     findings: Mapping[str, int]
@@ -67,6 +69,8 @@ class DeliveryReceipt(_Outcome):
     """The receipt for one delivery, which is stored whole or not at all."""
 
     delivery_id: str | None
+    session_id: str | None = None
+    """Set by `put`."""
 
     @classmethod
     def parse(cls, reply: bytes, session_id: str, first_row: int) -> Self:
@@ -89,14 +93,15 @@ class DeliveryReceipt(_Outcome):
 class Receipt(_Outcome):
     """The totals of one `put`, and the receipt of each delivery that it took."""
 
+    session_id: str
     deliveries: tuple[DeliveryReceipt, ...]
 
     @classmethod
-    def total(cls, deliveries: Sequence[DeliveryReceipt]) -> Self:
+    def total(cls, session_id: str, deliveries: Sequence[DeliveryReceipt]) -> Self:
         warnings = (warning for delivery in deliveries for warning in delivery.warnings)
         return cls(
             deliveries=tuple(deliveries),
-            session_id=deliveries[0].session_id,
+            session_id=session_id,
             recorded_at=deliveries[-1].recorded_at,
             replayed=all(delivery.replayed for delivery in deliveries),
             grades=_add_up(delivery.grades for delivery in deliveries),

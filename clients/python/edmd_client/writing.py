@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 from pyarrow import flight
 
-from edmd_client.channel import Channel, ConnectionLost
-from edmd_client.errors import EdmdError, OutcomeUnknown, PartlyStored, Unavailable
+from edmd_client.channel import Channel
+from edmd_client.errors import ConnectionLost, EdmdError, OutcomeUnknown, PartlyStored, Unavailable
 from edmd_client.query import encode
 from edmd_client.receipts import DeliveryReceipt, Receipt
 from edmd_client.retry import RetryPolicy
@@ -34,7 +34,7 @@ class Upload:
             for delivery in deliveries:
                 self._receipts.append(self._deliver(delivery))
                 self._rows_done += delivery.num_rows
-        return Receipt.total(self._receipts)
+        return Receipt.total(self.session_id, self._receipts)
 
     def _deliver(self, delivery: pa.Table) -> DeliveryReceipt:
         # The first delivery bears the plain id. So another input under the same id is refused
@@ -116,7 +116,7 @@ class Upload:
                 error.add_note(stored)
                 raise
             message = f"{stored}, but {where} failed: {error}"
-            raise PartlyStored(message, Receipt.total(self._receipts)) from error
+            raise PartlyStored(message, Receipt.total(self.session_id, self._receipts)) from error
 
 
 def _abort(writer: flight.FlightStreamWriter) -> None:

@@ -1,0 +1,199 @@
+"""The everyday commands, with decimals and datetimes in place of protobuf's types."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypedDict, Unpack
+
+import grpc
+
+from edmd.v1 import deliveries_pb2, locations_pb2, readings_pb2, substitutes_pb2
+from edmd.v1.deliveries_pb2_grpc import DeliveryServiceStub
+from edmd.v1.locations_pb2_grpc import LocationServiceStub
+from edmd.v1.readings_pb2_grpc import ReadingServiceStub
+from edmd.v1.substitutes_pb2_grpc import SubstituteServiceStub
+from edmd_client import records
+from edmd_client.command_channel import entries
+from edmd_client.messages import to_message, to_record
+from edmd_client.orders import Orders
+from edmd_client.query import Instant
+from edmd_client.receipts import DeliveryReceipt
+from edmd_client.records import WriteOptions
+
+
+class _AcceptOptions(WriteOptions, total=False):
+    original_kwh: records.Quantity | None
+    accepted_by: str | None
+
+
+class _GapOptions(WriteOptions, total=False):
+    method: str | None
+    prior_days: int | None
+    reason: str | None
+
+
+class _SubstituteOptions(_GapOptions, total=False):
+    interval_secs: int | None
+
+
+class _HistoryFilter(TypedDict, total=False):
+    obis_code: str | None
+    dtm_from: Instant | None
+    dtm_to: Instant | None
+    page_size: int | None
+
+
+class _DeliveryFilter(TypedDict, total=False):
+    malo_id: str | None
+    source: str | None
+    session_id: str | None
+    recorded_from: Instant | None
+    recorded_to: Instant | None
+    page_size: int | None
+
+
+class _LatestFilter(TypedDict, total=False):
+    obis_code: str | None
+    billable_only: bool
+    as_of: Instant | None
+
+
+class Commands:
+    """Arguments are named as in proto/edmd/v1. A change is durable when its method returns.
+
+    For any other method, make its generated stub with `channel`.
+    """
+
+    def __init__(self, channel: grpc.Channel) -> None:
+        self.channel = channel
+        self.orders = Orders(channel)
+        self._readings = ReadingServiceStub(channel)
+        self._substitutes = SubstituteServiceStub(channel)
+        self._deliveries = DeliveryServiceStub(channel)
+        self._locations = LocationServiceStub(channel)
+
+    def correct(
+        self, malo_id: str, *corrections: records.Correction, **options: Unpack[WriteOptions]
+    ) -> DeliveryReceipt:
+        """Replace values in force. All corrections are stored, or none."""
+        request = to_message(
+            readings_pb2.CorrectReadingsRequest, malo_id=malo_id, corrections=corrections, **options
+        )
+        return to_record(DeliveryReceipt, self._readings.CorrectReadings(request).receipt)
+
+    def accept(
+        self,
+        malo_id: str,
+        obis_code: str,
+        dtm_from: Instant,
+        dtm_to: Instant,
+        *,
+        reason: str,
+        **options: Unpack[_AcceptOptions],
+    ) -> records.Acceptance:
+        """Vouch for the values in the range that are marked negative or implausible."""
+        request = to_message(
+            readings_pb2.AcceptReadingsRequest,
+            malo_id=malo_id,
+            obis_code=obis_code,
+            dtm_from=dtm_from,
+            dtm_to=dtm_to,
+            reason=reason,
+            **options,
+        )
+        return to_record(records.Acceptance, self._readings.AcceptReadings(request))
+
+    def substitute(
+        self,
+        malo_id: str,
+        obis_code: str,
+        gap_from: Instant,
+        gap_to: Instant,
+        **options: Unpack[_SubstituteOptions],
+    ) -> records.Substitution:
+        """Fill the gaps of one series."""
+        request = to_message(
+            substitutes_pb2.SubstituteReadingsRequest,
+            malo_id=malo_id,
+            obis_code=obis_code,
+            gap_from=gap_from,
+            gap_to=gap_to,
+            **options,
+        )
+        return to_record(records.Substitution, self._substitutes.SubstituteReadings(request))
+
+    def substitute_gaps(
+        self,
+        gap_from: Instant,
+        gap_to: Instant,
+        *,
+        malo_ids: Iterable[str] | None = None,
+        **options: Unpack[_GapOptions],
+    ) -> records.PortfolioSubstitution:
+        """Fill every gap of these locations, or of all, in one delivery."""
+        request = to_message(
+            substitutes_pb2.SubstituteGapsRequest,
+            malo_ids=malo_ids,
+            gap_from=gap_from,
+            gap_to=gap_to,
+            **options,
+        )
+        return to_record(records.PortfolioSubstitution, self._substitutes.SubstituteGaps(request))
+
+    def withdraw(
+        self,
+        delivery_id: str,
+        *,
+        reason: str,
+        part_id: int | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> records.Withdrawal:
+        """Make a delivery, or one part of it, stop counting. What it hid comes back."""
+        request = to_message(
+            deliveries_pb2.WithdrawDeliveryRequest,
+            delivery_id=delivery_id,
+            part_id=part_id,
+            reason=reason,
+            **options,
+        )
+        return to_record(records.Withdrawal, self._deliveries.WithdrawDelivery(request))
+
+    def erase(
+        self,
+        malo_id: str,
+        *,
+        reason: str,
+        authorized_by: str | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> records.Erasure:
+        """Unlink a location from its readings, for good."""
+        request = to_message(
+            locations_pb2.EraseLocationRequest,
+            malo_id=malo_id,
+            reason=reason,
+            authorized_by=authorized_by,
+            **options,
+        )
+        return to_record(records.Erasure, self._locations.EraseLocation(request))
+
+    def history(
+        self, malo_id: str, **only: Unpack[_HistoryFilter]
+    ) -> Iterator[records.ReadingChange]:
+        """The audit trail of a location, newest first."""
+        request = to_message(readings_pb2.ListReadingChangesRequest, malo_id=malo_id, **only)
+        changes = entries(self._readings.ListReadingChanges, request)
+        return (to_record(records.ReadingChange, change) for change in changes)
+
+    def deliveries(self, **only: Unpack[_DeliveryFilter]) -> Iterator[records.Delivery]:
+        """Newest first, each with its first ten parts."""
+        request = to_message(deliveries_pb2.ListDeliveriesRequest, **only)
+        deliveries = entries(self._deliveries.ListDeliveries, request)
+        return (to_record(records.Delivery, delivery) for delivery in deliveries)
+
+    def delivery(self, delivery_id: str) -> records.Delivery:
+        """One delivery, with all of its parts and problems."""
+        request = to_message(deliveries_pb2.GetDeliveryRequest, delivery_id=delivery_id)
+        return to_record(records.Delivery, self._deliveries.GetDelivery(request).delivery)
+
+    def latest(self, malo_id: str, **only: Unpack[_LatestFilter]) -> records.Reading:
+        """The location's most recent value in force."""
+        request = to_message(readings_pb2.GetLatestReadingRequest, malo_id=malo_id, **only)
+        return to_record(records.Reading, self._readings.GetLatestReading(request).reading)

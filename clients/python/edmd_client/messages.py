@@ -1,0 +1,121 @@
+"""Turns Python values into protobuf messages, and messages into records, by their fields' names."""
+
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import is_dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, cast, get_args, get_type_hints
+
+from google.protobuf import message_factory
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from edmd_client.errors import InvalidInput
+from edmd_client.query import rfc3339
+
+_Message = TypeVar("_Message", bound=Message)
+_Record = TypeVar("_Record")
+
+_EMPTY_MEANS_ALL = ("malo_id", "malo_ids", "max_malos", "part_id")
+"""On the wire, empty is the same as left out. A call meant for nothing must not hit everything."""
+
+
+def to_message(message_type: type[_Message], **values: object) -> _Message:
+    """None is left out. Enums go by their short names, such as `ZERO_FILL`."""
+    message = message_type()
+    for name, value in values.items():
+        field = message.DESCRIPTOR.fields_by_name.get(name)
+        if field is None:
+            raise InvalidInput(f"{message.DESCRIPTOR.name} has no field {name!r}")
+        if value is None:
+            continue
+        try:
+            if field.is_repeated:
+                value = [_written(field, one) for one in _several(value)]
+            else:
+                value = _written(field, value)
+            message.MergeFrom(message_type(**{name: value}))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidInput(f"{name}: {error}") from None
+        if name in _EMPTY_MEANS_ALL and not value:
+            raise InvalidInput(f"{name} must not be {value!r}")
+    return message
+
+
+def to_record(record_type: type[_Record], message: Message) -> _Record:
+    """Where the record allows None, that stands for an empty or absent field."""
+    fields, stated = message.DESCRIPTOR.fields_by_name, dict(message.ListFields())
+    values = {
+        name: None
+        if is_optional and fields[name] not in stated
+        else _read(fields[name], kind, getattr(message, name))
+        for name, (kind, is_optional) in _kinds(cast(Hashable, record_type)).items()
+        if name in fields
+    }
+    return record_type(**values)
+
+
+def _several(values: object) -> Iterable[object]:
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else values
+
+
+def _written(field: Any, value: Any) -> object:
+    if field.enum_type:
+        prefix = _prefix(field.enum_type)
+        names = [
+            known.name.removeprefix(prefix) for known in field.enum_type.values if known.number
+        ]
+        if str(value).upper() not in names:
+            raise ValueError(f"{value!r} is not one of {', '.join(names)}")
+        return prefix + value.upper()
+    if field.message_type is Timestamp.DESCRIPTOR:
+        instant = datetime.fromisoformat(value.upper()) if isinstance(value, str) else value
+        rfc3339(field.name, instant)
+        return instant.astimezone(UTC)
+    if field.message_type:
+        return to_message(message_factory.GetMessageClass(field.message_type), **vars(value))
+    if field.type == field.TYPE_STRING and isinstance(value, Decimal | int | float | date):
+        return str(value)
+    return value
+
+
+def _read(field: Any, kind: Any, value: Any) -> object:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return dict(sorted(value.items()))
+    if field.is_repeated:
+        return tuple(_read_one(field, get_args(kind)[0], one) for one in value)
+    return _read_one(field, kind, value)
+
+
+def _read_one(field: Any, kind: Any, value: Any) -> object:
+    if field.enum_type:
+        # A newer server may know more values than these stubs do.
+        known = field.enum_type.values_by_number.get(value)
+        return known.name.removeprefix(_prefix(field.enum_type)) if known else str(value)
+    if kind is datetime:
+        return value.ToDatetime(UTC)
+    if kind is date:
+        return date.fromisoformat(value)
+    if kind is Decimal:
+        return Decimal(value)
+    return to_record(kind, value) if isinstance(kind, type) and is_dataclass(kind) else value
+
+
+@cache
+def _kinds(record_type: object) -> Mapping[str, tuple[Any, bool]]:
+    """Each field's type, and whether it may be None instead."""
+    return {
+        name: (get_args(hint)[0], NoneType in get_args(hint))
+        if isinstance(hint, UnionType)
+        else (hint, False)
+        for name, hint in get_type_hints(record_type).items()
+    }
+
+
+@cache
+def _prefix(enum: Any) -> str:
+    """Protobuf's enum values share one namespace, so each begins with its enum's name."""
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", enum.name).upper() + "_"

@@ -1,0 +1,133 @@
+"""Reading orders, with dates and decimals in place of protobuf's types."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date
+from typing import TypedDict, Unpack
+
+import grpc
+
+from edmd.v1 import reading_orders_pb2 as pb
+from edmd.v1.reading_orders_pb2_grpc import ReadingOrderServiceStub
+from edmd_client.command_channel import entries
+from edmd_client.messages import to_message, to_record
+from edmd_client.order_records import Campaign, ComplianceReport, OrderCreation, ReadingOrder
+from edmd_client.query import Instant
+from edmd_client.records import Quantity, WriteOptions
+
+
+class _Note(WriteOptions, total=False):
+    notiz: str | None
+
+
+class _Dispatch(_Note, total=False):
+    msb_mp_id: str | None
+
+
+class _Creation(_Dispatch, total=False):
+    ausfuehrt_bis: date | None
+    process_id: str | None
+    melo_id: str | None
+    sparte: str | None
+    auftraggeber_mp_id: str | None
+    auftrag_position_id: str | None
+    campaign_year: int | None
+
+
+class _Completion(_Note, total=False):
+    zaehlerstand_kwh: Quantity | None
+    zaehlerstand_m3: Quantity | None
+    ausgefuehrt_am: Instant | None
+
+
+class _Campaign(WriteOptions, total=False):
+    campaign_year: int | None
+    geplant_am: date | None
+    ausfuehrt_bis: date | None
+    malo_ids: Iterable[str] | None
+    max_malos: int | None
+    sparte: str | None
+
+
+class _OverdueFilter(TypedDict, total=False):
+    malo_id: str | None
+    anlass: str | None
+    page_size: int | None
+
+
+class _Filter(_OverdueFilter, total=False):
+    status: str | None
+    campaign_year: int | None
+    delivery_id: str | None
+
+
+class Orders:
+    """Arguments are named as in proto/edmd/v1. A change is durable when its method returns."""
+
+    def __init__(self, channel: grpc.Channel) -> None:
+        self._stub = ReadingOrderServiceStub(channel)
+
+    def create(
+        self,
+        malo_id: str,
+        anlass: str,
+        geplant_am: date,
+        *,
+        auftraggeber_rolle: str,
+        **options: Unpack[_Creation],
+    ) -> OrderCreation:
+        """Order a reading, unless the same one has been ordered before."""
+        request = to_message(
+            pb.CreateReadingOrderRequest,
+            malo_id=malo_id,
+            anlass=anlass,
+            geplant_am=geplant_am,
+            auftraggeber_rolle=auftraggeber_rolle,
+            **options,
+        )
+        return to_record(OrderCreation, self._stub.CreateReadingOrder(request))
+
+    def dispatch(self, order_id: str, **options: Unpack[_Dispatch]) -> ReadingOrder:
+        """Hand an order to the field service."""
+        request = to_message(pb.DispatchReadingOrderRequest, order_id=order_id, **options)
+        return to_record(ReadingOrder, self._stub.DispatchReadingOrder(request).order)
+
+    def complete(self, order_id: str, **options: Unpack[_Completion]) -> ReadingOrder:
+        """Record the register state that was read, in kWh or in m³."""
+        request = to_message(pb.CompleteReadingOrderRequest, order_id=order_id, **options)
+        return to_record(ReadingOrder, self._stub.CompleteReadingOrder(request).order)
+
+    def cancel(self, order_id: str, **options: Unpack[_Note]) -> ReadingOrder:
+        """End an order whose reading is no longer owed."""
+        request = to_message(pb.CancelReadingOrderRequest, order_id=order_id, **options)
+        return to_record(ReadingOrder, self._stub.CancelReadingOrder(request).order)
+
+    def fail(self, order_id: str, grund: str, **options: Unpack[_Note]) -> ReadingOrder:
+        """End an order whose meter could not be read."""
+        request = to_message(pb.FailReadingOrderRequest, order_id=order_id, grund=grund, **options)
+        return to_record(ReadingOrder, self._stub.FailReadingOrder(request).order)
+
+    def campaign(self, nb_mp_id: str, **options: Unpack[_Campaign]) -> Campaign:
+        """Order a year's annual reading for every location that lacks one."""
+        request = to_message(pb.RunReadingCampaignRequest, nb_mp_id=nb_mp_id, **options)
+        return to_record(Campaign, self._stub.RunReadingCampaign(request))
+
+    def get(self, order_id: str) -> ReadingOrder:
+        request = to_message(pb.GetReadingOrderRequest, order_id=order_id)
+        return to_record(ReadingOrder, self._stub.GetReadingOrder(request).order)
+
+    def list(self, **only: Unpack[_Filter]) -> Iterator[ReadingOrder]:
+        """Oldest first."""
+        request = to_message(pb.ListReadingOrdersRequest, **only)
+        orders = entries(self._stub.ListReadingOrders, request)
+        return (to_record(ReadingOrder, order) for order in orders)
+
+    def overdue(self, **only: Unpack[_OverdueFilter]) -> Iterator[ReadingOrder]:
+        """The readings that are still owed after their last day."""
+        request = to_message(pb.ListOverdueReadingOrdersRequest, **only)
+        orders = entries(self._stub.ListOverdueReadingOrders, request)
+        return (to_record(ReadingOrder, order) for order in orders)
+
+    def report(self, year: int) -> ComplianceReport:
+        """What became of a year's annual readings."""
+        request = to_message(pb.GetComplianceReportRequest, year=year)
+        return to_record(ComplianceReport, self._stub.GetComplianceReport(request))

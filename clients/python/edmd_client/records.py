@@ -1,0 +1,167 @@
+"""What the everyday commands take and give. proto/edmd/v1 explains every field.
+
+An OBIS code is empty for an unlabelled series. Enums go by their short names, such as `MEASURED`.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import TypedDict
+
+from edmd_client.query import Instant
+from edmd_client.receipts import DeliveryReceipt
+
+Quantity = Decimal | int | str
+
+
+class WriteOptions(TypedDict, total=False):
+    """The keyword arguments of every command that changes something."""
+
+    request_id: str | None
+    """The same request under the same id takes effect once. Generated if left out."""
+    validate_only: bool
+    """Answers as usual, but changes nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correction:
+    """A new value for one interval of one register."""
+
+    obis_code: str
+    dtm_from: Instant
+    dtm_to: Instant
+    corrected_kwh: Quantity
+    reason: str
+    original_kwh: Quantity | None = None
+    """If another value is in force, the call raises `StaleValue`."""
+    corrected_quality: str | None = None
+    corrected_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    accepted_count: int
+    already_accepted_count: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    obis_code: str
+    dtm_from: datetime
+    dtm_to: datetime
+    value: Decimal
+    unit: str
+    quality: str
+    sparte: str
+    findings: tuple[str, ...]
+    source: str
+    sender_mp_id: str | None
+    delivery_id: str
+    recorded_at: datetime
+
+
+@dataclass(frozen=True)
+class ReadingChange:
+    """One entry of the audit trail."""
+
+    kind: str
+    recorded_at: datetime
+    obis_code: str
+    dtm_from: datetime
+    dtm_to: datetime
+    previous_value: Decimal | None
+    previous_quality: str | None
+    value: Decimal | None
+    quality: str | None
+    actor: str
+    on_behalf_of: str | None
+    reason: str | None
+    delivery_id: str | None
+    source: str | None
+    method: str | None
+
+
+@dataclass(frozen=True)
+class Period:
+    dtm_from: datetime
+    dtm_to: datetime
+
+
+@dataclass(frozen=True)
+class Substitute(Period):
+    value: Decimal
+    method: str
+
+
+@dataclass(frozen=True)
+class Substitution:
+    """The substitutes of one series. There is no receipt if there was no gap."""
+
+    receipt: DeliveryReceipt | None
+    intervals: tuple[Substitute, ...]
+    skipped_measured: tuple[Period, ...]
+    method_requested: str
+    methods_applied: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class MethodCount:
+    method: str
+    intervals: int
+
+
+@dataclass(frozen=True)
+class PortfolioSubstitution:
+    """The substitutes of many series. There is no receipt if there was no gap."""
+
+    receipt: DeliveryReceipt | None
+    series_count: int
+    method_requested: str
+    methods_applied: tuple[MethodCount, ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A share of a delivery that can be withdrawn on its own."""
+
+    part_id: int
+    version: datetime
+    dtm_from: datetime | None
+    dtm_to: datetime | None
+    sender_mp_id: str | None
+    document_number: str | None
+    pid: int | None
+    reason: str | None
+    on_behalf_of: str | None
+    method: str | None
+    withdrawn_at: datetime | None
+    withdrawn_by: str | None
+    withdrawal_reason: str | None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    delivery_id: str
+    recorded_at: datetime
+    table: str
+    source: str
+    actor: str
+    session_id: str | None
+    receipt: DeliveryReceipt
+    parts: tuple[Part, ...]
+    part_count: int
+    withdrawn: bool
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    withdrawn_at: datetime | None
+    part_ids: tuple[int, ...]
+    removed: int
+    restored: int
+
+
+@dataclass(frozen=True)
+class Erasure:
+    subject_unlinked: bool
+    erased_at: datetime | None
