@@ -10,7 +10,10 @@ from domain.errors import EdmdError
 from edmd_flight.cli import serve
 
 # Each has `register(commands)`, which adds a parser whose default `run(args)` gives the exit code.
-_COMMAND_MODULES = ("serve", "demo", "import_files", "export", "sql", "archive")
+_COMMAND_MODULES = (
+    *("serve", "demo", "import_files", "export", "sql"),
+    *("correct", "substitute", "deliveries", "history", "orders", "erase", "archive"),
+)
 
 _FAILED = 1
 _INTERRUPTED = 130
@@ -30,7 +33,9 @@ def _run(argv: list[str]) -> int:
     try:
         return int(args.run(args))
     except _expected_errors() as error:
-        print(f"edmd: {_one_line(error)}", file=sys.stderr)
+        from edmd_flight.cli.terminal import printable
+
+        print(f"edmd: {printable(_one_line(error))}", file=sys.stderr)
         return _FAILED
 
 

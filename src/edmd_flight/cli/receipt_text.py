@@ -6,7 +6,7 @@ from datetime import datetime
 from rich.text import Text
 
 from domain.calendar import BERLIN
-from edmd_client import Problem, Receipt
+from edmd_client import DeliveryReceipt, Problem, Receipt
 from edmd_flight.cli.terminal import counted, printable
 
 _PROBLEMS_SHOWN = 5
@@ -24,6 +24,7 @@ _MEANINGS = {
     "V10": "looking like a register state, not energy",
     "QUANTITY": "dropped: its quantity is missing or not a usable number",
     "INTERVAL": "dropped: its times are missing or do not run forward",
+    "ERASED": "dropped: its location was erased",
 }
 _GRADES = {
     "A": ("clean", "green"),
@@ -33,7 +34,7 @@ _GRADES = {
 }
 
 
-def describe(receipt: Receipt) -> Iterator[Text]:
+def describe(receipt: Receipt | DeliveryReceipt) -> Iterator[Text]:
     """The lines of a receipt, to be printed under a heading."""
     sections = {
         "Intervals": [_counts(receipt)],
@@ -52,7 +53,7 @@ def titled(title: str, lines: list[Text]) -> Iterator[Text]:
         yield Text.assemble((f"  {'' if index else title:<11}", "dim"), line)
 
 
-def grade_lines(receipt: Receipt) -> list[Text]:
+def grade_lines(receipt: Receipt | DeliveryReceipt) -> list[Text]:
     grades = [
         Text.assemble(f"{receipt.grades[grade]:,} ", (grade, f"bold {colour}"), f" ({meaning})")
         for grade, (meaning, colour) in _GRADES.items()
@@ -61,7 +62,7 @@ def grade_lines(receipt: Receipt) -> list[Text]:
     return [Text(", ").join(grades)] if grades else []
 
 
-def finding_lines(receipt: Receipt) -> list[Text]:
+def finding_lines(receipt: Receipt | DeliveryReceipt) -> list[Text]:
     return [
         Text.assemble((rule, "bold"), f" {counted(count, 'interval')} {_MEANINGS.get(rule, '')}")
         for rule, count in receipt.findings.items()
@@ -77,7 +78,7 @@ def berlin_time(instant: datetime) -> str:
         return instant.isoformat(timespec="seconds")
 
 
-def _counts(receipt: Receipt) -> Text:
+def _counts(receipt: Receipt | DeliveryReceipt) -> Text:
     counts = (
         (receipt.inserted, "new", ""),
         (receipt.superseded, "replacing another value", ""),
@@ -89,7 +90,7 @@ def _counts(receipt: Receipt) -> Text:
     return Text(", ").join(parts)
 
 
-def _problem_lines(receipt: Receipt) -> list[Text]:
+def _problem_lines(receipt: Receipt | DeliveryReceipt) -> list[Text]:
     # Dropped rows come first, because they are what the sender has to mend.
     problems = sorted(receipt.problems, key=lambda problem: problem.row is None)
     lines = [_problem_line(problem) for problem in problems[:_PROBLEMS_SHOWN]]

@@ -11,7 +11,7 @@ from edmd_flight.cli.connection import default_data_dir, read_connection
 _RETRY = RetryPolicy(max_attempts=5)
 
 
-def add_server_options(parser: argparse.ArgumentParser) -> None:
+def add_server_options(parser: argparse.ArgumentParser, *, uses_grpc: bool = False) -> None:
     group = parser.add_argument_group("server")
     place = group.add_mutually_exclusive_group()
     place.add_argument(
@@ -24,6 +24,13 @@ def add_server_options(parser: argparse.ArgumentParser) -> None:
         "--url", help="grpc://HOST:PORT or grpc+tls://HOST:PORT, with the token in $EDMD_TOKEN"
     )
     group.add_argument("--ca-file", type=Path, metavar="PEM", help="certificates to trust for TLS")
+    parser.set_defaults(grpc_address=None)
+    if uses_grpc:
+        group.add_argument(
+            "--grpc-address",
+            metavar="HOST:PORT",
+            help="where commands go (default: the server's host, and the port that it names)",
+        )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -33,4 +40,4 @@ def connect(args: argparse.Namespace) -> Client:
     else:
         connection = read_connection(args.data_dir or default_data_dir())
         url, token = connection["flight"], connection.get("token", os.environ.get("EDMD_TOKEN"))
-    return Client(url, token, ca_file=args.ca_file, retry=_RETRY)
+    return Client(url, token, grpc_address=args.grpc_address, ca_file=args.ca_file, retry=_RETRY)

@@ -1,7 +1,6 @@
 """`edmd sql`: runs a query, and prints its result."""
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 from edmd_client import SqlResult
 from edmd_flight.cli.arguments import instant
 from edmd_flight.cli.remote import add_server_options, connect
-from edmd_flight.cli.terminal import counted, printable
+from edmd_flight.cli.terminal import counted, printable, until_reader_leaves
 from edmd_flight.formats.json_rows import as_text
 from edmd_flight.formats.query_result import FirstRows, as_json
 
@@ -40,11 +39,8 @@ def run(args: argparse.Namespace) -> int:
     query = sys.stdin.read() if args.query == "-" else args.query
     with connect(args) as client:
         result = client.sql(query, as_of=args.as_of)
-    try:
+    with until_reader_leaves():
         _print(result, as_table=not args.json)
-    except BrokenPipeError:
-        # A reader such as `head` has seen enough. Python would flush into the pipe again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
@@ -55,7 +51,6 @@ def _print(result: SqlResult, *, as_table: bool) -> None:
     else:
         rows = FirstRows(result.table.schema, result.table.to_batches())
         sys.stdout.buffer.writelines(as_json(rows))
-    sys.stdout.flush()
 
 
 def _table_text(table: pa.Table) -> Iterator[str]:

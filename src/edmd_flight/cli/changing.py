@@ -1,0 +1,63 @@
+"""What the commands that change something share: their options, and how they report."""
+
+import argparse
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from rich.text import Text
+
+from edmd_client import Client, DeliveryReceipt
+from edmd_client.records import WriteOptions
+from edmd_flight.cli.listing import print_json
+from edmd_flight.cli.receipt_text import describe, titled
+from edmd_flight.cli.remote import add_server_options, connect
+from edmd_flight.cli.terminal import plain_console, printable
+
+
+def add_change_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show the result, change nothing")
+    parser.add_argument(
+        "--request-id", metavar="ID", help="the same command under the same ID takes effect once"
+    )
+    add_server_options(parser, uses_grpc=True)
+
+
+@contextmanager
+def changing(args: argparse.Namespace) -> Iterator[tuple[Client, WriteOptions]]:
+    """Yield a client, and the options for its one command."""
+    request_id = args.request_id or str(uuid.uuid4())
+    with connect(args) as client:
+        try:
+            yield client, WriteOptions(request_id=request_id, validate_only=args.dry_run)
+        except KeyboardInterrupt:
+            # The server may have committed a change whose answer was still on its way.
+            if not args.dry_run:
+                advice = f"repeating it with --request-id {printable(request_id)} settles it"
+                print(f"edmd: the command may have taken effect; {advice}", file=sys.stderr)
+            raise
+
+
+def report(
+    args: argparse.Namespace, result: Any, headline: str, details: Iterable[Text] = ()
+) -> int:
+    """Print a record as JSON, or else the words for it. Returns the exit status."""
+    if args.json:
+        print_json({"dry_run": args.dry_run, **asdict(result)})
+    else:
+        note = " (dry run: nothing was changed)" if args.dry_run else ""
+        plain_console().print(printable(headline) + note, *details, sep="\n")
+    return 0
+
+
+def section(title: str, *lines: str) -> Iterator[Text]:
+    return titled(title, [Text(printable(line)) for line in lines])
+
+
+def receipt_lines(receipt: DeliveryReceipt) -> Iterator[Text]:
+    if receipt.delivery_id:
+        yield from section("Delivery", receipt.delivery_id)
+    yield from describe(receipt)
