@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PROTO_BASELINE := proto/released.binpb
 
-.PHONY: install demo test lint format generate bench
+.PHONY: install demo test lint format generate generate-python generate-go proto-baseline bench
 
 install: .venv/.installed
 
@@ -22,6 +23,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint proto
+	$(BIN)/buf breaking proto --against $(PROTO_BASELINE)
 
 format: install
 	$(BIN)/ruff check --fix .
@@ -30,12 +32,22 @@ format: install
 # An import path `PACKAGE=FOLDER` puts the stubs of the folder's protos into that Python package.
 PROTOC := $(BIN)/python -m grpc_tools.protoc --plugin=$(BIN)/protoc-gen-mypy
 
-generate: install
+generate: generate-python generate-go
+
+generate-python: install
+	rm -f clients/python/edmd/v1/*_pb2*
 	$(PROTOC) -I edmd_flight/flight/sql=proto/arrow proto/arrow/*.proto \
 		--python_out=src --mypy_out=quiet:src
 	$(PROTOC) --plugin=$(BIN)/protoc-gen-mypy_grpc -I proto proto/edmd/v1/*.proto \
 		--python_out=clients/python --mypy_out=quiet:clients/python \
 		--grpc_python_out=clients/python --mypy_grpc_out=quiet:clients/python
+
+generate-go: install
+	cd clients/go && "$(abspath $(BIN))/buf" generate ../../proto --template ../../proto/buf.gen.yaml
+
+# `make lint` holds the protos to this image. Refresh it with each release.
+proto-baseline: install
+	$(BIN)/buf build proto --exclude-source-info -o $(PROTO_BASELINE)
 
 bench: install
 	$(BIN)/python -m bench
