@@ -75,15 +75,26 @@ class Rows:
         rows = MAX_BATCH_BYTES // max(
             sum(_row_bytes(field, labels[field.name]) for field in schema), 48
         )
+        # A column that never changes, as the Sparte mostly does not, serves every batch.
+        constants = {
+            field.name: label.spread(0, rows, field.type)
+            for field in schema
+            if (label := labels[field.name]) and len(label.ends) == 1
+        }
+
+        def column(field: pa.Field, batch: _Batch, first: int) -> pa.Array:
+            length = len(batch.runs.cells)
+            if field.name in constants:
+                return constants[field.name][:length]
+            if label := labels[field.name]:
+                return label.spread(first, length, field.type)
+            return batch.column(field)
+
         for first in range(0, runs.interval_count, rows):
             batch = _Batch(runs.intervals(first, first + rows).packed())
-            columns = [
-                batch.column(field)
-                if (label := labels[field.name]) is None
-                else label.spread(first, len(batch.runs.cells), field.type)
-                for field in schema
-            ]
-            yield pa.RecordBatch.from_arrays(columns, schema=schema)
+            yield pa.RecordBatch.from_arrays(
+                [column(f, batch, first) for f in schema], schema=schema
+            )
 
     def _labels(self, field: pa.Field) -> "_Labels | None":
         series = self.series

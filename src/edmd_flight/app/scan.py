@@ -5,6 +5,7 @@ therefore have a short transaction of its own, and a slow reader holds no connec
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -106,9 +107,17 @@ class Scan:
         return list(pairwise([0, *firsts, int(self.places.max(initial=0)) + 1]))
 
     def chunks(self) -> Iterator[Rows]:
-        for group in self._groups(CHUNK_INTERVALS):
-            if self._sizes.intervals[group].any():
-                yield self._only(group)._read()
+        """Each is read while the one before it is being sent."""
+        groups = [g for g in self._groups(CHUNK_INTERVALS) if self._sizes.intervals[g].any()]
+        if not groups:
+            return
+        rows = self._only(groups[0])._read()
+        with ThreadPoolExecutor(1, "read-ahead") as reader:
+            for group in groups[1:]:
+                upcoming = reader.submit(self._only(group)._read)
+                yield rows
+                rows = upcoming.result()
+        yield rows
 
     def _only(self, index: Ints | Mask) -> Self:
         series, places, froms_us = self.series[index], self.places[index], self.froms_us[index]

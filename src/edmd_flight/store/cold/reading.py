@@ -24,7 +24,8 @@ from edmd_flight.store.cold.outlines import runs_from
 from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, GROUP_OUTLINES
 from edmd_flight.store.cold.warehouse import Warehouse, failure
 
-CACHED_FOOTER_GROUPS = 8192
+CACHED_FOOTER_GROUPS = 16_384
+"""The footers of 64 full files, at about 7 kB a row group."""
 CACHED_GROUP_BYTES = 48 * 2**20
 """Room for a row group from each of a month's daily files, which neighbouring chunks share."""
 
