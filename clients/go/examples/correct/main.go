@@ -104,6 +104,8 @@ func quarterHours(count int, kwh string) arrow.Table {
 func printTotal(ctx context.Context, client *edmd.Client, label string, asOf time.Time) error {
 	batches, err := client.Get(ctx, edmd.Query{
 		MaloIDs:   []string{maloID},
+		From:      midnight,
+		To:        midnight.Add(96 * quarterHour),
 		AsOf:      asOf,
 		Registers: "import",
 		Columns:   []string{"value"},
