@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, bounds_of, changes, ints_of, unroll
+from domain.arrays import Ints, Mask, bounds_of, changes, ints_of, unroll
 from domain.obis import Direction
 from domain.quantities import scale
 from domain.runs import NO_RUNS, Cells, Runs
@@ -57,8 +57,7 @@ def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | N
 
 def covered_otherwise(billable: Spans, series: Series) -> Spans:
     """For each series, the time for which another register could be billed in its place."""
-    directions = [series.billed_as(direction) for direction in Direction]
-    accounts = 3 * _accounts(series) + np.select(directions, [1, 2], 0)
+    accounts = _directed_accounts(series)
     members = pa.table({"account": accounts, "rank": series.register_ranks, "id": series.ids})
     members = members.filter((np.bincount(accounts)[accounts] > 1) & (accounts % 3 > 0))
     pairs = members.join(members, "account", right_suffix="_rival")
@@ -67,6 +66,28 @@ def covered_otherwise(billable: Spans, series: Series) -> Spans:
     firsts, stops = (np.searchsorted(billable.keys, rival_ids, side) for side in ("left", "right"))
     pair, nth = unroll(stops - firsts)
     return replace(billable[firsts[pair] + nth], keys=ints_of(pairs["id"])[pair])
+
+
+def taking_turns(billable: Spans, series: Series) -> Mask:
+    """Mark the tariffs that mostly report only in their own hours, and not zeros in the others'.
+
+    `billable` is disjoint. Such a tariff's silence is no gap.
+    """
+    pairs = np.stack([_directed_accounts(series), series.register_ranks], axis=1)
+    registers = np.unique(pairs, axis=0, return_inverse=True)[1]
+    apart = replace(billable, keys=registers[series.index_of(billable.keys)])
+    reporting = registers[series.index_of(np.unique(billable.keys))]
+    apart_us, together_us = (
+        np.bincount(spans.keys, spans.ends_us - spans.starts_us, len(series))
+        for spans in (apart, apart.union())
+    )
+    several = np.bincount(reporting, minlength=len(series)) > 1
+    return np.asarray((several & (apart_us < 1.5 * together_us))[registers])
+
+
+def _directed_accounts(series: Series) -> Ints:
+    directions = [series.billed_as(direction) for direction in Direction]
+    return np.asarray(3 * _accounts(series) + np.select(directions, [1, 2], 0))
 
 
 def _accounts(series: Series) -> Ints:

@@ -1,71 +1,23 @@
-"""Ersatzwerte: which intervals are missing, and the values that stand in for them."""
+"""Ersatzwerte: the values that stand in for missing intervals."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
-from domain.arrays import Bits, Ints, Mask, changes, unroll
-from domain.calendar import DAY_US, HOUR_US, from_local_us, to_local_us
-from domain.errors import LimitExceeded
+from domain.arrays import Bits, Ints, Mask
+from domain.calendar import DAY_US, HOUR_US, to_local_us
 from domain.quantities import MILLION, blend, scale
 from domain.runs import Cells, Runs
 from domain.series import Series
-from domain.spans import Spans, uncovered
+from domain.slots import Slots, are_berlin_days, clock_us
+from domain.spans import Spans
 from domain.thresholds import Thresholds, per_series
-from domain.validation import cadences_us, nominal_us
+from domain.validation import nominal_us
 from domain.vocabulary import DOUBTS, Finding, Quality, Sparte, SubstitutionMethod
 
 WEEK_US = 7 * DAY_US
 
 _V04 = np.uint16(Finding.V04)
-
-
-@dataclass(frozen=True)
-class Slots:
-    """Missing intervals, in order."""
-
-    spans: Spans
-    gap_starts_us: Ints
-    """Where the gap that each lies in begins, within the range that is being filled."""
-
-
-def beginnings(in_force: Runs) -> tuple[Runs, Ints]:
-    """Each series' first run, and its cadence."""
-    firsts = changes(in_force.series_ids)
-    return in_force[firsts], cadences_us(in_force)[firsts]
-
-
-def find_slots(ranges: Spans, steps_us: Ints, covered: Spans, from_us: int, most: int) -> Slots:
-    """The whole slots from `from_us` on that fit into what is not covered of each series' range.
-
-    Slots follow on from what precedes their gap, so they stay on the series' own grid. A slot of
-    one day is a Berlin day, whatever the clock does in it.
-    """
-    owners, gaps = uncovered(ranges, covered)
-    steps_us = steps_us[owners]
-    daily = steps_us == DAY_US
-    gap_starts_us = np.maximum(gaps.starts_us, from_us)
-    origins_us, earliest_us, ends_us = (
-        np.where(daily, to_local_us(instants_us), instants_us)
-        for instants_us in (gaps.starts_us, gap_starts_us, gaps.ends_us)
-    )
-    skips = -((origins_us - earliest_us) // steps_us)
-    counts = np.maximum((ends_us - origins_us) // steps_us - skips, 0)
-    if counts.sum() > most:
-        raise LimitExceeded("the gaps hold more intervals than one call may fill; narrow the range")
-    gap, nth = unroll(counts)
-    starts_us = origins_us[gap] + (skips[gap] + nth) * steps_us[gap]
-    starts_us, ends_us = (
-        np.where(daily[gap], from_local_us(instants_us), instants_us)
-        for instants_us in (starts_us, starts_us + steps_us[gap])
-    )
-    # A daily slot at the hour of a clock change could otherwise reach beyond its gap.
-    starts_us, ends_us = (
-        np.maximum(starts_us, gap_starts_us[gap]),
-        np.minimum(ends_us, gaps.ends_us[gap]),
-    )
-    return Slots(Spans(gaps.keys[gap], starts_us, ends_us), gap_starts_us[gap])
 
 
 def references_among(
@@ -130,17 +82,23 @@ def _neighbours(references: Runs, spans: Spans, *, before: bool) -> tuple[Mask, 
 
 
 def _at_length_of(spans: Spans, singles: Runs) -> Ints:
-    """What each interval would hold at the same power, were it as long as its span."""
+    """What each interval would hold at the same power, were it as long as its span.
+
+    A day is a day, though, whatever the clock does in it.
+    """
     values, lengths_us = singles.cells.values[singles.first_cells], spans.ends_us - spans.starts_us
-    differ = lengths_us != singles.steps_us
+    days = (nominal_us(lengths_us) == DAY_US) & (nominal_us(singles.steps_us) == DAY_US)
+    differ = (lengths_us != singles.steps_us) & ~days
     values[differ] = scale(values[differ], lengths_us[differ], singles.steps_us[differ])
     return values
 
 
 def _interpolated(spans: Spans, openings: Runs, closings: Runs) -> Ints:
     """Each anchor weighs as much as the other's middle is far from the slot's."""
+    local = are_berlin_days(spans.starts_us, spans.ends_us - spans.starts_us)
     opening, slot, closing = (
-        some.starts_us + some.ends_us for some in (openings.spans, spans, closings.spans)
+        clock_us(some.starts_us, local) + clock_us(some.ends_us, local)
+        for some in (openings.spans, spans, closings.spans)
     )
     return blend(
         _at_length_of(spans, openings),

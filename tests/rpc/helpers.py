@@ -5,6 +5,7 @@ import json
 from contextlib import contextmanager
 from datetime import UTC
 from functools import cache
+from operator import attrgetter
 
 import grpc
 import pytest
@@ -12,8 +13,10 @@ import pytest
 from edmd_flight.config import DatabaseConfig
 from edmd_flight.store.database import Database
 from tests.support.rpc import reason_of
-from tests.support.wire import MALO, MONDAY, PROFILE, QUARTER, Wire
+from tests.support.wire import MALO, MONDAY, PROFILE, QUARTER, Wire, readings
 
+ERROR_CODE = 4294967.295
+EXPORT = "1-0:2.29.0"
 REGISTER = {"malo_id": MALO, "obis_code": PROFILE}
 
 
@@ -55,11 +58,16 @@ def correct(rpc, *corrections, malo_id=MALO, **more):
     return rpc.CorrectReadings(malo_id=malo_id, corrections=corrections, **more).receipt
 
 
+def withdraw(rpc, receipt, **more):
+    delivery_id = receipt["delivery_id"] if isinstance(receipt, dict) else receipt.delivery_id
+    return rpc.WithdrawDelivery(delivery_id=delivery_id, **{"reason": "wrong meter"} | more)
+
+
 def all_pages(method, field, **request):
     entries, token = [], ""
     while True:
         page = method(page_token=token, **request)
-        entries += getattr(page, field)
+        entries += attrgetter(field)(page)
         if not (token := page.next_page_token):
             return entries
 
@@ -71,7 +79,13 @@ def refused(code, *phrases, reason=None):
     assert refusal.value.code().name == code, refusal.value.details()
     for phrase in phrases:
         assert phrase in refusal.value.details()
-    assert reason in (None, reason_of(refusal.value))
+    assert reason is None or reason == reason_of(refusal.value)
+
+
+def with_holes(values, **columns):
+    """Like `readings`, but a value of None leaves its interval out."""
+    table = readings(values, **columns)
+    return table.filter(table["quantity_kwh"].is_valid())
 
 
 def tls_wire(server, token=None):

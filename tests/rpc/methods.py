@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tests.rpc.helpers import REGISTER, correct, correction, gap, slots
+from tests.rpc.helpers import ERROR_CODE, REGISTER, correct, correction, gap, slots
 from tests.support.rpc import METHODS
 from tests.support.wire import MALO, readings
 
-ERROR_CODE = 4294967.295
 LOCATION = {"malo_id": MALO}
 
 

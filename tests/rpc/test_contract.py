@@ -1,6 +1,6 @@
 """The protos and the use cases' models say the same. The door joins them by name alone."""
 
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from types import NoneType, UnionType
@@ -16,7 +16,7 @@ from tests.rpc.methods import TABLE
 from tests.support.rpc import METHODS
 
 SCALARS = {
-    Field.TYPE_STRING: (str, Decimal),
+    Field.TYPE_STRING: (str, Decimal, date),
     Field.TYPE_BOOL: (bool,),
     Field.TYPE_INT32: (int,),
     Field.TYPE_INT64: (int,),

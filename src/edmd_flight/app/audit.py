@@ -1,23 +1,20 @@
 """The audit trail. It is read from the claims themselves, so it cannot drift from them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Ints, ints_of, mask_of
+from domain.arrays import ints_of
 from domain.calendar import from_us
-from domain.differences import Differences, Totals, contested, differences
+from domain.differences import Totals
+from domain.history import History, Step
 from domain.quantities import from_millionths
-from domain.resolve import NEVER_US, resolve
-from domain.runs import Runs
+from domain.resolve import NEVER_US
 from domain.series import Series
-from domain.spans import Spans
 from domain.vocabulary import Quality, SeriesKind
 from edmd_flight.app.access import Action
 from edmd_flight.app.locations import LocationRange
@@ -25,8 +22,7 @@ from edmd_flight.app.models import MethodName, Model, QualityName
 from edmd_flight.app.pages import MAX_PAGE_SIZE, PageRequest
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store.acceptances import find_acceptances
-from edmd_flight.store.claims import Claims, read_around, read_claims
-from edmd_flight.store.database import Transaction
+from edmd_flight.store.claims import read_claims_around
 from edmd_flight.store.delivery_log import Row, describe_parts
 
 
@@ -68,126 +64,82 @@ class ChangePage(Model):
 @use_case(Action.READ_CORRECTIONS)
 def list_reading_changes(context: Context, request: ListReadingChanges) -> ChangePage:
     with context.reading() as tx:
-        series, windows = request.find(context, tx)
-        claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
-        history = _History(claims, windows, find_acceptances(tx, windows, NEVER_US))
-        shares, token = request.fill(history.steps(request.first_key(NEVER_US)), MAX_PAGE_SIZE)
-        changes = [change for share in shares for change in share.spell_out(tx, series)]
+        series, asked = request.find(context, tx)
+        known, claims = read_claims_around(tx, context.warehouse, SeriesKind.BILLING, asked)
+        history = History(claims.runs, claims.parts, asked, known)
+        acceptances = find_acceptances(tx, asked, NEVER_US)
+        steps = _steps(history, acceptances, request.first_key(NEVER_US))
+        shares, token = request.fill(steps, MAX_PAGE_SIZE)
+        causes = [share.causes[share.rows] for share in shares if isinstance(share, Step)]
+        parts = describe_parts(tx, np.unique(np.concatenate([np.empty(0, np.int64), *causes])))
+    changes = [
+        change
+        for share in shares
+        for change in (
+            _changed(share, series, parts) if isinstance(share, Step) else _accepted(share, series)
+        )
+    ]
     return ChangePage(changes=changes, next_page_token=token)
 
 
-@dataclass(frozen=True)
-class _Resolution:
-    """What the parts that were recorded or withdrawn at one instant changed."""
-
-    instant_us: int
-    part_ids: Ints
-    kind: ChangeKind
-    found: Differences
-    rows: Ints
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: slice) -> Self:
-        return replace(self, rows=self.rows[index])
-
-    def spell_out(self, tx: Transaction, series: Series) -> Iterator[ReadingChange]:
-        parts = describe_parts(tx, self.part_ids) if len(self) else {}
-        spans, before, after = self.found.spans, self.found.before, self.found.after
-        for row in self.rows:
-            part = parts.get(after.part_ids[row]) or parts[self.part_ids[0]]
-            previous_value, previous_quality = _stated(before, row)
-            value, quality = _stated(after, row)
-            yield ReadingChange(
-                kind=self.kind,
-                recorded_at=from_us(self.instant_us),
-                obis_code=series.code_of(spans.keys[row]),
-                dtm_from=from_us(spans.starts_us[row]),
-                dtm_to=from_us(spans.ends_us[row]),
-                previous_value=previous_value,
-                previous_quality=previous_quality,
-                value=value,
-                quality=quality,
-                delivery_id=part["delivery_id"],
-                source=part["source"],
-                **self._author(part),
-            )
-
-    def _author(self, part: Row) -> Row:
-        if self.kind == ChangeKind.WITHDRAWAL:
-            return {"actor": part["withdrawn_by"], "reason": part["withdrawal_reason"]}
-        return {name: part[name] for name in ("actor", "on_behalf_of", "reason", "method")}
+def _steps(
+    history: History, acceptances: pa.Table, latest_us: int
+) -> Iterator[tuple[int, Step | pa.Table]]:
+    """From `latest_us` backwards. Each is worked out only once a page asks for it."""
+    accepted_us = ints_of(acceptances["recorded_us"])
+    instants_us = np.union1d(history.instants_us, accepted_us)
+    for instant_us in instants_us[instants_us <= latest_us][::-1].tolist():
+        if instant_us in accepted_us:
+            yield instant_us, acceptances.filter(accepted_us == instant_us)
+        else:
+            yield instant_us, history.step_at(instant_us)
 
 
-@dataclass(frozen=True)
-class _Acceptance:
-    rows: pa.Table
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: slice) -> Self:
-        return replace(self, rows=self.rows[index])
-
-    def spell_out(self, tx: Transaction, series: Series) -> Iterator[ReadingChange]:
-        for row in self.rows.to_pylist():
-            value, quality = from_millionths(row["millionths"]), Quality(row["quality"])
-            yield ReadingChange(
-                kind=ChangeKind.ACCEPTANCE,
-                recorded_at=from_us(row["recorded_us"]),
-                obis_code=series.code_of(row["series_id"]),
-                dtm_from=from_us(row["start_us"]),
-                dtm_to=from_us(row["end_us"]),
-                previous_value=value,
-                previous_quality=quality,
-                value=value,
-                quality=quality,
-                **{name: row[name] for name in ("actor", "on_behalf_of", "reason")},
-            )
-
-
-@dataclass(frozen=True)
-class _History:
-    claims: Claims
-    windows: Spans
-    acceptances: pa.Table
-
-    def steps(self, latest_us: int) -> Iterator[tuple[int, _Resolution | _Acceptance]]:
-        """Every instant at which something may have changed, from `latest_us` backwards."""
-        parts = self.claims.parts
-        notable = parts.substitutes | (parts.withdrawn_us < NEVER_US)
-        runs = contested(self.claims.runs, always=parts.ids[notable])
-        involved = np.isin(parts.ids, runs.part_ids)
-        accepted_us = ints_of(self.acceptances["recorded_us"])
-        instants_us = np.unique(
-            np.concatenate([parts.recorded_us[involved], parts.withdrawn_us[involved], accepted_us])
+def _changed(step: Step, series: Series, parts: Mapping[int, Row]) -> Iterator[ReadingChange]:
+    spans = step.found.spans
+    for row in step.rows:
+        part = parts[step.causes[row]]
+        previous_value, previous_quality = _stated(step.found.before, row)
+        value, quality = _stated(step.found.after, row)
+        yield ReadingChange(
+            recorded_at=from_us(step.instant_us),
+            obis_code=series.code_of(spans.keys[row]),
+            dtm_from=from_us(spans.starts_us[row]),
+            dtm_to=from_us(spans.ends_us[row]),
+            previous_value=previous_value,
+            previous_quality=previous_quality,
+            value=value,
+            quality=quality,
+            delivery_id=part["delivery_id"],
+            source=part["source"],
+            **_cause(step, part),
         )
-        for instant_us in instants_us[instants_us <= min(latest_us, NEVER_US - 1)][::-1].tolist():
-            if instant_us in accepted_us:
-                yield instant_us, _Acceptance(self.acceptances.filter(accepted_us == instant_us))
-            else:
-                yield instant_us, self._resolution(runs, instant_us)
 
-    def _resolution(self, runs: Runs, instant_us: int) -> _Resolution:
-        parts, kind = self.claims.parts, ChangeKind.WITHDRAWAL
-        own = parts.withdrawn_us == instant_us
-        if not own.any():
-            own, kind = parts.recorded_us == instant_us, ChangeKind.REDELIVERY
-            if parts.substitutes[own].any():
-                kind = ChangeKind.SUBSTITUTION
-            elif mask_of(self.claims.provenance["correction"])[own].any():
-                kind = ChangeKind.CORRECTION
-        touched = runs[np.isin(runs.part_ids, parts.ids[own])].spans.hulls()
-        near, runs = read_around(runs.overlapping, touched)
-        before, after = (
-            resolve(runs, parts, as_of_us).overlapping(near).overlapping(self.windows)
-            for as_of_us in (instant_us - 1, instant_us)
+
+def _cause(step: Step, part: Row) -> Row:
+    if step.is_withdrawal:
+        actor, reason = part["withdrawn_by"], part["withdrawal_reason"]
+        return {"kind": ChangeKind.WITHDRAWAL, "actor": actor, "reason": reason}
+    kind = ChangeKind.CORRECTION if part["correction"] else ChangeKind.REDELIVERY
+    stated = {name: part[name] for name in ("actor", "on_behalf_of", "reason", "method")}
+    return stated | {"kind": ChangeKind.SUBSTITUTION if part["method"] else kind}
+
+
+def _accepted(acceptances: pa.Table, series: Series) -> Iterator[ReadingChange]:
+    for row in acceptances.to_pylist():
+        value, quality = from_millionths(row["millionths"]), Quality(row["quality"])
+        yield ReadingChange(
+            kind=ChangeKind.ACCEPTANCE,
+            recorded_at=from_us(row["recorded_us"]),
+            obis_code=series.code_of(row["series_id"]),
+            dtm_from=from_us(row["start_us"]),
+            dtm_to=from_us(row["end_us"]),
+            previous_value=value,
+            previous_quality=quality,
+            value=value,
+            quality=quality,
+            **{name: row[name] for name in ("actor", "on_behalf_of", "reason")},
         )
-        found = differences(before, after)
-        # A value's first delivery changes nothing that was there.
-        rows = np.flatnonzero((found.before.counts > 0) | (kind != ChangeKind.REDELIVERY))
-        return _Resolution(instant_us, parts.ids[own], kind, found, rows)
 
 
 def _stated(totals: Totals, row: int) -> tuple[Decimal | None, Quality | None]:

@@ -1,6 +1,7 @@
 """Commands: use cases that change something, each in one transaction."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from typing import TypeVar, get_type_hints
 
@@ -42,17 +43,18 @@ def command(
 
         def run(context: Context, request: _Command) -> _Result:
             with context.writing(alone=alone) as tx:
-                if request.request_id is None or request.validate_only:
+                if request.request_id is None:
                     result = handler(context, tx, request)
                 else:
                     key, digest = _fingerprints(context, name, request)
                     locks.lock_session(tx, key)
                     if earlier := requests.find_answer(tx, key):
-                        first: _Result = result_type.model_validate_json(_replay(digest, *earlier))
+                        first: _Result = _replay(result_type, digest, *earlier)
                         return first
                     result = handler(context, tx, request)
-                    location = getattr(result, "location", request.location)
-                    requests.record_answer(tx, key, digest, location, result.model_dump_json())
+                    requests.record_answer(
+                        tx, key, digest, request.location, result.model_dump_json()
+                    )
                 if not request.validate_only:
                     context.call.check_wanted()
                     tx.commit()
@@ -77,7 +79,12 @@ def _fingerprints(context: Context, name: str, request: Command) -> tuple[bytes,
     return hashlib.sha256(key.encode()).digest(), hashlib.sha256(content.encode()).digest()
 
 
-def _replay(digest: bytes, first_digest: bytes, first_result: str) -> str:
+def _replay(
+    result_type: type[_Result], digest: bytes, first_digest: bytes, first_result: str
+) -> _Result:
     if digest != first_digest:
         raise SessionConflict("this request_id was used for another request; choose a new one")
-    return first_result
+    result = json.loads(first_result)
+    if result.get("receipt"):
+        result["receipt"]["replayed"] = True
+    return result_type.model_validate(result)

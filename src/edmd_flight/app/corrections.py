@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from domain.arrays import Ints
 from domain.calendar import rfc3339, to_us
 from domain.differences import totals_within
-from domain.errors import FailedPrecondition, InvalidInput, NotFound, StaleValue
+from domain.errors import FailedPrecondition, InvalidInput, LimitExceeded, NotFound, StaleValue
 from domain.intake import Readings
 from domain.quantities import from_millionths, to_millionths
 from domain.resolve import NEVER_US, resolve
@@ -72,6 +72,8 @@ class Corrected(Model):
 
 @command(Action.WRITE_CORRECTIONS)
 def correct_readings(context: Context, tx: Transaction, request: CorrectReadings) -> Corrected:
+    if len(request.corrections) > (limit := context.config.limits.max_delivery_intervals):
+        raise LimitExceeded(f"a call corrects at most {limit:,} values (max_delivery_intervals)")
     series = series_of(context, tx, request.malo_id)
     corrections, runs = _in_order(request.corrections, series)
     locks.lock_series(tx, series.ids)

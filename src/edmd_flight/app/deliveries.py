@@ -77,12 +77,13 @@ class DeliveryPage(Model):
     next_page_token: str
 
 
-class GetDelivery(Model):
+class GetDelivery(PageRequest):
     delivery_id: Label
 
 
 class FoundDelivery(Model):
     delivery: StoredDelivery
+    next_page_token: str
 
 
 @use_case(Action.READ_TIMESERIES)
@@ -106,15 +107,18 @@ def list_deliveries(context: Context, request: ListDeliveries) -> DeliveryPage:
         )
         rows = find_deliveries(tx, wanted, request.size + 1)
         shares, token = request.fill((row["recorded_us"], [row]) for row in rows)
-        found = _with_parts(tx, [row for share in shares for row in share], brief=True)
+        found = _with_parts(tx, [row for share in shares for row in share])
     return DeliveryPage(deliveries=found, next_page_token=token)
 
 
 @use_case(Action.READ_TIMESERIES)
 def get_delivery(context: Context, request: GetDelivery) -> FoundDelivery:
     with context.reading() as tx:
-        [found] = _with_parts(tx, [find_delivery(context, tx, request.delivery_id)], brief=False)
-    return FoundDelivery(delivery=found)
+        row = find_delivery(context, tx, request.delivery_id)
+        parts = find_parts(tx, [request.delivery_id], request.size + 1, request.first_key(0))
+    shares, token = request.fill((part["part_id"], [part]) for part in parts)
+    found = _delivery(row, [part for share in shares for part in share], brief=False)
+    return FoundDelivery(delivery=found, next_page_token=token)
 
 
 def find_delivery(context: Context, tx: Transaction, delivery_id: str) -> Row:
@@ -123,15 +127,13 @@ def find_delivery(context: Context, tx: Transaction, delivery_id: str) -> Row:
     raise NotFound(f"there is no delivery {delivery_id!r}")
 
 
-def _with_parts(tx: Transaction, rows: list[Row], *, brief: bool) -> list[StoredDelivery]:
-    all_parts = find_parts(
-        tx, [row["delivery_id"] for row in rows], LISTED_PARTS if brief else None
-    )
+def _with_parts(tx: Transaction, rows: list[Row]) -> list[StoredDelivery]:
+    all_parts = find_parts(tx, [row["delivery_id"] for row in rows], LISTED_PARTS)
     parts = {id_: list(own) for id_, own in groupby(all_parts, lambda part: part["delivery_id"])}
-    return [_delivery(row, parts[row["delivery_id"]], brief) for row in rows]
+    return [_delivery(row, parts[row["delivery_id"]], brief=True) for row in rows]
 
 
-def _delivery(row: Row, parts: list[Row], brief: bool) -> StoredDelivery:
+def _delivery(row: Row, parts: list[Row], *, brief: bool) -> StoredDelivery:
     receipt = Receipt.model_validate_json(row["receipt"])
     return StoredDelivery(
         **{name: row[name] for name in ("delivery_id", "source", "actor", "session_id")},

@@ -21,7 +21,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from domain.calendar import EARLIEST_US, LATEST_US, from_us, to_us
-from domain.errors import InvalidInput
+from domain.errors import InvalidInput, LimitExceeded
 from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
 from domain.obis import normalise_obis
 from domain.quantities import MAX_MILLIONTHS, from_millionths, to_millionths
@@ -66,7 +66,12 @@ def _storable(text: str) -> str:
 
 
 def _parsed(instant: object) -> object:
-    """pydantic alone would take `"20260701"` for a number of seconds, and so for a day in 1970."""
+    """pydantic alone would take `"20260701"` for a number of seconds, and so for a day in 1970.
+
+    A door that cannot decode a time passes the error on, so that it is reported with its field.
+    """
+    if isinstance(instant, ValueError):
+        raise instant
     if not isinstance(instant, str):
         return instant
     with suppress(ValueError):
@@ -155,7 +160,9 @@ def optional_instant(instant_us: int | None) -> datetime | None:
 
 
 def invalid_input(error: ValidationError) -> InvalidInput:
-    return InvalidInput(describe_problems(error.errors()))
+    problems = error.errors()
+    too_many = any(problem["type"] == "too_long" for problem in problems)
+    return (LimitExceeded if too_many else InvalidInput)(describe_problems(problems))
 
 
 def describe_problems(problems: Sequence[ErrorDetails]) -> str:
@@ -168,13 +175,16 @@ def field_problems(error: ValidationError) -> list[tuple[str, str]]:
 
 
 def _key(problem: ErrorDetails) -> str:
-    return ".".join(map(str, problem["loc"]))[:80]
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
+    return "".join(steps).removeprefix(".")[:80]
 
 
 def _describe(problem: ErrorDetails) -> str:
     key = _key(problem)
     if problem["type"] == "extra_forbidden":
         return f"unknown key {key!r}"
+    if problem["type"] == "too_long":
+        return f"{key}: a request holds at most {problem['ctx']['max_length']:,} of these"
     text = problem["msg"].removeprefix("Value error, ")
     if problem["type"] in ("enum", "literal_error"):
         text += f", not {str(problem['input'])[:60]!r}"

@@ -8,16 +8,18 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from domain.calendar import DAY_US, HOUR_US, from_us, to_us
+from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US, from_us, to_us
+from domain.errors import LimitExceeded
 from domain.intake import Readings
 from domain.obis import Direction
 from domain.quantities import from_millionths
-from domain.registers import covered_otherwise
+from domain.registers import covered_otherwise, taking_turns
 from domain.resolve import NEVER_US, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
+from domain.slots import Room, Slots, beginnings, find_slots, origins_us
 from domain.spans import overlaps
-from domain.substitutes import Slots, beginnings, find_slots, references_among, substitute
+from domain.substitutes import references_among, substitute
 from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
@@ -32,7 +34,7 @@ from edmd_flight.store import clock, locks
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
 
-MAX_LISTED_SUBSTITUTES = 40_000
+_LISTED = Room(40_000, "40,000 intervals of one series")
 """A year of quarter-hours. An answer that lists more would be too large for gRPC clients."""
 DEFAULT_STEP_US = HOUR_US // 4
 
@@ -106,17 +108,14 @@ def substitute_readings(
     start_us, until_us = to_us(request.gap_from), min(to_us(request.gap_to), clock.now_us(tx))
     in_force, new, skipped = _in_force(context, tx, series, request), NO_RUNS, NO_RUNS.spans
     if start_us < until_us:
-        opening_us, step_us = _grid(request, in_force, until_us)
+        opening_us, step_us = _grid(context, tx, request, series, in_force)
         covered = in_force.billable().spans.union()
-        slots = find_slots(
-            series.windows(opening_us, until_us),
-            np.array([step_us]),
-            covered,
-            start_us,
-            MAX_LISTED_SUBSTITUTES,
-        )
-        new = _form(context, request, series, in_force, slots)
         skipped = overlaps(covered, series.windows(start_us, until_us))[2]
+        if len(skipped) > _LISTED.intervals:
+            raise LimitExceeded(f"one call lists at most {_LISTED.limit}; narrow the range")
+        ranges, room = series.windows(opening_us, until_us), min(_LISTED, _room(context))
+        slots = find_slots(ranges, np.array([step_us]), covered, start_us, room)
+        new = _form(context, request, series, in_force, slots)
     return Substituted(
         receipt=_store(context, tx, request, series, new),
         intervals=[
@@ -153,18 +152,19 @@ def substitute_gaps(context: Context, tx: Transaction, request: SubstituteGaps) 
     locks.lock_series(tx, series.ids)
     start_us, until_us = to_us(request.gap_from), min(to_us(request.gap_to), clock.now_us(tx))
     first_us, last_us = request.surroundings_us
-    found, room = [], context.config.limits.max_delivery_intervals
+    found, room = [], _room(context)
     for chunk in series.in_chunks(last_us - first_us):
         context.call.check_wanted()
         in_force = _in_force(context, tx, chunk, request)
         firsts, steps_us = beginnings(in_force)
-        filled = (steps_us <= DAY_US) & (firsts.starts_us < until_us)
-        ranges = replace(firsts.spans, ends_us=np.full(len(firsts), until_us))[filled]
         billable = in_force.billable().spans.union()
+        filled = (steps_us <= DAY_US) & (firsts.starts_us < until_us)
+        filled &= ~taking_turns(billable, chunk)[chunk.index_of(firsts.series_ids)]
+        ranges = replace(firsts.spans, ends_us=np.full(len(firsts), until_us))[filled]
         covered = billable + covered_otherwise(billable, chunk)
         slots = find_slots(ranges, steps_us[filled], covered, start_us, room)
         found.append(_form(context, request, chunk, in_force, slots))
-        room -= len(found[-1])
+        room = replace(room, intervals=room.intervals - len(found[-1]))
     new = Runs.concat(found)
     methods, counts = np.unique(new.part_ids, return_counts=True)
     return GapsSubstituted(
@@ -192,20 +192,26 @@ def _form(
     return substitute(slots, references, request.method, request.prior_days)
 
 
-def _grid(request: SubstituteReadings, in_force: Runs, until_us: int) -> tuple[int, int]:
+def _room(context: Context) -> Room:
+    limit = context.config.limits.max_delivery_intervals
+    return Room(limit, f"{limit:,} intervals (max_delivery_intervals)")
+
+
+def _grid(
+    context: Context, tx: Transaction, request: SubstituteReadings, series: Series, near: Runs
+) -> tuple[int, int]:
     """Where one series' slots are counted from, and their length."""
     start_us = to_us(request.gap_from)
     if request.interval_secs is not None:
         return start_us, request.interval_secs * 10**6
-    if not len(in_force):
+    if not len(near):
+        always = series.windows(EARLIEST_US, LATEST_US)
+        claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, always)
+        near = resolve(claims.runs, claims.parts)
+    if not len(near):
         return start_us, DEFAULT_STEP_US
-    firsts, steps_us = beginnings(in_force)
-    first_us, step_us = int(firsts.starts_us[0]), int(steps_us[0])
-    if step_us > DAY_US:
-        return start_us, until_us - start_us
-    if step_us == DAY_US:
-        return min(first_us, start_us), step_us
-    return min(first_us, start_us + (first_us - start_us) % step_us), step_us
+    firsts, steps_us = beginnings(near)
+    return int(origins_us(firsts.starts_us, steps_us, start_us)[0]), int(steps_us[0])
 
 
 def _store(

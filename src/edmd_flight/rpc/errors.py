@@ -10,7 +10,7 @@ from grpc_status import rpc_status
 from pydantic import ValidationError
 
 from domain import errors
-from edmd_flight.app.models import field_problems, invalid_input
+from edmd_flight.app.models import field_problems
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +33,6 @@ _CODES: dict[type, grpc.StatusCode] = {
 }
 
 
-class InvalidRequest(errors.InvalidInput):
-    """A request that does not fit its model, with the fields that are at fault."""
-
-    def __init__(self, cause: ValidationError) -> None:
-        super().__init__(str(invalid_input(cause)))
-        self.problems = field_problems(cause)
-
-
 def status_of(failure: Exception) -> grpc.Status:
     if isinstance(failure, errors.EdmdError):
         error = failure
@@ -48,8 +40,9 @@ def status_of(failure: Exception) -> grpc.Status:
         log.error("A gRPC request failed", exc_info=failure)
         error = errors.EdmdError("the server failed; its log has the cause")
     details: list[Message] = [error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN)]
-    if isinstance(error, InvalidRequest):
-        violations = [{"field": key, "description": text} for key, text in error.problems]
+    if isinstance(error, errors.InvalidInput) and isinstance(error.__cause__, ValidationError):
+        problems = field_problems(error.__cause__)
+        violations = [{"field": key, "description": text} for key, text in problems]
         details.append(error_details_pb2.BadRequest(field_violations=violations))
     if isinstance(error, errors.Unavailable):
         retry = error_details_pb2.RetryInfo()

@@ -4,22 +4,21 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from domain.errors import InvalidInput
-
 
 def to_fields(message: Message) -> dict[str, Any]:
-    """The fields that are set. One that is at its default counts as not stated."""
+    """The fields that are set. One that is at its default counts as not stated.
+
+    Lists are read as they are validated, so that one past its limit is refused quickly.
+    """
     return {
-        field.name: [_read(field, one) for one in value]
-        if field.is_repeated
-        else _read(field, value)
+        field.name: map(partial(_read, field), value) if field.is_repeated else _read(field, value)
         for field, value in message.ListFields()
     }
 
@@ -43,10 +42,8 @@ def _read(field: Any, value: Any) -> Any:
         try:
             instant = value.ToDatetime(UTC)
         except ValueError:
-            raise InvalidInput(f"{field.name}: lies outside the calendar") from None
-        if value.nanos % 1000:
-            raise InvalidInput(f"{field.name}: times are whole microseconds")
-        return instant
+            return ValueError("lies outside the calendar")
+        return ValueError("times are whole microseconds") if value.nanos % 1000 else instant
     if field.enum_type:
         known = field.enum_type.values_by_number.get(value)
         return known.name.removeprefix(enum_prefix(field.enum_type)) if known else str(value)

@@ -1,19 +1,23 @@
 """Opens and closes the gRPC port."""
 
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
 
 from domain.errors import SetupError, Unavailable
+from edmd_flight.app.background import repeating
 from edmd_flight.app.use_case import App
 from edmd_flight.rpc.services import SERVICES, service_handler
 
 GRACE_SECS = 5
+HEALTH_POLL_SECS = 2
 WORKERS = 32
 
 
@@ -23,19 +27,26 @@ class _Health(health.HealthServicer):
     def __init__(self, app: App, services: list[str]) -> None:
         super().__init__()
         self._app, self._services = app, [health.OVERALL_HEALTH, *services]
-        self._set_all(health_pb2.HealthCheckResponse.SERVING)
+        self._status: Any = None
+        self._changing = threading.Lock()
+        self.refresh()
 
     def Check(self, request: Any, context: grpc.ServicerContext) -> Any:  # noqa: N802
-        try:
-            self._app.check_ready()
-            self._set_all(health_pb2.HealthCheckResponse.SERVING)
-        except Unavailable:
-            self._set_all(health_pb2.HealthCheckResponse.NOT_SERVING)
+        self.refresh()
         return super().Check(request, context)
 
-    def _set_all(self, status: Any) -> None:
-        for service in self._services:
-            self.set(service, status)
+    def refresh(self) -> None:
+        """Those who watch are told of changes alone."""
+        status: Any = HealthCheckResponse.SERVING
+        try:
+            self._app.check_ready()
+        except Unavailable:
+            status = HealthCheckResponse.NOT_SERVING
+        with self._changing:
+            if status != self._status:
+                self._status = status
+                for service in self._services:
+                    self.set(service, status)
 
 
 @contextmanager
@@ -50,7 +61,8 @@ def serve_grpc(app: App) -> Iterator[int]:
     handlers = [service_handler(app, service) for service in SERVICES]
     server = grpc.server(ThreadPoolExecutor(WORKERS, "grpc"), handlers, options=options)
     names = [service.full_name for service in SERVICES]
-    health_pb2_grpc.add_HealthServicer_to_server(_Health(app, names), server)
+    health_service = _Health(app, names)
+    health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     reflection.enable_server_reflection(
         [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
@@ -64,6 +76,8 @@ def serve_grpc(app: App) -> Iterator[int]:
         raise SetupError(f"cannot serve gRPC at {address}: is the port taken?") from None
     server.start()
     try:
-        yield port
+        with repeating("health", health_service.refresh, HEALTH_POLL_SECS):
+            yield port
     finally:
+        health_service.enter_graceful_shutdown()
         server.stop(GRACE_SECS).wait()

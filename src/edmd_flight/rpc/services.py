@@ -14,12 +14,16 @@ from pydantic import ValidationError
 import edmd.v1
 from domain.errors import InvalidInput
 from edmd_flight.app.catalogue import USE_CASES
+from edmd_flight.app.models import invalid_input
+from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.use_case import App, Call, UseCase
-from edmd_flight.rpc.errors import InvalidRequest, status_of
+from edmd_flight.rpc.errors import status_of
 from edmd_flight.rpc.messages import snake_case, to_fields, to_message
 
 LONGEST_DEADLINE_SECS = 10**6
 """gRPC reports a call without a deadline as one with an absurdly long one."""
+MAX_PAGE_BYTES = 4 * 2**20
+"""Clients refuse a larger message unless they are set up for it."""
 
 SERVICES: list[ServiceDescriptor] = [
     service
@@ -55,12 +59,21 @@ def _serving(app: App, method: MethodDescriptor) -> Callable[[bytes, grpc.Servic
             request = _request(case, request_type, wire_request)
             seconds = context.time_remaining()
             call = Call(context.is_active, seconds if seconds < LONGEST_DEADLINE_SECS else None)
-            result = app.call(case, caller, request, call)
-            return to_message(result.model_dump(), response_type).SerializeToString()
+            while True:
+                result = app.call(case, caller, request, call)
+                answer = to_message(result.model_dump(), response_type).SerializeToString()
+                if not (request := _shorter_page(request, len(answer))):
+                    return answer
         except Exception as error:
             context.abort_with_status(status_of(error))
 
     return serve
+
+
+def _shorter_page(request: object, answer_bytes: int) -> PageRequest | None:
+    if answer_bytes > MAX_PAGE_BYTES and isinstance(request, PageRequest) and request.size > 1:
+        return request.model_copy(update={"page_size": request.size // 2})
+    return None
 
 
 def _request(case: UseCase[Any, Any], request_type: type[Message], wire_request: bytes) -> Any:
@@ -69,4 +82,4 @@ def _request(case: UseCase[Any, Any], request_type: type[Message], wire_request:
     except DecodeError:
         raise InvalidInput(f"the message is not a {request_type.DESCRIPTOR.full_name}") from None
     except ValidationError as error:
-        raise InvalidRequest(error) from None
+        raise invalid_input(error) from error

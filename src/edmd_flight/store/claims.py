@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
-from domain.resolve import REACH, Parts
+from domain.reach import read_around, read_within_reach
+from domain.resolve import Parts
 from domain.runs import Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
@@ -49,33 +49,6 @@ def read_claims_around(
     """As far as a change within the windows can be felt, and the claims that decide there."""
     windows, runs = read_around(_reader(tx, warehouse, kind, None), windows)
     return windows, Claims(runs, *read_parts(tx, runs.part_ids))
-
-
-def read_around(read: Callable[[Spans], Runs], windows: Spans) -> tuple[Spans, Runs]:
-    """The windows widened as far as a change in them can be felt, and all within reach of those."""
-    runs = read_within_reach(read, windows)
-    if len(outgrown := runs.outgrown(windows)):
-        windows = (windows + outgrown).hulls()
-        runs = read_within_reach(read, windows)
-    return windows, runs
-
-
-def read_within_reach(read: Callable[[Spans], Runs], windows: Spans) -> Runs:
-    """The claims that overlap the windows, and all that have a say in whether those are in force.
-
-    An interval that reaches over a window's edge can be hidden by one outside, so that window
-    is widened and read again. Windows nearly always end where intervals do, and then one read
-    is enough. There is one window a series, in order.
-    """
-    complete: list[Runs] = []
-    for widenings_left in range(REACH, -1, -1):
-        runs = read(windows)
-        windows = runs.outgrown(windows)
-        if not len(windows) or not widenings_left:
-            complete.append(runs)
-            break
-        complete.append(runs[~np.isin(runs.series_ids, windows.keys)])
-    return Runs.concat(complete)
 
 
 def _reader(

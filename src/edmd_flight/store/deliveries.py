@@ -15,6 +15,9 @@ from domain.vocabulary import SeriesKind, Source
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import scrub_documents, scrub_texts
 
+IS_CORRECTION = "source = 'CORRECTION' AND reason IS NOT NULL"
+"""A sender may label any delivery a correction, but only an operator's has a reason."""
+
 
 @dataclass(frozen=True)
 class DeliveryRecord:
@@ -136,17 +139,14 @@ def series_count(tx: Transaction, as_of_us: int) -> int:
 
 
 def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
-    """The named parts, which may repeat: what ranks them, and where they came from.
-
-    A sender may label any delivery a correction, but only an operator's has a reason.
-    """
+    """The named parts, which may repeat: what ranks them, and where they came from."""
     distinct_ids = pc.unique(pa.array(part_ids))
     table = tx.query(
-        """
+        f"""
         SELECT part_id, version_us, recorded_us, withdrawn_us, substitute,
                coalesce(pid, 0) AS pid, source, sender_mp_id, delivery_id,
                CASE source WHEN 'CORRECTION' THEN source ELSE 'INITIAL' END AS allocation_version,
-               source = 'CORRECTION' AND reason IS NOT NULL AS correction
+               {IS_CORRECTION} AS correction
         FROM parts JOIN deliveries USING (tenant, delivery_id)
         WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[])
         ORDER BY part_id

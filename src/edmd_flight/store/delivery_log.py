@@ -12,7 +12,7 @@ from domain.resolve import NEVER_US
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.deliveries import Footprint, next_part_id
+from edmd_flight.store.deliveries import IS_CORRECTION, Footprint, next_part_id
 from edmd_flight.store.tiles import BLOCK_SERIES, member_bits
 
 Row = dict[str, Any]
@@ -66,18 +66,23 @@ def find_deliveries(tx: Transaction, wanted: DeliveryFilter, limit: int) -> list
     )
 
 
-def find_parts(tx: Transaction, delivery_ids: list[str], limit_each: int | None) -> list[Row]:
+def find_parts(
+    tx: Transaction, delivery_ids: list[str], limit_each: int | None, first_part_id: int = 0
+) -> list[Row]:
     """In order. Each also has its delivery's `part_count`, and whether it is all `withdrawn`."""
     return tx.rows(
         f"""
         SELECT part.* FROM unnest(:ids::text[]) AS id, LATERAL (
-            SELECT {_PART_COLUMNS}, count(*) OVER () AS part_count,
-                   every(withdrawn_us IS NOT NULL) OVER () AS withdrawn
-            FROM parts WHERE tenant = :tenant AND delivery_id = id
-            ORDER BY part_id LIMIT :limit::bigint
+            SELECT * FROM (
+                SELECT {_PART_COLUMNS}, count(*) OVER () AS part_count,
+                       every(withdrawn_us IS NOT NULL) OVER () AS withdrawn
+                FROM parts WHERE tenant = :tenant AND delivery_id = id
+            ) AS own
+            WHERE part_id >= :first_part_id ORDER BY part_id LIMIT :limit::bigint
         ) AS part
         """,
         ids=pa.array(delivery_ids, pa.string()),
+        first_part_id=first_part_id,
         limit=limit_each,
     )
 
@@ -85,7 +90,8 @@ def find_parts(tx: Transaction, delivery_ids: list[str], limit_each: int | None)
 def describe_parts(tx: Transaction, part_ids: Ints) -> dict[int, Row]:
     rows = tx.rows(
         f"""
-        SELECT {_PART_COLUMNS}, source, actor FROM parts JOIN deliveries USING (tenant, delivery_id)
+        SELECT {_PART_COLUMNS}, source, actor, {IS_CORRECTION} AS correction
+        FROM parts JOIN deliveries USING (tenant, delivery_id)
         WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[])
         """,
         part_ids=part_ids,

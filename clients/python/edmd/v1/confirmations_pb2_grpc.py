@@ -47,7 +47,7 @@ class ConfirmationServiceServicer:
     """
 
     def ListConfirmations(self, request, context):
-        """Lists confirmations, oldest first.
+        """Lists confirmations, in the order in which they were opened or last cut.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

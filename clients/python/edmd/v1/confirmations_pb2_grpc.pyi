@@ -34,7 +34,7 @@ class ConfirmationServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ConfirmationServiceAsyncStub: ...
     ListConfirmations: _grpc.UnaryUnaryMultiCallable[_confirmations_pb2.ListConfirmationsRequest, _confirmations_pb2.ListConfirmationsResponse]
-    """Lists confirmations, oldest first."""
+    """Lists confirmations, in the order in which they were opened or last cut."""
 
 @_typing.type_check_only
 class ConfirmationServiceAsyncStub(ConfirmationServiceStub):
@@ -42,7 +42,7 @@ class ConfirmationServiceAsyncStub(ConfirmationServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListConfirmations: _aio.UnaryUnaryMultiCallable[_confirmations_pb2.ListConfirmationsRequest, _confirmations_pb2.ListConfirmationsResponse]  # type: ignore[assignment]
-    """Lists confirmations, oldest first."""
+    """Lists confirmations, in the order in which they were opened or last cut."""
 
 class ConfirmationServiceServicer(metaclass=_abc_1.ABCMeta):
     """Tracks the real values that are still owed for estimated and substituted ones."""
@@ -53,6 +53,6 @@ class ConfirmationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _confirmations_pb2.ListConfirmationsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_confirmations_pb2.ListConfirmationsResponse, _abc.Awaitable[_confirmations_pb2.ListConfirmationsResponse]]:
-        """Lists confirmations, oldest first."""
+        """Lists confirmations, in the order in which they were opened or last cut."""
 
 def add_ConfirmationServiceServicer_to_server(servicer: ConfirmationServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -64,7 +64,7 @@ class DeliveryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetDelivery(self, request, context):
-        """Gets one delivery, with all of its parts and problems.
+        """Gets one delivery, with its problems and a page of its parts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -7,11 +7,13 @@ The usual case, a new day, bears on nothing and only adds a file.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from domain.arrays import add_checksums, groups_of
 from domain.calendar import months_of
+from domain.reach import read_around
 from domain.resolve import NEVER_US, resolve
 from domain.runs import Runs
 from domain.spans import Spans
@@ -19,7 +21,6 @@ from edmd_flight.store import registry
 from edmd_flight.store.archiver.cycle import Change, Cycle
 from edmd_flight.store.archiver.due import Due
 from edmd_flight.store.archiver.rewriting import CHUNK_INTERVALS, rewrite
-from edmd_flight.store.claims import read_within_reach
 from edmd_flight.store.cold import index
 from edmd_flight.store.cold.index import DataFile
 from edmd_flight.store.cold.reading import count_intervals, read_file, read_files
@@ -96,16 +97,9 @@ class _Folding:
     def _bearing_on(self, windows: Spans) -> tuple[Spans, Runs]:
         """Where a change in the windows can be felt, and the archived claims that decide there."""
         warehouse = self.cycle.destination.warehouse
-
-        def read(windows: Spans) -> Runs:
-            return read_files(warehouse, self.files, windows)
-
-        old = read_within_reach(read, windows)
+        affected, old = read_around(partial(read_files, warehouse, self.files), windows)
         if not len(old):
             return windows, old
-        affected = (windows + old.spans).hulls()
-        if len(old.outgrown(windows)):
-            old = read_within_reach(read, affected)
         self.replaced.append(affected)
         untouched = [file for file in self.files if file not in self.touched]
         self.touched.update(file for file in untouched if read_file(warehouse, file, affected))
