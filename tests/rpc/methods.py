@@ -9,6 +9,11 @@ from tests.support.rpc import METHODS
 from tests.support.wire import MALO, readings
 
 LOCATION = {"malo_id": MALO}
+ORDER = LOCATION | {
+    "anlass": "ANLASS_JAHRESABLESUNG",
+    "auftraggeber_rolle": "MARKTROLLE_NB",
+    "sparte": "SPARTE_STROM",
+}
 
 
 @dataclass(frozen=True)
@@ -16,13 +21,15 @@ class Holdings:
     """A tenant's data, on which every method has something to show or to change."""
 
     delivery_id: str
+    order_id: str
 
     @classmethod
     def stored_through(cls, wire, rpc):
         qualities = ["MEASURED"] * 3 + ["FAULTY", "ESTIMATED"]
         receipt = wire.put(readings([1, 2, ERROR_CODE, 4, 5], quality=qualities))
         correct(rpc, correction(1, 3))
-        return cls(receipt["delivery_id"])
+        order = rpc.CreateReadingOrder(**ORDER, geplant_am="2024-12-31").order
+        return cls(receipt["delivery_id"], order.order_id)
 
 
 class Method(NamedTuple):
@@ -32,26 +39,42 @@ class Method(NamedTuple):
     """Whether an answer rests on the holdings. None if the method needs none."""
 
 
+def on_the_order(action, **more):
+    return Method(
+        action, lambda held: {"order_id": held.order_id} | more, lambda answer: answer.order.malo_id
+    )
+
+
 TABLE = {
     "AcceptReadings": Method(
         "write-corrections",
         lambda held: REGISTER | slots(2) | {"reason": "checked"},
         lambda answer: answer.accepted_count,
     ),
+    "CancelReadingOrder": on_the_order("write-reading-order"),
+    "CompleteReadingOrder": on_the_order("write-reading-order", zaehlerstand_kwh="4711"),
     "CorrectReadings": Method(
         "write-corrections",
         lambda held: LOCATION | {"corrections": [correction(0, 7)]},
         lambda answer: answer.receipt.superseded,
     ),
+    "CreateReadingOrder": Method(
+        "write-reading-order", lambda held: ORDER | {"geplant_am": "2025-12-31"}, None
+    ),
+    "DispatchReadingOrder": on_the_order("write-reading-order", msb_mp_id="9900000000003"),
     "EraseLocation": Method(
         "write-gdpr-erasure",
         lambda held: LOCATION | {"reason": "asked for"},
         lambda answer: answer.subject_unlinked,
     ),
+    "FailReadingOrder": on_the_order("write-reading-order", grund="ABLESEHINDERNIS_KEIN_ZUTRITT"),
     "GetBillingPeriod": Method(
         "read-billing-period",
         lambda held: LOCATION | slots(0, 5),
         lambda answer: answer.billing_period.interval_count,
+    ),
+    "GetComplianceReport": Method(
+        "read-reading-order", lambda held: {"year": 2024}, lambda answer: answer.total
     ),
     "GetDelivery": Method(
         "read-timeseries",
@@ -61,18 +84,30 @@ TABLE = {
     "GetLatestReading": Method(
         "read-timeseries", lambda held: LOCATION, lambda answer: answer.reading.value
     ),
+    "GetReadingOrder": on_the_order("read-reading-order"),
     "ListConfirmations": Method(
         "read-timeseries", lambda held: {}, lambda answer: answer.confirmations
     ),
     "ListDeliveries": Method("read-timeseries", lambda held: {}, lambda answer: answer.deliveries),
+    "ListOverdueReadingOrders": Method(
+        "read-reading-order", lambda held: {}, lambda answer: answer.orders
+    ),
     "ListQualityAssessments": Method(
         "read-timeseries", lambda held: LOCATION, lambda answer: answer.assessments
     ),
     "ListReadingChanges": Method(
         "read-corrections", lambda held: LOCATION, lambda answer: answer.changes
     ),
+    "ListReadingOrders": Method(
+        "read-reading-order", lambda held: {}, lambda answer: answer.orders
+    ),
     "RescoreReadings": Method(
         "write-quality-rescore", lambda held: LOCATION, lambda answer: answer.rows_rescored
+    ),
+    "RunReadingCampaign": Method(
+        "write-reading-order",
+        lambda held: {"nb_mp_id": "9900000000003", "campaign_year": 2024, "malo_ids": [MALO, "B"]},
+        lambda answer: answer.already_ordered,
     ),
     "SubstituteGaps": Method(
         "write-timeseries", lambda held: gap(0, 5), lambda answer: answer.series_count

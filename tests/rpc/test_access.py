@@ -27,9 +27,13 @@ def permitted(role, action):
     return action.startswith("read-") or role in WRITERS
 
 
-def finds_holdings(rpc, name, held):
+def on_trial(name):
+    return {"validate_only": True} if name in COMMANDS else {}
+
+
+def finds_holdings(rpc, name, held, **more):
     try:
-        answer = getattr(rpc, name)(**TABLE[name].request(held))
+        answer = getattr(rpc, name)(**TABLE[name].request(held), **more)
     except grpc.RpcError as error:
         if error.code().name not in ("NOT_FOUND", "PERMISSION_DENIED"):
             raise
@@ -48,7 +52,7 @@ def test_every_method_that_writes_is_a_command():
 @pytest.mark.parametrize("name", TABLE)
 def test_each_role_may_do_what_the_action_allows(owner, held, provider, name):
     action, request, found = TABLE[name]
-    request = request(held) | ({"validate_only": True} if name in COMMANDS else {})
+    request = request(held) | on_trial(name)
 
     for role in ROLES:
         token = provider.mint(mako_tenant=owner.tenant, mako_roles=role and [role])
@@ -80,6 +84,8 @@ def test_another_tenant_or_sparte_sees_and_changes_nothing(owner, held, guarded,
 
     assert not finds_holdings(Rpc(guarded), name, held)
     if TABLE[name].found:
-        assert not finds_holdings(Rpc(owner, f"gas-key-of-{owner.tenant}"), name, held)
+        # It may well add something for gas, which is not what this is about.
+        gas_key = Rpc(owner, f"gas-key-of-{owner.tenant}")
+        assert not finds_holdings(gas_key, name, held, **on_trial(name))
 
     assert lasting_state(owner) == before

@@ -28,7 +28,7 @@ const (
 //
 // Tracks the real values that are still owed for estimated and substituted ones.
 type ConfirmationServiceClient interface {
-	// Lists confirmations, oldest first.
+	// Lists confirmations, in the order in which they were opened or last cut.
 	ListConfirmations(ctx context.Context, in *ListConfirmationsRequest, opts ...grpc.CallOption) (*ListConfirmationsResponse, error)
 }
 
@@ -56,7 +56,7 @@ func (c *confirmationServiceClient) ListConfirmations(ctx context.Context, in *L
 //
 // Tracks the real values that are still owed for estimated and substituted ones.
 type ConfirmationServiceServer interface {
-	// Lists confirmations, oldest first.
+	// Lists confirmations, in the order in which they were opened or last cut.
 	ListConfirmations(context.Context, *ListConfirmationsRequest) (*ListConfirmationsResponse, error)
 	mustEmbedUnimplementedConfirmationServiceServer()
 }

@@ -32,7 +32,7 @@ const (
 type DeliveryServiceClient interface {
 	// Lists deliveries, newest first.
 	ListDeliveries(ctx context.Context, in *ListDeliveriesRequest, opts ...grpc.CallOption) (*ListDeliveriesResponse, error)
-	// Gets one delivery, with all of its parts and problems.
+	// Gets one delivery, with its problems and a page of its parts.
 	GetDelivery(ctx context.Context, in *GetDeliveryRequest, opts ...grpc.CallOption) (*GetDeliveryResponse, error)
 	// Makes a delivery, or one part of it, stop counting from now on. What it hid comes back.
 	WithdrawDelivery(ctx context.Context, in *WithdrawDeliveryRequest, opts ...grpc.CallOption) (*WithdrawDeliveryResponse, error)
@@ -84,7 +84,7 @@ func (c *deliveryServiceClient) WithdrawDelivery(ctx context.Context, in *Withdr
 type DeliveryServiceServer interface {
 	// Lists deliveries, newest first.
 	ListDeliveries(context.Context, *ListDeliveriesRequest) (*ListDeliveriesResponse, error)
-	// Gets one delivery, with all of its parts and problems.
+	// Gets one delivery, with its problems and a page of its parts.
 	GetDelivery(context.Context, *GetDeliveryRequest) (*GetDeliveryResponse, error)
 	// Makes a delivery, or one part of it, stop counting from now on. What it hid comes back.
 	WithdrawDelivery(context.Context, *WithdrawDeliveryRequest) (*WithdrawDeliveryResponse, error)
