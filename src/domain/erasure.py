@@ -6,7 +6,7 @@ from typing import Any
 
 STRUCK = "[erased]"
 PSEUDONYM_PREFIX = "erased-"
-"""Location ids are upper-cased on the way in, so no request can name a pseudonym."""
+"""Location ids are upper-cased on the way in, so no delivery can name a pseudonym."""
 
 _FREE_TEXT_KEYS = {
     "actor",
@@ -27,6 +27,8 @@ _FREE_TEXT_KEYS = {
 @dataclass(frozen=True)
 class Erased:
     malo_id: str
+    pseudonym: str = STRUCK
+    """What every table calls the location from now on. It is random, so it points to nothing."""
 
     @property
     def pattern(self) -> str:

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.erasure import PSEUDONYM_PREFIX
 
 LOCATION_RULE = "a location id has 1 to 40 letters, digits and hyphens"
 
@@ -15,6 +16,10 @@ def normalise_locations(ids: pa.Array) -> pa.Array:
 
 def well_formed(normalised_ids: pa.Array) -> Mask:
     return mask_of(pc.match_substring_regex(normalised_ids, r"^[A-Z0-9-]{1,40}$"))
+
+
+def is_pseudonym(ids: pa.Array) -> Mask:
+    return mask_of(pc.match_substring_regex(ids, rf"^{PSEUDONYM_PREFIX}[0-9a-f]{{1,32}}$"))
 
 
 def check_digits(stems: Ints) -> Ints:

@@ -14,6 +14,7 @@ ORDER = LOCATION | {
     "auftraggeber_rolle": "MARKTROLLE_NB",
     "sparte": "SPARTE_STROM",
 }
+SUPPLIED = LOCATION | {"first_day": "2025-01-01", "supplier": "9900000000001"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Holdings:
         qualities = ["MEASURED"] * 3 + ["FAULTY", "ESTIMATED"]
         receipt = wire.put(readings([1, 2, ERROR_CODE, 4, 5], quality=qualities))
         correct(rpc, correction(1, 3))
+        rpc.SetMasterData(rows=[SUPPLIED])
         order = rpc.CreateReadingOrder(**ORDER, geplant_am="2024-12-31").order
         return cls(receipt["delivery_id"], order.order_id)
 
@@ -61,6 +63,9 @@ TABLE = {
     "CreateReadingOrder": Method(
         "write-reading-order", lambda held: ORDER | {"geplant_am": "2025-12-31"}, None
     ),
+    "DeleteMasterData": Method(
+        "write-timeseries", lambda held: LOCATION, lambda answer: answer.changed_locations
+    ),
     "DispatchReadingOrder": on_the_order("write-reading-order", msb_mp_id="9900000000003"),
     "EraseLocation": Method(
         "write-gdpr-erasure",
@@ -89,6 +94,7 @@ TABLE = {
         "read-timeseries", lambda held: {}, lambda answer: answer.confirmations
     ),
     "ListDeliveries": Method("read-timeseries", lambda held: {}, lambda answer: answer.deliveries),
+    "ListMasterData": Method("read-timeseries", lambda held: {}, lambda answer: answer.rows),
     "ListOverdueReadingOrders": Method(
         "read-reading-order", lambda held: {}, lambda answer: answer.orders
     ),
@@ -109,6 +115,7 @@ TABLE = {
         lambda held: {"nb_mp_id": "9900000000003", "campaign_year": 2024, "malo_ids": [MALO, "B"]},
         lambda answer: answer.already_ordered,
     ),
+    "SetMasterData": Method("write-timeseries", lambda held: {"rows": [SUPPLIED]}, None),
     "SubstituteGaps": Method(
         "write-timeseries", lambda held: gap(0, 5), lambda answer: answer.series_count
     ),

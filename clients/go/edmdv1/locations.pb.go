@@ -107,7 +107,7 @@ func (x *EraseLocationRequest) GetValidateOnly() bool {
 // The result of EraseLocation.
 type EraseLocationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if the location had no readings: it was never stored, or is erased already.
+	// False if the location had no readings, master data or formula, or is erased already.
 	SubjectUnlinked bool `protobuf:"varint,1,opt,name=subject_unlinked,json=subjectUnlinked,proto3" json:"subject_unlinked,omitempty"`
 	// The location's intervals that start before this are refused from now on.
 	ErasedAt      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=erased_at,json=erasedAt,proto3" json:"erased_at,omitempty"`

@@ -29,6 +29,7 @@ const (
 // Acts on a location as a whole.
 type LocationServiceClient interface {
 	// Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too.
+	// It also erases the location's MeLos that serve no other MaLo.
 	EraseLocation(ctx context.Context, in *EraseLocationRequest, opts ...grpc.CallOption) (*EraseLocationResponse, error)
 }
 
@@ -57,6 +58,7 @@ func (c *locationServiceClient) EraseLocation(ctx context.Context, in *EraseLoca
 // Acts on a location as a whole.
 type LocationServiceServer interface {
 	// Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too.
+	// It also erases the location's MeLos that serve no other MaLo.
 	EraseLocation(context.Context, *EraseLocationRequest) (*EraseLocationResponse, error)
 	mustEmbedUnimplementedLocationServiceServer()
 }

@@ -56,7 +56,7 @@ class Directory:
     @classmethod
     def of(cls, series: Series, terms: pa.Table, formulas: Sequence[Formula]) -> Self:
         spartes = ints_of(terms["sparte"])
-        melo_ids, melo_terms = _melos(terms)
+        melo_ids, melo_terms = melos_of(terms)
         named = [(name, one.sparte) for one in formulas for name in (one.malo_id, *one.sources)]
         locations = [series.malo_ids, terms["malo_id"].combine_chunks(), melo_ids]
         locations = pa.concat_arrays(
@@ -70,7 +70,7 @@ class Directory:
                 np.array([s for _, s in named], np.int64),
             ]
         )
-        numbers = ints_of(_keys(locations, all_spartes).dictionary_encode().indices)
+        numbers = ints_of(account_keys(locations, all_spartes).dictionary_encode().indices)
         _, firsts = np.unique(numbers, return_index=True)
         accounts = Series(
             np.arange(len(firsts)),
@@ -90,7 +90,9 @@ class Directory:
 
     def find(self, malo_ids: pa.Array, spartes: Codes | Ints) -> Ints:
         """Each location's account in that Sparte, or −1."""
-        return ints_of(pc.index_in(_keys(malo_ids, spartes), self._account_keys).fill_null(-1))
+        return ints_of(
+            pc.index_in(account_keys(malo_ids, spartes), self._account_keys).fill_null(-1)
+        )
 
     def accounts_of(self, series_ids: Ints) -> Ints:
         return self.series_accounts[self.series.index_of(series_ids)]
@@ -100,12 +102,22 @@ class Directory:
         return self._links[direction]
 
     @cached_property
+    def all_links(self) -> Links:
+        melo_ids, terms = melos_of(self.terms)
+        owners = self.term_spans[terms]
+        return Links(owners, self.find(melo_ids, self.accounts.spartes[owners.keys]))
+
+    @cached_property
     def formula_spans(self) -> Spans:
         """Keyed by account, one for each formula. Those of one account never overlap."""
         names = pa.array([one.malo_id for one in self.formulas], pa.string())
         rows = [(one.sparte, one.from_us, one.to_us) for one in self.formulas]
         spartes, froms_us, tos_us = np.array(rows, np.int64).reshape(-1, 3).T.copy()
         return Spans(self.find(names, spartes), froms_us, tos_us)
+
+    def formulas_in(self, direction: Direction) -> Spans:
+        wanted = np.array([one.direction is direction for one in self.formulas], np.bool_)
+        return self.formula_spans[wanted]
 
     def source_accounts(self, formula: Formula) -> Ints:
         return np.array([self._numbers[name, formula.sparte] for name in formula.sources])
@@ -141,8 +153,7 @@ class Directory:
     def _equipped(self, direction: Direction) -> Mask:
         equipped, links = self._has_registers(direction), self.links(direction)
         equipped[links.owners.keys[equipped[links.melos]]] = True
-        formulas = np.array([one.direction is direction for one in self.formulas], np.bool_)
-        equipped[self.formula_spans.keys[formulas]] = True
+        equipped[self.formulas_in(direction).keys] = True
         return equipped
 
     def _has_registers(self, direction: Direction) -> Mask:
@@ -155,15 +166,12 @@ class Directory:
 
     @cached_property
     def _links(self) -> dict[Direction, Links]:
-        melo_ids, terms = _melos(self.terms)
-        owners = self.term_spans[terms]
-        links = Links(owners, self.find(melo_ids, self.accounts.spartes[owners.keys]))
-        directions = self.terms["direction"].take(terms)
+        links, directions = self.all_links, self.terms["direction"].take(melos_of(self.terms)[1])
         return {one: links[~mask_of(pc.not_equal(directions, one))] for one in Direction}
 
     @cached_property
     def _account_keys(self) -> pa.Array:
-        return _keys(self.accounts.malo_ids, self.accounts.spartes)
+        return account_keys(self.accounts.malo_ids, self.accounts.spartes)
 
     @cached_property
     def _numbers(self) -> dict[tuple[str, int], int]:
@@ -171,13 +179,13 @@ class Directory:
         return {key: number for number, key in enumerate(named)}
 
 
-def _melos(terms: pa.Table) -> tuple[pa.Array, Ints]:
+def melos_of(terms: pa.Table) -> tuple[pa.Array, Ints]:
     """Every MeLo that a term names, and that term."""
     lists = terms["melo_ids"].combine_chunks()
     return lists.flatten(), ints_of(pc.list_parent_indices(lists))
 
 
-def _keys(malo_ids: pa.Array, spartes: Codes | Ints) -> pa.Array:
+def account_keys(malo_ids: pa.Array, spartes: Codes | Ints) -> pa.Array:
     return pc.binary_join_element_wise(malo_ids, _SPARTE_DIGITS.take(spartes), " ")
 
 

@@ -1,7 +1,7 @@
 """Virtual meters: locations whose values are calculated from those of others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property
@@ -56,6 +56,17 @@ class Formula:
         if self.rule is Rule.PV_SELF_CONSUMPTION:
             return [Direction.IMPORT, Direction.EXPORT]
         return [self.direction] * len(self.sources)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A formula with what is kept beside it."""
+
+    formula: Formula
+    display_name: str | None = None
+    legal_basis: str | None = None
+    row_id: int = field(default=0, compare=False)
+    recorded_us: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,8 @@ class Sheet:
         links = links[self.directory.serving_as_melo(direction)[links.melos]]
         if not len(links.melos):
             return NO_RUNS, NO_RUNS.spans
-        taken, _, shared = overlaps(links.owners, (own + self.directory.formula_spans).union())
+        otherwise = (own + self.directory.formulas_in(direction)).union()
+        taken, _, shared = overlaps(links.owners, otherwise)
         by_link = replace(links.owners, keys=np.arange(len(links.melos)))
         _, needed = uncovered(by_link, replace(shared, keys=taken))
         needed = needed[order_of(links.melos[needed.keys], needed.starts_us)]

@@ -18,7 +18,7 @@ from edmd_flight.app import (
     withdrawal,
 )
 from edmd_flight.app.models import Model
-from edmd_flight.app.settlement import billing
+from edmd_flight.app.settlement import billing, master_data
 from edmd_flight.app.use_case import UseCase
 
 _SUBJECTS = (
@@ -30,6 +30,7 @@ _SUBJECTS = (
     deliveries,
     erasure,
     latest,
+    master_data,
     orders,
     orders_lists,
     orders_steps,
@@ -42,5 +43,7 @@ USE_CASES: dict[str, UseCase[Any, Any]] = {
     case.name: case
     for subject in _SUBJECTS
     for case in vars(subject).values()
-    if isinstance(case, UseCase) and issubclass(case.result_type, Model)
+    if isinstance(case, UseCase)
+    and issubclass(case.result_type, Model)
+    and issubclass(case.request_type, Model)
 }

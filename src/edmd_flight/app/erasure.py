@@ -1,12 +1,13 @@
 """Erasure: a location is unlinked from its readings, which stay so that every total does."""
 
+import secrets
 from collections.abc import Callable
 from datetime import datetime
 
 import pyarrow as pa
 
 from domain.calendar import LATEST_US, from_us
-from domain.erasure import Erased
+from domain.erasure import PSEUDONYM_PREFIX, Erased
 from domain.errors import PermissionDenied
 from domain.vocabulary import SeriesKind
 from edmd_flight.app.access import Action
@@ -18,7 +19,9 @@ from edmd_flight.store import (
     clock,
     confirmations,
     deliveries,
+    formulas,
     locks,
+    master_data,
     orders,
     outbox,
     registry,
@@ -39,6 +42,8 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     requests.erase,
     rescorings.erase,
 )
+# These say whether they knew the location.
+_RENAMERS = (master_data.erase, formulas.erase, registry.erase)
 
 
 class EraseLocation(Command):
@@ -58,21 +63,29 @@ class Erasure(Model):
 
 @command(Action.WRITE_GDPR_ERASURE, alone=True)
 def erase_location(context: Context, tx: Transaction, request: EraseLocation) -> Erasure:
-    """The warehouse follows with the next maintenance cycle."""
+    """It covers the MeLos that serve no other MaLo. The warehouse follows with the next cycle."""
     if context.caller.sparte is not None:
         raise PermissionDenied("an erasure covers every Sparte, and this key writes only one")
-    erased = Erased(request.malo_id)
     locks.lock_all_series(tx)
-    latest_us = max(_stored_ahead_until_us(context, tx, erased, kind) for kind in SeriesKind)
-    for erase in _ERASERS:
-        erase(tx, erased)
-    unlinked = registry.erase(tx, erased)
+    covered = [
+        Erased(malo_id, PSEUDONYM_PREFIX + secrets.token_hex(8))
+        for malo_id in (request.malo_id, *master_data.exclusive_melos(tx, request.malo_id))
+    ]
+    latest_us = {
+        erased: max(_stored_ahead_until_us(context, tx, erased, kind) for kind in SeriesKind)
+        for erased in covered
+    }
+    unlinked = False
+    for erased in covered:
+        for erase in _ERASERS:
+            erase(tx, erased)
+        for rename in _RENAMERS:
+            unlinked |= rename(tx, erased)
     erased_us = clock.stamp(tx)
-    tombstones.record_tombstone(
+    tombstones.record_tombstones(
         tx,
-        erased,
+        {erased: max(erased_us, until_us) for erased, until_us in latest_us.items()},
         erased_us,
-        until_us=max(erased_us, latest_us),
         actor=context.caller.name,
         on_behalf_of=request.authorized_by,
         reason=request.reason,

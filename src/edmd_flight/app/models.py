@@ -22,7 +22,7 @@ from pydantic_core import ErrorDetails
 
 from domain.calendar import EARLIEST_US, LATEST_US, from_us, to_us
 from domain.errors import InvalidInput, LimitExceeded
-from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
+from domain.identifiers import LOCATION_RULE, is_pseudonym, normalise_locations, well_formed
 from domain.obis import normalise_obis
 from domain.quantities import MAX_MILLIONTHS, from_millionths, to_millionths
 from domain.vocabulary import Grade, Quality, SeriesKind, Sparte, SubstitutionMethod
@@ -101,6 +101,10 @@ def _location(text: str) -> str:
     return str(normalised[0])
 
 
+def _location_or_pseudonym(text: str) -> str:
+    return text if is_pseudonym(pa.array([text]))[0] else _location(text)
+
+
 def _obis_code(text: str) -> str:
     try:
         return normalise_obis(text)
@@ -136,6 +140,8 @@ Instant = Annotated[AwareDatetime, BeforeValidator(_parsed), AfterValidator(_rep
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_storable)]
 MeteringInstant = Annotated[Instant, AfterValidator(_within_calendar)]
 LocationId = Annotated[str, AfterValidator(_location)]
+KnownId = Annotated[str, AfterValidator(_location_or_pseudonym)]
+"""An erased location's master data and formulas can still be ended, under its pseudonym."""
 ObisCode = Annotated[str, AfterValidator(_obis_code)]
 """The empty string stands for an unlabelled series."""
 Reason = Annotated[

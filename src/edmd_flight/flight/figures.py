@@ -24,6 +24,10 @@ def names_figures(ticket: bytes) -> bool:
     return isinstance(table, str) and table in FIGURE_TABLES
 
 
+def names_master_data(command: bytes) -> bool:
+    return _AnyTicket.from_json(command).table == "master_data"
+
+
 def schema_of_figures(ticket: bytes) -> pa.Schema:
     return FIGURE_TABLES[str(_AnyTicket.from_json(ticket).table)][1]
 

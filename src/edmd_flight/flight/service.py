@@ -14,12 +14,18 @@ from edmd_flight.app.archive import get_archive_status, run_archive
 from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
 from edmd_flight.app.models import TableName
 from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_readings
+from edmd_flight.app.settlement.master_data import (
+    MasterDataOptions,
+    MasterDataUpload,
+    put_master_data,
+)
 from edmd_flight.app.use_case import App
 from edmd_flight.flight.admission import Admission, Admitted, EmptyHandshake
 from edmd_flight.flight.errors import as_flight_errors
 from edmd_flight.flight.figures import (
     list_figures,
     names_figures,
+    names_master_data,
     open_figures,
     plan_figures,
     schema_of_figures,
@@ -71,9 +77,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
                 reply = flight_sql.do_put(self._sql_call(context), command, stream)
                 writer.write(pa.py_buffer(reply))
                 return
-            options = DeliveryOptions.from_json(_command_of(descriptor))
-            upload = Upload(options, stream.schema, stream, stream.check_not_abandoned)
-            receipt = self._app.call(put_readings, caller, upload)
+            receipt = self._put(caller, _command_of(descriptor), stream)
             writer.write(pa.py_buffer(receipt.model_dump_json().encode()))
 
     def do_get(
@@ -144,6 +148,16 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     def do_exchange(self, context: flight.ServerCallContext, *_: object) -> None:
         with as_flight_errors():
             raise InvalidInput("DoExchange is not served; use DoPut and DoGet")
+
+    def _put(self, caller: Principal, command: bytes, stream: Incoming) -> BaseModel:
+        check = stream.check_not_abandoned
+        if names_master_data(command):
+            rows = MasterDataUpload(
+                MasterDataOptions.from_json(command), stream.schema, stream, check
+            )
+            return self._app.call(put_master_data, caller, rows)
+        upload = Upload(DeliveryOptions.from_json(command), stream.schema, stream, check)
+        return self._app.call(put_readings, caller, upload)
 
     def _act(self, caller: Principal, action: str) -> BaseModel:
         match action:

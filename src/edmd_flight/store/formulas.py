@@ -1,47 +1,139 @@
 """The formulas of virtual meters, as they were known at any time."""
 
+from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 import pyarrow as pa
 
+from domain.erasure import Erased
 from domain.obis import Direction
-from domain.settlement.formulas import Formula, Rule
+from domain.settlement.formulas import Definition, Formula, Rule
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.master_data import KNOWN
-
-_COLUMNS = "malo_id, sparte, direction, rule, sources, from_us, to_us, participant, fraction"
+from edmd_flight.store.master_data import KNOWN, rename
+from edmd_flight.store.scrubbing import scrub_texts
 
 
 def find_formulas(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> list[Formula]:
     """Those of the locations and of all that these are calculated from; or all."""
-    located = "" if malo_ids is None else "AND malo_id = ANY(:malo_ids::text[])"
-    rows = tx.rows(
-        f"""
-        WITH RECURSIVE needed AS (
-            SELECT {_COLUMNS} FROM formulas WHERE tenant = :tenant AND {KNOWN} {located}
-            UNION
-            SELECT source.* FROM needed, LATERAL (
-                SELECT {_COLUMNS} FROM formulas
-                WHERE tenant = :tenant AND {KNOWN} AND malo_id = ANY(needed.sources)
-            ) AS source
-        )
-        SELECT * FROM needed ORDER BY malo_id, sparte, from_us
-        """,
-        malo_ids=malo_ids,
+    formulas = [one.formula for one in find_definitions(tx, malo_ids, as_of_us)]
+    if malo_ids is None or not formulas:
+        return formulas
+    asked = set(malo_ids.to_pylist())
+    while sources := {name for formula in formulas for name in formula.sources} - asked:
+        asked |= sources
+        formulas += [one.formula for one in find_definitions(tx, pa.array(sources), as_of_us)]
+    return formulas
+
+
+def find_definitions(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> list[Definition]:
+    """Of these locations, or of all."""
+    located = "TRUE" if malo_ids is None else "malo_id = ANY(:malo_ids::text[])"
+    return _select(tx, located, "ORDER BY malo_id, from_us", malo_ids=malo_ids, as_of_us=as_of_us)
+
+
+def find_users(tx: Transaction, sources: pa.Array, as_of_us: int) -> list[Formula]:
+    """The formulas that have one of these among their sources."""
+    found = _select(
+        tx,
+        "sources && :sources::text[]",
+        "ORDER BY malo_id, from_us",
+        sources=sources,
         as_of_us=as_of_us,
     )
-    return [
-        Formula(
-            malo_id=row["malo_id"],
-            sparte=Sparte(row["sparte"]),
-            direction=Direction(row["direction"]),
-            rule=Rule(row["rule"]),
-            sources=tuple(row["sources"]),
-            from_us=row["from_us"],
-            to_us=row["to_us"],
-            participant=row["participant"],
-            fraction=None if row["fraction"] is None else Decimal(row["fraction"]),
+    return [one.formula for one in found]
+
+
+def page_of_definitions(
+    tx: Transaction, as_of_us: int, first_row_id: int, limit: int, sparte: Sparte | None
+) -> list[Definition]:
+    return _select(
+        tx,
+        "row_id >= :first_row_id" + ("" if sparte is None else " AND sparte = :sparte"),
+        "ORDER BY row_id LIMIT :limit",
+        as_of_us=as_of_us,
+        first_row_id=first_row_id,
+        limit=limit,
+        sparte=int(sparte or 0),
+    )
+
+
+def record_definitions(
+    tx: Transaction,
+    replaced: Sequence[Definition],
+    added: Sequence[Definition],
+    actor: str,
+    recorded_us: int,
+) -> None:
+    tx.execute(
+        """
+        UPDATE formulas SET replaced_us = :recorded_us
+        WHERE tenant = :tenant AND row_id = ANY(:row_ids::bigint[])
+        """,
+        recorded_us=recorded_us,
+        row_ids=pa.array([one.row_id for one in replaced], pa.int64()),
+    )
+    for one in added:
+        formula = one.formula
+        tx.execute(
+            """
+            INSERT INTO formulas (
+                tenant, malo_id, sparte, from_us, to_us, direction, rule, sources, participant,
+                fraction, display_name, legal_basis, actor, recorded_us
+            )
+            VALUES (
+                :tenant, :malo_id, :sparte, :from_us, :to_us, :direction, :rule, :sources::text[],
+                :participant, :fraction::text::numeric, :display_name::text, :legal_basis::text,
+                :actor, :recorded_us
+            )
+            """,
+            **vars(formula)
+            | {
+                "sparte": int(formula.sparte),
+                "sources": pa.array(formula.sources),
+                "fraction": None if formula.fraction is None else str(formula.fraction),
+            },
+            display_name=one.display_name,
+            legal_basis=one.legal_basis,
+            actor=actor,
+            recorded_us=recorded_us,
         )
-        for row in rows
-    ]
+
+
+def erase(tx: Transaction, erased: Erased) -> bool:
+    """Sources keep their places, so that every allocation rounds as it did."""
+    # A display name often says whose flat it is.
+    tx.execute(
+        """
+        UPDATE formulas SET display_name = NULL
+        WHERE tenant = :tenant AND (
+            malo_id = :malo_id OR starts_with(rule, 'GGV') AND sources[participant + 1] = :malo_id
+        )
+        """,
+        malo_id=erased.malo_id,
+    )
+    scrub_texts(tx, erased, "formulas", ["actor", "display_name", "legal_basis"])
+    return rename(tx, erased, "formulas", "sources")
+
+
+def _select(tx: Transaction, condition: str, order: str, **parameters: object) -> list[Definition]:
+    sql = f"SELECT * FROM formulas WHERE tenant = :tenant AND {KNOWN} AND {condition} {order}"
+    return [_definition(row) for row in tx.rows(sql, **parameters)]
+
+
+def _definition(row: dict[str, Any]) -> Definition:
+    formula = Formula(
+        malo_id=row["malo_id"],
+        sparte=Sparte(row["sparte"]),
+        direction=Direction(row["direction"]),
+        rule=Rule(row["rule"]),
+        sources=tuple(row["sources"]),
+        from_us=row["from_us"],
+        to_us=row["to_us"],
+        participant=row["participant"],
+        fraction=None if row["fraction"] is None else Decimal(row["fraction"]),
+    )
+    return Definition(
+        formula, row["display_name"], row["legal_basis"], row["row_id"], row["recorded_us"]
+    )

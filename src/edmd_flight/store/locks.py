@@ -14,6 +14,7 @@ BUCKETS = 128
 """Series share locks, because PostgreSQL has room for only a few thousand."""
 
 _REGISTRY, _ARCHIVER, _WRITING, _CAMPAIGNS = -1, -2, -3, -4
+_MASTER_DATA = -10
 
 
 def lock_writing(tx: Transaction, *, alone: bool) -> None:
@@ -31,6 +32,11 @@ def lock_session(tx: Transaction, session_key: bytes) -> None:
 def lock_campaigns(tx: Transaction) -> None:
     """Two campaigns for one year would each find the other's locations lacking an order."""
     _lock(tx, np.array([_CAMPAIGNS]))
+
+
+def lock_master_data(tx: Transaction) -> None:
+    """Links and formulas that are each sound could together form a cycle, or count twice."""
+    _lock(tx, np.array([_MASTER_DATA]))
 
 
 def lock_registry(tx: Transaction) -> None:

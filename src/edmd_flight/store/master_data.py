@@ -2,9 +2,20 @@
 
 import pyarrow as pa
 
+from domain.arrays import Ints
+from domain.erasure import PSEUDONYM_PREFIX, Erased
+from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_texts
 
 KNOWN = "recorded_us <= :as_of_us AND (replaced_us IS NULL OR replaced_us > :as_of_us)"
+LATEST = 2**62
+"""As of this instant, all is known that is not replaced."""
+
+_COLUMNS = """
+    malo_id, sparte, from_us, to_us, direction, supplier, balancing_group, melo_ids,
+    cadence_secs, capacity, row_id
+"""
 
 
 def find_terms(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> pa.Table:
@@ -12,11 +23,115 @@ def find_terms(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> pa.
     located = "" if malo_ids is None else "AND malo_id = ANY(:malo_ids::text[])"
     return tx.query(
         f"""
-        SELECT malo_id, sparte, from_us, to_us, direction, supplier, balancing_group, melo_ids,
-               cadence_secs, capacity
-        FROM master_data WHERE tenant = :tenant AND {KNOWN} {located}
+        SELECT {_COLUMNS} FROM master_data WHERE tenant = :tenant AND {KNOWN} {located}
         ORDER BY malo_id, sparte, from_us
         """,
         malo_ids=malo_ids,
         as_of_us=as_of_us,
     )
+
+
+def find_terms_around(tx: Transaction, locations: pa.Array, as_of_us: int) -> pa.Table:
+    """Those of the locations, and those that have one of them as a MeLo."""
+    # OFFSET keeps the planner to the index of MeLos, even before the table has statistics.
+    return tx.query(
+        f"""
+        SELECT {_COLUMNS} FROM master_data
+        WHERE tenant = :tenant AND {KNOWN} AND malo_id = ANY(:locations::text[])
+        UNION
+        SELECT {_COLUMNS} FROM unnest(:locations::text[]) AS melo_id, LATERAL (
+            SELECT * FROM master_data
+            WHERE melo_ids <> '{{}}' AND melo_ids @> ARRAY[melo_id] OFFSET 0
+        ) AS served
+        WHERE tenant = :tenant AND {KNOWN}
+        """,
+        locations=locations.unique(),
+        as_of_us=as_of_us,
+    )
+
+
+def page_of_terms(
+    tx: Transaction,
+    as_of_us: int,
+    first_row_id: int,
+    limit: int,
+    sparte: Sparte | None,
+    **equal: str | None,
+) -> pa.Table:
+    """In the order of their ids. `equal` gives values of columns; None stands for any."""
+    stated = {"sparte": None if sparte is None else int(sparte), **equal}
+    conditions = [f"AND {name} = :{name}" for name, value in stated.items() if value is not None]
+    return tx.query(
+        f"""
+        SELECT {_COLUMNS} FROM master_data
+        WHERE tenant = :tenant AND {KNOWN} AND row_id >= :first_row_id {" ".join(conditions)}
+        ORDER BY row_id LIMIT :limit
+        """,
+        as_of_us=as_of_us,
+        first_row_id=first_row_id,
+        limit=limit,
+        **stated,
+    )
+
+
+def any_capacity(tx: Transaction) -> bool:
+    sql = "SELECT EXISTS (SELECT FROM master_data WHERE tenant = :tenant AND capacity IS NOT NULL)"
+    return bool(tx.value(sql))
+
+
+def record_terms(
+    tx: Transaction, replaced_ids: Ints, added: pa.Table, actor: str, recorded_us: int
+) -> None:
+    tx.execute(
+        """
+        UPDATE master_data SET replaced_us = :recorded_us
+        WHERE tenant = :tenant AND row_id = ANY(:row_ids::bigint[])
+        """,
+        recorded_us=recorded_us,
+        row_ids=replaced_ids,
+    )
+    columns = dict(zip(added.schema.names, added.columns, strict=True))
+    stamp = {"actor": actor, "recorded_us": recorded_us}
+    tx.copy("master_data", columns | {k: pa.repeat(v, len(added)) for k, v in stamp.items()})
+
+
+def exclusive_melos(tx: Transaction, malo_id: str) -> list[str]:
+    """The location's MeLos that at no time serve another one, except one that is erased."""
+    melos = tx.query(
+        """
+        SELECT DISTINCT melo_id FROM master_data, unnest(melo_ids) AS melo_id
+        WHERE tenant = :tenant AND malo_id = :malo_id AND replaced_us IS NULL
+          AND NOT starts_with(melo_id, :prefix)
+          AND NOT EXISTS (
+              SELECT FROM master_data AS other
+              WHERE other.tenant = :tenant AND other.replaced_us IS NULL
+                AND other.melo_ids <> '{}' AND other.melo_ids @> ARRAY[melo_id]
+                AND other.malo_id <> :malo_id AND NOT starts_with(other.malo_id, :prefix)
+          )
+        ORDER BY melo_id
+        """,
+        malo_id=malo_id,
+        prefix=PSEUDONYM_PREFIX,
+    )
+    return list(melos["melo_id"].to_pylist())
+
+
+def rename(tx: Transaction, erased: Erased, table: str, list_column: str) -> bool:
+    """Put the pseudonym in `malo_id` and in a list of ids. Says whether any row had the id."""
+    renamed = tx.execute(
+        f"""
+        UPDATE {table}
+        SET malo_id = CASE malo_id WHEN :malo_id THEN :pseudonym ELSE malo_id END,
+            {list_column} = array_replace({list_column}, :malo_id, :pseudonym)
+        WHERE tenant = :tenant AND (malo_id = :malo_id OR :malo_id = ANY({list_column}))
+        """,
+        malo_id=erased.malo_id,
+        pseudonym=erased.pseudonym,
+    )
+    return renamed > 0
+
+
+def erase(tx: Transaction, erased: Erased) -> bool:
+    """The rows stay, so that the sums of suppliers and balancing groups do."""
+    scrub_texts(tx, erased, "master_data", ["actor"])
+    return rename(tx, erased, "master_data", "melo_ids")

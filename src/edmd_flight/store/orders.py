@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from domain.erasure import PSEUDONYM_PREFIX, Erased
+from domain.erasure import Erased
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import scrub_texts
@@ -193,17 +193,16 @@ def close_by_delivery(
 
 def erase(tx: Transaction, erased: Erased) -> None:
     """The location's orders keep what the compliance report counts, under one pseudonym."""
-    own = "tenant = :tenant AND malo_id = :malo_id"
     tx.execute(
-        f"""
+        """
         UPDATE reading_orders
-        SET malo_id = :prefix || (SELECT min(position) FROM reading_orders WHERE {own}),
+        SET malo_id = :pseudonym,
             melo_id = NULL, process_id = NULL, auftrag_position_id = NULL, notiz = NULL,
             kwh_millionths = NULL, cubic_millionths = NULL, delivery_id = NULL
-        WHERE {own}
+        WHERE tenant = :tenant AND malo_id = :malo_id
         """,
         malo_id=erased.malo_id,
-        prefix=f"{PSEUDONYM_PREFIX}order-",
+        pseudonym=erased.pseudonym,
     )
     scrub_texts(tx, erased, "reading_orders", (*_FREE_TEXTS, "melo_id"))
 

@@ -45,13 +45,9 @@ def erase(tx: Transaction, erased: Erased) -> bool:
     Returns whether it had any series.
     """
     renamed = tx.execute(
-        f"""
-        UPDATE series
-        SET malo_id = :prefix || (SELECT min(series_id) FROM ({SERIES_OF_LOCATION}) AS own)
-        WHERE tenant = :tenant AND malo_id = :malo_id
-        """,
+        "UPDATE series SET malo_id = :pseudonym WHERE tenant = :tenant AND malo_id = :malo_id",
         malo_id=erased.malo_id,
-        prefix=PSEUDONYM_PREFIX,
+        pseudonym=erased.pseudonym,
     )
     # A code that is not OBIS is free text. The series' id keeps the codes distinct.
     tx.execute(

@@ -1,5 +1,7 @@
 """What is left of an erased location: a keyed digest of its id, by which old data is refused."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 
@@ -12,23 +14,25 @@ from edmd_flight.store.scrubbing import scrub_texts
 _DIGEST = "sha256(erasure_key || sha256(erasure_key || convert_to({}, 'UTF8')))"
 
 
-def record_tombstone(
-    tx: Transaction, erased: Erased, erased_us: int, until_us: int, **texts: str | None
+def record_tombstones(
+    tx: Transaction, untils_us: Mapping[Erased, int], erased_us: int, **texts: str | None
 ) -> None:
     """`texts` are the `actor`, `on_behalf_of` and `reason`."""
     tx.execute(
         f"""
         INSERT INTO tombstones
-        SELECT tenant, {_DIGEST.format(":malo_id")}, :erased_us, :until_us, :actor,
+        SELECT tenant, {_DIGEST.format("malo_id")}, :erased_us, until_us, :actor,
                :on_behalf_of::text, :reason
-        FROM tenants WHERE tenant = :tenant
+        FROM tenants, unnest(:malo_ids::text[], :untils_us::bigint[]) AS erased (malo_id, until_us)
+        WHERE tenant = :tenant
         """,
-        malo_id=erased.malo_id,
+        malo_ids=pa.array([erased.malo_id for erased in untils_us]),
+        untils_us=pa.array(untils_us.values()),
         erased_us=erased_us,
-        until_us=until_us,
         **texts,
     )
-    scrub_texts(tx, erased, "tombstones", list(texts))
+    for erased in untils_us:
+        scrub_texts(tx, erased, "tombstones", list(texts))
 
 
 def any_reaches_beyond(tx: Transaction, instant_us: int) -> bool:

@@ -64,7 +64,7 @@ class EraseLocationResponse(_message.Message):
     SUBJECT_UNLINKED_FIELD_NUMBER: _builtins.int
     ERASED_AT_FIELD_NUMBER: _builtins.int
     subject_unlinked: _builtins.bool
-    """False if the location had no readings: it was never stored, or is erased already."""
+    """False if the location had no readings, master data or formula, or is erased already."""
     @_builtins.property
     def erased_at(self) -> _timestamp_pb2.Timestamp:
         """The location's intervals that start before this are refused from now on."""

@@ -34,7 +34,9 @@ class LocationServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> LocationServiceAsyncStub: ...
     EraseLocation: _grpc.UnaryUnaryMultiCallable[_locations_pb2.EraseLocationRequest, _locations_pb2.EraseLocationResponse]
-    """Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too."""
+    """Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too.
+    It also erases the location's MeLos that serve no other MaLo.
+    """
 
 @_typing.type_check_only
 class LocationServiceAsyncStub(LocationServiceStub):
@@ -42,7 +44,9 @@ class LocationServiceAsyncStub(LocationServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     EraseLocation: _aio.UnaryUnaryMultiCallable[_locations_pb2.EraseLocationRequest, _locations_pb2.EraseLocationResponse]  # type: ignore[assignment]
-    """Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too."""
+    """Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too.
+    It also erases the location's MeLos that serve no other MaLo.
+    """
 
 class LocationServiceServicer(metaclass=_abc_1.ABCMeta):
     """Acts on a location as a whole."""
@@ -53,6 +57,8 @@ class LocationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _locations_pb2.EraseLocationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_locations_pb2.EraseLocationResponse, _abc.Awaitable[_locations_pb2.EraseLocationResponse]]:
-        """Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too."""
+        """Unlinks a location from its readings for good. They stay, under a pseudonym, so totals do too.
+        It also erases the location's MeLos that serve no other MaLo.
+        """
 
 def add_LocationServiceServicer_to_server(servicer: LocationServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -3,6 +3,7 @@
 -- reading as of an instant gives the same for ever. Known rows of one location and Sparte never
 -- overlap in time.
 CREATE TABLE master_data (
+    row_id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     tenant          text COLLATE "C" NOT NULL,
     malo_id         text COLLATE "C" NOT NULL,
     sparte          smallint NOT NULL CHECK (sparte BETWEEN 0 AND 3),
@@ -23,8 +24,13 @@ CREATE TABLE master_data (
 );
 
 CREATE INDEX master_data_by_location ON master_data (malo_id, tenant);
+CREATE INDEX master_data_by_melo ON master_data USING gin (melo_ids) WITH (fastupdate = off)
+    WHERE melo_ids <> '{}';
+-- Every delivery asks whether its tenant has set any capacity.
+CREATE INDEX master_data_with_capacity ON master_data (tenant) WHERE capacity IS NOT NULL;
 
 CREATE TABLE formulas (
+    row_id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     tenant       text COLLATE "C" NOT NULL,
     malo_id      text COLLATE "C" NOT NULL,
     sparte       smallint NOT NULL CHECK (sparte BETWEEN 0 AND 3),
@@ -35,6 +41,8 @@ CREATE TABLE formulas (
     sources      text[] COLLATE "C" NOT NULL,
     participant  integer NOT NULL,
     fraction     numeric(10, 9) CHECK (fraction BETWEEN 0 AND 1),
+    display_name text,
+    legal_basis  text,
     actor        text NOT NULL,
     recorded_us  bigint NOT NULL,
     replaced_us  bigint

@@ -1,0 +1,142 @@
+"""Terms: stretches of time in which a location's master data stays the same, and their revision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, changes, ints_of
+from domain.calendar import days_of
+from domain.errors import FailedPrecondition, InvalidInput
+from domain.obis import Direction
+from domain.series import Series
+from domain.settlement.directory import Directory, account_keys, melos_of
+from domain.spans import Spans, overlaps, skyline
+from domain.vocabulary import Sparte
+
+TERMS = pa.schema(
+    {
+        "malo_id": pa.string(),
+        "sparte": pa.int16(),
+        "from_us": pa.int64(),
+        "to_us": pa.int64(),
+        "direction": pa.string(),
+        "supplier": pa.string(),
+        "balancing_group": pa.string(),
+        "melo_ids": pa.list_(pa.string()),
+        "cadence_secs": pa.int64(),
+        "capacity": pa.int64(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Revision:
+    replaced: Mask
+    """Among the known terms."""
+    added: pa.Table
+
+
+def revise(known: pa.Table, stated: pa.Table, *, removing: bool = False) -> Revision:
+    """Lay the stated terms over the known ones; or, if `removing`, cut their time out of those.
+
+    Of stated terms that overlap, the one that begins later holds. Equal neighbours are joined,
+    so a history has one form, and stating it again changes nothing.
+    """
+    terms = pa.concat_tables([known.select(TERMS.names).cast(TERMS), stated]).combine_chunks()
+    accounts = _numbered(account_keys(terms["malo_id"].combine_chunks(), ints_of(terms["sparte"])))
+    spans = Spans(accounts, ints_of(terms["from_us"]), ints_of(terms["to_us"]))
+    _refuse_ties(stated, spans[len(known) :])
+    is_stated = np.arange(len(terms)) >= len(known)
+    winners, pieces = skyline(spans, np.where(is_stated, spans.starts_us, 0))
+    if removing:
+        winners, pieces = winners[~is_stated[winners]], pieces[~is_stated[winners]]
+    contents = _contents(terms)
+    heads = changes(pieces.keys, contents[winners])
+    heads[1:] |= pieces.starts_us[1:] != pieces.ends_us[:-1]
+    winners, pieces = winners[heads], pieces.merged(heads)
+
+    old, new, _ = overlaps(spans[: len(known)], pieces)
+    same = contents[old] == contents[winners[new]]
+    same &= spans.starts_us[old] == pieces.starts_us[new]
+    same &= spans.ends_us[old] == pieces.ends_us[new]
+    is_new = np.bincount(new[same], minlength=len(pieces)) == 0
+    added = terms.take(winners[is_new])
+    for name, bounds_us in (("from_us", pieces.starts_us), ("to_us", pieces.ends_us)):
+        added = added.set_column(TERMS.get_field_index(name), name, [bounds_us[is_new]])
+    return Revision(np.bincount(old[same], minlength=len(known)) == 0, added)
+
+
+def check_links(directory: Directory) -> None:
+    """Either fault would count a MeLo's energy twice, or not at all."""
+    names = directory.accounts.malo_ids
+    for direction in Direction:
+        links = directory.links(direction).in_melo_order()
+        for at in np.flatnonzero(links.by_melo.overlapping())[:1]:
+            first, second = names.take(links.owners.keys[at - 1 : at + 1])
+            raise FailedPrecondition(
+                f"{names[links.melos[at]]} would serve both {first} and {second} for {direction} "
+                f"on {_day(directory, links.by_melo, at)}; end one of them first"
+            )
+    links = directory.all_links
+    chained, _, shared = overlaps(links.by_melo, links.owners.union())
+    if len(chained):
+        raise FailedPrecondition(
+            f"{names[shared.keys[0]]} would be a MeLo of {names[links.owners.keys[chained[0]]]} "
+            f"and have MeLos of its own on {_day(directory, shared, 0)}"
+        )
+    virtual, _, _ = overlaps(links.by_melo, directory.formula_spans.union())
+    if len(virtual):
+        raise FailedPrecondition(
+            f"{names[links.melos[virtual[0]]]} cannot be both a virtual meter and a MeLo of "
+            f"{names[links.owners.keys[virtual[0]]]}"
+        )
+
+
+def named_in(terms: pa.Table) -> tuple[pa.Array, Ints]:
+    """The terms' locations and MeLos, each with its Sparte."""
+    melo_ids, owners = melos_of(terms)
+    spartes = ints_of(terms["sparte"])
+    locations = pa.concat_arrays([terms["malo_id"].combine_chunks(), melo_ids])
+    return locations, np.append(spartes, spartes[owners])
+
+
+def check_spartes(series: Series, malo_ids: pa.Array, spartes: Ints) -> None:
+    """A location that has series must have one of the Sparte that is stated for it."""
+    firsts = pc.index_in(malo_ids, series.malo_ids)
+    agreed = pc.is_in(
+        account_keys(malo_ids, spartes), account_keys(series.malo_ids, series.spartes)
+    )
+    for at in np.flatnonzero(pc.and_not(firsts.is_valid(), agreed))[:1]:
+        stored = Sparte(series.spartes[firsts[at].as_py()])
+        raise FailedPrecondition(
+            f"{malo_ids[at]} has readings of {stored.name}, not of {Sparte(spartes[at]).name}"
+        )
+
+
+def _refuse_ties(stated: pa.Table, spans: Spans) -> None:
+    order = np.lexsort((spans.starts_us, spans.keys))
+    ordered = spans[order]
+    for at in np.flatnonzero(~changes(ordered.keys, ordered.starts_us))[:1]:
+        raise InvalidInput(
+            f"rows {order[at - 1]} and {order[at]} give {stated['malo_id'][order[at]]} "
+            "the same first_day"
+        )
+
+
+def _contents(terms: pa.Table) -> Ints:
+    """A number that is equal for terms that say the same. No text holds a line break."""
+    plain = ("direction", "supplier", "balancing_group", "cadence_secs", "capacity")
+    texts = [terms[name].cast(pa.string()).fill_null("") for name in plain]
+    joined = pc.binary_join_element_wise(*texts, pc.binary_join(terms["melo_ids"], " "), "\n")
+    return _numbered(joined.combine_chunks())
+
+
+def _numbered(texts: pa.Array) -> Ints:
+    return ints_of(texts.dictionary_encode().indices)
+
+
+def _day(directory: Directory, spans: Spans, at: int) -> np.datetime64:
+    one = spans[at : at + 1]
+    return np.datetime64(int(days_of(one.starts_us, directory.accounts.gas[one.keys])[0]), "D")

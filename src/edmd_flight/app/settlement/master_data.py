@@ -1,0 +1,206 @@
+"""Master data: who supplies a location, in which balancing group, and from which MeLos, by day."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from domain.arrays import ints_of
+from domain.calendar import from_us
+from domain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
+from domain.settlement.directory import Directory
+from domain.settlement.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
+from domain.settlement.terms import check_links, check_spartes, named_in, revise
+from domain.vocabulary import SeriesKind, Sparte
+from edmd_flight.app.access import Action
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.models import Instant, KnownId, Label, Model, SparteName, optional_us
+from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.readings import named_locations
+from edmd_flight.app.settlement.queries import Day, DirectionName, Figures, OfPortfolio
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store import clock, locks, master_data, registry
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.formulas import find_definitions
+from edmd_flight.store.master_data import LATEST
+
+MAX_ROWS = 1_000_000
+
+
+class MasterData(Model):
+    malo_id: KnownId
+    sparte: SparteName = Sparte.STROM
+    first_day: Day
+    last_day: Day | None = None
+    direction: DirectionName | None = None
+    supplier: str | None = None
+    balancing_group: str | None = None
+    melo_ids: list[str] = Field(default_factory=list)
+    cadence_secs: int | None = None
+    capacity_kw: Decimal | None = None
+
+
+class SetMasterData(Command):
+    rows: list[MasterData] = Field(min_length=1)
+
+
+class DeleteMasterData(Command):
+    malo_id: KnownId
+    sparte: SparteName | None = None
+    first_day: Day | None = None
+    last_day: Day | None = None
+
+
+class MasterDataChange(Model):
+    changed_locations: int
+    recorded_at: datetime | None = None
+
+
+class ListMasterData(PageRequest):
+    malo_id: KnownId | None = None
+    supplier: Label | None = None
+    balancing_group: Label | None = None
+    as_of: Instant | None = None
+
+
+class MasterDataPage(Model):
+    rows: list[MasterData]
+    next_page_token: str
+
+
+class MasterDataOptions(Model):
+    table: Literal["master_data"]
+    rows: int | None = None
+    """If given, a stream that ends with another number of rows is refused."""
+    validate_only: bool = False
+
+
+@dataclass(frozen=True)
+class MasterDataUpload:
+    options: MasterDataOptions
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    check_not_abandoned: Callable[[], None]
+
+
+@command(Action.WRITE_TIMESERIES)
+def set_master_data(context: Context, tx: Transaction, request: SetMasterData) -> MasterDataChange:
+    rows = pa.Table.from_pylist([row.model_dump(mode="json") for row in request.rows])
+    return _set(context, tx, as_terms(rows), request.validate_only)
+
+
+@use_case(Action.WRITE_TIMESERIES)
+def put_master_data(context: Context, request: MasterDataUpload) -> MasterDataChange:
+    """When this returns, the rows are durable, unless they were only to be validated."""
+    check_columns(request.schema)
+    options, batches, count = request.options, [], 0
+    for batch in request.batches:
+        if (count := count + len(batch)) > MAX_ROWS:
+            raise LimitExceeded(f"a stream of master data has at most {MAX_ROWS:,} rows")
+        batches.append(batch)
+    request.check_not_abandoned()
+    if options.rows not in (None, count):
+        raise InvalidInput(f"the stream ended after {count:,} of {options.rows:,} rows")
+    stated = as_terms(pa.Table.from_batches(batches, request.schema))
+    with context.writing() as tx:
+        change = _set(context, tx, stated, options.validate_only)
+        request.check_not_abandoned()
+        if not options.validate_only:
+            tx.commit()
+    return change
+
+
+@command(Action.WRITE_TIMESERIES)
+def delete_master_data(
+    context: Context, tx: Transaction, request: DeleteMasterData
+) -> MasterDataChange:
+    locks.lock_master_data(tx)
+    known = _visible(context, master_data.find_terms(tx, pa.array([request.malo_id]), LATEST))
+    spartes = [Sparte(code) for code in known["sparte"].unique().to_pylist()]
+    days = {"first_day": request.first_day or "1980-01-02", "last_day": request.last_day}
+    rows = [
+        {"malo_id": request.malo_id, "sparte": sparte.name, **days}
+        for sparte in spartes
+        if request.sparte in (None, sparte)
+    ]
+    if not rows:
+        raise NotFound(f"{request.malo_id} has no such master data")
+    revision = revise(known, as_terms(pa.Table.from_pylist(rows)), removing=True)
+    return _record(
+        context, tx, known.filter(revision.replaced), revision.added, request.validate_only
+    )
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_master_data(context: Context, request: ListMasterData) -> MasterDataPage:
+    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+    wanted = request.model_dump(include={"malo_id", "supplier", "balancing_group"})
+    with context.reading() as tx:
+        terms = master_data.page_of_terms(
+            tx, as_of_us, request.first_key(0), request.size + 1, context.caller.sparte, **wanted
+        )
+    rows = ([MasterData(**row)] for row in as_rows(terms).to_pylist())
+    shares, token = request.fill(zip(terms["row_id"].to_pylist(), rows, strict=True))
+    return MasterDataPage(rows=[row for share in shares for row in share], next_page_token=token)
+
+
+@use_case(Action.READ_TIMESERIES)
+def read_master_data(context: Context, request: OfPortfolio) -> Figures:
+    malo_ids = None if request.malo_ids is None else named_locations(context, request.malo_ids)
+    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+
+    def pieces() -> list[pa.Table]:
+        with context.reading() as tx:
+            return [as_rows(_visible(context, master_data.find_terms(tx, malo_ids, as_of_us)))]
+
+    return Figures(MASTER_DATA, as_of_us, pieces)
+
+
+def check_writable(context: Context, spartes: Iterable[int]) -> None:
+    allowed = context.caller.sparte
+    for sparte in spartes:
+        if allowed not in (None, sparte):
+            raise PermissionDenied(f"this key does not write {Sparte(sparte).name}")
+
+
+def _set(
+    context: Context, tx: Transaction, stated: pa.Table, validate_only: bool
+) -> MasterDataChange:
+    check_writable(context, stated["sparte"].unique().to_pylist())
+    if len(stated["malo_id"].unique()) > (limit := context.config.limits.max_request_locations):
+        raise LimitExceeded(f"a request names at most {limit:,} locations (max_request_locations)")
+    locations, spartes = named_in(stated)
+    series = registry.find_series(tx, SeriesKind.BILLING, locations.unique())
+    check_spartes(series, locations, spartes)
+    locks.lock_master_data(tx)
+    known = master_data.find_terms_around(tx, locations, LATEST)
+    revision = revise(known, stated)
+    kept = known.filter(~revision.replaced).drop_columns("row_id").cast(stated.schema)
+    formulas = [one.formula for one in find_definitions(tx, locations.unique(), LATEST)]
+    check_links(Directory.of(series[:0], pa.concat_tables([kept, revision.added]), formulas))
+    return _record(context, tx, known.filter(revision.replaced), revision.added, validate_only)
+
+
+def _record(
+    context: Context, tx: Transaction, replaced: pa.Table, added: pa.Table, validate_only: bool
+) -> MasterDataChange:
+    changed = pa.chunked_array(replaced["malo_id"].chunks + added["malo_id"].chunks, pa.string())
+    if validate_only or not len(changed):
+        return MasterDataChange(changed_locations=len(changed.unique()))
+    recorded_us = clock.stamp(tx)
+    master_data.record_terms(
+        tx, ints_of(replaced["row_id"]), added, context.caller.name, recorded_us
+    )
+    return MasterDataChange(
+        changed_locations=len(changed.unique()), recorded_at=from_us(recorded_us)
+    )
+
+
+def _visible(context: Context, terms: pa.Table) -> pa.Table:
+    sparte = context.caller.sparte
+    return terms if sparte is None else terms.filter(pc.equal(terms["sparte"], int(sparte)))
