@@ -127,6 +127,8 @@ def test_a_byte_order_mark_is_skipped(load):
         (OPEN + "[quality.gas]\nspike_faktor = 1", "(did you mean spike_factor?)"),
         (OPEN + service_key(more="role = []"), "service_keys[0].role: unknown key (did you mean"),
         (OPEN + f'[webhook]\ninbound_secrt = "{SECRET}"', "(did you mean inbound_secret?)"),
+        (OPEN + f'[webhook]\nerp_webhook_url = "http://:x/{SECRET}"', "must be a URL with a host"),
+        (OPEN + f'[webhook]\nerp_webhook_secret = "whsec_!{SECRET}"', "must continue in base64"),
         (OPEN + '[database]\nurl = "env:UNSET"', "database.url: the environment variable UNSET"),
         (OPEN + f'[database]\nurl = "mysql://u:{SECRET}@db"', "must start with postgresql://"),
         (OPEN + f'[database]\npool_size = "{SECRET}"', "pool_size: must be a valid integer"),

@@ -14,6 +14,7 @@ from edmd_flight.app.archive import archive_what_is_due
 from edmd_flight.app.background import repeating
 from edmd_flight.app.commands import forget_old_requests
 from edmd_flight.app.confirmations import announce_overdue, follow_estimates
+from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.use_case import App
@@ -49,6 +50,7 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY)
         for job, pause_secs in _jobs(config):
             running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
+        running.enter_context(dispatching(app))
         grpc_port = running.enter_context(serve_grpc(app))
         grpc = _address(config.grpc, grpc_port)
         flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))

@@ -1,9 +1,12 @@
 """The sections for the archive, for background jobs and for neighbouring systems."""
 
+from contextlib import suppress
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+from urllib3.util import parse_url
 
+from domain.signatures import standard_key
 from edmd_flight.config.section import Secret, Section, WebUrl, require_scheme
 
 _STORAGE_SCHEMES = ("file", "memory", "s3", "minio", "r2", "gs", "abfss")
@@ -55,10 +58,25 @@ class MarktdConfig(Section):
     api_key: Secret
 
 
+def _names_a_host(url: str) -> str:
+    # The parser's own message would repeat the URL, which may hold a token.
+    with suppress(ValueError):
+        if parse_url(url).host:
+            return url
+    raise ValueError("must be a URL with a host and, if it has a port, a valid one")
+
+
+def _signs(secret: SecretStr) -> SecretStr:
+    standard_key(secret.get_secret_value())
+    return secret
+
+
 class WebhookConfig(Section):
     inbound_secret: Secret | None = None
-    erp_webhook_url: WebUrl | None = None
-    erp_webhook_secret: Secret | None = None
+    erp_webhook_url: Annotated[WebUrl, AfterValidator(_names_a_host)] | None = None
+    erp_webhook_secret: Annotated[Secret, AfterValidator(_signs)] | None = None
+    erp_webhook_timeout_secs: float = Field(default=10, gt=0, le=600)
+    erp_webhook_concurrency: int = Field(default=8, ge=1, le=128)
 
 
 class SubscriptionConfig(Section):

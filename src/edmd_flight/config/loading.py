@@ -20,7 +20,7 @@ _WITHOUT_EFFECT = (
     "marktd",
     "otel",
     "subscription",
-    "webhook",
+    "webhook.inbound_secret",
 )
 
 # Where pydantic would speak of Python's types.

@@ -1,10 +1,36 @@
-"""The queue of events that are yet to be delivered."""
+"""The queue of events that are yet to be delivered.
 
-from collections.abc import Sequence
+Whoever waits for several of its rows locks them by position, so that nobody deadlocks.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
 
 from domain.erasure import Erased
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import scrub_documents
+
+
+@dataclass(frozen=True)
+class Event:
+    position: int
+    tenant: str
+    event_id: str
+    event_type: str
+    subject: str | None
+    data: str
+    """JSON."""
+    created_us: int
+    attempts: int
+    """Including the one for which it was taken."""
+
+
+@dataclass(frozen=True)
+class Setback:
+    failure: str
+    pause_us: int
 
 
 def enqueue(tx: Transaction, event_type: str, events: Sequence[tuple[str | None, str]]) -> None:
@@ -18,6 +44,67 @@ def enqueue(tx: Transaction, event_type: str, events: Sequence[tuple[str | None,
     )
 
 
+def take_due(tx: Transaction, tenants: Sequence[str], most: int, lease_us: int) -> list[Event]:
+    """Those that were never tried come first. Nobody takes them again until the lease ends."""
+    rows = tx.rows(
+        """
+        UPDATE outbox SET attempts = attempts + 1, next_try_us = now_us() + :lease_us
+        WHERE position = ANY(ARRAY(
+            SELECT position FROM outbox
+            WHERE next_try_us <= (SELECT now_us()) AND tenant = ANY(:tenants::text[])
+            ORDER BY next_try_us, position LIMIT :most FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING position, tenant, event_id::text, event_type, subject, data, created_us, attempts
+        """,
+        tenants=pa.array(tenants),
+        most=most,
+        lease_us=lease_us,
+    )
+    return sorted((Event(**row) for row in rows), key=lambda event: event.position)
+
+
+def settle(tx: Transaction, outcomes: Mapping[int, Setback | None]) -> None:
+    """By position: an event with no setback was delivered, and leaves the queue."""
+    tx.execute(
+        """
+        WITH held AS (
+            SELECT position FROM outbox WHERE position = ANY(:positions::bigint[])
+            ORDER BY position FOR UPDATE
+        )
+        DELETE FROM outbox
+        WHERE position = ANY(ARRAY(SELECT position FROM held))
+          AND position = ANY(:delivered::bigint[])
+        """,
+        positions=pa.array(list(outcomes), pa.int64()),
+        delivered=pa.array([at for at, setback in outcomes.items() if not setback], pa.int64()),
+    )
+    tx.execute_each(
+        """
+        UPDATE outbox SET next_try_us = now_us() + :pause_us, last_failure = :failure
+        WHERE position = :position
+        """,
+        [{"position": at, **vars(setback)} for at, setback in outcomes.items() if setback],
+    )
+
+
 def erase(tx: Transaction, erased: Erased) -> None:
-    tx.execute("DELETE FROM outbox WHERE tenant = :tenant AND subject = :id", id=erased.malo_id)
-    scrub_documents(tx, erased, "outbox", "data")
+    """Events about the location go, and so do its items in events about several."""
+    naming = tx.query(
+        """
+        SELECT position FROM outbox
+        WHERE tenant = :tenant AND strpos(upper(data COLLATE "C"), :malo_id) > 0
+        ORDER BY position FOR UPDATE
+        """,
+        malo_id=erased.malo_id,
+    )
+    if len(naming):
+        scrub_documents(tx, erased, "outbox", "data")
+        tx.execute(
+            """
+            DELETE FROM outbox
+            WHERE position = ANY(:positions::bigint[])
+              AND (subject = :malo_id OR data::jsonb -> 'items' = '[]')
+            """,
+            positions=naming["position"].combine_chunks(),
+            malo_id=erased.malo_id,
+        )
