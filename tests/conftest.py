@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from edmd_flight.store.private_postgres import private_postgres
 from tests.support.rpc import Rpc
-from tests.support.server import ServerProcess, new_database
+from tests.support.server import ServerProcess, gas_key, new_database
 from tests.support.wire import Wire
 
 SHARED_TENANTS = 600
@@ -35,7 +35,12 @@ def postgres(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_process(postgres, tmp_path_factory):
     tenants = [f"t{number}" for number in range(SHARED_TENANTS)]
-    process = ServerProcess(tmp_path_factory.mktemp("server"), new_database(postgres), tenants)
+    keys = [
+        {"name": "gas", "key": gas_key(name), "roles": ["msb"], "tenant": name, "sparte": "gas"}
+        for name in tenants
+    ]
+    directory = tmp_path_factory.mktemp("server")
+    process = ServerProcess(directory, new_database(postgres), tenants, oidc={"service_keys": keys})
     with process.running():
         yield process
 

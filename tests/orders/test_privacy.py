@@ -19,6 +19,7 @@ from tests.orders.helpers import (
 )
 from tests.rpc.helpers import stored_rows
 from tests.support.rpc import Rpc
+from tests.support.server import gas_key
 from tests.support.wire import MALO, OTHER_MALO, readings
 
 MELO = "DE0001234567890123456789012345678"
@@ -31,7 +32,7 @@ def erase(rpc, malo_id=MALO):
 
 @pytest.fixture
 def gas(server):
-    return Rpc(server, f"gas-key-of-{server.tenant}")
+    return Rpc(server, gas_key(server.tenant))
 
 
 def test_an_erasure_leaves_the_id_nowhere_and_the_report_as_it_was(rpc, server):

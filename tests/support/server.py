@@ -43,6 +43,11 @@ def admin_key(tenant):
     return f"admin-key-of-{tenant}"
 
 
+def gas_key(tenant):
+    """On the shared server: an MSB's key that is confined to gas."""
+    return f"gas-key-of-{tenant}"
+
+
 @dataclass
 class Tenant:
     """One tenant's way into a running server."""

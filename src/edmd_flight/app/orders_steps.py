@@ -121,7 +121,7 @@ def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
     first_day = berlin_day(arrival.runs.starts_us.min()) - tolerance
     last_day = berlin_day(arrival.runs.ends_us.max()) + tolerance
     waiting = orders.find_open(tx, series.malo_ids, first_day, last_day)
-    if waiting is None or not len(waiting):
+    if not len(waiting):
         return
     delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
     pairs = waiting.join(pa.table(delivered), "malo_id", join_type="inner").filter(

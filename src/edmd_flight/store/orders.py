@@ -149,20 +149,28 @@ def count_annual(tx: Transaction, year: int, sparte: Sparte | None) -> list[Row]
     )
 
 
-def find_open(
-    tx: Transaction, malo_ids: pa.Array, first_day: date, last_day: date
-) -> pa.Table | None:
-    """None if no location at all has one for these days, which is found out without the ids."""
-    planned = """
-        FROM reading_orders WHERE tenant = :tenant AND closed_us IS NULL
-        AND geplant_am BETWEEN :first_day AND :last_day
+def find_open(tx: Transaction, malo_ids: pa.Array, first_day: date, last_day: date) -> pa.Table:
+    """The locations' open orders for these days, perhaps among those of other locations.
+
+    The work grows with the smaller of the two: the open orders, or the locations.
     """
-    days = {"first_day": first_day, "last_day": last_day}
-    if tx.value(f"SELECT min(geplant_am) {planned}", **days) is None:
-        return None
+    columns = "order_id, malo_id, sparte, geplant_am"
+    is_open = "tenant = :tenant AND closed_us IS NULL AND geplant_am BETWEEN :first AND :last"
+    days = {"first": first_day, "last": last_day}
+    of_all = tx.query(
+        f"SELECT {columns} FROM reading_orders WHERE {is_open} ORDER BY geplant_am LIMIT :limit",
+        limit=len(malo_ids) + 1,
+        **days,
+    )
+    if len(of_all) <= len(malo_ids):
+        return of_all
     return tx.query(
-        f"SELECT order_id, malo_id, sparte, geplant_am {planned} AND malo_id = ANY(:ids::text[])",
-        ids=malo_ids,
+        f"""
+        SELECT {columns} FROM unnest(:malo_ids::text[]) AS named (id),
+            LATERAL (SELECT * FROM reading_orders WHERE malo_id = id OFFSET 0) AS own
+        WHERE {is_open}
+        """,
+        malo_ids=malo_ids.unique(),
         **days,
     )
 
