@@ -52,9 +52,9 @@ def command(
                         first: _Result = _replay(result_type, digest, *earlier)
                         return first
                     result = handler(context, tx, request)
-                    requests.record_answer(
-                        tx, key, digest, request.location, result.model_dump_json()
-                    )
+                    # A request that names only an order has its location in its result.
+                    location = getattr(result, "location", request.location)
+                    requests.record_answer(tx, key, digest, location, result.model_dump_json())
                 if not request.validate_only:
                     context.call.check_wanted()
                     tx.commit()

@@ -200,7 +200,10 @@ def close_by_delivery(
 
 
 def erase(tx: Transaction, erased: Erased) -> None:
-    """The location's orders keep what the compliance report counts, under one pseudonym."""
+    """The location's orders keep what the compliance report counts, under one pseudonym.
+
+    It is not that of the readings, or whoever still knows an order's id could find those.
+    """
     tx.execute(
         """
         UPDATE reading_orders
