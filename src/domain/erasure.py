@@ -28,7 +28,7 @@ _FREE_TEXT_KEYS = {
 class Erased:
     malo_id: str
     pseudonym: str = STRUCK
-    """What every table calls the location from now on. It is random, so it points to nothing."""
+    """What the readings' location is called from now on. It is random, so it points to nothing."""
 
     @property
     def pattern(self) -> str:

@@ -56,6 +56,14 @@ def test_an_erasure_leaves_the_id_nowhere_and_the_report_as_it_was(rpc, server):
     assert get(rpc, neighbour).notiz == "notiz of [erased]"
 
 
+def test_an_orders_id_does_not_lead_to_the_erased_readings(rpc, wire, server):
+    wire.put(readings([1]))
+    order_id = order(rpc)
+    erase(rpc)
+    [series] = stored_rows(server)["series"]
+    assert get(rpc, order_id).malo_id not in (MALO, series["malo_id"])
+
+
 def test_an_erased_locations_order_can_only_be_cancelled(rpc):
     order_id = order(rpc)
     erase(rpc)

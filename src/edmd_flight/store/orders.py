@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from domain.erasure import Erased
+from domain.erasure import PSEUDONYM_PREFIX, Erased
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import scrub_texts
@@ -207,13 +207,13 @@ def erase(tx: Transaction, erased: Erased) -> None:
     tx.execute(
         """
         UPDATE reading_orders
-        SET malo_id = :pseudonym,
+        SET malo_id = :prefix || (SELECT gen_random_uuid()),
             melo_id = NULL, process_id = NULL, auftrag_position_id = NULL, notiz = NULL,
             kwh_millionths = NULL, cubic_millionths = NULL, delivery_id = NULL
         WHERE tenant = :tenant AND malo_id = :malo_id
         """,
         malo_id=erased.malo_id,
-        pseudonym=erased.pseudonym,
+        prefix=PSEUDONYM_PREFIX,
     )
     scrub_texts(tx, erased, "reading_orders", (*_FREE_TEXTS, "melo_id"))
 
