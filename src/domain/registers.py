@@ -22,19 +22,23 @@ def choose_registers(in_force: Runs, series: Series, mark: int = 0) -> Runs:
     only part of an interval, the rest of its time gets the rest of its amount, with `mark`
     among its findings.
     """
-    billable = in_force.billable()
+    return choose_among(in_force.billable(), series, mark)
+
+
+def choose_among(runs: Runs, series: Series, mark: int = 0) -> Runs:
+    """The same choice, whatever the qualities."""
     accounts = _accounts(series)
     levels = _levels(accounts, series.register_ranks)
     if not levels.any():
-        return billable
-    run_levels = levels[series.index_of(billable.series_ids)]
+        return runs
+    run_levels = levels[series.index_of(runs.series_ids)]
 
-    def by_account(runs: Runs) -> Runs:
-        return replace(runs, series_ids=accounts[series.index_of(runs.series_ids)])
+    def by_account(some: Runs) -> Runs:
+        return replace(some, series_ids=accounts[series.index_of(some.series_ids)])
 
-    chosen = billable[run_levels == 0]
+    chosen = runs[run_levels == 0]
     for level in range(1, int(levels.max()) + 1):
-        candidates, better = billable[run_levels == level], by_account(chosen)
+        candidates, better = runs[run_levels == level], by_account(chosen)
         touched = by_account(candidates).touching(better.spans.union())
         outranked = candidates.where(touched)
         rest = _remainders(outranked, by_account(outranked).series_ids, better)

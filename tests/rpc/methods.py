@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from tests.rpc.helpers import ERROR_CODE, REGISTER, correct, correction, gap, slots
 from tests.support.rpc import METHODS
-from tests.support.wire import MALO, readings
+from tests.support.wire import MALO, QUARTER, readings
 
 LOCATION = {"malo_id": MALO}
+BALANCED = LOCATION | {"year": 2025, "month": 7, "bilanziert_kwh": "9"}
+PLANTS_WEEK = {"malo_id": "PLANT"} | slots(0, 7 * 96)
 ORDER = LOCATION | {
     "anlass": "ANLASS_JAHRESABLESUNG",
     "auftraggeber_rolle": "MARKTROLLE_NB",
@@ -29,6 +31,7 @@ class Holdings:
         qualities = ["MEASURED"] * 3 + ["FAULTY", "ESTIMATED"]
         receipt = wire.put(readings([1, 2, ERROR_CODE, 4, 5], quality=qualities))
         correct(rpc, correction(1, 3))
+        wire.put(readings([70], step=7 * 96 * QUARTER, malo_id="PLANT", obis_code="1-0:2.9.0"))
         rpc.SetMasterData(rows=[SUPPLIED])
         order = rpc.CreateReadingOrder(**ORDER, geplant_am="2024-12-31").order
         return cls(receipt["delivery_id"], order.order_id)
@@ -72,7 +75,17 @@ TABLE = {
         lambda held: LOCATION | {"reason": "asked for"},
         lambda answer: answer.subject_unlinked,
     ),
+    "ExportBo4e": Method(
+        "read-timeseries",
+        lambda held: LOCATION | {"business_object": "BUSINESS_OBJECT_LASTGANG"},
+        lambda answer: "wert" in answer.json_text,
+    ),
     "FailReadingOrder": on_the_order("write-reading-order", grund="ABLESEHINDERNIS_KEIN_ZUTRITT"),
+    "GetAnnualForecast": Method(
+        "read-timeseries",
+        lambda held: PLANTS_WEEK | {"direction": "DIRECTION_EXPORT"},
+        lambda answer: answer.forecast.annual_kwh,
+    ),
     "GetBillingPeriod": Method(
         "read-billing-period",
         lambda held: LOCATION | slots(0, 5),
@@ -86,10 +99,31 @@ TABLE = {
         lambda held: {"delivery_id": held.delivery_id},
         lambda answer: answer.delivery.parts,
     ),
+    "GetFeedIn": Method(
+        "read-timeseries", lambda held: PLANTS_WEEK, lambda answer: answer.intervals
+    ),
+    "GetGasQuality": Method(
+        "read-timeseries", lambda held: LOCATION, lambda answer: answer.coverage_pct
+    ),
+    "GetImbalance": Method(
+        "read-imbalance", lambda held: BALANCED, lambda answer: answer.imbalance.quality
+    ),
     "GetLatestReading": Method(
         "read-timeseries", lambda held: LOCATION, lambda answer: answer.reading.value
     ),
+    "GetLocationSummary": Method(
+        "read-archive-olap", lambda held: LOCATION, lambda answer: answer.summary.read_count
+    ),
+    "GetNetzverlust": Method(
+        "read-timeseries", lambda held: slots(0, 5), lambda answer: answer.netzverlust.quality
+    ),
     "GetReadingOrder": on_the_order("read-reading-order"),
+    "GetSummenzeitreihe": Method(
+        "read-timeseries", lambda held: LOCATION | slots(0, 5), lambda answer: answer.series.buckets
+    ),
+    "ListBillingPeriods": Method(
+        "read-billing-period", lambda held: slots(0, 5), lambda answer: answer.billing_periods
+    ),
     "ListConfirmations": Method(
         "read-timeseries", lambda held: {}, lambda answer: answer.confirmations
     ),
@@ -107,6 +141,16 @@ TABLE = {
     "ListReadingOrders": Method(
         "read-reading-order", lambda held: {}, lambda answer: answer.orders
     ),
+    "RankLocations": Method(
+        "read-archive-olap",
+        lambda held: {"sparte": "SPARTE_STROM"},
+        lambda answer: answer.summaries,
+    ),
+    "ResampleReadings": Method(
+        "read-timeseries",
+        lambda held: LOCATION | slots(0, 5) | {"resolution": "RESOLUTION_HOUR"},
+        lambda answer: answer.series.buckets,
+    ),
     "RescoreReadings": Method(
         "write-quality-rescore", lambda held: LOCATION, lambda answer: answer.rows_rescored
     ),
@@ -114,6 +158,14 @@ TABLE = {
         "write-reading-order",
         lambda held: {"nb_mp_id": "9900000000003", "campaign_year": 2024, "malo_ids": [MALO, "B"]},
         lambda answer: answer.already_ordered,
+    ),
+    "SetBalancedQuantities": Method(
+        "write-timeseries",
+        lambda held: {"quantities": [BALANCED]},
+        lambda answer: answer.stored_count,
+    ),
+    "SetGasQuality": Method(
+        "write-timeseries", lambda held: {"malo_id": "GAS-1", "zustandszahl": "1"} | slots(0), None
     ),
     "SetMasterData": Method("write-timeseries", lambda held: {"rows": [SUPPLIED]}, None),
     "SubstituteGaps": Method(

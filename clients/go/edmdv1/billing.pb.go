@@ -402,7 +402,9 @@ type GetBillingPeriodResponse struct {
 	// The figures.
 	BillingPeriod *BillingPeriod `protobuf:"bytes,1,opt,name=billing_period,json=billingPeriod,proto3" json:"billing_period,omitempty"`
 	// Asking again as of this instant gives the same figures.
-	AsOf          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	AsOf *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// For gas, the factors by period of validity, cut to the billing period.
+	GasFactors    []*GasFactors `protobuf:"bytes,3,rep,name=gas_factors,json=gasFactors,proto3" json:"gas_factors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -451,11 +453,209 @@ func (x *GetBillingPeriodResponse) GetAsOf() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *GetBillingPeriodResponse) GetGasFactors() []*GasFactors {
+	if x != nil {
+		return x.GasFactors
+	}
+	return nil
+}
+
+// The request of ListBillingPeriods.
+type ListBillingPeriodsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first day, such as "2026-07-01".
+	PeriodFrom string `protobuf:"bytes,1,opt,name=period_from,json=periodFrom,proto3" json:"period_from,omitempty"`
+	// The last day.
+	PeriodTo string `protobuf:"bytes,2,opt,name=period_to,json=periodTo,proto3" json:"period_to,omitempty"`
+	// The first instant.
+	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
+	// The instant after the last.
+	DtmTo *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=dtm_to,json=dtmTo,proto3" json:"dtm_to,omitempty"`
+	// Only these locations. Without any, the whole portfolio, in which nothing counts twice.
+	MaloIds []string `protobuf:"bytes,5,rep,name=malo_ids,json=maloIds,proto3" json:"malo_ids,omitempty"`
+	// Only this commodity.
+	Sparte Sparte `protobuf:"varint,6,opt,name=sparte,proto3,enum=edmd.v1.Sparte" json:"sparte,omitempty"`
+	// IMPORT unless stated.
+	Direction Direction `protobuf:"varint,7,opt,name=direction,proto3,enum=edmd.v1.Direction" json:"direction,omitempty"`
+	// Answers as the server would have at this earlier instant.
+	AsOf *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// 100 unless stated, and at most 1,000.
+	PageSize int32 `protobuf:"varint,9,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// From the page before.
+	PageToken     string `protobuf:"bytes,10,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBillingPeriodsRequest) Reset() {
+	*x = ListBillingPeriodsRequest{}
+	mi := &file_edmd_v1_billing_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBillingPeriodsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBillingPeriodsRequest) ProtoMessage() {}
+
+func (x *ListBillingPeriodsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_billing_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBillingPeriodsRequest.ProtoReflect.Descriptor instead.
+func (*ListBillingPeriodsRequest) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListBillingPeriodsRequest) GetPeriodFrom() string {
+	if x != nil {
+		return x.PeriodFrom
+	}
+	return ""
+}
+
+func (x *ListBillingPeriodsRequest) GetPeriodTo() string {
+	if x != nil {
+		return x.PeriodTo
+	}
+	return ""
+}
+
+func (x *ListBillingPeriodsRequest) GetDtmFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmFrom
+	}
+	return nil
+}
+
+func (x *ListBillingPeriodsRequest) GetDtmTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmTo
+	}
+	return nil
+}
+
+func (x *ListBillingPeriodsRequest) GetMaloIds() []string {
+	if x != nil {
+		return x.MaloIds
+	}
+	return nil
+}
+
+func (x *ListBillingPeriodsRequest) GetSparte() Sparte {
+	if x != nil {
+		return x.Sparte
+	}
+	return Sparte_SPARTE_UNSPECIFIED
+}
+
+func (x *ListBillingPeriodsRequest) GetDirection() Direction {
+	if x != nil {
+		return x.Direction
+	}
+	return Direction_DIRECTION_UNSPECIFIED
+}
+
+func (x *ListBillingPeriodsRequest) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+func (x *ListBillingPeriodsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListBillingPeriodsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The result of ListBillingPeriods.
+type ListBillingPeriodsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each location and Sparte that has values in the period, or should have.
+	BillingPeriods []*BillingPeriod `protobuf:"bytes,1,rep,name=billing_periods,json=billingPeriods,proto3" json:"billing_periods,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Asking again as of this instant gives the same figures.
+	AsOf          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBillingPeriodsResponse) Reset() {
+	*x = ListBillingPeriodsResponse{}
+	mi := &file_edmd_v1_billing_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBillingPeriodsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBillingPeriodsResponse) ProtoMessage() {}
+
+func (x *ListBillingPeriodsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_billing_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBillingPeriodsResponse.ProtoReflect.Descriptor instead.
+func (*ListBillingPeriodsResponse) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ListBillingPeriodsResponse) GetBillingPeriods() []*BillingPeriod {
+	if x != nil {
+		return x.BillingPeriods
+	}
+	return nil
+}
+
+func (x *ListBillingPeriodsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListBillingPeriodsResponse) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
 var File_edmd_v1_billing_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\n" +
-	"\x15edmd/v1/billing.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x05\n" +
+	"\x15edmd/v1/billing.proto\x12\aedmd.v1\x1a\x19edmd/v1/gas_quality.proto\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x05\n" +
 	"\rBillingPeriod\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
@@ -486,17 +686,38 @@ const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\x06dtm_to\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12'\n" +
 	"\x06sparte\x18\x06 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x12/\n" +
 	"\x05as_of\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x120\n" +
-	"\tdirection\x18\b \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\"\x8a\x01\n" +
+	"\tdirection\x18\b \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\"\xc0\x01\n" +
 	"\x18GetBillingPeriodResponse\x12=\n" +
 	"\x0ebilling_period\x18\x01 \x01(\v2\x16.edmd.v1.BillingPeriodR\rbillingPeriod\x12/\n" +
-	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf*W\n" +
+	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x124\n" +
+	"\vgas_factors\x18\x03 \x03(\v2\x13.edmd.v1.GasFactorsR\n" +
+	"gasFactors\"\xa6\x03\n" +
+	"\x19ListBillingPeriodsRequest\x12\x1f\n" +
+	"\vperiod_from\x18\x01 \x01(\tR\n" +
+	"periodFrom\x12\x1b\n" +
+	"\tperiod_to\x18\x02 \x01(\tR\bperiodTo\x125\n" +
+	"\bdtm_from\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
+	"\x06dtm_to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12\x19\n" +
+	"\bmalo_ids\x18\x05 \x03(\tR\amaloIds\x12'\n" +
+	"\x06sparte\x18\x06 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
+	"\tdirection\x18\a \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\x12/\n" +
+	"\x05as_of\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x1b\n" +
+	"\tpage_size\x18\t \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\n" +
+	" \x01(\tR\tpageToken\"\xb6\x01\n" +
+	"\x1aListBillingPeriodsResponse\x12?\n" +
+	"\x0fbilling_periods\x18\x01 \x03(\v2\x16.edmd.v1.BillingPeriodR\x0ebillingPeriods\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12/\n" +
+	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf*W\n" +
 	"\aMesstyp\x12\x17\n" +
 	"\x13MESSTYP_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rMESSTYP_IMSYS\x10\x01\x12\x0f\n" +
 	"\vMESSTYP_RLM\x10\x02\x12\x0f\n" +
-	"\vMESSTYP_SLP\x10\x032i\n" +
+	"\vMESSTYP_SLP\x10\x032\xc8\x01\n" +
 	"\x0eBillingService\x12W\n" +
-	"\x10GetBillingPeriod\x12 .edmd.v1.GetBillingPeriodRequest\x1a!.edmd.v1.GetBillingPeriodResponseBcB\fBillingProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
+	"\x10GetBillingPeriod\x12 .edmd.v1.GetBillingPeriodRequest\x1a!.edmd.v1.GetBillingPeriodResponse\x12]\n" +
+	"\x12ListBillingPeriods\x12\".edmd.v1.ListBillingPeriodsRequest\x1a#.edmd.v1.ListBillingPeriodsResponseBcB\fBillingProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
 
 var (
 	file_edmd_v1_billing_proto_rawDescOnce sync.Once
@@ -511,39 +732,52 @@ func file_edmd_v1_billing_proto_rawDescGZIP() []byte {
 }
 
 var file_edmd_v1_billing_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_edmd_v1_billing_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_edmd_v1_billing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_edmd_v1_billing_proto_goTypes = []any{
-	(Messtyp)(0),                     // 0: edmd.v1.Messtyp
-	(*BillingPeriod)(nil),            // 1: edmd.v1.BillingPeriod
-	(*GetBillingPeriodRequest)(nil),  // 2: edmd.v1.GetBillingPeriodRequest
-	(*GetBillingPeriodResponse)(nil), // 3: edmd.v1.GetBillingPeriodResponse
-	(Sparte)(0),                      // 4: edmd.v1.Sparte
-	(Direction)(0),                   // 5: edmd.v1.Direction
-	(*timestamppb.Timestamp)(nil),    // 6: google.protobuf.Timestamp
-	(Quality)(0),                     // 7: edmd.v1.Quality
+	(Messtyp)(0),                       // 0: edmd.v1.Messtyp
+	(*BillingPeriod)(nil),              // 1: edmd.v1.BillingPeriod
+	(*GetBillingPeriodRequest)(nil),    // 2: edmd.v1.GetBillingPeriodRequest
+	(*GetBillingPeriodResponse)(nil),   // 3: edmd.v1.GetBillingPeriodResponse
+	(*ListBillingPeriodsRequest)(nil),  // 4: edmd.v1.ListBillingPeriodsRequest
+	(*ListBillingPeriodsResponse)(nil), // 5: edmd.v1.ListBillingPeriodsResponse
+	(Sparte)(0),                        // 6: edmd.v1.Sparte
+	(Direction)(0),                     // 7: edmd.v1.Direction
+	(*timestamppb.Timestamp)(nil),      // 8: google.protobuf.Timestamp
+	(Quality)(0),                       // 9: edmd.v1.Quality
+	(*GasFactors)(nil),                 // 10: edmd.v1.GasFactors
 }
 var file_edmd_v1_billing_proto_depIdxs = []int32{
-	4,  // 0: edmd.v1.BillingPeriod.sparte:type_name -> edmd.v1.Sparte
-	5,  // 1: edmd.v1.BillingPeriod.direction:type_name -> edmd.v1.Direction
-	6,  // 2: edmd.v1.BillingPeriod.dtm_from:type_name -> google.protobuf.Timestamp
-	6,  // 3: edmd.v1.BillingPeriod.dtm_to:type_name -> google.protobuf.Timestamp
-	6,  // 4: edmd.v1.BillingPeriod.peak_at:type_name -> google.protobuf.Timestamp
+	6,  // 0: edmd.v1.BillingPeriod.sparte:type_name -> edmd.v1.Sparte
+	7,  // 1: edmd.v1.BillingPeriod.direction:type_name -> edmd.v1.Direction
+	8,  // 2: edmd.v1.BillingPeriod.dtm_from:type_name -> google.protobuf.Timestamp
+	8,  // 3: edmd.v1.BillingPeriod.dtm_to:type_name -> google.protobuf.Timestamp
+	8,  // 4: edmd.v1.BillingPeriod.peak_at:type_name -> google.protobuf.Timestamp
 	0,  // 5: edmd.v1.BillingPeriod.messtyp:type_name -> edmd.v1.Messtyp
-	7,  // 6: edmd.v1.BillingPeriod.quality:type_name -> edmd.v1.Quality
-	6,  // 7: edmd.v1.GetBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	6,  // 8: edmd.v1.GetBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	4,  // 9: edmd.v1.GetBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
-	6,  // 10: edmd.v1.GetBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
-	5,  // 11: edmd.v1.GetBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
+	9,  // 6: edmd.v1.BillingPeriod.quality:type_name -> edmd.v1.Quality
+	8,  // 7: edmd.v1.GetBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	8,  // 8: edmd.v1.GetBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	6,  // 9: edmd.v1.GetBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
+	8,  // 10: edmd.v1.GetBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
+	7,  // 11: edmd.v1.GetBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
 	1,  // 12: edmd.v1.GetBillingPeriodResponse.billing_period:type_name -> edmd.v1.BillingPeriod
-	6,  // 13: edmd.v1.GetBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
-	2,  // 14: edmd.v1.BillingService.GetBillingPeriod:input_type -> edmd.v1.GetBillingPeriodRequest
-	3,  // 15: edmd.v1.BillingService.GetBillingPeriod:output_type -> edmd.v1.GetBillingPeriodResponse
-	15, // [15:16] is the sub-list for method output_type
-	14, // [14:15] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	8,  // 13: edmd.v1.GetBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
+	10, // 14: edmd.v1.GetBillingPeriodResponse.gas_factors:type_name -> edmd.v1.GasFactors
+	8,  // 15: edmd.v1.ListBillingPeriodsRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	8,  // 16: edmd.v1.ListBillingPeriodsRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	6,  // 17: edmd.v1.ListBillingPeriodsRequest.sparte:type_name -> edmd.v1.Sparte
+	7,  // 18: edmd.v1.ListBillingPeriodsRequest.direction:type_name -> edmd.v1.Direction
+	8,  // 19: edmd.v1.ListBillingPeriodsRequest.as_of:type_name -> google.protobuf.Timestamp
+	1,  // 20: edmd.v1.ListBillingPeriodsResponse.billing_periods:type_name -> edmd.v1.BillingPeriod
+	8,  // 21: edmd.v1.ListBillingPeriodsResponse.as_of:type_name -> google.protobuf.Timestamp
+	2,  // 22: edmd.v1.BillingService.GetBillingPeriod:input_type -> edmd.v1.GetBillingPeriodRequest
+	4,  // 23: edmd.v1.BillingService.ListBillingPeriods:input_type -> edmd.v1.ListBillingPeriodsRequest
+	3,  // 24: edmd.v1.BillingService.GetBillingPeriod:output_type -> edmd.v1.GetBillingPeriodResponse
+	5,  // 25: edmd.v1.BillingService.ListBillingPeriods:output_type -> edmd.v1.ListBillingPeriodsResponse
+	24, // [24:26] is the sub-list for method output_type
+	22, // [22:24] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_billing_proto_init() }
@@ -551,6 +785,7 @@ func file_edmd_v1_billing_proto_init() {
 	if File_edmd_v1_billing_proto != nil {
 		return
 	}
+	file_edmd_v1_gas_quality_proto_init()
 	file_edmd_v1_metering_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -558,7 +793,7 @@ func file_edmd_v1_billing_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_billing_proto_rawDesc), len(file_edmd_v1_billing_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

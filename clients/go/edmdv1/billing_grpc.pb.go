@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	BillingService_GetBillingPeriod_FullMethodName = "/edmd.v1.BillingService/GetBillingPeriod"
+	BillingService_GetBillingPeriod_FullMethodName   = "/edmd.v1.BillingService/GetBillingPeriod"
+	BillingService_ListBillingPeriods_FullMethodName = "/edmd.v1.BillingService/ListBillingPeriods"
 )
 
 // BillingServiceClient is the client API for BillingService service.
@@ -33,6 +34,9 @@ const (
 type BillingServiceClient interface {
 	// A location's energy, peak, tariffs and coverage in a period.
 	GetBillingPeriod(ctx context.Context, in *GetBillingPeriodRequest, opts ...grpc.CallOption) (*GetBillingPeriodResponse, error)
+	// The same for many locations. Every page is as of the instant of the first. A page can be short,
+	// or empty, without being the last.
+	ListBillingPeriods(ctx context.Context, in *ListBillingPeriodsRequest, opts ...grpc.CallOption) (*ListBillingPeriodsResponse, error)
 }
 
 type billingServiceClient struct {
@@ -53,6 +57,16 @@ func (c *billingServiceClient) GetBillingPeriod(ctx context.Context, in *GetBill
 	return out, nil
 }
 
+func (c *billingServiceClient) ListBillingPeriods(ctx context.Context, in *ListBillingPeriodsRequest, opts ...grpc.CallOption) (*ListBillingPeriodsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListBillingPeriodsResponse)
+	err := c.cc.Invoke(ctx, BillingService_ListBillingPeriods_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BillingServiceServer is the server API for BillingService service.
 // All implementations must embed UnimplementedBillingServiceServer
 // for forward compatibility.
@@ -64,6 +78,9 @@ func (c *billingServiceClient) GetBillingPeriod(ctx context.Context, in *GetBill
 type BillingServiceServer interface {
 	// A location's energy, peak, tariffs and coverage in a period.
 	GetBillingPeriod(context.Context, *GetBillingPeriodRequest) (*GetBillingPeriodResponse, error)
+	// The same for many locations. Every page is as of the instant of the first. A page can be short,
+	// or empty, without being the last.
+	ListBillingPeriods(context.Context, *ListBillingPeriodsRequest) (*ListBillingPeriodsResponse, error)
 	mustEmbedUnimplementedBillingServiceServer()
 }
 
@@ -76,6 +93,9 @@ type UnimplementedBillingServiceServer struct{}
 
 func (UnimplementedBillingServiceServer) GetBillingPeriod(context.Context, *GetBillingPeriodRequest) (*GetBillingPeriodResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetBillingPeriod not implemented")
+}
+func (UnimplementedBillingServiceServer) ListBillingPeriods(context.Context, *ListBillingPeriodsRequest) (*ListBillingPeriodsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListBillingPeriods not implemented")
 }
 func (UnimplementedBillingServiceServer) mustEmbedUnimplementedBillingServiceServer() {}
 func (UnimplementedBillingServiceServer) testEmbeddedByValue()                        {}
@@ -116,6 +136,24 @@ func _BillingService_GetBillingPeriod_Handler(srv interface{}, ctx context.Conte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BillingService_ListBillingPeriods_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListBillingPeriodsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BillingServiceServer).ListBillingPeriods(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BillingService_ListBillingPeriods_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BillingServiceServer).ListBillingPeriods(ctx, req.(*ListBillingPeriodsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // BillingService_ServiceDesc is the grpc.ServiceDesc for BillingService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -126,6 +164,10 @@ var BillingService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetBillingPeriod",
 			Handler:    _BillingService_GetBillingPeriod_Handler,
+		},
+		{
+			MethodName: "ListBillingPeriods",
+			Handler:    _BillingService_ListBillingPeriods_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -8,22 +8,15 @@ import pyarrow.compute as pc
 
 from domain.arrays import Mask, ints_of, mask_of
 from domain.export import INSTANT
-from domain.grades import grade
 from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.gas_factors import mean_factors
 from domain.settlement.sheet import Metered, Sheet
-from domain.settlement.summary import (
-    PERCENT,
-    TOTAL,
-    percentages,
-    shape_of,
-    time_within,
-    totals_of,
-)
+from domain.settlement.summary import PERCENT, TOTAL, shape_of, totals_of
+from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
-from domain.vocabulary import DOUBTS, ERRORS, Finding, Grade, Source, Sparte
+from domain.vocabulary import Grade, Source, Sparte
 
 HIGH_TARIFF, LOW_TARIFF = 1, 2
 
@@ -33,7 +26,7 @@ BILLING_PERIODS = pa.schema(
         pa.field("total_kwh", TOTAL, nullable=False),
         pa.field("ht_kwh", TOTAL),
         pa.field("nt_kwh", TOTAL),
-        pa.field("spitzenleistung_kw", DECIMAL),
+        pa.field("spitzenleistung_kw", TOTAL),
         pa.field("peak_at", INSTANT),
         pa.field("brennwert_kwh_per_m3", DECIMAL),
         pa.field("zustandszahl", DECIMAL),
@@ -58,17 +51,8 @@ class Messtyp(StrEnum):
 def billing_periods(sheet: Sheet, direction: Direction) -> pa.Table:
     metered = sheet.metered(direction)
     periods = sheet.listed(metered, direction)
-    totals, shape = totals_of(metered.runs, periods), shape_of(metered.runs, periods)
-    covered_us, lengths_us = (
-        time_within(metered.covered, periods),
-        periods.ends_us - periods.starts_us,
-    )
-    # A gap that a delivery had may since have been filled, so gaps are judged by coverage alone.
-    doubted = totals.findings & np.uint16(DOUBTS) != 0
-    warnings = totals.findings & np.uint16(~ERRORS)
-    grades = grade(
-        warnings | (doubted | (covered_us < lengths_us)) * int(Finding.V01), covered_us, lengths_us
-    )
+    tally, shape = Tally.of(metered, periods), shape_of(metered.runs, periods)
+    totals, covered_us = tally.totals, tally.covered_us
     electric = sheet.directory.accounts.spartes[periods.keys] == Sparte.STROM
     messtypen = np.select(
         [_from_gateways(sheet, metered, periods), 2 * shape.short_us > covered_us], [0, 1], 2
@@ -85,10 +69,10 @@ def billing_periods(sheet: Sheet, direction: Direction) -> pa.Table:
             pa.array(messtypen, mask=~totals.has_values)
         ),
         "interval_count": shape.interval_counts,
-        "coverage_pct": percentages(covered_us, lengths_us),
+        "coverage_pct": tally.coverage_pct,
         "quality": totals.quality_words,
-        "grade": _GRADES.take(grades),
-        "billing_blocked": doubted | (grades == Grade.F),
+        "grade": _GRADES.take(tally.grades),
+        "billing_blocked": tally.blocked,
     }
     return pa.table(columns, schema=BILLING_PERIODS)
 

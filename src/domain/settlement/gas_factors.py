@@ -6,11 +6,77 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL, to_decimals
 from domain.runs import Runs
+from domain.settlement.periods import closed
 from domain.settlement.sheet import Sheet
-from domain.spans import Spans, overlaps, skyline
+from domain.settlement.summary import percentages, time_within
+from domain.spans import Spans, order_of, overlaps, skyline, uncovered
+
+GAS_QUALITY = pa.schema(
+    [
+        pa.field("malo_id", pa.string(), nullable=False),
+        pa.field("dtm_from", INSTANT, nullable=False),
+        pa.field("dtm_to", INSTANT, nullable=False),
+        pa.field("brennwert_kwh_per_m3", DECIMAL),
+        pa.field("zustandszahl", DECIMAL),
+        pa.field("quality", pa.string(), nullable=False),
+    ]
+)
+
+CODES = {GasFactor.BRENNWERT: "7-0:54.0.22", GasFactor.ZUSTANDSZAHL: "7-0:52.0.22"}
+"""The registers under which factors are stored that are stated without one."""
+
+
+def gas_quality(sheet: Sheet) -> pa.Table:
+    """A row for each stretch of the windows in which both factors stay as they were stated."""
+    factors = [
+        valid_factors(sheet, factor) for factor in (GasFactor.BRENNWERT, GasFactor.ZUSTANDSZAHL)
+    ]
+    first, second = (overlaps(runs.spans, sheet.windows)[2] for runs in factors)
+    stretches = Spans.concat(
+        [overlaps(first, second)[2], uncovered(first, second)[1], uncovered(second, first)[1]]
+    )
+    stretches = stretches[order_of(stretches.keys, stretches.starts_us)]
+    values, qualities = [], np.zeros(len(stretches), np.uint8)
+    for runs in factors:
+        holders, places, _ = overlaps(runs.spans, stretches)
+        known = pc.index_in(np.arange(len(stretches)), pa.array(places))
+        values.append(to_decimals(runs.cells.values[holders]).take(known))
+        np.maximum.at(qualities, places, runs.cells.qualities[holders])
+    columns = [
+        sheet.directory.accounts.malo_ids.take(stretches.keys),
+        pa.array(stretches.starts_us, INSTANT),
+        pa.array(stretches.ends_us, INSTANT),
+        *values,
+        QUALITY_WORDS.take(qualities),
+    ]
+    return pa.table(columns, schema=GAS_QUALITY)
+
+
+def brennwert_coverage(sheet: Sheet) -> pa.Array:
+    """For each window that has bounds or a Brennwert, the share for which one is known."""
+    known = valid_factors(sheet, GasFactor.BRENNWERT).spans
+    windows = closed(sheet.windows, known)
+    return percentages(time_within(known, windows), windows.ends_us - windows.starts_us)
+
+
+def restatement(in_force: Runs, stated: Runs) -> Runs:
+    """What must be delivered along with one stated interval, so that nothing beside it changes.
+
+    `in_force` is one factor in all of a location's registers. An interval goes out of force as a
+    whole, so what is left of it is stated again, except where a later delivery holds already.
+    """
+    values = in_force.billable().singles()
+    winners, validity = skyline(replace(values.spans, keys=values.counts), values.part_ids)
+    cut = values.touching(stated.spans)[winners]
+    winners, validity = winners[cut], replace(validity[cut], keys=values.series_ids[winners[cut]])
+    owners, rests = uncovered(validity, stated.spans)
+    cells = values.cells[values.first_cells[winners[owners]]]
+    cells = replace(cells, findings=np.zeros_like(cells.findings))
+    return Runs.of_singles(rests, np.zeros_like(owners), cells)
 
 
 def valid_factors(sheet: Sheet, factor: GasFactor) -> Runs:
@@ -18,10 +84,8 @@ def valid_factors(sheet: Sheet, factor: GasFactor) -> Runs:
 
     A location's own come before its MeLos'. Where several apply, the latest delivery does.
     """
-    values, directory = (
-        sheet.of_series(sheet.series.holding(factor)).billable().singles(),
-        sheet.directory,
-    )
+    directory = sheet.directory
+    values = sheet.of_series(sheet.series.holding(factor)).billable().singles()
     values = replace(values, series_ids=directory.accounts_of(values.series_ids))
     links = directory.links(Direction.IMPORT).in_melo_order()
     lent, link, shared = overlaps(values.spans, links.by_melo)

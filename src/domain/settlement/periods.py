@@ -9,7 +9,9 @@ import numpy as np
 
 from domain.arrays import Ints, Mask, unroll
 from domain.calendar import (
+    EARLIEST_US,
     HOUR_US,
+    LATEST_US,
     day_start_us,
     day_starts_us,
     days_of,
@@ -17,7 +19,7 @@ from domain.calendar import (
     months_of,
 )
 from domain.series import Series
-from domain.spans import Spans
+from domain.spans import Spans, overlaps
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,19 @@ class Period:
         return Spans(series.ids, starts_us, np.where(series.gas, self.gas_to_us, self.to_us))
 
 
+def closed(windows: Spans, spans: Spans) -> Spans:
+    """The windows, with an open end moved in to their spans. One left open is dropped."""
+    hulls = overlaps(spans, windows)[2].hulls()
+    places = np.searchsorted(windows.keys, hulls.keys)
+    starts_us, ends_us = windows.starts_us.copy(), windows.ends_us.copy()
+    starts_us[places] = np.where(
+        starts_us[places] > EARLIEST_US, starts_us[places], hulls.starts_us
+    )
+    ends_us[places] = np.where(ends_us[places] < LATEST_US, ends_us[places], hulls.ends_us)
+    bounded = (starts_us > EARLIEST_US) & (ends_us < LATEST_US)
+    return Spans(windows.keys, starts_us, ends_us)[bounded | np.isin(windows.keys, hulls.keys)]
+
+
 class Resolution(StrEnum):
     QUARTER_HOUR = "QUARTER_HOUR"
     HOUR = "HOUR"
@@ -60,12 +75,15 @@ class Resolution(StrEnum):
         """The windows cut at the calendar's edges. The first and last of each may be short."""
         firsts = self._numbers(windows.starts_us, gas)
         window, nth = unroll(self._numbers(windows.ends_us - 1, gas) - firsts + 1)
-        numbers, gas = firsts[window] + nth, gas[window]
-        return Spans(
-            windows.keys[window],
-            np.maximum(self._starts_us(numbers, gas), windows.starts_us[window]),
-            np.minimum(self._starts_us(numbers + 1, gas), windows.ends_us[window]),
-        )
+        # Only inner edges are looked up, since a year can reach beyond the calendar's table.
+        buckets, inner = windows[window], np.flatnonzero(nth)
+        edges_us = self._starts_us((firsts[window] + nth)[inner], gas[window[inner]])
+        buckets.starts_us[inner] = buckets.ends_us[inner - 1] = edges_us
+        return buckets
+
+    def edges_in(self, spans: Spans, gas: Mask) -> Ints:
+        """How many of the calendar's buckets begin within each span."""
+        return self._numbers(spans.ends_us - 1, gas) - self._numbers(spans.starts_us - 1, gas)
 
     def count_in(self, period: Period) -> int:
         """How many buckets a location has, give or take one for gas."""

@@ -1,6 +1,9 @@
 """Sums up metered energy period by period. Nearly every settlement figure is read off this."""
 
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from math import floor
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +13,7 @@ from domain.arrays import Bits, Codes, Ints, Mask
 from domain.calendar import HOUR_US
 from domain.compiled import kernel
 from domain.export import INSTANT, QUALITY_WORDS
-from domain.quantities import scale, to_decimals
+from domain.quantities import to_decimals
 from domain.runs import Runs
 from domain.settlement.sharing import REMAINDER, SPREAD, apportion, flatten
 from domain.spans import Spans, overlaps
@@ -96,10 +99,10 @@ def shape_of(runs: Runs, periods: Spans) -> Shape:
     )
     found = best >= 0
     peaks = touched.pieces(best[found], nth[found], np.ones(found.sum(), np.int64))
-    powers = scale(cells.values[peaks.first_cells], np.full(len(peaks), HOUR_US), peaks.steps_us)
+    powers = _powers_kw(cells.values[peaks.first_cells], peaks.steps_us)
     spread_out = pa.array(np.cumsum(found) - 1, mask=~found)
     starts = pa.array(peaks.starts_us, INSTANT)
-    return Shape(counts, short_us, to_decimals(powers).take(spread_out), starts.take(spread_out))
+    return Shape(counts, short_us, powers.take(spread_out), starts.take(spread_out))
 
 
 def time_within(spans: Spans, periods: Spans) -> Ints:
@@ -119,6 +122,20 @@ def percentages(parts_us: Ints, wholes_us: Ints) -> pa.Array:
 
 def difference(minuends: pa.Array, subtrahends: pa.Array) -> pa.Array:
     return pc.subtract(minuends, subtrahends).cast(TOTAL)
+
+
+def to_places(number: Fraction, places: int = 6) -> Decimal:
+    """Rounded half away from zero. Built from text, which no context's precision cuts."""
+    units = floor(abs(number) * 10**places + Fraction(1, 2))
+    return Decimal(f"{units if number > 0 else -units}E-{places}")
+
+
+def _powers_kw(millionths: Ints, steps_us: Ints) -> pa.Array:
+    """Wider than a value, which can be near its own limit and last less than an hour."""
+    whole = pa.decimal256(19, 0)
+    hourly = pc.multiply(to_decimals(millionths), pa.scalar(HOUR_US, whole))
+    powers = pc.divide(hourly, pa.array(steps_us).cast(whole))
+    return pc.round(powers, 6, "half_towards_infinity").cast(TOTAL)
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import Any
 from edmd_flight.app import (
     acceptance,
     audit,
+    bo4e,
     confirmations,
     corrections,
     deliveries,
@@ -18,11 +19,29 @@ from edmd_flight.app import (
     withdrawal,
 )
 from edmd_flight.app.models import Model
-from edmd_flight.app.settlement import billing, master_data
+from edmd_flight.app.settlement import (
+    billing,
+    feed_in,
+    forecast,
+    gas_quality,
+    grid_loss,
+    imbalance,
+    location_summaries,
+    master_data,
+    resampling,
+)
 from edmd_flight.app.use_case import UseCase
 
 _SUBJECTS = (
     billing,
+    bo4e,
+    feed_in,
+    forecast,
+    gas_quality,
+    grid_loss,
+    imbalance,
+    location_summaries,
+    resampling,
     acceptance,
     audit,
     confirmations,

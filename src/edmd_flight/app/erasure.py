@@ -16,6 +16,7 @@ from edmd_flight.app.models import Label, LocationId, Model, Reason
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import (
     acceptances,
+    balanced_quantities,
     clock,
     confirmations,
     deliveries,
@@ -35,6 +36,7 @@ from edmd_flight.store.database import Transaction
 # The registry comes after these, which find the location's series through it.
 _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     acceptances.erase,
+    balanced_quantities.erase,
     confirmations.erase,
     deliveries.erase,
     orders.erase,

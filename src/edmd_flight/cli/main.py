@@ -12,7 +12,7 @@ from edmd_flight.cli import serve
 # Each has `register(commands)`, which adds a parser whose default `run(args)` gives the exit code.
 _COMMAND_MODULES = (
     *("serve", "demo", "import_files", "export", "sql"),
-    *("correct", "substitute", "deliveries", "history", "orders", "erase", "archive"),
+    *("correct", "substitute", "deliveries", "history", "billing", "orders", "erase", "archive"),
 )
 
 _FAILED = 1

@@ -3,10 +3,13 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
+from edmd.v1 import gas_quality_pb2 as _gas_quality_pb2
 from edmd.v1 import metering_pb2 as _metering_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
@@ -211,6 +214,7 @@ class GetBillingPeriodResponse(_message.Message):
 
     BILLING_PERIOD_FIELD_NUMBER: _builtins.int
     AS_OF_FIELD_NUMBER: _builtins.int
+    GAS_FACTORS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def billing_period(self) -> Global___BillingPeriod:
         """The figures."""
@@ -219,16 +223,121 @@ class GetBillingPeriodResponse(_message.Message):
     def as_of(self) -> _timestamp_pb2.Timestamp:
         """Asking again as of this instant gives the same figures."""
 
+    @_builtins.property
+    def gas_factors(self) -> _containers.RepeatedCompositeFieldContainer[_gas_quality_pb2.GasFactors]:
+        """For gas, the factors by period of validity, cut to the billing period."""
+
     def __init__(
         self,
         *,
         billing_period: Global___BillingPeriod | None = ...,
         as_of: _timestamp_pb2.Timestamp | None = ...,
+        gas_factors: _abc.Iterable[_gas_quality_pb2.GasFactors] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period", "gas_factors", b"gas_factors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetBillingPeriodResponse: _TypeAlias = GetBillingPeriodResponse  # noqa: Y015
+
+@_typing.final
+class ListBillingPeriodsRequest(_message.Message):
+    """The request of ListBillingPeriods."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERIOD_FROM_FIELD_NUMBER: _builtins.int
+    PERIOD_TO_FIELD_NUMBER: _builtins.int
+    DTM_FROM_FIELD_NUMBER: _builtins.int
+    DTM_TO_FIELD_NUMBER: _builtins.int
+    MALO_IDS_FIELD_NUMBER: _builtins.int
+    SPARTE_FIELD_NUMBER: _builtins.int
+    DIRECTION_FIELD_NUMBER: _builtins.int
+    AS_OF_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    period_from: _builtins.str
+    """The first day, such as "2026-07-01"."""
+    period_to: _builtins.str
+    """The last day."""
+    sparte: _metering_pb2.Sparte.ValueType
+    """Only this commodity."""
+    direction: _metering_pb2.Direction.ValueType
+    """IMPORT unless stated."""
+    page_size: _builtins.int
+    """100 unless stated, and at most 1,000."""
+    page_token: _builtins.str
+    """From the page before."""
+    @_builtins.property
+    def dtm_from(self) -> _timestamp_pb2.Timestamp:
+        """The first instant."""
+
+    @_builtins.property
+    def dtm_to(self) -> _timestamp_pb2.Timestamp:
+        """The instant after the last."""
+
+    @_builtins.property
+    def malo_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only these locations. Without any, the whole portfolio, in which nothing counts twice."""
+
+    @_builtins.property
+    def as_of(self) -> _timestamp_pb2.Timestamp:
+        """Answers as the server would have at this earlier instant."""
+
+    def __init__(
+        self,
+        *,
+        period_from: _builtins.str = ...,
+        period_to: _builtins.str = ...,
+        dtm_from: _timestamp_pb2.Timestamp | None = ...,
+        dtm_to: _timestamp_pb2.Timestamp | None = ...,
+        malo_ids: _abc.Iterable[_builtins.str] | None = ...,
+        sparte: _metering_pb2.Sparte.ValueType = ...,
+        direction: _metering_pb2.Direction.ValueType = ...,
+        as_of: _timestamp_pb2.Timestamp | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "malo_ids", b"malo_ids", "page_size", b"page_size", "page_token", b"page_token", "period_from", b"period_from", "period_to", b"period_to", "sparte", b"sparte"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListBillingPeriodsRequest: _TypeAlias = ListBillingPeriodsRequest  # noqa: Y015
+
+@_typing.final
+class ListBillingPeriodsResponse(_message.Message):
+    """The result of ListBillingPeriods."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BILLING_PERIODS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    AS_OF_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def billing_periods(self) -> _containers.RepeatedCompositeFieldContainer[Global___BillingPeriod]:
+        """One for each location and Sparte that has values in the period, or should have."""
+
+    @_builtins.property
+    def as_of(self) -> _timestamp_pb2.Timestamp:
+        """Asking again as of this instant gives the same figures."""
+
+    def __init__(
+        self,
+        *,
+        billing_periods: _abc.Iterable[Global___BillingPeriod] | None = ...,
+        next_page_token: _builtins.str = ...,
+        as_of: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_periods", b"billing_periods", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListBillingPeriodsResponse: _TypeAlias = ListBillingPeriodsResponse  # noqa: Y015

@@ -43,6 +43,11 @@ class BillingServiceStub:
                 request_serializer=edmd_dot_v1_dot_billing__pb2.GetBillingPeriodRequest.SerializeToString,
                 response_deserializer=edmd_dot_v1_dot_billing__pb2.GetBillingPeriodResponse.FromString,
                 _registered_method=True)
+        self.ListBillingPeriods = channel.unary_unary(
+                '/edmd.v1.BillingService/ListBillingPeriods',
+                request_serializer=edmd_dot_v1_dot_billing__pb2.ListBillingPeriodsRequest.SerializeToString,
+                response_deserializer=edmd_dot_v1_dot_billing__pb2.ListBillingPeriodsResponse.FromString,
+                _registered_method=True)
 
 
 class BillingServiceServicer:
@@ -59,6 +64,14 @@ class BillingServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListBillingPeriods(self, request, context):
+        """The same for many locations. Every page is as of the instant of the first. A page can be short,
+        or empty, without being the last.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BillingServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -66,6 +79,11 @@ def add_BillingServiceServicer_to_server(servicer, server):
                     servicer.GetBillingPeriod,
                     request_deserializer=edmd_dot_v1_dot_billing__pb2.GetBillingPeriodRequest.FromString,
                     response_serializer=edmd_dot_v1_dot_billing__pb2.GetBillingPeriodResponse.SerializeToString,
+            ),
+            'ListBillingPeriods': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListBillingPeriods,
+                    request_deserializer=edmd_dot_v1_dot_billing__pb2.ListBillingPeriodsRequest.FromString,
+                    response_serializer=edmd_dot_v1_dot_billing__pb2.ListBillingPeriodsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -99,6 +117,33 @@ class BillingService:
             '/edmd.v1.BillingService/GetBillingPeriod',
             edmd_dot_v1_dot_billing__pb2.GetBillingPeriodRequest.SerializeToString,
             edmd_dot_v1_dot_billing__pb2.GetBillingPeriodResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListBillingPeriods(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edmd.v1.BillingService/ListBillingPeriods',
+            edmd_dot_v1_dot_billing__pb2.ListBillingPeriodsRequest.SerializeToString,
+            edmd_dot_v1_dot_billing__pb2.ListBillingPeriodsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,10 @@ class BillingServiceStub:
     def __new__(cls, channel: _aio.Channel) -> BillingServiceAsyncStub: ...
     GetBillingPeriod: _grpc.UnaryUnaryMultiCallable[_billing_pb2.GetBillingPeriodRequest, _billing_pb2.GetBillingPeriodResponse]
     """A location's energy, peak, tariffs and coverage in a period."""
+    ListBillingPeriods: _grpc.UnaryUnaryMultiCallable[_billing_pb2.ListBillingPeriodsRequest, _billing_pb2.ListBillingPeriodsResponse]
+    """The same for many locations. Every page is as of the instant of the first. A page can be short,
+    or empty, without being the last.
+    """
 
 @_typing.type_check_only
 class BillingServiceAsyncStub(BillingServiceStub):
@@ -51,6 +55,10 @@ class BillingServiceAsyncStub(BillingServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetBillingPeriod: _aio.UnaryUnaryMultiCallable[_billing_pb2.GetBillingPeriodRequest, _billing_pb2.GetBillingPeriodResponse]  # type: ignore[assignment]
     """A location's energy, peak, tariffs and coverage in a period."""
+    ListBillingPeriods: _aio.UnaryUnaryMultiCallable[_billing_pb2.ListBillingPeriodsRequest, _billing_pb2.ListBillingPeriodsResponse]  # type: ignore[assignment]
+    """The same for many locations. Every page is as of the instant of the first. A page can be short,
+    or empty, without being the last.
+    """
 
 class BillingServiceServicer(metaclass=_abc_1.ABCMeta):
     """The quantities that invoices rest on. Each is exact, and counts only billable values.
@@ -66,5 +74,15 @@ class BillingServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_billing_pb2.GetBillingPeriodResponse, _abc.Awaitable[_billing_pb2.GetBillingPeriodResponse]]:
         """A location's energy, peak, tariffs and coverage in a period."""
+
+    @_abc_1.abstractmethod
+    def ListBillingPeriods(
+        self,
+        request: _billing_pb2.ListBillingPeriodsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_billing_pb2.ListBillingPeriodsResponse, _abc.Awaitable[_billing_pb2.ListBillingPeriodsResponse]]:
+        """The same for many locations. Every page is as of the instant of the first. A page can be short,
+        or empty, without being the last.
+        """
 
 def add_BillingServiceServicer_to_server(servicer: BillingServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,17 +1,24 @@
 """Billing periods, of one location or of a portfolio."""
 
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
 
+import numpy as np
+
 from domain.calendar import from_us
-from domain.errors import NotFound
 from domain.obis import Direction
 from domain.settlement.billing import BILLING_PERIODS, Messtyp, billing_periods
 from domain.settlement.periods import Period
+from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
-from edmd_flight.app.models import GradeName, Model, QualityName, SparteName
+from edmd_flight.app.models import GradeName, Instant, Model, QualityName, SparteName, optional_us
+from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.readings import named_locations
+from edmd_flight.app.settlement.answers import AccountFigure, only_row
 from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.settlement.gas_quality import GasFactors, factors_of
 from edmd_flight.app.settlement.queries import (
     DirectionName,
     Figures,
@@ -30,13 +37,14 @@ class GetBillingPeriod(InPeriod, OfLocation):
     direction: DirectionName = Direction.IMPORT
 
 
-class BillingPeriod(Model):
-    malo_id: str
-    sparte: SparteName
-    direction: DirectionName
-    unit: str
-    dtm_from: datetime
-    dtm_to: datetime
+class ListBillingPeriods(InPeriod, PageRequest):
+    malo_ids: list[str] | None = None
+    sparte: SparteName | None = None
+    direction: DirectionName = Direction.IMPORT
+    as_of: Instant | None = None
+
+
+class BillingPeriod(AccountFigure):
     total_kwh: Decimal
     ht_kwh: Decimal | None
     nt_kwh: Decimal | None
@@ -54,6 +62,13 @@ class BillingPeriod(Model):
 
 class FoundBillingPeriod(Model):
     billing_period: BillingPeriod
+    gas_factors: list[GasFactors]
+    as_of: datetime
+
+
+class BillingPeriodPage(Model):
+    billing_periods: list[BillingPeriod]
+    next_page_token: str
     as_of: datetime
 
 
@@ -64,10 +79,32 @@ def read_billing_periods(context: Context, request: BillingPeriods) -> Figures:
 
 @use_case(Action.READ_BILLING_PERIOD)
 def get_billing_period(context: Context, request: GetBillingPeriod) -> FoundBillingPeriod:
-    book = request.open(context)
-    for row in billing_figures(book, request.period, request.direction).rows():
-        return FoundBillingPeriod(billing_period=BillingPeriod(**row), as_of=from_us(book.as_of_us))
-    raise NotFound(f"{request.malo_id} has no {request.direction} to bill in this period")
+    book, direction = request.open(context), request.direction
+    [sheet] = book.map(request.period, lambda sheet: sheet, [direction])
+    row = only_row([billing_periods(sheet, direction)], request.malo_id, direction)
+    return FoundBillingPeriod(
+        billing_period=BillingPeriod(**row),
+        gas_factors=factors_of(sheet) if row["sparte"] == Sparte.GAS.name else [],
+        as_of=from_us(book.as_of_us),
+    )
+
+
+@use_case(Action.READ_BILLING_PERIOD)
+def list_billing_periods(context: Context, request: ListBillingPeriods) -> BillingPeriodPage:
+    """The token holds the first page's instant, at which accounts keep their numbers."""
+    malo_ids = named_locations(context, [*request.malo_ids]) if request.malo_ids else None
+    as_of_us = request.first_key(0) if request.page_token else optional_us(request.as_of)
+    book = Book.open(context, malo_ids, as_of_us)
+    book = book if request.sparte is None else book.only(request.sparte)
+    accounts = np.flatnonzero(book.asked & book.directory.serving(request.direction))
+    [own], token = request.fill([(book.as_of_us, accounts)])
+    page = replace(book, asked=np.isin(book.directory.accounts.ids, own))
+    rows = billing_figures(page, request.period, request.direction).rows()
+    return BillingPeriodPage(
+        billing_periods=[BillingPeriod(**row) for row in rows],
+        next_page_token=token,
+        as_of=from_us(book.as_of_us),
+    )
 
 
 def billing_figures(book: Book, period: Period, direction: Direction) -> Figures:

@@ -5,13 +5,40 @@ from typing import Any
 import pyarrow as pa
 
 from domain.settlement.billing import BILLING_PERIODS
+from domain.settlement.feed_in import FEED_IN, FEED_IN_INTERVALS
+from domain.settlement.forecast import FORECASTS
+from domain.settlement.gas_factors import GAS_QUALITY
+from domain.settlement.grid_loss import NETZVERLUST
+from domain.settlement.imbalance import IMBALANCES
+from domain.settlement.location_summaries import LOCATION_SUMMARIES
 from domain.settlement.master_rows import MASTER_DATA
+from domain.settlement.resampling import RESAMPLED
 from edmd_flight.app.settlement.billing import read_billing_periods
+from edmd_flight.app.settlement.feed_in import read_feed_in, read_feed_in_intervals
+from edmd_flight.app.settlement.forecast import read_forecasts
+from edmd_flight.app.settlement.gas_quality import read_gas_quality
+from edmd_flight.app.settlement.grid_loss import read_netzverlust
+from edmd_flight.app.settlement.imbalance import read_imbalances
+from edmd_flight.app.settlement.location_summaries import (
+    read_location_summaries,
+    read_top_locations,
+)
 from edmd_flight.app.settlement.master_data import read_master_data
 from edmd_flight.app.settlement.queries import Figures
+from edmd_flight.app.settlement.resampling import read_resampled, read_summenzeitreihen
 from edmd_flight.app.use_case import UseCase
 
 FIGURE_TABLES: dict[str, tuple[UseCase[Any, Figures], pa.Schema]] = {
     "billing_periods": (read_billing_periods, BILLING_PERIODS),
     "master_data": (read_master_data, MASTER_DATA),
+    "feed_in": (read_feed_in, FEED_IN),
+    "feed_in_intervals": (read_feed_in_intervals, FEED_IN_INTERVALS),
+    "forecasts": (read_forecasts, FORECASTS),
+    "gas_quality": (read_gas_quality, GAS_QUALITY),
+    "netzverlust": (read_netzverlust, NETZVERLUST),
+    "imbalances": (read_imbalances, IMBALANCES),
+    "location_summaries": (read_location_summaries, LOCATION_SUMMARIES),
+    "top_locations": (read_top_locations, LOCATION_SUMMARIES),
+    "resampled": (read_resampled, RESAMPLED),
+    "summenzeitreihen": (read_summenzeitreihen, RESAMPLED),
 }

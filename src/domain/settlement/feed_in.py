@@ -1,0 +1,72 @@
+"""What a plant fed into the grid, interval by interval, and how complete that record is."""
+
+import pyarrow as pa
+
+from domain.export import QUALITY_WORDS
+from domain.obis import Direction
+from domain.quantities import DECIMAL, to_decimals
+from domain.registers import choose_among
+from domain.runs import Runs
+from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
+from domain.settlement.sharing import REMAINDER, clip, flatten
+from domain.settlement.sheet import Metered, Sheet
+from domain.settlement.summary import PERCENT, TOTAL, percentages, time_within
+from domain.settlement.tally import Tally
+from domain.spans import uncovered
+from domain.vocabulary import WORST_BILLABLE
+
+FEED_IN = pa.schema(
+    [
+        *ACCOUNT_FIELDS,
+        pa.field("total_kwh", TOTAL, nullable=False),
+        pa.field("coverage_pct", PERCENT, nullable=False),
+        pa.field("billable_pct", PERCENT, nullable=False),
+        pa.field("quality", pa.string()),
+        pa.field("billing_blocked", pa.bool_(), nullable=False),
+    ]
+)
+FEED_IN_INTERVALS = pa.schema(
+    [
+        *ACCOUNT_FIELDS,
+        pa.field("quantity_kwh", DECIMAL, nullable=False),
+        pa.field("quality", pa.string(), nullable=False),
+        pa.field("billable", pa.bool_(), nullable=False),
+    ]
+)
+
+
+def feed_in(sheet: Sheet) -> pa.Table:
+    """`coverage_pct` is the share of the period with any value, billable or not."""
+    metered = sheet.metered(Direction.EXPORT)
+    periods = sheet.listed(metered, Direction.EXPORT)
+    tally = Tally.of(metered, periods)
+    reported_us = time_within((metered.covered + _unbillable(sheet).covered).union(), periods)
+    columns = account_columns(sheet.directory, periods, Direction.EXPORT) | {
+        "total_kwh": tally.totals.sums,
+        "coverage_pct": percentages(reported_us, tally.lengths_us),
+        "billable_pct": tally.coverage_pct,
+        "quality": tally.totals.quality_words,
+        "billing_blocked": tally.blocked,
+    }
+    return pa.table(columns, schema=FEED_IN)
+
+
+def feed_in_intervals(sheet: Sheet) -> pa.Table:
+    """In order and disjoint. The billable ones add up to the total; others fill their gaps."""
+    billable = flatten(clip(sheet.metered(Direction.EXPORT).runs, sheet.windows))
+    _, gaps = uncovered(sheet.windows, billable.spans)
+    others = flatten(clip(_unbillable(sheet).runs, gaps))
+    singles = Runs.concat([billable, others]).in_order().singles().packed()
+    columns = account_columns(sheet.directory, singles.spans, Direction.EXPORT) | {
+        "quantity_kwh": to_decimals(singles.cells.values),
+        "quality": QUALITY_WORDS.take(singles.cells.qualities),
+        "billable": singles.cells.qualities <= WORST_BILLABLE,
+    }
+    return pa.table(columns, schema=FEED_IN_INTERVALS)
+
+
+def _unbillable(sheet: Sheet) -> Metered:
+    exporting = sheet.series.billed_as(Direction.EXPORT)
+    values = sheet.of_series(exporting).packed()
+    values = values.where(values.cells.qualities > WORST_BILLABLE)
+    return sheet.gather(choose_among(values, sheet.series[exporting], REMAINDER), Direction.EXPORT)

@@ -1,0 +1,47 @@
+"""What each location used over any length of time, and which used the most."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from domain.obis import Direction
+from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
+from domain.settlement.periods import closed
+from domain.settlement.sheet import Sheet
+from domain.settlement.summary import PERCENT, TOTAL, shape_of
+from domain.settlement.tally import Tally
+
+LOCATION_SUMMARIES = pa.schema(
+    [
+        *ACCOUNT_FIELDS,
+        pa.field("total_kwh", TOTAL, nullable=False),
+        pa.field("read_count", pa.int64(), nullable=False),
+        pa.field("coverage_pct", PERCENT, nullable=False),
+        pa.field("quality", pa.string()),
+        pa.field("doubtful", pa.bool_(), nullable=False),
+    ]
+)
+
+
+def location_summaries(sheet: Sheet, direction: Direction) -> pa.Table:
+    """Where the period is open, it begins or ends with the account's billable values."""
+    metered = sheet.metered(direction)
+    periods = closed(sheet.listed(metered, direction), metered.runs.spans)
+    tally = Tally.of(metered, periods)
+    columns = account_columns(sheet.directory, periods, direction) | {
+        "total_kwh": tally.totals.sums,
+        "read_count": shape_of(metered.runs, periods).interval_counts,
+        "coverage_pct": tally.coverage_pct,
+        "quality": tally.totals.quality_words,
+        "doubtful": tally.doubted,
+    }
+    return pa.table(columns, schema=LOCATION_SUMMARIES)
+
+
+def largest(summaries: Iterable[pa.Table], count: int) -> pa.Table:
+    """From the highest total down, and by id among equals."""
+    best = LOCATION_SUMMARIES.empty_table()
+    for more in summaries:
+        both = pa.concat_tables([best, more])
+        best = both.sort_by([("total_kwh", "descending"), ("malo_id", "ascending")])[:count]
+    return best

@@ -1,0 +1,66 @@
+"""A location's values as BO4E objects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+
+from domain.calendar import from_us
+from domain.errors import LimitExceeded, NotFound
+from edmd_flight.app.access import Action
+from edmd_flight.app.locations import LocationRange
+from edmd_flight.app.models import Instant, Model, optional_us
+from edmd_flight.app.scan import Scan, Selection
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.formats.bo4e import BusinessObject, write_bo4e
+
+MAX_JSON_BYTES = 4_000_000
+"""Common gRPC clients refuse a message above 4 MiB."""
+
+
+class ExportBo4e(LocationRange):
+    business_object: BusinessObject
+    billable_only: bool = False
+    as_of: Instant | None = None
+
+
+@dataclass(frozen=True)
+class JsonStream:
+    as_of_us: int
+    pieces: Iterator[bytes]
+
+
+class Bo4eExport(Model):
+    json_text: str
+    as_of: datetime
+
+
+@use_case(Action.READ_TIMESERIES)
+def stream_bo4e(context: Context, request: ExportBo4e) -> JsonStream:
+    """Of any length. Nothing is read until its pieces are asked for."""
+    selection = Selection(
+        malo_ids=pa.array([request.malo_id]),
+        obis_codes=None if request.obis_code is None else pa.array([request.obis_code]),
+        from_us=request.from_us,
+        to_us=request.to_us,
+        billable_only=request.billable_only,
+    )
+    scan = Scan.open(context, selection, optional_us(request.as_of))
+    if not len(scan.series):
+        register = "" if request.obis_code is None else f" under {request.obis_code!r}"
+        raise NotFound(f"no readings are stored for {request.malo_id}{register}")
+    return JsonStream(scan.as_of_us, write_bo4e(request.business_object, scan.chunks()))
+
+
+@use_case(Action.READ_TIMESERIES)
+def export_bo4e(context: Context, request: ExportBo4e) -> Bo4eExport:
+    stream, text = stream_bo4e.handler(context, request), bytearray()
+    for piece in stream.pieces:
+        text += piece
+        if len(text) > MAX_JSON_BYTES:
+            raise LimitExceeded(
+                f"an answer holds at most {MAX_JSON_BYTES:,} bytes of JSON; "
+                "ask for a shorter range, or for one obis_code"
+            )
+    return Bo4eExport(json_text=text.decode(), as_of=from_us(stream.as_of_us))

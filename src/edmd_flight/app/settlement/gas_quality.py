@@ -1,0 +1,174 @@
+"""Gas quality: a location's Brennwert and Zustandszahl, by period of validity."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import AfterValidator, model_validator
+
+from domain.calendar import EARLIEST_US, LATEST_US, from_us
+from domain.errors import FailedPrecondition, NotFound
+from domain.intake import Readings
+from domain.obis import GasFactor
+from domain.quantities import to_millionths
+from domain.resolve import resolve
+from domain.runs import Cells, Runs
+from domain.series import Series
+from domain.settlement.gas_factors import (
+    CODES,
+    GAS_QUALITY,
+    brennwert_coverage,
+    gas_quality,
+    restatement,
+)
+from domain.settlement.sheet import Sheet
+from domain.vocabulary import SeriesKind, Source, Sparte
+from edmd_flight.app.access import Action
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.delivery import Delivery, Part, write_delivery
+from edmd_flight.app.models import (
+    Instant,
+    LocationId,
+    Model,
+    QualityName,
+    Quantity,
+    Reason,
+    optional_us,
+)
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.settlement.answers import InOpenPeriod, few_rows
+from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.settlement.queries import Figures, InPeriod, OfPortfolio
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store import clock, locks, registry, tombstones
+from edmd_flight.store.claims import read_claims
+from edmd_flight.store.database import Transaction
+
+
+def _plausible(factor: Decimal) -> Decimal:
+    if not 0 < factor < 999:
+        raise ValueError("must lie above 0 and below 999")
+    return factor
+
+
+_Factor = Annotated[Quantity, AfterValidator(_plausible)]
+
+
+class GasQualities(InOpenPeriod, OfPortfolio):
+    pass
+
+
+class GetGasQuality(InOpenPeriod):
+    malo_id: LocationId
+    as_of: Instant | None = None
+
+
+class GasFactors(Model):
+    dtm_from: datetime
+    dtm_to: datetime
+    brennwert_kwh_per_m3: Decimal | None
+    zustandszahl: Decimal | None
+    quality: QualityName
+
+
+class FoundGasQuality(Model):
+    gas_factors: list[GasFactors]
+    coverage_pct: Decimal
+    as_of: datetime
+
+
+class SetGasQuality(InPeriod, Command):
+    malo_id: LocationId
+    brennwert_kwh_per_m3: _Factor | None = None
+    zustandszahl: _Factor | None = None
+    reason: Reason | None = None
+
+    @model_validator(mode="after")
+    def _states_a_factor(self) -> Self:
+        if not self.factors:
+            raise ValueError("give brennwert_kwh_per_m3, zustandszahl or both")
+        return self
+
+    @property
+    def factors(self) -> dict[GasFactor, Decimal]:
+        both = {
+            GasFactor.BRENNWERT: self.brennwert_kwh_per_m3,
+            GasFactor.ZUSTANDSZAHL: self.zustandszahl,
+        }
+        return {factor: value for factor, value in both.items() if value is not None}
+
+
+class GasQualitySet(Model):
+    receipt: Receipt
+
+
+@use_case(Action.READ_TIMESERIES)
+def read_gas_quality(context: Context, request: GasQualities) -> Figures:
+    book = request.open(context).only(Sparte.GAS)
+    return Figures(GAS_QUALITY, book.as_of_us, lambda: book.map(request.period, gas_quality, []))
+
+
+@use_case(Action.READ_TIMESERIES)
+def get_gas_quality(context: Context, request: GetGasQuality) -> FoundGasQuality:
+    book = Book.open(context, pa.array([request.malo_id]), optional_us(request.as_of))
+    if not book.asked.any():
+        raise NotFound(f"nothing is known of {request.malo_id}")
+    sheets = list(book.only(Sparte.GAS).map(request.period, lambda sheet: sheet, []))
+    coverages = [share for sheet in sheets for share in brennwert_coverage(sheet).to_pylist()]
+    return FoundGasQuality(
+        gas_factors=[factors for sheet in sheets for factors in factors_of(sheet)],
+        coverage_pct=max(coverages, default=Decimal("0.00")),
+        as_of=from_us(book.as_of_us),
+    )
+
+
+@command(Action.WRITE_TIMESERIES)
+def set_gas_quality(context: Context, tx: Transaction, request: SetGasQuality) -> GasQualitySet:
+    registers, every_register = _lock_registers(tx, request)
+    windows = every_register.windows(EARLIEST_US, LATEST_US)
+    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
+    in_force, runs = resolve(claims.runs, claims.parts), []
+    for place, (factor, value) in enumerate(request.factors.items()):
+        cells = Cells(
+            np.array([to_millionths(value)]), np.zeros(1, np.uint8), np.zeros(1, np.uint16)
+        )
+        validity = request.period.windows(registers[place : place + 1])
+        stated = Runs.of_singles(validity, np.zeros(1, np.int64), cells)
+        rivals = np.isin(in_force.series_ids, every_register.ids[every_register.holding(factor)])
+        runs += [stated, restatement(in_force[rivals], stated)]
+    # It must outrank even what is dated ahead, or it would take effect only in part.
+    version_us = int(claims.parts.versions_us.max(initial=clock.now_us(tx)))
+    delivery = Delivery(
+        Readings.of(every_register, Runs.concat(runs).in_order()),
+        Source.MANUAL,
+        [Part(version_us, reason=request.reason)],
+        is_patch=True,
+        validate_only=request.validate_only,
+    )
+    return GasQualitySet(receipt=write_delivery(context, tx, delivery))
+
+
+def factors_of(sheet: Sheet) -> list[GasFactors]:
+    table = gas_quality(sheet).drop_columns("malo_id")
+    return [GasFactors(**row) for row in few_rows(table, "gas_quality")]
+
+
+def _lock_registers(tx: Transaction, request: SetGasQuality) -> tuple[Series, Series]:
+    """The registers to write, one for each stated factor; and all that hold a factor, by id."""
+    location, count = pa.array([request.malo_id]), len(request.factors)
+    if request.period.gas_from_us < tombstones.erased_until_us(tx, location)[0]:
+        raise FailedPrecondition(f"{request.malo_id} was erased after this period began")
+    named = Series(
+        ids=np.arange(count),
+        malo_ids=pa.repeat(request.malo_id, count),
+        obis_codes=pa.array([CODES[factor] for factor in request.factors]),
+        spartes=np.full(count, Sparte.GAS, np.uint8),
+    )
+    # The registry's lock comes before that of any series, so they are registered here already.
+    registers, _ = registry.register_series(tx, SeriesKind.BILLING, named)
+    stored = registry.find_series(tx, SeriesKind.BILLING, location)
+    every_register = stored[stored.gas & np.logical_or(*map(stored.holding, GasFactor))]
+    locks.lock_series(tx, every_register.ids)
+    return registers, every_register

@@ -1,0 +1,64 @@
+"""`edmd billing`: what an invoice needs to know of some locations, or of all."""
+
+import argparse
+import sys
+from dataclasses import asdict
+
+from edmd_client.billing import BillingPeriod, billing_periods
+from edmd_flight.cli.arguments import day, instant
+from edmd_flight.cli.listing import Columns, print_json, table_lines
+from edmd_flight.cli.remote import add_server_options, connect
+from edmd_flight.cli.terminal import printable, until_reader_leaves
+
+_COLUMNS: Columns[BillingPeriod] = {
+    "Location": lambda period: period.malo_id,
+    "Sparte": lambda period: period.sparte,
+    "Total": lambda period: period.total_kwh,
+    "Unit": lambda period: period.unit,
+    "HT": lambda period: period.ht_kwh,
+    "NT": lambda period: period.nt_kwh,
+    "Peak kW": lambda period: period.spitzenleistung_kw,
+    "Covered %": lambda period: period.coverage_pct,
+    "Quality": lambda period: period.quality,
+    "Blocked": lambda period: "yes" if period.billing_blocked else "no",
+}
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "billing",
+        help="show the energy, peak and coverage of a billing period",
+        description="Show billing periods. Both days belong to the period.",
+    )
+    add = parser.add_argument
+    add("malo_ids", nargs="*", metavar="MALO", help="the locations (default: all)")
+    add("--from", dest="first", type=day, required=True, metavar="DATE", help="the first day")
+    add("--to", dest="last", type=day, required=True, metavar="DATE", help="the last day")
+    add("--export", action="store_true", help="energy fed in, instead of energy drawn")
+    add("--as-of", type=instant, metavar="TIME", help="as the server knew it at TIME")
+    add_server_options(parser, uses_grpc=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    with connect(args) as client:
+        periods = list(
+            billing_periods(
+                client.commands.channel,
+                args.first,
+                args.last,
+                malo_ids=args.malo_ids or None,
+                direction="EXPORT" if args.export else "IMPORT",
+                as_of=args.as_of,
+            )
+        )
+    if args.json:
+        print_json({"billing_periods": [asdict(period) for period in periods]})
+    else:
+        with until_reader_leaves():
+            print("\n".join(table_lines(periods, _COLUMNS)) if periods else "Nothing to bill.")
+    found = {period.malo_id.upper() for period in periods}
+    missing = [malo_id for malo_id in args.malo_ids if malo_id.strip().upper() not in found]
+    if missing:
+        print(f"edmd: nothing to bill for {printable(', '.join(missing))}", file=sys.stderr)
+    return 1 if missing else 0
