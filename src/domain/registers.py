@@ -49,7 +49,10 @@ def choose_among(runs: Runs, series: Series, mark: int = 0) -> Runs:
 
 def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
     """The series' windows, widened to all that their location's runs cover; None if they do."""
+    # A gas factor can hold for years, and no other register bears on it.
+    billed = np.logical_or(*map(series.billed_as, Direction))
     outgrown = in_force.outgrown(windows)
+    outgrown = outgrown[billed[series.index_of(outgrown.keys)]]
     locations = series.locations
     outgrown = outgrown[np.bincount(locations)[locations[series.index_of(outgrown.keys)]] > 1]
     if not len(outgrown):

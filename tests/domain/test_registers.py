@@ -155,10 +155,17 @@ def test_a_profile_within_a_period_never_changes_its_total():
 
 
 def test_an_amount_widens_the_windows_of_its_location_only():
-    series = series_of(*((m, code, Sparte.STROM) for m, code in ["Aa", "Ab", "Ba", "Ca", "Cb"]))
+    codes = {"a": "1-0:1.29.0", "b": "1-0:1.9.0"}
+    series = series_of(*((m, codes[c], Sparte.STROM) for m, c in ["Aa", "Ab", "Ba", "Ca", "Cb"]))
     windows = spans_of([(n, 10, 20) for n in range(5)])
     alone, within = Interval(2, 0, 30), Interval(3, 10, 20)
 
     assert periods_to_read(runs_of([alone, within]), series, windows) is None
     wider = periods_to_read(runs_of([Interval(1, 0, 30), alone, within]), series, windows)
     assert triples_of(wider) == [(0, 0, 30), (1, 0, 30), (2, 10, 20), (3, 10, 20), (4, 10, 20)]
+
+
+def test_a_gas_factors_validity_widens_no_window():
+    series = series_of(("G", "7-0:99.33.17", Sparte.GAS), ("G", "7-0:52.0.22", Sparte.GAS))
+
+    assert periods_to_read(runs_of([Interval(1, 0, 30)]), series, series.windows(10, 20)) is None

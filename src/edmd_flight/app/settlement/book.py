@@ -104,7 +104,8 @@ class Book:
             )
             runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
         sheet = Sheet(self.directory, windows, series, runs, claims.provenance, self.is_portfolio)
-        return replace(sheet, calculated=self._calculate(windows, directions or list(Direction)))
+        wanted = list(Direction) if directions is None else directions
+        return replace(sheet, calculated=self._calculate(windows, wanted))
 
     def alignments(
         self, formulas: Sequence[Formula], spans: Spans
