@@ -29,6 +29,8 @@ YEAR = timedelta(365)
             for quality in ("CORRECTED", "SUBSTITUTED", "ESTIMATED", "PRELIMINARY", "FAULTY")
         ),
         ({"malo_id": OTHER_MALO}, False),
+        ({"obis_code": "7-0:99.33.17", "sparte": "GAS"}, True),
+        ({"obis_code": "7-0:54.0.22", "sparte": "GAS"}, False),
     ],
 )
 def test_which_value_closes_an_order(rpc, wire, fields, closes):

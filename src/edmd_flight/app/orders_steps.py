@@ -12,6 +12,7 @@ from domain.arrays import ints_of
 from domain.calendar import HOUR_US, to_us
 from domain.errors import FailedPrecondition, InvalidInput
 from domain.export import INSTANT
+from domain.obis import GasFactor
 from domain.orders import (
     TOLERANCE_DAYS,
     Ablesehindernis,
@@ -123,6 +124,8 @@ def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
     waiting = orders.find_open(tx, series.malo_ids, first_day, last_day)
     if not len(waiting):
         return
+    # Gas factors come from the grid operator, and say nothing of whether the meter was read.
+    series = series[~series.holding(GasFactor.BRENNWERT) & ~series.holding(GasFactor.ZUSTANDSZAHL)]
     delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
     pairs = waiting.join(pa.table(delivered), "malo_id", join_type="inner").filter(
         pc.field("sparte").is_null() | (pc.field("sparte") == pc.field("measures"))
