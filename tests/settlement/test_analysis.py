@@ -2,8 +2,7 @@
 
 from decimal import Decimal
 
-import pytest
-
+from domain.calendar import EARLIEST_US, LATEST_US
 from tests.rpc.helpers import instant, refused, slot, slots
 from tests.settlement.figures import (
     EXPORT,
@@ -17,6 +16,7 @@ from tests.settlement.figures import (
     fields,
     in_both_tiers,
 )
+from tests.settlement.locations import portfolio, put_rows, row
 from tests.support.wire import MALO, OTHER_MALO, joined, readings
 
 LOSS = ("export_kwh", "import_kwh", "loss_kwh", "loss_pct", "coverage_pct", "quality")
@@ -55,10 +55,21 @@ def test_feed_in_lists_what_cannot_be_billed_but_does_not_count_it(wire, rpc):
         rpc.GetFeedIn(malo_id=OTHER_MALO, **slots(0))
 
 
+def test_a_faulty_melo_leaves_its_malo_reported_but_not_billable(wire, rpc):
+    qualities = ["MEASURED", "FAULTY"]
+    wire.put(readings([1, 1], malo_id="ROOF", obis_code=EXPORT, quality=qualities))
+    wire.put(readings([2, 2, 2], malo_id="BARN", obis_code=EXPORT))
+    put_rows(wire, row(MALO, melo_ids=["ROOF", "BARN"]))
+
+    found = rpc.GetFeedIn(malo_id=MALO, **slots(0, 4)).feed_in
+
+    assert fields(found, "total_kwh", "coverage_pct", "billable_pct") == (7, 50, 25)
+
+
 def test_a_long_feed_in_is_left_to_flight(wire, rpc):
     wire.put(readings([1] * 10_001, obis_code=EXPORT))
 
-    with pytest.raises(Exception, match=r"10,000.*feed_in_intervals"):
+    with refused("INVALID_ARGUMENT", "10,000", "feed_in_intervals", reason="LIMIT_EXCEEDED"):
         rpc.GetFeedIn(malo_id=MALO, **slots(0, 10_001))
     assert len(wire.get(table="feed_in_intervals", from_=slot(0), to=slot(10_001))) == 10_001
 
@@ -82,6 +93,36 @@ def test_the_netzverlust_is_strom_fed_in_less_strom_drawn(wire, rpc):
         assert columns(table, *LOSS, "import_location_count") == [(*expected, 2)]
     assert rpc.GetNetzverlust(**slots(0, 2), as_of=instant(empty.as_of)) == empty
     assert fields(empty.netzverlust, *LOSS) == (0, 0, 0, None, 0, None)
+
+
+def test_a_melo_counts_once_and_a_virtual_meter_not_at_all(server, wire, rpc):
+    wire.put(
+        joined(
+            daily("2025-07-01", [10, 10], malo_id="PLANT", obis_code=EXPORT),
+            daily("2025-07-01", [1, 2], malo_id="MELO-1"),
+            daily("2025-07-01", [4, 4], malo_id="MELO-2"),
+            daily("2025-07-01", [5, 5], malo_id="OWN"),
+        )
+    )
+    server.sql(
+        f"""
+        INSERT INTO formulas (tenant, malo_id, sparte, from_us, to_us, direction, rule, sources,
+                              participant, actor, recorded_us)
+        VALUES ('{server.tenant}', 'VIRTUAL', 0, {EARLIEST_US}, {LATEST_US}, 'import', 'SUM',
+                '{{OWN,MELO-1}}', 1, 'test', 0)
+        """
+    )
+    put_rows(
+        wire,
+        row("BORROWER", first=2, melo_ids=["MELO-1"]),
+        row("OWN", melo_ids=["MELO-2"]),
+        row("VIRTUAL", supplier="S"),
+    )
+
+    found = rpc.GetNetzverlust(**days("2025-07-01", "2025-07-02")).netzverlust
+
+    assert fields(found, *LOSS[:4], "import_location_count") == (20, 13, 7, 35, 3)
+    assert portfolio(wire)["VIRTUAL"] == 13
 
 
 def test_a_summarys_open_ends_are_those_of_the_values(wire, rpc):

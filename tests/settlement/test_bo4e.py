@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 import bo4e
-import pytest
 from pydantic import BaseModel
 
 from domain.vocabulary import Quality
@@ -118,7 +117,7 @@ def test_a_long_series_keeps_every_interval_until_it_is_too_long(wire, rpc):
         (datetime.combine(z.startdatum, z.startuhrzeit), datetime.combine(z.enddatum, z.enduhrzeit))
         for z in (one.zeitraum for one in zeitreihe.werte)
     ] == [(slot(n), slot(n + 1)) for n in range(5000, 11_000)]
-    with pytest.raises(Exception, match="4,000,000 bytes"):
+    with refused("INVALID_ARGUMENT", "4,000,000 bytes", reason="LIMIT_EXCEEDED"):
         documents(rpc, "ENERGIEMENGE")
 
 

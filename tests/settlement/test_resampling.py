@@ -2,8 +2,8 @@ import random
 from collections import Counter
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
-from pyarrow import flight
 
 from domain.settlement.periods import Resolution
 from tests.rpc.helpers import refused, slot, slots
@@ -22,6 +22,7 @@ from tests.settlement.figures import (
     fields,
     in_both_tiers,
 )
+from tests.settlement.locations import put_rows, row
 from tests.support.wire import MALO, PROFILE, QUARTER, joined, readings
 
 FIGURES = ("total_kwh", "peak_kw", "interval_count", "expected_count", "coverage_pct", "quality")
@@ -83,12 +84,13 @@ def test_totals_agree_at_every_resolution(wire, before, first, last, after):
             sums(everything, "total_kwh") == dict.fromkeys(sums(billed, "total_kwh"), 0) | exported
         )
         inside = [
-            row
-            for row in everything.to_pylist()
-            if berlin(first) <= row["from"] < berlin(last) + DAY
+            day
+            for day in everything.to_pylist()
+            if berlin(first) <= day["from"] < berlin(last) + DAY
         ]
         assert sums(everything.from_pylist(inside), "total_kwh") == sums(billed, "total_kwh")
-        assert all(sums(table, "expected_count") for table in answers)
+    expected = [sums(table, "expected_count") for table in answers]
+    assert expected == expected[:1] * len(answers)
     assert answers[: len(Resolution)] == answers[len(Resolution) :]
 
 
@@ -141,14 +143,37 @@ def test_daily_values_are_expected_once_a_day_whatever_the_clock_does(wire):
     assert columns(may, "interval_count", "expected_count") == [(0, None)]
 
 
+def test_master_datas_cadence_comes_before_the_series_own(wire):
+    wire.put(readings([1] * 24, step=HOUR))
+    put_rows(wire, row(MALO, first=8, cadence_secs=900), row("SILENT", cadence_secs=3600))
+
+    table = wire.get(table="resampled", resolution="DAY", **days("2025-07-07", "2025-07-08"))
+
+    assert columns(table, "malo_id", "interval_count", "expected_count") == [
+        (MALO, 24, 24),
+        (MALO, 0, 96),
+        *[("SILENT", 0, 24)] * 2,
+    ]
+
+
 def test_too_many_buckets_are_refused(wire, rpc):
     wire.put(readings([1]))
     decade = days("2020-01-01", "2029-12-31")
 
     with refused("INVALID_ARGUMENT", "resolution"):
         rpc.ResampleReadings(malo_id=MALO, **THE_MONDAY)
-    with pytest.raises(Exception, match=r"10,000.*resampled"):
+    with refused("INVALID_ARGUMENT", "10,000", "resampled", reason="LIMIT_EXCEEDED"):
         rpc.ResampleReadings(malo_id=MALO, resolution="RESOLUTION_HOUR", **decade)
     for phrase, resolution in (("200,000", "QUARTER_HOUR"), ("'MONTH'", "WEEK")):
-        with pytest.raises((ValueError, flight.FlightError), match=phrase):
+        with pytest.raises(pa.ArrowInvalid, match=phrase):
             wire.get(table="resampled", resolution=resolution, **decade)
+
+
+def test_a_portfolio_too_large_for_one_sheet_has_every_location_once(wire):
+    wire.put(joined(*(readings([n], malo_id=f"M{n}") for n in range(12))))
+    year = days("2025-01-01", "2025-12-31")
+
+    table = wire.get(table="resampled", resolution="QUARTER_HOUR", **year)
+
+    totals = table.group_by("malo_id").aggregate([("total_kwh", "sum"), ([], "count_all")])
+    assert set(columns(totals, *totals.column_names)) == {(f"M{n}", n, 35_040) for n in range(12)}

@@ -13,7 +13,7 @@ from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import PERCENT, TOTAL, percentages, time_within
 from domain.settlement.tally import Tally
 from domain.spans import uncovered
-from domain.vocabulary import WORST_BILLABLE
+from domain.vocabulary import WORST_BILLABLE, Quality
 
 FEED_IN = pa.schema(
     [
@@ -40,7 +40,8 @@ def feed_in(sheet: Sheet) -> pa.Table:
     metered = sheet.metered(Direction.EXPORT)
     periods = sheet.listed(metered, Direction.EXPORT)
     tally = Tally.of(metered, periods)
-    reported_us = time_within((metered.covered + _unbillable(sheet).covered).union(), periods)
+    reported = metered.covered + _exported(sheet, Quality.MEASURED).covered
+    reported_us = time_within(reported.union(), periods)
     columns = account_columns(sheet.directory, periods, Direction.EXPORT) | {
         "total_kwh": tally.totals.sums,
         "coverage_pct": percentages(reported_us, tally.lengths_us),
@@ -55,7 +56,7 @@ def feed_in_intervals(sheet: Sheet) -> pa.Table:
     """In order and disjoint. The billable ones add up to the total; others fill their gaps."""
     billable = flatten(clip(sheet.metered(Direction.EXPORT).runs, sheet.windows))
     _, gaps = uncovered(sheet.windows, billable.spans)
-    others = flatten(clip(_unbillable(sheet).runs, gaps))
+    others = flatten(clip(_exported(sheet, Quality.FAULTY).runs, gaps))
     singles = Runs.concat([billable, others]).in_order().singles().packed()
     columns = account_columns(sheet.directory, singles.spans, Direction.EXPORT) | {
         "quantity_kwh": to_decimals(singles.cells.values),
@@ -65,8 +66,9 @@ def feed_in_intervals(sheet: Sheet) -> pa.Table:
     return pa.table(columns, schema=FEED_IN_INTERVALS)
 
 
-def _unbillable(sheet: Sheet) -> Metered:
+def _exported(sheet: Sheet, best: Quality) -> Metered:
+    """From the values of this quality or worse, billable or not."""
     exporting = sheet.series.billed_as(Direction.EXPORT)
     values = sheet.of_series(exporting).packed()
-    values = values.where(values.cells.qualities > WORST_BILLABLE)
+    values = values.where(values.cells.qualities >= best)
     return sheet.gather(choose_among(values, sheet.series[exporting], REMAINDER), Direction.EXPORT)
