@@ -16,6 +16,7 @@ from domain.compiled import kernel
 from domain.quantities import MILLION
 from domain.runs import Runs
 from domain.series import Series
+from domain.spans import Spans, overlaps
 from domain.thresholds import Thresholds, per_series
 from domain.vocabulary import WORST_BILLABLE, Sparte
 
@@ -41,6 +42,18 @@ class Peaks:
 
 
 @dataclass(frozen=True)
+class Capacities:
+    """The highest plausible power that master data gives a series, for whole days."""
+
+    validity: Spans
+    """Keyed by series, and disjoint."""
+    kw: Floats
+
+
+NO_CAPACITIES = Capacities(Spans.concat([]), np.empty(0))
+
+
+@dataclass(frozen=True)
 class SpikeCheck:
     """V04 for one delivery. The runs are packed, in order, and cut at days."""
 
@@ -50,6 +63,7 @@ class SpikeCheck:
     thresholds: Mapping[Sparte, Thresholds]
     previous_kw: Floats
     """The power of the stored value just before each series' first, where it was looked up."""
+    capacities: Capacities = NO_CAPACITIES
 
     def wanting_previous(self) -> Runs:
         """The opening runs whose first value is a spike unless the stored one before it vouches."""
@@ -73,19 +87,26 @@ class SpikeCheck:
         run_series = self.series.index_of(runs.series_ids)
         run_days = days_of(runs.starts_us, self.series.gas[run_series])
         day_bounds = bounds_of(changes(run_series, run_days))
-        capacities_kw = self._limit("capacity_kw")
+        firsts = day_bounds[:-1]
+        day_series = run_series[firsts]
+        capacities_kw = self._limit("capacity_kw")[day_series]
+        if len(self.capacities.kw):
+            starts_us = runs.starts_us[firsts]
+            openings = Spans(runs.series_ids[firsts], starts_us, starts_us + 1)
+            dated, capacity, _ = overlaps(openings, self.capacities.validity)
+            capacities_kw[dated] = self.capacities.kw[capacity]
         configured = ~np.isnan(capacities_kw)
         spikes, peaks_kw, peak_days = _spikes(
             _powers_kw(runs.cells.values, runs.cells.qualities, runs.steps_us, runs.offsets),
             runs.offsets[day_bounds],
-            run_series[day_bounds[:-1]],
-            run_days[day_bounds[:-1]],
+            day_series,
+            run_days[firsts],
             self.peaks.kw,
             self.peaks.days,
             self.previous_kw,
             self._limit("spike_factor"),
-            np.where(configured, capacities_kw, self._limit("spike_floor_kw")),
-            np.where(configured, capacities_kw, self._limit("spike_ceiling_kw")),
+            np.where(configured, capacities_kw, self._limit("spike_floor_kw")[day_series]),
+            np.where(configured, capacities_kw, self._limit("spike_ceiling_kw")[day_series]),
         )
         return spikes, Peaks(peaks_kw, peak_days)
 
@@ -134,7 +155,7 @@ def _spikes(
         series, day = day_series[group], days[group]
         powers = powers_kw[day_offsets[group] : day_offsets[group + 1]]
         marks = spikes[day_offsets[group] : day_offsets[group + 1]]
-        ceiling_kw = ceilings_kw[series]
+        ceiling_kw = ceilings_kw[group]
         if group == 0 or series != day_series[group - 1]:
             previous_kw = stored_previous_kw[series]
 
@@ -151,7 +172,7 @@ def _spikes(
             peer_kw = third
             if len(powers) < PEERS and previous_kw <= ceiling_kw:
                 peer_kw = previous_kw
-            limit_kw = max(factors[series] * max(peer_kw, faded_kw), floors_kw[series])
+            limit_kw = max(factors[series] * max(peer_kw, faded_kw), floors_kw[group])
             marks[at] = abs(powers[at]) > min(limit_kw, ceiling_kw)
             if powers[at] > highest_kw and not marks[at]:
                 highest_kw = powers[at]

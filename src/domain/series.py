@@ -38,6 +38,14 @@ class Series:
             self.ids[rows], self.malo_ids.take(rows), self.obis_codes.take(rows), self.spartes[rows]
         )
 
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            np.append(self.ids, other.ids),
+            pa.concat_arrays([self.malo_ids, other.malo_ids]),
+            pa.concat_arrays([self.obis_codes, other.obis_codes]),
+            np.append(self.spartes, other.spartes),
+        )
+
     def index_of(self, series_ids: Ints) -> Ints:
         """Where each id stands. The series must be sorted by id."""
         return np.searchsorted(self.ids, series_ids)

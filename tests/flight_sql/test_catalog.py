@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import pytest
 
-BOTH = [("billable_energy", "VIEW"), ("meter_reads", "TABLE")]
+ALL = [("billable_energy", "VIEW"), ("meter_reads", "TABLE"), ("virtual_reads", "VIEW")]
 
 
 def tables(connection, **filters):
@@ -19,14 +19,14 @@ def tables(connection, **filters):
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [
-        ({}, BOTH),
-        ({"catalog_filter": "edmd", "db_schema_filter": "pub%"}, BOTH),
+        ({}, ALL),
+        ({"catalog_filter": "edmd", "db_schema_filter": "pub%"}, ALL),
         ({"catalog_filter": "other"}, []),
         ({"db_schema_filter": "pub"}, []),
-        ({"table_name_filter": "meter_read_"}, BOTH[1:]),
-        ({"table_name_filter": "%energy"}, BOTH[:1]),
+        ({"table_name_filter": "meter_read_"}, ALL[1:2]),
+        ({"table_name_filter": "%energy"}, ALL[:1]),
         ({"table_name_filter": "meter.*"}, []),
-        ({"table_types_filter": ["VIEW"]}, BOTH[:1]),
+        ({"table_types_filter": ["VIEW"]}, ALL[::2]),
     ],
 )
 def test_tables_are_listed_by_filter(connection, filters, expected):
@@ -35,7 +35,7 @@ def test_tables_are_listed_by_filter(connection, filters, expected):
     assert [(table["table_name"], table["table_type"]) for table in listed] == expected
 
 
-@pytest.mark.parametrize("name", ["meter_reads", "billable_energy"])
+@pytest.mark.parametrize("name", ["meter_reads", "billable_energy", "virtual_reads"])
 def test_a_table_has_the_columns_that_a_query_gives(connection, cursor, name):
     cursor.execute(f"SELECT * FROM edmd.public.{name}")
     queried = cursor.fetch_arrow_table().schema

@@ -62,7 +62,7 @@ def seen(driver_jar, shared_process):
         ("catalogs", "edmd"),
         ("schemas", "edmd public"),
         ("table_types", "TABLE,VIEW"),
-        ("tables", "billable_energy VIEW,meter_reads TABLE"),
+        ("tables", "billable_energy VIEW,meter_reads TABLE,virtual_reads VIEW"),
         ("escaped", "meter_reads"),
         ("columns", "value DECIMAL 18 6"),
         ("primary_keys", ""),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tests.rpc.helpers import ERROR_CODE, REGISTER, correct, correction, gap, slots
 from tests.support.rpc import METHODS
-from tests.support.wire import MALO, QUARTER, readings
+from tests.support.wire import MALO, MONDAY, QUARTER, readings
 
 LOCATION = {"malo_id": MALO}
 BALANCED = LOCATION | {"year": 2025, "month": 7, "bilanziert_kwh": "9"}
@@ -15,6 +15,11 @@ ORDER = LOCATION | {
     "anlass": "ANLASS_JAHRESABLESUNG",
     "auftraggeber_rolle": "MARKTROLLE_NB",
     "sparte": "SPARTE_STROM",
+}
+VIRTUAL = {"virtual_malo_id": "FLAT"}
+SHARE = {
+    "valid_from": MONDAY,
+    "ggv_constant_allocation": {"plant_melo_id": "PV", "tenant_melo_id": MALO, "fraction": "1"},
 }
 SUPPLIED = LOCATION | {"first_day": "2025-01-01", "supplier": "9900000000001"}
 
@@ -33,6 +38,7 @@ class Holdings:
         correct(rpc, correction(1, 3))
         wire.put(readings([70], step=7 * 96 * QUARTER, malo_id="PLANT", obis_code="1-0:2.9.0"))
         rpc.SetMasterData(rows=[SUPPLIED])
+        rpc.CreateVirtualMeter(virtual_meter=VIRTUAL | SHARE)
         order = rpc.CreateReadingOrder(**ORDER, geplant_am="2024-12-31").order
         return cls(receipt["delivery_id"], order.order_id)
 
@@ -66,8 +72,14 @@ TABLE = {
     "CreateReadingOrder": Method(
         "write-reading-order", lambda held: ORDER | {"geplant_am": "2025-12-31"}, None
     ),
+    "CreateVirtualMeter": Method(
+        "write-timeseries", lambda held: {"virtual_meter": VIRTUAL | SHARE}, None
+    ),
     "DeleteMasterData": Method(
         "write-timeseries", lambda held: LOCATION, lambda answer: answer.changed_locations
+    ),
+    "DeleteVirtualMeter": Method(
+        "write-timeseries", lambda held: VIRTUAL, lambda answer: answer.changed
     ),
     "DispatchReadingOrder": on_the_order("write-reading-order", msb_mp_id="9900000000003"),
     "EraseLocation": Method(
@@ -94,6 +106,11 @@ TABLE = {
     "GetComplianceReport": Method(
         "read-reading-order", lambda held: {"year": 2024}, lambda answer: answer.total
     ),
+    "GetCommunityAllocation": Method(
+        "read-timeseries",
+        lambda held: {"plant_melo_id": "PV"} | slots(0, 5),
+        lambda answer: answer.tenants,
+    ),
     "GetDelivery": Method(
         "read-timeseries",
         lambda held: {"delivery_id": held.delivery_id},
@@ -107,6 +124,9 @@ TABLE = {
     ),
     "GetImbalance": Method(
         "read-imbalance", lambda held: BALANCED, lambda answer: answer.imbalance.quality
+    ),
+    "GetGroupSums": Method(
+        "read-billing-period", lambda held: slots(0, 5), lambda answer: answer.sums
     ),
     "GetLatestReading": Method(
         "read-timeseries", lambda held: LOCATION, lambda answer: answer.reading.value
@@ -123,6 +143,10 @@ TABLE = {
     ),
     "ListBillingPeriods": Method(
         "read-billing-period", lambda held: slots(0, 5), lambda answer: answer.billing_periods
+    ),
+    "GetSharingReadiness": Method("read-timeseries", lambda held: {}, lambda answer: answer.points),
+    "GetVirtualMeter": Method(
+        "read-timeseries", lambda held: VIRTUAL, lambda answer: answer.versions
     ),
     "ListConfirmations": Method(
         "read-timeseries", lambda held: {}, lambda answer: answer.confirmations
@@ -150,6 +174,9 @@ TABLE = {
         "read-timeseries",
         lambda held: LOCATION | slots(0, 5) | {"resolution": "RESOLUTION_HOUR"},
         lambda answer: answer.series.buckets,
+    ),
+    "ListVirtualMeters": Method(
+        "read-timeseries", lambda held: {}, lambda answer: answer.virtual_meters
     ),
     "RescoreReadings": Method(
         "write-quality-rescore", lambda held: LOCATION, lambda answer: answer.rows_rescored

@@ -4,9 +4,12 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
+import pytest
 
 from domain.calendar import BERLIN, day_start_us, from_us
-from tests.support.wire import readings
+from tests.support.wire import joined, readings
+
+in_both_tiers = pytest.mark.parametrize("tier", ["hot", "cold"])
 
 EXPORT = "1-0:2.29.0"
 GAS = "7-20:99.33.17"
@@ -70,3 +73,10 @@ def constant(tenant, fraction, plant="PLANT"):
 def proportional(tenant, tenants, plant="PLANT"):
     rule = {"plant_melo_id": plant, "tenant_melo_id": tenant, "all_tenant_melo_ids": tenants}
     return {"ggv_proportional_allocation": rule}
+
+
+def store(wire, tier, *tables):
+    receipt = wire.put(joined(*tables))
+    if tier == "cold":
+        wire.archive()
+    return receipt

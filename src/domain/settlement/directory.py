@@ -119,6 +119,13 @@ class Directory:
         wanted = np.array([one.direction is direction for one in self.formulas], np.bool_)
         return self.formula_spans[wanted]
 
+    @cached_property
+    def composite(self) -> Mask:
+        """Mark the accounts in which one source of values can cut another's intervals short."""
+        ids, virtual = self.accounts.ids, self.formula_spans.keys
+        overridden = np.isin(ids, virtual) & np.isin(ids, self.series_accounts)
+        return overridden | np.isin(ids, self.all_links.owners.keys)
+
     def source_accounts(self, formula: Formula) -> Ints:
         return np.array([self._numbers[name, formula.sparte] for name in formula.sources])
 

@@ -50,6 +50,17 @@ class Formula:
     fraction: Decimal | None = None
 
     @property
+    def plant(self) -> str:
+        return self.sources[0]
+
+    @property
+    def tenant(self) -> str:
+        return self.sources[self.participant]
+
+    def overlaps(self, from_us: int, to_us: int) -> bool:
+        return self.from_us < to_us and from_us < self.to_us
+
+    @property
     def source_directions(self) -> list[Direction]:
         if self.rule.allocates:
             return [Direction.EXPORT] + [Direction.IMPORT] * (len(self.sources) - 1)
@@ -99,12 +110,10 @@ class Aligned:
     @cached_property
     def values(self) -> Ints:
         """A row for each source, and a column for each slot that is complete."""
-        pieces, matrix = (
-            self.slots.pieces,
-            np.zeros((self.source_count, len(self.slots.spans)), np.int64),
-        )
+        pieces = self.slots.pieces
+        matrix = np.zeros((self.source_count, len(self.slots.spans)), np.int64)
         matrix[pieces.part_ids, self.slots.places] = pieces.cells.values
-        return matrix[:, self.complete]
+        return matrix.take(self.complete, axis=1)
 
     @cached_property
     def proportional_shares(self) -> Ints:

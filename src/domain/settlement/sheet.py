@@ -82,14 +82,19 @@ class Sheet:
     def listed(self, metered: Metered, direction: Direction) -> Spans:
         """The windows of the accounts that get a row: those that have a value, or should."""
         directory, windows = self.directory, self.windows
-        free = uncovered(windows, self._lent(direction))[1] if self.is_portfolio else windows
-        expected = directory.serving(direction)[windows.keys] & np.isin(windows.keys, free.keys)
+        expected = directory.serving(direction)[windows.keys]
+        expected &= np.isin(windows.keys, self.counted(direction).keys)
         expected &= ~directory.accounts[windows.keys].erased
         in_term = _touched(windows, directory.term_spans)
         expected &= in_term | ~np.isin(windows.keys, directory.term_spans.keys)
         virtual = np.isin(windows.keys, directory.formula_spans.keys)
         counts = in_term if self.is_portfolio else _touched(windows, directory.formula_spans)
         return windows[(expected & (counts | ~virtual)) | _touched(windows, metered.runs.spans)]
+
+    def counted(self, direction: Direction) -> Spans:
+        """The windows, less the time in which a portfolio counts a MeLo under its MaLo."""
+        windows = self.windows
+        return uncovered(windows, self._lent(direction))[1] if self.is_portfolio else windows
 
     def _lent(self, direction: Direction) -> Spans:
         """The times for which accounts that are asked about serve a MaLo."""

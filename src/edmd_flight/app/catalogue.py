@@ -21,14 +21,17 @@ from edmd_flight.app import (
 from edmd_flight.app.models import Model
 from edmd_flight.app.settlement import (
     billing,
+    communities,
     feed_in,
     forecast,
     gas_quality,
     grid_loss,
+    groups,
     imbalance,
     location_summaries,
     master_data,
     resampling,
+    virtual_meters,
 )
 from edmd_flight.app.use_case import UseCase
 
@@ -42,6 +45,9 @@ _SUBJECTS = (
     imbalance,
     location_summaries,
     resampling,
+    groups,
+    virtual_meters,
+    communities,
     acceptance,
     audit,
     confirmations,

@@ -21,6 +21,7 @@ from domain.series import Series
 from domain.spans import Spans
 from domain.validation import Validated, validate
 from domain.vocabulary import SeriesKind, Source, Sparte, SubstitutionMethod
+from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
 from edmd_flight.app.receipts import Receipt, draw_up_receipt
@@ -136,9 +137,8 @@ def _replay(delivery: Delivery, digest: bytes, first_digest: bytes, first_receip
 def _validate(
     context: Context, tx: Transaction, delivery: Delivery, runs: Runs, series: Series, peaks: Peaks
 ) -> tuple[Validated, Codes]:
-    check = SpikeCheck(
-        runs, series, peaks, context.config.quality.thresholds, np.zeros(len(series))
-    )
+    thresholds, capacities = context.config.quality.thresholds, find_capacities(tx, series)
+    check = SpikeCheck(runs, series, peaks, thresholds, np.zeros(len(series)), capacities)
     if len(openings := check.wanting_previous()):
         locks.lock_series(tx, series.ids)
         just_before = Spans(openings.series_ids, openings.starts_us - 1, openings.starts_us)

@@ -11,6 +11,7 @@ from domain.runs import Runs
 from domain.series import Series
 from domain.validation import validate
 from domain.vocabulary import DOUBTS, SeriesKind
+from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import acceptances, registry
 from edmd_flight.store.claims import Claims, read_claims
@@ -36,8 +37,9 @@ def revalidate(
     runs = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
     runs = runs.with_findings(runs.cells.findings & np.uint16(DOUBTS))
     peaks = registry.read_peaks(tx, SeriesKind.BILLING, series)
+    capacities = find_capacities(tx, series, as_of_us)
     check = SpikeCheck(
-        runs, series, peaks, context.config.quality.thresholds, np.zeros(len(series))
+        runs, series, peaks, context.config.quality.thresholds, np.zeros(len(series)), capacities
     )
     return validate(check, as_of_us).runs.starting_within(from_us, to_us).packed(), claims
 

@@ -7,6 +7,7 @@ therefore have a short transaction of its own, and a slow reader holds no connec
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -18,13 +19,14 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.export import Rows
-from domain.obis import Direction
+from domain.obis import UNLABELLED, Direction
 from domain.registers import choose_registers
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.virtual_series import FIRST_VIRTUAL_ID, VirtualSeries
 from edmd_flight.store import clock, registry
 from edmd_flight.store.claims import Claims
 from edmd_flight.store.cold.index import DataFile, find_files, settled_series
@@ -33,6 +35,14 @@ from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import Sizes, estimate_sizes, read_for_billing, read_in_force
 
 CHUNK_INTERVALS = 500_000
+
+
+class Virtual(Enum):
+    """Whether a scan reads virtual meters, whose energy is also that of their sources."""
+
+    IF_NAMED = auto()
+    NEVER = auto()
+    ONLY = auto()
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,14 @@ class Selection:
     to_us: int = LATEST_US
     billable_only: bool = False
     registers: Direction | None = None
+    virtual: Virtual = Virtual.IF_NAMED
+
+    @property
+    def reads_virtual(self) -> bool:
+        named = self.virtual is Virtual.IF_NAMED and self.malo_ids is not None
+        unlabelled = self.obis_codes is None or UNLABELLED in self.obis_codes.to_pylist()
+        wanted = named or self.virtual is Virtual.ONLY
+        return wanted and unlabelled and self.kind == SeriesKind.BILLING
 
 
 @dataclass(frozen=True)
@@ -57,12 +75,16 @@ class Scan:
     """Series come out in the order of these. Those with the same place are read together."""
     froms_us: Ints
     """Where each series' range begins."""
+    virtual: VirtualSeries | None = None
+    """Reads those of the series, the last ones, that stand for virtual meters."""
 
     @classmethod
     def open(cls, context: Context, selection: Selection, as_of_us: int | None) -> Self:
         as_of_us = clock.settle(context.database, context.tenant, as_of_us)
         with context.database.snapshot(context.tenant) as tx:
             series = registry.find_series(tx, selection.kind, selection.malo_ids)
+        if selection.virtual is Virtual.ONLY:
+            series = series[:0]
         if context.caller.sparte is not None:
             series = series[series.spartes == context.caller.sparte]
         if selection.registers is None:
@@ -71,8 +93,13 @@ class Scan:
         else:
             series = series[series.billed_as(selection.registers)]
             places = series.ids[np.unique(series.locations, return_index=True)[1]][series.locations]
+        virtual = None
+        if selection.reads_virtual:
+            virtual = VirtualSeries.find(context, selection.malo_ids, selection.registers, as_of_us)
+        if virtual:
+            series, places = series + virtual.series, np.append(places, virtual.series.ids)
         froms_us = np.full(len(series), selection.from_us)
-        return cls(context, selection, as_of_us, series, places, froms_us)
+        return cls(context, selection, as_of_us, series, places, froms_us, virtual)
 
     def between(self, first_place: int, stop_place: int) -> Self:
         return self._only((first_place <= self.places) & (self.places < stop_place))
@@ -108,7 +135,12 @@ class Scan:
 
     def chunks(self) -> Iterator[Rows]:
         """Each is read while the one before it is being sent."""
-        groups = [g for g in self._groups(CHUNK_INTERVALS) if self._sizes.intervals[g].any()]
+        groups = [
+            part
+            for group in self._groups(CHUNK_INTERVALS)
+            for part in np.split(group, [np.searchsorted(group, self._stored_count)])
+            if self._sizes.intervals[part].any()
+        ]
         if not groups:
             return
         rows = self._only(groups[0])._read()
@@ -131,12 +163,20 @@ class Scan:
 
     @cached_property
     def _sizes(self) -> Sizes:
+        windows, count = self._windows, self._stored_count
         with self.context.reading() as tx:
-            return estimate_sizes(tx, self.context.warehouse, self.selection.kind, self._windows)
+            sizes = estimate_sizes(tx, self.context.warehouse, self.selection.kind, windows[:count])
+        if self.virtual and count < len(windows):
+            return sizes + self.virtual.sizes(windows[count:])
+        return sizes
 
     @property
     def _reaches_cold_tier(self) -> bool:
-        return self.selection.kind == SeriesKind.BILLING
+        return self.selection.kind == SeriesKind.BILLING and self.virtual is None
+
+    @cached_property
+    def _stored_count(self) -> int:
+        return int(np.searchsorted(self.series.ids, FIRST_VIRTUAL_ID))
 
     @property
     def _windows(self) -> Spans:
@@ -145,6 +185,8 @@ class Scan:
         )
 
     def _read(self) -> Rows:
+        if self.virtual and not self._stored_count:
+            return self.virtual.read(self._windows)
         selection, series = self.selection, self.series
         with self.context.database.snapshot(self.context.tenant) as tx:
             if selection.registers is None:

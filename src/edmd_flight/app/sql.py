@@ -17,7 +17,7 @@ from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock
 from edmd_flight.store.sql.messages import Fetch, Plan, Statement
 from edmd_flight.store.sql.process import QueryProcess, query_process
-from edmd_flight.store.sql.tables import BILLABLE_ENERGY, METER_READS, TABLES
+from edmd_flight.store.sql.tables import BILLABLE_ENERGY, METER_READS, TABLES, VIRTUAL_READS
 from edmd_flight.store.sql.tables import CATALOG as CATALOG
 from edmd_flight.store.sql.tables import SCHEMA as SCHEMA
 
@@ -91,6 +91,7 @@ def list_tables(context: Context, request: None) -> list[SqlTable]:
     return [
         SqlTable(BILLABLE_ENERGY, "VIEW", TABLES[BILLABLE_ENERGY]),
         SqlTable(METER_READS, "TABLE", TABLES[METER_READS]),
+        SqlTable(VIRTUAL_READS, "VIEW", TABLES[VIRTUAL_READS]),
     ]
 
 

@@ -8,17 +8,17 @@ import pyarrow.compute as pc
 
 from domain.errors import LimitExceeded
 from domain.export import Rows, export_schema
-from domain.identifiers import well_formed
+from domain.identifiers import is_pseudonym, well_formed
 from domain.obis import UNLABELLED, Direction
 from domain.series import Series
 from domain.units import Unit
 from domain.vocabulary import Sparte
-from edmd_flight.app.scan import Scan, Selection
+from edmd_flight.app.scan import Scan, Selection, Virtual
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.sql.buckets import bucket_of, file_url
 from edmd_flight.store.sql.demand import Choice, Demand, TableUse
 from edmd_flight.store.sql.messages import Execute, Fetch, Files, Source
-from edmd_flight.store.sql.tables import METER_READS, PROVENANCE_COLUMNS, SUPPLIED
+from edmd_flight.store.sql.tables import METER_READS, PROVENANCE_COLUMNS, SUPPLIED, VIRTUAL_READS
 
 FEW_LOCATIONS = 32
 """A scan finds so few in the archive faster than DataFusion, which opens every file's footer."""
@@ -90,7 +90,7 @@ class Sources:
 def _selections(table: str, demand: Demand) -> Iterator[Selection]:
     malo_ids = _array(demand.malo_ids)
     if malo_ids is not None:
-        malo_ids = malo_ids.filter(well_formed(malo_ids))
+        malo_ids = malo_ids.filter(well_formed(malo_ids) | is_pseudonym(malo_ids))
     for registers in [None] if table == METER_READS else list(Direction):
         if registers is None or demand.directions is None or registers in demand.directions:
             yield Selection(
@@ -99,6 +99,8 @@ def _selections(table: str, demand: Demand) -> Iterator[Selection]:
                 from_us=demand.from_us,
                 to_us=demand.to_us,
                 registers=registers,
+                # A filter must not bring in rows that the table lacks without it.
+                virtual=Virtual.ONLY if table == VIRTUAL_READS else Virtual.NEVER,
             )
 
 

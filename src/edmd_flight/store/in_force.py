@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from domain.arrays import Ints
 from domain.registers import periods_to_read
 from domain.resolve import resolve
@@ -29,6 +31,14 @@ class Sizes:
     hot_intervals: Ints
     hot_runs: Ints
     cold_intervals: Ints
+
+    def __add__(self, other: "Sizes") -> "Sizes":
+        """These series, followed by the other's."""
+        return Sizes(
+            np.append(self.hot_intervals, other.hot_intervals),
+            np.append(self.hot_runs, other.hot_runs),
+            np.append(self.cold_intervals, other.cold_intervals),
+        )
 
     @cached_property
     def intervals(self) -> Ints:

@@ -134,4 +134,12 @@ def rename(tx: Transaction, erased: Erased, table: str, list_column: str) -> boo
 def erase(tx: Transaction, erased: Erased) -> bool:
     """The rows stay, so that the sums of suppliers and balancing groups do."""
     scrub_texts(tx, erased, "master_data", ["actor"])
-    return rename(tx, erased, "master_data", "melo_ids")
+    renamed = rename(tx, erased, "master_data", "melo_ids")
+    tx.execute(
+        """
+        UPDATE master_data SET melo_ids = ARRAY(SELECT unnest(melo_ids) ORDER BY 1)
+        WHERE tenant = :tenant AND :pseudonym = ANY(melo_ids)
+        """,
+        pseudonym=erased.pseudonym,
+    )
+    return renamed

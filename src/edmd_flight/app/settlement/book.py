@@ -107,6 +107,16 @@ class Book:
         wanted = list(Direction) if directions is None else directions
         return replace(sheet, calculated=self._calculate(windows, wanted))
 
+    def read_whole(self, windows: Spans, directions: Sequence[Direction]) -> Sheet:
+        """Like `read`, but an interval that reaches beyond its window is right throughout."""
+        sheet = self.read(windows, directions)
+        composite = self.directory.composite
+        if not composite[windows.keys].any():
+            return sheet
+        runs = Runs.concat([sheet.metered(direction).runs for direction in directions])
+        wider = runs[composite[runs.series_ids]].outgrown(windows)
+        return self.read((windows + wider).hulls(), directions) if len(wider) else sheet
+
     def alignments(
         self, formulas: Sequence[Formula], spans: Spans
     ) -> Iterator[tuple[int, Aligned]]:
@@ -123,7 +133,7 @@ class Book:
         for from_us in range(first_us, last_us, step_us):
             self.context.call.check_wanted()
             to_us = min(from_us + step_us, last_us)
-            sheet = named.read(
+            sheet = named.read_whole(
                 self.directory.accounts[accounts].windows(from_us, to_us), list(Direction)
             )
             complete = {direction: _complete_runs(sheet, direction) for direction in Direction}

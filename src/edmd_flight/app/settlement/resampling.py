@@ -96,12 +96,17 @@ def get_summenzeitreihe(context: Context, request: GetSummenzeitreihe) -> FoundS
     return _series(context, request, Resolution.MONTH)
 
 
-def _figures(book: Book, period: Period, direction: Direction, resolution: Resolution) -> Figures:
+def bucket_count(period: Period, resolution: Resolution) -> int:
     if (count := resolution.count_in(period)) > MAX_BUCKETS:
         raise LimitExceeded(
             f"a location is resampled into at most {MAX_BUCKETS:,} buckets; "
             "ask for a shorter period or a coarser resolution"
         )
+    return count
+
+
+def _figures(book: Book, period: Period, direction: Direction, resolution: Resolution) -> Figures:
+    count = bucket_count(period, resolution)
     figure = partial(resampled, direction=direction, resolution=resolution)
     return Figures(RESAMPLED, book.as_of_us, lambda: book.map(period, figure, [direction], count))
 

@@ -5,19 +5,24 @@ from typing import Any
 import pyarrow as pa
 
 from domain.settlement.billing import BILLING_PERIODS
+from domain.settlement.community import COMMUNITY_ALLOCATION
 from domain.settlement.feed_in import FEED_IN, FEED_IN_INTERVALS
 from domain.settlement.forecast import FORECASTS
 from domain.settlement.gas_factors import GAS_QUALITY
 from domain.settlement.grid_loss import NETZVERLUST
+from domain.settlement.groups import GROUP_SUMS
 from domain.settlement.imbalance import IMBALANCES
 from domain.settlement.location_summaries import LOCATION_SUMMARIES
 from domain.settlement.master_rows import MASTER_DATA
+from domain.settlement.readiness import SHARING_READINESS
 from domain.settlement.resampling import RESAMPLED
 from edmd_flight.app.settlement.billing import read_billing_periods
+from edmd_flight.app.settlement.communities import read_community_allocation, read_sharing_readiness
 from edmd_flight.app.settlement.feed_in import read_feed_in, read_feed_in_intervals
 from edmd_flight.app.settlement.forecast import read_forecasts
 from edmd_flight.app.settlement.gas_quality import read_gas_quality
 from edmd_flight.app.settlement.grid_loss import read_netzverlust
+from edmd_flight.app.settlement.groups import read_group_sums
 from edmd_flight.app.settlement.imbalance import read_imbalances
 from edmd_flight.app.settlement.location_summaries import (
     read_location_summaries,
@@ -31,6 +36,9 @@ from edmd_flight.app.use_case import UseCase
 FIGURE_TABLES: dict[str, tuple[UseCase[Any, Figures], pa.Schema]] = {
     "billing_periods": (read_billing_periods, BILLING_PERIODS),
     "master_data": (read_master_data, MASTER_DATA),
+    "group_sums": (read_group_sums, GROUP_SUMS),
+    "community_allocation": (read_community_allocation, COMMUNITY_ALLOCATION),
+    "sharing_readiness": (read_sharing_readiness, SHARING_READINESS),
     "feed_in": (read_feed_in, FEED_IN),
     "feed_in_intervals": (read_feed_in_intervals, FEED_IN_INTERVALS),
     "forecasts": (read_forecasts, FORECASTS),

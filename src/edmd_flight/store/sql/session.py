@@ -7,7 +7,14 @@ import pyarrow as pa
 from datafusion import DataFrame, RuntimeEnvBuilder, SessionConfig, SessionContext, SQLOptions
 
 from edmd_flight.store.sql.functions import calendar_functions, clock_functions
-from edmd_flight.store.sql.tables import BILLABLE_ENERGY, CATALOG, SCHEMA, TABLES, with_views
+from edmd_flight.store.sql.tables import (
+    BILLABLE_ENERGY,
+    CATALOG,
+    SCHEMA,
+    TABLES,
+    VIRTUAL_READS,
+    with_views,
+)
 
 _SETTINGS = {
     "catalog.default_catalog": CATALOG,
@@ -36,7 +43,8 @@ def new_session(memory_mib: int, now: datetime) -> SessionContext:
         session.register_udf(function)
     for name, schema in TABLES.items():
         session.register_batch(name, pa.RecordBatch.from_pylist([], with_views(schema)))
-    replace_table(session, BILLABLE_ENERGY, session.table(BILLABLE_ENERGY))
+    for view in (BILLABLE_ENERGY, VIRTUAL_READS):
+        replace_table(session, view, session.table(view))
     return session
 
 

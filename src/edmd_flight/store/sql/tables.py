@@ -9,6 +9,7 @@ CATALOG = "edmd"
 SCHEMA = "public"
 METER_READS = "meter_reads"
 BILLABLE_ENERGY = "billable_energy"
+VIRTUAL_READS = "virtual_reads"
 
 _READS = pa.schema(
     [
@@ -27,10 +28,8 @@ _READS = pa.schema(
         pa.field("allocation_version", pa.string(), nullable=False),
     ]
 )
-TABLES = {
-    METER_READS: _READS,
-    BILLABLE_ENERGY: _READS.append(pa.field("direction", pa.string(), nullable=False)),
-}
+_DIRECTED = _READS.append(pa.field("direction", pa.string(), nullable=False))
+TABLES = {METER_READS: _READS, BILLABLE_ENERGY: _DIRECTED, VIRTUAL_READS: _DIRECTED}
 
 PROVENANCE_COLUMNS = frozenset({"source", "sender_mp_id", "allocation_version"})
 """The Parquet files do not hold these."""

@@ -1,0 +1,99 @@
+"""Sums per balancing group and supplier, which follow master data from day to day."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.errors import LimitExceeded
+from domain.export import QUALITY_WORDS
+from domain.obis import Direction
+from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
+from domain.settlement.periods import Resolution
+from domain.settlement.sheet import Sheet
+from domain.settlement.summary import PERCENT, TOTAL, time_within, totals_of
+from domain.spans import overlaps
+
+PARTIES = ("balancing_group", "supplier")
+GROUP_SUMS = pa.schema(
+    [
+        *(pa.field(party, pa.string()) for party in PARTIES),
+        *ACCOUNT_FIELDS[1:],
+        pa.field("total_kwh", TOTAL, nullable=False),
+        pa.field("location_count", pa.int64(), nullable=False),
+        pa.field("coverage_pct", PERCENT, nullable=False),
+        pa.field("quality", pa.string()),
+    ]
+)
+
+_KEYS = GROUP_SUMS.names[:7]
+_FOLDS = {
+    "total_kwh": "sum",
+    "covered_us": "sum",
+    "expected_us": "sum",
+    "quality": "max",
+    "location_count": "sum",
+}
+# The microseconds of a large portfolio's year do not fit in 64 bits.
+_DURATION = pa.decimal128(24, 0)
+
+
+def partial_sums(
+    sheet: Sheet, direction: Direction, parties: Sequence[str], resolution: Resolution | None
+) -> pa.Table:
+    """One sheet's part of `group_sums`, by some of the `PARTIES`."""
+    directory, metered = sheet.directory, sheet.metered(direction)
+    buckets = sheet.listed(metered, direction)
+    if resolution is not None:
+        buckets = resolution.buckets(buckets, directory.accounts.gas[buckets.keys])
+    pieces, terms = directory.cut_by_terms(buckets)
+    totals = totals_of(metered.runs, pieces)
+    expected_us = time_within(sheet.counted(direction), pieces)
+    about = account_columns(directory, buckets[overlaps(pieces, buckets)[1]], direction)
+    rows = pa.table(
+        {
+            **{
+                p: terms[p] if p in parties else pa.nulls(len(pieces), pa.string()) for p in PARTIES
+            },
+            **about,
+            "total_kwh": totals.sums,
+            "covered_us": pa.array(time_within(metered.covered, pieces)).cast(_DURATION),
+            "expected_us": pa.array(expected_us).cast(_DURATION),
+            "quality": pa.array(totals.qualities, mask=~totals.has_values),
+            "location_count": pieces.keys,
+        }
+    )
+    # Before its first term and after its last, a location is missed by nobody.
+    expected = np.asarray(terms["from_us"].is_valid())
+    expected |= ~np.isin(pieces.keys, directory.term_spans.keys)
+    rows = rows.filter((expected & (expected_us > 0)) | totals.has_values)
+    return _folded(rows, _FOLDS | {"location_count": "count_distinct"})
+
+
+def group_sums(partials: Iterable[pa.Table], max_rows: int) -> pa.Table:
+    """Sorted by party, Sparte and time. What has no party comes last, under null."""
+    sums = None
+    for partial in partials:
+        sums = partial if sums is None else _folded(pa.concat_tables([sums, partial]), _FOLDS)
+        if len(sums) > max_rows:
+            raise LimitExceeded(
+                f"the answer has more than {max_rows:,} rows; ask for less time, "
+                "a coarser resolution or one party"
+            )
+    if sums is None:
+        return GROUP_SUMS.empty_table()
+    covered, expected = (sums[n].cast(pa.decimal256(24, 0)) for n in ("covered_us", "expected_us"))
+    percent = pc.divide(pc.multiply(covered, pa.scalar(100, pa.decimal256(3, 0))), expected)
+    finished = {
+        "coverage_pct": pc.round(percent, 2, "down"),
+        "quality": QUALITY_WORDS.take(sums["quality"]),
+    }
+    columns = [finished[name] if name in finished else sums[name] for name in GROUP_SUMS.names]
+    table = pa.table(columns, names=GROUP_SUMS.names).cast(GROUP_SUMS)
+    return table.sort_by([(key, "ascending") for key in _KEYS])
+
+
+def _folded(rows: pa.Table, folds: dict[str, str]) -> pa.Table:
+    folded = rows.group_by(_KEYS).aggregate(list(folds.items()))
+    return folded.rename_columns({f"{name}_{fold}": name for name, fold in folds.items()})

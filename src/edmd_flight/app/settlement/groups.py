@@ -1,0 +1,99 @@
+"""Sums per balancing group and supplier, over the whole portfolio."""
+
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+from enum import StrEnum
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import mask_of
+from domain.calendar import from_us
+from domain.obis import Direction
+from domain.settlement.groups import GROUP_SUMS, PARTIES, group_sums, partial_sums
+from edmd_flight.app.access import Action
+from edmd_flight.app.models import Instant, Label, Model, QualityName, SparteName, optional_us
+from edmd_flight.app.settlement.answers import MAX_ANSWER_ROWS
+from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.settlement.queries import DirectionName, Figures, InPeriod
+from edmd_flight.app.settlement.resampling import ResolutionName, bucket_count
+from edmd_flight.app.use_case import Context, use_case
+
+MAX_STREAM_ROWS = 2_000_000
+
+
+class GroupBy(StrEnum):
+    BALANCING_GROUP = "BALANCING_GROUP"
+    SUPPLIER = "SUPPLIER"
+    BOTH = "BOTH"
+
+
+class GetGroupSums(InPeriod):
+    group_by: GroupBy = GroupBy.BOTH
+    balancing_group: Label | None = None
+    supplier: Label | None = None
+    direction: DirectionName = Direction.IMPORT
+    resolution: ResolutionName | None = None
+    as_of: Instant | None = None
+
+
+class GroupSums(GetGroupSums):
+    table: str
+
+
+class GroupSum(Model):
+    balancing_group: str | None
+    supplier: str | None
+    sparte: SparteName
+    direction: DirectionName
+    unit: str
+    dtm_from: datetime
+    dtm_to: datetime
+    total_kwh: Decimal
+    location_count: int
+    coverage_pct: Decimal
+    quality: QualityName | None
+
+
+class FoundGroupSums(Model):
+    sums: list[GroupSum]
+    as_of: datetime
+
+
+@use_case(Action.READ_BILLING_PERIOD)
+def read_group_sums(context: Context, request: GroupSums) -> Figures:
+    return _figures(context, request, MAX_STREAM_ROWS)
+
+
+@use_case(Action.READ_BILLING_PERIOD)
+def get_group_sums(context: Context, request: GetGroupSums) -> FoundGroupSums:
+    figures = _figures(context, request, MAX_ANSWER_ROWS)
+    sums = [GroupSum(**row) for row in figures.rows()]
+    return FoundGroupSums(sums=sums, as_of=from_us(figures.as_of_us))
+
+
+def _figures(context: Context, request: GetGroupSums, max_rows: int) -> Figures:
+    period, resolution, direction = request.period, request.resolution, request.direction
+    buckets = bucket_count(period, resolution) if resolution else 1
+    wanted = request.model_dump(include=set(PARTIES), exclude_none=True)
+    parties = [p for p in PARTIES if p in wanted or request.group_by in (GroupBy.BOTH, p.upper())]
+    book = Book.open(context, None, optional_us(request.as_of))
+    condition = pc.scalar(True)
+    for party, name in wanted.items():
+        book, condition = _ever_with(book, party, name), condition & (pc.field(party) == name)
+    figure = partial(partial_sums, direction=direction, parties=parties, resolution=resolution)
+
+    def pieces() -> list[pa.Table]:
+        partials = book.map(period, figure, [direction], buckets)
+        return [group_sums((sums.filter(condition) for sums in partials), max_rows)]
+
+    return Figures(GROUP_SUMS, book.as_of_us, pieces)
+
+
+def _ever_with(book: Book, party: str, name: str) -> Book:
+    directory = book.directory
+    accounts = directory.term_spans.keys[mask_of(pc.equal(directory.terms[party], name))]
+    return replace(book, asked=book.asked & np.isin(directory.accounts.ids, accounts))
