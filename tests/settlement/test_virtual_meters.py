@@ -207,3 +207,14 @@ def test_unsound_definitions_are_refused(wire, rpc):
     assert define(rpc, "LATER", july(20), **constant("B", "0.6")).changed
     assert define(rpc, "FORTY", **constant("F", "0.4")).changed
     assert define(rpc, "SIXTY", july(10), valid_to=july(20), **constant("A", "0.5")).changed
+
+
+@in_both_tiers
+def test_values_years_apart_are_all_found_behind_many_sources(wire, rpc, tier):
+    names, starts = [f"M{n}" for n in range(100)], [july(1) - n * DAY for n in (3000, 700, 0)]
+    store(wire, tier, *(readings([1], start, 40 * DAY, m) for m in names for start in starts))
+    put_rows(wire, {"malo_id": "A", "first_day": "2000-01-01", "melo_ids": names[:1]})
+    define(rpc, "INNER", july(1) - 9000 * DAY, **total("A"))
+    define(rpc, "V", july(1) - 9000 * DAY, **total("INNER", *names[1:]))
+
+    assert wire.values(malo_ids=["V"]) == [100] * 3

@@ -129,6 +129,18 @@ class Directory:
     def source_accounts(self, formula: Formula) -> Ints:
         return np.array([self._numbers[name, formula.sparte] for name in formula.sources])
 
+    def series_behind(self, accounts: Ints) -> Series:
+        """All that the accounts can draw on, through formulas and MeLos."""
+        reached, newly = np.zeros(len(self.accounts), np.bool_), accounts
+        while len(newly):
+            reached[newly] = True
+            formulas = np.flatnonzero(np.isin(self.formula_spans.keys, newly))
+            sources = [self.source_accounts(self.formulas[place]) for place in formulas]
+            melos = self.all_links.melos[np.isin(self.all_links.owners.keys, newly)]
+            behind = np.concatenate([melos, *sources])
+            newly = behind[~reached[behind]]
+        return self.series[reached[self.series_accounts]]
+
     def serving(self, direction: Direction) -> Mask:
         """Mark the accounts that have, or are expected to have, energy in this direction."""
         equipped = {one: self._equipped(one) for one in Direction}

@@ -11,7 +11,7 @@ from domain.registers import choose_registers
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.directory import Directory
-from domain.settlement.sharing import REMAINDER, SPREAD, apportion, clip
+from domain.settlement.sharing import REMAINDER, SPREAD, apportion, clip, flatten
 from domain.spans import Spans, order_of, overlaps, uncovered
 
 VIRTUAL = -1
@@ -73,6 +73,11 @@ class Sheet:
             np.append(values.series_ids, VIRTUAL),
             np.append(values.part_ids, VIRTUAL),
         )
+
+    def complete(self, direction: Direction) -> Runs:
+        """In order and disjoint. Where one of a location's MeLos is missing, so is the location."""
+        metered = self.metered(direction)
+        return clip(flatten(metered.runs), metered.covered).in_order()
 
     def of_series(self, marked: Mask) -> Runs:
         """The values in force of the marked series."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Mask, groups_of, mask_of
+from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import DAY_US, HOUR_US
 from domain.obis import Direction
 from domain.runs import Runs
@@ -17,7 +17,7 @@ from domain.series import CHUNK_QUARTER_HOURS, Series
 from domain.settlement.directory import Directory
 from domain.settlement.formulas import Aligned, Formula, evaluate
 from domain.settlement.periods import Period
-from domain.settlement.sharing import clip, flatten
+from domain.settlement.sharing import clip
 from domain.settlement.sheet import Sheet
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind, Sparte
@@ -127,38 +127,40 @@ class Book:
         """
         sources = [self.directory.source_accounts(formula) for formula in formulas]
         accounts = np.unique(np.concatenate(sources))
-        first_us, last_us = int(spans.starts_us.min()), int(spans.ends_us.max())
-        step_us = max(CHUNK_QUARTER_HOURS // SLOT_WEIGHT // len(accounts) // 4, 1) * HOUR_US
-        named = replace(self, is_portfolio=False)
-        for from_us in range(first_us, last_us, step_us):
-            self.context.call.check_wanted()
-            to_us = min(from_us + step_us, last_us)
-            sheet = named.read_whole(
-                self.directory.accounts[accounts].windows(from_us, to_us), list(Direction)
-            )
-            complete = {direction: _complete_runs(sheet, direction) for direction in Direction}
+        for from_us, to_us, sheet in self._stretches(accounts, spans):
+            complete = {direction: sheet.complete(direction) for direction in Direction}
             shared: dict[object, Aligned] = {}
             for place, formula in enumerate(formulas):
-                start_us, end_us = (
-                    int(spans.starts_us[place]),
-                    min(int(spans.ends_us[place]), to_us),
-                )
-                if max(start_us, from_us) < end_us:
-                    wanted = list(
-                        zip(sources[place].tolist(), formula.source_directions, strict=True)
-                    )
-                    key = (*wanted, start_us, end_us)
-                    if key not in shared:
-                        shared[key] = Aligned.of(
-                            [
-                                _of_account(complete[direction], account)
-                                for account, direction in wanted
-                            ],
-                            max(start_us, from_us),
-                            end_us,
-                            is_opening=start_us >= from_us,
-                        )
-                    yield place, shared[key]
+                start_us, end_us = int(spans.starts_us[place]), int(spans.ends_us[place])
+                bounds_us = max(start_us, from_us), min(end_us, to_us)
+                if bounds_us[0] >= bounds_us[1]:
+                    continue
+                key = (formula.sources, formula.sparte, formula.direction, formula.rule)
+                if (aligned := shared.get((key, start_us, end_us))) is None:
+                    wanted = zip(formula.source_directions, sources[place].tolist(), strict=True)
+                    runs = [_of_account(complete[way], account) for way, account in wanted]
+                    aligned = Aligned.of(runs, *bounds_us, is_opening=start_us >= from_us)
+                    shared[key, start_us, end_us] = aligned
+                yield place, aligned
+
+    def _stretches(self, accounts: Ints, spans: Spans) -> Iterator[tuple[int, int, Sheet]]:
+        """The accounts' sheets over all of the spans' time, passing over what is empty."""
+        from_us, last_us = int(spans.starts_us.min()), int(spans.ends_us.max())
+        step_us = max(CHUNK_QUARTER_HOURS // SLOT_WEIGHT // len(accounts) // 4, 1) * HOUR_US
+        named, series = replace(self, is_portfolio=False), self.directory.series_behind(accounts)
+        while from_us < last_us:
+            self.context.call.check_wanted()
+            to_us = min(from_us + step_us, last_us)
+            windows = self.directory.accounts[accounts].windows(from_us, to_us)
+            yield from_us, to_us, named.read_whole(windows, list(Direction))
+            from_us, leap_us = to_us, step_us
+            while from_us < last_us and self._is_empty(series.windows(from_us, from_us + leap_us)):
+                from_us, leap_us = from_us + leap_us, 2 * leap_us
+
+    def _is_empty(self, windows: Spans) -> bool:
+        with self._reading() as tx:
+            sizes = estimate_sizes(tx, self.context.warehouse, SeriesKind.BILLING, windows)
+        return not sizes.intervals.any()
 
     def _calculate(self, windows: Spans, directions: Sequence[Direction]) -> dict[Direction, Runs]:
         directory = self.directory
@@ -246,12 +248,6 @@ def _read_directory(
         malo_ids = pa.concat_arrays([malo_ids, terms["melo_ids"].combine_chunks().flatten()])
     series = visible_series(context, tx, malo_ids)
     return Directory.of(series[series.ids < deliveries.series_count(tx, as_of_us)], terms, formulas)
-
-
-def _complete_runs(sheet: Sheet, direction: Direction) -> Runs:
-    """In order and disjoint. Where one of a location's MeLos is missing, so is the location."""
-    metered = sheet.metered(direction)
-    return clip(flatten(metered.runs), metered.covered).in_order()
 
 
 def _of_account(in_order: Runs, account: int) -> Runs:
