@@ -31,11 +31,18 @@ class Erased:
     """What the readings' location is called from now on. It is random, so it points to nothing."""
 
     @property
+    def is_unmistakable(self) -> bool:
+        """A MaLo or MeLo means this location in any text. An id such as `12` or `ADMIN` may not."""
+        return re.fullmatch("[0-9]{11}|[A-Z0-9]{33}", self.malo_id) is not None
+
+    @property
     def pattern(self) -> str:
-        """The id in any letter case, unless it is only a piece of a longer number or word.
+        """The id in any letter case. A mistakable one must not be a piece of a number or word.
 
         Python and PostgreSQL read this alike. An id holds no sign that would need escaping.
         """
+        if self.is_unmistakable:
+            return f"(?i){self.malo_id}"
         before, after = ("[0-9]" if self.malo_id[at].isdigit() else "[a-z]" for at in (0, -1))
         return f"(?i)(?<!{before}){self.malo_id}(?!{after})"
 

@@ -17,10 +17,10 @@ class Command(Model):
     request_id: Label | None = None
     validate_only: bool = False
 
-    @property
-    def location(self) -> str | None:
-        """The location whose erasure must also erase the record of this request."""
-        return getattr(self, "malo_id", None)
+    def mentions(self, result: Model) -> list[str]:
+        """The record of this request must go when a location that these name is erased."""
+        ids = [getattr(self, "malo_id", None), getattr(result, "location", None), self.request_id]
+        return [str(one) for one in (*ids, *(getattr(self, "malo_ids", None) or ())) if one]
 
 
 _Command = TypeVar("_Command", bound=Command)
@@ -52,9 +52,8 @@ def command(
                         first: _Result = _replay(result_type, digest, *earlier)
                         return first
                     result = handler(context, tx, request)
-                    # A request that names only an order has its location in its result.
-                    location = getattr(result, "location", request.location)
-                    requests.record_answer(tx, key, digest, location, result.model_dump_json())
+                    mentions = " ".join(request.mentions(result))
+                    requests.record_answer(tx, key, digest, mentions, result.model_dump_json())
                 if not request.validate_only:
                     context.call.check_wanted()
                     tx.commit()

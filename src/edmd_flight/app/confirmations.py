@@ -75,9 +75,12 @@ def follow_estimates(context: Context, tx: Transaction, changes: Changes) -> Non
     windows, estimates, now_us = changes.windows, estimated(changes.after), changes.now_us
     # A series with nothing in force before owed nothing there.
     concerned = np.isin(windows.keys, np.append(estimates.keys, changes.before.series_ids))
+    # No real value can arrive for an erased location.
+    concerned &= ~changes.series.erased
     if not concerned.any():
         return
-    stored = confirmations.find_open(tx, windows[concerned])
+    windows = windows[concerned]
+    stored = confirmations.find_open(tx, windows)
     debts = Spans(*(ints_of(stored[name]) for name in ("series_id", "start_us", "end_us")))
     opened_us, announced = ints_of(stored["opened_us"]), mask_of(stored["announced"])
     result = review(debts, opened_us > now_us - DAY_US, windows, changes.after, estimates)

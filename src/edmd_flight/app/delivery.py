@@ -58,6 +58,10 @@ class Delivery:
     validate_only: bool = False
 
     @property
+    def is_correction(self) -> bool:
+        return self.is_patch and self.source == Source.CORRECTION
+
+    @property
     def session_key(self) -> bytes | None:
         if self.session_id is None:
             return None
@@ -72,7 +76,8 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
     _check_sparte(context, delivery.readings.series)
     if session_key := delivery.session_key:
         locks.lock_session(tx, session_key)
-    delivery = replace(delivery, readings=set_erased_aside(tx, delivery.readings))
+    readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
+    delivery = replace(delivery, readings=readings)
     series, peaks, runs = _register(tx, delivery)
     digest = content_hash(runs, delivery.readings.dropped_count) if session_key else b""
     if session_key and (earlier := deliveries.find_session(tx, session_key)):
@@ -126,6 +131,11 @@ def _register(tx: Transaction, delivery: Delivery) -> tuple[Series, Peaks, Runs]
 
 def _replay(delivery: Delivery, digest: bytes, first_digest: bytes, first_receipt: str) -> Receipt:
     receipt = Receipt.model_validate_json(first_receipt)
+    if len(delivery.readings.erased) and delivery.readings.dropped_count > receipt.dropped:
+        raise SessionConflict(
+            f"session_id {delivery.session_id!r} was stored before an erasure, as delivery "
+            f"{receipt.delivery_id}, so these rows can no longer be compared with it"
+        )
     if digest != first_digest:
         raise SessionConflict(
             f"session_id {delivery.session_id!r} was used for other rows, in delivery "

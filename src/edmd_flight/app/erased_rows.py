@@ -13,19 +13,21 @@ from edmd_flight.store import tombstones
 from edmd_flight.store.database import Transaction
 
 
-def set_erased_aside(tx: Transaction, readings: Readings) -> Readings:
+def set_erased_aside(tx: Transaction, readings: Readings, *, all_or_none: bool) -> Readings:
     """Such rows are dropped, so that one erasure does not hold up a whole portfolio's delivery."""
     runs, series = readings.runs, readings.series
     if not len(runs) or not tombstones.any_reaches_beyond(tx, int(runs.starts_us.min())):
         return readings
-    untils_us = tombstones.erased_until_us(tx, series.malo_ids)[runs.series_ids]
+    until_by_series_us = tombstones.erased_until_us(tx, series.malo_ids)
+    untils_us = until_by_series_us[runs.series_ids]
     kept = runs.starting_within(untils_us, LATEST_US)
-    if not len(kept):
+    erased = runs.starting_within(EARLIEST_US, untils_us)
+    if len(erased) and (all_or_none or not len(kept)):
         raise FailedPrecondition(
-            f"{series.malo_ids[runs.series_ids[0]]} was erased, and its intervals from before "
-            f"{rfc3339(untils_us[0])} cannot be stored again"
+            f"{series.malo_ids[erased.series_ids[0]]} was erased, and its intervals from before "
+            f"{rfc3339(until_by_series_us[erased.series_ids[0]])} cannot be stored again"
         )
-    return replace(readings, runs=kept, erased=runs.starting_within(EARLIEST_US, untils_us))
+    return replace(readings, runs=kept, erased=erased) if len(erased) else readings
 
 
 def without_erased(

@@ -53,9 +53,9 @@ class EraseLocation(Command):
     reason: Reason
     authorized_by: Label | None = None
 
-    @property
-    def location(self) -> None:
-        """The record of this very request must not name it either."""
+    def mentions(self, result: Model) -> list[str]:
+        """The record of this very request must not name the location either."""
+        return []
 
 
 class Erasure(Model):

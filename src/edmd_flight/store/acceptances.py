@@ -7,6 +7,7 @@ from domain.erasure import Erased
 from domain.runs import Runs
 from domain.spans import Spans
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.registry import SERIES_OF_LOCATION
 from edmd_flight.store.scrubbing import scrub_texts
 
 
@@ -47,4 +48,5 @@ def find_acceptances(tx: Transaction, windows: Spans, as_of_us: int) -> pa.Table
 
 
 def erase(tx: Transaction, erased: Erased) -> None:
-    scrub_texts(tx, erased, "acceptances", ["actor", "on_behalf_of", "reason"])
+    own = f"series_id IN ({SERIES_OF_LOCATION})"
+    scrub_texts(tx, erased, "acceptances", ["actor", "on_behalf_of", "reason"], own)

@@ -13,10 +13,23 @@ from domain.resolve import NEVER_US, Parts
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.scrubbing import scrub_documents, scrub_texts
+from edmd_flight.store.registry import SERIES_OF_LOCATION
+from edmd_flight.store.scrubbing import parameters_of, scrub_documents, scrub_texts
 
 IS_CORRECTION = "source = 'CORRECTION' AND reason IS NOT NULL"
 """A sender may label any delivery a correction, but only an operator's has a reason."""
+HAS_SERIES = """
+    CASE WHEN series_id - first_series BETWEEN 0 AND 8 * length(series_bits) - 1
+         THEN get_bit(series_bits, series_id - first_series) = 1 END
+"""
+"""Whether a part has claims on a series."""
+
+_OF_LOCATION = f"""
+    delivery_id IN (
+        SELECT delivery_id FROM parts, ({SERIES_OF_LOCATION}) AS own
+        WHERE tenant = :tenant AND {HAS_SERIES}
+    )
+"""
 
 
 @dataclass(frozen=True)
@@ -168,10 +181,13 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
 def erase(tx: Transaction, erased: Erased) -> None:
     # Whoever knows how a sender forms its session ids could find the delivery by their digest.
     tx.execute(
-        "UPDATE deliveries SET session_key = NULL WHERE tenant = :tenant AND session_id ~ :pattern",
-        pattern=erased.pattern,
+        f"""
+        UPDATE deliveries SET session_key = NULL
+        WHERE tenant = :tenant AND session_id ~ :pattern AND (:everywhere OR {_OF_LOCATION})
+        """,
+        **parameters_of(erased),
     )
-    scrub_texts(tx, erased, "deliveries", ["session_id", "actor"])
-    scrub_documents(tx, erased, "deliveries", "receipt")
+    scrub_texts(tx, erased, "deliveries", ["session_id", "actor"], _OF_LOCATION)
+    scrub_documents(tx, erased, "deliveries", "receipt", _OF_LOCATION)
     texts = ["sender_mp_id", "document_number", "reason", "on_behalf_of"]
-    scrub_texts(tx, erased, "parts", [*texts, "withdrawn_by", "withdrawal_reason"])
+    scrub_texts(tx, erased, "parts", [*texts, "withdrawn_by", "withdrawal_reason"], _OF_LOCATION)

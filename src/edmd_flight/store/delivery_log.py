@@ -12,18 +12,16 @@ from domain.resolve import NEVER_US
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.deliveries import IS_CORRECTION, Footprint, next_part_id
+from edmd_flight.store.deliveries import HAS_SERIES, IS_CORRECTION, Footprint, next_part_id
 from edmd_flight.store.tiles import BLOCK_SERIES, member_bits
 
 Row = dict[str, Any]
 
-_HAS_CLAIMS = """
+_HAS_CLAIMS = f"""
     AND EXISTS (
-        SELECT FROM parts, unnest(:series_ids::bigint[]) AS id
+        SELECT FROM parts, unnest(:series_ids::bigint[]) AS series_id
         WHERE (parts.tenant, parts.delivery_id) = (deliveries.tenant, deliveries.delivery_id)
-          AND start_us < :end_us AND end_us > :start_us
-          AND CASE WHEN id - first_series BETWEEN 0 AND 8 * length(series_bits) - 1
-                   THEN get_bit(series_bits, id - first_series) = 1 END
+          AND start_us < :end_us AND end_us > :start_us AND {HAS_SERIES}
         OFFSET 0
     )
 """

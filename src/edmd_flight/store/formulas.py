@@ -113,7 +113,8 @@ def erase(tx: Transaction, erased: Erased) -> bool:
         """,
         malo_id=erased.malo_id,
     )
-    scrub_texts(tx, erased, "formulas", ["actor", "display_name", "legal_basis"])
+    own = ":malo_id = ANY(malo_id || sources)"
+    scrub_texts(tx, erased, "formulas", ["actor", "display_name", "legal_basis"], own)
     return rename(tx, erased, "formulas", "sources")
 
 

@@ -133,7 +133,7 @@ def rename(tx: Transaction, erased: Erased, table: str, list_column: str) -> boo
 
 def erase(tx: Transaction, erased: Erased) -> bool:
     """The rows stay, so that the sums of suppliers and balancing groups do."""
-    scrub_texts(tx, erased, "master_data", ["actor"])
+    scrub_texts(tx, erased, "master_data", ["actor"], ":malo_id = ANY(malo_id || melo_ids)")
     renamed = rename(tx, erased, "master_data", "melo_ids")
     tx.execute(
         """

@@ -204,6 +204,8 @@ def erase(tx: Transaction, erased: Erased) -> None:
 
     It is not that of the readings, or whoever still knows an order's id could find those.
     """
+    own = ":malo_id IN (malo_id, melo_id)"
+    scrub_texts(tx, erased, "reading_orders", (*_FREE_TEXTS, "melo_id"), own)
     tx.execute(
         """
         UPDATE reading_orders
@@ -215,7 +217,6 @@ def erase(tx: Transaction, erased: Erased) -> None:
         malo_id=erased.malo_id,
         prefix=PSEUDONYM_PREFIX,
     )
-    scrub_texts(tx, erased, "reading_orders", (*_FREE_TEXTS, "melo_id"))
 
 
 def _select(tx: Transaction, condition: str, parameters: Mapping[str, object]) -> list[Row]:

@@ -16,14 +16,12 @@ def find_answer(tx: Transaction, key: bytes) -> tuple[bytes, str] | None:
     return (rows[0]["digest"], rows[0]["result"]) if rows else None
 
 
-def record_answer(
-    tx: Transaction, key: bytes, digest: bytes, malo_id: str | None, result: str
-) -> None:
+def record_answer(tx: Transaction, key: bytes, digest: bytes, mentions: str, result: str) -> None:
     tx.execute(
-        "INSERT INTO requests VALUES (:tenant, :key, :digest, :malo_id, :result, now_us())",
+        "INSERT INTO requests VALUES (:tenant, :key, :digest, :mentions, :result, now_us())",
         key=key,
         digest=digest,
-        malo_id=malo_id,
+        mentions=mentions,
         result=result,
     )
 
@@ -34,5 +32,6 @@ def forget_old_answers(tx: Transaction) -> None:
 
 
 def erase(tx: Transaction, erased: Erased) -> None:
-    tx.execute("DELETE FROM requests WHERE tenant = :tenant AND malo_id = :id", id=erased.malo_id)
+    sql = "DELETE FROM requests WHERE tenant = :tenant AND mentions ~ :pattern"
+    tx.execute(sql, pattern=erased.pattern)
     scrub_documents(tx, erased, "requests", "result")

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, ints_of
-from domain.calendar import EARLIEST_US
-from domain.erasure import Erased
+from domain.calendar import EARLIEST_US, LATEST_US
+from domain.erasure import PSEUDONYM_PREFIX, Erased
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import scrub_texts
 
@@ -32,7 +32,7 @@ def record_tombstones(
         **texts,
     )
     for erased in untils_us:
-        scrub_texts(tx, erased, "tombstones", list(texts))
+        scrub_texts(tx, erased, "tombstones", list(texts), own=f"erased_us = {erased_us:d}")
 
 
 def any_reaches_beyond(tx: Transaction, instant_us: int) -> bool:
@@ -41,15 +41,26 @@ def any_reaches_beyond(tx: Transaction, instant_us: int) -> bool:
 
 
 def erased_until_us(tx: Transaction, malo_ids: pa.Array) -> Ints:
-    """For each location, the instant before which its intervals are refused."""
+    """For each location, the instant before which its intervals are refused.
+
+    An export that is sent back names an erased location by its pseudonym, in upper case by now.
+    """
     found = tx.query(
         f"""
         SELECT place, until_us
         FROM unnest(:malo_ids::text[]) WITH ORDINALITY AS named (malo_id, place),
              tenants JOIN tombstones USING (tenant)
         WHERE tenant = :tenant AND digest = {_DIGEST.format("malo_id")}
+        UNION ALL
+        SELECT place, :latest_us
+        FROM unnest(:malo_ids::text[]) WITH ORDINALITY AS named (malo_id, place)
+        WHERE starts_with(malo_id, :prefix) AND EXISTS (
+            SELECT FROM series WHERE tenant = :tenant AND malo_id = lower(named.malo_id COLLATE "C")
+        )
         """,
         malo_ids=malo_ids,
+        prefix=PSEUDONYM_PREFIX.upper(),
+        latest_us=LATEST_US,
     )
     untils_us = np.full(len(malo_ids), EARLIEST_US)
     np.maximum.at(untils_us, ints_of(found["place"]) - 1, ints_of(found["until_us"]))

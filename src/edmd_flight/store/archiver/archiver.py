@@ -53,9 +53,9 @@ class Archiver:
         """Archive all that is due, compact, and clean up. Waits for a cycle that is under way."""
         with self._busy, self._sole_cycle_of(tenant):
             cycle, archive, due = self._begin(tenant)
-            self._follow_warehouse(cycle, archive)
+            erased_us = self._follow_warehouse(cycle, archive)
             # Making room comes first, in case the warehouse is full.
-            deleted = self._clean_up(cycle)
+            deleted = self._clean_up(cycle, erased_us)
             archived = 0
             while step := self._next_step(cycle, due):
                 archived += fold(cycle, step)
@@ -95,8 +95,11 @@ class Archiver:
             return None
         return replace(due, before_us=self.tiering.step_end_us(earliest_us, due.before_us))
 
-    def _follow_warehouse(self, cycle: Cycle, archive: Archive) -> None:
-        """Create the tables in a new warehouse, follow one that moved, and publish erasures."""
+    def _follow_warehouse(self, cycle: Cycle, archive: Archive) -> int | None:
+        """Create the tables in a new warehouse, follow one that moved, and publish erasures.
+
+        Returns the instant of the first of those.
+        """
         with cycle.snapshot() as tx:
             expected = {file.path for file in index.all_files(tx)}
             erased_us = tombstones.first_erasure_after(tx, archive.published_us)
@@ -107,15 +110,17 @@ class Archiver:
             )
         if erased_us is not None or archive.warehouse_url != self.warehouse.root_url:
             cycle.commit(Change())
+        return erased_us
 
-    def _clean_up(self, cycle: Cycle) -> int:
+    def _clean_up(self, cycle: Cycle, erased_us: int | None) -> int:
         """Retire what no table holds, and delete what has been retired for the grace period."""
         # No later cycle can have written any of these, or the transaction below would fail.
         present = self.warehouse.paths_under(cycle.destination.folder)
         with cycle.transaction() as tx:
             held = {path for table in catalog.read_pointers(tx).values() for path in table.paths}
             held.update(file.path for file in index.all_files(tx))
-            retirement.retire(tx, [path for path in present if path not in held])
+            # What a crashed cycle left behind may name an erased location too.
+            retirement.retire(tx, [path for path in present if path not in held], erased_us)
             expired = retirement.past_grace(tx, self.grace_secs)
         for path in expired:
             self.warehouse.delete(path)

@@ -59,7 +59,7 @@ _SERIES = _schema(
         "direction": pa.string(),
         "register_rank": pa.int64(),
     },
-    nullable=("malo_id", "obis_code", "direction"),
+    nullable=("obis_code", "direction"),
 )
 # Free text stays out, because it might name a location that is erased later.
 _DELIVERIES = _schema(

@@ -1,9 +1,11 @@
--- The answers to commands that came with a request id. Both the id and the request are digests.
+-- The answers to commands that came with a request id.
 CREATE TABLE requests (
     tenant      text COLLATE "C" NOT NULL,
     request_key bytea NOT NULL,
     digest      bytea NOT NULL,
-    malo_id     text COLLATE "C",
+    -- The request id and the locations concerned. The digests would confirm a guess at these, so
+    -- the row goes with the erasure of any of them.
+    mentions    text NOT NULL,
     result      text NOT NULL,
     answered_us bigint NOT NULL,
     PRIMARY KEY (tenant, request_key)

@@ -13,7 +13,7 @@ VIRTUAL_READS = "virtual_reads"
 
 _READS = pa.schema(
     [
-        pa.field("malo_id", pa.string()),
+        pa.field("malo_id", pa.string(), nullable=False),
         pa.field("from", INSTANT, nullable=False),
         pa.field("to", INSTANT, nullable=False),
         pa.field("value", DECIMAL, nullable=False),
