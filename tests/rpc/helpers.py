@@ -5,7 +5,6 @@ import json
 from contextlib import contextmanager
 from datetime import UTC
 from functools import cache
-from operator import attrgetter
 
 import grpc
 import pytest
@@ -67,7 +66,7 @@ def all_pages(method, field, **request):
     entries, token = [], ""
     while True:
         page = method(page_token=token, **request)
-        entries += attrgetter(field)(page)
+        entries += getattr(page, field)
         if not (token := page.next_page_token):
             return entries
 

@@ -152,6 +152,11 @@ TABLE = {
         "read-timeseries", lambda held: {}, lambda answer: answer.confirmations
     ),
     "ListDeliveries": Method("read-timeseries", lambda held: {}, lambda answer: answer.deliveries),
+    "ListDeliveryParts": Method(
+        "read-timeseries",
+        lambda held: {"delivery_id": held.delivery_id},
+        lambda answer: answer.parts,
+    ),
     "ListMasterData": Method("read-timeseries", lambda held: {}, lambda answer: answer.rows),
     "ListOverdueReadingOrders": Method(
         "read-reading-order", lambda held: {}, lambda answer: answer.orders

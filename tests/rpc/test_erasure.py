@@ -105,6 +105,8 @@ def use_everywhere(server, provider, malo_id):
     rpc.FailReadingOrder(
         order_id=order_id, grund="ABLESEHINDERNIS_SONSTIGES", notiz=said, request_id="6"
     )
+    supplied = {"malo_id": malo_id, "sparte": "SPARTE_STROM", "first_day": "2025-01-01"}
+    rpc.SetMasterData(rows=[supplied], request_id="8")
     rpc.RunReadingCampaign(nb_mp_id="99", malo_ids=[malo_id], request_id="7")
     wire.archive()
     return rpc, said

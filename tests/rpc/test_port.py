@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 from grpc_status import rpc_status
 
+from edmd_client import Client
 from tests.rpc.helpers import (
     REGISTER,
     all_pages,
@@ -154,7 +155,7 @@ def test_a_request_past_a_limit_is_refused_and_names_it(guarded):
     assert rpc.SubstituteGaps(**gap(0, 1001)).receipt.inserted == 1000
 
 
-def test_no_page_outgrows_what_a_client_accepts_by_default(wire, rpc):
+def test_no_page_outgrows_what_a_client_accepts_by_default(server, wire, rpc):
     count = 600
     wire.put(readings([1] * count))
     wordy = [correction(n, 2, reason=f"{n:03}" + WIDE * 1997) for n in range(count)]
@@ -163,12 +164,16 @@ def test_no_page_outgrows_what_a_client_accepts_by_default(wire, rpc):
 
     changes = all_pages(rpc.ListReadingChanges, "changes", malo_id=MALO, page_size=1000)
     parts = all_pages(
-        rpc.GetDelivery, "delivery.parts", delivery_id=receipt.delivery_id, page_size=1000
+        rpc.ListDeliveryParts, "parts", delivery_id=receipt.delivery_id, page_size=1000
     )
 
     reasons = [one["reason"] for one in wordy]
     assert [change.reason for change in changes] == [WIDE * 2000] * count + reasons
     assert [part.reason for part in parts] == reasons
+    shown = rpc.GetDelivery(delivery_id=receipt.delivery_id).delivery
+    assert (list(shown.parts), shown.part_count) == (parts[:100], count)
+    with Client(server.url, server.token) as client:
+        assert len(client.commands.delivery(receipt.delivery_id).parts) == count
 
 
 def test_a_page_token_fits_only_its_own_request(wire, rpc):

@@ -39,7 +39,7 @@ type Delivery struct {
 	SessionId string `protobuf:"bytes,6,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// The answer that the sender got. In a list, its problems are left out.
 	Receipt *Receipt `protobuf:"bytes,7,opt,name=receipt,proto3" json:"receipt,omitempty"`
-	// In a list, the first ten at most.
+	// The first hundred at most, and in a list the first ten.
 	Parts []*Part `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
 	// The number of its parts.
 	PartCount int64 `protobuf:"varint,9,opt,name=part_count,json=partCount,proto3" json:"part_count,omitempty"`
@@ -462,11 +462,7 @@ func (x *ListDeliveriesResponse) GetNextPageToken() string {
 type GetDeliveryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. The id from a receipt.
-	DeliveryId string `protobuf:"bytes,1,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
-	// At most this many parts: 100 if zero, and never more than 1,000.
-	PageSize int32 `protobuf:"varint,14,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// The `next_page_token` of the page before. All other fields but the size must stay the same.
-	PageToken     string `protobuf:"bytes,15,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	DeliveryId    string `protobuf:"bytes,1,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -508,27 +504,11 @@ func (x *GetDeliveryRequest) GetDeliveryId() string {
 	return ""
 }
 
-func (x *GetDeliveryRequest) GetPageSize() int32 {
-	if x != nil {
-		return x.PageSize
-	}
-	return 0
-}
-
-func (x *GetDeliveryRequest) GetPageToken() string {
-	if x != nil {
-		return x.PageToken
-	}
-	return ""
-}
-
 // The result of GetDelivery.
 type GetDeliveryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The delivery.
-	Delivery *Delivery `protobuf:"bytes,1,opt,name=delivery,proto3" json:"delivery,omitempty"`
-	// Empty on the last page of parts.
-	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	Delivery      *Delivery `protobuf:"bytes,1,opt,name=delivery,proto3" json:"delivery,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -570,7 +550,119 @@ func (x *GetDeliveryResponse) GetDelivery() *Delivery {
 	return nil
 }
 
-func (x *GetDeliveryResponse) GetNextPageToken() string {
+// The request of ListDeliveryParts.
+type ListDeliveryPartsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required. The id from a receipt.
+	DeliveryId string `protobuf:"bytes,1,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
+	// At most this many results: 100 if zero, and never more than 1,000.
+	PageSize int32 `protobuf:"varint,14,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The `next_page_token` of the page before. All other fields but the size must stay the same.
+	PageToken     string `protobuf:"bytes,15,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDeliveryPartsRequest) Reset() {
+	*x = ListDeliveryPartsRequest{}
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDeliveryPartsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDeliveryPartsRequest) ProtoMessage() {}
+
+func (x *ListDeliveryPartsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDeliveryPartsRequest.ProtoReflect.Descriptor instead.
+func (*ListDeliveryPartsRequest) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListDeliveryPartsRequest) GetDeliveryId() string {
+	if x != nil {
+		return x.DeliveryId
+	}
+	return ""
+}
+
+func (x *ListDeliveryPartsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListDeliveryPartsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The result of ListDeliveryParts.
+type ListDeliveryPartsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The parts.
+	Parts []*Part `protobuf:"bytes,1,rep,name=parts,proto3" json:"parts,omitempty"`
+	// Empty on the last page. A page before the last may be short, or even empty.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDeliveryPartsResponse) Reset() {
+	*x = ListDeliveryPartsResponse{}
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDeliveryPartsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDeliveryPartsResponse) ProtoMessage() {}
+
+func (x *ListDeliveryPartsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDeliveryPartsResponse.ProtoReflect.Descriptor instead.
+func (*ListDeliveryPartsResponse) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListDeliveryPartsResponse) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *ListDeliveryPartsResponse) GetNextPageToken() string {
 	if x != nil {
 		return x.NextPageToken
 	}
@@ -596,7 +688,7 @@ type WithdrawDeliveryRequest struct {
 
 func (x *WithdrawDeliveryRequest) Reset() {
 	*x = WithdrawDeliveryRequest{}
-	mi := &file_edmd_v1_deliveries_proto_msgTypes[6]
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +700,7 @@ func (x *WithdrawDeliveryRequest) String() string {
 func (*WithdrawDeliveryRequest) ProtoMessage() {}
 
 func (x *WithdrawDeliveryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_deliveries_proto_msgTypes[6]
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +713,7 @@ func (x *WithdrawDeliveryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WithdrawDeliveryRequest.ProtoReflect.Descriptor instead.
 func (*WithdrawDeliveryRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{6}
+	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WithdrawDeliveryRequest) GetDeliveryId() string {
@@ -676,7 +768,7 @@ type WithdrawDeliveryResponse struct {
 
 func (x *WithdrawDeliveryResponse) Reset() {
 	*x = WithdrawDeliveryResponse{}
-	mi := &file_edmd_v1_deliveries_proto_msgTypes[7]
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +780,7 @@ func (x *WithdrawDeliveryResponse) String() string {
 func (*WithdrawDeliveryResponse) ProtoMessage() {}
 
 func (x *WithdrawDeliveryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_deliveries_proto_msgTypes[7]
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +793,7 @@ func (x *WithdrawDeliveryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WithdrawDeliveryResponse.ProtoReflect.Descriptor instead.
 func (*WithdrawDeliveryResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{7}
+	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WithdrawDeliveryResponse) GetWithdrawnAt() *timestamppb.Timestamp {
@@ -785,15 +877,20 @@ const file_edmd_v1_deliveries_proto_rawDesc = "" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x11.edmd.v1.DeliveryR\n" +
 	"deliveries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"q\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"5\n" +
 	"\x12GetDeliveryRequest\x12\x1f\n" +
+	"\vdelivery_id\x18\x01 \x01(\tR\n" +
+	"deliveryId\"D\n" +
+	"\x13GetDeliveryResponse\x12-\n" +
+	"\bdelivery\x18\x01 \x01(\v2\x11.edmd.v1.DeliveryR\bdelivery\"w\n" +
+	"\x18ListDeliveryPartsRequest\x12\x1f\n" +
 	"\vdelivery_id\x18\x01 \x01(\tR\n" +
 	"deliveryId\x12\x1b\n" +
 	"\tpage_size\x18\x0e \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x0f \x01(\tR\tpageToken\"l\n" +
-	"\x13GetDeliveryResponse\x12-\n" +
-	"\bdelivery\x18\x01 \x01(\v2\x11.edmd.v1.DeliveryR\bdelivery\x12&\n" +
+	"page_token\x18\x0f \x01(\tR\tpageToken\"h\n" +
+	"\x19ListDeliveryPartsResponse\x12#\n" +
+	"\x05parts\x18\x01 \x03(\v2\r.edmd.v1.PartR\x05parts\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xaf\x01\n" +
 	"\x17WithdrawDeliveryRequest\x12\x1f\n" +
 	"\vdelivery_id\x18\x01 \x01(\tR\n" +
@@ -807,10 +904,11 @@ const file_edmd_v1_deliveries_proto_rawDesc = "" +
 	"\fwithdrawn_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\vwithdrawnAt\x12\x19\n" +
 	"\bpart_ids\x18\x02 \x03(\x03R\apartIds\x12\x18\n" +
 	"\aremoved\x18\x03 \x01(\x03R\aremoved\x12\x1a\n" +
-	"\brestored\x18\x04 \x01(\x03R\brestored2\x87\x02\n" +
+	"\brestored\x18\x04 \x01(\x03R\brestored2\xe3\x02\n" +
 	"\x0fDeliveryService\x12Q\n" +
 	"\x0eListDeliveries\x12\x1e.edmd.v1.ListDeliveriesRequest\x1a\x1f.edmd.v1.ListDeliveriesResponse\x12H\n" +
-	"\vGetDelivery\x12\x1b.edmd.v1.GetDeliveryRequest\x1a\x1c.edmd.v1.GetDeliveryResponse\x12W\n" +
+	"\vGetDelivery\x12\x1b.edmd.v1.GetDeliveryRequest\x1a\x1c.edmd.v1.GetDeliveryResponse\x12Z\n" +
+	"\x11ListDeliveryParts\x12!.edmd.v1.ListDeliveryPartsRequest\x1a\".edmd.v1.ListDeliveryPartsResponse\x12W\n" +
 	"\x10WithdrawDelivery\x12 .edmd.v1.WithdrawDeliveryRequest\x1a!.edmd.v1.WithdrawDeliveryResponseBfB\x0fDeliveriesProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
 
 var (
@@ -825,45 +923,50 @@ func file_edmd_v1_deliveries_proto_rawDescGZIP() []byte {
 	return file_edmd_v1_deliveries_proto_rawDescData
 }
 
-var file_edmd_v1_deliveries_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_edmd_v1_deliveries_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_edmd_v1_deliveries_proto_goTypes = []any{
-	(*Delivery)(nil),                 // 0: edmd.v1.Delivery
-	(*Part)(nil),                     // 1: edmd.v1.Part
-	(*ListDeliveriesRequest)(nil),    // 2: edmd.v1.ListDeliveriesRequest
-	(*ListDeliveriesResponse)(nil),   // 3: edmd.v1.ListDeliveriesResponse
-	(*GetDeliveryRequest)(nil),       // 4: edmd.v1.GetDeliveryRequest
-	(*GetDeliveryResponse)(nil),      // 5: edmd.v1.GetDeliveryResponse
-	(*WithdrawDeliveryRequest)(nil),  // 6: edmd.v1.WithdrawDeliveryRequest
-	(*WithdrawDeliveryResponse)(nil), // 7: edmd.v1.WithdrawDeliveryResponse
-	(*timestamppb.Timestamp)(nil),    // 8: google.protobuf.Timestamp
-	(*Receipt)(nil),                  // 9: edmd.v1.Receipt
-	(SubstitutionMethod)(0),          // 10: edmd.v1.SubstitutionMethod
+	(*Delivery)(nil),                  // 0: edmd.v1.Delivery
+	(*Part)(nil),                      // 1: edmd.v1.Part
+	(*ListDeliveriesRequest)(nil),     // 2: edmd.v1.ListDeliveriesRequest
+	(*ListDeliveriesResponse)(nil),    // 3: edmd.v1.ListDeliveriesResponse
+	(*GetDeliveryRequest)(nil),        // 4: edmd.v1.GetDeliveryRequest
+	(*GetDeliveryResponse)(nil),       // 5: edmd.v1.GetDeliveryResponse
+	(*ListDeliveryPartsRequest)(nil),  // 6: edmd.v1.ListDeliveryPartsRequest
+	(*ListDeliveryPartsResponse)(nil), // 7: edmd.v1.ListDeliveryPartsResponse
+	(*WithdrawDeliveryRequest)(nil),   // 8: edmd.v1.WithdrawDeliveryRequest
+	(*WithdrawDeliveryResponse)(nil),  // 9: edmd.v1.WithdrawDeliveryResponse
+	(*timestamppb.Timestamp)(nil),     // 10: google.protobuf.Timestamp
+	(*Receipt)(nil),                   // 11: edmd.v1.Receipt
+	(SubstitutionMethod)(0),           // 12: edmd.v1.SubstitutionMethod
 }
 var file_edmd_v1_deliveries_proto_depIdxs = []int32{
-	8,  // 0: edmd.v1.Delivery.recorded_at:type_name -> google.protobuf.Timestamp
-	9,  // 1: edmd.v1.Delivery.receipt:type_name -> edmd.v1.Receipt
+	10, // 0: edmd.v1.Delivery.recorded_at:type_name -> google.protobuf.Timestamp
+	11, // 1: edmd.v1.Delivery.receipt:type_name -> edmd.v1.Receipt
 	1,  // 2: edmd.v1.Delivery.parts:type_name -> edmd.v1.Part
-	8,  // 3: edmd.v1.Part.version:type_name -> google.protobuf.Timestamp
-	8,  // 4: edmd.v1.Part.dtm_from:type_name -> google.protobuf.Timestamp
-	8,  // 5: edmd.v1.Part.dtm_to:type_name -> google.protobuf.Timestamp
-	10, // 6: edmd.v1.Part.method:type_name -> edmd.v1.SubstitutionMethod
-	8,  // 7: edmd.v1.Part.withdrawn_at:type_name -> google.protobuf.Timestamp
-	8,  // 8: edmd.v1.ListDeliveriesRequest.recorded_from:type_name -> google.protobuf.Timestamp
-	8,  // 9: edmd.v1.ListDeliveriesRequest.recorded_to:type_name -> google.protobuf.Timestamp
+	10, // 3: edmd.v1.Part.version:type_name -> google.protobuf.Timestamp
+	10, // 4: edmd.v1.Part.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 5: edmd.v1.Part.dtm_to:type_name -> google.protobuf.Timestamp
+	12, // 6: edmd.v1.Part.method:type_name -> edmd.v1.SubstitutionMethod
+	10, // 7: edmd.v1.Part.withdrawn_at:type_name -> google.protobuf.Timestamp
+	10, // 8: edmd.v1.ListDeliveriesRequest.recorded_from:type_name -> google.protobuf.Timestamp
+	10, // 9: edmd.v1.ListDeliveriesRequest.recorded_to:type_name -> google.protobuf.Timestamp
 	0,  // 10: edmd.v1.ListDeliveriesResponse.deliveries:type_name -> edmd.v1.Delivery
 	0,  // 11: edmd.v1.GetDeliveryResponse.delivery:type_name -> edmd.v1.Delivery
-	8,  // 12: edmd.v1.WithdrawDeliveryResponse.withdrawn_at:type_name -> google.protobuf.Timestamp
-	2,  // 13: edmd.v1.DeliveryService.ListDeliveries:input_type -> edmd.v1.ListDeliveriesRequest
-	4,  // 14: edmd.v1.DeliveryService.GetDelivery:input_type -> edmd.v1.GetDeliveryRequest
-	6,  // 15: edmd.v1.DeliveryService.WithdrawDelivery:input_type -> edmd.v1.WithdrawDeliveryRequest
-	3,  // 16: edmd.v1.DeliveryService.ListDeliveries:output_type -> edmd.v1.ListDeliveriesResponse
-	5,  // 17: edmd.v1.DeliveryService.GetDelivery:output_type -> edmd.v1.GetDeliveryResponse
-	7,  // 18: edmd.v1.DeliveryService.WithdrawDelivery:output_type -> edmd.v1.WithdrawDeliveryResponse
-	16, // [16:19] is the sub-list for method output_type
-	13, // [13:16] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	1,  // 12: edmd.v1.ListDeliveryPartsResponse.parts:type_name -> edmd.v1.Part
+	10, // 13: edmd.v1.WithdrawDeliveryResponse.withdrawn_at:type_name -> google.protobuf.Timestamp
+	2,  // 14: edmd.v1.DeliveryService.ListDeliveries:input_type -> edmd.v1.ListDeliveriesRequest
+	4,  // 15: edmd.v1.DeliveryService.GetDelivery:input_type -> edmd.v1.GetDeliveryRequest
+	6,  // 16: edmd.v1.DeliveryService.ListDeliveryParts:input_type -> edmd.v1.ListDeliveryPartsRequest
+	8,  // 17: edmd.v1.DeliveryService.WithdrawDelivery:input_type -> edmd.v1.WithdrawDeliveryRequest
+	3,  // 18: edmd.v1.DeliveryService.ListDeliveries:output_type -> edmd.v1.ListDeliveriesResponse
+	5,  // 19: edmd.v1.DeliveryService.GetDelivery:output_type -> edmd.v1.GetDeliveryResponse
+	7,  // 20: edmd.v1.DeliveryService.ListDeliveryParts:output_type -> edmd.v1.ListDeliveryPartsResponse
+	9,  // 21: edmd.v1.DeliveryService.WithdrawDelivery:output_type -> edmd.v1.WithdrawDeliveryResponse
+	18, // [18:22] is the sub-list for method output_type
+	14, // [14:18] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_deliveries_proto_init() }
@@ -878,7 +981,7 @@ func file_edmd_v1_deliveries_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_deliveries_proto_rawDesc), len(file_edmd_v1_deliveries_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DeliveryService_ListDeliveries_FullMethodName   = "/edmd.v1.DeliveryService/ListDeliveries"
-	DeliveryService_GetDelivery_FullMethodName      = "/edmd.v1.DeliveryService/GetDelivery"
-	DeliveryService_WithdrawDelivery_FullMethodName = "/edmd.v1.DeliveryService/WithdrawDelivery"
+	DeliveryService_ListDeliveries_FullMethodName    = "/edmd.v1.DeliveryService/ListDeliveries"
+	DeliveryService_GetDelivery_FullMethodName       = "/edmd.v1.DeliveryService/GetDelivery"
+	DeliveryService_ListDeliveryParts_FullMethodName = "/edmd.v1.DeliveryService/ListDeliveryParts"
+	DeliveryService_WithdrawDelivery_FullMethodName  = "/edmd.v1.DeliveryService/WithdrawDelivery"
 )
 
 // DeliveryServiceClient is the client API for DeliveryService service.
@@ -32,8 +33,10 @@ const (
 type DeliveryServiceClient interface {
 	// Lists deliveries, newest first.
 	ListDeliveries(ctx context.Context, in *ListDeliveriesRequest, opts ...grpc.CallOption) (*ListDeliveriesResponse, error)
-	// Gets one delivery, with its problems and a page of its parts.
+	// Gets one delivery, with all of its problems.
 	GetDelivery(ctx context.Context, in *GetDeliveryRequest, opts ...grpc.CallOption) (*GetDeliveryResponse, error)
+	// Lists the parts of one delivery, in order.
+	ListDeliveryParts(ctx context.Context, in *ListDeliveryPartsRequest, opts ...grpc.CallOption) (*ListDeliveryPartsResponse, error)
 	// Makes a delivery, or one part of it, stop counting from now on. What it hid comes back.
 	WithdrawDelivery(ctx context.Context, in *WithdrawDeliveryRequest, opts ...grpc.CallOption) (*WithdrawDeliveryResponse, error)
 }
@@ -66,6 +69,16 @@ func (c *deliveryServiceClient) GetDelivery(ctx context.Context, in *GetDelivery
 	return out, nil
 }
 
+func (c *deliveryServiceClient) ListDeliveryParts(ctx context.Context, in *ListDeliveryPartsRequest, opts ...grpc.CallOption) (*ListDeliveryPartsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListDeliveryPartsResponse)
+	err := c.cc.Invoke(ctx, DeliveryService_ListDeliveryParts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *deliveryServiceClient) WithdrawDelivery(ctx context.Context, in *WithdrawDeliveryRequest, opts ...grpc.CallOption) (*WithdrawDeliveryResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WithdrawDeliveryResponse)
@@ -84,8 +97,10 @@ func (c *deliveryServiceClient) WithdrawDelivery(ctx context.Context, in *Withdr
 type DeliveryServiceServer interface {
 	// Lists deliveries, newest first.
 	ListDeliveries(context.Context, *ListDeliveriesRequest) (*ListDeliveriesResponse, error)
-	// Gets one delivery, with its problems and a page of its parts.
+	// Gets one delivery, with all of its problems.
 	GetDelivery(context.Context, *GetDeliveryRequest) (*GetDeliveryResponse, error)
+	// Lists the parts of one delivery, in order.
+	ListDeliveryParts(context.Context, *ListDeliveryPartsRequest) (*ListDeliveryPartsResponse, error)
 	// Makes a delivery, or one part of it, stop counting from now on. What it hid comes back.
 	WithdrawDelivery(context.Context, *WithdrawDeliveryRequest) (*WithdrawDeliveryResponse, error)
 	mustEmbedUnimplementedDeliveryServiceServer()
@@ -103,6 +118,9 @@ func (UnimplementedDeliveryServiceServer) ListDeliveries(context.Context, *ListD
 }
 func (UnimplementedDeliveryServiceServer) GetDelivery(context.Context, *GetDeliveryRequest) (*GetDeliveryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDelivery not implemented")
+}
+func (UnimplementedDeliveryServiceServer) ListDeliveryParts(context.Context, *ListDeliveryPartsRequest) (*ListDeliveryPartsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListDeliveryParts not implemented")
 }
 func (UnimplementedDeliveryServiceServer) WithdrawDelivery(context.Context, *WithdrawDeliveryRequest) (*WithdrawDeliveryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WithdrawDelivery not implemented")
@@ -164,6 +182,24 @@ func _DeliveryService_GetDelivery_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DeliveryService_ListDeliveryParts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListDeliveryPartsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeliveryServiceServer).ListDeliveryParts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DeliveryService_ListDeliveryParts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeliveryServiceServer).ListDeliveryParts(ctx, req.(*ListDeliveryPartsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DeliveryService_WithdrawDelivery_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WithdrawDeliveryRequest)
 	if err := dec(in); err != nil {
@@ -196,6 +232,10 @@ var DeliveryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetDelivery",
 			Handler:    _DeliveryService_GetDelivery_Handler,
+		},
+		{
+			MethodName: "ListDeliveryParts",
+			Handler:    _DeliveryService_ListDeliveryParts_Handler,
 		},
 		{
 			MethodName: "WithdrawDelivery",

@@ -191,12 +191,12 @@ class Commands:
     def delivery(self, delivery_id: str) -> records.Delivery:
         """One delivery, with all of its parts and problems."""
         request = to_message(deliveries_pb2.GetDeliveryRequest, delivery_id=delivery_id)
-        first = page = self._deliveries.GetDelivery(request)
-        while page.next_page_token:
-            request.page_token = page.next_page_token
-            page = self._deliveries.GetDelivery(request)
-            first.delivery.parts.extend(page.delivery.parts)
-        return to_record(records.Delivery, first.delivery)
+        delivery = self._deliveries.GetDelivery(request).delivery
+        if len(delivery.parts) < delivery.part_count:
+            asked = to_message(deliveries_pb2.ListDeliveryPartsRequest, delivery_id=delivery_id)
+            del delivery.parts[:]
+            delivery.parts.extend(entries(self._deliveries.ListDeliveryParts, asked))
+        return to_record(records.Delivery, delivery)
 
     def latest(self, malo_id: str, **only: Unpack[_LatestFilter]) -> records.Reading:
         """The location's most recent value in force."""

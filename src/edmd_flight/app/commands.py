@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from typing import TypeVar, get_type_hints
 
@@ -12,6 +13,8 @@ from edmd_flight.app.use_case import App, Context, UseCase
 from edmd_flight.store import locks, requests
 from edmd_flight.store.database import NO_TENANT, Transaction
 
+_LOCATION_FIELDS = re.compile(r'm[ae]lo_ids?":(\[[^]]*\]|"[^"]*")')
+
 
 class Command(Model):
     request_id: Label | None = None
@@ -19,8 +22,8 @@ class Command(Model):
 
     def mentions(self, result: Model) -> list[str]:
         """The record of this request must go when a location that these name is erased."""
-        ids = [getattr(self, "malo_id", None), getattr(result, "location", None), self.request_id]
-        return [str(one) for one in (*ids, *(getattr(self, "malo_ids", None) or ())) if one]
+        located = _LOCATION_FIELDS.findall(self.model_dump_json() + result.model_dump_json())
+        return [self.request_id or "", *dict.fromkeys(located)]
 
 
 _Command = TypeVar("_Command", bound=Command)

@@ -31,6 +31,7 @@ from edmd_flight.store.database import Transaction
 from edmd_flight.store.delivery_log import DeliveryFilter, Row, find_deliveries, find_parts
 
 LISTED_PARTS = 10
+SHOWN_PARTS = 100
 
 _TABLES = {table.kind: table for table in TableName}
 
@@ -77,12 +78,20 @@ class DeliveryPage(Model):
     next_page_token: str
 
 
-class GetDelivery(PageRequest):
+class GetDelivery(Model):
     delivery_id: Label
 
 
 class FoundDelivery(Model):
     delivery: StoredDelivery
+
+
+class ListDeliveryParts(PageRequest, GetDelivery):
+    pass
+
+
+class PartPage(Model):
+    parts: list[StoredPart]
     next_page_token: str
 
 
@@ -115,10 +124,17 @@ def list_deliveries(context: Context, request: ListDeliveries) -> DeliveryPage:
 def get_delivery(context: Context, request: GetDelivery) -> FoundDelivery:
     with context.reading() as tx:
         row = find_delivery(context, tx, request.delivery_id)
-        parts = find_parts(tx, [request.delivery_id], request.size + 1, request.first_key(0))
-    shares, token = request.fill((part["part_id"], [part]) for part in parts)
-    found = _delivery(row, [part for share in shares for part in share], brief=False)
-    return FoundDelivery(delivery=found, next_page_token=token)
+        parts = find_parts(tx, [request.delivery_id], SHOWN_PARTS)
+    return FoundDelivery(delivery=_delivery(row, parts, brief=False))
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_delivery_parts(context: Context, request: ListDeliveryParts) -> PartPage:
+    with context.reading() as tx:
+        find_delivery(context, tx, request.delivery_id)
+        rows = find_parts(tx, [request.delivery_id], request.size + 1, request.first_key(0))
+    shares, token = request.fill((row["part_id"], [row]) for row in rows)
+    return PartPage(parts=[_part(row) for share in shares for row in share], next_page_token=token)
 
 
 def find_delivery(context: Context, tx: Transaction, delivery_id: str) -> Row:

@@ -92,11 +92,6 @@ class ReadingOrder(Model):
 class OneOrder(Model):
     order: ReadingOrder
 
-    @property
-    def location(self) -> str:
-        """The location whose erasure must also erase the record of this answer."""
-        return self.order.malo_id
-
 
 def _optional_quantity(millionths: int | None) -> Decimal | None:
     return None if millionths is None else from_millionths(millionths)

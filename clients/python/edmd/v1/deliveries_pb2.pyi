@@ -60,7 +60,7 @@ class Delivery(_message.Message):
 
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]:
-        """In a list, the first ten at most."""
+        """The first hundred at most, and in a list the first ten."""
 
     def __init__(
         self,
@@ -247,12 +247,58 @@ class GetDeliveryRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DELIVERY_ID_FIELD_NUMBER: _builtins.int
+    delivery_id: _builtins.str
+    """Required. The id from a receipt."""
+    def __init__(
+        self,
+        *,
+        delivery_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_id", b"delivery_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDeliveryRequest: _TypeAlias = GetDeliveryRequest  # noqa: Y015
+
+@_typing.final
+class GetDeliveryResponse(_message.Message):
+    """The result of GetDelivery."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELIVERY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def delivery(self) -> Global___Delivery:
+        """The delivery."""
+
+    def __init__(
+        self,
+        *,
+        delivery: Global___Delivery | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delivery", b"delivery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery", b"delivery"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDeliveryResponse: _TypeAlias = GetDeliveryResponse  # noqa: Y015
+
+@_typing.final
+class ListDeliveryPartsRequest(_message.Message):
+    """The request of ListDeliveryParts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELIVERY_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     delivery_id: _builtins.str
     """Required. The id from a receipt."""
     page_size: _builtins.int
-    """At most this many parts: 100 if zero, and never more than 1,000."""
+    """At most this many results: 100 if zero, and never more than 1,000."""
     page_token: _builtins.str
     """The `next_page_token` of the page before. All other fields but the size must stay the same."""
     def __init__(
@@ -268,35 +314,35 @@ class GetDeliveryRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetDeliveryRequest: _TypeAlias = GetDeliveryRequest  # noqa: Y015
+Global___ListDeliveryPartsRequest: _TypeAlias = ListDeliveryPartsRequest  # noqa: Y015
 
 @_typing.final
-class GetDeliveryResponse(_message.Message):
-    """The result of GetDelivery."""
+class ListDeliveryPartsResponse(_message.Message):
+    """The result of ListDeliveryParts."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    DELIVERY_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page of parts."""
+    """Empty on the last page. A page before the last may be short, or even empty."""
     @_builtins.property
-    def delivery(self) -> Global___Delivery:
-        """The delivery."""
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]:
+        """The parts."""
 
     def __init__(
         self,
         *,
-        delivery: Global___Delivery | None = ...,
+        parts: _abc.Iterable[Global___Part] | None = ...,
         next_page_token: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["delivery", b"delivery"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery", b"delivery", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "parts", b"parts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetDeliveryResponse: _TypeAlias = GetDeliveryResponse  # noqa: Y015
+Global___ListDeliveryPartsResponse: _TypeAlias = ListDeliveryPartsResponse  # noqa: Y015
 
 @_typing.final
 class WithdrawDeliveryRequest(_message.Message):

@@ -45,6 +45,11 @@ class DeliveryServiceStub:
                 request_serializer=edmd_dot_v1_dot_deliveries__pb2.GetDeliveryRequest.SerializeToString,
                 response_deserializer=edmd_dot_v1_dot_deliveries__pb2.GetDeliveryResponse.FromString,
                 _registered_method=True)
+        self.ListDeliveryParts = channel.unary_unary(
+                '/edmd.v1.DeliveryService/ListDeliveryParts',
+                request_serializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsRequest.SerializeToString,
+                response_deserializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsResponse.FromString,
+                _registered_method=True)
         self.WithdrawDelivery = channel.unary_unary(
                 '/edmd.v1.DeliveryService/WithdrawDelivery',
                 request_serializer=edmd_dot_v1_dot_deliveries__pb2.WithdrawDeliveryRequest.SerializeToString,
@@ -64,7 +69,14 @@ class DeliveryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetDelivery(self, request, context):
-        """Gets one delivery, with its problems and a page of its parts.
+        """Gets one delivery, with all of its problems.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDeliveryParts(self, request, context):
+        """Lists the parts of one delivery, in order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -89,6 +101,11 @@ def add_DeliveryServiceServicer_to_server(servicer, server):
                     servicer.GetDelivery,
                     request_deserializer=edmd_dot_v1_dot_deliveries__pb2.GetDeliveryRequest.FromString,
                     response_serializer=edmd_dot_v1_dot_deliveries__pb2.GetDeliveryResponse.SerializeToString,
+            ),
+            'ListDeliveryParts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDeliveryParts,
+                    request_deserializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsRequest.FromString,
+                    response_serializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsResponse.SerializeToString,
             ),
             'WithdrawDelivery': grpc.unary_unary_rpc_method_handler(
                     servicer.WithdrawDelivery,
@@ -151,6 +168,33 @@ class DeliveryService:
             '/edmd.v1.DeliveryService/GetDelivery',
             edmd_dot_v1_dot_deliveries__pb2.GetDeliveryRequest.SerializeToString,
             edmd_dot_v1_dot_deliveries__pb2.GetDeliveryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDeliveryParts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edmd.v1.DeliveryService/ListDeliveryParts',
+            edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsRequest.SerializeToString,
+            edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -36,7 +36,9 @@ class DeliveryServiceStub:
     ListDeliveries: _grpc.UnaryUnaryMultiCallable[_deliveries_pb2.ListDeliveriesRequest, _deliveries_pb2.ListDeliveriesResponse]
     """Lists deliveries, newest first."""
     GetDelivery: _grpc.UnaryUnaryMultiCallable[_deliveries_pb2.GetDeliveryRequest, _deliveries_pb2.GetDeliveryResponse]
-    """Gets one delivery, with its problems and a page of its parts."""
+    """Gets one delivery, with all of its problems."""
+    ListDeliveryParts: _grpc.UnaryUnaryMultiCallable[_deliveries_pb2.ListDeliveryPartsRequest, _deliveries_pb2.ListDeliveryPartsResponse]
+    """Lists the parts of one delivery, in order."""
     WithdrawDelivery: _grpc.UnaryUnaryMultiCallable[_deliveries_pb2.WithdrawDeliveryRequest, _deliveries_pb2.WithdrawDeliveryResponse]
     """Makes a delivery, or one part of it, stop counting from now on. What it hid comes back."""
 
@@ -48,7 +50,9 @@ class DeliveryServiceAsyncStub(DeliveryServiceStub):
     ListDeliveries: _aio.UnaryUnaryMultiCallable[_deliveries_pb2.ListDeliveriesRequest, _deliveries_pb2.ListDeliveriesResponse]  # type: ignore[assignment]
     """Lists deliveries, newest first."""
     GetDelivery: _aio.UnaryUnaryMultiCallable[_deliveries_pb2.GetDeliveryRequest, _deliveries_pb2.GetDeliveryResponse]  # type: ignore[assignment]
-    """Gets one delivery, with its problems and a page of its parts."""
+    """Gets one delivery, with all of its problems."""
+    ListDeliveryParts: _aio.UnaryUnaryMultiCallable[_deliveries_pb2.ListDeliveryPartsRequest, _deliveries_pb2.ListDeliveryPartsResponse]  # type: ignore[assignment]
+    """Lists the parts of one delivery, in order."""
     WithdrawDelivery: _aio.UnaryUnaryMultiCallable[_deliveries_pb2.WithdrawDeliveryRequest, _deliveries_pb2.WithdrawDeliveryResponse]  # type: ignore[assignment]
     """Makes a delivery, or one part of it, stop counting from now on. What it hid comes back."""
 
@@ -69,7 +73,15 @@ class DeliveryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _deliveries_pb2.GetDeliveryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_deliveries_pb2.GetDeliveryResponse, _abc.Awaitable[_deliveries_pb2.GetDeliveryResponse]]:
-        """Gets one delivery, with its problems and a page of its parts."""
+        """Gets one delivery, with all of its problems."""
+
+    @_abc_1.abstractmethod
+    def ListDeliveryParts(
+        self,
+        request: _deliveries_pb2.ListDeliveryPartsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_deliveries_pb2.ListDeliveryPartsResponse, _abc.Awaitable[_deliveries_pb2.ListDeliveryPartsResponse]]:
+        """Lists the parts of one delivery, in order."""
 
     @_abc_1.abstractmethod
     def WithdrawDelivery(
