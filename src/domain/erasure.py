@@ -14,12 +14,14 @@ _FREE_TEXT_KEYS = {
     "auftraggeber_mp_id",
     "document_number",
     "msb_mp_id",
+    "name",
     "notiz",
     "on_behalf_of",
     "process_id",
     "reason",
     "sender_mp_id",
     "session_id",
+    "settlement",
     "warnings",
 }
 

@@ -17,6 +17,7 @@ from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.orders_steps import close_orders
+from edmd_flight.app.settlement.late_changes import announce_late_changes
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, Listener
 from edmd_flight.flight.server import serve_flight
@@ -30,6 +31,7 @@ from edmd_flight.store.setup import check_database, prepare_database
 ON_DELIVERY = (follow_estimates, announce_delivery, close_orders)
 ARCHIVE_POLL_SECS = 30
 HOUSEKEEPING_SECS = 3600
+LATE_CHANGES_POLL_SECS = 2
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
             archive_what_is_due,
             min(config.archive.maintenance_interval_secs / 2, ARCHIVE_POLL_SECS),
         )
+    if config.webhook.erp_webhook_url is not None:
+        yield announce_late_changes, LATE_CHANGES_POLL_SECS
     if config.confirmation.enabled:
         yield announce_overdue, config.confirmation.check_interval_secs
 

@@ -104,6 +104,16 @@ def order_failed(wire, rpc, server):
     return sole(ORDERED | why | {"order_id": order_id})
 
 
+def settlement_changed(wire, rpc, server):
+    wire.put(readings([1, 2]))
+    frozen = rpc.FreezeSettlement(name="july", period_from="2025-07-01", period_to="2025-07-31")
+    correct(rpc)
+    total = {"sparte": "STROM", "direction": "import", "unit": "KWH", "delta_kwh": "6.000000"}
+    change = {"before_kwh": "3.000000", "after_kwh": "9.000000", "causes": ["QUANTITY", "QUALITY"]}
+    about = {"settlement": "july", "digest": frozen.settlement.digest, "totals": [total]}
+    return about | {"item_count": 1} | sole(total | change | {"malo_id": MALO})
+
+
 @pytest.mark.parametrize("kind", EventType)
 def test_each_type_arrives_once_with_its_data(wire, rpc, server, receiver, kind):
     expected = globals()[kind.name.lower()](wire, rpc, server)

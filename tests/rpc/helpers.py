@@ -114,7 +114,9 @@ def stored_rows(server):
 def lasting_state(server):
     """What only a request can change. Reads move the clock, and retries the queue of events."""
     rows = stored_rows(server)
-    return rows | {"tenants": None, "outbox": sorted(row["event_id"] for row in rows["outbox"])}
+    # A background job follows up on late changes to settlements.
+    events = [row["event_id"] for row in rows["outbox"] if "settlement" not in row["event_type"]]
+    return rows | {"tenants": None, "settlement_cursors": None, "outbox": sorted(events)}
 
 
 @cache

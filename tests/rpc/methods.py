@@ -40,6 +40,7 @@ class Holdings:
         rpc.SetMasterData(rows=[SUPPLIED])
         rpc.CreateVirtualMeter(virtual_meter=VIRTUAL | SHARE)
         order = rpc.CreateReadingOrder(**ORDER, geplant_am="2024-12-31").order
+        rpc.FreezeSettlement(name="held", **slots(0, 5))
         return cls(receipt["delivery_id"], order.order_id)
 
 
@@ -80,6 +81,8 @@ TABLE = {
     ),
     "DeleteVirtualMeter": Method(
         "write-timeseries", lambda held: VIRTUAL, lambda answer: answer.changed
+    "DiffSettlement": Method(
+        "read-billing-period", lambda held: {"name": "held"}, lambda answer: answer.as_of.seconds
     ),
     "DispatchReadingOrder": on_the_order("write-reading-order", msb_mp_id="9900000000003"),
     "EraseLocation": Method(
@@ -87,12 +90,20 @@ TABLE = {
         lambda held: LOCATION | {"reason": "asked for"},
         lambda answer: answer.subject_unlinked,
     ),
+    "ExplainBillingPeriod": Method(
+        "read-corrections", lambda held: LOCATION | slots(0, 5), lambda answer: answer.total
+    ),
     "ExportBo4e": Method(
         "read-timeseries",
         lambda held: LOCATION | {"business_object": "BUSINESS_OBJECT_LASTGANG"},
         lambda answer: "wert" in answer.json_text,
     ),
     "FailReadingOrder": on_the_order("write-reading-order", grund="ABLESEHINDERNIS_KEIN_ZUTRITT"),
+    "FreezeSettlement": Method(
+        "write-timeseries",
+        lambda held: {"name": "new"} | slots(0, 5),
+        lambda answer: answer.settlement.totals,
+    ),
     "GetAnnualForecast": Method(
         "read-timeseries",
         lambda held: PLANTS_WEEK | {"direction": "DIRECTION_EXPORT"},
@@ -138,6 +149,9 @@ TABLE = {
         "read-timeseries", lambda held: slots(0, 5), lambda answer: answer.netzverlust.quality
     ),
     "GetReadingOrder": on_the_order("read-reading-order"),
+    "GetSettlement": Method(
+        "read-billing-period", lambda held: {"name": "held"}, lambda answer: answer.settlement.name
+    ),
     "GetSummenzeitreihe": Method(
         "read-timeseries", lambda held: LOCATION | slots(0, 5), lambda answer: answer.series.buckets
     ),
@@ -169,6 +183,9 @@ TABLE = {
     ),
     "ListReadingOrders": Method(
         "read-reading-order", lambda held: {}, lambda answer: answer.orders
+    ),
+    "ListSettlements": Method(
+        "read-billing-period", lambda held: {}, lambda answer: answer.settlements
     ),
     "RankLocations": Method(
         "read-archive-olap",

@@ -761,9 +761,11 @@ type WithdrawDeliveryResponse struct {
 	// The intervals that went out of force.
 	Removed int64 `protobuf:"varint,3,opt,name=removed,proto3" json:"removed,omitempty"`
 	// The intervals that came back into force.
-	Restored      int64 `protobuf:"varint,4,opt,name=restored,proto3" json:"restored,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Restored int64 `protobuf:"varint,4,opt,name=restored,proto3" json:"restored,omitempty"`
+	// With `validate_only`, what this would do to each frozen settlement that it bears on.
+	SettlementEffects []*SettlementEffect `protobuf:"bytes,5,rep,name=settlement_effects,json=settlementEffects,proto3" json:"settlement_effects,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *WithdrawDeliveryResponse) Reset() {
@@ -824,11 +826,18 @@ func (x *WithdrawDeliveryResponse) GetRestored() int64 {
 	return 0
 }
 
+func (x *WithdrawDeliveryResponse) GetSettlementEffects() []*SettlementEffect {
+	if x != nil {
+		return x.SettlementEffects
+	}
+	return nil
+}
+
 var File_edmd_v1_deliveries_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_deliveries_proto_rawDesc = "" +
 	"\n" +
-	"\x18edmd/v1/deliveries.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x02\n" +
+	"\x18edmd/v1/deliveries.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x19edmd/v1/settlements.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x02\n" +
 	"\bDelivery\x12\x1f\n" +
 	"\vdelivery_id\x18\x01 \x01(\tR\n" +
 	"deliveryId\x12;\n" +
@@ -899,12 +908,13 @@ const file_edmd_v1_deliveries_proto_rawDesc = "" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
-	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"\xaa\x01\n" +
+	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"\xf4\x01\n" +
 	"\x18WithdrawDeliveryResponse\x12=\n" +
 	"\fwithdrawn_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\vwithdrawnAt\x12\x19\n" +
 	"\bpart_ids\x18\x02 \x03(\x03R\apartIds\x12\x18\n" +
 	"\aremoved\x18\x03 \x01(\x03R\aremoved\x12\x1a\n" +
-	"\brestored\x18\x04 \x01(\x03R\brestored2\xe3\x02\n" +
+	"\brestored\x18\x04 \x01(\x03R\brestored\x12H\n" +
+	"\x12settlement_effects\x18\x05 \x03(\v2\x19.edmd.v1.SettlementEffectR\x11settlementEffects2\xe3\x02\n" +
 	"\x0fDeliveryService\x12Q\n" +
 	"\x0eListDeliveries\x12\x1e.edmd.v1.ListDeliveriesRequest\x1a\x1f.edmd.v1.ListDeliveriesResponse\x12H\n" +
 	"\vGetDelivery\x12\x1b.edmd.v1.GetDeliveryRequest\x1a\x1c.edmd.v1.GetDeliveryResponse\x12Z\n" +
@@ -938,6 +948,7 @@ var file_edmd_v1_deliveries_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),     // 10: google.protobuf.Timestamp
 	(*Receipt)(nil),                   // 11: edmd.v1.Receipt
 	(SubstitutionMethod)(0),           // 12: edmd.v1.SubstitutionMethod
+	(*SettlementEffect)(nil),          // 13: edmd.v1.SettlementEffect
 }
 var file_edmd_v1_deliveries_proto_depIdxs = []int32{
 	10, // 0: edmd.v1.Delivery.recorded_at:type_name -> google.protobuf.Timestamp
@@ -954,19 +965,20 @@ var file_edmd_v1_deliveries_proto_depIdxs = []int32{
 	0,  // 11: edmd.v1.GetDeliveryResponse.delivery:type_name -> edmd.v1.Delivery
 	1,  // 12: edmd.v1.ListDeliveryPartsResponse.parts:type_name -> edmd.v1.Part
 	10, // 13: edmd.v1.WithdrawDeliveryResponse.withdrawn_at:type_name -> google.protobuf.Timestamp
-	2,  // 14: edmd.v1.DeliveryService.ListDeliveries:input_type -> edmd.v1.ListDeliveriesRequest
-	4,  // 15: edmd.v1.DeliveryService.GetDelivery:input_type -> edmd.v1.GetDeliveryRequest
-	6,  // 16: edmd.v1.DeliveryService.ListDeliveryParts:input_type -> edmd.v1.ListDeliveryPartsRequest
-	8,  // 17: edmd.v1.DeliveryService.WithdrawDelivery:input_type -> edmd.v1.WithdrawDeliveryRequest
-	3,  // 18: edmd.v1.DeliveryService.ListDeliveries:output_type -> edmd.v1.ListDeliveriesResponse
-	5,  // 19: edmd.v1.DeliveryService.GetDelivery:output_type -> edmd.v1.GetDeliveryResponse
-	7,  // 20: edmd.v1.DeliveryService.ListDeliveryParts:output_type -> edmd.v1.ListDeliveryPartsResponse
-	9,  // 21: edmd.v1.DeliveryService.WithdrawDelivery:output_type -> edmd.v1.WithdrawDeliveryResponse
-	18, // [18:22] is the sub-list for method output_type
-	14, // [14:18] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	13, // 14: edmd.v1.WithdrawDeliveryResponse.settlement_effects:type_name -> edmd.v1.SettlementEffect
+	2,  // 15: edmd.v1.DeliveryService.ListDeliveries:input_type -> edmd.v1.ListDeliveriesRequest
+	4,  // 16: edmd.v1.DeliveryService.GetDelivery:input_type -> edmd.v1.GetDeliveryRequest
+	6,  // 17: edmd.v1.DeliveryService.ListDeliveryParts:input_type -> edmd.v1.ListDeliveryPartsRequest
+	8,  // 18: edmd.v1.DeliveryService.WithdrawDelivery:input_type -> edmd.v1.WithdrawDeliveryRequest
+	3,  // 19: edmd.v1.DeliveryService.ListDeliveries:output_type -> edmd.v1.ListDeliveriesResponse
+	5,  // 20: edmd.v1.DeliveryService.GetDelivery:output_type -> edmd.v1.GetDeliveryResponse
+	7,  // 21: edmd.v1.DeliveryService.ListDeliveryParts:output_type -> edmd.v1.ListDeliveryPartsResponse
+	9,  // 22: edmd.v1.DeliveryService.WithdrawDelivery:output_type -> edmd.v1.WithdrawDeliveryResponse
+	19, // [19:23] is the sub-list for method output_type
+	15, // [15:19] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_deliveries_proto_init() }
@@ -975,6 +987,7 @@ func file_edmd_v1_deliveries_proto_init() {
 		return
 	}
 	file_edmd_v1_metering_proto_init()
+	file_edmd_v1_settlements_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

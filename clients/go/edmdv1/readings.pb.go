@@ -274,9 +274,11 @@ func (x *CorrectReadingsRequest) GetValidateOnly() bool {
 type CorrectReadingsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The corrections are a delivery, which can be withdrawn.
-	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Receipt *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// With `validate_only`, what this would do to each frozen settlement that it bears on.
+	SettlementEffects []*SettlementEffect `protobuf:"bytes,2,rep,name=settlement_effects,json=settlementEffects,proto3" json:"settlement_effects,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *CorrectReadingsResponse) Reset() {
@@ -312,6 +314,13 @@ func (*CorrectReadingsResponse) Descriptor() ([]byte, []int) {
 func (x *CorrectReadingsResponse) GetReceipt() *Receipt {
 	if x != nil {
 		return x.Receipt
+	}
+	return nil
+}
+
+func (x *CorrectReadingsResponse) GetSettlementEffects() []*SettlementEffect {
+	if x != nil {
+		return x.SettlementEffects
 	}
 	return nil
 }
@@ -1076,7 +1085,7 @@ var File_edmd_v1_readings_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_readings_proto_rawDesc = "" +
 	"\n" +
-	"\x16edmd/v1/readings.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe8\x02\n" +
+	"\x16edmd/v1/readings.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x19edmd/v1/settlements.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe8\x02\n" +
 	"\n" +
 	"Correction\x12 \n" +
 	"\tobis_code\x18\x01 \x01(\tH\x00R\bobisCode\x88\x01\x01\x125\n" +
@@ -1094,9 +1103,10 @@ const file_edmd_v1_readings_proto_rawDesc = "" +
 	"\vcorrections\x18\x02 \x03(\v2\x13.edmd.v1.CorrectionR\vcorrections\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
-	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"E\n" +
+	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"\x8f\x01\n" +
 	"\x17CorrectReadingsResponse\x12*\n" +
-	"\areceipt\x18\x01 \x01(\v2\x10.edmd.v1.ReceiptR\areceipt\"\xea\x02\n" +
+	"\areceipt\x18\x01 \x01(\v2\x10.edmd.v1.ReceiptR\areceipt\x12H\n" +
+	"\x12settlement_effects\x18\x02 \x03(\v2\x19.edmd.v1.SettlementEffectR\x11settlementEffects\"\xea\x02\n" +
 	"\x15AcceptReadingsRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12 \n" +
 	"\tobis_code\x18\x02 \x01(\tH\x00R\bobisCode\x88\x01\x01\x125\n" +
@@ -1217,8 +1227,9 @@ var file_edmd_v1_readings_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),      // 12: google.protobuf.Timestamp
 	(Quality)(0),                       // 13: edmd.v1.Quality
 	(*Receipt)(nil),                    // 14: edmd.v1.Receipt
-	(SubstitutionMethod)(0),            // 15: edmd.v1.SubstitutionMethod
-	(Sparte)(0),                        // 16: edmd.v1.Sparte
+	(*SettlementEffect)(nil),           // 15: edmd.v1.SettlementEffect
+	(SubstitutionMethod)(0),            // 16: edmd.v1.SubstitutionMethod
+	(Sparte)(0),                        // 17: edmd.v1.Sparte
 }
 var file_edmd_v1_readings_proto_depIdxs = []int32{
 	12, // 0: edmd.v1.Correction.dtm_from:type_name -> google.protobuf.Timestamp
@@ -1226,38 +1237,39 @@ var file_edmd_v1_readings_proto_depIdxs = []int32{
 	13, // 2: edmd.v1.Correction.corrected_quality:type_name -> edmd.v1.Quality
 	1,  // 3: edmd.v1.CorrectReadingsRequest.corrections:type_name -> edmd.v1.Correction
 	14, // 4: edmd.v1.CorrectReadingsResponse.receipt:type_name -> edmd.v1.Receipt
-	12, // 5: edmd.v1.AcceptReadingsRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	12, // 6: edmd.v1.AcceptReadingsRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	0,  // 7: edmd.v1.ReadingChange.kind:type_name -> edmd.v1.ChangeKind
-	12, // 8: edmd.v1.ReadingChange.recorded_at:type_name -> google.protobuf.Timestamp
-	12, // 9: edmd.v1.ReadingChange.dtm_from:type_name -> google.protobuf.Timestamp
-	12, // 10: edmd.v1.ReadingChange.dtm_to:type_name -> google.protobuf.Timestamp
-	13, // 11: edmd.v1.ReadingChange.previous_quality:type_name -> edmd.v1.Quality
-	13, // 12: edmd.v1.ReadingChange.quality:type_name -> edmd.v1.Quality
-	15, // 13: edmd.v1.ReadingChange.method:type_name -> edmd.v1.SubstitutionMethod
-	12, // 14: edmd.v1.ListReadingChangesRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	12, // 15: edmd.v1.ListReadingChangesRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	6,  // 16: edmd.v1.ListReadingChangesResponse.changes:type_name -> edmd.v1.ReadingChange
-	12, // 17: edmd.v1.Reading.dtm_from:type_name -> google.protobuf.Timestamp
-	12, // 18: edmd.v1.Reading.dtm_to:type_name -> google.protobuf.Timestamp
-	13, // 19: edmd.v1.Reading.quality:type_name -> edmd.v1.Quality
-	16, // 20: edmd.v1.Reading.sparte:type_name -> edmd.v1.Sparte
-	12, // 21: edmd.v1.Reading.recorded_at:type_name -> google.protobuf.Timestamp
-	12, // 22: edmd.v1.GetLatestReadingRequest.as_of:type_name -> google.protobuf.Timestamp
-	9,  // 23: edmd.v1.GetLatestReadingResponse.reading:type_name -> edmd.v1.Reading
-	2,  // 24: edmd.v1.ReadingService.CorrectReadings:input_type -> edmd.v1.CorrectReadingsRequest
-	4,  // 25: edmd.v1.ReadingService.AcceptReadings:input_type -> edmd.v1.AcceptReadingsRequest
-	7,  // 26: edmd.v1.ReadingService.ListReadingChanges:input_type -> edmd.v1.ListReadingChangesRequest
-	10, // 27: edmd.v1.ReadingService.GetLatestReading:input_type -> edmd.v1.GetLatestReadingRequest
-	3,  // 28: edmd.v1.ReadingService.CorrectReadings:output_type -> edmd.v1.CorrectReadingsResponse
-	5,  // 29: edmd.v1.ReadingService.AcceptReadings:output_type -> edmd.v1.AcceptReadingsResponse
-	8,  // 30: edmd.v1.ReadingService.ListReadingChanges:output_type -> edmd.v1.ListReadingChangesResponse
-	11, // 31: edmd.v1.ReadingService.GetLatestReading:output_type -> edmd.v1.GetLatestReadingResponse
-	28, // [28:32] is the sub-list for method output_type
-	24, // [24:28] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	15, // 5: edmd.v1.CorrectReadingsResponse.settlement_effects:type_name -> edmd.v1.SettlementEffect
+	12, // 6: edmd.v1.AcceptReadingsRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	12, // 7: edmd.v1.AcceptReadingsRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	0,  // 8: edmd.v1.ReadingChange.kind:type_name -> edmd.v1.ChangeKind
+	12, // 9: edmd.v1.ReadingChange.recorded_at:type_name -> google.protobuf.Timestamp
+	12, // 10: edmd.v1.ReadingChange.dtm_from:type_name -> google.protobuf.Timestamp
+	12, // 11: edmd.v1.ReadingChange.dtm_to:type_name -> google.protobuf.Timestamp
+	13, // 12: edmd.v1.ReadingChange.previous_quality:type_name -> edmd.v1.Quality
+	13, // 13: edmd.v1.ReadingChange.quality:type_name -> edmd.v1.Quality
+	16, // 14: edmd.v1.ReadingChange.method:type_name -> edmd.v1.SubstitutionMethod
+	12, // 15: edmd.v1.ListReadingChangesRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	12, // 16: edmd.v1.ListReadingChangesRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	6,  // 17: edmd.v1.ListReadingChangesResponse.changes:type_name -> edmd.v1.ReadingChange
+	12, // 18: edmd.v1.Reading.dtm_from:type_name -> google.protobuf.Timestamp
+	12, // 19: edmd.v1.Reading.dtm_to:type_name -> google.protobuf.Timestamp
+	13, // 20: edmd.v1.Reading.quality:type_name -> edmd.v1.Quality
+	17, // 21: edmd.v1.Reading.sparte:type_name -> edmd.v1.Sparte
+	12, // 22: edmd.v1.Reading.recorded_at:type_name -> google.protobuf.Timestamp
+	12, // 23: edmd.v1.GetLatestReadingRequest.as_of:type_name -> google.protobuf.Timestamp
+	9,  // 24: edmd.v1.GetLatestReadingResponse.reading:type_name -> edmd.v1.Reading
+	2,  // 25: edmd.v1.ReadingService.CorrectReadings:input_type -> edmd.v1.CorrectReadingsRequest
+	4,  // 26: edmd.v1.ReadingService.AcceptReadings:input_type -> edmd.v1.AcceptReadingsRequest
+	7,  // 27: edmd.v1.ReadingService.ListReadingChanges:input_type -> edmd.v1.ListReadingChangesRequest
+	10, // 28: edmd.v1.ReadingService.GetLatestReading:input_type -> edmd.v1.GetLatestReadingRequest
+	3,  // 29: edmd.v1.ReadingService.CorrectReadings:output_type -> edmd.v1.CorrectReadingsResponse
+	5,  // 30: edmd.v1.ReadingService.AcceptReadings:output_type -> edmd.v1.AcceptReadingsResponse
+	8,  // 31: edmd.v1.ReadingService.ListReadingChanges:output_type -> edmd.v1.ListReadingChangesResponse
+	11, // 32: edmd.v1.ReadingService.GetLatestReading:output_type -> edmd.v1.GetLatestReadingResponse
+	29, // [29:33] is the sub-list for method output_type
+	25, // [25:29] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_readings_proto_init() }
@@ -1266,6 +1278,7 @@ func file_edmd_v1_readings_proto_init() {
 		return
 	}
 	file_edmd_v1_metering_proto_init()
+	file_edmd_v1_settlements_proto_init()
 	file_edmd_v1_readings_proto_msgTypes[0].OneofWrappers = []any{}
 	file_edmd_v1_readings_proto_msgTypes[3].OneofWrappers = []any{}
 	file_edmd_v1_readings_proto_msgTypes[6].OneofWrappers = []any{}

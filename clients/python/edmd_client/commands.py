@@ -1,6 +1,7 @@
 """The everyday commands, with decimals and datetimes in place of protobuf's types."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TypedDict, Unpack
 
 import grpc
@@ -15,8 +16,8 @@ from edmd_client.command_channel import entries
 from edmd_client.messages import to_message, to_record
 from edmd_client.orders import Orders
 from edmd_client.query import Instant
-from edmd_client.receipts import DeliveryReceipt
 from edmd_client.records import WriteOptions
+from edmd_client.settlements import Settlements
 
 
 class _AcceptOptions(WriteOptions, total=False):
@@ -65,6 +66,7 @@ class Commands:
     def __init__(self, channel: grpc.Channel) -> None:
         self.channel = channel
         self.orders = Orders(channel)
+        self.settlements = Settlements(channel)
         self._readings = ReadingServiceStub(channel)
         self._substitutes = SubstituteServiceStub(channel)
         self._deliveries = DeliveryServiceStub(channel)
@@ -72,12 +74,15 @@ class Commands:
 
     def correct(
         self, malo_id: str, *corrections: records.Correction, **options: Unpack[WriteOptions]
-    ) -> DeliveryReceipt:
+    ) -> records.CorrectionReceipt:
         """Replace values in force. All corrections are stored, or none."""
         request = to_message(
             readings_pb2.CorrectReadingsRequest, malo_id=malo_id, corrections=corrections, **options
         )
-        return to_record(DeliveryReceipt, self._readings.CorrectReadings(request).receipt)
+        answer = self._readings.CorrectReadings(request)
+        effects = (to_record(records.SettlementEffect, one) for one in answer.settlement_effects)
+        receipt = to_record(records.CorrectionReceipt, answer.receipt)
+        return replace(receipt, settlement_effects=tuple(effects))
 
     def accept(
         self,

@@ -15,6 +15,8 @@ class Query(TypedDict, total=False):
     """The keyword arguments of a read. One that is None is left out."""
 
     table: str
+    name: str | None
+    """For the tables of a frozen settlement, its name."""
     malo_ids: Iterable[str | int] | str | None
     obis_codes: Iterable[str | None] | str | None
     from_: Instant | None

@@ -154,11 +154,43 @@ class Delivery:
 
 
 @dataclass(frozen=True)
+class TotalChange:
+    sparte: str
+    direction: str
+    unit: str
+    delta_kwh: Decimal
+
+
+@dataclass(frozen=True)
+class LocationChange(TotalChange):
+    malo_id: str
+    before_kwh: Decimal | None
+    after_kwh: Decimal | None
+    causes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SettlementEffect:
+    """What a write that was only validated would add to a frozen settlement's diff."""
+
+    settlement: str
+    totals: tuple[TotalChange, ...]
+    item_count: int
+    items: tuple[LocationChange, ...]
+
+
+@dataclass(frozen=True)
+class CorrectionReceipt(DeliveryReceipt):
+    settlement_effects: tuple[SettlementEffect, ...] = ()
+
+
+@dataclass(frozen=True)
 class Withdrawal:
     withdrawn_at: datetime | None
     part_ids: tuple[int, ...]
     removed: int
     restored: int
+    settlement_effects: tuple[SettlementEffect, ...]
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,11 @@ from edmd_flight.app.models import Model
 from edmd_flight.app.settlement import (
     billing,
     communities,
+    diffs,
+    explanations,
     feed_in,
     forecast,
+    freezes,
     gas_quality,
     grid_loss,
     groups,
@@ -38,7 +41,10 @@ from edmd_flight.app.use_case import UseCase
 _SUBJECTS = (
     billing,
     bo4e,
+    diffs,
+    explanations,
     feed_in,
+    freezes,
     forecast,
     gas_quality,
     grid_loss,

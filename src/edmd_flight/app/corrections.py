@@ -33,6 +33,7 @@ from edmd_flight.app.models import (
     Reason,
 )
 from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of_write
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, locks
 from edmd_flight.store.claims import Claims, read_claims
@@ -68,6 +69,7 @@ class CorrectReadings(Command):
 
 class Corrected(Model):
     receipt: Receipt
+    settlement_effects: list[SettlementEffect] = Field(default_factory=list)
 
 
 @command(Action.WRITE_CORRECTIONS)
@@ -96,9 +98,13 @@ def correct_readings(context: Context, tx: Transaction, request: CorrectReadings
         Source.CORRECTION,
         list(parts),
         is_patch=True,
-        validate_only=request.validate_only,
     )
-    return Corrected(receipt=write_delivery(context, tx, delivery))
+    # A dry run is recorded too, so that settlements can be drawn with it. The command rolls back.
+    receipt = write_delivery(context, tx, delivery)
+    if not request.validate_only:
+        return Corrected(receipt=receipt)
+    unrecorded = receipt.model_copy(update={"delivery_id": None, "recorded_at": None})
+    return Corrected(receipt=unrecorded, settlement_effects=effects_of_write(context, tx))
 
 
 def _in_order(corrections: Sequence[Correction], series: Series) -> tuple[list[Correction], Runs]:

@@ -28,6 +28,7 @@ from edmd_flight.store import (
     registry,
     requests,
     rescorings,
+    settlements,
     tombstones,
 )
 from edmd_flight.store.claims import read_claims
@@ -43,6 +44,7 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     outbox.erase,
     requests.erase,
     rescorings.erase,
+    settlements.erase,
 )
 # These say whether they knew the location.
 _RENAMERS = (master_data.erase, formulas.erase, registry.erase)

@@ -23,6 +23,7 @@ class EventType(StrEnum):
     CONFIRMATION_OVERDUE = "de.messwert.reading.confirmation.overdue"
     ORDER_COMPLETED = "de.messwert.ablesung.ausgefuehrt"
     ORDER_FAILED = "de.messwert.reading.order.failed"
+    SETTLEMENT_CHANGED = "de.messwert.settlement.changed"
 
 
 def has_listener(context: Context) -> bool:

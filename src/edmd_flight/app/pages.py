@@ -38,7 +38,7 @@ class PageRequest(Model):
 
     def first_key(self, default: int) -> int:
         """The key of the group with which this page begins."""
-        return self._place[0] if self.page_token else default
+        return self.place[0] if self.page_token else default
 
     def fill(self, groups: Iterable[tuple[int, _G]], most: int = 0) -> tuple[list[_G], str]:
         """This page's share of the groups, and the next page's token.
@@ -46,28 +46,28 @@ class PageRequest(Model):
         The groups begin at `first_key`. Unless the list ends, there must be one more than `most`,
         which by default is the page's size.
         """
-        first_key, skipped = self._place if self.page_token else (None, 0)
+        first_key, skipped = self.place if self.page_token else (None, 0)
         shares: list[_G] = []
         room = self.size
         for number, (key, group) in enumerate(groups):
             first = skipped if key == first_key else 0
             if number == (most or self.size):
-                return shares, self._token(key, first)
+                return shares, self.token_at(key, first)
             shares.append(group[first : first + room])
             if first + room < len(group):
-                return shares, self._token(key, first + room)
+                return shares, self.token_at(key, first + room)
             room -= len(shares[-1])
         return shares, ""
 
     @property
-    def _place(self) -> tuple[int, int]:
+    def place(self) -> tuple[int, int]:
         with suppress(ValueError, struct.error):
             key, skipped, _ = _TOKEN.unpack(base64.urlsafe_b64decode(self.page_token))
-            if self._token(key, skipped) == self.page_token and abs(key) < 2**62:
+            if self.token_at(key, skipped) == self.page_token and abs(key) < 2**62:
                 return key, skipped
         raise InvalidInput("page_token is not one that a request with these fields was given")
 
-    def _token(self, key: int, skipped: int) -> str:
+    def token_at(self, key: int, skipped: int) -> str:
         asked = self.model_dump_json(exclude={"page_size", "page_token"})
         check = zlib.crc32(f"{type(self).__name__}{asked}{key}{skipped}".encode())
         return base64.urlsafe_b64encode(_TOKEN.pack(key, skipped, check)).decode()

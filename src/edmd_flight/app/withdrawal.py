@@ -21,6 +21,7 @@ from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.events import EventType, emit
 from edmd_flight.app.models import Label, Model, Reason
 from edmd_flight.app.notices import extent
+from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of_write
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, delivery_log, locks, registry
 from edmd_flight.store.claims import read_claims_around
@@ -38,6 +39,7 @@ class Withdrawal(Model):
     part_ids: list[int] = Field(default_factory=list)
     removed: int = 0
     restored: int = 0
+    settlement_effects: list[SettlementEffect] = Field(default_factory=list)
 
 
 @command(Action.WRITE_TIMESERIES)
@@ -70,6 +72,7 @@ def withdraw_delivery(context: Context, tx: Transaction, request: WithdrawDelive
         part_ids=list(footprints),
         removed=removed,
         restored=restored,
+        settlement_effects=effects_of_write(context, tx) if request.validate_only else [],
     )
 
 

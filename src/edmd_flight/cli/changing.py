@@ -11,11 +11,11 @@ from typing import Any
 from rich.text import Text
 
 from edmd_client import Client, DeliveryReceipt
-from edmd_client.records import WriteOptions
-from edmd_flight.cli.listing import print_json
+from edmd_client.records import SettlementEffect, WriteOptions
+from edmd_flight.cli.listing import as_text, print_json
 from edmd_flight.cli.receipt_text import describe, titled
 from edmd_flight.cli.remote import add_server_options, connect
-from edmd_flight.cli.terminal import plain_console, printable
+from edmd_flight.cli.terminal import counted, plain_console, printable
 
 
 def add_change_options(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +55,16 @@ def report(
 
 def section(title: str, *lines: str) -> Iterator[Text]:
     return titled(title, [Text(printable(line)) for line in lines])
+
+
+def effect_lines(effects: Iterable[SettlementEffect]) -> Iterator[Text]:
+    for effect in effects:
+        deltas = (
+            f"{one.delta_kwh.normalize():+f} {one.unit} of {one.sparte} {one.direction.lower()}"
+            for one in effect.totals
+        )
+        changes = counted(effect.item_count, "change")
+        yield from section("Settlement", f"{as_text(effect.settlement)}: {changes}", *deltas)
 
 
 def receipt_lines(receipt: DeliveryReceipt) -> Iterator[Text]:

@@ -7,7 +7,13 @@ from domain.calendar import LATEST_US, from_us, to_us
 from domain.vocabulary import Quality
 from edmd_client import Client, Correction, NotFound
 from edmd_flight.cli.arguments import TIME_HELP, instant, quantity
-from edmd_flight.cli.changing import add_change_options, changing, receipt_lines, report
+from edmd_flight.cli.changing import (
+    add_change_options,
+    changing,
+    effect_lines,
+    receipt_lines,
+    report,
+)
 from edmd_flight.cli.listing import as_text
 from edmd_flight.cli.terminal import counted
 
@@ -67,7 +73,8 @@ def _correct(args: argparse.Namespace) -> int:
         receipt = client.commands.correct(args.malo, correction, **options)
     period = f"from {as_text(correction.dtm_from)} to {as_text(correction.dtm_to)}"
     headline = f"Corrected {args.malo} {period}: now {args.value}"
-    return report(args, receipt, headline, receipt_lines(receipt))
+    details = [*receipt_lines(receipt), *effect_lines(receipt.settlement_effects)]
+    return report(args, receipt, headline, details)
 
 
 def _accept(args: argparse.Namespace) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 
 from edmd_client.records import Delivery, Part
 from edmd_flight.cli.arguments import TIME_HELP, instant, positive
-from edmd_flight.cli.changing import add_change_options, changing, report, section
+from edmd_flight.cli.changing import add_change_options, changing, effect_lines, report, section
 from edmd_flight.cli.listing import (
     PAGE_SIZE,
     Columns,
@@ -122,7 +122,7 @@ def _withdraw(args: argparse.Namespace) -> int:
         f"Withdrew {counted(len(done.part_ids), 'part')}: {counted(done.removed, 'interval')} "
         f"went out of force, and {done.restored:,} came back"
     )
-    return report(args, done, headline)
+    return report(args, done, headline, effect_lines(done.settlement_effects))
 
 
 def _how_far_withdrawn(delivery: Delivery) -> str:

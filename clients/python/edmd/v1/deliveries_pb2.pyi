@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from edmd.v1 import metering_pb2 as _metering_pb2
+from edmd.v1 import settlements_pb2 as _settlements_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -392,6 +393,7 @@ class WithdrawDeliveryResponse(_message.Message):
     PART_IDS_FIELD_NUMBER: _builtins.int
     REMOVED_FIELD_NUMBER: _builtins.int
     RESTORED_FIELD_NUMBER: _builtins.int
+    SETTLEMENT_EFFECTS_FIELD_NUMBER: _builtins.int
     removed: _builtins.int
     """The intervals that went out of force."""
     restored: _builtins.int
@@ -404,6 +406,10 @@ class WithdrawDeliveryResponse(_message.Message):
     def part_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The parts that this call withdrew. Empty if all were withdrawn before."""
 
+    @_builtins.property
+    def settlement_effects(self) -> _containers.RepeatedCompositeFieldContainer[_settlements_pb2.SettlementEffect]:
+        """With `validate_only`, what this would do to each frozen settlement that it bears on."""
+
     def __init__(
         self,
         *,
@@ -411,10 +417,11 @@ class WithdrawDeliveryResponse(_message.Message):
         part_ids: _abc.Iterable[_builtins.int] | None = ...,
         removed: _builtins.int = ...,
         restored: _builtins.int = ...,
+        settlement_effects: _abc.Iterable[_settlements_pb2.SettlementEffect] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["withdrawn_at", b"withdrawn_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["part_ids", b"part_ids", "removed", b"removed", "restored", b"restored", "withdrawn_at", b"withdrawn_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part_ids", b"part_ids", "removed", b"removed", "restored", b"restored", "settlement_effects", b"settlement_effects", "withdrawn_at", b"withdrawn_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -23,40 +23,41 @@ _sym_db = _symbol_database.Default()
 
 
 from edmd.v1 import metering_pb2 as edmd_dot_v1_dot_metering__pb2
+from edmd.v1 import settlements_pb2 as edmd_dot_v1_dot_settlements__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65\x64md/v1/readings.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x02\n\nCorrection\x12\x16\n\tobis_code\x18\x01 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rcorrected_kwh\x18\x04 \x01(\t\x12+\n\x11\x63orrected_quality\x18\x05 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x14\n\x0coriginal_kwh\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x14\n\x0c\x63orrected_by\x18\x08 \x01(\tB\x0c\n\n_obis_code\"~\n\x16\x43orrectReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12(\n\x0b\x63orrections\x18\x02 \x03(\x0b\x32\x13.edmd.v1.Correction\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"<\n\x17\x43orrectReadingsResponse\x12!\n\x07receipt\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Receipt\"\x8e\x02\n\x15\x41\x63\x63\x65ptReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x13\n\x0b\x61\x63\x63\x65pted_by\x18\x06 \x01(\t\x12\x14\n\x0coriginal_kwh\x18\x07 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\x42\x0c\n\n_obis_code\"P\n\x16\x41\x63\x63\x65ptReadingsResponse\x12\x16\n\x0e\x61\x63\x63\x65pted_count\x18\x01 \x01(\x03\x12\x1e\n\x16\x61lready_accepted_count\x18\x02 \x01(\x03\"\xcd\x03\n\rReadingChange\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.edmd.v1.ChangeKind\x12/\n\x0brecorded_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tobis_code\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0eprevious_value\x18\x06 \x01(\t\x12*\n\x10previous_quality\x18\x07 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\r\n\x05value\x18\x08 \x01(\t\x12!\n\x07quality\x18\t \x01(\x0e\x32\x10.edmd.v1.Quality\x12\r\n\x05\x61\x63tor\x18\n \x01(\t\x12\x14\n\x0con_behalf_of\x18\x0b \x01(\t\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\r \x01(\t\x12\x0e\n\x06source\x18\x0e \x01(\t\x12+\n\x06method\x18\x0f \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\"\xd3\x01\n\x19ListReadingChangesRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\tB\x0c\n\n_obis_code\"^\n\x1aListReadingChangesResponse\x12\'\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x16.edmd.v1.ReadingChange\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd5\x02\n\x07Reading\x12\x11\n\tobis_code\x18\x01 \x01(\t\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05value\x18\x04 \x01(\t\x12\x0c\n\x04unit\x18\x05 \x01(\t\x12!\n\x07quality\x18\x06 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x1f\n\x06sparte\x18\x07 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12\x10\n\x08\x66indings\x18\x08 \x03(\t\x12\x0e\n\x06source\x18\t \x01(\t\x12\x14\n\x0csender_mp_id\x18\n \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\x0b \x01(\t\x12/\n\x0brecorded_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x92\x01\n\x17GetLatestReadingRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rbillable_only\x18\x03 \x01(\x08\x12)\n\x05\x61s_of\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_obis_code\"=\n\x18GetLatestReadingResponse\x12!\n\x07reading\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Reading*\xb7\x01\n\nChangeKind\x12\x1b\n\x17\x43HANGE_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x43HANGE_KIND_REDELIVERY\x10\x01\x12\x1a\n\x16\x43HANGE_KIND_CORRECTION\x10\x02\x12\x1c\n\x18\x43HANGE_KIND_SUBSTITUTION\x10\x03\x12\x1a\n\x16\x43HANGE_KIND_WITHDRAWAL\x10\x04\x12\x1a\n\x16\x43HANGE_KIND_ACCEPTANCE\x10\x05\x32\xf1\x02\n\x0eReadingService\x12T\n\x0f\x43orrectReadings\x12\x1f.edmd.v1.CorrectReadingsRequest\x1a .edmd.v1.CorrectReadingsResponse\x12Q\n\x0e\x41\x63\x63\x65ptReadings\x12\x1e.edmd.v1.AcceptReadingsRequest\x1a\x1f.edmd.v1.AcceptReadingsResponse\x12]\n\x12ListReadingChanges\x12\".edmd.v1.ListReadingChangesRequest\x1a#.edmd.v1.ListReadingChangesResponse\x12W\n\x10GetLatestReading\x12 .edmd.v1.GetLatestReadingRequest\x1a!.edmd.v1.GetLatestReadingResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65\x64md/v1/readings.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x19\x65\x64md/v1/settlements.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x02\n\nCorrection\x12\x16\n\tobis_code\x18\x01 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rcorrected_kwh\x18\x04 \x01(\t\x12+\n\x11\x63orrected_quality\x18\x05 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x14\n\x0coriginal_kwh\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x14\n\x0c\x63orrected_by\x18\x08 \x01(\tB\x0c\n\n_obis_code\"~\n\x16\x43orrectReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12(\n\x0b\x63orrections\x18\x02 \x03(\x0b\x32\x13.edmd.v1.Correction\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"s\n\x17\x43orrectReadingsResponse\x12!\n\x07receipt\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Receipt\x12\x35\n\x12settlement_effects\x18\x02 \x03(\x0b\x32\x19.edmd.v1.SettlementEffect\"\x8e\x02\n\x15\x41\x63\x63\x65ptReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x13\n\x0b\x61\x63\x63\x65pted_by\x18\x06 \x01(\t\x12\x14\n\x0coriginal_kwh\x18\x07 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\x42\x0c\n\n_obis_code\"P\n\x16\x41\x63\x63\x65ptReadingsResponse\x12\x16\n\x0e\x61\x63\x63\x65pted_count\x18\x01 \x01(\x03\x12\x1e\n\x16\x61lready_accepted_count\x18\x02 \x01(\x03\"\xcd\x03\n\rReadingChange\x12!\n\x04kind\x18\x01 \x01(\x0e\x32\x13.edmd.v1.ChangeKind\x12/\n\x0brecorded_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tobis_code\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0eprevious_value\x18\x06 \x01(\t\x12*\n\x10previous_quality\x18\x07 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\r\n\x05value\x18\x08 \x01(\t\x12!\n\x07quality\x18\t \x01(\x0e\x32\x10.edmd.v1.Quality\x12\r\n\x05\x61\x63tor\x18\n \x01(\t\x12\x14\n\x0con_behalf_of\x18\x0b \x01(\t\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\r \x01(\t\x12\x0e\n\x06source\x18\x0e \x01(\t\x12+\n\x06method\x18\x0f \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\"\xd3\x01\n\x19ListReadingChangesRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\tB\x0c\n\n_obis_code\"^\n\x1aListReadingChangesResponse\x12\'\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x16.edmd.v1.ReadingChange\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd5\x02\n\x07Reading\x12\x11\n\tobis_code\x18\x01 \x01(\t\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05value\x18\x04 \x01(\t\x12\x0c\n\x04unit\x18\x05 \x01(\t\x12!\n\x07quality\x18\x06 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x1f\n\x06sparte\x18\x07 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12\x10\n\x08\x66indings\x18\x08 \x03(\t\x12\x0e\n\x06source\x18\t \x01(\t\x12\x14\n\x0csender_mp_id\x18\n \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\x0b \x01(\t\x12/\n\x0brecorded_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x92\x01\n\x17GetLatestReadingRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\rbillable_only\x18\x03 \x01(\x08\x12)\n\x05\x61s_of\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_obis_code\"=\n\x18GetLatestReadingResponse\x12!\n\x07reading\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Reading*\xb7\x01\n\nChangeKind\x12\x1b\n\x17\x43HANGE_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x43HANGE_KIND_REDELIVERY\x10\x01\x12\x1a\n\x16\x43HANGE_KIND_CORRECTION\x10\x02\x12\x1c\n\x18\x43HANGE_KIND_SUBSTITUTION\x10\x03\x12\x1a\n\x16\x43HANGE_KIND_WITHDRAWAL\x10\x04\x12\x1a\n\x16\x43HANGE_KIND_ACCEPTANCE\x10\x05\x32\xf1\x02\n\x0eReadingService\x12T\n\x0f\x43orrectReadings\x12\x1f.edmd.v1.CorrectReadingsRequest\x1a .edmd.v1.CorrectReadingsResponse\x12Q\n\x0e\x41\x63\x63\x65ptReadings\x12\x1e.edmd.v1.AcceptReadingsRequest\x1a\x1f.edmd.v1.AcceptReadingsResponse\x12]\n\x12ListReadingChanges\x12\".edmd.v1.ListReadingChangesRequest\x1a#.edmd.v1.ListReadingChangesResponse\x12W\n\x10GetLatestReading\x12 .edmd.v1.GetLatestReadingRequest\x1a!.edmd.v1.GetLatestReadingResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.readings_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CHANGEKIND']._serialized_start=2239
-  _globals['_CHANGEKIND']._serialized_end=2422
-  _globals['_CORRECTION']._serialized_start=93
-  _globals['_CORRECTION']._serialized_end=361
-  _globals['_CORRECTREADINGSREQUEST']._serialized_start=363
-  _globals['_CORRECTREADINGSREQUEST']._serialized_end=489
-  _globals['_CORRECTREADINGSRESPONSE']._serialized_start=491
-  _globals['_CORRECTREADINGSRESPONSE']._serialized_end=551
-  _globals['_ACCEPTREADINGSREQUEST']._serialized_start=554
-  _globals['_ACCEPTREADINGSREQUEST']._serialized_end=824
-  _globals['_ACCEPTREADINGSRESPONSE']._serialized_start=826
-  _globals['_ACCEPTREADINGSRESPONSE']._serialized_end=906
-  _globals['_READINGCHANGE']._serialized_start=909
-  _globals['_READINGCHANGE']._serialized_end=1370
-  _globals['_LISTREADINGCHANGESREQUEST']._serialized_start=1373
-  _globals['_LISTREADINGCHANGESREQUEST']._serialized_end=1584
-  _globals['_LISTREADINGCHANGESRESPONSE']._serialized_start=1586
-  _globals['_LISTREADINGCHANGESRESPONSE']._serialized_end=1680
-  _globals['_READING']._serialized_start=1683
-  _globals['_READING']._serialized_end=2024
-  _globals['_GETLATESTREADINGREQUEST']._serialized_start=2027
-  _globals['_GETLATESTREADINGREQUEST']._serialized_end=2173
-  _globals['_GETLATESTREADINGRESPONSE']._serialized_start=2175
-  _globals['_GETLATESTREADINGRESPONSE']._serialized_end=2236
-  _globals['_READINGSERVICE']._serialized_start=2425
-  _globals['_READINGSERVICE']._serialized_end=2794
+  _globals['_CHANGEKIND']._serialized_start=2321
+  _globals['_CHANGEKIND']._serialized_end=2504
+  _globals['_CORRECTION']._serialized_start=120
+  _globals['_CORRECTION']._serialized_end=388
+  _globals['_CORRECTREADINGSREQUEST']._serialized_start=390
+  _globals['_CORRECTREADINGSREQUEST']._serialized_end=516
+  _globals['_CORRECTREADINGSRESPONSE']._serialized_start=518
+  _globals['_CORRECTREADINGSRESPONSE']._serialized_end=633
+  _globals['_ACCEPTREADINGSREQUEST']._serialized_start=636
+  _globals['_ACCEPTREADINGSREQUEST']._serialized_end=906
+  _globals['_ACCEPTREADINGSRESPONSE']._serialized_start=908
+  _globals['_ACCEPTREADINGSRESPONSE']._serialized_end=988
+  _globals['_READINGCHANGE']._serialized_start=991
+  _globals['_READINGCHANGE']._serialized_end=1452
+  _globals['_LISTREADINGCHANGESREQUEST']._serialized_start=1455
+  _globals['_LISTREADINGCHANGESREQUEST']._serialized_end=1666
+  _globals['_LISTREADINGCHANGESRESPONSE']._serialized_start=1668
+  _globals['_LISTREADINGCHANGESRESPONSE']._serialized_end=1762
+  _globals['_READING']._serialized_start=1765
+  _globals['_READING']._serialized_end=2106
+  _globals['_GETLATESTREADINGREQUEST']._serialized_start=2109
+  _globals['_GETLATESTREADINGREQUEST']._serialized_end=2255
+  _globals['_GETLATESTREADINGRESPONSE']._serialized_start=2257
+  _globals['_GETLATESTREADINGRESPONSE']._serialized_end=2318
+  _globals['_READINGSERVICE']._serialized_start=2507
+  _globals['_READINGSERVICE']._serialized_end=2876
 # @@protoc_insertion_point(module_scope)

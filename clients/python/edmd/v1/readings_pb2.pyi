@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from edmd.v1 import metering_pb2 as _metering_pb2
+from edmd.v1 import settlements_pb2 as _settlements_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -158,18 +159,24 @@ class CorrectReadingsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RECEIPT_FIELD_NUMBER: _builtins.int
+    SETTLEMENT_EFFECTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def receipt(self) -> _metering_pb2.Receipt:
         """The corrections are a delivery, which can be withdrawn."""
+
+    @_builtins.property
+    def settlement_effects(self) -> _containers.RepeatedCompositeFieldContainer[_settlements_pb2.SettlementEffect]:
+        """With `validate_only`, what this would do to each frozen settlement that it bears on."""
 
     def __init__(
         self,
         *,
         receipt: _metering_pb2.Receipt | None = ...,
+        settlement_effects: _abc.Iterable[_settlements_pb2.SettlementEffect] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt", "settlement_effects", b"settlement_effects"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,14 +12,20 @@ from domain.settlement.gas_factors import GAS_QUALITY
 from domain.settlement.grid_loss import NETZVERLUST
 from domain.settlement.groups import GROUP_SUMS
 from domain.settlement.imbalance import IMBALANCES
+from domain.settlement.lines import FROZEN_LINES, INTERVALS
 from domain.settlement.location_summaries import LOCATION_SUMMARIES
 from domain.settlement.master_rows import MASTER_DATA
 from domain.settlement.readiness import SHARING_READINESS
 from domain.settlement.resampling import RESAMPLED
 from edmd_flight.app.settlement.billing import read_billing_periods
 from edmd_flight.app.settlement.communities import read_community_allocation, read_sharing_readiness
+from edmd_flight.app.settlement.diffs import DIFF, read_settlement_diff
 from edmd_flight.app.settlement.feed_in import read_feed_in, read_feed_in_intervals
 from edmd_flight.app.settlement.forecast import read_forecasts
+from edmd_flight.app.settlement.frozen_tables import (
+    read_settlement_intervals,
+    read_settlement_lines,
+)
 from edmd_flight.app.settlement.gas_quality import read_gas_quality
 from edmd_flight.app.settlement.grid_loss import read_netzverlust
 from edmd_flight.app.settlement.groups import read_group_sums
@@ -39,6 +45,9 @@ FIGURE_TABLES: dict[str, tuple[UseCase[Any, Figures], pa.Schema]] = {
     "group_sums": (read_group_sums, GROUP_SUMS),
     "community_allocation": (read_community_allocation, COMMUNITY_ALLOCATION),
     "sharing_readiness": (read_sharing_readiness, SHARING_READINESS),
+    "settlement_lines": (read_settlement_lines, FROZEN_LINES),
+    "settlement_intervals": (read_settlement_intervals, INTERVALS),
+    "settlement_diff": (read_settlement_diff, DIFF),
     "feed_in": (read_feed_in, FEED_IN),
     "feed_in_intervals": (read_feed_in_intervals, FEED_IN_INTERVALS),
     "forecasts": (read_forecasts, FORECASTS),

@@ -1,0 +1,104 @@
+"""Frozen settlements. proto/edmd/v1/settlements.proto explains every field."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Unpack
+
+import grpc
+
+from edmd.v1 import settlements_pb2
+from edmd.v1.settlements_pb2_grpc import SettlementServiceStub
+from edmd_client.command_channel import entries
+from edmd_client.messages import to_message, to_record
+from edmd_client.query import Instant
+from edmd_client.records import WriteOptions
+
+
+class _FreezeOptions(WriteOptions, total=False):
+    as_of: Instant | None
+    malo_ids: Iterable[str] | None
+    sparte: str | None
+
+
+@dataclass(frozen=True)
+class SettlementTotal:
+    sparte: str
+    direction: str
+    unit: str
+    total_kwh: Decimal
+    line_count: int
+    blocked_count: int
+
+
+@dataclass(frozen=True)
+class Settlement:
+    name: str
+    dtm_from: datetime
+    dtm_to: datetime
+    gas_from: datetime
+    gas_to: datetime
+    as_of: datetime
+    sparte: str | None
+    location_count: int
+    totals: tuple[SettlementTotal, ...]
+    digest: str | None
+    frozen_at: datetime | None
+    actor: str
+
+
+@dataclass(frozen=True)
+class Frozen:
+    settlement: Settlement
+    already_frozen: bool
+
+
+@dataclass(frozen=True)
+class Difference:
+    malo_id: str
+    sparte: str
+    direction: str
+    unit: str
+    frozen_kwh: Decimal | None
+    current_kwh: Decimal | None
+    delta_kwh: Decimal
+    causes: tuple[str, ...]
+
+
+class Settlements:
+    """For lines and intervals, read the tables `settlement_lines` and `settlement_intervals`."""
+
+    def __init__(self, channel: grpc.Channel) -> None:
+        self._stub = SettlementServiceStub(channel)
+
+    def freeze(
+        self, name: str, period_from: date, period_to: date, **options: Unpack[_FreezeOptions]
+    ) -> Frozen:
+        """Both days belong to the period."""
+        request = to_message(
+            settlements_pb2.FreezeSettlementRequest,
+            name=name,
+            period_from=period_from,
+            period_to=period_to,
+            **options,
+        )
+        return to_record(Frozen, self._stub.FreezeSettlement(request))
+
+    def get(self, name: str) -> Settlement:
+        request = to_message(settlements_pb2.GetSettlementRequest, name=name)
+        return to_record(Settlement, self._stub.GetSettlement(request).settlement)
+
+    def list(self) -> Iterator[Settlement]:
+        """Newest first."""
+        found = entries(self._stub.ListSettlements, settlements_pb2.ListSettlementsRequest())
+        return (to_record(Settlement, one) for one in found)
+
+    def diff(
+        self, name: str, *, as_of: Instant | None = None, page_size: int | None = None
+    ) -> Iterator[Difference]:
+        """The locations for which a new freeze would give other lines."""
+        request = to_message(
+            settlements_pb2.DiffSettlementRequest, name=name, as_of=as_of, page_size=page_size
+        )
+        return (to_record(Difference, one) for one in entries(self._stub.DiffSettlement, request))

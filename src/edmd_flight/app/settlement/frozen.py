@@ -1,0 +1,63 @@
+"""What the use cases of frozen settlements share: finding one, and drawing its lines anew."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import mask_of
+from domain.errors import NotFound, Unavailable
+from domain.settlement.lines import LINES, draw_lines
+from domain.settlement.periods import Period
+from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import clock, settlements, tombstones
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.settlements import SettlementRecord
+
+
+def find_frozen(context: Context, tx: Transaction, name: str) -> SettlementRecord:
+    """A key for one Sparte sees only settlements of that Sparte alone."""
+    record = settlements.find_settlement(tx, name)
+    if record is None or context.caller.sparte not in (None, record.sparte):
+        raise NotFound(f"no settlement is named {name!r}")
+    return record
+
+
+def within_scope(book: Book, record: SettlementRecord) -> Book:
+    return book if record.sparte is None else book.only(record.sparte)
+
+
+def narrowed(book: Book, malo_ids: pa.Array) -> Book:
+    """Unlike a book that is opened for these locations, a portfolio's stays one."""
+    wanted = mask_of(pc.is_in(book.directory.accounts.malo_ids, malo_ids))
+    return replace(book, asked=book.asked & wanted)
+
+
+def lines_of(book: Book, period: Period) -> pa.Table:
+    """Those of one account and direction are in order of time."""
+    tables = book.map(period, lambda sheet: draw_lines(sheet)[0])
+    return pa.concat_tables([LINES.empty_table(), *tables])
+
+
+def refuse_if_erased_since(tx: Transaction, since_us: int) -> None:
+    if tombstones.first_erasure_after(tx, since_us) is not None:
+        raise Unavailable("a location was erased while this request ran; send it again")
+
+
+@contextmanager
+def reopened(
+    context: Context, name: str
+) -> Iterator[tuple[SettlementRecord, pa.Array | None, pa.Table]]:
+    """A settlement, the locations that it names and its lines.
+
+    A book that is opened within the block knows each location by the same id as these do.
+    """
+    with context.reading() as tx:
+        record, read_us = find_frozen(context, tx, name), clock.reached_us(tx)
+        malo_ids, lines = settlements.named_in(tx, record), settlements.read_lines(tx, record)
+    yield record, malo_ids, lines
+    with context.reading() as tx:
+        refuse_if_erased_since(tx, read_us)
