@@ -188,13 +188,16 @@ def test_a_receipt_has_the_fields_of_its_message():
     assert known == names(metering_pb2.Receipt.DESCRIPTOR) | {"session_id"}
 
 
+READING_VERBS = ("Get", "List", "Validate", "Diff", "Explain", "Export", "Rank", "Resample")
+
+
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_has_the_shape_that_the_clients_rely_on(name):
     """They retry whatever has no request id, and take a page's entries from its first field."""
     method = METHODS[name][1]
     asked = names(method.input_type)
 
-    assert name.startswith(("Get", "List", "Validate")) or {"request_id", "validate_only"} <= asked
+    assert name.startswith(READING_VERBS) or {"request_id", "validate_only"} <= asked
     assert "page_token" not in asked or method.output_type.fields_by_number[1].is_repeated
 
 
