@@ -81,6 +81,7 @@ TABLE = {
     ),
     "DeleteVirtualMeter": Method(
         "write-timeseries", lambda held: VIRTUAL, lambda answer: answer.changed
+    ),
     "DiffSettlement": Method(
         "read-billing-period", lambda held: {"name": "held"}, lambda answer: answer.as_of.seconds
     ),
