@@ -96,7 +96,7 @@ def test_a_bad_row_is_counted_from_the_start_of_a_long_stream(server, wire, good
         ({"version": "20250701120000"}, "version: '20250701120000' is not an RFC 3339"),
         ({"version": "2099-01-01T00:00:00Z"}, "version lies more than a day ahead"),
         ({"source": "FAX"}, "source: "),
-        ({"sender_mp_id": "9" * 41}, "sender_mp_id: "),
+        ({"sender_mp_id": "9" * 41}, "sender_mp_id: must have at most 40 characters"),
         ({"pid": 11001}, "pid 11001"),
         ({"pid": 13027}, "esa_typ2_reads only"),
         ({"pid": 13025, "table": "esa_typ2_reads"}, "go to meter_reads"),
@@ -110,6 +110,11 @@ def test_a_bad_command(server, wire, options, message):
     assert_nothing_is_stored(server)
 
 
+def test_too_many_registers_exceed_a_limit(wire):
+    with refused("obis_codes: a request holds at most 4,096", reason="LIMIT_EXCEEDED"):
+        wire.get(obis_codes=["x"] * 4097)
+
+
 @pytest.mark.parametrize("method", ["get", "plan"])
 @pytest.mark.parametrize(
     ("ticket", "message"),
@@ -120,7 +125,6 @@ def test_a_bad_command(server, wire, options, message):
         ({"malo_ids": "A"}, "malo_ids: "),
         ({"malo_ids": ["' OR 1=1 --"]}, "is no location"),
         ({"obis_codes": ["x" * 41]}, "obis_codes: "),
-        ({"obis_codes": ["x"] * 4097}, "obis_codes: List should have at most 4096"),
         ({"from": "2025-07-01"}, "from: '2025-07-01' is not an RFC 3339"),
         ({"to": "20250801"}, "to: '20250801' is not an RFC 3339"),
         ({"to": 1754006400}, "to: "),

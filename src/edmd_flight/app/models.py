@@ -167,7 +167,7 @@ def optional_instant(instant_us: int | None) -> datetime | None:
 
 def invalid_input(error: ValidationError) -> InvalidInput:
     problems = error.errors()
-    too_many = any(problem["type"] == "too_long" for problem in problems)
+    too_many = any(map(_has_too_many, problems))
     return (LimitExceeded if too_many else InvalidInput)(describe_problems(problems))
 
 
@@ -180,6 +180,11 @@ def field_problems(error: ValidationError) -> list[tuple[str, str]]:
     return [(_key(problem), _describe(problem)) for problem in error.errors()[:MAX_REPORTED_ERRORS]]
 
 
+def _has_too_many(problem: ErrorDetails) -> bool:
+    """Behind a validator, pydantic reports a long text as it does a long list."""
+    return problem["type"] == "too_long" and not isinstance(problem["input"], str)
+
+
 def _key(problem: ErrorDetails) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
     return "".join(steps).removeprefix(".")[:80]
@@ -189,8 +194,10 @@ def _describe(problem: ErrorDetails) -> str:
     key = _key(problem)
     if problem["type"] == "extra_forbidden":
         return f"unknown key {key!r}"
-    if problem["type"] == "too_long":
+    if _has_too_many(problem):
         return f"{key}: a request holds at most {problem['ctx']['max_length']:,} of these"
+    if problem["type"] == "too_long":
+        return f"{key}: must have at most {problem['ctx']['max_length']:,} characters"
     text = problem["msg"].removeprefix("Value error, ")
     if problem["type"] in ("enum", "literal_error"):
         text += f", not {str(problem['input'])[:60]!r}"
