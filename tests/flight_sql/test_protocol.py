@@ -75,8 +75,10 @@ def test_sql_info_gives_what_is_asked_and_known(wire):
 @pytest.mark.parametrize("pattern", ["\\", "(", "%" * 256, "\0", ""])
 def test_an_odd_pattern_is_only_a_pattern(wire, pattern):
     listed = fetch(wire, protocol.CommandGetTables(table_name_filter_pattern=pattern))
+    everything = fetch(wire, protocol.CommandGetTables())
 
-    assert len(listed) == (2 if "%" in pattern else 0)
+    assert len(everything) > 1
+    assert len(listed) == (len(everything) if "%" in pattern else 0)
 
 
 def test_an_ingest_takes_options_from_its_command(wire):
