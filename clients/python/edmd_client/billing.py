@@ -1,9 +1,7 @@
 """Billing periods, with decimals and datetimes in place of protobuf's types."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from datetime import date, datetime
-from decimal import Decimal
+from datetime import date
 
 import grpc
 
@@ -12,33 +10,9 @@ from edmd.v1.billing_pb2_grpc import BillingServiceStub
 from edmd_client.command_channel import entries
 from edmd_client.messages import to_message, to_record
 from edmd_client.query import Instant
+from edmd_client.settlement_records import BillingPeriod
 
 PAGE_SIZE = 1000
-
-
-@dataclass(frozen=True)
-class BillingPeriod:
-    """proto/edmd/v1/billing.proto explains every field."""
-
-    malo_id: str
-    sparte: str
-    direction: str
-    unit: str
-    dtm_from: datetime
-    dtm_to: datetime
-    total_kwh: Decimal
-    ht_kwh: Decimal | None
-    nt_kwh: Decimal | None
-    spitzenleistung_kw: Decimal | None
-    peak_at: datetime | None
-    brennwert_kwh_per_m3: Decimal | None
-    zustandszahl: Decimal | None
-    messtyp: str | None
-    interval_count: int
-    coverage_pct: Decimal
-    quality: str | None
-    grade: str
-    billing_blocked: bool
 
 
 def billing_periods(

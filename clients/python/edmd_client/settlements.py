@@ -1,9 +1,7 @@
 """Frozen settlements. proto/edmd/v1/settlements.proto explains every field."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from datetime import date, datetime
-from decimal import Decimal
+from datetime import date
 from typing import Unpack
 
 import grpc
@@ -14,56 +12,13 @@ from edmd_client.command_channel import entries
 from edmd_client.messages import to_message, to_record
 from edmd_client.query import Instant
 from edmd_client.records import WriteOptions
+from edmd_client.settlement_records import Difference, Frozen, Settlement
 
 
 class _FreezeOptions(WriteOptions, total=False):
     as_of: Instant | None
     malo_ids: Iterable[str] | None
     sparte: str | None
-
-
-@dataclass(frozen=True)
-class SettlementTotal:
-    sparte: str
-    direction: str
-    unit: str
-    total_kwh: Decimal
-    line_count: int
-    blocked_count: int
-
-
-@dataclass(frozen=True)
-class Settlement:
-    name: str
-    dtm_from: datetime
-    dtm_to: datetime
-    gas_from: datetime
-    gas_to: datetime
-    as_of: datetime
-    sparte: str | None
-    location_count: int
-    totals: tuple[SettlementTotal, ...]
-    digest: str | None
-    frozen_at: datetime | None
-    actor: str
-
-
-@dataclass(frozen=True)
-class Frozen:
-    settlement: Settlement
-    already_frozen: bool
-
-
-@dataclass(frozen=True)
-class Difference:
-    malo_id: str
-    sparte: str
-    direction: str
-    unit: str
-    frozen_kwh: Decimal | None
-    current_kwh: Decimal | None
-    delta_kwh: Decimal
-    causes: tuple[str, ...]
 
 
 class Settlements:

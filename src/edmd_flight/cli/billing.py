@@ -4,7 +4,7 @@ import argparse
 import sys
 from dataclasses import asdict
 
-from edmd_client.billing import BillingPeriod, billing_periods
+from edmd_client.settlement_records import BillingPeriod
 from edmd_flight.cli.arguments import day, instant
 from edmd_flight.cli.listing import Columns, print_json, table_lines
 from edmd_flight.cli.remote import add_server_options, connect
@@ -41,6 +41,8 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 def run(args: argparse.Namespace) -> int:
+    from edmd_client.billing import billing_periods  # Loads gRPC, which the help does not need.
+
     with connect(args) as client:
         periods = list(
             billing_periods(

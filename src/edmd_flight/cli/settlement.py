@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from edmd_client.settlements import Difference, Settlement
+from edmd_client.settlement_records import Difference, Settlement
 from edmd_flight.cli.arguments import TIME_HELP, day, instant
 from edmd_flight.cli.changing import add_change_options, changing, report, section
 from edmd_flight.cli.listing import (
@@ -20,9 +21,11 @@ from edmd_flight.cli.listing import (
     print_list,
 )
 from edmd_flight.cli.remote import add_server_options, connect
-from edmd_flight.cli.settlement_export import export_settlement
-from edmd_flight.cli.settlement_verdict import Verdict, verify_export
 from edmd_flight.cli.terminal import counted, plain_console, printable
+
+# Exporting and verifying load the settlement kernels, which the help does not need.
+if TYPE_CHECKING:
+    from edmd_flight.cli.settlement_verdict import Verdict
 
 _SETTLEMENT_COLUMNS: Columns[Settlement] = {
     "Name": lambda one: one.name,
@@ -115,6 +118,8 @@ def _diff(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> int:
+    from edmd_flight.cli.settlement_export import export_settlement
+
     with connect(args) as client:
         settlement, interval_count = export_settlement(client, args.name, args.output)
     if args.json:
@@ -127,6 +132,8 @@ def _export(args: argparse.Namespace) -> int:
 
 
 def _verify(args: argparse.Namespace) -> int:
+    from edmd_flight.cli.settlement_verdict import verify_export
+
     verdict = verify_export(args.directory, args.digest)
     if args.json:
         print_json({"valid": not verdict.faults, **asdict(verdict)})
@@ -149,7 +156,7 @@ def _described(settlement: Settlement) -> Iterator[Text]:
         yield from section("Digest", settlement.digest)
 
 
-def _judged(verdict: Verdict, *, is_pinned: bool) -> Iterator[str]:
+def _judged(verdict: "Verdict", *, is_pinned: bool) -> Iterator[str]:
     if verdict.faults:
         yield "NOT VALID"
         yield from (f"  {fault}" for fault in verdict.faults)

@@ -12,7 +12,7 @@ from domain.calendar import to_us
 from domain.settlement.digests import FORMAT
 from domain.settlement.periods import Period
 from edmd_client import Client, InvalidInput, Unavailable
-from edmd_client.settlements import Settlement
+from edmd_client.settlement_records import Settlement
 from edmd_flight.app.models import Instant, Model
 from edmd_flight.app.settlement.freezes import SettlementTotal
 from edmd_flight.cli.file_writers import replacing, writer_for

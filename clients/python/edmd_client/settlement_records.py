@@ -1,0 +1,72 @@
+"""What the calls on billing and settlements give. proto/edmd/v1 explains each field."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+
+@dataclass(frozen=True)
+class BillingPeriod:
+    malo_id: str
+    sparte: str
+    direction: str
+    unit: str
+    dtm_from: datetime
+    dtm_to: datetime
+    total_kwh: Decimal
+    ht_kwh: Decimal | None
+    nt_kwh: Decimal | None
+    spitzenleistung_kw: Decimal | None
+    peak_at: datetime | None
+    brennwert_kwh_per_m3: Decimal | None
+    zustandszahl: Decimal | None
+    messtyp: str | None
+    interval_count: int
+    coverage_pct: Decimal
+    quality: str | None
+    grade: str
+    billing_blocked: bool
+
+
+@dataclass(frozen=True)
+class SettlementTotal:
+    sparte: str
+    direction: str
+    unit: str
+    total_kwh: Decimal
+    line_count: int
+    blocked_count: int
+
+
+@dataclass(frozen=True)
+class Settlement:
+    name: str
+    dtm_from: datetime
+    dtm_to: datetime
+    gas_from: datetime
+    gas_to: datetime
+    as_of: datetime
+    sparte: str | None
+    location_count: int
+    totals: tuple[SettlementTotal, ...]
+    digest: str | None
+    frozen_at: datetime | None
+    actor: str
+
+
+@dataclass(frozen=True)
+class Frozen:
+    settlement: Settlement
+    already_frozen: bool
+
+
+@dataclass(frozen=True)
+class Difference:
+    malo_id: str
+    sparte: str
+    direction: str
+    unit: str
+    frozen_kwh: Decimal | None
+    current_kwh: Decimal | None
+    delta_kwh: Decimal
+    causes: tuple[str, ...]
