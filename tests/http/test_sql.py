@@ -94,7 +94,7 @@ def test_another_tenant_sees_nothing(server, wire):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (b"", "Invalid JSON"),
+        (b"{", "Invalid JSON"),
         (b'{"sql": "\xff"}', "Invalid JSON"),
         (b"{}", "sql: Field required"),
         (b'{"sql": "SELECT 1", "limt": 1}', "unknown key 'limt'"),

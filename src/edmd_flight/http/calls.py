@@ -1,10 +1,11 @@
 """What a route takes as arguments: the admitted `Caller`, and the request's `Body`."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import fastapi
-from fastapi import Depends
+from fastapi import Depends, params
+from fastapi.security import HTTPBearer
 from starlette.requests import ClientDisconnect
 
 from domain.errors import InvalidInput
@@ -30,12 +31,25 @@ def equip(api: fastapi.FastAPI, app: App, render_failure: Render = as_json) -> f
     return api
 
 
-def admit(request: fastapi.Request) -> Admitted:
+_Bearer = Annotated[object, Depends(HTTPBearer(auto_error=False))]
+"""Only tells OpenAPI of the credential."""
+
+
+def admit(request: fastapi.Request, _: _Bearer) -> Admitted:
     app: App = request.app.state.app
     return Admitted(app, app.admit(request.headers.get("authorization")))
 
 
 Caller = Annotated[Admitted, Depends(admit)]
+
+
+def needs(case: UseCase[Any, Any]) -> list[params.Depends]:
+    """A route's `dependencies`: who may not run `case` is refused before the request is read."""
+
+    async def authorise(caller: Caller) -> None:
+        caller.app.gatekeeper.authorise(caller.principal, case.action)
+
+    return [Depends(authorise)]
 
 
 async def _read_body(request: fastapi.Request, caller: Caller) -> bytes:

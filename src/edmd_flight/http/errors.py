@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from domain import errors
-from edmd_flight.app.models import describe_problems
+from edmd_flight.app.models import Model, describe_problems
 
 
 class BodyTooLarge(errors.LimitExceeded):
@@ -41,6 +41,11 @@ class Failure:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
+class FailureBody(Model):
+    reason: str
+    message: str
+
+
 Render = Callable[[Failure], Response]
 
 
@@ -58,8 +63,8 @@ def failure_of(error: Exception) -> Failure:
 
 
 def as_json(failure: Failure) -> Response:
-    body = {"reason": failure.reason, "message": failure.message}
-    return JSONResponse(body, failure.status, failure.headers)
+    body = FailureBody(reason=failure.reason, message=failure.message)
+    return JSONResponse(body.model_dump(), failure.status, failure.headers)
 
 
 def answer_failures(api: FastAPI, render: Render) -> None:

@@ -10,7 +10,8 @@ from pydantic import Field
 from edmd_flight.app.models import Instant, Model
 from edmd_flight.app.sql import SqlQuery, run_sql
 from edmd_flight.formats.query_result import FirstRows, as_arrow_stream, as_json
-from edmd_flight.http.calls import Body, Caller
+from edmd_flight.http.bodies import Json
+from edmd_flight.http.calls import Caller, needs
 from edmd_flight.http.streaming import Stream, Streamed
 
 router = APIRouter()
@@ -28,9 +29,8 @@ class SqlRequest(Model):
     as_of: Instant | None = None
 
 
-@router.post("/query/sql")
-def query_sql(caller: Caller, body: Body) -> Response:
-    request = SqlRequest.from_json(body)
+@router.post("/query/sql", dependencies=needs(run_sql))
+def query_sql(caller: Caller, request: Json[SqlRequest]) -> Response:
     media_type, write = _FORMATS[request.format]
 
     def start(is_abandoned: Callable[[], bool]) -> Stream:
