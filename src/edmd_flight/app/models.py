@@ -72,13 +72,14 @@ def _parsed(instant: object) -> object:
     """
     if isinstance(instant, ValueError):
         raise instant
-    if not isinstance(instant, str):
+    if isinstance(instant, datetime):
         return instant
     with suppress(ValueError):
-        if (parsed := datetime.fromisoformat(instant.upper())).tzinfo:
+        if isinstance(instant, str) and (parsed := datetime.fromisoformat(instant.upper())).tzinfo:
             return parsed
+    text = str(instant)[:60]
     raise ValueError(
-        f"{instant[:60]!r} is not an RFC 3339 time with a zone, such as 2026-07-01T00:00:00+02:00"
+        f"{text!r} is not an RFC 3339 time with a zone, such as 2026-07-01T00:00:00+02:00"
     )
 
 

@@ -8,6 +8,7 @@ from edmd_flight.app.use_case import App
 from edmd_flight.http import archive, sql
 from edmd_flight.http.calls import equip
 from edmd_flight.http.iceberg import build_catalog
+from edmd_flight.http.openapi import describe
 
 
 def build_api(app: App) -> FastAPI:
@@ -28,4 +29,5 @@ def build_api(app: App) -> FastAPI:
             return JSONResponse({"status": "unavailable", "message": str(error)}, 503)
         return JSONResponse({"status": "ready"})
 
+    describe(api)
     return api
