@@ -1,6 +1,7 @@
 """Erasure: where the id was, what stays, and what is refused afterwards."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -26,6 +27,7 @@ from tests.rpc.helpers import (
     tls_wire,
     withdraw,
 )
+from tests.settlement.frozen import freeze
 from tests.support.analyst import Analyst
 from tests.support.archive import archiver_of, iceberg_tables, warehouse_folder
 from tests.support.rpc import Rpc
@@ -75,6 +77,14 @@ def tables_naming(server, malo_id):
     }
 
 
+def wait_for_event(server, kind):
+    for _ in range(600):
+        if any(row["event_type"].endswith(kind) for row in stored_rows(server)["outbox"]):
+            return
+        time.sleep(0.05)
+    pytest.fail(f"no {kind} event was queued")
+
+
 def use_everywhere(server, provider, malo_id):
     """Puts the id, in lower case, into every field that takes text."""
     said = f"for {malo_id.lower()}."
@@ -108,6 +118,10 @@ def use_everywhere(server, provider, malo_id):
     supplied = {"malo_id": malo_id, "sparte": "SPARTE_STROM", "first_day": "2025-01-01"}
     rpc.SetMasterData(rows=[supplied], request_id="8")
     rpc.RunReadingCampaign(nb_mp_id="99", malo_ids=[malo_id], request_id="7")
+    freeze(rpc, f"for-{malo_id.lower()}", malo_ids=[malo_id], request_id="9")
+    freeze(rpc, "portfolio")
+    correct(rpc, correction(2, 5, reason=said), malo_id=malo_id)
+    wait_for_event(server, "settlement.changed")
     wire.archive()
     return rpc, said
 
@@ -118,7 +132,8 @@ def test_an_erased_id_is_in_no_table_and_after_the_grace_in_no_file(guarded, pro
     wire = tls_wire(guarded)
     values = wire.values()
     assert tables_naming(guarded, malo_id) >= {
-        *("acceptances", "deliveries", "outbox", "parts", "reading_orders", "requests", "series")
+        *("acceptances", "deliveries", "outbox", "parts", "reading_orders", "requests", "series"),
+        *("master_data", "settlements", "settlement_lines"),
     }
 
     assert erase(rpc, malo_id, reason=said, authorized_by=said, request_id=said).subject_unlinked
@@ -188,6 +203,15 @@ def test_an_id_within_a_longer_number_is_struck_too(server, wire, rpc):
 
     sessions = [delivery.session_id for delivery in rpc.ListDeliveries().deliveries]
     assert sessions == ["not-[erased]", "[erased]20250707"]
+
+
+def test_a_malo_is_struck_from_the_name_of_a_settlement_that_it_has_no_line_in(server, wire, rpc):
+    wire.put(readings([1], malo_id=OTHER_MALO))
+    freeze(rpc, f"without-{MALO}")
+
+    erase(rpc)
+
+    assert tables_naming(server, MALO) == set()
 
 
 @pytest.mark.parametrize("word", ["ADMIN", "9900000000003", "V03", "1"])

@@ -11,7 +11,13 @@ from domain.settlement.lines import FROZEN_LINES
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.scrubbing import scrub_texts
+from edmd_flight.store.scrubbing import parameters_of, scrub_texts
+
+_OF_LOCATION = """
+    :malo_id = ANY(malo_ids) OR settlement_id IN (
+        SELECT settlement_id FROM settlement_lines WHERE tenant = :tenant AND malo_id = :malo_id
+    )
+"""
 
 
 @dataclass(frozen=True)
@@ -140,17 +146,15 @@ def erase(tx: Transaction, erased: Erased) -> None:
     """The lines take the series' pseudonym, so that their intervals can still be found."""
     # A name may mention the location too. The settlement's id keeps the struck names distinct.
     tx.execute(
-        """
+        f"""
         UPDATE settlements
         SET name = regexp_replace(name, :pattern, :struck, 'g') || '#' || settlement_id
-        WHERE tenant = :tenant AND name ~ :pattern AND settlement_id IN (
-            SELECT settlement_id FROM settlement_lines WHERE tenant = :tenant AND malo_id = :malo_id
-        )
+        WHERE tenant = :tenant AND name ~ :pattern AND (:everywhere OR {_OF_LOCATION})
         """,
-        pattern=erased.pattern,
         struck=STRUCK,
-        malo_id=erased.malo_id,
+        **parameters_of(erased),
     )
+    scrub_texts(tx, erased, "settlements", ["actor"], _OF_LOCATION)
     for statement in (
         """
         UPDATE settlement_lines SET malo_id = :pseudonym, salt = NULL
@@ -162,7 +166,6 @@ def erase(tx: Transaction, erased: Erased) -> None:
         """,
     ):
         tx.execute(statement, malo_id=erased.malo_id, pseudonym=erased.pseudonym)
-    scrub_texts(tx, erased, "settlements", ["actor"])
 
 
 def _stored(column: pa.ChunkedArray) -> pa.ChunkedArray:
