@@ -23,7 +23,7 @@ def arrange(arrived: Runs, series: Series) -> Runs:
 
 
 def split_overridden(arranged: Runs) -> tuple[Runs, Runs]:
-    """The runs that stand, which are disjoint, and those that a later row overrides."""
+    """The runs that stand, disjoint within each part, and those that a later row overrides."""
     overridden = arranged.cells.findings[arranged.first_cells] & OVERRIDDEN != 0
     return (arranged[~overridden] if overridden.any() else arranged), arranged[overridden]
 
@@ -31,9 +31,10 @@ def split_overridden(arranged: Runs) -> tuple[Runs, Runs]:
 def for_storage(arranged: Runs, series: Series) -> Runs:
     """With the runs that were taken apart joined again, as far as they can be."""
     standing, overridden = split_overridden(arranged)
-    if not len(overridden):
+    if not len(overridden) and not standing.spans.overlapping().any():
         return standing
-    runs = Runs.concat([standing.joined(), overridden.joined()])
+    by_part = standing[np.lexsort((standing.part_ids, standing.series_ids))]
+    runs = Runs.concat([by_part.joined(), overridden.joined()])
     return runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
 
 
@@ -54,7 +55,9 @@ def _taken_apart(runs: Runs, overlapping: Mask) -> Runs:
     rows, cells = singles.first_cells, singles.cells
     findings = cells.findings.copy()
     findings[rows] = OVERRIDDEN
-    findings[uppermost(singles, rows).first_cells] = 0
+    # Between parts, versions and withdrawals decide, so only a part's own rows override.
+    keys = singles.series_ids * (singles.part_ids.max() + 1) + singles.part_ids
+    findings[uppermost(replace(singles, series_ids=keys), rows).first_cells] = 0
     singles = replace(singles, cells=replace(cells, findings=findings))
     by_content = (cells.qualities[rows], cells.values[rows], singles.steps_us)
     order = np.lexsort((*by_content, singles.starts_us, singles.series_ids))

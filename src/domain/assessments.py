@@ -32,7 +32,7 @@ class Verdict:
 def assess(runs: Runs, from_us: int, to_us: int, sigma_floor: float) -> Verdict:
     """Coverage is judged over the whole stretch, however little of it the runs reach."""
     runs = runs.in_order().packed()
-    billable = split_overridden(runs)[0].billable()
+    billable = split_overridden(runs)[0].billable().spans.union()
     covered_us = np.minimum(billable.ends_us, to_us) - np.maximum(billable.starts_us, from_us)
     billable_us = int(np.maximum(covered_us, 0).sum())
     findings = runs.cells.findings

@@ -31,14 +31,12 @@ def grade_patch(runs: Runs) -> Codes:
 
 
 def grade_delivery(runs: Runs, standing: Runs, series: Series) -> Codes:
-    """Grade packed runs in order. `standing` is what no later row of the delivery overrides."""
+    """Grade packed runs in order. `standing` is what no later row of its part overrides."""
     findings = np.zeros(len(series), np.int64)
     run_findings = np.bitwise_or.reduceat(runs.cells.findings, runs.first_cells)
     np.bitwise_or.at(findings, series.index_of(runs.series_ids), run_findings)
-    billable = standing.billable()
+    billable = standing.billable().spans.union()
     billable_us = np.zeros(len(series), np.int64)
-    np.add.at(
-        billable_us, series.index_of(billable.series_ids), billable.counts * billable.steps_us
-    )
+    np.add.at(billable_us, series.index_of(billable.keys), billable.ends_us - billable.starts_us)
     hulls = runs.spans.hulls()
     return grade(findings, billable_us, hulls.ends_us - hulls.starts_us)

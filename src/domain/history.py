@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from domain.arrays import Ints
+from domain.arrays import Ints, Mask
 from domain.differences import Differences, contested, differences, totals_within
 from domain.reach import read_around
 from domain.resolve import NEVER_US, Parts, resolve
@@ -51,8 +51,8 @@ class History:
 
     def step_at(self, instant_us: int) -> Step:
         runs, parts = self._contested, self.parts
-        withdrawn = parts.withdrawn_us == instant_us
-        own = withdrawn | (parts.recorded_us == instant_us)
+        withdrawn = self._ever_counted & (parts.withdrawn_us == instant_us)
+        own = withdrawn | self._ever_counted & (parts.recorded_us == instant_us)
         own_runs = runs[np.isin(runs.part_ids, parts.ids[own])]
         near, runs = read_around(runs.overlapping, own_runs.spans.hulls())
         before, after = (
@@ -68,6 +68,12 @@ class History:
         return Step(instant_us, bool(withdrawn.any()), found, rows, causes)
 
     @cached_property
+    def _ever_counted(self) -> Mask:
+        """A message that was cancelled before it came is withdrawn as it is recorded."""
+        return self.parts.recorded_us < self.parts.withdrawn_us
+
+    @cached_property
     def _contested(self) -> Runs:
         notable = self.parts.substitutes | (self.parts.withdrawn_us < NEVER_US)
-        return contested(self.claims, always=self.parts.ids[notable])
+        claims = self.claims[self._ever_counted[self.parts.index_of(self.claims.part_ids)]]
+        return contested(claims, always=self.parts.ids[notable])

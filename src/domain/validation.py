@@ -14,7 +14,7 @@ from domain.plausibility import Peaks, SpikeCheck
 from domain.quantities import MILLION
 from domain.runs import Runs
 from domain.thresholds import Thresholds, per_series
-from domain.vocabulary import WORST_BILLABLE, Finding, Sparte
+from domain.vocabulary import WORST_BILLABLE, Finding, Quality, Sparte
 
 MIN_REGISTER_STATES = 4
 
@@ -35,6 +35,13 @@ class Validated:
         """Without the findings that come from holding an interval against the delivery's others."""
         runs = self.runs.with_findings(self.runs.cells.findings & _OF_ONE_VALUE)
         return replace(self, runs=runs, hampel_outliers=0)
+
+    def with_spikes_preliminary(self) -> Self:
+        """A value that is worse than that already stays as it is."""
+        cells = self.runs.cells
+        least = np.where(cells.findings & _V04, Quality.PRELIMINARY, Quality.MEASURED)
+        qualities = np.maximum(cells.qualities, least.astype(np.uint8))
+        return replace(self, runs=replace(self.runs, cells=replace(cells, qualities=qualities)))
 
 
 def validate(check: SpikeCheck, now_us: int) -> Validated:

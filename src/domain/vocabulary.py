@@ -48,6 +48,9 @@ class SeriesKind(StrEnum):
 
     BILLING = "BILLING"
     TYP2 = "TYP2"
+    TRANSFER = "TRANSFER"
+    ALLOCATION = "ALLOCATION"
+    REDISPATCH = "REDISPATCH"
 
 
 class Finding(IntFlag):

@@ -66,11 +66,13 @@ def test_location_ids(sent, stored):
     [
         ([13025, 13018, 13008, 13019, 13009, 13015, 13016], SeriesKind.BILLING),
         ([13027], SeriesKind.TYP2),
-        ([13005, 13013, 13020, 13021, 13022, 13023, 13026], None),
+        ([13005], SeriesKind.TRANSFER),
+        ([13013], SeriesKind.ALLOCATION),
+        ([13020, 13021, 13022, 13023, 13026], SeriesKind.REDISPATCH),
         ([13006, 13999, 0], None),
     ],
 )
-@pytest.mark.parametrize("kind", [SeriesKind.BILLING, SeriesKind.TYP2])
+@pytest.mark.parametrize("kind", SeriesKind)
 def test_a_pid_enters_one_table_at_most(pids, taken_by, kind):
     for pid in pids:
         if kind == taken_by:

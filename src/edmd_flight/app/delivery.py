@@ -26,7 +26,7 @@ from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
 from edmd_flight.app.receipts import Receipt, draw_up_receipt
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import clock, deliveries, hot, locks, registry
+from edmd_flight.store import cancellations, clock, deliveries, hot, locks, registry
 from edmd_flight.store.claims import Claims, read_claims, read_claims_around
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import DeliveryRecord, Footprint, PartRecord
@@ -48,7 +48,7 @@ class Part:
 @dataclass(frozen=True)
 class Delivery:
     readings: Readings
-    """A run's part id is its part's place in `parts`. Rows of different parts never overlap."""
+    """A run's part id is its part's place in `parts`. Where parts overlap, versions decide."""
     source: Source
     parts: Sequence[Part] = (Part(),)
     kind: SeriesKind = SeriesKind.BILLING
@@ -56,6 +56,10 @@ class Delivery:
     is_patch: bool = False
     """Corrections and substitutes are scattered among other values, so gaps in them are none."""
     validate_only: bool = False
+    session_salt: str = ""
+    """Tells apart deliveries that may rightly have the same session id."""
+    doubts_spikes: bool = False
+    """Whether a V04 value is stored as PRELIMINARY."""
 
     @property
     def is_correction(self) -> bool:
@@ -65,7 +69,8 @@ class Delivery:
     def session_key(self) -> bytes | None:
         if self.session_id is None:
             return None
-        return hashlib.sha256(f"{self.kind}\n{self.session_id}".encode()).digest()
+        scope = f"{self.kind}{self.session_salt}"
+        return hashlib.sha256(f"{scope}\n{self.session_id}".encode()).digest()
 
 
 def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Receipt:
@@ -90,6 +95,7 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
 
     delivery_id, arrived_us = str(uuid.uuid4()), clock.now_us(tx)
     new, parts = _record_parts(tx, delivery, delivery_id, validated.runs, series, arrived_us)
+    cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))
     windows, stored = read_claims_around(tx, context.warehouse, delivery.kind, new.spans.hulls())
     hot.write_runs(tx, delivery.kind, new)
     before = resolve(stored.runs, stored.parts).overlapping(windows)
@@ -97,6 +103,8 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
     displaced = NO_RUNS if delivery.is_patch else _displaced_corrections(stored, before, after)
     effects = effects_of(new, before, after)
     receipt = draw_up_receipt(delivery.readings, series, validated, grades, effects, displaced)
+    if cancelled:
+        receipt.warnings.append(f"{cancelled:,} message(s) had been cancelled, and do not count")
     if delivery.kind == SeriesKind.BILLING and len(new):
         arrival = Arrival(
             delivery_id, delivery.source, delivery.is_patch, new, grades, receipt, displaced
@@ -104,7 +112,10 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
         context.react(tx, Changes(series, windows, before, after, arrived_us, arrival))
     if delivery.validate_only:
         return receipt
-    return _record(context, tx, delivery, delivery_id, digest, receipt, arrived_us)
+    receipt = _record(context, tx, delivery, delivery_id, digest, receipt, arrived_us)
+    if cancelled:
+        cancellations.withdraw_on_arrival(tx, delivery_id)
+    return receipt
 
 
 def _check_sparte(context: Context, series: Series) -> None:
@@ -155,6 +166,8 @@ def _validate(
         claims = read_claims(tx, context.warehouse, delivery.kind, just_before)
         check = check.with_previous(resolve(claims.runs, claims.parts).overlapping(just_before))
     validated = validate(check, clock.now_us(tx))
+    if delivery.doubts_spikes:
+        validated = validated.with_spikes_preliminary()
     if delivery.is_patch:
         validated = validated.value_by_value()
         return validated, grade_patch(validated.runs)
@@ -192,7 +205,12 @@ def _record_parts(
     ]
     deliveries.record_parts(tx, delivery_id, records)
     substitutes = np.array([part.method is not None for part in delivery.parts])
-    parts = Parts(ids, versions_us, np.zeros_like(ids), np.full_like(ids, NEVER_US), substitutes)
+    cancelled = cancellations.mark_cancelled(
+        tx, [part.sender_mp_id for part in records], [part.document_number for part in records]
+    )
+    parts = Parts(
+        ids, versions_us, np.zeros_like(ids), np.where(cancelled, 0, NEVER_US), substitutes
+    )
     return replace(runs, part_ids=ids[runs.part_ids]), parts
 
 

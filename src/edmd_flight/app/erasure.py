@@ -17,6 +17,7 @@ from edmd_flight.app.use_case import Context
 from edmd_flight.store import (
     acceptances,
     balanced_quantities,
+    cancellations,
     clock,
     confirmations,
     deliveries,
@@ -30,6 +31,7 @@ from edmd_flight.store import (
     rescorings,
     settlements,
     tombstones,
+    uplinks,
 )
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
@@ -38,6 +40,7 @@ from edmd_flight.store.database import Transaction
 _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     acceptances.erase,
     balanced_quantities.erase,
+    cancellations.erase,
     confirmations.erase,
     deliveries.erase,
     orders.erase,
@@ -45,6 +48,7 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     requests.erase,
     rescorings.erase,
     settlements.erase,
+    uplinks.erase,
 )
 # These say whether they knew the location.
 _RENAMERS = (master_data.erase, formulas.erase, registry.erase)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import pyarrow as pa
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from domain.errors import FailedPrecondition, InvalidInput
 from domain.intake import IntakeRules, Readings, take_in
@@ -18,23 +18,26 @@ from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.use_case import Context, use_case
 
 
+def _spell_source(source: object) -> object:
+    if not isinstance(source, str):
+        return Source.API_IMPORT if source is None else source
+    return Source.DIRECT_PUSH if source.upper() == "SMGW" else source.upper()
+
+
+SourceName = Annotated[Source, Field(strict=False), BeforeValidator(_spell_source)]
+SenderId = Annotated[Label, Field(max_length=40)]
+
+
 class DeliveryOptions(Model):
     table: TableName
     session_id: Label | None = None
     version: Instant | None = None
-    source: Annotated[Source, Field(strict=False)] = Source.API_IMPORT
-    sender_mp_id: Annotated[Label, Field(max_length=40)] | None = None
+    source: SourceName = Source.API_IMPORT
+    sender_mp_id: SenderId | None = None
     pid: int | None = None
     rows: NonNegativeInt | None = None
     """If given, a stream that ends with another number of rows is refused."""
     validate_only: bool = False
-
-    @field_validator("source", mode="before")
-    @classmethod
-    def _spell_source(cls, source: object) -> object:
-        if not isinstance(source, str):
-            return Source.API_IMPORT if source is None else source
-        return Source.DIRECT_PUSH if source.upper() == "SMGW" else source.upper()
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,9 @@ class Upload:
 @use_case(Action.WRITE_TIMESERIES)
 def put_readings(context: Context, request: Upload) -> Receipt:
     """When this returns, the delivery is durable, unless it was only to be validated."""
-    options, config = request.options, context.config
+    options, rules = request.options, intake_rules(context)
     if options.pid:
         check_pid(options.pid, options.table.kind)
-    rules = IntakeRules(
-        config.limits.max_delivery_intervals,
-        config.limits.max_request_locations,
-        config.quality.strict_ids,
-    )
     rules.check_intervals(options.rows or 0)
     readings = take_in(request.schema, request.batches, rules)
     request.check_not_abandoned()
@@ -86,6 +84,13 @@ def put_readings(context: Context, request: Upload) -> Receipt:
         request.check_not_abandoned()
         tx.commit()
     return receipt
+
+
+def intake_rules(context: Context) -> IntakeRules:
+    limits, quality = context.config.limits, context.config.quality
+    return IntakeRules(
+        limits.max_delivery_intervals, limits.max_request_locations, quality.strict_ids
+    )
 
 
 def _unusable_rows(readings: Readings) -> InvalidInput:

@@ -53,10 +53,22 @@ class Model(BaseModel):
 class TableName(StrEnum):
     METER_READS = "meter_reads"
     ESA_TYP2_READS = "esa_typ2_reads"
+    TRANSFER_SERIES = "transfer_series"
+    ALLOCATION_SERIES = "allocation_series"
+    REDISPATCH_SERIES = "redispatch_series"
 
     @property
     def kind(self) -> SeriesKind:
-        return SeriesKind.BILLING if self is TableName.METER_READS else SeriesKind.TYP2
+        return _KINDS[self]
+
+
+_KINDS = {
+    TableName.METER_READS: SeriesKind.BILLING,
+    TableName.ESA_TYP2_READS: SeriesKind.TYP2,
+    TableName.TRANSFER_SERIES: SeriesKind.TRANSFER,
+    TableName.ALLOCATION_SERIES: SeriesKind.ALLOCATION,
+    TableName.REDISPATCH_SERIES: SeriesKind.REDISPATCH,
+}
 
 
 def _storable(text: str) -> str:

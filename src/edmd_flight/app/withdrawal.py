@@ -45,6 +45,10 @@ class Withdrawal(Model):
 @command(Action.WRITE_TIMESERIES)
 def withdraw_delivery(context: Context, tx: Transaction, request: WithdrawDelivery) -> Withdrawal:
     """Withdrawing what is withdrawn already changes nothing."""
+    return withdraw(context, tx, request)
+
+
+def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Withdrawal:
     kind = SeriesKind(find_delivery(context, tx, request.delivery_id)["kind"])
     footprints = delivery_log.standing_footprints(tx, request.delivery_id)
     if request.part_id is not None:

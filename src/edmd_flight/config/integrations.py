@@ -3,11 +3,19 @@
 from contextlib import suppress
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from urllib3.util import parse_url
 
 from domain.signatures import standard_key
-from edmd_flight.config.section import Secret, Section, WebUrl, require_scheme
+from edmd_flight.config.section import Secret, Section, WebUrl, from_environment, require_scheme
 
 _STORAGE_SCHEMES = ("file", "memory", "s3", "minio", "r2", "gs", "abfss")
 
@@ -72,7 +80,8 @@ def _signs(secret: SecretStr) -> SecretStr:
 
 
 class WebhookConfig(Section):
-    inbound_secret: Secret | None = None
+    inbound_secret: Annotated[Secret, AfterValidator(_signs)] | None = None
+    allow_unsigned_events: bool = False
     erp_webhook_url: Annotated[WebUrl, AfterValidator(_names_a_host)] | None = None
     erp_webhook_secret: Annotated[Secret, AfterValidator(_signs)] | None = None
     erp_webhook_timeout_secs: float = Field(default=10, gt=0, le=600)
@@ -99,6 +108,18 @@ class KafkaIngestConfig(Section):
     topic: str = "edmd.meter-reads"
     group_id: str = "edmd-ingest"
     message_hmac_secret: Secret | None = None
+    max_batch_records: int = Field(default=2000, ge=1, le=100_000)
+    properties: dict[str, SecretStr] = Field(default_factory=dict)
+    """Further settings of librdkafka, such as those for TLS and SASL."""
+
+    @field_validator("properties", mode="before")
+    @classmethod
+    def _read_each(cls, properties: object) -> object:
+        if not isinstance(properties, dict):
+            return properties
+        if any(isinstance(value, dict) for value in properties.values()):
+            raise ValueError('a key with dots needs quotes, as in "security.protocol" = "SSL"')
+        return {key: str(from_environment(value)) for key, value in properties.items()}
 
     @model_validator(mode="after")
     def _has_servers(self) -> Self:

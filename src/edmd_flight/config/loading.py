@@ -16,11 +16,7 @@ from edmd_flight.config.server import Config
 # Sections, or single keys such as "archive.region", that are accepted and change nothing.
 _WITHOUT_EFFECT = (
     "archive.partition_step_days",
-    "kafka_ingest",
-    "marktd",
     "otel",
-    "subscription",
-    "webhook.inbound_secret",
 )
 
 # Where pydantic would speak of Python's types.

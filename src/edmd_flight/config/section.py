@@ -20,11 +20,11 @@ class Section(BaseModel):
     @classmethod
     def _read_environment(cls, value: object) -> object:
         if isinstance(value, list | tuple):
-            return [_from_environment(item) for item in value]
-        return _from_environment(value)
+            return [from_environment(item) for item in value]
+        return from_environment(value)
 
 
-def _from_environment(value: object) -> object:
+def from_environment(value: object) -> object:
     if not (isinstance(value, str) and value.startswith(_ENVIRONMENT_PREFIX)):
         return value
     name = value.removeprefix(_ENVIRONMENT_PREFIX)

@@ -52,9 +52,13 @@ def needs(case: UseCase[Any, Any]) -> list[params.Depends]:
     return [Depends(authorise)]
 
 
-async def _read_body(request: fastapi.Request, caller: Caller) -> bytes:
+async def _read_body(request: fastapi.Request, _: Caller) -> bytes:
     """Depends on the caller, so that no stranger's body is ever read."""
-    limit_mib = caller.app.config.limits.max_message_mib
+    return await read_body(request)
+
+
+async def read_body(request: fastapi.Request) -> bytes:
+    limit_mib = request.app.state.app.config.limits.max_message_mib
     too_large = BodyTooLarge(f"a body holds at most {limit_mib} MiB (max_message_mib)")
     if int(request.headers.get("content-length", 0)) > limit_mib * 2**20:
         raise too_large

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of, mask_of
-from domain.erasure import Erased
+from domain.erasure import STRUCK, Erased
 from domain.resolve import NEVER_US, Parts
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
@@ -30,6 +30,16 @@ _OF_LOCATION = f"""
         WHERE tenant = :tenant AND {HAS_SERIES}
     )
 """
+_PART_COLUMNS = pa.schema(
+    {
+        **dict.fromkeys(["part_id", "version_us", "first_series", "start_us", "end_us"], "int64"),
+        **dict.fromkeys(["delivery_id", "sender_mp_id", "document_number"], "string"),
+        **dict.fromkeys(["method", "reason", "on_behalf_of"], "string"),
+        "pid": "int32",
+        "substitute": "bool",
+        "series_bits": "binary",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -107,20 +117,13 @@ def next_part_id(tx: Transaction) -> int:
 
 
 def record_parts(tx: Transaction, delivery_id: str, parts: Sequence[PartRecord]) -> None:
-    rows = [asdict(part) for part in parts]
-    tx.execute_each(
-        """
-        INSERT INTO parts (
-            tenant, part_id, delivery_id, version_us, substitute, method, sender_mp_id,
-            document_number, pid, reason, on_behalf_of, first_series, series_bits, start_us, end_us
-        ) VALUES (
-            :tenant, :part_id, :delivery_id, :version_us, :method::text IS NOT NULL, :method,
-            :sender_mp_id, :document_number, :pid::int, :reason, :on_behalf_of, :first_series,
-            :series_bits, :start_us, :end_us
-        )
-        """,
-        [row.pop("footprint") | row | {"delivery_id": delivery_id} for row in rows],
-    )
+    rows = [
+        vars(part)
+        | vars(part.footprint)
+        | {"delivery_id": delivery_id, "substitute": part.method is not None}
+        for part in parts
+    ]
+    tx.copy("parts", pa.Table.from_pylist(rows, _PART_COLUMNS))
 
 
 def record_delivery(tx: Transaction, delivery: DeliveryRecord) -> None:
@@ -179,6 +182,16 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
 
 
 def erase(tx: Transaction, erased: Erased) -> None:
+    # The session of a push to this one location is usually named after its gateway or device.
+    tx.execute(
+        f"""
+        UPDATE deliveries SET session_id = :struck, session_key = NULL
+        WHERE tenant = :tenant AND starts_with(session_id, :malo_id || '/')
+          AND (:everywhere OR {_OF_LOCATION})
+        """,
+        struck=STRUCK,
+        **parameters_of(erased),
+    )
     # Whoever knows how a sender forms its session ids could find the delivery by their digest.
     tx.execute(
         f"""

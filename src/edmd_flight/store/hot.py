@@ -10,7 +10,8 @@ from domain.vocabulary import SeriesKind
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.tiles import BLOCK_SERIES, member_bits, pack, unpack
 
-_TABLES = {SeriesKind.BILLING: "tiles", SeriesKind.TYP2: "typ2_tiles"}
+# Series ids are unique across kinds, so all that is never billed can share the table of Typ 2.
+_TABLES = dict.fromkeys(SeriesKind, "typ2_tiles") | {SeriesKind.BILLING: "tiles"}
 
 # OFFSET 0 keeps the planner to one index range for each block, whatever its statistics say.
 _TILES_IN_WINDOWS = """

@@ -1,0 +1,46 @@
+"""The frames and devices behind IoT deliveries."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from domain.erasure import Erased
+from domain.vocabulary import Sparte
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_texts
+
+
+def record_uplink(tx: Transaction, columns: Mapping[str, object]) -> None:
+    tx.execute(
+        """
+        INSERT INTO uplinks VALUES (
+            :tenant, :malo_id, :recorded_us, :delivery_id, :sparte, :transport, :device_id,
+            :eichung_bis::date, :raw_payload
+        )
+        """,
+        **columns,
+    )
+
+
+def find_uplinks(
+    tx: Transaction, malo_id: str, sparte: Sparte | None, before_us: int, limit: int
+) -> list[dict[str, Any]]:
+    """Newest first."""
+    return tx.rows(
+        """
+        SELECT delivery_id, recorded_us, transport, device_id, eichung_bis, raw_payload FROM uplinks
+        WHERE tenant = :tenant AND malo_id = :malo_id AND recorded_us < :before_us
+          AND sparte = coalesce(:sparte::smallint, sparte)
+        ORDER BY recorded_us DESC LIMIT :limit
+        """,
+        malo_id=malo_id,
+        sparte=sparte,
+        before_us=before_us,
+        limit=limit,
+    )
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    """A device's id and its frames point to the location as surely as its own id does."""
+    sql = "DELETE FROM uplinks WHERE tenant = :tenant AND malo_id = :malo_id"
+    tx.execute(sql, malo_id=erased.malo_id)
+    scrub_texts(tx, erased, "uplinks", ["transport", "device_id", "raw_payload"])
