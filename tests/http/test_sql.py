@@ -92,25 +92,25 @@ def test_another_tenant_sees_nothing(server, wire):
 
 
 @pytest.mark.parametrize(
-    ("body", "message"),
+    ("body", "status", "message"),
     [
-        (b"{", "Invalid JSON"),
-        (b'{"sql": "\xff"}', "Invalid JSON"),
-        (b"{}", "sql: Field required"),
-        (b'{"sql": "SELECT 1", "limt": 1}', "unknown key 'limt'"),
-        (b'{"sql": "SELECT 1", "limit": -1}', "limit"),
-        (b'{"sql": "SELECT 1", "format": "csv"}', "'json' or 'arrow_ipc'"),
-        (b'{"sql": "SELECT 1", "as_of": "2025-07-01T00:00:00"}', "as_of"),
-        (b'{"sql": "SELECT 1", "as_of": "2999-01-01T00:00:00Z"}', "as_of"),
-        (b'{"sql": "SELECT nothing FROM meter_reads"}', "nothing"),
-        (b'{"sql": "DROP TABLE meter_reads"}', ""),
-        (b'{"sql": "SELECT 1 / (value - 1) FROM generate_series(1, 2)"}', "zero"),
+        (b"{", 400, "Invalid JSON"),
+        (b'{"sql": "\xff"}', 400, "Invalid JSON"),
+        (b"{}", 422, "sql: Field required"),
+        (b'{"sql": "SELECT 1", "limt": 1}', 422, "unknown key 'limt'"),
+        (b'{"sql": "SELECT 1", "limit": -1}', 422, "limit"),
+        (b'{"sql": "SELECT 1", "format": "csv"}', 422, "'json' or 'arrow_ipc'"),
+        (b'{"sql": "SELECT 1", "as_of": "2025-07-01T00:00:00"}', 422, "as_of"),
+        (b'{"sql": "SELECT 1", "as_of": "2999-01-01T00:00:00Z"}', 400, "as_of"),
+        (b'{"sql": "SELECT nothing FROM meter_reads"}', 400, "nothing"),
+        (b'{"sql": "DROP TABLE meter_reads"}', 400, ""),
+        (b'{"sql": "SELECT 1 / (value - 1) FROM generate_series(1, 2)"}', 400, "zero"),
     ],
 )
-def test_a_wrong_request_gets_400(web, body, message):
+def test_a_wrong_request_is_refused(web, body, status, message):
     reply = web.post("/query/sql", data=body)
 
-    assert (reply.status_code, reply.json()["reason"]) == (400, "INVALID_INPUT")
+    assert (reply.status_code, reply.json()["reason"]) == (status, "INVALID_INPUT")
     assert message in reply.json()["message"]
 
 

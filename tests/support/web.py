@@ -1,6 +1,10 @@
 """Talks to a server's HTTP port, as any outside client would."""
 
+from decimal import Decimal
+
 import requests
+
+ARROW = "application/vnd.apache.arrow.stream"
 
 
 class Web(requests.Session):
@@ -17,3 +21,9 @@ class Web(requests.Session):
 
     def sql(self, sql, **fields):
         return self.post("/query/sql", json={"sql": sql, **fields})
+
+
+def exact(reply, status=200):
+    """The JSON of a reply that has this status, with no number read through a float."""
+    assert reply.status_code == status, reply.text
+    return reply.json(parse_float=Decimal)

@@ -6,14 +6,16 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from domain.calendar import from_us
+from domain.calendar import from_us, rfc3339
 from domain.errors import LimitExceeded, NotFound
+from domain.export import DEFAULT_COLUMNS, export_schema
 from edmd_flight.app.access import Action
 from edmd_flight.app.locations import LocationRange
 from edmd_flight.app.models import Instant, Model, optional_us
+from edmd_flight.app.readings import ArrowStream
 from edmd_flight.app.scan import Scan, Selection
 from edmd_flight.app.use_case import Context, use_case
-from edmd_flight.formats.bo4e import BusinessObject, write_bo4e
+from edmd_flight.formats.bo4e import BusinessObject, quantities, write_bo4e
 
 MAX_JSON_BYTES = 4_000_000
 """Common gRPC clients refuse a message above 4 MiB."""
@@ -39,18 +41,17 @@ class Bo4eExport(Model):
 @use_case(Action.READ_TIMESERIES)
 def stream_bo4e(context: Context, request: ExportBo4e) -> JsonStream:
     """Of any length. Nothing is read until its pieces are asked for."""
-    selection = Selection(
-        malo_ids=pa.array([request.malo_id]),
-        obis_codes=None if request.obis_code is None else pa.array([request.obis_code]),
-        from_us=request.from_us,
-        to_us=request.to_us,
-        billable_only=request.billable_only,
-    )
-    scan = Scan.open(context, selection, optional_us(request.as_of))
-    if not len(scan.series):
-        register = "" if request.obis_code is None else f" under {request.obis_code!r}"
-        raise NotFound(f"no readings are stored for {request.malo_id}{register}")
+    scan = _open(context, request)
     return JsonStream(scan.as_of_us, write_bo4e(request.business_object, scan.chunks()))
+
+
+@use_case(Action.READ_TIMESERIES)
+def stream_intervals(context: Context, request: ExportBo4e) -> ArrowStream:
+    """The intervals of the same export, as rows."""
+    scan = _open(context, request)
+    schema = export_schema(DEFAULT_COLUMNS).with_metadata({"as_of": rfc3339(scan.as_of_us)})
+    chunks = map(quantities, scan.chunks())
+    return ArrowStream(schema, (batch for rows in chunks for batch in rows.batches(schema)))
 
 
 @use_case(Action.READ_TIMESERIES)
@@ -64,3 +65,18 @@ def export_bo4e(context: Context, request: ExportBo4e) -> Bo4eExport:
                 "ask for a shorter range, or for one obis_code"
             )
     return Bo4eExport(json_text=text.decode(), as_of=from_us(stream.as_of_us))
+
+
+def _open(context: Context, request: ExportBo4e) -> Scan:
+    selection = Selection(
+        malo_ids=pa.array([request.malo_id]),
+        obis_codes=None if request.obis_code is None else pa.array([request.obis_code]),
+        from_us=request.from_us,
+        to_us=request.to_us,
+        billable_only=request.billable_only,
+    )
+    scan = Scan.open(context, selection, optional_us(request.as_of))
+    if not len(scan.series):
+        register = "" if request.obis_code is None else f" under {request.obis_code!r}"
+        raise NotFound(f"no readings are stored for {request.malo_id}{register}")
+    return scan

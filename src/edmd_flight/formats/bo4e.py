@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from enum import StrEnum
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +17,10 @@ from domain.obis import GasFactor
 from domain.quantities import to_decimals
 from domain.runs import Runs
 from domain.series import Series
+from domain.settlement.sheet import VIRTUAL
 from domain.units import Unit
 from domain.validation import cadences_us
-from domain.vocabulary import WORST_BILLABLE, Quality, Sparte
+from domain.vocabulary import WORST_BILLABLE, Quality, Source, Sparte
 
 PIECE_INTERVALS = 4096
 
@@ -55,8 +57,11 @@ class BusinessObject(StrEnum):
 
 def write_bo4e(kind: BusinessObject, chunks: Iterable[Rows]) -> Iterator[bytes]:
     """Each series' values must come in one chunk, together and in order."""
+    registers = _registers(chunks)
+    # Reading comes before the first piece, so that a failure can still be the whole answer.
+    first = list(islice(registers, 1))
     yield b"["
-    for number, (register, runs) in enumerate(_registers(chunks)):
+    for number, (register, runs) in enumerate(chain(first, registers)):
         if number:
             yield b","
         if kind is BusinessObject.ENERGIEMENGE:
@@ -70,13 +75,17 @@ def write_bo4e(kind: BusinessObject, chunks: Iterable[Rows]) -> Iterator[bytes]:
     yield b"]"
 
 
-def _registers(chunks: Iterable[Rows]) -> Iterator[tuple[Series, Runs]]:
+def quantities(rows: Rows) -> Rows:
     """Gas factors are no quantities, and are left out."""
-    for rows in chunks:
+    factors = np.any([rows.series.holding(factor) for factor in GasFactor], axis=0)
+    return replace(rows, runs=rows.runs[~factors[rows.series.index_of(rows.runs.series_ids)]])
+
+
+def _registers(chunks: Iterable[Rows]) -> Iterator[tuple[Series, Runs]]:
+    for rows in map(quantities, chunks):
         for first, stop in pairwise(bounds_of(changes(rows.runs.series_ids)).tolist()):
             register = rows.series[rows.series.ids == rows.runs.series_ids[first]]
-            if not any(register.holding(factor)[0] for factor in GasFactor):
-                yield register, rows.runs[first:stop]
+            yield register, rows.runs[first:stop]
 
 
 def _pieces(runs: Runs) -> Iterator[Runs]:
@@ -94,6 +103,7 @@ def _lastgang(register: Series, runs: Runs) -> dict[str, object]:
         "obisKennzahl": code,
         "obis_kennzahl": code,
         "zeitIntervallLaenge": _length(int(cadences_us(runs)[0])),
+        "source": Source.VIRTUAL if runs.part_ids[0] == VIRTUAL else None,
     }
 
 

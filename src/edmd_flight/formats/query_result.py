@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 
 import pyarrow as pa
 
@@ -45,6 +45,15 @@ def as_json(rows: FirstRows) -> Generator[bytes, None, None]:
             for name, kind in zip(names, rows.schema.types, strict=True)
         ],
     }
+    return _with_rows(head, rows)
+
+
+def as_json_table(rows: FirstRows) -> Generator[bytes, None, None]:
+    """Like `as_json`, for a table that no query made."""
+    return _with_rows({"as_of": rows.schema.metadata[b"as_of"].decode()}, rows)
+
+
+def _with_rows(head: Mapping[str, object], rows: FirstRows) -> Generator[bytes, None, None]:
     texts = map(json_rows, rows)
     yield b'{%b,"rows":[%b' % (_members(head), next(texts, b""))
     for text in texts:
@@ -68,5 +77,5 @@ def as_arrow_stream(rows: FirstRows) -> Generator[bytes, None, None]:
     yield sink.getvalue()
 
 
-def _members(fields: dict[str, object]) -> bytes:
+def _members(fields: Mapping[str, object]) -> bytes:
     return json.dumps(fields, separators=(",", ":"))[1:-1].encode()

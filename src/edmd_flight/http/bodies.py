@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from edmd_flight.app.models import invalid_input
 from edmd_flight.formats.json_text import read_json
 from edmd_flight.http.calls import Body
+from edmd_flight.http.errors import unprocessable
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -31,7 +32,9 @@ class JsonBody(Generic[Shape]):
     model: type[Shape]
 
     def __call__(self, body: Body) -> Shape:
-        return validated(self.model, read_json(body or b"{}"))
+        fields = read_json(body or b"{}")
+        with unprocessable():
+            return validated(self.model, fields)
 
 
 if TYPE_CHECKING:

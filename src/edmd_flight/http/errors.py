@@ -1,7 +1,8 @@
 """How failures cross the HTTP port: a status, a reason and a message, and never a traceback."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -18,10 +19,15 @@ class BodyTooLarge(errors.LimitExceeded):
     """The one limit for which HTTP has a status of its own."""
 
 
+class Unprocessable(errors.InvalidInput):
+    """The body is JSON, but what it says is refused."""
+
+
 _STATUS_BY_ERROR: dict[type, HTTPStatus] = {
     errors.EdmdError: HTTPStatus.INTERNAL_SERVER_ERROR,
     errors.InvalidInput: HTTPStatus.BAD_REQUEST,
     BodyTooLarge: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    Unprocessable: HTTPStatus.UNPROCESSABLE_ENTITY,
     errors.SessionConflict: HTTPStatus.CONFLICT,
     errors.FailedPrecondition: HTTPStatus.CONFLICT,
     errors.StaleValue: HTTPStatus.CONFLICT,
@@ -53,13 +59,26 @@ def failure_of(error: Exception) -> Failure:
     match error:
         case errors.EdmdError():
             status = next(filter(None, map(_STATUS_BY_ERROR.get, type(error).__mro__)))
-            return Failure(status, error.reason, str(error), _headers(error))
+            cause = error.__cause__ if isinstance(error, Unprocessable) else None
+            reason = cause.reason if isinstance(cause, errors.EdmdError) else error.reason
+            return Failure(status, reason, str(error), _headers(error))
         case RequestValidationError():
             return failure_of(errors.InvalidInput(describe_problems(error.errors())))
         case HTTPException():
             status = HTTPStatus(error.status_code)
             return Failure(status, status.name, error.detail, error.headers or {})
     return failure_of(errors.EdmdError("the server failed; its log has the cause"))
+
+
+@contextmanager
+def unprocessable() -> Iterator[None]:
+    """What would be answered with 400 gets 422, and keeps its reason."""
+    try:
+        yield
+    except errors.InvalidInput as error:
+        if failure_of(error).status is HTTPStatus.BAD_REQUEST:
+            raise Unprocessable(str(error)) from error
+        raise
 
 
 def as_json(failure: Failure) -> Response:

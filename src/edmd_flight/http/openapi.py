@@ -1,20 +1,41 @@
-"""Adds to FastAPI's description what it cannot see: the JSON bodies and the failures."""
+"""Adds to FastAPI's description what it cannot see: bodies, declared endpoints and failures."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.dependencies.models import Dependant
-from fastapi.routing import iter_route_contexts
+from fastapi.routing import RouteContext, iter_route_contexts
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from edmd_flight.http.answers import JSON
 from edmd_flight.http.bodies import JsonBody
+from edmd_flight.http.endpoints import Endpoint
 from edmd_flight.http.errors import FailureBody
+from edmd_flight.http.fields import Form
 
-_REFERENCE = "#/components/schemas/Body.{model}"
-"""Apart from FastAPI's names, since one model may differ as a request and as an answer."""
+_PREFIX = "Body."
+"""Keeps these schemas apart from those that FastAPI names."""
+
+Schema = dict[str, Any]
+_Use = tuple[type[BaseModel], JsonSchemaMode]
+
+
+class _Schemas:
+    def __init__(self, uses: Iterable[_Use]) -> None:
+        self._references, found = models_json_schema(
+            list(dict.fromkeys(uses)), ref_template=f"#/components/schemas/{_PREFIX}{{model}}"
+        )
+        self.by_name = {_PREFIX + name: schema for name, schema in found["$defs"].items()}
+
+    def of_request(self, model: type[BaseModel]) -> Schema:
+        name = self._references[model, "validation"]["$ref"].rpartition("/")[2]
+        return dict(self.by_name[name])
+
+    def of_answer(self, model: type[BaseModel] | None) -> Schema:
+        return {"schema": self._references[model, "serialization"]} if model else {}
 
 
 def describe(api: FastAPI) -> None:
@@ -22,30 +43,31 @@ def describe(api: FastAPI) -> None:
     api.openapi = cache(lambda: _described(api))  # type: ignore[method-assign]
 
 
-def _described(api: FastAPI) -> dict[str, Any]:
+def _described(api: FastAPI) -> Schema:
+    api.openapi_schema = None
     document = FastAPI.openapi(api)
-    operations = [
-        (document["paths"][route.path_format][method.lower()], next(_bodies(route.dependant), None))
+    routes = [
+        route
         for route in iter_route_contexts(api.routes)
         if route.path_format in document["paths"] and route.include_in_schema
-        for method in route.methods or ()
     ]
-    models: set[type[BaseModel]] = {FailureBody, *(model for _, model in operations if model)}
-    references, schemas = models_json_schema(
-        [(model, "validation") for model in models], ref_template=_REFERENCE
-    )
-    for operation, model in operations:
-        if model:
-            operation["requestBody"] = {"required": True} | _json(references[model, "validation"])
-        if _is_fastapis_own(operation["responses"].get("422")):
-            del operation["responses"]["422"]
-        failure = _json(references[FailureBody, "validation"])
-        operation["responses"]["default"] = {"description": "A failure"} | failure
+    schemas = _Schemas([(FailureBody, "serialization"), *(u for r in routes for u in _uses(r))])
+    for route in routes:
+        for method in route.methods or ():
+            _complete(document["paths"][route.path_format][method.lower()], route, schemas)
     known = document.setdefault("components", {}).setdefault("schemas", {})
-    known |= {f"Body.{name}": schema for name, schema in schemas["$defs"].items()}
+    known |= schemas.by_name
     for unused in ("HTTPValidationError", "ValidationError"):
         known.pop(unused, None)
     return document
+
+
+def _uses(route: RouteContext) -> Iterator[_Use]:
+    yield from ((model, "validation") for model in _bodies(route.dependant))
+    if isinstance(endpoint := route.endpoint, Endpoint):
+        yield endpoint.form.model, "validation"
+        for contents in endpoint.answer.outline(endpoint.case).values():
+            yield from ((model, "serialization") for model in contents.values() if model)
 
 
 def _bodies(dependant: Dependant) -> Iterator[type[BaseModel]]:
@@ -55,9 +77,61 @@ def _bodies(dependant: Dependant) -> Iterator[type[BaseModel]]:
         yield from _bodies(dependency)
 
 
-def _json(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"content": {"application/json": {"schema": schema}}}
+def _complete(operation: Schema, route: RouteContext, schemas: _Schemas) -> None:
+    for model in _bodies(route.dependant):
+        operation["requestBody"] = _body(schemas.of_request(model))
+    if isinstance(route.endpoint, Endpoint):
+        operation |= _declared(route.endpoint, route.param_convertors, schemas)
+    responses = operation["responses"]
+    if responses.get("422", {}).get("description") == "Validation Error":
+        del responses["422"]
+    failure = {JSON: schemas.of_answer(FailureBody)}
+    responses["default"] = {"description": "A failure", "content": failure}
 
 
-def _is_fastapis_own(response: dict[str, Any] | None) -> bool:
-    return response is not None and response["description"] == "Validation Error"
+def _declared(endpoint: Endpoint, in_path: Collection[str], schemas: _Schemas) -> Schema:
+    schema = schemas.of_request(endpoint.form.model)
+    fields, required = _spelt(endpoint.form, schema)
+    parameters = [_parameter(name, "path", fields.pop(name), True) for name in in_path]
+    operation: Schema = {"parameters": parameters}
+    if endpoint.method == "GET":
+        parameters += [_parameter(name, "query", fields[name], name in required) for name in fields]
+    else:
+        stated = {"properties": fields, "required": [name for name in fields if name in required]}
+        operation["requestBody"] = _body(schema | stated)
+    operation["responses"] = {
+        str(status.value): {
+            "description": status.phrase,
+            "content": {kind: schemas.of_answer(model) for kind, model in contents.items()},
+        }
+        for status, contents in endpoint.answer.outline(endpoint.case).items()
+    }
+    return operation
+
+
+def _spelt(form: Form, schema: Schema) -> tuple[Schema, set[str]]:
+    """The fields that a caller can state, under the route's names, and those that it must."""
+    outer = {own: name for name, own in form.names.items()}
+    fields = {
+        outer.get(own, own): field
+        | ({"default": form.defaults[own]} if own in form.defaults else {})
+        for own, field in schema["properties"].items()
+        if own not in form.fixed
+    }
+    required = {
+        outer.get(own, own) for own in schema.get("required", ()) if own not in form.defaults
+    }
+    return fields, required
+
+
+def _parameter(name: str, place: str, field: Schema, is_required: bool) -> Schema:
+    """A URL cannot say null, and a step of a path holds one value."""
+    kinds = [kind for kind in field.get("anyOf", [field]) if kind != {"type": "null"}]
+    schema = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
+    if place == "path":
+        schema = schema.get("items", schema)
+    return {"name": name, "in": place, "required": is_required, "schema": schema}
+
+
+def _body(schema: Schema) -> Schema:
+    return {"required": bool(schema.get("required")), "content": {JSON: {"schema": schema}}}

@@ -24,13 +24,13 @@ class Stream:
 
 
 class Streamed(Response):
-    """`start(is_abandoned)` and the pieces that it gives run in worker threads.
+    """A stream, or a `start(is_abandoned)` that gives one. Both work in threads.
 
     The status waits for the first piece, so that most failures still get their own. After a later
     one the connection is cut, and no client can take a part of the body for the whole.
     """
 
-    def __init__(self, start: Callable[[Callable[[], bool]], Stream]) -> None:
+    def __init__(self, start: Stream | Callable[[Callable[[], bool]], Stream]) -> None:
         super().__init__()
         self._start = start
         self._abandoned = threading.Event()
@@ -39,9 +39,9 @@ class Streamed(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         watching = asyncio.create_task(self._watch(receive))
         try:
-            stream = await to_thread.run_sync(
-                self._start, self._abandoned.is_set, limiter=_STARTING
-            )
+            stream = self._start
+            if not isinstance(stream, Stream):
+                stream = await to_thread.run_sync(stream, self._abandoned.is_set, limiter=_STARTING)
             await self._send(stream, send)
             await to_thread.run_sync(stream.pieces.close, limiter=self._own_thread)
         finally:

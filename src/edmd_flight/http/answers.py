@@ -1,0 +1,153 @@
+"""The ways in which a route runs its use case and answers."""
+
+import re
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any, Protocol, get_origin
+
+from fastapi import Response
+from pydantic import BaseModel
+
+from domain.calendar import rfc3339
+from edmd_flight.app.bo4e import stream_intervals
+from edmd_flight.app.models import Model
+from edmd_flight.app.pages import MAX_PAGE_SIZE
+from edmd_flight.app.readings import ArrowStream
+from edmd_flight.app.use_case import UseCase
+from edmd_flight.formats.query_result import FirstRows, as_arrow_stream, as_json_table
+from edmd_flight.http.calls import Admitted
+from edmd_flight.http.streaming import Stream, Streamed
+
+JSON = "application/json"
+ARROW = "application/vnd.apache.arrow.stream"
+
+_WEIGHT = re.compile(r";\s*q=([01](?:\.\d*)?)")
+
+Contents = Mapping[str, type[BaseModel] | None]
+"""By media type, the model of a body, if it has one."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    caller: Admitted
+    case: UseCase[Any, Any]
+    request: Any
+    accept: str
+
+    def run(self) -> Any:
+        return self.caller.run(self.case, self.request)
+
+
+class Answer(Protocol):
+    def respond(self, asked: Asked) -> Response: ...
+
+    def outline(self, case: UseCase[Any, Any]) -> Mapping[HTTPStatus, Contents]:
+        """What OpenAPI says of it."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """The use case's result: as it is, or laid out as `shape`.
+
+    A shape picks its fields by name from the models within the result, else from the result, else
+    from the request.
+    """
+
+    shape: type[Model] | None = None
+    is_new: Callable[[Any], object] | None = None
+    """Whether a command's result tells of something that it created."""
+
+    def respond(self, asked: Asked) -> Response:
+        result = asked.run()
+        created = self.is_new and self.is_new(result) and not asked.request.validate_only
+        status = HTTPStatus.CREATED if created else HTTPStatus.OK
+        text = self.shaped(asked.request, result).model_dump_json(by_alias=True)
+        return Response(text, status, media_type=JSON)
+
+    def outline(self, case: UseCase[Any, Any]) -> Mapping[HTTPStatus, Contents]:
+        statuses = [HTTPStatus.OK, HTTPStatus.CREATED] if self.is_new else [HTTPStatus.OK]
+        return {status: {JSON: self.shape or case.result_type} for status in statuses}
+
+    def shaped(self, request: Model, result: Model) -> Model:
+        if self.shape is None:
+            return result
+        within = [value for _, value in result if isinstance(value, Model)]
+        fields = {name: value for model in (request, result, *within) for name, value in model}
+        return self.shape.model_validate(fields, extra="ignore", from_attributes=True)
+
+
+@dataclass(frozen=True)
+class WholeList(Result):
+    """A caller who asks for no page gets all entries, streamed in the shape of one last page."""
+
+    def respond(self, asked: Asked) -> Response:
+        if asked.request.page_size or asked.request.page_token:
+            return super().respond(asked)
+        return _streamed(JSON, self._pieces(asked))
+
+    def _pieces(self, asked: Asked) -> Generator[bytes, None, None]:
+        fields = asked.case.result_type.model_fields
+        [name] = (name for name, field in fields.items() if get_origin(field.annotation) is list)
+        opening, token, before = f'{{"{name}":[', "", None
+        while before is None or token:
+            paging = {"page_size": MAX_PAGE_SIZE, "page_token": token}
+            result = asked.caller.run(asked.case, asked.request.model_copy(update=paging))
+            page, token = self.shaped(asked.request, result), result.next_page_token
+            entries = page.model_dump_json(include={name}, by_alias=True)[len(opening) : -2]
+            lead = opening if before is None else "," if before and entries else ""
+            yield (lead + entries).encode()
+            before = bool(before or entries)
+        yield ("]," + page.model_dump_json(exclude={name}, by_alias=True)[1:]).encode()
+
+
+class NoContent:
+    def respond(self, asked: Asked) -> Response:
+        asked.run()
+        return Response(status_code=HTTPStatus.NO_CONTENT)
+
+    def outline(self, case: UseCase[Any, Any]) -> Mapping[HTTPStatus, Contents]:
+        return {HTTPStatus.NO_CONTENT: {}}
+
+
+class Table:
+    """Any number of rows, streamed as JSON or as Arrow."""
+
+    def respond(self, asked: Asked) -> Response:
+        result = asked.run()
+        table = result if isinstance(result, ArrowStream) else result.stream()
+        return _rows(table, ARROW if prefers_arrow(asked.accept) else JSON)
+
+    def outline(self, case: UseCase[Any, Any]) -> Mapping[HTTPStatus, Contents]:
+        return {HTTPStatus.OK: {JSON: None, ARROW: None}}
+
+
+class BusinessObjects(Table):
+    """A location's values as BO4E, or the same intervals as Arrow."""
+
+    def respond(self, asked: Asked) -> Response:
+        if prefers_arrow(asked.accept):
+            return _rows(asked.caller.run(stream_intervals, asked.request), ARROW)
+        export = asked.run()
+        return _streamed(JSON, export.pieces, as_of=rfc3339(export.as_of_us))
+
+
+def prefers_arrow(accept: str) -> bool:
+    weights = {
+        kind.partition(";")[0].strip(): float(found[1]) if (found := _WEIGHT.search(kind)) else 1
+        for kind in accept.lower().split(",")
+    }
+    return 0 < weights.get(ARROW, 0) >= weights.get(JSON, 0)
+
+
+def _rows(table: ArrowStream, media_type: str) -> Response:
+    write = as_arrow_stream if media_type == ARROW else as_json_table
+    pieces = write(FirstRows(table.schema, table.batches))
+    return _streamed(media_type, pieces, as_of=table.schema.metadata[b"as_of"].decode())
+
+
+def _streamed(media_type: str, pieces: Iterable[bytes], as_of: str | None = None) -> Response:
+    headers = {"Content-Type": media_type}
+    if as_of:
+        headers |= {"Edmd-As-Of": as_of, "Vary": "Accept"}
+    return Streamed(Stream(headers, (piece for piece in pieces)))

@@ -1,0 +1,80 @@
+"""Routes that are declared as data: a method, a path and the use case behind them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from starlette.datastructures import QueryParams
+
+from domain.errors import PermissionDenied
+from edmd_flight.app.models import Model
+from edmd_flight.app.use_case import UseCase
+from edmd_flight.formats.json_text import read_json
+from edmd_flight.http.answers import Answer, Asked, Result
+from edmd_flight.http.bodies import validated
+from edmd_flight.http.calls import Admitted, Body, Caller, needs
+from edmd_flight.http.errors import unprocessable
+from edmd_flight.http.fields import Form
+
+
+class Adapter(Model):
+    """A body whose shape is not that of its use case's request."""
+
+    def translated(self) -> dict[str, Any]:
+        """The fields of the request."""
+        return dict(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    method: str
+    path: str
+    case: UseCase[Any, Any]
+    answer: Answer = field(default_factory=Result)
+    _: KW_ONLY
+    adapter: type[Adapter] | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    fixed: Mapping[str, object] = field(default_factory=dict)
+    defaults: Mapping[str, object] = field(default_factory=dict)
+
+    @cached_property
+    def form(self) -> Form:
+        return Form(self.adapter or self.case.request_type, self.renamed, self.fixed, self.defaults)
+
+    def __call__(self, caller: Caller, http: Request, body: Body) -> Response:
+        stated = read_json(body or b"{}")
+        if self.method == "GET":
+            return self._answer(caller, http, stated)
+        with unprocessable():
+            return self._answer(caller, http, stated)
+
+    def _answer(self, caller: Admitted, http: Request, stated: object) -> Response:
+        query = _without_tenant(caller, http.query_params)
+        request = validated(self.form.model, self.form.gather(http.path_params, query, stated))
+        if isinstance(request, Adapter):
+            request = validated(self.case.request_type, request.translated())
+        return self.answer.respond(
+            Asked(caller, self.case, request, http.headers.get("accept", ""))
+        )
+
+
+def router_of(endpoints: Iterable[Endpoint], tag: str) -> APIRouter:
+    router = APIRouter(tags=[tag])
+    for endpoint in endpoints:
+        router.add_api_route(
+            endpoint.path,
+            endpoint,
+            methods=[endpoint.method],
+            name=endpoint.case.name,
+            description=f"Needs `{endpoint.case.action}`.",
+            dependencies=needs(endpoint.case),
+        )
+    return router
+
+
+def _without_tenant(caller: Admitted, query: QueryParams) -> QueryParams:
+    if set(query.getlist("tenant")) - {caller.principal.tenant}:
+        raise PermissionDenied("tenant names another tenant than the credential does")
+    return QueryParams([item for item in query.multi_items() if item[0] != "tenant"])

@@ -1,0 +1,69 @@
+"""Gathers a request's fields from its path, its query string and its JSON body."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, get_args, get_origin
+
+from starlette.datastructures import ImmutableMultiDict
+
+from domain.errors import InvalidInput
+from edmd_flight.app.models import Model
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_LOST_PLUS = re.compile(r"^(\d{4}-\d\d-\d\dT[\d:.]+) (\d\d:\d\d)$")
+"""In a query string, the `+` of a zone that nobody escaped arrives as a space."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a route spells the fields of `model`."""
+
+    model: type[Model]
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """From the route's name for a field to the model's."""
+    fixed: Mapping[str, object] = field(default_factory=dict)
+    defaults: Mapping[str, object] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Like `renamed`, and a range is `from` and `to` on every route."""
+        ends = {end: f"dtm_{end}" for end in ("from", "to")}
+        return {end: own for end, own in ends.items() if own in self.model.model_fields} | dict(
+            self.renamed
+        )
+
+    def gather(
+        self, path: Mapping[str, str], query: ImmutableMultiDict[str, str], body: object
+    ) -> dict[str, Any]:
+        if not isinstance(body, dict):
+            raise InvalidInput("the body must be a JSON object")
+        fields = dict(self.fixed)
+        for name, value in (*self._in_url(path, query), *body.items()):
+            if fields.setdefault(self._own_name(name, value), value) != value:
+                raise InvalidInput(f"{name[:60]} is stated twice, with different values")
+        return dict(self.defaults) | fields
+
+    def _in_url(
+        self, path: Mapping[str, str], query: ImmutableMultiDict[str, str]
+    ) -> Iterator[tuple[str, object]]:
+        for name, text in path.items():
+            yield name, [text] if self._is_list(name) else text
+        for name in query:
+            texts = query.getlist(name)
+            if self._is_list(name):
+                yield name, ",".join(texts).split(",")
+            else:
+                yield from ((name, _LOST_PLUS.sub(r"\1+\2", text)) for text in texts)
+
+    def _own_name(self, name: str, value: object) -> str:
+        in_days = f"period_{name}"
+        if in_days in self.model.model_fields and _DAY.fullmatch(str(value)):
+            return in_days
+        return self.names.get(name, name)
+
+    def _is_list(self, name: str) -> bool:
+        known = self.model.model_fields.get(self.names.get(name, name))
+        kinds = () if known is None else (known.annotation, *get_args(known.annotation))
+        return any(get_origin(kind) is list for kind in kinds)
