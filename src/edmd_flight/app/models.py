@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from enum import IntEnum, StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import pyarrow as pa
 from pydantic import (
@@ -144,7 +144,8 @@ def _by_name(vocabulary: type[IntEnum]) -> BeforeValidator:
             return word
         raise ValueError(f"must be one of {', '.join(vocabulary.__members__)}")
 
-    return BeforeValidator(parse)
+    names = Literal[tuple(vocabulary.__members__)]  # type: ignore[valid-type]
+    return BeforeValidator(parse, json_schema_input_type=names)
 
 
 _AS_NAME = PlainSerializer(lambda word: word.name, str)
