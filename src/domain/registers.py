@@ -12,7 +12,7 @@ from domain.quantities import scale
 from domain.runs import NO_RUNS, Cells, Runs
 from domain.series import Series
 from domain.spans import Spans, order_of, overlaps, uncovered
-from domain.vocabulary import Quality, Sparte
+from domain.vocabulary import WORST_BILLABLE, Quality, Sparte
 
 
 def choose_registers(in_force: Runs, series: Series, mark: int = 0) -> Runs:
@@ -45,6 +45,22 @@ def choose_among(runs: Runs, series: Series, mark: int = 0) -> Runs:
         rest = rest.with_findings(rest.cells.findings | np.uint16(mark))
         chosen = Runs.concat([chosen, candidates.where(~touched), rest])
     return chosen.in_order()
+
+
+def lacking_a_tariff(in_force: Runs, chosen: Runs, series: Series) -> Spans:
+    """By series, the time for which it was chosen while another tariff's value is not billable."""
+    registers = _registers(series)
+    shared = np.bincount(registers)[registers] > 1
+    if not shared.any():
+        return NO_RUNS.spans
+
+    def by_register(runs: Runs) -> Spans:
+        return replace(runs.spans, keys=registers[series.index_of(runs.series_ids)])
+
+    tariffs = in_force[shared[series.index_of(in_force.series_ids)]].packed()
+    unusable = tariffs.where(tariffs.cells.qualities > WORST_BILLABLE)
+    holders, _, lacking = overlaps(by_register(chosen), by_register(unusable).union())
+    return replace(lacking, keys=chosen.series_ids[holders])
 
 
 def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
@@ -80,8 +96,7 @@ def taking_turns(billable: Spans, series: Series) -> Mask:
 
     `billable` is disjoint. Such a tariff's silence is no gap.
     """
-    pairs = np.stack([_directed_accounts(series), series.register_ranks], axis=1)
-    registers = np.unique(pairs, axis=0, return_inverse=True)[1]
+    registers = _registers(series)
     apart = replace(billable, keys=registers[series.index_of(billable.keys)])
     reporting = registers[series.index_of(np.unique(billable.keys))]
     apart_us, together_us = (
@@ -90,6 +105,12 @@ def taking_turns(billable: Spans, series: Series) -> Mask:
     )
     several = np.bincount(reporting, minlength=len(series)) > 1
     return np.asarray((several & (apart_us < 1.5 * together_us))[registers])
+
+
+def _registers(series: Series) -> Ints:
+    """A number that only the tariffs of one register share."""
+    pairs = np.stack([_directed_accounts(series), series.register_ranks], axis=1)
+    return np.unique(pairs, axis=0, return_inverse=True)[1]
 
 
 def _directed_accounts(series: Series) -> Ints:

@@ -43,6 +43,16 @@ EXAMPLES = {
         slots(0, 2),
         {"total_kwh": 20, "interval_count": 2, "peak_at": slot(0), "coverage_pct": 100},
     ),
+    "faulty-tariff": (
+        [one(6, HT), one(6, HT, 1), readings([4, 4], obis_code=NT, quality=["MEASURED", "FAULTY"])],
+        slots(0, 2),
+        {"total_kwh": 16, "coverage_pct": 50, "billing_blocked": True},
+    ),
+    "faulty-tariff-beside-total": (
+        [readings([10]), one(6, HT), readings([4], obis_code=NT, quality="FAULTY")],
+        slots(0),
+        {"total_kwh": 10, "coverage_pct": 100},
+    ),
     "qualities": (
         [readings([2, 3, 99], quality=["MEASURED", "ESTIMATED", "FAULTY"])],
         slots(0, 3),

@@ -1,7 +1,18 @@
 from decimal import Decimal
 
 from tests.rpc.helpers import refused
-from tests.settlement.figures import HOUR, berlin, columns, daily, days, fields, in_both_tiers
+from tests.settlement.figures import (
+    AMOUNT,
+    DAY,
+    HOUR,
+    berlin,
+    columns,
+    daily,
+    days,
+    fields,
+    in_both_tiers,
+)
+from tests.settlement.locations import put_rows, row
 from tests.support.wire import MALO, joined, readings
 
 FORTNIGHT = days("2026-01-01", "2026-01-14")
@@ -36,6 +47,22 @@ def test_worked_examples(wire, rpc):
     assert columns(earlier, "annual_kwh") == [(4380,)]
     with refused("FAILED_PRECONDITION", "7 days", "for 6 "):
         rpc.GetAnnualForecast(malo_id="F", **FORTNIGHT)
+
+
+def test_energy_that_is_billed_in_a_gap_does_not_raise_the_daily_rate(wire):
+    wire.put(
+        joined(
+            daily("2026-01-01", [12] * 7, malo_id="PROFILED"),
+            readings([168], berlin("2026-01-01"), 14 * DAY, "PROFILED", AMOUNT),
+            daily("2026-01-01", [10] * 14, malo_id="MAIN"),
+            daily("2026-01-01", [2] * 7, malo_id="ANNEX"),
+        )
+    )
+    put_rows(wire, row("HOUSE", melo_ids=["MAIN", "ANNEX"]))
+
+    found = columns(wire.get(table="forecasts", **FORTNIGHT), "malo_id", "observed_kwh", *FIGURES)
+
+    assert sorted(found) == [(name, 84, 4380, None, 7) for name in ("HOUSE", "PROFILED")]
 
 
 def test_a_week_with_a_clock_change_is_seven_days_of_a_leap_year(wire, rpc):

@@ -254,7 +254,7 @@ def test_the_tables_know_only_the_settlements_own_instant(wire, rpc):
     for table in ("settlement_lines", "settlement_intervals", "settlement_diff"):
         [endpoint] = wire.plan(table=table, name="july").endpoints
         assert wire.client.do_get(endpoint.ticket, wire.call).read_all().schema.names
-        with pytest.raises(pa.ArrowInvalid, match="(frozen as of|before the freeze)"):
+        with pytest.raises(pa.ArrowInvalid, match=r"frozen as of|before the freeze"):
             wire.get(table=table, name="july", as_of=MONDAY)
         with pytest.raises(pa.ArrowException, match="no settlement is named 'june'"):
             wire.get(table=table, name="june")

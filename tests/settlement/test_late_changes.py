@@ -27,6 +27,7 @@ CHANGED = "de.messwert.settlement.changed"
     [
         (readings([1, 2]), []),
         (readings([9], july(32)), []),
+        (readings([9], july(32), malo_id="NEW"), []),
         (readings([1, 5]), [(MALO, 3, 6, ["QUANTITY"])]),
         (readings([2, 1]), [(MALO, 3, 3, ["SHAPE"])]),
         (readings([1], quality="ESTIMATED"), [(MALO, 3, 3, ["QUALITY"])]),
@@ -62,6 +63,17 @@ def test_the_diff_follows_master_data(wire, rpc):
         ("MELO", 31, None, ["REMOVED"]),
         ("SWITCHED", 31, 31, ["MASTER_DATA"]),
     ]
+
+
+def test_an_empty_line_is_news_only_if_master_data_brings_its_location(wire, rpc):
+    wire.put(readings([1]))
+    put_rows(wire, row(MALO, supplier="A"))
+    freeze(rpc)
+
+    wire.put(readings([4], july(32), obis_code=EXPORT))
+    put_rows(wire, row("FORGOTTEN", supplier="A"))
+
+    assert diff(wire, rpc) == [("FORGOTTEN", None, 0, ["ADDED"])]
 
 
 def test_all_pages_of_a_diff_are_of_one_instant(wire, rpc):

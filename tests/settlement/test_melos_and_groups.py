@@ -7,6 +7,8 @@ import pyarrow as pa
 import pytest
 
 from tests.rpc.helpers import refused, stored_rows
+from tests.settlement.figures import HT, NT, columns, fields
+from tests.settlement.frozen import freeze, lines
 from tests.settlement.locations import (
     DAY,
     EXPORT,
@@ -47,6 +49,44 @@ def test_a_malo_bills_from_the_melos_that_it_has_on_each_day(wire, rpc, tier):
 
     wire.put(daily("A", [5]))
     assert billed(rpc, "A") == 2220 - 1 + 5
+
+
+def test_a_melo_is_not_missed_before_it_is_fitted_or_after_it_is_removed(wire, rpc):
+    wire.put(joined(daily("OLD", [1] * 10), daily("NEW", [2] * 21, first=11)))
+    put_rows(wire, row("A", melo_ids=["OLD"]), row("A", 11, melo_ids=["NEW"]))
+
+    assert portfolio(wire) == {"A": 52}
+    assert portfolio(wire, malo_ids=["OLD"], period_from="2025-07-11") == {"OLD": 0}
+    assert [one.coverage_pct for one in rpc.GetGroupSums(**JULY).sums] == ["100.00"]
+    assert [(one.line_count, one.blocked_count) for one in freeze(rpc).totals] == [(1, 0)]
+
+
+def test_a_melo_is_not_missed_while_its_malo_counts_it(wire, rpc):
+    wire.put(daily("M", [1] * 31))
+    put_rows(wire, row("A", 11, 20, melo_ids=["M"], supplier="S"))
+    freeze(rpc)
+
+    found = columns(lines(wire), "malo_id", "dtm_from", "total_kwh", "billing_blocked")
+    grid = rpc.GetNetzverlust(**JULY).netzverlust
+
+    assert found == [
+        ("M", july(1), 10, False),
+        ("M", july(21), 11, False),
+        ("A", july(11), 10, False),
+    ]
+    assert fields(grid, "import_kwh", "import_location_count", "coverage_pct") == (31, 2, 100)
+
+
+def test_a_melo_with_a_faulty_tariff_leaves_a_gap_in_its_malo_and_in_a_formula(wire, rpc):
+    low = daily("M", [4, 4], obis_code=NT, quality=["MEASURED", "FAULTY"])
+    wire.put(joined(daily("M", [6, 6], obis_code=HT), low))
+    put_rows(wire, row("A", melo_ids=["M"]))
+    define(rpc, "V", **total("M"))
+
+    table = wire.get(table="billing_periods", malo_ids=["A", "V"], from_=july(1), to=july(3))
+
+    found = columns(table, "malo_id", "total_kwh", "coverage_pct")
+    assert sorted(found) == [("A", 16, 50), ("V", 10, 50)]
 
 
 def test_a_gas_malo_has_its_melos_factors_and_switches_at_six(wire, rpc):

@@ -146,7 +146,7 @@ def test_a_change_is_found_and_its_line_named(copy, verify, file, alter, phrase)
         ("2025-07-31T22", "2025-07-30T22", "do not give the manifest's digest"),
         ('"as_of": "20', '"as_of": "19', "do not give the manifest's digest"),
         ("edmd-settlement-1", "edmd-settlement-2", "manifest.json is damaged: format"),
-        ('"21.000000"', '"NaN"', "manifest.json is damaged: totals.0.total_kwh"),
+        ('"21.000000"', '"NaN"', "manifest.json is damaged: totals[0].total_kwh"),
     ],
 )
 def test_a_change_to_the_manifest_is_found(copy, verify, old, new, phrase):

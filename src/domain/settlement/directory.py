@@ -135,7 +135,7 @@ class Directory:
         while len(newly):
             reached[newly] = True
             formulas = np.flatnonzero(np.isin(self.formula_spans.keys, newly))
-            sources = [self.source_accounts(self.formulas[place]) for place in formulas]
+            sources = [self.source_accounts(self.formulas[place]) for place in formulas.tolist()]
             melos = self.all_links.melos[np.isin(self.all_links.owners.keys, newly)]
             behind = np.concatenate([melos, *sources])
             newly = behind[~reached[behind]]
@@ -168,6 +168,11 @@ class Directory:
         terms = np.append(terms, np.full(len(pieces) - len(within), -1))
         order = order_of(pieces.keys, pieces.starts_us)
         return pieces[order], self.terms.take(pa.array(terms[order], mask=terms[order] < 0))
+
+    def in_service(self, spans: Spans) -> Mask:
+        """Before its first term and after its last, an account with terms is missed by nobody."""
+        in_term = np.bincount(overlaps(self.term_spans, spans)[1], minlength=len(spans)) > 0
+        return np.asarray(in_term | ~np.isin(spans.keys, self.term_spans.keys))
 
     def _equipped(self, direction: Direction) -> Mask:
         equipped, links = self._has_registers(direction), self.links(direction)

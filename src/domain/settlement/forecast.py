@@ -14,6 +14,7 @@ from domain.grades import MIN_COVERAGE_PCT
 from domain.obis import Direction
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.periods import Period
+from domain.settlement.sharing import clip
 from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import PERCENT, TOTAL, to_places
 from domain.settlement.tally import Tally
@@ -96,6 +97,8 @@ def forecasts(sheet: Sheet, basis: Basis, direction: Direction) -> pa.Table:
     metered, accounts = sheet.metered(direction), sheet.directory.accounts
     windows = basis.window.windows(accounts[sheet.windows.keys])
     windows = replace(sheet, windows=windows).listed(metered, direction)
+    # A gap can hold energy, such as a remainder or one of two MeLos, but no day to divide it by.
+    metered = replace(metered, runs=clip(metered.runs, metered.covered))
     now, season, year = (
         _Rates.of(metered, period.windows(accounts[windows.keys]))
         for period in (basis.window, basis.last_window, basis.last_year)

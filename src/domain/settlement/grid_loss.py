@@ -51,12 +51,14 @@ class Flow:
     @classmethod
     def of(cls, sheet: Sheet, direction: Direction) -> Self:
         metered = sheet.metered(direction)
-        tally = Tally.of(metered, sheet.listed(metered, direction))
+        pieces, _ = sheet.directory.cut_by_terms(sheet.listed_time(metered, direction))
+        tally = Tally.of(metered, pieces)
+        expected = sheet.directory.in_service(pieces) | tally.totals.has_values
         return cls(
             Fraction(pc.sum(tally.totals.sums, min_count=0).as_py()),
-            len(tally.lengths_us),
+            len(np.unique(pieces.keys)),
             sum(tally.covered_us.tolist()),
-            sum(tally.lengths_us.tolist()),
+            sum(tally.lengths_us[expected].tolist()),
             frozenset(tally.totals.qualities[tally.totals.has_values].tolist()),
             bool(tally.doubted.any()),
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -64,10 +63,7 @@ def partial_sums(
             "location_count": pieces.keys,
         }
     )
-    # Before its first term and after its last, a location is missed by nobody.
-    expected = np.asarray(terms["from_us"].is_valid())
-    expected |= ~np.isin(pieces.keys, directory.term_spans.keys)
-    rows = rows.filter((expected & (expected_us > 0)) | totals.has_values)
+    rows = rows.filter((directory.in_service(pieces) & (expected_us > 0)) | totals.has_values)
     return _folded(rows, _FOLDS | {"location_count": "count_distinct"})
 
 

@@ -52,7 +52,12 @@ def line_changes(before: pa.Table, after: pa.Table) -> pa.Table:
     )
     owners = pc.unique(fingerprints(unmatched, OWNER))
     were, are = (_by_owner(side, owners) for side in sides)
-    rows = [_change(were[owner], are[owner]) for owner in owners.to_pylist()]
+    named = [set(side["malo_id"].to_pylist()) for side in sides] if len(owners) else []
+    rows = [
+        _change(were[owner], are[owner])
+        for owner in owners.to_pylist()
+        if _is_news(were[owner], are[owner], named)
+    ]
     return pa.Table.from_pylist(rows, CHANGES)
 
 
@@ -96,6 +101,21 @@ def _by_owner(lines: pa.Table, owners: pa.Array) -> dict[str, list[_Line]]:
     ):
         grouped[key].append(line)
     return grouped
+
+
+def _is_news(were: list[_Line], are: list[_Line], named: list[set[str]]) -> bool:
+    """A meter or register that first reports after the period gets an empty line, which is none.
+
+    Master data that puts a whole location into the period, or takes it out, is.
+    """
+    if were and are:
+        return True
+    lines = were or are
+    has_moved = not all(lines[0]["malo_id"] in side for side in named)
+    return any(
+        line["interval_count"] or (has_moved and any(line[party] for party in PARTIES))
+        for line in lines
+    )
 
 
 def _change(were: list[_Line], are: list[_Line]) -> dict[str, object]:

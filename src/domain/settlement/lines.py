@@ -134,8 +134,9 @@ def _draw(sheet: Sheet, direction: Direction) -> tuple[pa.Table, Runs]:
 
 
 def _stretches(sheet: Sheet, metered: Metered, direction: Direction) -> tuple[Spans, pa.Table]:
-    pieces, terms = sheet.directory.cut_by_terms(sheet.listed(metered, direction))
+    pieces, terms = sheet.directory.cut_by_terms(sheet.listed_time(metered, direction))
     heads = changes(pieces.keys, *(_numbered(terms[name]) for name in PARTIES))
+    heads[1:] |= pieces.starts_us[1:] > pieces.ends_us[:-1]
     stretches, parties = pieces.merged(heads), terms.select(PARTIES).filter(heads)
     # The time before a supply begins, or after it ends, needs no line unless energy flowed.
     has_party = mask_of(pc.or_(*(parties[name].is_valid() for name in PARTIES)))

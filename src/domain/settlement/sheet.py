@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from domain.arrays import Ints, Mask
 from domain.obis import Direction
-from domain.registers import choose_registers
+from domain.registers import choose_registers, lacking_a_tariff
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.directory import Directory
@@ -52,11 +52,24 @@ class Sheet:
         `registers` marks the series to choose among, and then formulas are left out.
         """
         wanted = self.series.billed_as(direction) & (True if registers is None else registers)
-        chosen = choose_registers(self.of_series(wanted), self.series[wanted], REMAINDER | SPREAD)
-        return self.gather(chosen, direction, with_formulas=registers is None)
+        values, series = self.of_series(wanted), self.series[wanted]
+        chosen = choose_registers(values, series, REMAINDER | SPREAD)
+        partial = lacking_a_tariff(values, chosen, series)
+        return self.gather(chosen, direction, partial, with_formulas=registers is None)
 
-    def gather(self, values: Runs, direction: Direction, *, with_formulas: bool = False) -> Metered:
-        """Credit any of the series' values to the accounts that are asked about."""
+    def gather(
+        self,
+        values: Runs,
+        direction: Direction,
+        partial: Spans = NO_RUNS.spans,
+        *,
+        with_formulas: bool = False,
+    ) -> Metered:
+        """Credit any of the series' values to the accounts that are asked about.
+
+        In the `partial` times of a series its values count, but leave a gap.
+        """
+        partial = replace(partial, keys=self.directory.accounts_of(partial.keys))
         accounts = self.directory.accounts_of(values.series_ids)
         numbered = replace(values, series_ids=accounts, part_ids=np.arange(len(values)))
         own = numbered[np.isin(accounts, self.windows.keys)]
@@ -66,10 +79,10 @@ class Sheet:
         if len(calculated):
             calculated = clip(calculated, uncovered(calculated.spans.hulls(), own.spans)[1])
             calculated = replace(calculated, part_ids=np.full(len(calculated), len(values)))
-        borrowed, complete = self._from_melos(numbered, own.spans, direction)
+        borrowed, complete = self._from_melos(numbered, partial, own.spans, direction)
         return Metered(
             Runs.concat([own, calculated, borrowed]),
-            Spans.concat([_covered(own), calculated.spans, complete]).union(),
+            Spans.concat([_covered(own, partial), calculated.spans, complete]).union(),
             np.append(values.series_ids, VIRTUAL),
             np.append(values.part_ids, VIRTUAL),
         )
@@ -91,7 +104,11 @@ class Sheet:
         expected &= np.isin(windows.keys, self.counted(direction).keys)
         expected &= ~directory.accounts[windows.keys].erased
         in_term = _touched(windows, directory.term_spans)
-        expected &= in_term | ~np.isin(windows.keys, directory.term_spans.keys)
+        dated = np.isin(windows.keys, directory.term_spans.keys)
+        if self.is_portfolio:
+            # Outside the time in which it serves a MaLo, a meter may well not be fitted.
+            dated |= np.isin(windows.keys, directory.all_links.melos)
+        expected &= in_term | ~dated
         virtual = np.isin(windows.keys, directory.formula_spans.keys)
         counts = in_term if self.is_portfolio else _touched(windows, directory.formula_spans)
         return windows[(expected & (counts | ~virtual)) | _touched(windows, metered.runs.spans)]
@@ -101,12 +118,18 @@ class Sheet:
         windows = self.windows
         return uncovered(windows, self._lent(direction))[1] if self.is_portfolio else windows
 
+    def listed_time(self, metered: Metered, direction: Direction) -> Spans:
+        """What is `counted` of the windows that are `listed`."""
+        return overlaps(self.counted(direction), self.listed(metered, direction))[2]
+
     def _lent(self, direction: Direction) -> Spans:
         """The times for which accounts that are asked about serve a MaLo."""
         lent = self.directory.links(direction).by_melo
         return lent[np.isin(lent.keys, self.windows.keys)]
 
-    def _from_melos(self, values: Runs, own: Spans, direction: Direction) -> tuple[Runs, Spans]:
+    def _from_melos(
+        self, values: Runs, partial: Spans, own: Spans, direction: Direction
+    ) -> tuple[Runs, Spans]:
         """Their values under the MaLos' accounts, and the time for which every MeLo has one."""
         links = self.directory.links(direction)
         links = links[np.isin(links.owners.keys, self.windows.keys)]
@@ -124,15 +147,16 @@ class Sheet:
             links.owners.keys[needed.keys],
         )
         pieces = apportion(values, by_melo)
-        lacking, gaps = uncovered(by_melo, _covered(values))
+        lacking, gaps = uncovered(by_melo, _covered(values, partial))
         _, complete = uncovered(
             replace(needed, keys=owners).union(), replace(gaps, keys=owners[lacking])
         )
         return replace(pieces, series_ids=owners[pieces.series_ids]), complete
 
 
-def _covered(runs: Runs) -> Spans:
-    return runs.spans[runs.cells.findings[runs.first_cells] & REMAINDER == 0]
+def _covered(runs: Runs, partial: Spans) -> Spans:
+    stated = runs.spans[runs.cells.findings[runs.first_cells] & REMAINDER == 0]
+    return uncovered(stated.union(), partial)[1] if len(partial) else stated
 
 
 def _touched(windows: Spans, spans: Spans) -> Mask:
