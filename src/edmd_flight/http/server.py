@@ -23,6 +23,8 @@ def serve_http(app: App) -> Iterator[int]:
         listening = socket.create_server((listener.host, listener.port), family=family)
     except OSError as error:
         raise SetupError(f"cannot serve HTTP at {listener.addr}: {error.strerror}") from None
+    # asyncio skips this for a socket that it is handed, and then each answer waits for an ACK.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server = uvicorn.Server(
         uvicorn.Config(
             build_api(app),
