@@ -15,6 +15,7 @@ from edmd_flight.app.background import repeating
 from edmd_flight.app.commands import forget_old_requests
 from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
+from edmd_flight.app.gateways.sweeps import sweep_what_is_due
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
@@ -32,6 +33,7 @@ ON_DELIVERY = (follow_estimates, announce_delivery, close_orders)
 ARCHIVE_POLL_SECS = 30
 HOUSEKEEPING_SECS = 3600
 LATE_CHANGES_POLL_SECS = 2
+SWEEP_POLL_SECS = 30
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
         yield announce_late_changes, LATE_CHANGES_POLL_SECS
     if config.confirmation.enabled:
         yield announce_overdue, config.confirmation.check_interval_secs
+    if config.smgw.sweep_enabled:
+        yield sweep_what_is_due, min(config.smgw.sweep_interval_secs / 2, SWEEP_POLL_SECS)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ def posting_process(postgres, shared_receiver, tmp_path_factory):
         env={"RUST_LOG": "debug"},
         webhook=shared_receiver.settings | {"erp_webhook_url": url, "erp_webhook_timeout_secs": 60},
         confirmation={"check_interval_secs": 0.2},
+        smgw={"sweep_interval_secs": 0.3},
     )
     with process.running():
         yield process

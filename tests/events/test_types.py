@@ -7,11 +7,19 @@ import pytest
 
 from edmd_flight.app.events import EventType
 from tests.orders.helpers import DAY, NB, complete, fail, order, refusal
+from tests.support.gateways import certificate, day, register
+from tests.support.web import Web
 from tests.support.wire import MALO, MONDAY, OTHER_MALO, PROFILE, QUARTER, joined, readings
 
 FIRST = {"dtm_from": "2025-07-06T22:00:00Z", "dtm_to": "2025-07-06T22:15:00Z"}
 SECOND = {"dtm_from": "2025-07-06T22:15:00Z", "dtm_to": "2025-07-06T22:30:00Z"}
 REGISTER = {"malo_id": MALO, "obis_code": PROFILE}
+CERTIFICATE = {
+    "device_id": "EGW0004711",
+    "cert_serial": "0A:17",
+    "cert_type": "TLS",
+    "days_to_expiry": 12,
+}
 ORDERED = {
     "malo_id": MALO,
     "melo_id": None,
@@ -112,6 +120,25 @@ def settlement_changed(wire, rpc, server):
     change = {"before_kwh": "3.000000", "after_kwh": "9.000000", "causes": ["QUANTITY", "QUALITY"]}
     about = {"settlement": "july", "digest": frozen.settlement.digest, "totals": [total]}
     return about | {"item_count": 1} | sole(total | change | {"malo_id": MALO})
+
+
+def gateway_issue(wire, rpc, server):
+    register(Web(server), certificates=[certificate(12)])
+    kind = {"issue_type": "CERT_EXPIRING", "severity": "WARNING", "channel_id": None}
+    return (
+        kind | CERTIFICATE | {"description": f"The TLS certificate 0A:17 is valid until {day(12)}."}
+    )
+
+
+def gateway_issue_resolved(wire, rpc, server):
+    opened = gateway_issue(wire, rpc, server)
+    register(Web(server))
+    return opened
+
+
+def certificate_expiring(wire, rpc, server):
+    gateway_issue(wire, rpc, server)
+    return CERTIFICATE | {"valid_to": day(12), "tier_days": 30}
 
 
 @pytest.mark.parametrize("kind", EventType)

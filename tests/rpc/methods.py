@@ -16,6 +16,7 @@ ORDER = LOCATION | {
     "auftraggeber_rolle": "MARKTROLLE_NB",
     "sparte": "SPARTE_STROM",
 }
+GATEWAY = LOCATION | {"device_id": "EGW0004711", "status": "GATEWAY_STATUS_REVOKED"}
 VIRTUAL = {"virtual_malo_id": "FLAT"}
 SHARE = {
     "valid_from": MONDAY,
@@ -38,6 +39,7 @@ class Holdings:
         correct(rpc, correction(1, 3))
         wire.put(readings([70], step=7 * 96 * QUARTER, malo_id="PLANT", obis_code="1-0:2.9.0"))
         rpc.SetMasterData(rows=[SUPPLIED])
+        rpc.SetGateway(session=GATEWAY)
         rpc.CreateVirtualMeter(virtual_meter=VIRTUAL | SHARE)
         order = rpc.CreateReadingOrder(**ORDER, geplant_am="2024-12-31").order
         rpc.FreezeSettlement(name="held", **slots(0, 5))
@@ -134,6 +136,12 @@ TABLE = {
     "GetGasQuality": Method(
         "read-timeseries", lambda held: LOCATION, lambda answer: answer.coverage_pct
     ),
+    "GetGateway": Method(
+        "read-timeseries", lambda held: LOCATION, lambda answer: answer.recent_issues
+    ),
+    "GetGatewayCompliance": Method(
+        "read-timeseries", lambda held: {}, lambda answer: answer.issues
+    ),
     "GetImbalance": Method(
         "read-imbalance", lambda held: BALANCED, lambda answer: answer.imbalance.quality
     ),
@@ -172,6 +180,7 @@ TABLE = {
         lambda held: {"delivery_id": held.delivery_id},
         lambda answer: answer.parts,
     ),
+    "ListGateways": Method("read-timeseries", lambda held: {}, lambda answer: answer.sessions),
     "ListMasterData": Method("read-timeseries", lambda held: {}, lambda answer: answer.rows),
     "ListOverdueReadingOrders": Method(
         "read-reading-order", lambda held: {}, lambda answer: answer.orders
@@ -217,6 +226,7 @@ TABLE = {
     "SetGasQuality": Method(
         "write-timeseries", lambda held: {"malo_id": "GAS-1", "zustandszahl": "1"} | slots(0), None
     ),
+    "SetGateway": Method("write-meter-reads", lambda held: {"session": GATEWAY}, None),
     "SetMasterData": Method("write-timeseries", lambda held: {"rows": [SUPPLIED]}, None),
     "SubstituteGaps": Method(
         "write-timeseries", lambda held: gap(0, 5), lambda answer: answer.series_count
@@ -224,6 +234,7 @@ TABLE = {
     "SubstituteReadings": Method(
         "write-timeseries", lambda held: REGISTER | gap(0, 5), lambda answer: answer.intervals
     ),
+    "SweepGateways": Method("write-meter-reads", lambda held: {}, lambda answer: answer.issues),
     "ValidateReadings": Method(
         "read-timeseries", lambda held: LOCATION, lambda answer: answer.marked
     ),

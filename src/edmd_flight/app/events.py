@@ -24,6 +24,9 @@ class EventType(StrEnum):
     ORDER_COMPLETED = "de.messwert.ablesung.ausgefuehrt"
     ORDER_FAILED = "de.messwert.reading.order.failed"
     SETTLEMENT_CHANGED = "de.messwert.settlement.changed"
+    GATEWAY_ISSUE = "de.messwert.cls.compliance-issue"
+    GATEWAY_ISSUE_RESOLVED = "de.messwert.cls.compliance-resolved"
+    CERTIFICATE_EXPIRING = "de.messwert.smgw.cert.expiry_warning"
 
 
 def has_listener(context: Context) -> bool:

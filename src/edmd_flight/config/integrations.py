@@ -132,3 +132,8 @@ class ConfirmationConfig(Section):
     enabled: bool = True
     deadline_weeks: int = Field(default=8, ge=1, le=520)
     check_interval_secs: PositiveFloat = 3600
+
+
+class SmgwConfig(Section):
+    sweep_enabled: bool = True
+    sweep_interval_secs: float = Field(default=86_400, ge=0.1, le=7 * 86_400)

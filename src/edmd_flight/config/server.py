@@ -27,6 +27,7 @@ from edmd_flight.config.integrations import (
     KafkaIngestConfig,
     MarktdConfig,
     OtelConfig,
+    SmgwConfig,
     SubscriptionConfig,
     WebhookConfig,
 )
@@ -163,6 +164,7 @@ class Config(Section):
     otel: OtelConfig = OtelConfig()
     kafka_ingest: KafkaIngestConfig = KafkaIngestConfig()
     confirmation: ConfirmationConfig = ConfirmationConfig()
+    smgw: SmgwConfig = SmgwConfig()
 
     @property
     def archives(self) -> bool:

@@ -5,7 +5,7 @@ from fastapi.responses import JSONResponse
 
 from domain.errors import Unavailable
 from edmd_flight.app.use_case import App
-from edmd_flight.http import archive, derived, resources, sql
+from edmd_flight.http import archive, derived, gateways, resources, sql
 from edmd_flight.http.calls import equip
 from edmd_flight.http.iceberg import build_catalog
 from edmd_flight.http.openapi import describe
@@ -13,7 +13,14 @@ from edmd_flight.http.openapi import describe
 
 def build_api(app: App) -> FastAPI:
     api = equip(FastAPI(title="edmd", docs_url=None, redoc_url=None), app)
-    for router in (archive.router, sql.router, resources.router, derived.methods, derived.tables):
+    for router in (
+        archive.router,
+        gateways.router,
+        sql.router,
+        resources.router,
+        derived.methods,
+        derived.tables,
+    ):
         api.include_router(router, prefix="/api/v1")
     api.mount("/api/v1/iceberg", build_catalog(app))
 

@@ -1,0 +1,1 @@
+"""The registry of smart meter gateways (SMGW), and the checks on them."""
