@@ -1,0 +1,1 @@
+"""MSCONS, the EDIFACT message in which the German market exchanges meter data."""

@@ -1,0 +1,78 @@
+"""What MSCONS's codes mean: qualifiers, units, and what an OBIS code leaves unsaid."""
+
+from domain import pids
+from domain.obis import Obis, parse_obis, register_of
+from domain.units import ScaledUnit, Unit, parse_unit
+from domain.vocabulary import Quality, SeriesKind, Sparte
+
+QUALITIES = {
+    "220": Quality.MEASURED,
+    "79": Quality.CALCULATED,
+    "67": Quality.SUBSTITUTED,
+    "187": Quality.ESTIMATED,
+    "201": Quality.ESTIMATED,
+    "Z18": Quality.PRELIMINARY,
+    "20": Quality.FAULTY,
+}
+NO_VALUE = "Z30"
+STATE_PIDS = (13002, 13017)
+UNITS = {
+    code: parse_unit(spelling)
+    for code, spelling in {
+        "WHR": "Wh",
+        "KWH": "kWh",
+        "MWH": "MWh",
+        "GWH": "GWh",
+        "K3": "kvarh",
+        "KWT": "kW",
+        "KVR": "kvar",
+        "MTQ": "m³",
+    }.items()
+}
+
+_MEAN_POWERS = (4, 5, 14, 15, 24, 25)
+_ELECTRICITY_SPANS = (9, 29)
+_GAS_PROFILE, _GAS_AMOUNT = 99, 86
+_GAS_VOLUMES = range(1, 27)
+_GAS_ENERGIES = range(31, 37)
+
+
+def sparte_of(code: str, pid: int | None) -> Sparte:
+    obis = parse_obis(code)
+    if obis is not None and obis.sparte is not None:
+        return obis.sparte
+    return pids.sparte_of(pid) if pid else Sparte.STROM
+
+
+def kind_of(pid: int | None) -> SeriesKind:
+    return pids.kind_of(pid) if pid else SeriesKind.BILLING
+
+
+def is_metered(pid: int | None) -> bool:
+    """Transfer, allocation and Redispatch series can hold anything, even the speed of the wind."""
+    return kind_of(pid) in (SeriesKind.BILLING, SeriesKind.TYP2)
+
+
+def implied_unit(code: str, sparte: Sparte) -> ScaledUnit:
+    """The unit of a quantity that states none."""
+    obis, stored = parse_obis(code), register_of(code, sparte).unit
+    if obis and obis.sparte == Sparte.STROM and obis.processing in _MEAN_POWERS:
+        return ScaledUnit(Unit.KVAR if stored == Unit.KVARH else Unit.KW)
+    if obis and obis.sparte == Sparte.GAS and _gas_quantity(obis) in _GAS_VOLUMES:
+        return ScaledUnit(Unit.M3)
+    return ScaledUnit(stored)
+
+
+def can_be_state(code: str) -> bool:
+    """False for a code that only makes sense over a stretch of time."""
+    obis = parse_obis(code)
+    if obis is None:
+        return False
+    if obis.sparte == Sparte.GAS:
+        counts = obis.quantity in _GAS_VOLUMES or obis.quantity in _GAS_ENERGIES
+        return counts and obis.processing != _GAS_AMOUNT
+    return obis.processing not in _ELECTRICITY_SPANS
+
+
+def _gas_quantity(obis: Obis) -> int:
+    return obis.processing if obis.quantity == _GAS_PROFILE else obis.quantity

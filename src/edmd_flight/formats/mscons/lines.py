@@ -1,0 +1,151 @@
+"""The lines of a file: each is one register at one location, and holds a row of quantities."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, bounds_of, changes, ints_of, mask_of
+from domain.errors import InvalidInput, LimitExceeded
+from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
+from domain.obis import normalise_obis
+from domain.rows import MAX_CODES
+from domain.vocabulary import Sparte
+from edmd_flight.formats.mscons.codes import sparte_of
+from edmd_flight.formats.mscons.messages import references
+from edmd_flight.formats.mscons.outline import Outline, first_present, last_before
+from edmd_flight.formats.mscons.syntax import ABSENT, Segments
+from edmd_flight.formats.mscons.times import Stamps
+
+NO_PID = 0
+_PID_RANGE = 100_000
+
+
+@dataclass(frozen=True)
+class Product:
+    code: str
+    pid: int
+    sparte: Sparte
+
+
+@dataclass(frozen=True)
+class Lines:
+    """One entry for each line in every array."""
+
+    counts: Ints
+    """How many of the file's quantities it holds."""
+    messages: Ints
+    locations: Ints
+    """Its LOC segment."""
+    items: Ints
+    """Its LIN segment."""
+    malo_ids: pa.Array
+    meters: pa.Array
+    versions_us: Ints
+    product_places: Ints
+    products: list[Product]
+    """Distinct."""
+
+    @classmethod
+    def read(cls, outline: Outline, quantities: Ints, pids: Ints) -> Self:
+        segments = outline.segments
+        openers = segments.tagged("UNH", "NAD", "LOC", "LIN", "PIA")
+        bounds = bounds_of(changes(np.searchsorted(openers, quantities)))
+        firsts = quantities[bounds[:-1]]
+        messages = np.searchsorted(outline.messages, firsts) - 1
+        heads = outline.messages[messages]
+        places = np.maximum(heads, last_before(segments.qualified("NAD", "DP"), firsts))
+        locations = last_before(segments.tagged("LOC"), firsts, after=places)
+        segments.refuse_any(firsts, locations == ABSENT, "no LOC names its location")
+        items = last_before(segments.tagged("LIN"), firsts, after=locations)
+        labels = last_before(segments.qualified("PIA", "5"), firsts, np.maximum(locations, items))
+        segments.refuse_any(firsts, labels == ABSENT, "no PIA+5 names its OBIS code")
+        types = last_before(segments.qualified("CCI", "15"), firsts, after=locations)
+        meters = last_before(segments.qualified("RFF", "MG"), firsts, after=locations)
+        return cls(
+            np.diff(bounds),
+            messages,
+            locations,
+            items,
+            _malo_ids(segments, locations, places),
+            references(segments, meters, 1, 1),
+            _versions_us(outline, heads, locations),
+            *_products(segments, labels, types, pids[messages]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @property
+    def spartes(self) -> Codes:
+        return np.array([each.sparte for each in self.products], np.uint8)[self.product_places]
+
+    @property
+    def gas(self) -> Mask:
+        return np.equal(self.spartes, Sparte.GAS)
+
+    @property
+    def obis_codes(self) -> pa.Array:
+        return pa.array([each.code for each in self.products], pa.string()).take(
+            self.product_places
+        )
+
+    def stated(self, outline: Outline, qualifier: str) -> Ints:
+        """The DTM segment that applies to all of each line."""
+        own, shared = (
+            outline.attached(rows, "DTM", qualifier) for rows in (self.items, self.locations)
+        )
+        return first_present(own, shared)
+
+
+def _malo_ids(segments: Segments, locations: Ints, places: Ints) -> pa.Array:
+    """A transfer series is known by its area and its Bilanzkreis together."""
+    ids = segments.column(locations, 2)
+    # Before there were MaLos, the id was too long for its field, and stood in the name's.
+    ids = pc.if_else(pc.equal(ids, ""), segments.column(locations, 2, 3), ids)
+    groups = last_before(segments.qualified("LOC", "237"), locations, after=places)
+    ids = normalise_locations(_joined(ids, segments.column(groups, 2), "-"))
+    segments.refuse_any(locations, ~well_formed(ids), LOCATION_RULE)
+    return ids
+
+
+def _versions_us(outline: Outline, heads: Ints, locations: Ints) -> Ints:
+    rows = first_present(
+        outline.attached(locations, "DTM", "293"),
+        outline.attached(heads, "DTM", "293"),
+        outline.attached(heads, "DTM", "137"),
+    )
+    why = "the message has no date (DTM+137), by which it would rank among others"
+    outline.segments.refuse_any(heads, rows == ABSENT, why)
+    return Stamps.read(outline.segments, rows).starts_us(np.zeros(len(rows), np.bool_))
+
+
+def _products(
+    segments: Segments, labels: Ints, types: Ints, pids: Ints
+) -> tuple[Ints, list[Product]]:
+    codes, rest = segments.column(labels, 2), segments.column(labels, 2, 1)
+    # A sender who does not release the code's colon splits it in two.
+    is_split = pc.match_substring_regex(codes, r"^\d+-\d+$")
+    codes = _joined(codes, pc.if_else(is_split, rest, ""), ":")
+    segments.refuse_any(labels, mask_of(pc.equal(codes, "")), "it names no OBIS code")
+    # Transfer series of different types share one code.
+    spellings = _joined(codes, segments.column(types, 3), "/").dictionary_encode()
+    keys = ints_of(spellings.indices) * _PID_RANGE + pids
+    _, examples, places = np.unique(keys, return_index=True, return_inverse=True)
+    if len(examples) > MAX_CODES:
+        raise LimitExceeded(f"a file holds at most {MAX_CODES:,} different OBIS codes")
+    products = []
+    for line in examples:
+        try:
+            code = normalise_obis(spellings[line].as_py())
+        except InvalidInput as error:
+            segments.refuse(labels[line], str(error))
+        products.append(Product(code, int(pids[line]), sparte_of(code, pids[line])))
+    return places, products
+
+
+def _joined(texts: pa.Array, additions: pa.Array, separator: str) -> pa.Array:
+    joined = pc.binary_join_element_wise(texts, additions, separator)
+    return pc.if_else(pc.equal(additions, ""), texts, joined)

@@ -1,0 +1,73 @@
+"""The time that each quantity belongs to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, ints_of, mask_of, unroll
+from domain.calendar import LATEST_US
+from edmd_flight.formats.mscons.lines import Lines
+from edmd_flight.formats.mscons.outline import Outline, first_present
+from edmd_flight.formats.mscons.syntax import ABSENT, Segments
+from edmd_flight.formats.mscons.times import MINUTE_US, Shape, Stamps
+
+_MOMENTS = ("7", "9", "60")
+"""The time at which a state counts, at which it was read, and at which the meter was changed."""
+
+
+@dataclass(frozen=True)
+class Periods:
+    """One entry for each quantity in every array. Half an interval ends where it begins."""
+
+    froms_us: Ints
+    tos_us: Ints
+    is_moment: Mask
+    by_date: Mask
+    """Its time is given as a day, with no time of day."""
+
+
+def read_periods(outline: Outline, quantities: Ints, lines: Lines) -> Periods:
+    """A quantity's own times come first, then those of its line or location."""
+    segments, (line, nth) = outline.segments, unroll(lines.counts)
+
+    def own(qualifier: str) -> Ints:
+        return outline.attached(quantities, "DTM", qualifier)
+
+    spans = own("306")
+    begins, ends = first_present(own("163"), spans), first_present(own("164"), spans)
+    timeless = (begins == ABSENT) & (ends == ABSENT)
+    moments, steps_us = np.full(len(quantities), ABSENT), np.zeros(len(quantities), np.int64)
+    if timeless.any():
+        shared = first_present(*(lines.stated(outline, qualifier) for qualifier in _MOMENTS))
+        moments = np.where(timeless, first_present(*map(own, _MOMENTS), shared[line]), ABSENT)
+        timeless &= moments == ABSENT
+        steps_us = _steps_us(segments, lines.stated(outline, "672"))[line] * timeless
+        # Without a step, a location's period can only be that of a line's one quantity.
+        inherits = timeless & ((steps_us > 0) | (lines.counts[line] == 1))
+        begins = np.where(inherits, lines.stated(outline, "163")[line], begins)
+        ends = np.where(inherits, lines.stated(outline, "164")[line], ends)
+    firsts = first_present(begins, ends, moments)
+    segments.refuse_any(quantities, firsts == ABSENT, "no DTM gives its time")
+
+    gas, is_moment = lines.gas[line], moments != ABSENT
+    first, last = Stamps.read(segments, firsts), Stamps.read(segments, ends)
+    for rows, stamps in ((firsts, first), (ends, last)):
+        why = "an interval's time needs its offset from UTC, as in 202607012200?+00:303"
+        segments.refuse_any(rows, (stamps.shapes == Shape.CLOCK) & ~is_moment, why)
+    froms_us = first.starts_us(gas) + nth * steps_us
+    has_both, ends_us = (begins != ABSENT) & (ends != ABSENT), last.ends_us(gas)
+    tos_us = np.where(has_both & (steps_us == 0), ends_us, froms_us + steps_us)
+    beyond = tos_us > np.where(has_both, np.minimum(ends_us, LATEST_US), LATEST_US)
+    segments.refuse_any(quantities, beyond, "it lies past the end of its period")
+    by_date = ((first.shapes == Shape.DAY) | (last.shapes == Shape.DAY)) & (spans == ABSENT)
+    return Periods(froms_us, tos_us, is_moment, by_date)
+
+
+def _steps_us(segments: Segments, rows: Ints) -> Ints:
+    """The length of a line's intervals, if it states that in place of each one's times."""
+    minutes = segments.column(rows, 1, 1)
+    valid = mask_of(pc.match_substring_regex(minutes, r"^\d{1,4}$"))
+    valid &= mask_of(pc.equal(segments.column(rows, 1, 2), "806"))
+    segments.refuse_any(rows, (rows != ABSENT) & ~valid, "a step is in minutes, as in 672:15:806")
+    return ints_of(pc.if_else(valid, minutes, "0")) * MINUTE_US

@@ -1,0 +1,151 @@
+"""Reads a file of MSCONS messages into tables, or refuses it whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.obis import parse_obis
+from domain.units import Unit
+from domain.vocabulary import Quality, Sparte
+from edmd_flight.formats.mscons.codes import (
+    NO_VALUE,
+    QUALITIES,
+    STATE_PIDS,
+    can_be_state,
+    is_metered,
+)
+from edmd_flight.formats.mscons.lines import NO_PID, Lines
+from edmd_flight.formats.mscons.messages import (
+    Message,
+    read_messages,
+    version_warnings,
+    versions_of,
+)
+from edmd_flight.formats.mscons.outline import Outline
+from edmd_flight.formats.mscons.periods import Periods, read_periods
+from edmd_flight.formats.mscons.syntax import Segments, tokenize
+from edmd_flight.formats.mscons.values import Values, read_values
+
+_INSTANT = pa.timestamp("us", "UTC")
+
+
+@dataclass(frozen=True)
+class Interchange:
+    """Both tables have `message` (a place in `messages`), `version`, `malo_id`, `obis_code`,
+    `sparte`, `value` and `quality`. A `value` is null if it cannot be stored."""
+
+    versions: list[str]
+    messages: list[Message]
+    intervals: pa.Table
+    """With `dtm_from` and `dtm_to`. Each value is in the unit in which its series is stored."""
+    states: pa.Table
+    """With `read_at`, `unit` and `meter`, the meter's number."""
+    warnings: list[str]
+
+
+def read_mscons(data: bytes) -> Interchange:
+    outline = Outline(segments := tokenize(data))
+    outline.check_whole()
+    messages = read_messages(outline)
+    quantities = segments.tagged("QTY")
+    cancelling = np.array([message.cancels is not None for message in messages])
+    quantities = quantities[~cancelling[np.searchsorted(outline.messages, quantities) - 1]]
+    lines = Lines.read(outline, quantities, np.array([each.pid or NO_PID for each in messages]))
+    periods = read_periods(outline, quantities, lines)
+    values = read_values(outline, quantities, lines, periods.tos_us - periods.froms_us)
+    qualifiers = segments.column(quantities, 1).dictionary_encode()
+    contents = _Contents(segments, quantities, lines, periods, values, qualifiers)
+    warnings = [*outline.warnings(), *version_warnings(outline), *values.warnings]
+    intervals, states = contents.tables()
+    return Interchange(
+        versions_of(outline), messages, intervals, states, [*warnings, *contents.warnings()]
+    )
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """What is known of each quantity."""
+
+    segments: Segments
+    quantities: Ints
+    lines: Lines
+    periods: Periods
+    values: Values
+    qualifiers: pa.DictionaryArray
+
+    def tables(self) -> tuple[pa.Table, pa.Table]:
+        lines, periods, values = self.lines, self.periods, self.values
+        line = np.repeat(np.arange(len(lines)), lines.counts)
+        columns = {
+            "message": lines.messages[line],
+            "version": pa.array(lines.versions_us[line], _INSTANT),
+            "malo_id": lines.malo_ids.dictionary_encode().take(line),
+            "obis_code": lines.obis_codes.dictionary_encode().take(line),
+            "sparte": _named(lines.spartes[line], Sparte),
+            "value": pc.if_else(self._is_gas_volume(), None, values.decimals),
+            "quality": _named(self._qualities(), Quality),
+        }
+        froms, tos = (pa.array(us, _INSTANT) for us in (periods.froms_us, periods.tos_us))
+        intervals = pa.table(columns | {"dtm_from": froms, "dtm_to": tos})
+        meters = lines.meters.dictionary_encode().take(line)
+        states = pa.table(
+            columns | {"read_at": froms, "unit": _named(values.units, Unit), "meter": meters}
+        )
+        is_state, is_given = self._is_state(), ~self._is_qualified(NO_VALUE)
+        return intervals.filter(~is_state & is_given), states.filter(is_state & is_given)
+
+    def warnings(self) -> Iterator[str]:
+        periods, products = self.periods, self.lines.products
+        is_missing = self._is_qualified(NO_VALUE)
+        unlabelled = [not parse_obis(p.code) and is_metered(p.pid) for p in products]
+        remarks = {
+            "marked as missing, and left as a gap": is_missing,
+            "of an unknown status, so stored as UNKNOWN and not billed": (
+                ~self._is_qualified(*QUALITIES) & ~is_missing
+            ),
+            "under a code that is no OBIS code, so not billed": self._of_products(unlabelled),
+            "a mean power, and stored as its interval's energy": self.values.was_power,
+            "a gas volume, and left out: only gas in kWh is stored": self._is_gas_volume(),
+            "dated by days, and the last day was taken to belong to the period": (
+                periods.by_date & ~periods.is_moment
+            ),
+            "dated by a day, and taken for the state at its start": (
+                periods.by_date & periods.is_moment
+            ),
+        }
+        for remark, marked in remarks.items():
+            if count := np.count_nonzero(marked):
+                others = f" (like {count - 1:,} more)" if count > 1 else ""
+                yield f"{self.segments.name(self.quantities[marked.argmax()])} is {remark}{others}"
+
+    def _qualities(self) -> Codes:
+        words = self.qualifiers.dictionary
+        places = ints_of(pc.index_in(words, pa.array(QUALITIES.keys())).fill_null(len(QUALITIES)))
+        qualities = np.array([*QUALITIES.values(), Quality.UNKNOWN], np.uint8)
+        return qualities[places][ints_of(self.qualifiers.indices)]
+
+    def _is_qualified(self, *qualifiers: str) -> Mask:
+        matches = mask_of(pc.is_in(self.qualifiers.dictionary, pa.array(qualifiers)))
+        return matches[ints_of(self.qualifiers.indices)]
+
+    def _is_state(self) -> Mask:
+        fitting = [
+            each.pid in (NO_PID, *STATE_PIDS) and can_be_state(each.code)
+            for each in self.lines.products
+        ]
+        return self.periods.is_moment & self._of_products(fitting)
+
+    def _is_gas_volume(self) -> Mask:
+        gas = np.repeat(self.lines.gas, self.lines.counts)
+        return np.asarray(gas & (self.values.units == Unit.M3) & ~self._is_state())
+
+    def _of_products(self, marks: list[bool]) -> Mask:
+        return np.repeat(np.array(marks, np.bool_)[self.lines.product_places], self.lines.counts)
+
+
+def _named(codes: Codes, vocabulary: type[Quality | Sparte | Unit]) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int8), list(vocabulary.__members__))

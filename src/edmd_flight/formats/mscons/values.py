@@ -1,0 +1,108 @@
+"""The numbers of QTY segments, in the units in which they are stored."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.calendar import DAY_US, HOUR_US
+from domain.obis import register_of
+from domain.quantities import Conversion, read_quantities, to_decimals
+from domain.units import Unit
+from domain.vocabulary import Sparte
+from edmd_flight.formats.mscons.codes import UNITS, implied_unit, is_metered
+from edmd_flight.formats.mscons.lines import Lines, Product
+from edmd_flight.formats.mscons.outline import Outline, last_before
+from edmd_flight.formats.mscons.syntax import Segments
+
+_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)$"
+_ENERGY_OF = {Unit.KW: Unit.KWH, Unit.KVAR: Unit.KVARH}
+
+
+@dataclass(frozen=True)
+class Values:
+    """One entry for each quantity in every array."""
+
+    decimals: pa.Array
+    """Null where the text is no number."""
+    units: Codes
+    was_power: Mask
+    warnings: list[str]
+
+
+def read_values(outline: Outline, quantities: Ints, lines: Lines, lengths_us: Ints) -> Values:
+    """A mean power becomes its interval's energy. Gas stays in m³ if it was sent so."""
+    segments = outline.segments
+    texts = segments.column(quantities, 1, 1).dictionary_encode()
+    warnings = _check_marks(outline, quantities, texts)
+    spelt = pc.if_else(pc.match_substring_regex(texts.dictionary, _NUMBER), texts.dictionary, None)
+    numbers, places = pc.replace_substring(spelt, ",", "."), ints_of(texts.indices)
+    plain = read_quantities(numbers)
+    millionths, usable = plain.millionths[places], plain.usable[places]
+
+    units, numerators, denominators, is_power = _conversions(segments, quantities, lines)
+    was_power = (is_power == 1) & (lengths_us > 0)
+    segments.refuse_any(quantities, was_power & (lengths_us > DAY_US), "a power is no amount")
+    numerators[was_power], denominators[was_power] = (
+        lengths_us[was_power] // 10**6,
+        HOUR_US // 10**6,
+    )
+    if len(scaled := np.flatnonzero(numerators != denominators)):
+        conversion = Conversion(numerators[scaled], denominators[scaled])
+        converted = read_quantities(numbers.take(places[scaled]), conversion)
+        millionths[scaled], usable[scaled] = converted.millionths, converted.usable
+    decimals = pc.if_else(usable, to_decimals(millionths), None)
+    return Values(decimals, units.astype(np.uint8), was_power, warnings)
+
+
+def _check_marks(outline: Outline, quantities: Ints, texts: pa.DictionaryArray) -> list[str]:
+    """Either decimal mark is read, but one of two in a message could be parting thousands."""
+    segments, places = outline.segments, ints_of(texts.indices)
+    commas, points = (mask_of(pc.match_substring(texts.dictionary, m))[places] for m in ",.")
+    messages = np.searchsorted(outline.messages, quantities)
+    mixed = points & np.isin(messages, messages[commas])
+    why = "the message has both decimal commas and points, and EDIFACT does not part thousands"
+    segments.refuse_any(quantities, mixed, why)
+    opened = last_before(segments.tagged("UNZ"), outline.messages)
+    advices = last_before(segments.tagged("UNA"), outline.messages, after=opened)
+    declared = segments.column(advices, 1)
+    contrary = points & mask_of(pc.equal(declared, ","))[messages - 1]
+    contrary |= commas & mask_of(pc.equal(declared, "."))[messages - 1]
+    return [
+        f"{segments.name(row)} has another decimal mark than the UNA declares; it was read as one"
+        for row in quantities[contrary][:1]
+    ]
+
+
+def _conversions(segments: Segments, quantities: Ints, lines: Lines) -> Ints:
+    """Four rows: each quantity's unit, the fraction that leads to it, and whether it is a power."""
+    stated = segments.column(quantities, 1, 2).dictionary_encode()
+    products = np.repeat(lines.product_places, lines.counts)
+    keys = pa.array(products * len(stated.dictionary) + ints_of(stated.indices)).dictionary_encode()
+    places = ints_of(keys.indices)
+    cases = np.empty((4, len(keys.dictionary)), np.int64)
+    for case, key in enumerate(keys.dictionary.to_pylist()):
+        product, unit = divmod(key, len(stated.dictionary))
+        try:
+            cases[:, case] = _conversion(lines.products[product], stated.dictionary[unit].as_py())
+        except ValueError as error:
+            segments.refuse(quantities[np.argmax(places == case)], str(error))
+    return cases[:, places]
+
+
+def _conversion(product: Product, stated: str) -> tuple[Unit, int, int, bool]:
+    stored = register_of(product.code, product.sparte).unit
+    sent = UNITS.get(stated.upper()) if stated else implied_unit(product.code, product.sparte)
+    if not is_metered(product.pid):
+        factor = sent.factor if sent and sent.unit == stored else Fraction(1)
+        return stored, *factor.as_integer_ratio(), False
+    if sent is None:
+        raise ValueError(f"known units are {', '.join(UNITS)}")
+    if sent.unit == stored or (sent.unit, product.sparte) == (Unit.M3, Sparte.GAS):
+        return sent.unit, *sent.factor.as_integer_ratio(), False
+    if _ENERGY_OF.get(sent.unit) == stored:
+        return stored, 1, 1, True
+    raise ValueError(f"register {product.code} holds {stored.name}, not {sent.unit.name}")
