@@ -19,10 +19,11 @@ from domain.settlement.terms import check_links, check_spartes, named_in, revise
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.days import Day
 from edmd_flight.app.models import Instant, KnownId, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.readings import named_locations
-from edmd_flight.app.settlement.queries import Day, DirectionName, Figures, OfPortfolio
+from edmd_flight.app.settlement.queries import DirectionName, Figures, OfPortfolio
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, locks, master_data, registry
 from edmd_flight.store.database import Transaction

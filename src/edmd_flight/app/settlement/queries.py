@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from domain.calendar import rfc3339, to_us
 from domain.errors import FailedPrecondition, NotFound
 from domain.obis import Direction
 from domain.settlement.periods import Period
+from edmd_flight.app.days import Day
 from edmd_flight.app.models import (
     Instant,
     LocationId,
@@ -27,28 +27,10 @@ from edmd_flight.app.use_case import Context
 BATCH_ROWS = 8192
 
 
-def _iso_day(day: object) -> object:
-    """pydantic alone would take a string of digits for seconds since 1970."""
-    if not isinstance(day, str):
-        return day
-    try:
-        return date.fromisoformat(day)
-    except ValueError:
-        raise ValueError(f"{day[:60]!r} is not a date such as 2026-07-01") from None
-
-
-def _within_calendar(day: date) -> date:
-    if not date(1980, 1, 2) <= day <= date(2099, 12, 30):
-        raise ValueError("must lie between 1980 and 2100")
-    return day
-
-
 def _direction(word: object) -> object:
     return Direction(word.lower()) if isinstance(word, str) else word
 
 
-Day = Annotated[date, BeforeValidator(_iso_day), AfterValidator(_within_calendar)]
-"""A Berlin day; for gas, the Gastag that begins on it."""
 DirectionName = Annotated[Direction, BeforeValidator(_direction)]
 
 
