@@ -19,7 +19,9 @@ from tests.settlement.figures import (
     fields,
     in_both_tiers,
 )
-from tests.support.wire import MALO, MONDAY, OTHER_MALO, joined, readings
+from tests.settlement.frozen import erase
+from tests.support.server import gas_key
+from tests.support.wire import MALO, MONDAY, OTHER_MALO, Wire, joined, readings
 
 ERROR_CODE = [0.2, 4294967.295, 0.3]
 
@@ -175,6 +177,22 @@ def test_every_page_is_as_of_the_first(wire, rpc):
     assert [fields(period, "malo_id", "total_kwh") for period in named] == [("M3", 9), ("A0", 9)]
     with refused("INVALID_ARGUMENT", "page_token"):
         rpc.ListBillingPeriods(**days("2025-07-08"), page_token=first.next_page_token)
+
+
+def test_a_portfolio_that_is_read_again_follows_the_key_and_each_erasure(server, wire, rpc):
+    wire.put(readings([1], malo_id="GAS", **GAS))
+    as_of = wire.put(joined(readings([1], malo_id="A"), readings([2], malo_id="B")))["recorded_at"]
+
+    def named(reader):
+        table = reader.get(table="billing_periods", as_of=as_of, **THE_MONDAY)
+        return sorted(name.partition("-")[0] for name in table["malo_id"].to_pylist())
+
+    assert named(Wire(server, gas_key(server.tenant))) == ["GAS"]
+    assert named(wire) == ["A", "B", "GAS"]
+    erase(rpc, "A")
+    assert named(wire) == ["B", "GAS", "erased"]
+    erase(rpc, "B")
+    assert named(wire) == ["GAS", "erased", "erased"]
 
 
 def test_what_cannot_be_billed_is_refused(wire, rpc):

@@ -22,14 +22,12 @@ from domain.settlement.sheet import Sheet
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.ahead import mapped_ahead
-from edmd_flight.app.locations import visible_series
 from edmd_flight.app.revalidation import without_settled_doubts
+from edmd_flight.app.settlement.directories import kept_directory, read_directory
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import clock, deliveries
+from edmd_flight.store import clock
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.formulas import find_formulas
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
-from edmd_flight.store.master_data import find_terms
 
 SHEET_INTERVALS = 1_000_000
 SLOT_WEIGHT = 8
@@ -61,10 +59,14 @@ class Book:
         tx: Transaction | None = None,
     ) -> Self:
         """With no locations named, it is the whole portfolio. With `tx`, `as_of_us` is settled."""
+        is_revisited = malo_ids is None and as_of_us is not None and tx is None
         if tx is None or as_of_us is None:
             as_of_us = clock.settle(context.database, context.tenant, as_of_us)
-        with nullcontext(tx) if tx else context.reading() as reading:
-            directory = _read_directory(context, reading, malo_ids, as_of_us)
+        if is_revisited:
+            directory = kept_directory(context, as_of_us)
+        else:
+            with nullcontext(tx) if tx else context.reading() as reading:
+                directory = read_directory(context, reading, malo_ids, as_of_us)
         accounts, sparte = directory.accounts, context.caller.sparte
         asked = np.full(len(accounts), True) if sparte is None else accounts.spartes == sparte
         if malo_ids is not None:
@@ -234,20 +236,6 @@ class Book:
 
     def _reading(self) -> AbstractContextManager[Transaction]:
         return nullcontext(self.tx) if self.tx else self.context.reading()
-
-
-def _read_directory(
-    context: Context, tx: Transaction, malo_ids: pa.Array | None, as_of_us: int
-) -> Directory:
-    formulas = find_formulas(tx, malo_ids, as_of_us)
-    if malo_ids is not None:
-        sources = pa.array({name for formula in formulas for name in formula.sources}, pa.string())
-        malo_ids = pa.concat_arrays([malo_ids, sources])
-    terms = find_terms(tx, malo_ids, as_of_us)
-    if malo_ids is not None:
-        malo_ids = pa.concat_arrays([malo_ids, terms["melo_ids"].combine_chunks().flatten()])
-    series = visible_series(context, tx, malo_ids)
-    return Directory.of(series[series.ids < deliveries.series_count(tx, as_of_us)], terms, formulas)
 
 
 def _of_account(in_order: Runs, account: int) -> Runs:

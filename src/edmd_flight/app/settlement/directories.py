@@ -1,0 +1,48 @@
+"""Reads directories, and keeps a portfolio's for a reader that comes back page after page."""
+
+import threading
+from collections.abc import Hashable
+
+import pyarrow as pa
+from cachetools import TTLCache
+
+from domain.settlement.directory import Directory
+from edmd_flight.app.locations import visible_series
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import clock, deliveries, tombstones
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.formulas import find_formulas
+from edmd_flight.store.master_data import find_terms
+
+KEPT_DIRECTORIES, KEPT_SECS = 4, 60
+
+_kept: TTLCache[Hashable, tuple[int, Directory]] = TTLCache(KEPT_DIRECTORIES, KEPT_SECS)
+_keeping = threading.Lock()
+
+
+def read_directory(
+    context: Context, tx: Transaction, malo_ids: pa.Array | None, as_of_us: int
+) -> Directory:
+    """Of the locations and all that they draw on, or of the portfolio."""
+    formulas = find_formulas(tx, malo_ids, as_of_us)
+    if malo_ids is not None:
+        sources = pa.array({name for formula in formulas for name in formula.sources}, pa.string())
+        malo_ids = pa.concat_arrays([malo_ids, sources])
+    terms = find_terms(tx, malo_ids, as_of_us)
+    if malo_ids is not None:
+        malo_ids = pa.concat_arrays([malo_ids, terms["melo_ids"].combine_chunks().flatten()])
+    series = visible_series(context, tx, malo_ids)
+    return Directory.of(series[series.ids < deliveries.series_count(tx, as_of_us)], terms, formulas)
+
+
+def kept_directory(context: Context, as_of_us: int) -> Directory:
+    """The portfolio's. Nothing but an erasure changes what was known at a settled instant."""
+    key = (context.database, context.tenant, context.caller.sparte, as_of_us)
+    with _keeping:
+        kept = _kept.get(key)
+    with context.reading() as tx:
+        if kept is None or tombstones.first_erasure_after(tx, kept[0]) is not None:
+            kept = clock.reached_us(tx), read_directory(context, tx, None, as_of_us)
+    with _keeping:
+        _kept[key] = kept
+    return kept[1]
