@@ -1,11 +1,14 @@
 """Speaks to a real server in the ledger's terms."""
 
+from decimal import Decimal
 from itertools import groupby
 
 import pyarrow as pa
 
-from tests.model.ledger import Row, Series
+from tests.model.ledger import COUNTS, Row, Series
+from tests.rpc.helpers import instant
 from tests.support.archive import archiver_of, iceberg_tables
+from tests.support.rpc import Rpc
 from tests.support.wire import Wire
 
 _INSTANT = pa.timestamp("us", "UTC")
@@ -20,14 +23,67 @@ _SCHEMA = pa.schema(
 )
 
 
+def _receipt(answer):
+    """In the shape of DoPut's. None if nothing was stored."""
+    if not answer.HasField("receipt"):
+        return None
+    stated = {name: getattr(answer.receipt, name) for name in (*COUNTS, "delivery_id", "replayed")}
+    return stated | {"recorded_at": instant(answer.receipt.recorded_at).isoformat()}
+
+
 class Driver:
     def __init__(self, tenant):
         self._tenant = tenant
-        self._wire = Wire(tenant)
+        self._wire, self._rpc = Wire(tenant), Rpc(tenant)
 
     def deliver(self, rows, **options):
         records = [dict(zip(_SCHEMA.names, (*row.series, *row[1:]), strict=True)) for row in rows]
         return self._wire.put(pa.Table.from_pylist(records, _SCHEMA), **options)
+
+    def correct(self, row, expected):
+        correction = {
+            "obis_code": row.series.obis_code or "",
+            "dtm_from": row.start,
+            "dtm_to": row.end,
+            "corrected_kwh": str(row.value),
+            "corrected_quality": f"QUALITY_{row.quality}",
+            "original_kwh": str(expected),
+            "reason": "misread",
+        }
+        malo_id = row.series.malo_id
+        return _receipt(self._rpc.CorrectReadings(malo_id=malo_id, corrections=[correction]))
+
+    def substitute(self, series, start, end, length, method):
+        """The receipt, and the substitutes that the answer lists."""
+        answer = self._rpc.SubstituteReadings(
+            malo_id=series.malo_id,
+            obis_code=series.obis_code or "",
+            gap_from=start,
+            gap_to=end,
+            interval_secs=int(length.total_seconds()),
+            method=f"SUBSTITUTION_METHOD_{method}",
+        )
+        return _receipt(answer), [
+            Row(
+                series,
+                instant(one.dtm_from),
+                instant(one.dtm_to),
+                Decimal(one.value),
+                "SUBSTITUTED",
+            )
+            for one in answer.intervals
+        ]
+
+    def substitute_everywhere(self, start, end):
+        """The receipt, and the substitutes that a read then finds."""
+        receipt = _receipt(self._rpc.SubstituteGaps(gap_from=start, gap_to=end))
+        found = (entry for entries in self.read().values() for entry in entries)
+        return receipt, [row for row, id_ in found if receipt and id_ == receipt["delivery_id"]]
+
+    def withdraw(self, delivery_id):
+        """When it took effect, and how many intervals went and came."""
+        answer = self._rpc.WithdrawDelivery(delivery_id=delivery_id, reason="wrong meter")
+        return instant(answer.withdrawn_at), answer.removed, answer.restored
 
     def read(self, **query):
         """In the shape of `Ledger.read`, with each series' rows in the order in which they came."""
@@ -49,7 +105,7 @@ class Driver:
 
     def restart(self):
         self._tenant.process.restart()
-        self._wire = Wire(self._tenant)
+        self._wire, self._rpc = Wire(self._tenant), Rpc(self._tenant)
 
     @property
     def is_all_cold(self):

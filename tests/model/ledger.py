@@ -4,7 +4,7 @@ The ledger keeps every claim that was ever made, and answers by comparing each w
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -30,6 +30,10 @@ class Row(NamedTuple):
     def is_usable(self):
         return self.value is not None and self.start < self.end
 
+    @property
+    def is_billable(self):
+        return self.quality not in NOT_BILLABLE
+
     def overlaps(self, other):
         return self.series == other.series and self.start < other.end and other.start < self.end
 
@@ -39,6 +43,7 @@ class Claim(NamedTuple):
     rank: tuple[datetime, int, int]
     """The version, then the delivery's place in the ledger, then the row's in the delivery."""
     delivery_id: str | None
+    is_substitute: bool
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,26 @@ class Delivery:
     version: datetime | None
     recorded_at: datetime
     delivery_id: str | None
+    is_substitute: bool = False
+    withdrawn_at: datetime | None = None
+
+    def counts(self, as_of):
+        if as_of is None:
+            return self.withdrawn_at is None
+        return self.recorded_at <= as_of and not (self.withdrawn_at and self.withdrawn_at <= as_of)
+
+
+def uppermost(claims):
+    """A claim falls to any higher one that overlaps it, whether or not that one stands."""
+    return [
+        claim
+        for claim in claims
+        if not any(rival.rank > claim.rank and rival.row.overlaps(claim.row) for rival in claims)
+    ]
+
+
+def clear_of(claims, others):
+    return [claim for claim in claims if not any(claim.row.overlaps(one.row) for one in others)]
 
 
 @dataclass(frozen=True)
@@ -56,38 +81,73 @@ class Ledger:
     def after(self, delivery):
         return Ledger([*self.deliveries, delivery])
 
+    def without(self, delivery_id, withdrawn_at):
+        return Ledger(
+            [
+                replace(one, withdrawn_at=withdrawn_at) if one.delivery_id == delivery_id else one
+                for one in self.deliveries
+            ]
+        )
+
+    @property
+    def instants(self):
+        """All at which something was recorded, in order."""
+        pairs = ((one.recorded_at, one.withdrawn_at) for one in self.deliveries)
+        return sorted(instant for pair in pairs for instant in pair if instant)
+
     def claims(self, as_of=None):
         """For each series, all the claims that counted at that instant."""
         claims = defaultdict(list)
         for arrival, delivery in enumerate(self.deliveries):
-            if as_of is None or delivery.recorded_at <= as_of:
+            if delivery.counts(as_of):
                 version = delivery.version or delivery.recorded_at
                 for place, row in enumerate(delivery.rows):
                     if row.is_usable:
                         rank = (version, arrival, place)
-                        claims[row.series].append(Claim(row, rank, delivery.delivery_id))
+                        claim = Claim(row, rank, delivery.delivery_id, delivery.is_substitute)
+                        claims[row.series].append(claim)
         return claims
 
     def in_force(self, as_of=None):
-        """A claim falls to any higher one that overlaps it, whether or not that one stands."""
-        return [
-            claim
-            for rivals in self.claims(as_of).values()
-            for claim in rivals
-            if not any(
-                rival.rank > claim.rank and rival.row.overlaps(claim.row) for rival in rivals
-            )
-        ]
+        """Substitutes count only where nothing billable was delivered, and hide the rest there."""
+        found = []
+        for claims in self.claims(as_of).values():
+            delivered = uppermost([claim for claim in claims if not claim.is_substitute])
+            billable = [claim for claim in delivered if claim.row.is_billable]
+            needed = uppermost(clear_of([one for one in claims if one.is_substitute], billable))
+            found += [*needed, *clear_of(delivered, needed)]
+        return found
+
+    def displaced_by(self, row):
+        return [claim.row for claim in self.in_force() if claim.row.overlaps(row)]
+
+    def correction_version(self, row):
+        """None stands for the present. A correction outranks even what is dated ahead."""
+        versions = [claim.rank[0] for claim in self.claims()[row.series] if claim.row.overlaps(row)]
+        return max((version for version in versions if version > self.instants[-1]), default=None)
+
+    def missing(self, series, start, end, length):
+        """The intervals of that length which fit into the gaps, each gap filled from its start."""
+        rows = [claim.row for claim in self.in_force() if claim.row.is_billable]
+        found = []
+        while start + length <= end:
+            slot = Row(series, start, start + length, None, "SUBSTITUTED")
+            taken = list(filter(slot.overlaps, rows))
+            found += [] if taken else [slot]
+            start = max((row.end for row in taken), default=slot.end)
+        return found
 
     def read(self, as_of=None, from_=None, to=None, malo_ids=None, billable_only=False):
         """For each series that has any: its rows in time order, each with its delivery's id."""
         answer = defaultdict(list)
-        for row, _, delivery_id in sorted(self.in_force(as_of), key=lambda claim: claim.row.start):
+        for row, _, delivery_id, _ in sorted(
+            self.in_force(as_of), key=lambda claim: claim.row.start
+        ):
             if (
                 (from_ is None or from_ <= row.start)
                 and (to is None or row.start < to)
                 and (malo_ids is None or row.series.malo_id in malo_ids)
-                and not (billable_only and row.quality in NOT_BILLABLE)
+                and (row.is_billable or not billable_only)
             ):
                 answer[row.series].append((row, delivery_id))
         return dict(answer)

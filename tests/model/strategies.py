@@ -73,6 +73,31 @@ def deliveries(draw):
 
 
 @st.composite
+def corrections(draw, rows):
+    """Mostly of one of the rows as it is. Others take in its neighbours, or cut through it."""
+    row = draw(st.sampled_from(rows))
+    ends = st.sampled_from([row.end, row.end + QUARTER, row.end + HOUR, row.start + QUARTER / 3])
+    return row._replace(
+        end=draw(st.just(row.end) | ends),
+        value=draw(st.sampled_from([Decimal(7), row.value])),
+        quality=draw(st.sampled_from(["CORRECTED", "CORRECTED", "FAULTY"])),
+    )
+
+
+@st.composite
+def gaps(draw, rows):
+    """A series, and a range around the start or the end of one of the rows."""
+    row = draw(st.sampled_from(rows))
+    middle = draw(st.sampled_from([row.end, row.start]))
+    before, after = (draw(st.sampled_from([HOUR, 2 * HOUR, QUARTER])) for _ in range(2))
+    return row.series, middle - before, middle + after
+
+
+substitute_lengths = st.sampled_from([QUARTER, HOUR, timedelta(minutes=35)])
+methods = st.sampled_from(["LINEAR_INTERPOLATION", "PRIOR_PERIOD_AVERAGE", "ZERO_FILL"])
+
+
+@st.composite
 def queries(draw):
     earlier, later = sorted([draw(instants()), draw(instants())])
     return {

@@ -6,6 +6,7 @@ invariants compare the present and all of the past after every step.
 """
 
 import itertools
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import (
     Bundle,
     RuleBasedStateMachine,
+    consumes,
     initialize,
     invariant,
     multiple,
@@ -28,7 +30,17 @@ from hypothesis.stateful import (
 from edmd_flight.store.cold import writing
 from tests.model.driver import Driver
 from tests.model.ledger import COUNTS, Delivery, Ledger, Row, Series
-from tests.model.strategies import deliveries, queries, versions, watermarks
+from tests.model.strategies import (
+    corrections,
+    deliveries,
+    gaps,
+    methods,
+    queries,
+    substitute_lengths,
+    versions,
+    watermarks,
+)
+from tests.rpc.helpers import refused
 from tests.support.wire import MONDAY, PROFILE, QUARTER
 
 TENANTS_PER_SERVER = 200
@@ -42,6 +54,7 @@ cycles = st.fixed_dictionaries(
         "file_bytes": st.sampled_from([2**20, 1]),
     }
 )
+cycles_or_none = st.none() | cycles
 
 
 class Session(NamedTuple):
@@ -53,19 +66,22 @@ class Session(NamedTuple):
 class ValuesInForce(RuleBasedStateMachine):
     sessions = Bundle("sessions")
 
-    def __init__(self, tenant, restart_turns):
+    def __init__(self, tenant, restart_turns, outcomes):
         super().__init__()
         self.server = Driver(tenant)
         self.ledger = Ledger()
-        self.restart_turns = restart_turns
+        self.restart_turns, self.outcomes = restart_turns, outcomes
+        self.sessionless = []
+        """The ids of the deliveries that stand, and that no rule will replay."""
 
-    @initialize(count=st.sampled_from([0, 62]))
-    def register_bystanders(self, count):
+    @initialize(count=st.sampled_from([0, 62]), rows=deliveries(), version=versions)
+    def register_bystanders_and_deliver(self, count, rows, version):
         """Series are stored in blocks of 64, so after 62 others ours lie in two blocks."""
         bystanders = [Series(f"BYSTANDER-{number}", PROFILE, "STROM") for number in range(count)]
         self._store(
             [Row(one, MONDAY, MONDAY + QUARTER, Decimal(1), "MEASURED") for one in bystanders]
         )
+        self._store(rows, version)
 
     @rule(target=sessions, rows=deliveries(), version=versions, batch_rows=batch_sizes)
     def deliver(self, rows, version, batch_rows):
@@ -102,6 +118,59 @@ class ValuesInForce(RuleBasedStateMachine):
     def validate_only(self, rows, version):
         receipt = self.server.deliver(rows, version=version, validate_only=True)
         self._check_receipt(receipt, Delivery(rows, version, datetime.now(UTC), None))
+
+    @precondition(lambda self: self._rows)
+    @rule(
+        data=st.data(), is_stale=st.sampled_from([False, False, False, True]), cycle=cycles_or_none
+    )
+    def correct(self, data, is_stale, cycle):
+        row = data.draw(corrections(self._rows))
+        displaced = self.ledger.displaced_by(row)
+        total = sum(one.value for one in displaced)
+        if is_stale or any(one.start < row.start or one.end > row.end for one in displaced):
+            with refused("ABORTED" if is_stale else "FAILED_PRECONDITION"):
+                self.server.correct(row, total + is_stale)
+            return
+        self._record(self.server.correct(row, total), [row], self.ledger.correction_version(row))
+        self.outcomes["corrected"] += 1
+        self._archive(cycle)
+
+    @precondition(lambda self: self._rows)
+    @rule(data=st.data(), length=substitute_lengths, method=methods, cycle=cycles_or_none)
+    def substitute(self, data, length, method, cycle):
+        """Which intervals are filled is checked here, and their values in `tests/domain`."""
+        gap = data.draw(gaps(self._rows))
+        receipt, rows = self.server.substitute(*gap, length, method)
+        assert [row._replace(value=None) for row in rows] == self.ledger.missing(*gap, length)
+        self._record_substitutes(receipt, rows)
+        self._archive(cycle)
+
+    @precondition(lambda self: self._rows)
+    @rule(data=st.data(), cycle=cycles_or_none)
+    def substitute_everywhere(self, data, cycle):
+        _, start, end = data.draw(gaps(self._rows))
+        self._record_substitutes(*self.server.substitute_everywhere(start, end))
+        self._archive(cycle)
+
+    @precondition(lambda self: self.sessionless)
+    @rule(data=st.data(), cycle=cycles_or_none)
+    def withdraw(self, data, cycle):
+        """Ids are random, so a place is drawn, counted from the newest."""
+        self._withdraw(self.sessionless.pop(-data.draw(st.integers(1, len(self.sessionless)))))
+        self._archive(cycle)
+
+    @rule(rows=deliveries(), version=versions, before=cycles_or_none, after=cycles_or_none)
+    def deliver_by_mistake(self, rows, version, before, after):
+        self._store(rows, version)
+        self._archive(before)
+        self._withdraw(self.sessionless.pop())
+        self._archive(after)
+
+    @rule(session=consumes(sessions), cycle=cycles_or_none)
+    def withdraw_and_use_the_session_again(self, session, cycle):
+        self._withdraw(session.receipt["delivery_id"])
+        self._archive(cycle)
+        self._store(session.rows, session_id=session.session_id)
 
     @rule(asked=st.lists(queries(), min_size=1, max_size=3), data=st.data())
     def read_a_selection(self, asked, data):
@@ -145,18 +214,45 @@ class ValuesInForce(RuleBasedStateMachine):
 
     @property
     def _history(self):
-        return [delivery.recorded_at for delivery in self.ledger.deliveries]
+        return self.ledger.instants
+
+    @property
+    def _rows(self):
+        """Those in force, without the bystanders'."""
+        return [claim.row for claim in self.ledger.in_force() if claim.row.start != MONDAY]
 
     def _store(self, rows, version=None, **options):
         receipt = self.server.deliver(rows, version=version, **options)
+        return self._record(receipt, rows, version, has_session="session_id" in options)
+
+    def _record(self, receipt, rows, version=None, has_session=False, is_substitute=False):
         recorded_at = datetime.fromisoformat(receipt["recorded_at"])
         assert all(earlier < recorded_at for earlier in self._history)
-        delivery = Delivery(rows, version, recorded_at, receipt["delivery_id"])
+        delivery = Delivery(rows, version, recorded_at, receipt["delivery_id"], is_substitute)
         self._check_receipt(receipt, delivery)
         self.ledger = self.ledger.after(delivery)
+        if not has_session:
+            self.sessionless.append(delivery.delivery_id)
         return receipt
 
+    def _record_substitutes(self, receipt, rows):
+        assert not any(one.is_billable for row in rows for one in self.ledger.displaced_by(row))
+        if receipt or rows:
+            self._record(receipt, rows, is_substitute=True)
+            self.outcomes["substituted"] += 1
+
+    def _withdraw(self, delivery_id):
+        withdrawn_at, removed, restored = self.server.withdraw(delivery_id)
+        assert all(earlier < withdrawn_at for earlier in self._history)
+        before = set(self.ledger.in_force())
+        self.ledger = self.ledger.without(delivery_id, withdrawn_at)
+        after = set(self.ledger.in_force())
+        assert (removed, restored) == (len(before - after), len(after - before))
+        self.outcomes["restored"] += restored > 0
+
     def _archive(self, cycle):
+        if cycle is None:
+            return
         self.server.archive(**cycle)
         if self.server.is_all_cold:
             assert self.server.read_iceberg() == self.ledger.read()
@@ -180,7 +276,9 @@ def test_the_server_agrees_with_the_ledger(start_server, monkeypatch):
     # Even a few claims then fill several row groups, and with a small target several files.
     monkeypatch.setattr(writing, "GROUP_ROWS", 16)
     tenants, restart_turns = fresh_tenants(start_server), itertools.count()
+    outcomes = Counter()
     run_state_machine_as_test(
-        lambda: ValuesInForce(next(tenants), restart_turns),
+        lambda: ValuesInForce(next(tenants), restart_turns, outcomes),
         settings=settings(max_examples=20, stateful_step_count=10),
     )
+    assert set(+outcomes) == {"corrected", "substituted", "restored"}
