@@ -39,7 +39,9 @@ def test_ranges_agree_with_a_confirmation_for_each_quarter_hour():
 
         owed, seen = set(quarters(debts)), set(quarters(triples_of(windows)))
         quality = {one: row.quality for row in disjoint(rows) for one in quarters([row])}
-        confirmed = {one for one in owed & seen if quality.get(one) in REAL}
+        # A real value that reaches over a window's edge settles all of its time.
+        reached = quarters(row for row in disjoint(rows) if seen & set(quarters([row])))
+        confirmed = {one for one in owed.intersection(reached) if quality[one] in REAL}
         lapsed = owed & seen - set(quality)
         new = {one for one in seen if quality.get(one) in OWING}
         kept = [debt for debt, changed in zip(debts, result.changed, strict=True) if not changed]
