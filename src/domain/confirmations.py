@@ -33,6 +33,12 @@ def estimated(in_force: Runs) -> Spans:
     return _with_quality(in_force, Quality.SUBSTITUTED, Quality.ESTIMATED)
 
 
+def series_in_debt(in_force: Runs) -> Ints:
+    """Those that may owe a real value. None is owed where one is in force, or nothing is."""
+    runs = in_force.packed()
+    return runs.where(runs.cells.qualities > int(Quality.CORRECTED)).series_ids
+
+
 def review(debts: Spans, recent: Mask, windows: Spans, in_force: Runs, estimates: Spans) -> Review:
     """Hold the debts, which are disjoint, against what is now in force in the windows.
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from domain.arrays import ints_of, mask_of
 from domain.calendar import DAY_US, from_us
-from domain.confirmations import Pieces, estimated, review
+from domain.confirmations import Pieces, estimated, review, series_in_debt
 from domain.export import INSTANT
 from domain.spans import Spans
 from edmd_flight.app.access import Action
@@ -73,8 +73,7 @@ def list_confirmations(context: Context, request: ListConfirmations) -> Confirma
 def follow_estimates(context: Context, tx: Transaction, changes: Changes) -> None:
     """Open, confirm and drop confirmations as the values in force change."""
     windows, estimates, now_us = changes.windows, estimated(changes.after), changes.now_us
-    # A series with nothing in force before owed nothing there.
-    concerned = np.isin(windows.keys, np.append(estimates.keys, changes.before.series_ids))
+    concerned = np.isin(windows.keys, np.append(estimates.keys, series_in_debt(changes.before)))
     # No real value can arrive for an erased location.
     concerned &= ~changes.series.erased
     if not concerned.any():
