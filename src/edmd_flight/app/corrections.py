@@ -36,7 +36,7 @@ from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of_write
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, locks
-from edmd_flight.store.claims import Claims, read_claims
+from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction
 
 MAX_CORRECTIONS = 10_000
@@ -79,7 +79,8 @@ def correct_readings(context: Context, tx: Transaction, request: CorrectReadings
     series = series_of(context, tx, request.malo_id)
     corrections, runs = _in_order(request.corrections, series)
     locks.lock_series(tx, series.ids)
-    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, runs.spans.hulls())
+    around = read_claims_around(tx, context.warehouse, SeriesKind.BILLING, runs.spans.hulls())
+    _, claims = around
     in_force = resolve(claims.runs, claims.parts)
     displaced = in_force.where(in_force.touching(runs.spans))
     senders = _check_displaced(corrections, runs.spans, displaced, claims)
@@ -98,6 +99,7 @@ def correct_readings(context: Context, tx: Transaction, request: CorrectReadings
         Source.CORRECTION,
         list(parts),
         is_patch=True,
+        around=around,
     )
     # A dry run is recorded too, so that settlements can be drawn with it. The command rolls back.
     receipt = write_delivery(context, tx, delivery)

@@ -60,6 +60,8 @@ class Delivery:
     """Tells apart deliveries that may rightly have the same session id."""
     doubts_spikes: bool = False
     """Whether a V04 value is stored as PRELIMINARY."""
+    around: tuple[Spans, Claims] | None = None
+    """What `read_claims_around` gives for the rows, if the caller has read it under the locks."""
 
     @property
     def is_correction(self) -> bool:
@@ -96,7 +98,9 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
     delivery_id, arrived_us = str(uuid.uuid4()), clock.now_us(tx)
     new, parts = _record_parts(tx, delivery, delivery_id, validated.runs, series, arrived_us)
     cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))
-    windows, stored = read_claims_around(tx, context.warehouse, delivery.kind, new.spans.hulls())
+    windows, stored = delivery.around or read_claims_around(
+        tx, context.warehouse, delivery.kind, new.spans.hulls()
+    )
     hot.write_runs(tx, delivery.kind, new)
     before = resolve(stored.runs, stored.parts).overlapping(windows)
     after = resolve(Runs.concat([stored.runs, new]), stored.parts + parts).overlapping(windows)
