@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from tests.http.guide import examples_in
+from tests.support.gateways import hours_ago, session
 from tests.support.web import ARROW, Web, exact
 from tests.support.wire import PROFILE, Wire, joined, readings
 
@@ -169,8 +170,41 @@ def _erasure(web, example):
     assert web.get(f"/lastgang/{HOUSE}").status_code == 404
 
 
+def registered(web):
+    exact(web.put(f"/smgw/{HOUSE}", json=session(malo_id=HOUSE, last_contact_at=hours_ago(3))))
+    return web
+
+
+@answers("PUT /smgw/*")
+def _registration(web, example):
+    """The gateway was last heard of on a day that is long past."""
+    answer = exact(send(web, example))
+    assert answer["status"] == "accepted_with_compliance_issues"
+    assert answer["issues"][0]["issue_type"] == "COMMUNICATION_FAULT"
+
+
+@answers("GET /smgw/*")
+def _gateway(web, example):
+    answer = exact(send(registered(web), example))
+    assert (answer["gateway_status"], len(answer["recent_issues"])) == ("OPERATIONAL", 1)
+
+
+@answers("GET /smgw")
+def _fleet(web, example):
+    [gateway] = exact(send(registered(web), example))["sessions"]
+    assert (gateway["malo_id"], gateway["critical_issues_24h"]) == (HOUSE, 1)
+
+
+@answers("GET /smgw/compliance")
+@answers("POST /smgw/compliance/scan")
+def _compliance(web, example):
+    answer = exact(send(registered(web), example))
+    assert (answer["sessions_scanned"], answer["sessions_with_issues"]) == (1, 1)
+    assert (answer["has_critical"], Decimal(answer["compliance_pct"])) == (True, 0)
+
+
 def test_every_example_has_a_check(examples):
-    own = {one.name for one in examples if "smgw" not in one.name and "meter-reads" not in one.name}
+    own = {one.name for one in examples if "meter-reads" not in one.name}
     assert own == set(CHECKS)
 
 

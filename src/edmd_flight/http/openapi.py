@@ -1,6 +1,7 @@
 """Adds to FastAPI's description what it cannot see: bodies, declared endpoints and failures."""
 
 from collections.abc import Collection, Iterable, Iterator
+from enum import IntEnum
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ from fastapi import FastAPI
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import RouteContext, iter_route_contexts
 from pydantic import BaseModel
-from pydantic.json_schema import JsonSchemaMode, models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, models_json_schema
 
 from edmd_flight.http.answers import JSON
 from edmd_flight.http.bodies import JsonBody
@@ -23,10 +24,18 @@ Schema = dict[str, Any]
 _Use = tuple[type[BaseModel], JsonSchemaMode]
 
 
+class _Generator(GenerateJsonSchema):
+    def encode_default(self, dft: Any) -> Any:
+        """The words of a vocabulary are stored as numbers, but travel by name."""
+        return dft.name if isinstance(dft, IntEnum) else super().encode_default(dft)
+
+
 class _Schemas:
     def __init__(self, uses: Iterable[_Use]) -> None:
         self._references, found = models_json_schema(
-            list(dict.fromkeys(uses)), ref_template=f"#/components/schemas/{_PREFIX}{{model}}"
+            list(dict.fromkeys(uses)),
+            ref_template=f"#/components/schemas/{_PREFIX}{{model}}",
+            schema_generator=_Generator,
         )
         self.by_name = {_PREFIX + name: schema for name, schema in found["$defs"].items()}
 
@@ -112,16 +121,15 @@ def _declared(endpoint: Endpoint, in_path: Collection[str], schemas: _Schemas) -
 def _spelt(form: Form, schema: Schema) -> tuple[Schema, set[str]]:
     """The fields that a caller can state, under the route's names, and those that it must."""
     outer = {own: name for name, own in form.names.items()}
-    fields = {
-        outer.get(own, own): field
-        | ({"default": form.defaults[own]} if own in form.defaults else {})
-        for own, field in schema["properties"].items()
-        if own not in form.fixed
-    }
-    required = {
-        outer.get(own, own) for own in schema.get("required", ()) if own not in form.defaults
-    }
-    return fields, required
+    fields = {own: field for own, field in schema["properties"].items() if own not in form.fixed}
+    for own, default in form.defaults.items():
+        fields[own] = fields[own] | {"default": default}
+    for end in ("from", "to"):
+        if end in fields and f"period_{end}" in fields:
+            fields[end] = {"anyOf": [*fields[end]["anyOf"], {"type": "string", "format": "date"}]}
+    required = set(schema.get("required", ())) - set(form.defaults)
+    spelt = {outer.get(own, own): field for own, field in fields.items()}
+    return spelt, {outer.get(own, own) for own in required}
 
 
 def _parameter(name: str, place: str, field: Schema, is_required: bool) -> Schema:
