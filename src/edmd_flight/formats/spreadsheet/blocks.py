@@ -1,0 +1,173 @@
+"""Cuts a sheet from top to bottom into blocks of data rows, each under one header and title."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from domain.arrays import Ints, Mask
+from domain.errors import InvalidInput, LimitExceeded
+from edmd_flight.formats.spreadsheet import words
+from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet
+from edmd_flight.formats.spreadsheet.titles import TitleRow, facts_about
+from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, says
+
+MAX_OTHER_ROWS = 20_000
+MAX_BLOCKS = 2_000
+MIN_DAY_COLUMNS = 23
+_MAX_DATED_TITLES = 10
+
+
+@dataclass
+class Block:
+    sheet: Sheet
+    header: dict[int, str]
+    titles: tuple[TitleRow, ...]
+    earlier: "Block | None"
+    runs: list[Ints] = field(default_factory=list)
+    strays: list[int] = field(default_factory=list)
+    """Rows under the header that have no time. None of them may hold a value unnoticed."""
+    _facts: dict[int, Facts] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> Ints:
+        return np.concatenate(self.runs)
+
+    def facts(self, column: int) -> Facts:
+        """What the titles say. Those of earlier blocks hold until something else is said."""
+        unknown: list[Block] = []
+        block: Block | None = self
+        while block is not None and column not in block._facts:
+            unknown.append(block)
+            block = block.earlier
+        facts = NO_FACTS if block is None else block._facts[column]
+        for block in reversed(unknown):
+            facts = block._facts[column] = facts_about(block.titles, column).over(facts)
+        return facts
+
+
+def find_blocks(sheet: Sheet) -> list[Block]:
+    """Empty if the sheet has no row with both a date and a number."""
+    dates = sheet.kinds >= Kind.DATE
+    anchor = int(dates.sum(axis=1).argmax())
+    numbered = (sheet.kinds == Kind.NUMBER).any(axis=0)
+    timed = _timed_rows(sheet, anchor, numbered)
+    if not dates[anchor].any() or not (timed & numbered).any():
+        return []
+    others = np.flatnonzero(~timed & sheet.kinds.any(axis=0))
+    if len(others) > MAX_OTHER_ROWS:
+        sheet.refuse(others[MAX_OTHER_ROWS], anchor, "over 20,000 rows have no date that is known")
+    rows = np.flatnonzero(timed)
+    others_above = np.searchsorted(others, rows)
+    firsts = np.flatnonzero(np.diff(others_above, prepend=-1))
+    blocks: list[Block] = []
+    done = 0
+    for first, run in zip(firsts, np.split(rows, firsts[1:]), strict=True):
+        _continue(blocks, sheet, anchor, others[done : others_above[first]].tolist())
+        blocks[-1].runs.append(run)
+        done = others_above[first]
+    blocks[-1].strays += others[done:].tolist()
+    return blocks
+
+
+def _timed_rows(sheet: Sheet, anchor: int, numbered: Mask) -> Mask:
+    times = sheet.kinds >= Kind.CLOCK
+    counts = times.sum(axis=1)
+    plenty = np.where((sheet.kinds >= Kind.DATE).any(axis=1), 3, max(3, counts[anchor] // 2))
+    timed: Mask = times[anchor] | times[counts >= plenty].any(axis=0)
+    timed &= ~_day_headers(sheet)
+    # Titles hold dates too, such as the period of the export.
+    limit = np.append(np.flatnonzero(timed), len(timed))[: _MAX_DATED_TITLES + 1][-1]
+    for row in np.flatnonzero(~timed[:limit] & sheet.kinds[:, :limit].any(axis=0))[:200][::-1]:
+        below = row + np.flatnonzero((timed & numbered)[row:])[:1]
+        if len(below) and _is_header(sheet, anchor, int(row)):
+            like_data = (sheet.kinds[:, :row] == sheet.kinds[:, below]).all(axis=0)
+            if not like_data.any():
+                timed[:row] = False
+                break
+    return timed
+
+
+def _day_headers(sheet: Sheet) -> Mask:
+    clocks = (sheet.kinds == Kind.CLOCK) | (sheet.kinds == Kind.CLOCK_RANGE)
+    return np.asarray(clocks.sum(axis=0) >= MIN_DAY_COLUMNS)
+
+
+def _is_header(sheet: Sheet, anchor: int, row: int) -> bool:
+    kinds = sheet.kinds[:, row]
+    if np.isin(kinds, (Kind.CLOCK, Kind.CLOCK_RANGE)).sum() >= MIN_DAY_COLUMNS:
+        return True
+    if kinds[anchor] != Kind.TEXT or np.count_nonzero(kinds) < 2 or (kinds >= Kind.DATE).any():
+        return False
+    return says(words.TIME, sheet.text(row, anchor))
+
+
+def _continue(blocks: list[Block], sheet: Sheet, anchor: int, between: list[int]) -> None:
+    """Begin a block if the rows between two runs of data say anything new."""
+    last = blocks[-1] if blocks else None
+    at = _header_among(sheet, anchor, between, is_first=last is None)
+    header = _header(sheet, between, at) if at is not None else last.header if last else {}
+    titles = [
+        sheet.row(row) for row in between if row != at and sheet.kinds[anchor, row] != Kind.TOTAL
+    ]
+    if last is None:
+        titles.insert(0, {0: sheet.name})
+    said = tuple(filter(None, map(TitleRow.of, titles)))
+    above = [row for row in between if at is not None and row < at]
+    if last is not None:
+        last.strays += above
+    if last is None or header != last.header or said not in ((), last.titles[-len(said) :]):
+        if len(blocks) == MAX_BLOCKS:
+            raise LimitExceeded(f"a sheet holds at most {MAX_BLOCKS:,} tables under each other")
+        blocks.append(Block(sheet, header, said, last))
+    blocks[-1].strays += [row for row in between[len(above) :] if row != at]
+
+
+def _header_among(sheet: Sheet, anchor: int, rows: list[int], is_first: bool) -> int | None:
+    headers = [row for row in rows if _is_header(sheet, anchor, row)]
+    if not headers and is_first:
+        texts = sheet.kinds[:, rows] == Kind.TEXT
+        headers = [row for row, found in zip(rows, texts.T, strict=True) if found.sum() >= 2]
+        headers = headers or [
+            row
+            for row, found in zip(rows, texts.T, strict=True)
+            if found.any() and sheet.kinds[anchor, row] == Kind.BLANK
+        ]
+    return headers[-1] if headers else None
+
+
+def _header(sheet: Sheet, between: list[int], at: int) -> dict[int, str]:
+    """Where the header gives only a unit or nothing, the cell above it may give the name."""
+    header = sheet.row(at)
+    if at - 1 in between and len(above := sheet.row(at - 1)) > 1:
+        for column, text in above.items():
+            own = header.get(column, "")
+            if words.folded(own).strip("[]()") in words.UNITS:
+                header[column] = f"{text} {own}"
+    return header
+
+
+def check_strays(block: Block, time_column: int, value_columns: list[int]) -> list[int]:
+    """The rows with a number and no time that are left out, because their label explains them."""
+    sheet, rows = block.sheet, block.rows
+    strays = np.array(block.strays, np.int64)
+    numbered = (sheet.kinds[:, strays][value_columns] == Kind.NUMBER).any(axis=0)
+    for row in strays[numbered].tolist():
+        cells = sheet.row(row)
+        is_inside = rows[0] < row < rows[-1]
+        is_damaged = any(map(str.isdigit, cells.get(time_column, "")))
+        is_explained = (sheet.kinds[:, row] == Kind.TOTAL).any() or TitleRow.of(cells)
+        if not is_explained and (is_inside or is_damaged):
+            sheet.refuse(row, time_column, "the row has a value, but no date that is known")
+    return [int(row) for row in strays[numbered]]
+
+
+def no_table(sheets: list[Sheet]) -> InvalidInput:
+    """Says why, as far as the first sheet shows it."""
+    for sheet in sheets[:1]:
+        for row in np.flatnonzero(sheet.kinds.any(axis=0))[:30].tolist():
+            for column, text in sheet.row(row).items():
+                kinds = sheet.kinds[column, row + 1 :]
+                below = row + 1 + np.flatnonzero(kinds)[:1]
+                if says(words.TIME, text) and len(below) and (kinds < Kind.DATE).all():
+                    sheet.refuse(below[0], column, "write dates as 31.01.2025 or 2025-01-31")
+    return InvalidInput("the file holds no readings: no row has both a date and a number")

@@ -1,0 +1,174 @@
+"""Turns a table into one long list of values, each with its written time and its series."""
+
+from dataclasses import dataclass, replace
+from typing import NoReturn, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.calendar import DAY_US
+from domain.errors import InvalidInput, LimitExceeded
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.blocks import check_strays
+from edmd_flight.formats.spreadsheet.choice import choose_values
+from edmd_flight.formats.spreadsheet.day_rows import spread_over_day
+from edmd_flight.formats.spreadsheet.numbers import NumberReader
+from edmd_flight.formats.spreadsheet.row_labels import read_labels, read_values
+from edmd_flight.formats.spreadsheet.sheet import Kind
+from edmd_flight.formats.spreadsheet.stamps import ABSENT
+from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
+from edmd_flight.formats.spreadsheet.timeline import Times, read_times
+from edmd_flight.formats.spreadsheet.words import Facts
+
+MAX_GROUPS = 400_000
+
+
+@dataclass(frozen=True)
+class Group:
+    """The values of one column whose rows have the same labels."""
+
+    column: str
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Sorted by group, and within each in the order of the file."""
+
+    table: Table
+    groups: list[Group]
+    group_ids: Ints
+    rows: Ints
+    columns: Ints
+    times: list[Times]
+    texts: pa.Array
+    """Numbers with a decimal point, and null for a blank."""
+    qualities: Codes
+
+    def __getitem__(self, kept: Ints | Mask) -> Self:
+        places = np.flatnonzero(kept) if kept.dtype == np.bool_ else kept
+        return replace(
+            self,
+            group_ids=self.group_ids[places],
+            rows=self.rows[places],
+            columns=self.columns[places],
+            times=[times[places] for times in self.times],
+            texts=self.texts.take(places),
+            qualities=self.qualities[places],
+        )
+
+    @property
+    def filled(self) -> Mask:
+        return mask_of(self.texts.is_valid())
+
+    def refuse(self, at: int | np.integer, why: str) -> NoReturn:
+        self.table.sheet.refuse(self.rows[at], self.columns[at], why)
+
+    def refuse_time(self, at: int | np.integer, why: str) -> NoReturn:
+        self.table.sheet.refuse(self.rows[at], self.times[0].columns[-1].index, why)
+
+
+def read_entries(table: Table, account: Account) -> Entries | None:
+    """None if the table has no values."""
+    if not table.having(Role.TIME):
+        return None
+    columns = table.day_columns or choose_values(table, NumberReader(table, account), account)
+    if not columns:
+        account.ignored_columns |= dict.fromkeys(str(c) for c in table.columns if c.kind)
+        return None
+    times = read_times(table, account)
+    timed = _timed_rows(table, times, columns, account)
+    table, times = replace(table, rows=table.rows[timed]), [each[timed] for each in times]
+    if not timed.any():
+        return None
+    read = _read_days if table.day_columns else _read_columns
+    entries = read(table, columns, times, account)
+    _describe(table, columns, times, account)
+    order = np.argsort(entries.group_ids, kind="stable")
+    return entries[order[entries.times[0].walls_us[order] != ABSENT]]
+
+
+def _timed_rows(table: Table, times: list[Times], columns: list[Column], account: Account) -> Mask:
+    """A row that has a value and no whole time is refused, unless it is a total."""
+    sheet, indexes = table.sheet, [column.index for column in columns]
+    timed = np.all([each.walls_us != ABSENT for each in times], axis=0)
+    untimed = np.flatnonzero(~timed)
+    untimed = untimed[(sheet.kinds[:, table.rows[untimed]][indexes] == Kind.NUMBER).any(axis=0)]
+    is_total = (sheet.kinds[:, table.rows[untimed]] == Kind.TOTAL).any(axis=0)
+    for at in untimed[~is_total][:1]:
+        lacking = next(each for each in times if each.walls_us[at] == ABSENT)
+        row = table.rows[at]
+        column = min(lacking.columns, key=lambda each: sheet.kinds[each.index, row])
+        sheet.refuse(row, column.index, "the row has a value, but no time that is known")
+    skipped = check_strays(table.block, times[0].columns[0].index, indexes)
+    if skipped := sorted(skipped + table.rows[untimed].tolist()):
+        more = f" and {len(skipped) - 1:,} more" if skipped[1:] else ""
+        account.note(f"left out, as a number with no time: {sheet.place(skipped[0])}{more}")
+    return np.asarray(timed)
+
+
+def _read_columns(
+    table: Table, columns: list[Column], times: list[Times], account: Account
+) -> Entries:
+    numbers = NumberReader(table, account)
+    labels, label_ids = read_labels(table, account)
+    if len(labels) * len(columns) > MAX_GROUPS:
+        raise LimitExceeded(f"a table holds at most {MAX_GROUPS:,} series")
+    values = [read_values(table, column, columns, numbers, account) for column in columns]
+    groups = []
+    for column, (read, _) in zip(columns, values, strict=True):
+        stated = Facts(unit=read.unit).over(table.facts(column))
+        groups += [Group(str(column), facts.over(stated)) for facts in labels]
+    repeated = np.tile(np.arange(len(table.rows)), len(columns))
+    return Entries(
+        table,
+        groups,
+        group_ids=(len(labels) * np.arange(len(columns))[:, None] + label_ids).ravel(),
+        rows=table.rows[repeated],
+        columns=np.repeat([column.index for column in columns], len(table.rows)),
+        times=[each[repeated] for each in times],
+        texts=pa.concat_arrays([read.texts for read, _ in values]),
+        qualities=np.concatenate([qualities for _, qualities in values]),
+    )
+
+
+def _read_days(
+    table: Table, columns: list[Column], times: list[Times], account: Account
+) -> Entries:
+    if (times[0].walls_us % DAY_US).any():
+        raise InvalidInput(
+            f"the columns from {columns[0]} on look like a day's intervals, but the rows have "
+            "times of their own: choose the values with --column, and name them with --header"
+        )
+    numbers = NumberReader(table, account)
+    labels, label_ids = read_labels(table, account)
+    values = [read_values(table, column, columns, numbers, account) for column in columns]
+    row_count = len(table.rows)
+    by_row = np.arange(row_count * len(columns)).reshape(len(columns), row_count).T.ravel()
+    texts = pa.concat_arrays([read.texts for read, _ in values]).take(by_row)
+    filled = mask_of(pc.is_valid(texts)).reshape(row_count, len(columns))
+    stated = Facts(unit=values[0][0].unit).over(table.block.facts(columns[0].index))
+    stated = stated.over(Facts(unit=table.facts(times[0].columns[0]).unit))
+    return Entries(
+        table,
+        [Group(f"{columns[0]} to {columns[-1]}", facts.over(stated)) for facts in labels],
+        group_ids=np.repeat(label_ids, len(columns)),
+        rows=np.repeat(table.rows, len(columns)),
+        columns=np.tile(ints_of(pa.array([column.index for column in columns])), row_count),
+        times=[spread_over_day(table, times[0], filled, account)],
+        texts=texts,
+        qualities=np.concatenate([qualities for _, qualities in values])[by_row],
+    )
+
+
+def _describe(table: Table, values: list[Column], times: list[Times], account: Account) -> None:
+    timed = [column for each in times for column in each.columns]
+    account.time_columns |= dict.fromkeys(map(str, timed))
+    used = {*timed, *values}
+    account.ignored_columns |= dict.fromkeys(
+        str(column)
+        for column in table.columns
+        if column.role in (Role.TIME, Role.VALUE, Role.OTHER) and column.kind and column not in used
+    )

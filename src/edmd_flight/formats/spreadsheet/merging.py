@@ -1,0 +1,167 @@
+"""Joins the readings of a file's tables into series in which no moment is counted twice."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, bounds_of, changes
+from domain.calendar import BERLIN, from_us
+from domain.errors import InvalidInput
+from domain.quantities import to_decimals
+from domain.units import Unit
+from domain.vocabulary import Quality
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.names import Target
+from edmd_flight.formats.spreadsheet.readings import Readings
+from edmd_flight.formats.spreadsheet.sheet import Sheet
+from edmd_flight.formats.spreadsheet.understanding import MAX_LISTED_SERIES, SeriesRead
+
+_INSTANT = pa.timestamp("us", "UTC")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a target's values stand."""
+
+    target: Target
+    sheet: Sheet
+    table_number: int
+
+
+class Merged:
+    """Sorted by series and time."""
+
+    def __init__(self, readings: Readings, sources: list[Source], account: Account) -> None:
+        self._sources, self._account = sources, account
+        self._names = sorted({source.target.series for source in sources})
+        numbers = {name: number for number, name in enumerate(self._names)}
+        self._series_of = np.array([numbers[source.target.series] for source in sources])
+        self._blanks = readings[~readings.filled]
+        readings = readings[readings.filled]
+        if not len(readings.rows):
+            raise InvalidInput("the file holds no readings: every value is blank")
+        order = np.lexsort((readings.starts_us, self._series_of[readings.target_ids]))
+        self.readings = self._without_twins(self._without_summaries(readings[order]))
+        self._series = self._series_of[self.readings.target_ids]
+
+    def _overlaps(self, readings: Readings) -> Mask:
+        """Marks the rows that begin before the row above has ended."""
+        overlaps = ~changes(self._series_of[readings.target_ids])
+        overlaps[1:] &= readings.starts_us[1:] < readings.ends_us[:-1]
+        return overlaps
+
+    def _without_summaries(self, readings: Readings) -> Readings:
+        """A table of days beside a table of quarter-hours is the same energy again."""
+        tables = np.array([source.table_number for source in self._sources])
+        # Each round removes a coarser table: months, days, hours.
+        for _ in range(4):
+            later = np.flatnonzero(self._overlaps(readings))
+            ids, lengths_us = readings.target_ids, readings.ends_us - readings.starts_us
+            later = later[tables[ids[later]] != tables[ids[later - 1]]]
+            coarse = np.union1d(
+                ids[later][lengths_us[later] >= 2 * lengths_us[later - 1]],
+                ids[later - 1][lengths_us[later - 1] >= 2 * lengths_us[later]],
+            )
+            if not len(coarse):
+                break
+            for source in (self._sources[at] for at in coarse[:10]):
+                where = f" of sheet {source.sheet.name!r}" if source.sheet.name else ""
+                self._account.note(
+                    f"column {source.target.column}{where} is left out: it sums shorter intervals"
+                )
+            readings = readings[~np.isin(ids, coarse)]
+        return readings
+
+    def _without_twins(self, readings: Readings) -> Readings:
+        later = np.flatnonzero(self._overlaps(readings))
+        first, second = readings[later - 1], readings[later]
+        same_time = (first.starts_us == second.starts_us) & (first.ends_us == second.ends_us)
+        for at in np.flatnonzero(~same_time | (first.values != second.values))[:1]:
+            places = [self._place(each, at) for each in (first, second)]
+            clash = "give different values for" if same_time[at] else "overlap at"
+            raise InvalidInput(
+                f"{places[0]} and {places[1]} {clash} "
+                f"{from_us(second.starts_us[at]).astimezone(BERLIN):%d.%m.%Y %H:%M %Z}: if they "
+                "belong to different series, choose one with --sheet or --column, or name the "
+                "column that tells them apart, as in --header A=Zählpunkt"
+            )
+        if not len(later):
+            return readings
+        self._account.note(
+            f"{len(later):,} interval(s) come twice with the same value and count once, "
+            f"first in {self._place(second, 0)}"
+        )
+        kept = np.ones(len(readings.rows), np.bool_)
+        kept[later] = False
+        worst = np.maximum.reduceat(readings.qualities, np.flatnonzero(kept))
+        readings = readings[kept]
+        readings.qualities[:] = worst
+        return readings
+
+    def _place(self, readings: Readings, at: int | np.integer) -> str:
+        return self._sources[int(readings.target_ids[at])].sheet.place(readings.rows[at])
+
+    def table(self) -> pa.Table:
+        names, readings = self._names, self.readings
+        labels = {
+            "malo_id": [name.location for name in names],
+            "obis_code": [name.obis or None for name in names],
+            "sparte": [name.sparte.name for name in names],
+        }
+        return pa.table(
+            {key: pa.array(texts, pa.string()).take(self._series) for key, texts in labels.items()}
+            | {
+                "dtm_from": pa.array(readings.starts_us, _INSTANT),
+                "dtm_to": pa.array(readings.ends_us, _INSTANT),
+                "value": to_decimals(readings.values),
+                "quality": pa.array(list(Quality.__members__)).take(readings.qualities),
+            }
+        )
+
+    @property
+    def series_count(self) -> int:
+        return int(changes(self._series).sum())
+
+    @property
+    def used_targets(self) -> list[Target]:
+        return [self._sources[at].target for at in np.unique(self.readings.target_ids)]
+
+    def totals(self) -> dict[str, Decimal]:
+        units = np.array([source.target.unit for source in self._sources])[self.readings.target_ids]
+        return {
+            Unit(unit).name: _total(self.readings.values[units == unit])
+            for unit in np.unique(units)
+        }
+
+    def listed(self) -> list[SeriesRead]:
+        bounds, readings = bounds_of(changes(self._series))[: MAX_LISTED_SERIES + 1], self.readings
+        kept_blanks = self._blanks.target_ids[np.isin(self._blanks.target_ids, readings.target_ids)]
+        blank_counts = np.bincount(self._series_of[kept_blanks], minlength=len(self._names))
+        listed = []
+        for first, end in pairwise(bounds):
+            target = self._sources[readings.target_ids[first]].target
+            listed.append(
+                SeriesRead(
+                    malo_id=target.series.location,
+                    obis_code=target.series.obis or None,
+                    sparte=target.series.sparte.name,
+                    column=target.column,
+                    unit_in_file=target.unit_in_file,
+                    unit=target.unit.name,
+                    count=end - first,
+                    blank_count=blank_counts[self._series[first]],
+                    total=_total(readings.values[first:end]),
+                    dtm_from=from_us(readings.starts_us[first]).astimezone(BERLIN),
+                    dtm_to=from_us(readings.ends_us[end - 1]).astimezone(BERLIN),
+                )
+            )
+        return listed
+
+
+def _total(values: Ints) -> Decimal:
+    """Summed as decimals, which do not overflow."""
+    return Decimal(pc.sum(to_decimals(values)).as_py())

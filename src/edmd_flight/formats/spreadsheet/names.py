@@ -1,0 +1,201 @@
+"""Decides under which location, OBIS code and unit each group of values is stored."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from domain.errors import InvalidInput
+from domain.identifiers import LOCATION_RULE
+from domain.obis import normalise_obis, parse_obis, register_of
+from domain.units import Unit, parse_unit
+from domain.vocabulary import Sparte
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.entries import Group
+from edmd_flight.formats.spreadsheet.words import UNITS, Facts, Flow
+
+_POWER_FACTORS = {"W": Fraction(1, 1000), "MW": Fraction(1000)}
+_ENERGY_OF = {Unit.KW: Unit.KWH, Unit.KVAR: Unit.KVARH}
+_QUANTITIES = {Flow.IMPORT: 1, Flow.EXPORT: 2}
+
+
+@dataclass(frozen=True, order=True)
+class SeriesName:
+    location: str
+    obis: str
+    sparte: Sparte
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a group's values go, and how they reach the stored unit."""
+
+    series: SeriesName
+    column: str
+    unit_in_file: str
+    unit: Unit
+    factor: Fraction
+    is_power: bool
+    is_gas_volume: bool
+
+
+def name_groups(groups: list[Group], account: Account) -> list[Target | None]:
+    """None for a group that the options leave out."""
+    locations, codes = _locations(groups, account), _codes(groups, account)
+    return [
+        None if location is None or code is None else _target(group, location, code, account)
+        for group, location, code in zip(groups, locations, codes, strict=True)
+    ]
+
+
+def _locations(groups: list[Group], account: Account) -> list[str | None]:
+    stated = [group.facts.location for group in groups]
+    distinct = list(dict.fromkeys(filter(None, stated)))
+    given = account.options.malo and account.options.malo.upper()
+    for location in [given] if given else distinct:
+        if not re.fullmatch("[A-Z0-9-]{1,40}", location):
+            cause = "Excel has rounded it" if "E+" in location else LOCATION_RULE
+            raise InvalidInput(
+                f"{location[:60]!r} is no location: {cause}; give a whole one with --malo"
+            )
+    if not given:
+        for group in [group for group in groups if group.facts.location is None][:1]:
+            account.ask("--malo", f"the file names no location for values in column {group.column}")
+        return [location or f"?{at}" for at, location in enumerate(stated)]
+    if len(distinct) <= 1:
+        if distinct and distinct != [given]:
+            account.note(f"the file names {distinct[0][:60]}; its values are stored under {given}")
+        return [given] * len(groups)
+    if given not in distinct:
+        raise InvalidInput(
+            f"the file holds {len(distinct):,} locations ({', '.join(distinct[:3])[:130]}), and "
+            f"--malo {given} is none of them: leave it out, or choose one with --malo or --column"
+        )
+    account.note(f"{len(distinct) - 1:,} other location(s) in the file are left out")
+    return [given if location == given else None for location in stated]
+
+
+def _codes(groups: list[Group], account: Account) -> list[str | None]:
+    flows = {group.facts.flow for group in groups}
+    # A lone import stays unlabelled, which counts as import for every Sparte.
+    is_labelled = bool(flows & {Flow.EXPORT, Flow.SUPPLY}) or any(g.facts.tariff for g in groups)
+    supply = {Flow.IMPORT: Flow.EXPORT, Flow.EXPORT: Flow.IMPORT}
+    others = [supply[flow] for flow in supply if flow in flows]
+    known = {facts: _code(facts, is_labelled, others) for facts in {_register(g) for g in groups}}
+    codes = [known[_register(group)] for group in groups]
+    if account.options.obis:
+        return _given_code(_completed(account.options.obis), groups, codes, account)
+    for group in [group for group, code in zip(groups, codes, strict=True) if code is None][:1]:
+        account.ask(
+            "--obis 1-0:1.29.0 for import or --obis 1-0:2.29.0 for export",
+            f"the Lieferung in column {group.column} can flow either way",
+        )
+    return [code or "" for code in codes]
+
+
+def _register(group: Group) -> Facts:
+    facts = group.facts
+    return Facts(
+        obis=facts.obis,
+        flow=facts.flow,
+        tariff=facts.tariff,
+        sparte=facts.sparte,
+        is_verbatim=facts.is_verbatim,
+    )
+
+
+def _code(facts: Facts, is_labelled: bool, supply_flows: list[Flow]) -> str | None:
+    """None if the direction is open."""
+    if facts.obis:
+        return normalise_obis(facts.obis) if facts.is_verbatim else _completed(facts.obis)
+    flow = facts.flow or Flow.IMPORT
+    if flow is Flow.SUPPLY:
+        if len(supply_flows) != 1:
+            return None
+        flow = supply_flows[0]
+    if not is_labelled or (flow is Flow.IMPORT and facts.sparte):
+        return ""
+    return f"1-0:{_QUANTITIES[flow]}.29.{facts.tariff or 0}"
+
+
+def _completed(code: str) -> str:
+    """A meter's display shows `1.8.0`, which would not be billed as it stands."""
+    return normalise_obis(f"1-0:{code}" if re.fullmatch(r"\d+\.\d+\.\d+", code) else code)
+
+
+def _given_code(
+    given: str, groups: list[Group], codes: list[str | None], account: Account
+) -> list[str | None]:
+    distinct = set(codes)
+    if given not in distinct:
+        direction = register_of(given, Sparte.STROM).direction
+        fitting = {
+            code
+            for group, code in zip(groups, codes, strict=True)
+            if (not code and group.facts.flow is not Flow.IMPORT)
+            or register_of(code or "", Sparte.STROM).direction == direction
+        }
+        if len(fitting) != 1:
+            held = ", ".join(sorted(code or "import" for code in distinct)[:6])
+            raise InvalidInput(
+                f"the file holds {held}, and --obis {given} is not one of them: leave it out, or "
+                "rename a column with --header"
+            )
+        code = fitting.pop()
+        if code:
+            account.note(f"the values of {code} are stored under {given}")
+    else:
+        code = given
+    if len(distinct) > 1:
+        account.note(f"{len(distinct) - 1:,} other register(s) in the file are left out")
+    return [given if each == code else None for each in codes]
+
+
+def _target(group: Group, location: str, code: str, account: Account) -> Target:
+    options, written = account.options, _unit(group, account)
+    sparte = _sparte(group, code, account)
+    try:
+        sent, factor = (
+            (Unit.KW, _POWER_FACTORS[written]) if written in _POWER_FACTORS else parse_unit(written)
+        )
+    except InvalidInput as error:
+        raise InvalidInput(f"the unit {written[:40]!r} is unknown: {error}, W, MW") from None
+    stored = register_of(code, sparte).unit
+    is_power = _ENERGY_OF.get(sent) == stored
+    is_gas_volume = (sent, stored, sparte) == (Unit.M3, Unit.KWH, Sparte.GAS)
+    if is_gas_volume and (options.brennwert is None or options.zustandszahl is None):
+        account.ask("--brennwert and --zustandszahl", f"column {group.column} is gas in {written}")
+    elif sent is Unit.M3 and sparte is Sparte.STROM:
+        account.ask("--sparte GAS or --sparte WASSER", f"column {group.column} is in {written}")
+    elif sent != stored and not is_power and not is_gas_volume:
+        account.ask(
+            "an --obis and a --sparte that fit it",
+            f"column {group.column} is in {written}, but {code or sparte.name} holds {stored.name}",
+        )
+    series = SeriesName(location, code, sparte)
+    return Target(series, group.column, written, stored, factor, is_power, is_gas_volume)
+
+
+def _unit(group: Group, account: Account) -> str:
+    stated, given = group.facts.unit, account.options.unit
+    given = given and UNITS.get(given.lower().replace("³", "3"), given)
+    if stated and given and stated != given:
+        raise InvalidInput(
+            f"the file gives column {group.column} in {stated[:40]}, but --unit says {given}: "
+            "leave it out, or correct the file's word with --header"
+        )
+    if not (stated or given):
+        account.ask("--unit, such as kWh or kW", f"column {group.column} states no unit")
+    return stated or given or "kWh"
+
+
+def _sparte(group: Group, code: str, account: Account) -> Sparte:
+    obis = parse_obis(code)
+    stated = group.facts.sparte
+    if stated is None and obis is not None:
+        stated = obis.sparte
+    given = Sparte[account.options.sparte] if account.options.sparte else None
+    if given is not None and stated is not None and given != stated:
+        account.note(
+            f"column {group.column} looks like {stated.name}, and is stored as {given.name}"
+        )
+    return next((sparte for sparte in (given, stated) if sparte is not None), Sparte.STROM)

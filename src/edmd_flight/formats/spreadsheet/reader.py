@@ -1,0 +1,124 @@
+"""Reads a CSV file or a workbook as readings.
+
+The steps: cells (`delimited`, `workbook`), tables (`blocks`, `tables`), values with their written
+times (`entries`), series (`names`), intervals and units (`readings`), and one result (`merging`).
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from domain.errors import InvalidInput, LimitExceeded
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.blocks import find_blocks, no_table
+from edmd_flight.formats.spreadsheet.delimited import read_delimited
+from edmd_flight.formats.spreadsheet.entries import Entries, read_entries
+from edmd_flight.formats.spreadsheet.merging import Merged, Source
+from edmd_flight.formats.spreadsheet.names import name_groups
+from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
+from edmd_flight.formats.spreadsheet.readings import Readings, make_readings
+from edmd_flight.formats.spreadsheet.sheet import Sheet
+from edmd_flight.formats.spreadsheet.tables import find_tables
+from edmd_flight.formats.spreadsheet.understanding import MAX_NOTES, Spreadsheet, Understanding
+from edmd_flight.formats.spreadsheet.workbook import is_workbook, read_workbook
+
+_DEFAULT_LIMITS = SpreadsheetLimits()
+
+
+def read_spreadsheet(
+    data: bytes, options: SpreadsheetOptions, limits: SpreadsheetLimits = _DEFAULT_LIMITS
+) -> Spreadsheet:
+    """The content decides between CSV and a workbook. Raises `InvalidInput` rather than guess."""
+    if len(data) > limits.max_bytes:
+        raise LimitExceeded(f"a file has at most {limits.max_bytes:,} bytes (max_file_mib)")
+    if not data.strip():
+        raise InvalidInput("the file is empty")
+    if is_workbook(data):
+        sheets, described = read_workbook(data, options.sheet, limits), "Excel workbook"
+    else:
+        sheet, described = read_delimited(data, limits)
+        sheets = [sheet]
+    account = Account(options)
+    try:
+        merged = _merged(_tables(sheets, account, limits), account)
+    except InvalidInput:
+        # With a question open, any other refusal may come from its stand-in answer.
+        if not account.questions:
+            raise
+    if account.questions:
+        raise InvalidInput(account.refusal())
+    return Spreadsheet(merged.table(), _understanding(described, merged, account))
+
+
+def _tables(sheets: list[Sheet], account: Account, limits: SpreadsheetLimits) -> list[Entries]:
+    tables, count = [], 0
+    for entries in _each_table(sheets, account):
+        tables.append(entries)
+        count += len(entries.rows)
+        if count > limits.max_intervals:
+            raise LimitExceeded(
+                f"a file holds at most {limits.max_intervals:,} intervals (max_delivery_intervals)"
+            )
+    present = ", ".join(islice(account.ignored_columns | account.time_columns, 12))
+    for option, names in (("column", account.options.column), ("header", account.options.header)):
+        for name in set(names) - account.found_columns:
+            raise InvalidInput(f"--{option} {name!r} names no column; give a header or a letter")
+    if not tables and present:
+        raise InvalidInput(
+            f"no column holds energy or power: choose one of {present} with --column"
+        )
+    if not tables:
+        raise no_table(sheets)
+    return tables
+
+
+def _each_table(sheets: list[Sheet], account: Account) -> Iterator[Entries]:
+    for sheet in sheets:
+        blocks = find_blocks(sheet)
+        is_remark = len(blocks) == 1 and not blocks[0].header and len(blocks[0].rows) < 3
+        if len(sheets) > 1 and (is_remark or not blocks):
+            account.note(f"sheet {sheet.name!r} holds no table of readings")
+            continue
+        for block in blocks:
+            for table in find_tables(block, account):
+                if (entries := read_entries(table, account)) is not None:
+                    yield entries
+
+
+def _merged(tables: list[Entries], account: Account) -> Merged:
+    targets = iter(name_groups([group for each in tables for group in each.groups], account))
+    parts: list[Readings] = []
+    sources: list[Source] = []
+    for number, entries in enumerate(tables):
+        own = list(islice(targets, len(entries.groups)))
+        is_kept = np.array([target is not None for target in own])
+        kept = entries if is_kept.all() else entries[is_kept[entries.group_ids]]
+        if len(kept.rows):
+            readings = make_readings(kept, own, account)
+            ids = len(sources) + np.cumsum(is_kept) - 1
+            parts.append(replace(readings, target_ids=ids[readings.target_ids]))
+            sources += [Source(target, entries.table.sheet, number) for target in own if target]
+    if not parts:
+        raise InvalidInput("the file holds no readings for this --malo and --obis")
+    return Merged(Readings.joined(parts), sources, account)
+
+
+def _understanding(described: str, merged: Merged, account: Account) -> Understanding:
+    if negatives := int((merged.readings.values < 0).sum()):
+        account.note(f"{negatives:,} value(s) are negative, and are stored so")
+    value_columns = dict.fromkeys(target.column for target in merged.used_targets)
+    return Understanding(
+        format=described,
+        time_columns=list(account.time_columns)[:MAX_NOTES],
+        value_columns=list(value_columns)[:MAX_NOTES],
+        ignored_columns=list(account.ignored_columns)[:MAX_NOTES],
+        stamp=", ".join(account.stamps),
+        zone=", ".join(account.zones),
+        count=len(merged.readings.rows),
+        totals=merged.totals(),
+        series_count=merged.series_count,
+        series=merged.listed(),
+        notes=list(account.notes)[:MAX_NOTES],
+    )

@@ -1,0 +1,130 @@
+"""Makes readings of a table's entries: exact, in the stored unit, and with their intervals."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, bounds_of, changes
+from domain.calendar import HOUR_US
+from domain.quantities import MAX_MILLIONTHS, Conversion, gas_factor, read_quantities, scale
+from domain.vocabulary import Sparte
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.choice import ASK_VALUES, looks_like_states
+from edmd_flight.formats.spreadsheet.entries import Entries
+from edmd_flight.formats.spreadsheet.intervals import find_intervals
+from edmd_flight.formats.spreadsheet.names import Target
+
+
+@dataclass(frozen=True)
+class Readings:
+    target_ids: Ints
+    """Places among the targets of the whole file."""
+    starts_us: Ints
+    ends_us: Ints
+    values: Ints
+    qualities: Codes
+    filled: Mask
+    rows: Ints
+
+    def __getitem__(self, kept: Ints | Mask) -> Self:
+        return type(self)(*(getattr(self, field.name)[kept] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+
+def make_readings(entries: Entries, targets: list[Target | None], account: Account) -> Readings:
+    """`targets` has one place for each of the table's groups, and the entries' are all filled."""
+    groups = entries.group_ids
+    is_gas = np.array([bool(each and each.series.sparte is Sparte.GAS) for each in targets])
+    is_power = np.array([bool(each and each.is_power) for each in targets])[groups]
+    intervals = find_intervals(entries, is_gas[groups], account)
+    values = _converted(entries, targets, account)
+    lengths_us = intervals.ends_us - intervals.starts_us
+    if account.options.values is None and not entries.times[0].is_exact:
+        _ask_about_states(entries, values, account)
+    if is_power.any():
+        is_power &= entries.filled & intervals.exist
+        for at in np.flatnonzero(
+            is_power & (np.abs(values) * (lengths_us / HOUR_US) > MAX_MILLIONTHS / 2)
+        )[:1]:
+            entries.refuse(at, "it is too large")
+        common = np.gcd(lengths_us, HOUR_US)
+        values = np.where(
+            is_power, scale(values * is_power, lengths_us // common, HOUR_US // common), values
+        )
+    readings = Readings(
+        groups,
+        intervals.starts_us,
+        intervals.ends_us,
+        values,
+        entries.qualities,
+        entries.filled,
+        entries.rows,
+    )
+    if account.options.values != "states":
+        return readings[intervals.exist]
+    for at in np.flatnonzero(is_power)[:1]:
+        entries.refuse(at, "it is power, and no register state: leave out --values states")
+    return _differences(readings[intervals.exist & entries.filled], entries, account)
+
+
+def _converted(entries: Entries, targets: list[Target | None], account: Account) -> Ints:
+    groups, options = entries.group_ids, account.options
+    ratios = np.array([each.factor.as_integer_ratio() if each else (1, 1) for each in targets])
+    is_volume = np.array([bool(each and each.is_gas_volume) for each in targets])
+    conversion = None
+    if is_volume.any() or (ratios != 1).any():
+        conversion = Conversion(ratios[groups, 0], ratios[groups, 1])
+        if is_volume.any():
+            stated = [
+                gas_factor(pa.array(["1", str(f or 1)]))
+                for f in (options.brennwert, options.zustandszahl)
+            ]
+            factors = pc.multiply(*stated).take(is_volume[groups].astype(np.int64))
+            conversion = replace(conversion, gas_factors=factors)
+    quantities = read_quantities(entries.texts, conversion)
+    for at in np.flatnonzero(entries.filled & ~quantities.usable)[:1]:
+        entries.refuse(at, "a value is a number below a trillion")
+    return quantities.millionths
+
+
+def _ask_about_states(entries: Entries, values: Ints, account: Account) -> None:
+    filled = entries.filled
+    groups, values = entries.group_ids[filled], values[filled]
+    if not len(groups):
+        return
+    bounds = bounds_of(changes(groups))
+    steps = np.diff(values, prepend=0) * ~changes(groups)
+    rises, falls = np.add.reduceat(steps > 0, bounds[:-1]), np.add.reduceat(steps < 0, bounds[:-1])
+    for at in np.flatnonzero((rises > 0) != (falls > 0)):
+        if looks_like_states(values[bounds[at] : bounds[at + 1]].astype(np.float64)):
+            column = entries.groups[groups[bounds[at]]].column
+            account.ask(
+                ASK_VALUES, f"the values in column {column} only grow, as register states do"
+            )
+            return
+
+
+def _differences(states: Readings, entries: Entries, account: Account) -> Readings:
+    states = states[np.lexsort((states.ends_us, states.target_ids))]
+    later = np.flatnonzero(~changes(states.target_ids))
+    before, after = states[later - 1], states[later]
+    repeats = (before.ends_us == after.ends_us) & (before.values == after.values)
+    is_wrong = (after.values < before.values) | (before.ends_us == after.ends_us) & ~repeats
+    for row in after.rows[is_wrong][:1]:
+        column = entries.columns[np.argmax(entries.rows == row)]
+        why = "the register falls or has two states here; import the rows before and after apart"
+        entries.table.sheet.refuse(row, column, why)
+    account.note("the values are the differences of successive register states")
+    return replace(
+        after,
+        starts_us=before.ends_us,
+        values=after.values - before.values,
+        qualities=np.maximum(before.qualities, after.qualities),
+    )[~repeats]

@@ -1,0 +1,143 @@
+"""What the other cells of a row say about its values: their series, and their quality."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.errors import LimitExceeded
+from domain.vocabulary import Quality, Sparte
+from edmd_flight.formats.spreadsheet import words
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.formulas import unescaped
+from edmd_flight.formats.spreadsheet.numbers import NumberReader, Numbers
+from edmd_flight.formats.spreadsheet.sheet import Kind, matches
+from edmd_flight.formats.spreadsheet.statuses import known_quality, stated_qualities
+from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
+from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, folded, says
+
+MAX_LABELS = 200_000
+MAX_STATUSES = 1_000
+
+_LABEL_ROLES = (Role.OBIS, Role.UNIT, Role.SPARTE, Role.DIRECTION)
+_YES, _NO = "1|x|ja?|y(es)?|e|true|wahr|ersatzwert", "0|n(ein|o)?|false|falsch"
+
+
+def read_labels(table: Table, account: Account) -> tuple[list[Facts], Ints]:
+    """What each distinct set of labels says, and each row's place among them."""
+    labels, label_ids = [NO_FACTS], np.zeros(len(table.rows), np.int64)
+    columns = [column for role in _LABEL_ROLES for column in table.having(role)]
+    for column in _location_column(table, account) + [each for each in columns if each.kind]:
+        cells = table.cells(column)
+        pairs = pa.array(label_ids * len(cells.texts) + cells.places).dictionary_encode()
+        if len(pairs.dictionary) > MAX_LABELS:
+            raise LimitExceeded(f"a table holds at most {MAX_LABELS:,} series")
+        said = [_facts(column, text) for text in unescaped(cells.texts).to_pylist()]
+        for row in table.rows[np.array([each is None for each in said])[cells.places]][:1]:
+            why = f"it is no known {column.role.name.lower()}; to pass over the column, give"
+            table.sheet.refuse(row, column.index, f"{why} --header {column.letter}=ignore")
+        labels = [
+            labels[pair // len(said)].over(said[pair % len(said)] or NO_FACTS)
+            for pair in pairs.dictionary.to_pylist()
+        ]
+        label_ids = ints_of(pairs.indices)
+    return labels, label_ids
+
+
+def _location_column(table: Table, account: Account) -> list[Column]:
+    """A MaLo comes before a metering point, and a meter's number is the last resort."""
+    columns = [column for column in table.having(Role.LOCATION) if column.kind]
+    columns.sort(key=lambda column: not says(words.MARKET_LOCATION, column.label))
+    is_named = any(table.facts(column).location for column in table.having(Role.VALUE))
+    if not is_named and account.options.malo is None:
+        columns += [column for column in table.having(Role.METER) if column.kind]
+    return columns[:1]
+
+
+def _facts(column: Column, text: str) -> Facts | None:
+    """None if the text is not what its column should hold."""
+    if not text:
+        return NO_FACTS
+    if column.role in (Role.LOCATION, Role.METER):
+        return Facts(location=words.location_in(text) if " " in text or "." in text else None).over(
+            Facts(location=text.upper())
+        )
+    if column.role is Role.OBIS and column.label == "obis_code":
+        return Facts(obis=text, is_verbatim=True)
+    facts = facts_of(text)
+    if column.role is Role.SPARTE:
+        sparte = Sparte.__members__.get(folded(text).upper(), facts.sparte)
+        return None if sparte is None else Facts(sparte=sparte)
+    if column.role is Role.UNIT:
+        return Facts(unit=facts.unit or text)
+    return replace(facts, location=None) if facts.obis or facts.flow else None
+
+
+def read_values(
+    table: Table, column: Column, chosen: list[Column], numbers: NumberReader, account: Account
+) -> tuple[Numbers, Codes]:
+    """A column's numbers and their qualities."""
+    values = numbers.read(column)
+    qualities = np.zeros(len(table.rows), np.uint8)
+    for substitutes in _belonging(table, Role.SUBSTITUTE, column, chosen):
+        texts, is_substitute = _with_substitutes(table, values.texts, substitutes, numbers)
+        values = replace(values, texts=texts)
+        qualities[is_substitute] = Quality.SUBSTITUTED
+    for statuses in _belonging(table, Role.STATUS, column, chosen):
+        qualities = np.maximum(qualities, _qualities(table, statuses, values.texts, account))
+    return values, qualities
+
+
+def _belonging(table: Table, role: Role, column: Column, chosen: list[Column]) -> list[Column]:
+    """A lone status holds for the whole row. Of several, each belongs to the value beside it."""
+    columns = table.having(role)
+    if len(columns) > 1 or (columns and role is Role.SUBSTITUTE and len(chosen) > 1):
+        values = [each.index for each in table.having(Role.VALUE)] or [column.index]
+        if columns[0].index < values[0] and len(columns) > 1:
+            owners = [min((v for v in values if v > c.index), default=values[-1]) for c in columns]
+        else:
+            owners = [max((v for v in values if v < c.index), default=values[0]) for c in columns]
+        if len(set(owners)) > 1 or role is Role.SUBSTITUTE:
+            columns = [c for c, owner in zip(columns, owners, strict=True) if owner == column.index]
+    return [each for each in columns if each.kind]
+
+
+def _with_substitutes(
+    table: Table, texts: pa.Array, column: Column, numbers: NumberReader
+) -> tuple[pa.Array, Mask]:
+    """Such a column either marks a value as a substitute, or holds the substitute for a blank."""
+    cells = table.cells(column)
+    is_blank = table.sheet.kinds[column.index, table.rows] == Kind.BLANK
+    marked = matches(cells.lowered, _YES)[cells.places]
+    if (marked | matches(cells.lowered, _NO)[cells.places] | is_blank).all():
+        return texts, marked
+    substitutes = numbers.read(column).texts
+    as_floats = substitutes.cast(pa.float64())
+    differs = mask_of(pc.not_equal(texts.cast(pa.float64()), as_floats))
+    for row in table.rows[differs & mask_of(pc.not_equal(as_floats, 0))][:1]:
+        why = f"the row has another value too; give --header {column.letter}=ignore to store that"
+        table.sheet.refuse(row, column.index, why)
+    is_zero_beside = mask_of(texts.is_valid()) & mask_of(pc.equal(as_floats, 0))
+    return pc.coalesce(texts, substitutes), ~is_blank & ~is_zero_beside
+
+
+def _qualities(table: Table, column: Column, texts: pa.Array, account: Account) -> Codes:
+    cells, stated = table.cells(column), stated_qualities(account.options.status)
+    statuses = cells.texts[:MAX_STATUSES].to_pylist()
+    known = [stated.get(folded(status), known_quality(status)) for status in statuses]
+    codes = np.full(len(cells.texts), -1)
+    codes[: len(known)] = [-1 if quality is None else quality for quality in known]
+    is_blank = table.sheet.kinds[column.index, table.rows] == Kind.BLANK
+    unknown = (codes[cells.places] < 0) & ~is_blank & mask_of(texts.is_valid())
+    if unknown.any():
+        shown = [
+            text[:40] for text in cells.texts.take(np.unique(cells.places[unknown])[:5]).to_pylist()
+        ]
+        account.ask(
+            f"--status {shown[0] + '=MEASURED'!r} or another quality for each, "
+            f"or --header {column.letter}=ignore",
+            f"column {column} has statuses that are not known ({', '.join(map(repr, shown))})",
+        )
+    return np.asarray(np.maximum(codes, 0)[cells.places], np.uint8)

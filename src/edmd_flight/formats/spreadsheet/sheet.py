@@ -1,0 +1,138 @@
+"""A grid of cells as text, and what kind of thing each cell looks like."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import NoReturn, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.errors import InvalidInput, LimitExceeded
+from edmd_flight.formats.spreadsheet import spellings
+from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits
+
+MAX_COLUMNS = 16_384
+MAX_CELL_LENGTH = 500
+
+
+class Kind(IntEnum):
+    BLANK = 0
+    TEXT = 1
+    TOTAL = 2
+    NUMBER = 3
+    CLOCK = 4
+    CLOCK_RANGE = 5
+    DATE = 6
+    MOMENT = 7
+    MOMENT_RANGE = 8
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Cells repeat so much that each distinct text is read only once."""
+
+    texts: pa.Array
+    places: Ints
+    """Each cell's place among the texts."""
+
+    @classmethod
+    def of(cls, column: pa.Array) -> Self:
+        encoded = column.fill_null("").dictionary_encode()
+        return cls(_tidied(encoded.dictionary), np.asarray(encoded.indices))
+
+    def __getitem__(self, rows: Ints) -> Self:
+        encoded = pa.array(self.places[rows]).dictionary_encode()
+        return type(self)(self.texts.take(encoded.dictionary), ints_of(encoded.indices))
+
+    @cached_property
+    def lowered(self) -> pa.Array:
+        return pc.utf8_lower(self.texts)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Rows and columns count from 0 here, and as in a spreadsheet program in messages."""
+
+    columns: list[Cells]
+    name: str = ""
+    separator: str = ""
+    stored_numbers: Mask | None = None
+    """By column and row: the cells that a workbook holds as numbers, and not as text."""
+
+    @cached_property
+    def kinds(self) -> Codes:
+        """By column and row."""
+        return np.array([_kinds(cells.lowered)[cells.places] for cells in self.columns], np.uint8)
+
+    def text(self, row: int | np.integer, column: int | np.integer) -> str:
+        cells = self.columns[column]
+        return str(cells.texts[int(cells.places[row])].as_py())
+
+    def row(self, row: int) -> dict[int, str]:
+        """The cells that are not blank, by column."""
+        filled = np.flatnonzero(self.kinds[:, row]).tolist()
+        return {column: self.text(row, column) for column in filled}
+
+    def place(self, row: int | np.integer) -> str:
+        return f"sheet {self.name!r}, row {row + 1}" if self.name else f"row {row + 1}"
+
+    def refuse(self, row: int | np.integer, column: int | np.integer, why: str) -> NoReturn:
+        shown = repr(self.text(row, column)[:60]) if self.text(row, column) else "empty"
+        raise InvalidInput(f"{self.place(row)}, column {letter_of(int(column))} is {shown}: {why}")
+
+
+def letter_of(column: int) -> str:
+    return (letter_of(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+def check_size(row_count: int, column_count: int, limits: SpreadsheetLimits) -> None:
+    if column_count > MAX_COLUMNS or row_count * column_count > limits.max_cells:
+        raise LimitExceeded(
+            f"the table spans {row_count:,} rows and {column_count:,} columns; the limits are "
+            f"{MAX_COLUMNS:,} columns and {limits.max_cells:,} cells (max_delivery_intervals)"
+        )
+
+
+def matches(texts: pa.Array, pattern: str) -> Mask:
+    return mask_of(pc.match_substring_regex(texts, f"^(?:{spellings.unnamed(pattern)})$"))
+
+
+def parts_of(texts: pa.Array, pattern: str) -> dict[str, pa.Array]:
+    """The pattern's named groups, which are empty where a text does not match."""
+    found = pc.extract_regex(texts, f"^(?:{pattern})$")
+    return {
+        field.name: part.fill_null("")
+        for field, part in zip(found.type, found.flatten(), strict=True)
+    }
+
+
+def _tidied(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_slice_codeunits(texts, 0, MAX_CELL_LENGTH)
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pc.utf8_normalize(texts, "NFKC")
+        texts = pc.replace_substring(pc.replace_substring(texts, "−", "-"), "’", "'")
+        texts = pc.replace_substring_regex(texts, r"\p{Cf}", "")
+    texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"\s\s+|[\t\r\n]", " "))
+    # Quotes survive after a blank, and in ="…", by which a portal keeps Excel off a long id.
+    return pc.replace_substring_regex(texts, r'^=?" ?([^"]*?) ?"$', r"\1")
+
+
+def _kinds(texts: pa.Array) -> Codes:
+    kinds = np.full(len(texts), Kind.TEXT, np.uint8)
+    patterns = {
+        Kind.TOTAL: spellings.TOTAL,
+        Kind.NUMBER: spellings.NUMBER,
+        Kind.CLOCK: rf"{spellings.CLOCK} ?\(?(?:{spellings.ZONE})?\)?",
+        Kind.DATE: spellings.DATE,
+        Kind.MOMENT: spellings.MOMENT,
+        Kind.BLANK: f"{spellings.NO_VALUE}|",
+    }
+    for kind, pattern in patterns.items():
+        kinds[matches(texts, pattern)] = kind
+    ranges = matches(texts, spellings.RANGE) & ~matches(texts, f".*{spellings.WESTERN_OFFSET}")
+    kinds[ranges] = Kind.CLOCK_RANGE
+    kinds[ranges & matches(texts, f"{spellings.DATE}.*")] = Kind.MOMENT_RANGE
+    return kinds

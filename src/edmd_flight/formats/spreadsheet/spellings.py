@@ -1,0 +1,51 @@
+"""How dates, times and numbers are spelt in cells, as patterns for text in lower case."""
+
+import re
+
+MONTHS = (
+    "jan|jän", "feb", "mar|mär|mrz", "apr", "may|mai", "jun",
+    "jul", "aug", "sep", "oct|okt", "nov", "dec|dez",
+)  # fmt: skip
+
+_WEEKDAY = r"(?:(?:mo|di|mi|do|fr|sa|so|tu|we|th|su)[a-z]*\.?,? )?"
+_MONTH = rf"\d\d?|(?:{'|'.join(MONTHS)})[a-z]*"
+DATE = (
+    rf"{_WEEKDAY}(?P<first>\d{{4}}|\d\d?)(?P<mark>[./ -]) ?(?P<middle>{_MONTH})"
+    r"[./ -] ?(?P<last>\d{4}|\d\d)"
+)
+# The letters tell the passes of the repeated autumn hour apart, as in 2A:15 and 2B:15.
+CLOCK = (
+    r"(?P<hour>\d\d?)(?P<letter>[ab]?):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r" ?(?P<half>[ap]m)?(?:uhr)?"
+)
+ZONE = r"z|utc|gmt|mes?z|ces?t|[ab]|(?:utc|gmt)? ?[+-]\d\d?(?::?\d\d)?"
+_ZONED_CLOCK = rf"{CLOCK} ?\(?(?P<zone>{ZONE})?\)?"
+_BETWEEN = r"(?:t|,? |\s*[-/] )"
+MOMENT = rf"{DATE}{_BETWEEN}{_ZONED_CLOCK}"
+STAMP = rf"(?:{DATE})?{_BETWEEN}?(?:{_ZONED_CLOCK})?"
+
+
+def unnamed(pattern: str) -> str:
+    return re.sub(r"\?P<\w+>", "?:", pattern)
+
+
+_TIMED = unnamed(rf"(?:{DATE}{_BETWEEN})?{_ZONED_CLOCK}")
+RANGE = rf"(?P<start>{_TIMED}) ?(?:-|–|bis|to) ?(?P<end>{_TIMED})"
+WESTERN_OFFSET = r":\d\d:\d\d(\.\d+)?-\d\d:\d\d$"
+"""It looks like a range, but a range would give both of its times seconds."""
+
+_UNIT = r"[kmg]?wh?|k?varh?|m3|[mg]j|l"
+NUMBER = (
+    r"(?P<sign>[+-]?)(?P<digits>[.,]?\d+(?:[.,' ]\d+)*[.,]?)(?P<exponent>e[+-]?\d{1,3})?"
+    rf"(?P<minus>-?) ?(?P<unit>{_UNIT})?"
+)
+NO_VALUE = r"-{1,3}|–|—|#?n[./]?[av]\.?|nan|null|none|k\. ?a\.?|kein wert|keine daten"
+TOTAL = (
+    r"(?:\pL*summen?|gesamt\pL*|insgesamt|(?:grand |sub)?totals?|sum|σ|"
+    r"max(?:imum|imalwert)?|min(?:imum|imalwert)?|mittelwert|durchschnitt|average)(?:\PL.*)?"
+)
+DAY_COLUMN = re.compile(
+    rf"(?:{unnamed(RANGE)}|{unnamed(_ZONED_CLOCK)})|(?:[a-z]{{1,13}}[ _]?)?(?P<number>\d{{1,3}})"
+)
+"""The header of one interval of a day: its time, or its number, as in `Q17`."""

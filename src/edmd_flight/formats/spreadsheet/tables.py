@@ -1,0 +1,206 @@
+"""Gives a block's columns their roles, and cuts it from left to right into tables."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.errors import InvalidInput
+from edmd_flight.formats.spreadsheet import spellings, words
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.blocks import MIN_DAY_COLUMNS, Block
+from edmd_flight.formats.spreadsheet.sheet import Cells, Kind, Sheet, letter_of, matches
+from edmd_flight.formats.spreadsheet.statuses import known_quality
+from edmd_flight.formats.spreadsheet.words import Facts, facts_of, says
+
+_SAMPLE_TEXTS = 20
+
+
+class Role(Enum):
+    TIME = auto()
+    VALUE = auto()
+    SUBSTITUTE = auto()
+    STATUS = auto()
+    LOCATION = auto()
+    METER = auto()
+    OBIS = auto()
+    UNIT = auto()
+    SPARTE = auto()
+    DIRECTION = auto()
+    ZONE = auto()
+    OTHER = auto()
+
+
+_ROLE_WORDS = {
+    Role.SUBSTITUTE: words.SUBSTITUTE,
+    Role.STATUS: words.STATUS,
+    Role.UNIT: words.UNIT,
+    Role.OBIS: words.OBIS,
+    Role.LOCATION: words.LOCATION,
+    Role.METER: words.METER,
+    Role.SPARTE: words.SPARTE,
+    Role.DIRECTION: words.DIRECTION,
+    Role.ZONE: words.ZONE,
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    label: str
+    kind: Kind
+    """That of most of its cells."""
+    role: Role
+    is_chosen: bool
+
+    @property
+    def letter(self) -> str:
+        return letter_of(self.index)
+
+    def __str__(self) -> str:
+        return self.letter + (f" {self.label[:60]!r}" if self.label else "")
+
+
+@dataclass(frozen=True)
+class Table:
+    block: Block
+    rows: Ints
+    columns: list[Column]
+
+    @property
+    def sheet(self) -> Sheet:
+        return self.block.sheet
+
+    @cached_property
+    def day_columns(self) -> list[Column]:
+        """The columns for the times of day, where a row holds a whole day."""
+        return _day_columns(self.columns)
+
+    def having(self, role: Role) -> list[Column]:
+        return [column for column in self.columns if column.role is role]
+
+    def cells(self, column: Column) -> Cells:
+        return self.sheet.columns[column.index][self.rows]
+
+    def facts(self, column: Column) -> Facts:
+        return facts_of(column.label).over(self.block.facts(column.index))
+
+
+def find_tables(block: Block, account: Account) -> list[Table]:
+    rows = block.rows
+    columns = [_column(block, rows, index, account) for index in range(len(block.sheet.columns))]
+    if _day_columns(columns):
+        return [Table(block, rows, columns)]
+    _refuse_split_numbers(block, rows, columns)
+    columns = [column for column in columns if column.label or column.kind is not Kind.BLANK]
+    return [Table(block, rows, each) for each in _side_by_side(columns)]
+
+
+def _column(block: Block, rows: Ints, index: int, account: Account) -> Column:
+    label = block.header.get(index, "")
+    names = {letter_of(index).lower(), words.folded(label)}
+    for renaming in account.options.header:
+        name, _, text = renaming.rpartition("=")
+        if words.folded(name.strip()) in names:
+            account.found_columns.add(renaming)
+            label = text.strip()
+    chosen = {name for name in account.options.column if words.folded(name) in names}
+    account.found_columns |= chosen
+    counts = np.bincount(block.sheet.kinds[index, rows], minlength=len(Kind))
+    counts[Kind.BLANK] = 0
+    # A program may leave out the time of midnight.
+    kind = Kind(int(counts.argmax()))
+    kind = Kind.MOMENT if kind is Kind.DATE and counts[Kind.MOMENT] else kind
+    cells = block.sheet.columns[index][rows[: 100 * _SAMPLE_TEXTS]]
+    role = Role.VALUE if chosen and kind < Kind.CLOCK else _role(label, kind, cells)
+    return Column(index, label, kind, role, bool(chosen))
+
+
+def _role(label: str, kind: Kind, cells: Cells) -> Role:
+    if says(words.IGNORED, label):
+        return Role.OTHER
+    if kind >= Kind.CLOCK and not says(words.ZONE, label):
+        return Role.OTHER if says(words.FOREIGN, label) else Role.TIME
+    facts = facts_of(label)
+    # A header such as `Zählpunkt DE…` names the location whose values stand under it.
+    is_value = kind <= Kind.NUMBER and bool(facts.unit or facts.location or facts.obis)
+    for role, names in _ROLE_WORDS.items():
+        if says(names, label) and (not is_value or role in (Role.SUBSTITUTE, Role.STATUS)):
+            return role
+    texts = [text for text in cells.texts[:_SAMPLE_TEXTS].to_pylist() if text]
+    if not is_value and texts and (shown := _role_shown(texts, cells)):
+        return shown
+    is_named = is_value or facts.flow or says(words.VALUE, label)
+    return (
+        Role.VALUE if kind is Kind.NUMBER or (is_named and (is_value or not texts)) else Role.OTHER
+    )
+
+
+def _role_shown(texts: list[str], cells: Cells) -> Role | None:
+    """What the cells are, whatever their header calls them."""
+    facts = [facts_of(text) for text in texts]
+    shown = {
+        Role.LOCATION: all(
+            each.location == text.upper() for each, text in zip(facts, texts, strict=True)
+        ),
+        Role.OBIS: all(each.obis for each in facts),
+        Role.UNIT: all(text.lower() in words.UNITS for text in texts),
+        Role.DIRECTION: all(each.flow for each in facts),
+        Role.ZONE: matches(cells.lowered, "utc|mes?z|ces?t").all(),
+        Role.STATUS: all(
+            len(text) > 3 and not text.isdigit() and known_quality(text) is not None
+            for text in texts
+        ),
+    }
+    return next((role for role, is_shown in shown.items() if is_shown), None)
+
+
+def _day_columns(columns: list[Column]) -> list[Column]:
+    if len(columns) < MIN_DAY_COLUMNS:
+        return []
+    timed = [column for column in columns if spellings.DAY_COLUMN.fullmatch(column.label.lower())]
+    has_clock = any(
+        column.role is Role.TIME and Kind.CLOCK <= column.kind <= Kind.CLOCK_RANGE
+        for column in columns
+    )
+    if len(timed) < MIN_DAY_COLUMNS or has_clock:
+        return []
+    # The autumn's extra hour may run on past the header.
+    beyond = columns[columns.index(timed[-1]) + 1 :][:4]
+    return timed + [column for column in beyond if not column.label and column.kind is Kind.NUMBER]
+
+
+def _refuse_split_numbers(block: Block, rows: Ints, columns: list[Column]) -> None:
+    sheet, beyond = block.sheet, max(block.header, default=len(columns)) + 1
+    if sheet.separator == "," and beyond < len(columns):
+        for row in rows[sheet.kinds[beyond, rows] != Kind.BLANK][:1]:
+            raise InvalidInput(
+                f"{sheet.place(row)} has more cells than the header, as if commas both separated "
+                "cells and stood in numbers; save the file with semicolons"
+            )
+
+
+def _side_by_side(columns: list[Column]) -> list[list[Column]]:
+    """A new table begins where dates follow values. In a mirrored one, values follow dates."""
+    telling = [c for c in columns if c.role is Role.TIME or (c.role is Role.VALUE and c.kind)]
+    runs = [list(run) for _, run in groupby(telling, lambda column: column.role)]
+    if len(runs) < 4:
+        return [columns]
+    if runs[0][0].role is Role.VALUE and runs[-1][0].role is Role.TIME:
+        mirrored = [replace(column, index=-column.index) for column in reversed(columns)]
+        return [
+            [replace(column, index=-column.index) for column in reversed(table)]
+            for table in _side_by_side(mirrored)
+        ]
+    starts = [run[0] for run in runs[:-1] if any(column.kind >= Kind.DATE for column in run)]
+    # Whatever stands before the first table's dates, such as an id, stands before the others' too.
+    lead = [column.role for column in columns if starts and column.index < starts[0].index]
+    cuts = [0]
+    for start in starts[1:]:
+        at = columns.index(start)
+        has_lead = [column.role for column in columns[at - len(lead) : at]] == lead
+        cuts.append(at - len(lead) * has_lead)
+    return [columns[first:end] for first, end in zip(cuts, [*cuts[1:], len(columns)], strict=True)]

@@ -1,0 +1,88 @@
+"""What the rows above a table say about its columns.
+
+A title is free text, so a word counts for less there than in a header: `Export vom 1. Mai` is no
+feed-in, and `Jahresverbrauch;3500 kWh` gives the table no unit.
+"""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from typing import Self
+
+from edmd_flight.formats.spreadsheet import words
+from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, says
+
+_OTHER_ID = re.compile(r"(?:^|[: ])((?=[A-Za-z-]*\d)[A-Za-z0-9-]{4,40})$")
+_QUANTITY = re.compile(r"^[\d.,' ]+$|\d ?[kmg]?wh?\b|^(?:nein|no|ja|yes)$", re.IGNORECASE)
+_PROGRAM_WORDS = re.compile(r"\b(?:ex|im)port(?:ed)?\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TitleRow:
+    columns: tuple[int, ...]
+    facts: tuple[Facts, ...]
+
+    @classmethod
+    def of(cls, cells: dict[int, str]) -> Self | None:
+        """None if the row says nothing."""
+        line = " ".join(cells.values())
+        is_figure = any(_is_quantity(text) for text in cells.values())
+        flows = {facts_of(text).flow for text in cells.values()}
+        names_flow = says(words.DIRECTION, line) or len(flows - {None}) > 1
+        found, label = {}, ""
+        for column, text in cells.items():
+            facts = facts_of(text if names_flow else _PROGRAM_WORDS.sub("", text))
+            facts = replace(facts, location=_location(text, label))
+            if is_figure or says(words.FOREIGN, label) or says(words.FOREIGN, text):
+                facts = Facts(location=facts.location)
+            if not (says(words.SPARTE, line) or says(words.VALUE, text) or facts.flow):
+                facts = replace(facts, sparte=None)
+            if re.search(r"\d:\d\d(?<!00:00)(?<![+-]\d\d:\d\d)", line):
+                facts = replace(facts, zone=None)  # It belongs to the time of the export.
+            if facts != NO_FACTS:
+                found[column] = facts
+            elif not _OTHER_ID.fullmatch(text):
+                label = text
+        return cls(tuple(found), tuple(found.values())) if found else None
+
+    def about(self, column: int) -> Facts:
+        """A merged cell has its text at the left, and what is said only once holds for all."""
+        nearest = self.facts[max(bisect_right(self.columns, column) - 1, 0)]
+        for name in ("location", "obis", "unit", "flow", "sparte", "zone"):
+            stated = [
+                getattr(facts, name) for facts in self.facts if getattr(facts, name) is not None
+            ]
+            if len(stated) == 1:
+                nearest = replace(nearest, **{name: stated[0]})
+        return nearest
+
+
+def facts_about(rows: tuple[TitleRow, ...], column: int) -> Facts:
+    """The last row wins, except that rival locations leave the location open."""
+    stated = [row.about(column) for row in rows]
+    facts = NO_FACTS
+    for later in stated:
+        facts = later.over(facts)
+    locations = {each.location for each in stated if each.location}
+    locations = {name for name in locations if re.fullmatch(r"\d{11}", name)} or locations
+    return replace(facts, location=locations.pop() if len(locations) == 1 else None)
+
+
+def _is_quantity(text: str) -> bool:
+    return bool(_QUANTITY.search(text)) and not (facts_of(text).location or facts_of(text).obis)
+
+
+def _location(text: str, label: str) -> str | None:
+    """Eleven digits can be a contract's number too, so their label decides."""
+    location = words.location_in(text)
+    is_named = says(words.LOCATION, label) or says(words.LOCATION, text)
+    if location is not None:
+        return (
+            location
+            if is_named or not location.isdigit() or (text, label) == (location, "")
+            else None
+        )
+    if says(words.LOCATION, label) and _OTHER_ID.fullmatch(text):
+        return text.upper()
+    other = _OTHER_ID.search(text)
+    return other[1].upper() if other and says(words.LOCATION, text) and ":" in text else None

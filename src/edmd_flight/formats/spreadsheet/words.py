@@ -1,0 +1,177 @@
+"""The German and English words by which headers and titles say what a column holds."""
+
+import re
+from dataclasses import dataclass, fields, replace
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Literal, Self
+
+from domain.vocabulary import Sparte
+from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
+
+Side = Literal["start", "end"]
+LOOSE_CET = "MEZ"
+"""Strictly it means UTC+1 all year, but many use it for local time."""
+
+
+class Flow(Enum):
+    IMPORT = auto()
+    EXPORT = auto()
+    SUPPLY = auto()
+    """A Lieferung goes to the customer or comes from them, depending on who speaks."""
+
+
+def _any_of(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])")
+
+
+# A file from an old Mac or from DOS has another character where the ä should be.
+_COUNT = r"z\S{1,2}hl"
+TIME = _any_of(
+    r"\w*datum|\w*zeit(?:punkt|stempel|raum)?|date\w*|time(?:stamp)?|(?:gas|liefer)?tag|day|"
+    r"von|ab|bis|beginn?|start|ende?|from|to|intervall?|periode?"
+)
+START = _any_of(r"von|ab|\w*beginn?\w*|\w*anfang\w*|\w*start\w*|from")
+END = _any_of(r"bis|(?:intervall|zeit|mess|perioden)?ende?(?:zeit\w*|datum|time|date)?|to|until")
+LOCATION = _any_of(
+    rf"m[ae]lo(?:id)?|\w*lokation\w*|{_COUNT}punkt\w*|zpb?|messpunkt\w*|meter(?:ing)? ?point|"
+    r"location"
+)
+MARKET_LOCATION = _any_of(r"malo(?:id)?|marktlokation\w*|market location")
+METER = _any_of(rf"(?:{_COUNT}er|geraete?|meter) ?(?:nummer|nr|id|no|number)|^{_COUNT}er$|^meter$")
+OBIS = _any_of(r"obis\w*")
+UNIT = _any_of(r"^(?:mass|mengen)?einheit$|^units?$|^uom$")
+SPARTE = _any_of("sparte|medium|commodity")
+DIRECTION = _any_of(r"\w*richtung|direction")
+ZONE = _any_of("zeitzone|time ?zone|zeitbasis|offset")
+STATUS = _any_of(r"\w*status|qualit\w*|kennzeichen|flag|messmethode|wertart")
+SUBSTITUTE = _any_of(r"^ersatzwert\w*|^substitute\w*")
+STATE = _any_of(
+    rf"{_COUNT}(?:er|werks?) ?sta\S{{0,2}}nd\w*|(?:register|anfangs|end)?stand|meter readings?|"
+    r"register(?: (?:state|reading|value))?|counter|kumul\w*|cumulative"
+)
+VALUE = _any_of(
+    r"\w*wert\w*|values?|\w*menge|quantity|\w*energ\w*|\w*arbeit|\w*leistung|power|last\w*|load"
+)
+FOREIGN = re.compile(
+    r"\btemp|temperatur|feucht|humid|strahlung|preis|price|kosten|cost|betrag|spannung|voltage|"
+    r"frequen|fa[ck]tor|brennwert|zustandszahl|saldo|anzahl|prognose|forecast|vorjahr|[€$%°]|"
+    r"/m[23]|"
+    + _any_of("eur|ct|cent|chf|hz|co2|cos|max|min|maxim\\w+|minim\\w+|spitze\\w*|peak").pattern
+    + r"(?<!\d min)(?<!\dmin)|^(?:lfd\.? ?)?(?:nr|id|pos|index|#|jahr|monat|tag|woche|stunde)\.?$"
+)
+IGNORED = _any_of(
+    r"^ignore$|^pid$|^findings$|^source$|sender mp id|allocation version|delivery id|recorded at|"
+    r"erstell\w*|geaendert|exportiert|exportdatum|created|updated|modified|exported"
+)
+_EXPORT = _any_of(
+    r"\w*einspeis(?:ung|ewert|emenge|eleistung)\w*|eingespeist\w*|\w*erzeugung|rueck\w*ung|"
+    r"ueberschuss\w*|feed ?in|generation|production|produktion"
+)
+_IMPORT = _any_of(r"\w*bezug|bezogen\w*|\w*verbrauch|\w*entnahme|consumption|usage")
+_SUPPLY = _any_of(r"(?:netz|strom)?lieferung|abgabe")
+_TARIFFS = {1: _any_of("ht|hochtarif"), 2: _any_of("nt|niedertarif")}
+_SPARTEN = {
+    Sparte.STROM: _any_of("strom|electricity"),
+    Sparte.GAS: _any_of("(?:erd)?gas(?:verbrauch|menge|bezug|tag|lastgang)?"),
+    Sparte.WAERME: _any_of("(?:fern)?waerme(?:verbrauch|menge)?|heat(?! ?pump)"),
+    Sparte.WASSER: _any_of("(?:kalt|trink)?wasser(?:verbrauch|menge)?|water"),
+}
+UNITS = {
+    unit.lower(): unit
+    for unit in ("kWh", "Wh", "MWh", "GWh", "kW", "W", "MW", "MJ", "GJ", "m3", "kvarh", "kvar", "l")
+} | {"kwh/h": "kW", "watt": "W", "cbm": "m3", "liter": "l"}
+_UNIT = re.compile(rf"(?<![a-z/])(kwh/h|{'|'.join(u for u in UNITS if u[1:])})(?![a-z])")
+_SHORT_UNIT = re.compile(r"(?:^|[(\[]|\bin |power |leistung )([wl])(?:$|[)\]])")
+_OBIS = re.compile(r"(?<![\w.:-])(\d+-\d+:\d+\.\d+\.\d+(?:\*\d+)?|[1-8]\.\d\d?\.\d)(?![\d.])")
+_METERING_POINT = re.compile(r"(?<![A-Z\d])[A-Z]{2}(?:[ .]?\d){11}(?:[ .]?[A-Z\d]){20}(?![A-Z\d])")
+_MALO = re.compile(r"(?<![\w.,])\d{11}(?![\w.,])")
+_OFFSET = re.compile(r"(?<![a-z])(?:utc|gmt)(?: ?([+-]) ?(\d\d?)(?::00)?)?(?![a-z])")
+_LOCAL = _any_of(r"berlin|wien|vienna|zurich|mesz|cest|ortszeit|lokal(?:e|zeit)?|local")
+_STANDARD_TIME = _any_of("winterzeit|normalzeit|ohne (?:sommerzeit|zeitumstellung)|standard time")
+_FOLDED = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "_": " "})
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a header, a title or a row's cells say about values."""
+
+    location: str | None = None
+    obis: str | None = None
+    unit: str | None = None
+    flow: Flow | None = None
+    tariff: int | None = None
+    sparte: Sparte | None = None
+    zone: str | None = None
+    is_verbatim: bool | None = None
+    """Whether the OBIS code is spelt as edmd stores it."""
+
+    def over(self, other: "Facts") -> Self:
+        """These facts, and where they are silent the other's."""
+        silent = [field.name for field in fields(self) if getattr(self, field.name) is None]
+        return replace(self, **{name: getattr(other, name) for name in silent})
+
+
+NO_FACTS = Facts()
+
+
+@lru_cache(maxsize=4096)
+def folded(text: str) -> str:
+    """In lower case and without umlauts, and with `dateFrom` and `feed-in` as two words each."""
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[^\W\d])-(?=[^\W\d])", " ", text)
+    return text.casefold().translate(_FOLDED)
+
+
+def says(words: re.Pattern[str], text: str) -> bool:
+    return words.search(folded(text)) is not None
+
+
+def side_of(label: str) -> Side | None:
+    start, end = says(START, label), says(END, label)
+    return None if start == end else "start" if start else "end"
+
+
+@lru_cache(maxsize=4096)
+def facts_of(text: str) -> Facts:
+    """What a header says. A fact that it states in two ways is left open."""
+    words = folded(text)
+    units = {UNITS[unit] for unit in _UNIT.findall(words) or _SHORT_UNIT.findall(words)}
+    codes = set(_OBIS.findall(text))
+    tariffs = [tariff for tariff, names in _TARIFFS.items() if names.search(words)]
+    spartes = [sparte for sparte, names in _SPARTEN.items() if names.search(words)]
+    return Facts(
+        location=location_in(text),
+        obis=codes.pop() if len(codes) == 1 else None,
+        unit=units.pop() if len(units) == 1 else None,
+        flow=_flow(text),
+        tariff=tariffs[0] if len(tariffs) == 1 else None,
+        sparte=spartes[0] if len(spartes) == 1 else None,
+        zone=_zone(words),
+    )
+
+
+def location_in(text: str) -> str | None:
+    if malo := _MALO.search(text):
+        return malo[0]
+    point = _METERING_POINT.search(text.upper())
+    return re.sub("[ .]", "", point[0]) if point else None
+
+
+def _flow(text: str) -> Flow | None:
+    words = folded(text)
+    signs = {sign.strip("ap") for sign in re.findall(r"(?<![\w-])([ap][+-]|[+-][ap])(?!\w)", words)}
+    drawn = _IMPORT.search(words) or re.search(r"\bimport(ed)?\b", words) or "+" in signs
+    fed = _EXPORT.search(words) or re.search(r"\bexport(ed)?\b", words) or "-" in signs
+    if drawn or fed:
+        return None if drawn and fed else Flow.IMPORT if drawn else Flow.EXPORT
+    return Flow.SUPPLY if _SUPPLY.search(words) else None
+
+
+def _zone(words: str) -> str | None:
+    if _STANDARD_TIME.search(words) and not re.search(r"(?<!ohne )sommer", words):
+        return "UTC+1"
+    if _LOCAL.search(words):
+        return BERLIN_TIME
+    if offset := _OFFSET.search(words):
+        return f"UTC{offset[1]}{int(offset[2])}" if int(offset[2] or 0) else "UTC"
+    return LOOSE_CET if re.search(r"\b(mez|cet)\b", words) else None
