@@ -36,6 +36,11 @@ def test_a_stated_quantity_gives_a_mehrmenge_or_a_mindermenge(wire, rpc):
         rpc.GetImbalance(malo_id=MALO, **JUNE)
 
 
+def test_a_stated_quantity_is_not_negative(rpc):
+    with refused("INVALID_ARGUMENT", "negative"):
+        rpc.GetImbalance(**balanced(-1))
+
+
 def test_stored_quantities_are_read_as_they_were_known(wire, rpc):
     wire.put(joined(june(), june(malo_id=OTHER_MALO)))
     first = rpc.SetBalancedQuantities(quantities=[balanced(500), balanced(1, month=7)])

@@ -95,7 +95,9 @@ type TenantShare struct {
 	// The share of its time in the community that could be calculated, rounded down.
 	CoveragePct string `protobuf:"bytes,6,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values.
-	Quality       Quality `protobuf:"varint,7,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
+	Quality Quality `protobuf:"varint,7,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
+	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	Doubtful      bool `protobuf:"varint,8,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,6 +179,13 @@ func (x *TenantShare) GetQuality() Quality {
 		return x.Quality
 	}
 	return Quality_QUALITY_UNSPECIFIED
+}
+
+func (x *TenantShare) GetDoubtful() bool {
+	if x != nil {
+		return x.Doubtful
+	}
+	return false
 }
 
 // One location's readiness.
@@ -366,7 +375,9 @@ type GetCommunityAllocationResponse struct {
 	// Those that take part at some time in the period, by MeLo.
 	Tenants []*TenantShare `protobuf:"bytes,5,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	// Asking again as of this instant gives the same figures.
-	AsOf          *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	AsOf *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	Doubtful      bool `protobuf:"varint,7,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,6 +452,13 @@ func (x *GetCommunityAllocationResponse) GetAsOf() *timestamppb.Timestamp {
 		return x.AsOf
 	}
 	return nil
+}
+
+func (x *GetCommunityAllocationResponse) GetDoubtful() bool {
+	if x != nil {
+		return x.Doubtful
+	}
+	return false
 }
 
 // The request of GetSharingReadiness.
@@ -602,7 +620,7 @@ var File_edmd_v1_communities_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_communities_proto_rawDesc = "" +
 	"\n" +
-	"\x19edmd/v1/communities.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x02\n" +
+	"\x19edmd/v1/communities.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\x02\n" +
 	"\vTenantShare\x12\x17\n" +
 	"\amelo_id\x18\x01 \x01(\tR\x06meloId\x12&\n" +
 	"\x0fvirtual_malo_id\x18\x02 \x01(\tR\rvirtualMaloId\x12'\n" +
@@ -610,7 +628,8 @@ const file_edmd_v1_communities_proto_rawDesc = "" +
 	"\rallocated_kwh\x18\x04 \x01(\tR\fallocatedKwh\x12\"\n" +
 	"\rgrid_draw_kwh\x18\x05 \x01(\tR\vgridDrawKwh\x12!\n" +
 	"\fcoverage_pct\x18\x06 \x01(\tR\vcoveragePct\x12*\n" +
-	"\aquality\x18\a \x01(\x0e2\x10.edmd.v1.QualityR\aquality\"\xc6\x01\n" +
+	"\aquality\x18\a \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x1a\n" +
+	"\bdoubtful\x18\b \x01(\bR\bdoubtful\"\xc6\x01\n" +
 	"\x0ePointReadiness\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12*\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x12.edmd.v1.ReadinessR\x06status\x12#\n" +
@@ -624,7 +643,7 @@ const file_edmd_v1_communities_proto_rawDesc = "" +
 	"\tperiod_to\x18\x03 \x01(\tR\bperiodTo\x125\n" +
 	"\bdtm_from\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
 	"\x06dtm_to\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12/\n" +
-	"\x05as_of\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\x98\x02\n" +
+	"\x05as_of\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xb4\x02\n" +
 	"\x1eGetCommunityAllocationResponse\x12%\n" +
 	"\x0egeneration_kwh\x18\x01 \x01(\tR\rgenerationKwh\x12\x1f\n" +
 	"\vsurplus_kwh\x18\x02 \x01(\tR\n" +
@@ -632,7 +651,8 @@ const file_edmd_v1_communities_proto_rawDesc = "" +
 	"\fcoverage_pct\x18\x03 \x01(\tR\vcoveragePct\x12*\n" +
 	"\aquality\x18\x04 \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12.\n" +
 	"\atenants\x18\x05 \x03(\v2\x14.edmd.v1.TenantShareR\atenants\x12/\n" +
-	"\x05as_of\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xba\x02\n" +
+	"\x05as_of\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x1a\n" +
+	"\bdoubtful\x18\a \x01(\bR\bdoubtful\"\xba\x02\n" +
 	"\x1aGetSharingReadinessRequest\x12\x19\n" +
 	"\bmalo_ids\x18\x01 \x03(\tR\amaloIds\x12(\n" +
 	"\x10min_coverage_pct\x18\x02 \x01(\tR\x0eminCoveragePct\x12\x1f\n" +

@@ -103,7 +103,9 @@ type GroupSum struct {
 	// The share of their time in the group that has billable values, rounded down.
 	CoveragePct string `protobuf:"bytes,10,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values.
-	Quality       Quality `protobuf:"varint,11,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
+	Quality Quality `protobuf:"varint,11,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
+	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	Doubtful      bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +215,13 @@ func (x *GroupSum) GetQuality() Quality {
 		return x.Quality
 	}
 	return Quality_QUALITY_UNSPECIFIED
+}
+
+func (x *GroupSum) GetDoubtful() bool {
+	if x != nil {
+		return x.Doubtful
+	}
+	return false
 }
 
 // The request of GetGroupSums.
@@ -401,7 +410,7 @@ var File_edmd_v1_groups_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_groups_proto_rawDesc = "" +
 	"\n" +
-	"\x14edmd/v1/groups.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x18edmd/v1/resampling.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbb\x03\n" +
+	"\x14edmd/v1/groups.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x18edmd/v1/resampling.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x03\n" +
 	"\bGroupSum\x12'\n" +
 	"\x0fbalancing_group\x18\x01 \x01(\tR\x0ebalancingGroup\x12\x1a\n" +
 	"\bsupplier\x18\x02 \x01(\tR\bsupplier\x12'\n" +
@@ -414,7 +423,8 @@ const file_edmd_v1_groups_proto_rawDesc = "" +
 	"\x0elocation_count\x18\t \x01(\x03R\rlocationCount\x12!\n" +
 	"\fcoverage_pct\x18\n" +
 	" \x01(\tR\vcoveragePct\x12*\n" +
-	"\aquality\x18\v \x01(\x0e2\x10.edmd.v1.QualityR\aquality\"\xc7\x03\n" +
+	"\aquality\x18\v \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x1a\n" +
+	"\bdoubtful\x18\f \x01(\bR\bdoubtful\"\xc7\x03\n" +
 	"\x13GetGroupSumsRequest\x12\x1f\n" +
 	"\vperiod_from\x18\x01 \x01(\tR\n" +
 	"periodFrom\x12\x1b\n" +

@@ -105,7 +105,9 @@ type Bucket struct {
 	// The share of it that has billable values, rounded down.
 	CoveragePct string `protobuf:"bytes,7,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
-	Quality       Quality `protobuf:"varint,8,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
+	Quality Quality `protobuf:"varint,8,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
+	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	Doubtful      bool `protobuf:"varint,9,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +196,13 @@ func (x *Bucket) GetQuality() Quality {
 		return x.Quality
 	}
 	return Quality_QUALITY_UNSPECIFIED
+}
+
+func (x *Bucket) GetDoubtful() bool {
+	if x != nil {
+		return x.Doubtful
+	}
+	return false
 }
 
 // A location's energy, bucket by bucket.
@@ -655,7 +664,7 @@ var File_edmd_v1_resampling_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_resampling_proto_rawDesc = "" +
 	"\n" +
-	"\x18edmd/v1/resampling.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdd\x02\n" +
+	"\x18edmd/v1/resampling.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x02\n" +
 	"\x06Bucket\x125\n" +
 	"\bdtm_from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
 	"\x06dtm_to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12\x1b\n" +
@@ -664,7 +673,8 @@ const file_edmd_v1_resampling_proto_rawDesc = "" +
 	"\x0einterval_count\x18\x05 \x01(\x03R\rintervalCount\x12*\n" +
 	"\x0eexpected_count\x18\x06 \x01(\x03H\x00R\rexpectedCount\x88\x01\x01\x12!\n" +
 	"\fcoverage_pct\x18\a \x01(\tR\vcoveragePct\x12*\n" +
-	"\aquality\x18\b \x01(\x0e2\x10.edmd.v1.QualityR\aqualityB\x11\n" +
+	"\aquality\x18\b \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x1a\n" +
+	"\bdoubtful\x18\t \x01(\bR\bdoubtfulB\x11\n" +
 	"\x0f_expected_count\"\x80\x03\n" +
 	"\x0fResampledSeries\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +

@@ -39,6 +39,7 @@ COMMUNITY_ALLOCATION = pa.schema(
         ),
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
+        pa.field("doubtful", pa.bool_(), nullable=False),
     ]
 )
 PLANT, TENANT = "PLANT", "TENANT"
@@ -87,6 +88,8 @@ class Community:
 
     def _rows(self, tally: "_Tally", bucket: Ints) -> pa.Table:
         periods, is_plant = tally.periods, tally.periods.keys == 0
+        # The surplus rests on what every tenant consumed.
+        doubted = tally.doubted | (is_plant & np.isin(bucket, bucket[tally.doubted]))
         shared = pa.table({"bucket": bucket, "credited": tally.credited})
         shared = shared.group_by("bucket").aggregate([("credited", "sum")]).sort_by("bucket")
         surplus = difference(tally.values, shared["credited_sum"].cast(TOTAL).take(bucket))
@@ -106,6 +109,7 @@ class Community:
             "grid_draw_kwh": pc.if_else(is_plant, None, tally.values),
             "coverage_pct": percentages(tally.covered_us, np.maximum(tally.expected_us, 1)),
             "quality": QUALITY_WORDS.take(pa.array(tally.qualities, mask=tally.covered_us == 0)),
+            "doubtful": doubted,
         }
         return pa.table(columns, schema=COMMUNITY_ALLOCATION)
 
@@ -118,6 +122,7 @@ class _Tally:
         self.values = self.credited = pa.repeat(pa.scalar(0, TOTAL), len(periods))
         self.covered_us = np.zeros(len(periods), np.int64)
         self.qualities = np.zeros(len(periods), np.uint8)
+        self.doubted = np.zeros(len(periods), np.bool_)
         self._noted: list[tuple[Runs, Runs]] = []
         self._noted_intervals = 0
 
@@ -136,6 +141,7 @@ class _Tally:
         self.credited = _sum(self.credited, totals_of(credits, self.periods).sums)
         self.covered_us += time_within(values.spans, self.periods)
         self.qualities = np.maximum(self.qualities, totals.qualities)
+        self.doubted |= totals.doubted
         self._noted, self._noted_intervals = [], 0
 
 

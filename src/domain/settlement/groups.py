@@ -23,6 +23,7 @@ GROUP_SUMS = pa.schema(
         pa.field("location_count", pa.int64(), nullable=False),
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
+        pa.field("doubtful", pa.bool_(), nullable=False),
     ]
 )
 
@@ -32,6 +33,7 @@ _FOLDS = {
     "covered_us": "sum",
     "expected_us": "sum",
     "quality": "max",
+    "doubtful": "any",
     "location_count": "sum",
 }
 # The microseconds of a large portfolio's year do not fit in 64 bits.
@@ -60,6 +62,7 @@ def partial_sums(
             "covered_us": pa.array(time_within(metered.covered, pieces)).cast(_DURATION),
             "expected_us": pa.array(expected_us).cast(_DURATION),
             "quality": pa.array(totals.qualities, mask=~totals.has_values),
+            "doubtful": totals.doubted,
             "location_count": pieces.keys,
         }
     )

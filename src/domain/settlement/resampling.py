@@ -28,6 +28,7 @@ RESAMPLED = pa.schema(
         pa.field("expected_count", pa.int64()),
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
+        pa.field("doubtful", pa.bool_(), nullable=False),
     ]
 )
 
@@ -52,6 +53,7 @@ def resampled(sheet: Sheet, direction: Direction, resolution: Resolution) -> pa.
         _expected_counts(sheet.directory, metered.runs, windows, buckets),
         tally.coverage_pct,
         tally.totals.quality_words,
+        tally.doubted,
     ]
     return pa.table(columns, schema=RESAMPLED)
 

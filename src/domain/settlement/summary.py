@@ -17,6 +17,7 @@ from domain.quantities import to_decimals
 from domain.runs import Runs
 from domain.settlement.sharing import REMAINDER, SPREAD, apportion, flatten
 from domain.spans import Spans, overlaps
+from domain.vocabulary import DOUBTS
 
 TOTAL = pa.decimal128(30, 6)
 """Wide enough for any sum of values, and leaving room to add and subtract sums."""
@@ -39,6 +40,11 @@ class Totals:
     @property
     def quality_words(self) -> pa.Array:
         return QUALITY_WORDS.take(pa.array(self.qualities, mask=~self.has_values))
+
+    @property
+    def doubted(self) -> Mask:
+        """Holding a V03 or V04 value that nobody has corrected or accepted."""
+        return (self.findings & np.uint16(DOUBTS)).astype(np.bool_)
 
 
 @dataclass(frozen=True)

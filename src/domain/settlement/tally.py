@@ -12,7 +12,7 @@ from domain.grades import grade
 from domain.settlement.sheet import Metered
 from domain.settlement.summary import Totals, percentages, time_within, totals_of
 from domain.spans import Spans
-from domain.vocabulary import DOUBTS, ERRORS, Finding, Grade
+from domain.vocabulary import ERRORS, Finding, Grade
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class Tally:
 
     @property
     def doubted(self) -> Mask:
-        """Holding a V03 or V04 value that nobody has corrected or accepted."""
-        return (self.totals.findings & np.uint16(DOUBTS)).astype(np.bool_)
+        return self.totals.doubted
 
     @cached_property
     def grades(self) -> Codes:

@@ -26,27 +26,27 @@ from edmd.v1 import metering_pb2 as edmd_dot_v1_dot_metering__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65\x64md/v1/communities.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x01\n\x0bTenantShare\x12\x0f\n\x07melo_id\x18\x01 \x01(\t\x12\x17\n\x0fvirtual_malo_id\x18\x02 \x01(\t\x12\x17\n\x0f\x63onsumption_kwh\x18\x03 \x01(\t\x12\x15\n\rallocated_kwh\x18\x04 \x01(\t\x12\x15\n\rgrid_draw_kwh\x18\x05 \x01(\t\x12\x14\n\x0c\x63overage_pct\x18\x06 \x01(\t\x12!\n\x07quality\x18\x07 \x01(\x0e\x32\x10.edmd.v1.Quality\"\x8b\x01\n\x0ePointReadiness\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\"\n\x06status\x18\x02 \x01(\x0e\x32\x12.edmd.v1.Readiness\x12\x15\n\rinterval_secs\x18\x03 \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\x04 \x01(\t\x12\x17\n\x0frequired_action\x18\x05 \x01(\t\"\xe3\x01\n\x1dGetCommunityAllocationRequest\x12\x15\n\rplant_melo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05\x61s_of\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xd8\x01\n\x1eGetCommunityAllocationResponse\x12\x16\n\x0egeneration_kwh\x18\x01 \x01(\t\x12\x13\n\x0bsurplus_kwh\x18\x02 \x01(\t\x12\x14\n\x0c\x63overage_pct\x18\x03 \x01(\t\x12!\n\x07quality\x18\x04 \x01(\x0e\x32\x10.edmd.v1.Quality\x12%\n\x07tenants\x18\x05 \x03(\x0b\x32\x14.edmd.v1.TenantShare\x12)\n\x05\x61s_of\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xf5\x01\n\x1aGetSharingReadinessRequest\x12\x10\n\x08malo_ids\x18\x01 \x03(\t\x12\x18\n\x10min_coverage_pct\x18\x02 \x01(\t\x12\x13\n\x0bperiod_from\x18\x03 \x01(\t\x12\x11\n\tperiod_to\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"q\n\x1bGetSharingReadinessResponse\x12\'\n\x06points\x18\x01 \x03(\x0b\x32\x17.edmd.v1.PointReadiness\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*r\n\tReadiness\x12\x19\n\x15READINESS_UNSPECIFIED\x10\x00\x12\x18\n\x14READINESS_DELIVERING\x10\x01\x12\x1a\n\x16READINESS_INSUFFICIENT\x10\x02\x12\x14\n\x10READINESS_ABSENT\x10\x03\x32\xdf\x01\n\x10\x43ommunityService\x12i\n\x16GetCommunityAllocation\x12&.edmd.v1.GetCommunityAllocationRequest\x1a\'.edmd.v1.GetCommunityAllocationResponse\x12`\n\x13GetSharingReadiness\x12#.edmd.v1.GetSharingReadinessRequest\x1a$.edmd.v1.GetSharingReadinessResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65\x64md/v1/communities.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x01\n\x0bTenantShare\x12\x0f\n\x07melo_id\x18\x01 \x01(\t\x12\x17\n\x0fvirtual_malo_id\x18\x02 \x01(\t\x12\x17\n\x0f\x63onsumption_kwh\x18\x03 \x01(\t\x12\x15\n\rallocated_kwh\x18\x04 \x01(\t\x12\x15\n\rgrid_draw_kwh\x18\x05 \x01(\t\x12\x14\n\x0c\x63overage_pct\x18\x06 \x01(\t\x12!\n\x07quality\x18\x07 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x10\n\x08\x64oubtful\x18\x08 \x01(\x08\"\x8b\x01\n\x0ePointReadiness\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\"\n\x06status\x18\x02 \x01(\x0e\x32\x12.edmd.v1.Readiness\x12\x15\n\rinterval_secs\x18\x03 \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\x04 \x01(\t\x12\x17\n\x0frequired_action\x18\x05 \x01(\t\"\xe3\x01\n\x1dGetCommunityAllocationRequest\x12\x15\n\rplant_melo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05\x61s_of\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xea\x01\n\x1eGetCommunityAllocationResponse\x12\x16\n\x0egeneration_kwh\x18\x01 \x01(\t\x12\x13\n\x0bsurplus_kwh\x18\x02 \x01(\t\x12\x14\n\x0c\x63overage_pct\x18\x03 \x01(\t\x12!\n\x07quality\x18\x04 \x01(\x0e\x32\x10.edmd.v1.Quality\x12%\n\x07tenants\x18\x05 \x03(\x0b\x32\x14.edmd.v1.TenantShare\x12)\n\x05\x61s_of\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x64oubtful\x18\x07 \x01(\x08\"\xf5\x01\n\x1aGetSharingReadinessRequest\x12\x10\n\x08malo_ids\x18\x01 \x03(\t\x12\x18\n\x10min_coverage_pct\x18\x02 \x01(\t\x12\x13\n\x0bperiod_from\x18\x03 \x01(\t\x12\x11\n\tperiod_to\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"q\n\x1bGetSharingReadinessResponse\x12\'\n\x06points\x18\x01 \x03(\x0b\x32\x17.edmd.v1.PointReadiness\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*r\n\tReadiness\x12\x19\n\x15READINESS_UNSPECIFIED\x10\x00\x12\x18\n\x14READINESS_DELIVERING\x10\x01\x12\x1a\n\x16READINESS_INSUFFICIENT\x10\x02\x12\x14\n\x10READINESS_ABSENT\x10\x03\x32\xdf\x01\n\x10\x43ommunityService\x12i\n\x16GetCommunityAllocation\x12&.edmd.v1.GetCommunityAllocationRequest\x1a\'.edmd.v1.GetCommunityAllocationResponse\x12`\n\x13GetSharingReadiness\x12#.edmd.v1.GetSharingReadinessRequest\x1a$.edmd.v1.GetSharingReadinessResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.communities_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_READINESS']._serialized_start=1235
-  _globals['_READINESS']._serialized_end=1349
+  _globals['_READINESS']._serialized_start=1271
+  _globals['_READINESS']._serialized_end=1385
   _globals['_TENANTSHARE']._serialized_start=96
-  _globals['_TENANTSHARE']._serialized_end=279
-  _globals['_POINTREADINESS']._serialized_start=282
-  _globals['_POINTREADINESS']._serialized_end=421
-  _globals['_GETCOMMUNITYALLOCATIONREQUEST']._serialized_start=424
-  _globals['_GETCOMMUNITYALLOCATIONREQUEST']._serialized_end=651
-  _globals['_GETCOMMUNITYALLOCATIONRESPONSE']._serialized_start=654
-  _globals['_GETCOMMUNITYALLOCATIONRESPONSE']._serialized_end=870
-  _globals['_GETSHARINGREADINESSREQUEST']._serialized_start=873
-  _globals['_GETSHARINGREADINESSREQUEST']._serialized_end=1118
-  _globals['_GETSHARINGREADINESSRESPONSE']._serialized_start=1120
-  _globals['_GETSHARINGREADINESSRESPONSE']._serialized_end=1233
-  _globals['_COMMUNITYSERVICE']._serialized_start=1352
-  _globals['_COMMUNITYSERVICE']._serialized_end=1575
+  _globals['_TENANTSHARE']._serialized_end=297
+  _globals['_POINTREADINESS']._serialized_start=300
+  _globals['_POINTREADINESS']._serialized_end=439
+  _globals['_GETCOMMUNITYALLOCATIONREQUEST']._serialized_start=442
+  _globals['_GETCOMMUNITYALLOCATIONREQUEST']._serialized_end=669
+  _globals['_GETCOMMUNITYALLOCATIONRESPONSE']._serialized_start=672
+  _globals['_GETCOMMUNITYALLOCATIONRESPONSE']._serialized_end=906
+  _globals['_GETSHARINGREADINESSREQUEST']._serialized_start=909
+  _globals['_GETSHARINGREADINESSREQUEST']._serialized_end=1154
+  _globals['_GETSHARINGREADINESSRESPONSE']._serialized_start=1156
+  _globals['_GETSHARINGREADINESSRESPONSE']._serialized_end=1269
+  _globals['_COMMUNITYSERVICE']._serialized_start=1388
+  _globals['_COMMUNITYSERVICE']._serialized_end=1611
 # @@protoc_insertion_point(module_scope)

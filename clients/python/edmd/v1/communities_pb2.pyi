@@ -62,6 +62,7 @@ class TenantShare(_message.Message):
     GRID_DRAW_KWH_FIELD_NUMBER: _builtins.int
     COVERAGE_PCT_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
     melo_id: _builtins.str
     """The tenant."""
     virtual_malo_id: _builtins.str
@@ -76,6 +77,8 @@ class TenantShare(_message.Message):
     """The share of its time in the community that could be calculated, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values."""
+    doubtful: _builtins.bool
+    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
     def __init__(
         self,
         *,
@@ -86,10 +89,11 @@ class TenantShare(_message.Message):
         grid_draw_kwh: _builtins.str = ...,
         coverage_pct: _builtins.str = ...,
         quality: _metering_pb2.Quality.ValueType = ...,
+        doubtful: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated_kwh", b"allocated_kwh", "consumption_kwh", b"consumption_kwh", "coverage_pct", b"coverage_pct", "grid_draw_kwh", b"grid_draw_kwh", "melo_id", b"melo_id", "quality", b"quality", "virtual_malo_id", b"virtual_malo_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated_kwh", b"allocated_kwh", "consumption_kwh", b"consumption_kwh", "coverage_pct", b"coverage_pct", "doubtful", b"doubtful", "grid_draw_kwh", b"grid_draw_kwh", "melo_id", b"melo_id", "quality", b"quality", "virtual_malo_id", b"virtual_malo_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,6 +197,7 @@ class GetCommunityAllocationResponse(_message.Message):
     QUALITY_FIELD_NUMBER: _builtins.int
     TENANTS_FIELD_NUMBER: _builtins.int
     AS_OF_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
     generation_kwh: _builtins.str
     """The plant's export."""
     surplus_kwh: _builtins.str
@@ -201,6 +206,8 @@ class GetCommunityAllocationResponse(_message.Message):
     """The share of the period for which the plant has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the plant's values."""
+    doubtful: _builtins.bool
+    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
     @_builtins.property
     def tenants(self) -> _containers.RepeatedCompositeFieldContainer[Global___TenantShare]:
         """Those that take part at some time in the period, by MeLo."""
@@ -218,10 +225,11 @@ class GetCommunityAllocationResponse(_message.Message):
         quality: _metering_pb2.Quality.ValueType = ...,
         tenants: _abc.Iterable[Global___TenantShare] | None = ...,
         as_of: _timestamp_pb2.Timestamp | None = ...,
+        doubtful: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "coverage_pct", b"coverage_pct", "generation_kwh", b"generation_kwh", "quality", b"quality", "surplus_kwh", b"surplus_kwh", "tenants", b"tenants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "coverage_pct", b"coverage_pct", "doubtful", b"doubtful", "generation_kwh", b"generation_kwh", "quality", b"quality", "surplus_kwh", b"surplus_kwh", "tenants", b"tenants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

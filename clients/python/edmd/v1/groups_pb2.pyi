@@ -67,6 +67,7 @@ class GroupSum(_message.Message):
     LOCATION_COUNT_FIELD_NUMBER: _builtins.int
     COVERAGE_PCT_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
     balancing_group: _builtins.str
     """Empty for locations that have none, or if it is not grouped by."""
     supplier: _builtins.str
@@ -85,6 +86,8 @@ class GroupSum(_message.Message):
     """The share of their time in the group that has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values."""
+    doubtful: _builtins.bool
+    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The start of the period or step."""
@@ -107,10 +110,11 @@ class GroupSum(_message.Message):
         location_count: _builtins.int = ...,
         coverage_pct: _builtins.str = ...,
         quality: _metering_pb2.Quality.ValueType = ...,
+        doubtful: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "coverage_pct", b"coverage_pct", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "location_count", b"location_count", "quality", b"quality", "sparte", b"sparte", "supplier", b"supplier", "total_kwh", b"total_kwh", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "coverage_pct", b"coverage_pct", "direction", b"direction", "doubtful", b"doubtful", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "location_count", b"location_count", "quality", b"quality", "sparte", b"sparte", "supplier", b"supplier", "total_kwh", b"total_kwh", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -71,6 +71,7 @@ class Bucket(_message.Message):
     EXPECTED_COUNT_FIELD_NUMBER: _builtins.int
     COVERAGE_PCT_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
     total_kwh: _builtins.str
     """The billable energy."""
     peak_kw: _builtins.str
@@ -83,6 +84,8 @@ class Bucket(_message.Message):
     """The share of it that has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
+    doubtful: _builtins.bool
+    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """Its start."""
@@ -102,10 +105,11 @@ class Bucket(_message.Message):
         expected_count: _builtins.int | None = ...,
         coverage_pct: _builtins.str = ...,
         quality: _metering_pb2.Quality.ValueType = ...,
+        doubtful: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "expected_count", b"expected_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count", "coverage_pct", b"coverage_pct", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "expected_count", b"expected_count", "interval_count", b"interval_count", "peak_kw", b"peak_kw", "quality", b"quality", "total_kwh", b"total_kwh"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count", "coverage_pct", b"coverage_pct", "doubtful", b"doubtful", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "expected_count", b"expected_count", "interval_count", b"interval_count", "peak_kw", b"peak_kw", "quality", b"quality", "total_kwh", b"total_kwh"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_count: _TypeAlias = _typing.Literal["expected_count"]  # noqa: Y015
     _WhichOneofArgType__expected_count: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count"]  # noqa: Y015

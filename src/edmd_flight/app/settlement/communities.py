@@ -53,6 +53,7 @@ class TenantShare(Model):
     grid_draw_kwh: Decimal
     coverage_pct: Decimal
     quality: QualityName | None
+    doubtful: bool
 
 
 class FoundAllocation(Model):
@@ -60,6 +61,7 @@ class FoundAllocation(Model):
     surplus_kwh: Decimal
     coverage_pct: Decimal
     quality: QualityName | None
+    doubtful: bool
     tenants: list[TenantShare]
     as_of: datetime
 

@@ -56,6 +56,7 @@ class GroupSum(Model):
     location_count: int
     coverage_pct: Decimal
     quality: QualityName | None
+    doubtful: bool
 
 
 class FoundGroupSums(Model):

@@ -3,12 +3,12 @@
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
-from typing import Self
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field
 
 from domain.arrays import Ints, ints_of
 from domain.calendar import from_us
@@ -30,6 +30,15 @@ from edmd_flight.store.database import Transaction
 MAX_QUANTITIES = 10_000
 
 
+def _not_negative(quantity: Decimal) -> Decimal:
+    if quantity < 0:
+        raise ValueError("must not be negative")
+    return quantity
+
+
+Balanced = Annotated[Quantity, AfterValidator(_not_negative)]
+
+
 class InMonth(Model):
     year: int = Field(ge=1981, le=2098)
     month: int = Field(ge=1, le=12)
@@ -44,7 +53,7 @@ class Imbalances(InMonth, OfPortfolio):
 
 
 class GetImbalance(InMonth, OfLocation):
-    bilanziert_kwh: Quantity | None = None
+    bilanziert_kwh: Balanced | None = None
 
 
 class Imbalance(AccountFigure):
@@ -66,13 +75,7 @@ class FoundImbalance(Model):
 class BalancedQuantity(InMonth):
     malo_id: LocationId
     sparte: SparteName | None = None
-    bilanziert_kwh: Quantity
-
-    @model_validator(mode="after")
-    def _is_drawn(self) -> Self:
-        if self.bilanziert_kwh < 0:
-            raise ValueError("bilanziert_kwh must not be negative")
-        return self
+    bilanziert_kwh: Balanced
 
 
 class SetBalancedQuantities(Command):

@@ -63,6 +63,7 @@ class Bucket(Model):
     expected_count: int | None
     coverage_pct: Decimal
     quality: QualityName | None
+    doubtful: bool
 
 
 class ResampledSeries(AccountFigure):
