@@ -4,11 +4,12 @@ from typing import Any
 
 import pyarrow as pa
 from pyarrow import flight
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from domain.calendar import from_us
 from edmd_flight.app.access import Principal
 from edmd_flight.app.models import Model
+from edmd_flight.app.readings import MAX_PARTITIONS
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.app.settlement.tables import FIGURE_TABLES
 from edmd_flight.app.use_case import App
@@ -17,6 +18,11 @@ from edmd_flight.app.use_case import App
 class _AnyTicket(Model):
     model_config = ConfigDict(extra="ignore")
     table: object = None
+
+
+class _AnyPlan(Model):
+    model_config = ConfigDict(extra="allow")
+    partitions: int = Field(default=1, ge=1, le=MAX_PARTITIONS)
 
 
 def names_figures(ticket: bytes) -> bool:
@@ -43,7 +49,8 @@ def plan_figures(
     app: App, caller: Principal, descriptor: flight.FlightDescriptor, command: bytes
 ) -> flight.FlightInfo:
     """One endpoint, whose ticket is pinned to the instant that a read would have now."""
-    request, figures = open_figures(app, caller, command)
+    asked = _AnyPlan.from_json(command).model_dump_json(exclude={"partitions"})
+    request, figures = open_figures(app, caller, asked.encode())
     if "as_of" in type(request).model_fields:
         request = request.model_copy(update={"as_of": from_us(figures.as_of_us)})
     ticket = request.model_dump_json(by_alias=True, exclude_defaults=True)
