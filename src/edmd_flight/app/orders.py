@@ -21,8 +21,9 @@ from domain.orders import RETRY_DAYS, Anlass, Marktrolle, berlin_day, usual_dead
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.days import Day
 from edmd_flight.app.models import Label, LocationId, Model, Reason, SparteName
-from edmd_flight.app.orders_models import Day, OneOrder, ReadingOrder, Year
+from edmd_flight.app.orders_models import OneOrder, ReadingOrder, Year
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, locks, orders, registry, tombstones
 from edmd_flight.store.database import Transaction

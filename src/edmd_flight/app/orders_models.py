@@ -1,12 +1,10 @@
 """A reading order as callers see it, and the types that the requests about orders share."""
 
-import re
-from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import Field
 
 from domain.calendar import from_us
 from domain.erasure import PSEUDONYM_PREFIX
@@ -19,23 +17,6 @@ from edmd_flight.store.orders import Row
 FIRST_YEAR, LAST_YEAR = 1980, 2099
 
 
-def _parsed(day: object) -> object:
-    """pydantic alone would take a number of seconds, or midnight in any zone, for a day."""
-    if type(day) is date:
-        return day
-    if isinstance(day, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", day):
-        with suppress(ValueError):
-            return date.fromisoformat(day)
-    raise ValueError(f"{str(day)[:60]!r} is not a date such as 2026-12-31")
-
-
-def _within_calendar(day: date) -> date:
-    if not FIRST_YEAR <= day.year <= LAST_YEAR:
-        raise ValueError(f"must lie in the years {FIRST_YEAR} to {LAST_YEAR}")
-    return day
-
-
-Day = Annotated[date, BeforeValidator(_parsed), AfterValidator(_within_calendar)]
 Year = Annotated[int, Field(ge=FIRST_YEAR, le=LAST_YEAR)]
 
 
