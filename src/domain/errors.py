@@ -39,6 +39,12 @@ class FailedPrecondition(InvalidInput):
     reason = "FAILED_PRECONDITION"
 
 
+class SourceSettingMissing(FailedPrecondition):
+    """A raw reading's gauge has no setting for its source at its time."""
+
+    reason = "ERR_SOURCE_SETTING_MISSING"
+
+
 class StaleValue(InvalidInput):
     """The value that the request expects is no longer the one in force."""
 

@@ -15,7 +15,8 @@ OVERRIDDEN = 1 << 15
 """Stored among the findings of a run that a later row of its own part overlaps.
 
 Such a claim can never be in force, yet it still hides older ones. A part is visible whole or not
-at all, so this one bit replaces the order of its rows.
+at all, so this one bit replaces the order of its rows. A gauge's derivation takes one of its
+intervals back by stating it again with this bit.
 """
 
 REACH = 4

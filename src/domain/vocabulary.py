@@ -41,6 +41,7 @@ class Source(StrEnum):
     MANUAL = "MANUAL"
     ESTIMATED = "ESTIMATED"
     VIRTUAL = "VIRTUAL"
+    DERIVED = "DERIVED"
 
 
 class SeriesKind(StrEnum):

@@ -4,7 +4,13 @@ from importlib.metadata import version
 
 import pytest
 
-ALL = [("billable_energy", "VIEW"), ("meter_reads", "TABLE"), ("virtual_reads", "VIEW")]
+ALL = [
+    ("billable_energy", "VIEW"),
+    ("gauges", "TABLE"),
+    ("meter_reads", "TABLE"),
+    ("readings", "TABLE"),
+    ("virtual_reads", "VIEW"),
+]
 
 
 def tables(connection, **filters):
@@ -23,10 +29,10 @@ def tables(connection, **filters):
         ({"catalog_filter": "edmd", "db_schema_filter": "pub%"}, ALL),
         ({"catalog_filter": "other"}, []),
         ({"db_schema_filter": "pub"}, []),
-        ({"table_name_filter": "meter_read_"}, ALL[1:2]),
+        ({"table_name_filter": "meter_read_"}, ALL[2:3]),
         ({"table_name_filter": "%energy"}, ALL[:1]),
         ({"table_name_filter": "meter.*"}, []),
-        ({"table_types_filter": ["VIEW"]}, ALL[::2]),
+        ({"table_types_filter": ["VIEW"]}, ALL[::4]),
     ],
 )
 def test_tables_are_listed_by_filter(connection, filters, expected):
@@ -35,7 +41,9 @@ def test_tables_are_listed_by_filter(connection, filters, expected):
     assert [(table["table_name"], table["table_type"]) for table in listed] == expected
 
 
-@pytest.mark.parametrize("name", ["meter_reads", "billable_energy", "virtual_reads"])
+@pytest.mark.parametrize(
+    "name", ["meter_reads", "billable_energy", "virtual_reads", "readings", "gauges"]
+)
 def test_a_table_has_the_columns_that_a_query_gives(connection, cursor, name):
     cursor.execute(f"SELECT * FROM edmd.public.{name}")
     queried = cursor.fetch_arrow_table().schema

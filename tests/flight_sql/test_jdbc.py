@@ -62,7 +62,10 @@ def seen(driver_jar, shared_process):
         ("catalogs", "edmd"),
         ("schemas", "edmd public"),
         ("table_types", "TABLE,VIEW"),
-        ("tables", "billable_energy VIEW,meter_reads TABLE,virtual_reads VIEW"),
+        (
+            "tables",
+            "billable_energy VIEW,gauges TABLE,meter_reads TABLE,readings TABLE,virtual_reads VIEW",
+        ),
         ("escaped", "meter_reads"),
         ("columns", "value DECIMAL 18 6"),
         ("primary_keys", ""),

@@ -12,10 +12,11 @@ from domain.arrays import Codes, mask_of
 from domain.calendar import DAY_US, from_us
 from domain.effects import effects_of
 from domain.errors import InvalidInput, PermissionDenied, SessionConflict
+from domain.gauges.revision import Revision
 from domain.grades import grade_delivery, grade_patch
 from domain.intake import Readings
 from domain.plausibility import Peaks, SpikeCheck
-from domain.resolve import NEVER_US, Parts, resolve
+from domain.resolve import NEVER_US, OVERRIDDEN, Parts, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.spans import Spans
@@ -62,6 +63,12 @@ class Delivery:
     """Whether a V04 value is stored as PRELIMINARY."""
     around: tuple[Spans, Claims] | None = None
     """What `read_claims_around` gives for the rows, if the caller has read it under the locks."""
+    revision: Revision | None = None
+    """Set by the derivation from gauges, which alone has the source DERIVED."""
+
+    @property
+    def is_scattered(self) -> bool:
+        return self.is_patch or (self.revision is not None and self.revision.is_scattered)
 
     @property
     def is_correction(self) -> bool:
@@ -81,6 +88,8 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
     If its session was stored before, nothing is written, and the first receipt is returned.
     """
     _check_sparte(context, delivery.readings.series)
+    if delivery.source == Source.DERIVED and delivery.revision is None:
+        raise InvalidInput("source: DERIVED is kept for what the server derives from gauges")
     if session_key := delivery.session_key:
         locks.lock_session(tx, session_key)
     readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
@@ -172,8 +181,11 @@ def _validate(
     validated = validate(check, clock.now_us(tx))
     if delivery.doubts_spikes:
         validated = validated.with_spikes_preliminary()
-    if delivery.is_patch:
+    if delivery.is_scattered:
         validated = validated.value_by_value()
+        # A derivation's voids come with the bit that keeps them out of force.
+        findings = validated.runs.cells.findings | runs.cells.findings & np.uint16(OVERRIDDEN)
+        validated = replace(validated, runs=validated.runs.with_findings(findings))
         return validated, grade_patch(validated.runs)
     return validated, grade_delivery(validated.runs, split_overridden(validated.runs)[0], series)
 

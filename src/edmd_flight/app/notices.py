@@ -29,7 +29,9 @@ def announce_delivery(context: Context, tx: Transaction, changed: Changes) -> No
     if len(arrival.displaced_corrections):
         items = series_items(series, arrival.displaced_corrections.spans.hulls())
         emit_items(context, tx, EventType.CORRECTION_DISPLACED, shared, items)
-    if not arrival.receipt.inserted + arrival.receipt.superseded:
+    # A derivation holds only changes, though they may be intervals that it takes back.
+    is_derived = arrival.source == Source.DERIVED
+    if not (is_derived or arrival.receipt.inserted + arrival.receipt.superseded):
         return
     counts = arrival.receipt.model_dump(include={"inserted", "superseded", "unchanged", "grades"})
     emit(context, tx, _type_of(arrival), shared | counts | extent(series, arrival.runs.spans))

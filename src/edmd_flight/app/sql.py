@@ -17,7 +17,7 @@ from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock
 from edmd_flight.store.sql.messages import Fetch, Plan, Statement
 from edmd_flight.store.sql.process import QueryProcess, query_process
-from edmd_flight.store.sql.tables import BILLABLE_ENERGY, METER_READS, TABLES, VIRTUAL_READS
+from edmd_flight.store.sql.tables import BILLABLE_ENERGY, TABLES, VIRTUAL_READS
 from edmd_flight.store.sql.tables import CATALOG as CATALOG
 from edmd_flight.store.sql.tables import SCHEMA as SCHEMA
 
@@ -89,9 +89,8 @@ def describe_sql(context: Context, request: SqlQuery) -> SqlDescription:
 @use_case(Action.READ_ARCHIVE_OLAP)
 def list_tables(context: Context, request: None) -> list[SqlTable]:
     return [
-        SqlTable(BILLABLE_ENERGY, "VIEW", TABLES[BILLABLE_ENERGY]),
-        SqlTable(METER_READS, "TABLE", TABLES[METER_READS]),
-        SqlTable(VIRTUAL_READS, "VIEW", TABLES[VIRTUAL_READS]),
+        SqlTable(name, "VIEW" if name in (BILLABLE_ENERGY, VIRTUAL_READS) else "TABLE", schema)
+        for name, schema in sorted(TABLES.items())
     ]
 
 

@@ -1,6 +1,7 @@
 """Meets a query's demands with scans, and with the archive's files where they can stand in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,17 +9,26 @@ import pyarrow.compute as pc
 
 from domain.errors import LimitExceeded
 from domain.export import Rows, export_schema
+from domain.gauges.tables import gauge_rows
 from domain.identifiers import is_pseudonym, well_formed
 from domain.obis import UNLABELLED, Direction
 from domain.series import Series
 from domain.units import Unit
 from domain.vocabulary import Sparte
+from edmd_flight.app.gauges.scan import RawScan
 from edmd_flight.app.scan import Scan, Selection, Virtual
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.sql.buckets import bucket_of, file_url
 from edmd_flight.store.sql.demand import Choice, Demand, TableUse
 from edmd_flight.store.sql.messages import Execute, Fetch, Files, Source
-from edmd_flight.store.sql.tables import METER_READS, PROVENANCE_COLUMNS, SUPPLIED, VIRTUAL_READS
+from edmd_flight.store.sql.tables import (
+    GAUGES,
+    METER_READS,
+    PROVENANCE_COLUMNS,
+    RAW_TABLES,
+    SUPPLIED,
+    VIRTUAL_READS,
+)
 
 FEW_LOCATIONS = 32
 """A scan finds so few in the archive faster than DataFusion, which opens every file's footer."""
@@ -27,6 +37,8 @@ MAX_OPEN_SCANS = 256
 _EXPORTED_AS = {"from": "dtm_from", "to": "dtm_to"}
 _SPARTEN, _UNITS = (pa.array(list(words.__members__)) for words in (Sparte, Unit))
 
+_Chunks = Iterator[Iterator[pa.RecordBatch]]
+
 
 class Sources:
     def __init__(self, context: Context, uses: Mapping[str, TableUse], as_of_us: int) -> None:
@@ -34,11 +46,18 @@ class Sources:
         self._scans = [
             (table, Scan.open(context, selection, as_of_us))
             for table, use in uses.items()
+            if table not in RAW_TABLES
             for demand in use.demands
             for selection in _selections(table, demand)
         ]
-        self._supplied: list[Scan] = []
-        self._cursors: dict[int, Iterator[Rows]] = {}
+        self._raw_scans = [
+            (table, _raw_scan(context, demand, as_of_us))
+            for table, use in uses.items()
+            if table in RAW_TABLES
+            for demand in use.demands
+        ]
+        self._supplied: list[Callable[[Sequence[str]], _Chunks]] = []
+        self._cursors: dict[int, _Chunks] = {}
 
     @property
     def tiers(self) -> tuple[bool, bool]:
@@ -63,7 +82,10 @@ class Sources:
                 scan = split.rest
             if scan.estimated_rows:
                 supplied.append(Source(table, _labels(scan, scan.series)))
-                self._supplied.append(scan)
+                self._supplied.append(partial(_chunks, scan))
+        for table, raw_scan in self._raw_scans:
+            supplied.append(Source(table))
+            self._supplied.append(partial(_raw_chunks, table, raw_scan))
         root_url = self._context.warehouse.root_url
         return Execute(supplied + stored, bucket_of(root_url, self._context.config.archive))
 
@@ -72,11 +94,10 @@ class Sources:
         if fetch.cursor not in self._cursors:
             if len(self._cursors) == MAX_OPEN_SCANS:
                 raise LimitExceeded(f"a query has at most {MAX_OPEN_SCANS} scans under way at once")
-            self._cursors[fetch.cursor] = self._supplied[fetch.source].chunks()
-        if (rows := next(self._cursors[fetch.cursor], None)) is None:
+            self._cursors[fetch.cursor] = self._supplied[fetch.source](fetch.columns)
+        if (chunk := next(self._cursors[fetch.cursor], None)) is None:
             del self._cursors[fetch.cursor]
-            return None
-        return _batches(rows, fetch.columns)
+        return chunk
 
     def _suits_files(self, table: str, scan: Scan) -> bool:
         named = scan.selection.malo_ids
@@ -102,6 +123,24 @@ def _selections(table: str, demand: Demand) -> Iterator[Selection]:
                 # A filter must not bring in rows that the table lacks without it.
                 virtual=Virtual.ONLY if table == VIRTUAL_READS else Virtual.NEVER,
             )
+
+
+def _raw_scan(context: Context, demand: Demand, as_of_us: int) -> RawScan:
+    # PostgreSQL refuses some characters, and no id holds any that cannot be printed.
+    gauge_ids, malo_ids = (
+        _array(choice and frozenset(filter(str.isprintable, choice)))
+        for choice in (demand.gauge_ids, demand.malo_ids)
+    )
+    return RawScan(context, as_of_us, gauge_ids, malo_ids, demand.from_us, demand.to_us)
+
+
+def _raw_chunks(table: str, scan: RawScan, columns: Sequence[str]) -> _Chunks:
+    for page in map(gauge_rows, scan.gauges()) if table == GAUGES else scan.readings():
+        yield iter(page.select(columns).to_batches())
+
+
+def _chunks(scan: Scan, columns: Sequence[str]) -> _Chunks:
+    return map(partial(_batches, columns=columns), scan.chunks())
 
 
 def _array(choice: Choice) -> pa.Array | None:

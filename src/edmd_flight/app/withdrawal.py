@@ -8,12 +8,12 @@ from pydantic import Field
 
 from domain.arrays import Ints
 from domain.calendar import from_us
-from domain.errors import NotFound
+from domain.errors import FailedPrecondition, NotFound
 from domain.resolve import resolve
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
-from domain.vocabulary import SeriesKind
+from domain.vocabulary import SeriesKind, Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.changes import Changes
 from edmd_flight.app.commands import Command, command
@@ -49,7 +49,12 @@ def withdraw_delivery(context: Context, tx: Transaction, request: WithdrawDelive
 
 
 def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Withdrawal:
-    kind = SeriesKind(find_delivery(context, tx, request.delivery_id)["kind"])
+    delivery = find_delivery(context, tx, request.delivery_id)
+    if delivery["source"] == Source.DERIVED:
+        raise FailedPrecondition(
+            "it is derived from a gauge; change its readings, or undo their import"
+        )
+    kind = SeriesKind(delivery["kind"])
     footprints = delivery_log.standing_footprints(tx, request.delivery_id)
     if request.part_id is not None:
         part = delivery_log.describe_parts(tx, np.array([request.part_id])).get(request.part_id)

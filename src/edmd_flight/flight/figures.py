@@ -30,8 +30,8 @@ def names_figures(ticket: bytes) -> bool:
     return isinstance(table, str) and table in FIGURE_TABLES
 
 
-def names_master_data(command: bytes) -> bool:
-    return _AnyTicket.from_json(command).table == "master_data"
+def table_named(command: bytes) -> object:
+    return _AnyTicket.from_json(command).table
 
 
 def schema_of_figures(ticket: bytes) -> pa.Schema:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from domain.errors import InvalidInput
 from edmd_flight.app.access import Principal
 from edmd_flight.app.archive import get_archive_status, run_archive
+from edmd_flight.app.gauges.imports import ImportOptions, RawUpload, import_raw_readings
 from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
 from edmd_flight.app.models import TableName
 from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_readings
@@ -25,10 +26,10 @@ from edmd_flight.flight.errors import as_flight_errors
 from edmd_flight.flight.figures import (
     list_figures,
     names_figures,
-    names_master_data,
     open_figures,
     plan_figures,
     schema_of_figures,
+    table_named,
 )
 from edmd_flight.flight.sql import methods as flight_sql
 from edmd_flight.flight.sql.call import Call
@@ -151,7 +152,11 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
 
     def _put(self, caller: Principal, command: bytes, stream: Incoming) -> BaseModel:
         check = stream.check_not_abandoned
-        if names_master_data(command):
+        table = table_named(command)
+        if table == "readings":
+            raw = RawUpload(ImportOptions.from_json(command), stream.schema, stream, check)
+            return self._app.call(import_raw_readings, caller, raw)
+        if table == "master_data":
             rows = MasterDataUpload(
                 MasterDataOptions.from_json(command), stream.schema, stream, check
             )

@@ -14,7 +14,7 @@ BUCKETS = 128
 """Series share locks, because PostgreSQL has room for only a few thousand."""
 
 _REGISTRY, _ARCHIVER, _WRITING, _CAMPAIGNS = -1, -2, -3, -4
-_MASTER_DATA = -10
+_MASTER_DATA, _NEW_GAUGES = -10, -11
 
 
 def lock_writing(tx: Transaction, *, alone: bool) -> None:
@@ -37,6 +37,11 @@ def lock_campaigns(tx: Transaction) -> None:
 def lock_master_data(tx: Transaction) -> None:
     """Links and formulas that are each sound could together form a cycle, or count twice."""
     _lock(tx, np.array([_MASTER_DATA]))
+
+
+def lock_new_gauges(tx: Transaction) -> None:
+    """Two writers would each find a location without a gauge. Gauges' rows are locked next."""
+    _lock(tx, np.array([_NEW_GAUGES]))
 
 
 def lock_registry(tx: Transaction) -> None:

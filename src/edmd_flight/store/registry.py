@@ -35,6 +35,11 @@ def series_by_id(tx: Transaction, series_ids: Ints) -> Series:
     return _as_series(table)
 
 
+def look_up_ids(tx: Transaction, kind: SeriesKind, named: Series) -> Ints:
+    """Each one's stored id, or −1."""
+    return ints_of(_look_up(tx, kind, named)["series_id"].fill_null(-1))
+
+
 def read_peaks(tx: Transaction, kind: SeriesKind, series: Series) -> Peaks:
     return _as_peaks(_look_up(tx, kind, series))
 

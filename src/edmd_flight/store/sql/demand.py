@@ -21,10 +21,11 @@ class Demand:
     malo_ids: Choice = None
     obis_codes: Choice = None
     directions: Choice = None
+    gauge_ids: Choice = None
 
     @property
     def is_empty(self) -> bool:
-        choices = (self.malo_ids, self.obis_codes, self.directions)
+        choices = (self.malo_ids, self.obis_codes, self.directions, self.gauge_ids)
         return self.from_us >= self.to_us or frozenset() in choices
 
     def __and__(self, other: "Demand") -> "Demand":
@@ -34,6 +35,7 @@ class Demand:
             _both(self.malo_ids, other.malo_ids),
             _both(self.obis_codes, other.obis_codes),
             _both(self.directions, other.directions),
+            _both(self.gauge_ids, other.gauge_ids),
         )
 
     def __or__(self, other: "Demand") -> "Demand":
@@ -43,6 +45,7 @@ class Demand:
             _either(self.malo_ids, other.malo_ids),
             _either(self.obis_codes, other.obis_codes),
             _either(self.directions, other.directions),
+            _either(self.gauge_ids, other.gauge_ids),
         )
 
 

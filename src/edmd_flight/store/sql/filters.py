@@ -23,7 +23,13 @@ Expression = Any
 """DataFusion's `RawExpr`, which has no type stubs."""
 
 _SCAN = "TableScan: "
-_CHOICES = {"malo_id": "malo_ids", "obis_code": "obis_codes", "direction": "directions"}
+_CHOICES = {
+    "malo_id": "malo_ids",
+    "obis_code": "obis_codes",
+    "direction": "directions",
+    "gauge_id": "gauge_ids",
+}
+_TIMES = ("from", "read_at")
 _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -119,11 +125,11 @@ def _starts_equal_to(subject: Expression, literal: pa.Scalar) -> tuple[int, int]
     """The range of starts for which `subject`, which never falls as they rise, is the literal."""
     if not literal.is_valid:
         return None
-    if _column(subject) == "from" and literal.type == INSTANT:
+    if _column(subject) in _TIMES and literal.type == INSTANT:
         return literal.value, literal.value + 1
     if subject.variant_name() == "ScalarFunction" and literal.type == pa.date32():
         period = PERIODS.get(subject.rex_call_operator())
-        if period and _column(subject.rex_call_operands()[0]) == "from":
+        if period and _column(subject.rex_call_operands()[0]) in _TIMES:
             day = literal.value
             return period.first_instant_us(day), period.first_instant_us(day + 1)
     return None

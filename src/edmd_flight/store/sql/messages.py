@@ -42,7 +42,7 @@ class Source:
     """Some of a table's rows."""
 
     table: str
-    labels: pa.Table
+    labels: pa.Table | None = None
     """A row for each series to be read: its `series_id`, and the columns that follow from it."""
     files: Files | None = None
     """Without them, the server supplies the rows."""

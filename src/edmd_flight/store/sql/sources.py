@@ -36,7 +36,7 @@ def attach_sources(
         session.register_object_store(f"{bucket.scheme}://", store, bucket.host)
     for table in TABLES:
         pieces = [
-            _labelled(session, source, _rows(session, source, partial(supply, number)))
+            _piece(session, source, partial(supply, number))
             for number, source in enumerate(order.sources)
             if source.table == table
         ]
@@ -44,12 +44,22 @@ def attach_sources(
             replace_table(session, table, reduce(DataFrame.union, pieces))
 
 
-def _rows(session: SessionContext, source: Source, supply: Supply) -> DataFrame:
-    if source.files:
-        return _stored_rows(session, source.files, source.labels["series_id"])
+def _piece(session: SessionContext, source: Source, supply: Supply) -> DataFrame:
+    schema = TABLES[source.table]
+    if source.labels is None:
+        rows = _supplied_rows(session, schema, supply)
+    elif source.files:
+        stored = _stored_rows(session, source.files, source.labels["series_id"])
+        rows = _labelled(session, source.labels, stored)
+    else:
+        rows = _labelled(session, source.labels, _supplied_rows(session, SUPPLIED, supply))
+    return rows.select(*map(_column, with_views(schema)))
+
+
+def _supplied_rows(session: SessionContext, schema: pa.Schema, supply: Supply) -> DataFrame:
     # No filter passes a limit. DataFusion would leave filters to pyarrow, which has other rules
     # than SQL: there, a null is NOT IN any list.
-    return session.read_table(_SuppliedTable(supply)).limit(_NO_LIMIT)
+    return session.read_table(_SuppliedTable(schema, supply)).limit(_NO_LIMIT)
 
 
 def _stored_rows(session: SessionContext, files: Files, series_ids: pa.ChunkedArray) -> DataFrame:
@@ -73,11 +83,10 @@ def _stored_rows(session: SessionContext, files: Files, series_ids: pa.ChunkedAr
     )
 
 
-def _labelled(session: SessionContext, source: Source, rows: DataFrame) -> DataFrame:
-    labels = source.labels.cast(with_views(source.labels.schema))
+def _labelled(session: SessionContext, labels: pa.Table, rows: DataFrame) -> DataFrame:
+    labels = labels.cast(with_views(labels.schema))
     session.from_arrow(labels.rename_columns({"series_id": "labelled_id"}), "labels")
-    joined = _taken(session, "labels").join(rows, left_on="labelled_id", right_on="series_id")
-    return joined.select(*map(_column, with_views(TABLES[source.table])))
+    return _taken(session, "labels").join(rows, left_on="labelled_id", right_on="series_id")
 
 
 def _column(field: pa.Field) -> Expr:
@@ -94,21 +103,24 @@ def _taken(session: SessionContext, name: str) -> DataFrame:
 @dataclass(frozen=True)
 class _Scanner:
     supply: Supply
+    schema: pa.Schema
     columns: Sequence[str]
 
     @property
     def projected_schema(self) -> pa.Schema:
-        return pa.schema(map(SUPPLIED.field, self.columns))
+        return pa.schema(map(self.schema.field, self.columns))
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
-        return self.supply(self.columns)
+        # A batch without columns would lose its length on the way here.
+        batches = self.supply(self.columns or self.schema.names[:1])
+        return (batch.select(self.columns) for batch in batches)
 
 
 class _SuppliedTable(ds.InMemoryDataset):  # type: ignore[misc]
     """A dataset is the only table that DataFusion streams from Python. It is its one fragment."""
 
-    def __init__(self, supply: Supply) -> None:
-        super().__init__(SUPPLIED.empty_table())
+    def __init__(self, schema: pa.Schema, supply: Supply) -> None:
+        super().__init__(schema.empty_table())
         self._supply = supply
 
     def get_fragments(self, filter: object = None) -> list["_SuppliedTable"]:
@@ -117,4 +129,4 @@ class _SuppliedTable(ds.InMemoryDataset):  # type: ignore[misc]
     def scanner(self, *_: object, columns: Sequence[str], filter: object, **__: object) -> _Scanner:
         if filter is not None:
             raise NotImplementedError("supplied rows cannot be filtered here")
-        return _Scanner(self._supply, columns)
+        return _Scanner(self._supply, self.schema, columns)

@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from domain.export import INSTANT
+from domain.gauges import tables as raw
 from domain.quantities import DECIMAL
 
 CATALOG = "edmd"
@@ -10,6 +11,8 @@ SCHEMA = "public"
 METER_READS = "meter_reads"
 BILLABLE_ENERGY = "billable_energy"
 VIRTUAL_READS = "virtual_reads"
+READINGS = "readings"
+GAUGES = "gauges"
 
 _READS = pa.schema(
     [
@@ -29,7 +32,9 @@ _READS = pa.schema(
     ]
 )
 _DIRECTED = _READS.append(pa.field("direction", pa.string(), nullable=False))
-TABLES = {METER_READS: _READS, BILLABLE_ENERGY: _DIRECTED, VIRTUAL_READS: _DIRECTED}
+RAW_TABLES = {READINGS: raw.READINGS, GAUGES: raw.GAUGES}
+"""They have no series, so the server supplies all their columns."""
+TABLES = {METER_READS: _READS, BILLABLE_ENERGY: _DIRECTED, VIRTUAL_READS: _DIRECTED} | RAW_TABLES
 
 PROVENANCE_COLUMNS = frozenset({"source", "sender_mp_id", "allocation_version"})
 """The Parquet files do not hold these."""

@@ -1,0 +1,162 @@
+"""One gauge and one setting, and the rules that they must meet."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+
+from domain.calendar import EARLIEST_US
+from domain.errors import InvalidInput, LimitExceeded
+from domain.gauges.gauges import CHANNELS, Gauges, check_gauge, is_billed, setting_keys, type_in
+from domain.gauges.vocabulary import (
+    COUNTED,
+    UNSTATED,
+    Format,
+    GaugeType,
+    GaugeUnit,
+    ReadingSource,
+    formats_of,
+)
+from domain.vocabulary import Sparte
+
+
+@dataclass(frozen=True)
+class Gauge:
+    gauge_id: str
+    malo_id: str
+    sparte: Sparte
+    type: GaugeType
+    unit: GaugeUnit
+    digits: int = UNSTATED
+    manual_format: Format = Format.CUMULATIVE
+    channel: int = UNSTATED
+
+    @classmethod
+    def at(cls, gauges: Gauges, place: int) -> Self:
+        return cls(
+            gauges.ids[place].as_py(),
+            gauges.malo_ids[place].as_py(),
+            Sparte(gauges.spartes[place]),
+            GaugeType(gauges.types[place]),
+            GaugeUnit(gauges.units[place]),
+            int(gauges.digits[place]),
+            Format(gauges.manual_formats[place]),
+            int(gauges.channels[place]),
+        )
+
+    def admitted(self, taken_channels: Collection[int]) -> Self:
+        """Checked, and with the lowest channel that its location has free if it derives energy."""
+        check_gauge(self.sparte, self.type, self.unit)
+        if not is_billed(self.sparte, self.unit):
+            return self
+        for channel in CHANNELS:
+            if channel not in taken_channels:
+                return replace(self, channel=channel)
+        raise LimitExceeded(f"a location has at most {len(CHANNELS)} gauges that are billed")
+
+
+@dataclass(frozen=True)
+class Setting:
+    source: ReadingSource
+    valid_from_us: int
+    unit: GaugeUnit
+    numerator: int
+    denominator: int
+    format: Format
+    interval_us: int
+    digits: int
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    """What is None stays as it was before."""
+
+    source: ReadingSource
+    valid_from_us: int
+    unit: GaugeUnit | None = None
+    coefficient: Fraction | None = None
+    format: Format | None = None
+    interval_us: int | None = None
+    digits: int | None = None
+
+    def applied(self, gauge: Gauge, settings: list[Setting]) -> Setting:
+        """`settings` are the gauge's, in order."""
+        own = [one for one in settings if one.source == self.source]
+        earlier = [one for one in own if one.valid_from_us <= self.valid_from_us]
+        before = earlier[-1] if earlier else None
+        unit = self.unit if self.unit is not None else before.unit if before else gauge.unit
+        kind = type_in(gauge.sparte, gauge.unit, unit)
+        # A value for each impulse is no transformer ratio, and a register's width is no other's.
+        if before and before.unit.measures != unit.measures:
+            before = None
+        if self.coefficient is None and before is None and unit == GaugeUnit.IMPULSES:
+            raise InvalidInput(f"coefficient: say how many {gauge.unit.symbol} one impulse is")
+        kept = Fraction(before.numerator, before.denominator) if before else Fraction(1)
+        format_ = self._format(gauge, kind, before)
+        if format_ == Format.CUMULATIVE and self.interval_us:
+            raise InvalidInput("interval_secs: register states have no interval")
+        interval_us = self.interval_us or (before.interval_us if before else UNSTATED)
+        return Setting(
+            self.source,
+            self.valid_from_us,
+            unit,
+            *(self.coefficient or kept).as_integer_ratio(),
+            format_,
+            UNSTATED if format_ == Format.CUMULATIVE else interval_us,
+            self.digits or (before.digits if before else UNSTATED),
+        )
+
+    def _format(self, gauge: Gauge, kind: GaugeType, before: Setting | None) -> Format:
+        possible = formats_of(kind, self.source)
+        if self.source == ReadingSource.MANUAL and kind in COUNTED:
+            possible = (gauge.manual_format,)
+        if not possible:
+            raise InvalidInput(f"source: {kind.name} has no {self.source.name} readings")
+        if self.format is None:
+            return before.format if before else possible[0]
+        if self.format not in possible:
+            raise InvalidInput(
+                f"format: {self.source.name} readings of {kind.name} are "
+                f"{' or '.join(one.name for one in possible)} here, not {self.format.name}"
+            )
+        return self.format
+
+
+def settings_of(gauges: Gauges, place: int) -> list[Setting]:
+    """By source and date."""
+    every = gauges.settings
+    bounds = setting_keys(gauges.numbers[place] + np.arange(2), np.zeros(2, np.int64))
+    return [
+        Setting(
+            ReadingSource(every.keys[at] - bounds[0]),
+            int(every.valid_from_us[at]),
+            GaugeUnit(every.units[at]),
+            int(every.numerators[at]),
+            int(every.denominators[at]),
+            Format(every.formats[at]),
+            int(every.intervals_us[at]),
+            int(every.digits[at]),
+        )
+        for at in range(*np.searchsorted(every.keys, bounds))
+    ]
+
+
+def settings_for_states(
+    gauge: Gauge, settings: list[Setting], source: ReadingSource, unit: GaugeUnit
+) -> list[Setting]:
+    """What must be added so that the source can deliver register states of any date.
+
+    A display and a remote read show the same register, so one takes the other's coefficients.
+    """
+    if own := [one for one in settings if one.source == source]:
+        return [replace(own[0], valid_from_us=EARLIEST_US)]
+    alike = [
+        replace(one, source=source)
+        for one in settings
+        if one.format == Format.CUMULATIVE and one.unit.measures == unit.measures
+    ]
+    if alike:
+        return [replace(alike[0], valid_from_us=EARLIEST_US), *alike[1:]]
+    return [SettingChange(source, EARLIEST_US, unit, format=Format.CUMULATIVE).applied(gauge, [])]

@@ -1,0 +1,172 @@
+"""From raw readings to the quantity of each slot, or to the finding that stands in its place."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from domain.arrays import Ints, Mask
+from domain.gauges.exact import TOO_LARGE, quotient
+from domain.gauges.falls import judge_falls
+from domain.gauges.gauges import Gauges
+from domain.gauges.raw import Findings, Raw
+from domain.gauges.slots import Slots
+from domain.gauges.vocabulary import (
+    UNIT_SIZES,
+    UNSTATED,
+    Format,
+    GaugeFinding,
+    GaugeType,
+    GaugeUnit,
+)
+from domain.quantities import MILLION
+from domain.spans import Spans
+
+_SOUND = -1
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Intervals under their register's key, in order and disjoint."""
+
+    spans: Spans
+    values: Ints
+    """In millionths of a kWh, or of a m³."""
+    is_volume: Mask
+    findings: Findings
+
+    def within(self, windows: Spans) -> "Derived":
+        """What ends in its register's window. Each has one, and it holds whole slots."""
+
+        def inside(spans: Spans) -> Mask:
+            own = windows[np.searchsorted(windows.keys, spans.keys)]
+            return (own.starts_us <= spans.starts_us) & (spans.ends_us <= own.ends_us)
+
+        kept, findings = inside(self.spans), self.findings[inside(self.findings.spans)]
+        return Derived(self.spans[kept], self.values[kept], self.is_volume[kept], findings)
+
+
+def derive(gauges: Gauges, slots: Slots) -> Derived:
+    """The slots are those of billed registers."""
+    return _Derivation(gauges, slots).run()
+
+
+@dataclass(frozen=True)
+class _Derivation:
+    gauges: Gauges
+    slots: Slots
+
+    def run(self) -> Derived:
+        slots, opening, closing = self.slots, self.slots.opening, self.slots.closing
+        paired = self._is_state & slots.is_one_meter & ~self._mismatched
+        comparable = paired & (opening.units == closing.units) & ~self._beyond_width
+        starts = np.where(paired, self._converted(opening, opening.values), 0)
+        ends = self._converted(closing, closing.values)
+        falling = paired & np.where(comparable, closing.values < opening.values, ends < starts)
+        lengths_us = slots.spans.ends_us - slots.spans.starts_us
+        widths = self._widths.astype(np.float64)
+        falls = judge_falls(opening.values, closing.values, falling, comparable, widths, lengths_us)
+        if falls.rollovers.any():
+            ends = self._converted(closing, closing.values + self._widths * falls.rollovers)
+        verdicts = {
+            GaugeFinding.REPLACEMENT_GAP: self._is_state & ~slots.is_one_meter,
+            GaugeFinding.OVERLAPPING_PERIOD: self._spans.starts_us < slots.spans.starts_us,
+            GaugeFinding.UNIT_MISMATCH: self._mismatched,
+            GaugeFinding.COEFFICIENT_CHANGE: self._rescaled,
+            GaugeFinding.BEYOND_WIDTH: self._beyond_width,
+            GaugeFinding.FALLING_REGISTER: falls.falls,
+            GaugeFinding.AFTER_FALL: falls.recoveries,
+            GaugeFinding.SPIKE: falls.spikes,
+            GaugeFinding.NEGATIVE_QUANTITY: closing.values < 0,
+            GaugeFinding.TOO_LARGE: ends == TOO_LARGE,
+            GaugeFinding.ROLLOVER: falls.rollovers,
+        }
+        kinds = np.select(list(verdicts.values()), list(map(int, verdicts)), _SOUND)
+        has_time = ~(self._is_state & slots.is_first)
+        found = has_time & (kinds != _SOUND)
+        counts = has_time & (~found | (kinds == GaugeFinding.ROLLOVER))
+        blamed = Spans(
+            slots.spans.keys,
+            np.maximum(self._spans.starts_us, slots.spans.starts_us),
+            slots.spans.ends_us,
+        )
+        unused = Findings.of(slots.unused, GaugeFinding.NOT_USED)
+        # Each state is rounded on its own, so the roundings of successive slots cancel.
+        return Derived(
+            self._spans[counts],
+            (ends - starts)[counts],
+            np.equal(closing.types, GaugeType.VOLUME)[counts],
+            Findings.concat([Findings(blamed[found], kinds[found]), unused]),
+        )
+
+    @cached_property
+    def _is_state(self) -> Mask:
+        return np.equal(self.slots.closing.formats, Format.CUMULATIVE) | ~self.slots.is_closed
+
+    @cached_property
+    def _spans(self) -> Spans:
+        """The time that each slot's quantity is for."""
+        spans = self.slots.spans
+        starts_us = np.where(self._is_state, spans.starts_us, self.slots.closing.period_from_us)
+        return Spans(spans.keys, starts_us, spans.ends_us)
+
+    @cached_property
+    def _places(self) -> Ints:
+        return self.gauges.holding(self._spans.keys)
+
+    @cached_property
+    def _settings(self) -> Ints:
+        """The setting at each slot's start. A source's first one reaches back."""
+        settings, spans = self.gauges.settings, self._spans
+        found = settings.valid_at(spans.keys, spans.starts_us)
+        early = np.flatnonzero(found < 0)
+        found[early] = settings.first_of(settings.valid_at(spans.keys[early], spans.ends_us[early]))
+        return found
+
+    @property
+    def _rescaled(self) -> Mask:
+        settings, spans = self.gauges.settings, self._spans
+        lasts = settings.valid_at(spans.keys, spans.ends_us - 1)
+        return np.asarray(
+            (lasts >= 0) & (settings.scales[lasts] != settings.scales[self._settings])
+        )
+
+    @cached_property
+    def _mismatched(self) -> Mask:
+        opening, closing, settings = self.slots.opening, self.slots.closing, self.gauges.settings
+        impulses = np.equal(settings.units[self._settings], GaugeUnit.IMPULSES)
+        unlike = (opening.formats != closing.formats) | (opening.types != closing.types)
+        unlike |= (opening.units == GaugeUnit.IMPULSES) != impulses
+        unset = self._settings == len(settings.keys) - 1
+        misfit = (closing.units == GaugeUnit.IMPULSES) != impulses
+        return np.asarray(unset | misfit | (self._is_state & unlike))
+
+    @cached_property
+    def _widths(self) -> Ints:
+        """In millionths of the unit at each slot's start; 0 if unknown."""
+        own = self.gauges.settings.digits[self._settings]
+        digits = np.where(own == UNSTATED, self.gauges.digits[self._places], own)
+        return np.where(digits == UNSTATED, 0, 10**digits * MILLION)
+
+    @cached_property
+    def _beyond_width(self) -> Mask:
+        opening, closing = self.slots.opening, self.slots.closing
+        own_unit = self.gauges.settings.units[self._settings]
+        known = self._is_state & (self._widths > 0) & (opening.units == own_unit)
+        highest = np.maximum(opening.values, closing.values * (closing.units == own_unit))
+        return np.asarray(known & (highest >= self._widths))
+
+    def _converted(self, readings: Raw, values: Ints) -> Ints:
+        """In kWh or m³, by the coefficient of each slot."""
+        impulses = readings.units == GaugeUnit.IMPULSES
+        sizes = UNIT_SIZES[np.where(impulses, self.gauges.units[self._places], readings.units)]
+        volume, power = readings.types == GaugeType.VOLUME, readings.types == GaugeType.POWER
+        targets = np.where(volume, UNIT_SIZES[GaugeUnit.M3], UNIT_SIZES[GaugeUnit.KWH])
+        settings, common = self.gauges.settings, np.gcd(sizes, targets)
+        factors = [np.maximum(values, 0), sizes // common, settings.numerators[self._settings]]
+        divisors = [targets // common, settings.denominators[self._settings]]
+        if power.any():
+            lengths_us = np.where(power, readings.read_us - readings.period_from_us, MILLION)
+            common = np.gcd(lengths_us, MILLION)
+            factors, divisors = [*factors, lengths_us // common], [*divisors, MILLION // common]
+        return quotient(factors, divisors)

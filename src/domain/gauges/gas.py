@@ -1,0 +1,67 @@
+"""Derived quantities as the intervals of their series, with gas volume turned into kWh."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain.arrays import Ints, Mask
+from domain.gauges.derivation import Derived
+from domain.gauges.exact import TOO_LARGE, quotient
+from domain.gauges.raw import Findings
+from domain.gauges.vocabulary import GaugeFinding
+from domain.quantities import MILLION
+from domain.runs import Cells, Runs
+from domain.spans import Spans, overlaps, skyline, uncovered
+from domain.vocabulary import Quality
+
+
+def validities(in_force: Runs) -> Runs:
+    """One factor's periods under each key, packed and disjoint. The latest delivery applies."""
+    values = in_force.billable().singles()
+    values = values[values.cells.values[values.first_cells] > 0]
+    winners, periods = skyline(values.spans, values.part_ids)
+    chosen = values[winners]
+    return Runs.of_singles(periods, chosen.part_ids, chosen.cells[chosen.first_cells])
+
+
+def as_measured(derived: Derived, chosen: Mask) -> Runs:
+    spans = derived.spans[chosen]
+    return _runs(spans, derived.values[chosen], np.zeros(len(spans), np.bool_))
+
+
+def as_gas_energy(
+    derived: Derived, chosen: Mask, locations: Ints, brennwerte: Runs, zustandszahlen: Runs
+) -> tuple[Runs, Findings]:
+    """Each chosen volume, shared by time over the periods in which both factors hold.
+
+    The factors are `validities` under the numbers in `locations`, which has one for each volume.
+    """
+    slots, volumes = derived.spans[chosen], derived.values[chosen]
+    of_brennwert, of_zustandszahl, periods = overlaps(brennwerte.spans, zustandszahlen.spans)
+    owners, period, shared = overlaps(replace(slots, keys=locations), periods)
+    pieces, whole = replace(shared, keys=slots.keys[owners]), slots[owners]
+    lengths_us = whole.ends_us - whole.starts_us
+    cut = pieces.ends_us - pieces.starts_us < lengths_us
+    shares = volumes[owners]
+    until_end, until_start = (
+        quotient([shares[cut], (edges_us - whole.starts_us)[cut]], [lengths_us[cut]])
+        for edges_us in (pieces.ends_us, pieces.starts_us)
+    )
+    shares[cut] = until_end - until_start
+    brennwert = brennwerte.cells[of_brennwert[period]]
+    zustandszahl = zustandszahlen.cells[of_zustandszahl[period]]
+    values = quotient(
+        [shares, brennwert.values, zustandszahl.values], [np.full(len(shares), MILLION**2)]
+    )
+    fits = values < TOO_LARGE
+    findings = [
+        Findings.of(uncovered(slots, pieces)[1], GaugeFinding.MISSING_GAS_FACTOR),
+        Findings.of(pieces[~fits], GaugeFinding.TOO_LARGE),
+    ]
+    return _runs(pieces[fits], values[fits], cut[fits]), Findings.concat(findings)
+
+
+def _runs(spans: Spans, values: Ints, shared: Mask) -> Runs:
+    qualities = np.where(shared, Quality.CALCULATED, Quality.MEASURED).astype(np.uint8)
+    cells = Cells(values, qualities, np.zeros(len(spans), np.uint16))
+    return Runs.of_singles(spans, np.zeros(len(spans), np.int64), cells)

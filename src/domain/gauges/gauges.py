@@ -1,0 +1,162 @@
+"""Gauges with their dated settings and their replacements, and the series that they derive."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, Mask, changes
+from domain.errors import InvalidInput
+from domain.gauges.raw import REGISTERS, exports_of, gauges_of, sources_of, tariffs_of
+from domain.gauges.vocabulary import COUNTED, UNIT_TYPES, GaugeType, GaugeUnit, ReadingSource
+from domain.obis import Obis
+from domain.series import Series
+from domain.spans import Spans
+from domain.vocabulary import Sparte
+
+CHANNELS = range(128, 191)
+"""Group B of a derived series' OBIS code. The market's own codes keep below it."""
+
+_MEDIA = {Sparte.STROM: 1, Sparte.WAERME: 6, Sparte.GAS: 7, Sparte.WASSER: 8}
+_DRAWN, _FED_IN, _GAS_ENERGY = 1, 2, 33
+# Register choice takes a profile before period amounts, and of these the lower channel.
+_PROCESSING = {ReadingSource.REMOTE: 29, ReadingSource.MANUAL: 9, ReadingSource.INVOICE: 9}
+_INVOICE_CHANNELS_ABOVE = 64
+_BILLED_TYPES = {
+    Sparte.STROM: {GaugeType.ENERGY},
+    Sparte.GAS: {GaugeType.ENERGY, GaugeType.VOLUME},
+    Sparte.WAERME: {GaugeType.ENERGY},
+    Sparte.WASSER: {GaugeType.VOLUME},
+}
+_IS_BILLED = np.array([[kind in _BILLED_TYPES[sparte] for kind in GaugeType] for sparte in Sparte])
+
+
+@dataclass(frozen=True)
+class Settings:
+    """In order of gauge, source and date. A last entry, of no gauge, stands for "none"."""
+
+    keys: Ints
+    """From `setting_keys`."""
+    valid_from_us: Ints
+    units: Ints
+    numerators: Ints
+    denominators: Ints
+    formats: Ints
+    intervals_us: Ints
+    digits: Ints
+
+    def valid_at(self, registers: Ints, instants_us: Ints) -> Ints:
+        """The setting of each register's source at that instant, or −1."""
+        keys = setting_keys(gauges_of(registers), sources_of(registers))
+        dates = Spans(self.keys, self.valid_from_us, self.valid_from_us)
+        places = dates.starting_from(keys, instants_us + 1) - 1
+        return np.where(self.keys[places] == keys, places, -1)
+
+    def first_of(self, places: Ints) -> Ints:
+        """The earliest setting of the same gauge and source."""
+        return np.searchsorted(self.keys, self.keys[places])
+
+    @cached_property
+    def scales(self) -> Ints:
+        """A number that successive settings share for as long as their coefficient stays."""
+        impulses = np.equal(self.units, GaugeUnit.IMPULSES)
+        return np.cumsum(changes(self.keys, self.numerators, self.denominators, impulses))
+
+
+def setting_keys(gauges: Ints, sources: Ints) -> Ints:
+    return gauges * len(ReadingSource) + sources
+
+
+@dataclass(frozen=True)
+class Gauges:
+    """Sorted by number, with one entry for each gauge in every array."""
+
+    numbers: Ints
+    ids: pa.Array
+    malo_ids: pa.Array
+    spartes: Ints
+    types: Ints
+    units: Ints
+    digits: Ints
+    manual_formats: Ints
+    channels: Ints
+    settings: Settings
+    replacements: Spans
+    """Instants in order, under their gauge's number."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def holding(self, registers: Ints) -> Ints:
+        """The place of each register's gauge."""
+        return np.searchsorted(self.numbers, gauges_of(registers))
+
+    def types_in(self, places: Ints, units: Ints) -> Ints:
+        """What readings in these units measure on these gauges."""
+        return np.where(UNIT_TYPES[units] < 0, UNIT_TYPES[self.units[places]], UNIT_TYPES[units])
+
+    def billed(self, registers: Ints) -> Mask:
+        places = self.holding(registers)
+        spartes = self.spartes[places]
+        counts = _IS_BILLED[spartes, UNIT_TYPES[self.units[places]]]
+        return np.asarray(counts & (~exports_of(registers) | (spartes == Sparte.STROM)))
+
+    def series(self, registers: Ints) -> Series:
+        """The series that each of these billed registers derives, numbered from zero."""
+        places = self.holding(registers)
+        spartes = self.spartes[places]
+        cases = (self.channels[places] * len(Sparte) + spartes) * REGISTERS + registers % REGISTERS
+        _, examples, case_of = np.unique(cases, return_index=True, return_inverse=True)
+        codes = [
+            _code(Sparte(spartes[at]), int(self.channels[places[at]]), registers[at : at + 1])
+            for at in examples
+        ]
+        return Series(
+            np.arange(len(registers)),
+            self.malo_ids.take(places),
+            pa.array(codes, pa.string()).take(case_of),
+            spartes.astype(np.uint8),
+        )
+
+
+def is_billed(sparte: Sparte, unit: GaugeUnit) -> bool:
+    return unit.measures in _BILLED_TYPES[sparte]
+
+
+def usual_sparte(unit: GaugeUnit) -> Sparte:
+    """A volume that is wrongly taken for gas bills nothing, because it has no Brennwert."""
+    return Sparte.GAS if unit.measures == GaugeType.VOLUME else Sparte.STROM
+
+
+def can_count(sparte: Sparte, unit: GaugeUnit) -> bool:
+    """A heat meter counts its water too, though that is not billed."""
+    return unit.measures not in COUNTED or sparte == Sparte.WAERME or is_billed(sparte, unit)
+
+
+def check_gauge(sparte: Sparte, kind: GaugeType, unit: GaugeUnit) -> None:
+    if unit.measures != kind and (kind, unit.measures) != (GaugeType.POWER, GaugeType.ENERGY):
+        raise InvalidInput(f"unit: a gauge of type {kind.name} cannot be in {unit.symbol}")
+    if not can_count(sparte, unit):
+        raise InvalidInput(f"unit: {sparte.name} is not counted in {unit.symbol}")
+
+
+def type_in(sparte: Sparte, canonical: GaugeUnit, unit: GaugeUnit) -> GaugeType:
+    """What a setting's readings measure. Raises if they cannot reach the gauge's unit."""
+    counted = GaugeType(UNIT_TYPES[canonical])
+    if unit.measures is None and counted in COUNTED:
+        return counted
+    fitting = {counted}
+    if counted == GaugeType.ENERGY:
+        fitting |= {GaugeType.POWER, *_BILLED_TYPES[sparte]}
+    if unit.measures is None or unit.measures not in fitting:
+        raise InvalidInput(f"unit: {unit.symbol} does not convert to {canonical.symbol}")
+    return unit.measures
+
+
+def _code(sparte: Sparte, channel: int, register: Ints) -> str:
+    drawn = _GAS_ENERGY if sparte == Sparte.GAS else _DRAWN
+    quantity = _FED_IN if exports_of(register)[0] else drawn
+    source, tariff = ReadingSource(sources_of(register)[0]), tariffs_of(register)[0]
+    channel += _INVOICE_CHANNELS_ABOVE * (source == ReadingSource.INVOICE)
+    return str(Obis(_MEDIA[sparte], channel, quantity, _PROCESSING[source], tariff, 255))

@@ -1,0 +1,81 @@
+"""The register states that an invoice shows for its period."""
+
+from enum import StrEnum
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, changes, ints_of
+from domain.export import INSTANT
+from domain.gauges.gauges import Gauges
+from domain.gauges.raw import sources_of, tariffs_of
+from domain.gauges.tables import unit_symbols
+from domain.gauges.vocabulary import Lifecycle, ReadingSource, Tariff
+from domain.quantities import DECIMAL, to_decimals
+from domain.spans import Spans
+
+REGISTER_STATES = pa.schema(
+    [
+        pa.field("malo_id", pa.string(), nullable=False),
+        pa.field("gauge_id", pa.string(), nullable=False),
+        pa.field("source", pa.string(), nullable=False),
+        pa.field("tariff", pa.string()),
+        pa.field("role", pa.string(), nullable=False),
+        pa.field("read_at", INSTANT, nullable=False),
+        pa.field("value", DECIMAL, nullable=False),
+        pa.field("unit", pa.string(), nullable=False),
+    ]
+)
+
+
+class StateRole(StrEnum):
+    OPENING = "opening"
+    FINAL = "final"
+    INITIAL = "initial"
+    CLOSING = "closing"
+
+
+def register_states(
+    edges: pa.Table, windows: Spans, malo_ids: pa.Array, gauges: Gauges
+) -> pa.Table:
+    """`edges` is what the store finds for the windows, and `malo_ids` has an entry for each."""
+    edges = _in_succession(edges)
+    places, read_us, stages = (ints_of(edges[name]) for name in ("place", "read_us", "lifecycle"))
+    # Of a replacement at or beyond an edge, only the meter that faces the period belongs to it.
+    follows = ~changes(places, read_us)
+    outside = np.roll(follows, -1) & (read_us <= windows.starts_us[places])
+    outside |= follows & (read_us >= windows.ends_us[places])
+    kept = np.flatnonzero(~outside)
+    firsts = changes(places[kept])
+    roles = np.select(
+        [
+            firsts & (read_us < windows.ends_us[places])[kept],
+            np.roll(firsts, -1),
+            stages[kept] == Lifecycle.FINAL,
+            stages[kept] == Lifecycle.INITIAL,
+        ],
+        [StateRole.OPENING, StateRole.CLOSING, StateRole.FINAL, StateRole.INITIAL],
+        "",
+    )
+    shown, roles = edges.take(kept[roles != ""]), roles[roles != ""]
+    keys = ints_of(shown["register"])
+    columns = [
+        malo_ids.take(ints_of(shown["place"])),
+        gauges.ids.take(gauges.holding(keys)),
+        pa.array([source.name.lower() for source in ReadingSource]).take(sources_of(keys)),
+        pa.array([None, *(tariff.name.lower() for tariff in Tariff)]).take(tariffs_of(keys)),
+        pa.array(roles, pa.string()),
+        shown["read_us"].cast(INSTANT),
+        to_decimals(ints_of(shown["millionths"])),
+        unit_symbols(ints_of(shown["unit"])),
+    ]
+    return pa.table(columns, schema=REGISTER_STATES)
+
+
+def _in_succession(edges: pa.Table) -> pa.Table:
+    """The old meter comes before the new. Of two equal states, the one with a direction stays."""
+    stages = ints_of(edges["lifecycle"])
+    turns: Ints = np.select([stages == Lifecycle.FINAL, stages == Lifecycle.INITIAL], [0, 2], 1)
+    keys = (ints_of(edges["place"]), ints_of(edges["read_us"]), turns)
+    order = np.lexsort((-ints_of(edges["direction"]), *keys[::-1]))
+    return edges.take(order[changes(*(key[order] for key in keys))])

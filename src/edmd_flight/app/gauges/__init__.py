@@ -1,0 +1,1 @@
+"""Gauges: their settings and raw readings, and the derivation of intervals from them."""

@@ -1,0 +1,118 @@
+"""Derives the neighbourhood of changed readings again, and states the difference as a delivery."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.gauges.derivation import Derived, derive
+from domain.gauges.gas import as_gas_energy, as_measured, validities
+from domain.gauges.gauges import Gauges
+from domain.gauges.raw import Findings, Raw
+from domain.gauges.revision import revise
+from domain.gauges.slots import Slots
+from domain.intake import Readings
+from domain.obis import GasFactor
+from domain.resolve import resolve
+from domain.runs import NO_RUNS, Runs
+from domain.series import Series
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind, Source, Sparte
+from edmd_flight.app.delivery import Delivery, Part
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import locks, registry
+from edmd_flight.store.claims import read_claims
+from edmd_flight.store.database import Transaction
+
+_VOIDS = Part(reason="the gauge's readings no longer give these intervals")
+
+
+def derive_again(
+    context: Context, tx: Transaction, gauges: Gauges, changed: Spans, readings: Raw
+) -> tuple[Delivery | None, Findings]:
+    """`changed` has a span for each register, and `readings` are what `read_around` gives for it.
+
+    The gauges are locked. When this returns, so are all series that the delivery needs.
+    """
+    windows, derived = derive_around(gauges, changed, readings)
+    named = gauges.series(windows.keys)
+    # The registry's lock comes before that of any series, so they are registered here already.
+    registry.register_series(
+        tx, SeriesKind.BILLING, named[np.isin(windows.keys, derived.spans.keys)]
+    )
+    series_ids = registry.look_up_ids(tx, SeriesKind.BILLING, named)
+    factors = find_factors(tx, gauges, derived)
+    locks.lock_series(tx, np.append(series_ids[series_ids >= 0], factors.ids))
+
+    runs, findings = as_intervals(context, tx, gauges, derived, factors)
+    new = replace(runs, series_ids=series_ids[np.searchsorted(windows.keys, runs.series_ids)])
+    by_id = np.argsort(series_ids)[np.count_nonzero(series_ids < 0) :]
+    old = _derived_before(context, tx, replace(windows, keys=series_ids)[by_id])
+    revision = revise(old, new.in_order())
+    stated = Runs.concat([revision.runs, revision.voids]).in_order()
+    if not len(stated):
+        return None, findings
+    parts = [Part(), _VOIDS] if len(revision.voids) else [Part()]
+    if not len(revision.runs):
+        parts, stated = [_VOIDS], replace(stated, part_ids=np.zeros_like(stated.part_ids))
+    rows = Readings.of(replace(named, ids=series_ids)[by_id], stated)
+    return Delivery(rows, Source.DERIVED, parts, revision=revision), findings
+
+
+def derive_around(gauges: Gauges, changed: Spans, readings: Raw) -> tuple[Spans, Derived]:
+    """The windows of the billed registers in which the change can be felt, and what they hold."""
+    if not (billed := gauges.billed(changed.keys)).all():
+        changed, readings = changed[billed], readings[gauges.billed(readings.keys)]
+    slots = Slots.of(readings, gauges.replacements)
+    windows = slots.felt_within(changed)
+    return windows, derive(gauges, slots).within(windows)
+
+
+def find_factors(tx: Transaction, gauges: Gauges, derived: Derived) -> Series:
+    """The series that hold the gas factors for these quantities."""
+    places = np.unique(gauges.holding(derived.spans.keys[_is_gas_volume(gauges, derived)]))
+    series = registry.find_series(tx, SeriesKind.BILLING, gauges.malo_ids.take(places))
+    return series[np.logical_or(*map(series.holding, GasFactor))]
+
+
+def as_intervals(
+    context: Context, tx: Transaction, gauges: Gauges, derived: Derived, factors: Series
+) -> tuple[Runs, Findings]:
+    """Under their register's key, in their Sparte's billing unit."""
+    is_gas = _is_gas_volume(gauges, derived)
+    measured = as_measured(derived, ~is_gas)
+    if not is_gas.any():
+        return measured, derived.findings
+    volumes = derived.spans[is_gas]
+    locations = ints_of(pc.index_in(gauges.malo_ids, gauges.malo_ids))
+    of_factors = ints_of(pc.index_in(factors.malo_ids, gauges.malo_ids))
+    windows = factors.windows(volumes.starts_us.min(), volumes.ends_us.max())
+    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
+    in_force = resolve(claims.runs, claims.parts).overlapping(windows)
+    places = factors.index_of(in_force.series_ids)
+    located = replace(in_force, series_ids=of_factors[places])
+    brennwerte, zustandszahlen = (
+        validities(located[factors.holding(factor)[places]])
+        for factor in (GasFactor.BRENNWERT, GasFactor.ZUSTANDSZAHL)
+    )
+    of_volumes: Ints = locations[gauges.holding(volumes.keys)]
+    energy, findings = as_gas_energy(derived, is_gas, of_volumes, brennwerte, zustandszahlen)
+    return Runs.concat([measured, energy]), Findings.concat([derived.findings, findings])
+
+
+def _is_gas_volume(gauges: Gauges, derived: Derived) -> Mask:
+    if not derived.is_volume.any():
+        return derived.is_volume
+    spartes = gauges.spartes[gauges.holding(derived.spans.keys)]
+    return derived.is_volume & np.equal(spartes, Sparte.GAS)
+
+
+def _derived_before(context: Context, tx: Transaction, windows: Spans) -> Runs:
+    """What would be in force without corrections. One stays until its own interval changes."""
+    if not len(windows):
+        return NO_RUNS
+    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
+    own = claims.parts.ids[mask_of(pc.equal(claims.provenance["source"], Source.DERIVED))]
+    runs = claims.runs[np.isin(claims.runs.part_ids, own)]
+    return resolve(runs, claims.parts).overlapping(windows)

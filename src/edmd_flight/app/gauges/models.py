@@ -1,0 +1,63 @@
+"""The words of gauges, as requests and results spell them."""
+
+import re
+from decimal import Decimal, localcontext
+from fractions import Fraction
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from domain.errors import InvalidInput
+from domain.gauges.vocabulary import (
+    Flow,
+    Format,
+    GaugeFinding,
+    GaugeType,
+    Lifecycle,
+    ReadingSource,
+    Tariff,
+    parse_gauge_unit,
+)
+from edmd_flight.app.models import _AS_NAME, Label, _by_name
+
+MAX_TERM = 10**12
+"""Of a coefficient in its lowest terms."""
+
+_COEFFICIENT = re.compile(r"\d{1,13}(\.\d{1,12}|/0*[1-9]\d{0,12})?", re.ASCII)
+
+
+def spelt_coefficient(numerator: int, denominator: int) -> str:
+    """As a decimal where that is exact."""
+    if 10**12 % denominator:
+        return f"{numerator}/{denominator}"
+    with localcontext(prec=30):
+        return f"{Decimal(numerator) / denominator:f}"
+
+
+def _coefficient(stated: object) -> str:
+    text = f"{Decimal(str(stated)):f}" if type(stated) is float else str(stated).strip()
+    if len(text) > 30 or not _COEFFICIENT.fullmatch(text) or not (ratio := Fraction(text)):
+        raise ValueError("must be a positive number such as 40, 0.01 or 1/375")
+    if max(ratio.as_integer_ratio()) > MAX_TERM:
+        raise ValueError("has more than twelve digits")
+    return spelt_coefficient(*ratio.as_integer_ratio())
+
+
+def _unit_symbol(text: str) -> str:
+    try:
+        return parse_gauge_unit(text).symbol
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
+
+
+Coefficient = Annotated[str, BeforeValidator(_coefficient)]
+UnitSymbol = Annotated[str, AfterValidator(_unit_symbol)]
+Digits = Annotated[int, Field(ge=1, le=12)]
+Uuid = Annotated[Label, AfterValidator(lambda text: text.strip().lower())]
+TypeName = Annotated[GaugeType, _by_name(GaugeType), _AS_NAME]
+SourceName = Annotated[ReadingSource, _by_name(ReadingSource), _AS_NAME]
+FlowName = Annotated[Flow, _by_name(Flow), _AS_NAME]
+TariffName = Annotated[Tariff, _by_name(Tariff), _AS_NAME]
+FormatName = Annotated[Format, _by_name(Format), _AS_NAME]
+LifecycleName = Annotated[Lifecycle, _by_name(Lifecycle), _AS_NAME]
+FindingName = Annotated[GaugeFinding, _by_name(GaugeFinding), _AS_NAME]

@@ -1,0 +1,1 @@
+"""Gauges, their raw readings, and the record of who changed them."""

@@ -1,0 +1,173 @@
+"""The gauges themselves, with their settings and replacements."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, ints_of
+from domain.calendar import LATEST_US
+from domain.gauges.definitions import Gauge, Setting
+from domain.gauges.gauges import Gauges, Settings, setting_keys
+from domain.spans import Spans
+from domain.vocabulary import Sparte
+from edmd_flight.store.database import Transaction
+
+_SETTING = [field.name for field in fields(Setting)]
+
+
+def add_gauges(tx: Transaction, gauges: Sequence[Gauge]) -> None:
+    """They lack their time of creation until `date_gauges` is called."""
+    kinds = {"gauge_id": pa.string(), "malo_id": pa.string()}
+    tx.copy("gauges", _columns(gauges, Gauge, kinds))
+
+
+def date_gauges(tx: Transaction, gauges: Ints, created_us: int) -> None:
+    tx.execute(
+        """
+        UPDATE gauges SET created_us = :created_us
+        WHERE tenant = :tenant AND gauge = ANY(:gauges::bigint[]) AND created_us IS NULL
+        """,
+        gauges=gauges,
+        created_us=created_us,
+    )
+
+
+def put_settings(
+    tx: Transaction, settings: Sequence[tuple[int, Setting]], replacement: int | None = None
+) -> None:
+    """Each under its gauge's number. It takes the place of one for the same source and date."""
+    stated = [setting for _, setting in settings]
+    columns = {"gauge": np.array([gauge for gauge, _ in settings], np.int64)}
+    columns |= _columns(stated, Setting, dict.fromkeys(_SETTING, pa.int64()))
+    tx.execute(
+        f"""
+        INSERT INTO gauge_settings (tenant, operation, {", ".join(columns)})
+        SELECT :tenant, nullif(:replacement, 0), *
+        FROM unnest({", ".join(f":{name}::bigint[]" for name in columns)})
+        ON CONFLICT (gauge, tenant, source, valid_from_us) DO UPDATE
+        SET {", ".join(f"{name} = excluded.{name}" for name in _SETTING)}
+        """,
+        replacement=replacement or 0,
+        **columns,
+    )
+
+
+def add_replacements(tx: Transaction, instants: Spans, operation: int) -> None:
+    """Under their gauge's number. They may repeat."""
+    tx.execute(
+        """
+        INSERT INTO gauge_replacements
+        SELECT DISTINCT :tenant, gauge, at_us, :operation::bigint
+        FROM unnest(:gauges::bigint[], :instants_us::bigint[]) AS stated (gauge, at_us)
+        """,
+        gauges=instants.keys,
+        instants_us=instants.starts_us,
+        operation=operation,
+    )
+
+
+def remove_replacements(tx: Transaction, gauges: Ints, operation: int) -> Spans:
+    """With the settings that they brought. Returns the times that this bears on, by gauge."""
+    own = "tenant = :tenant AND gauge = ANY(:gauges::bigint[]) AND operation = :operation"
+    removed = tx.query(
+        f"""
+        WITH settings AS (DELETE FROM gauge_settings WHERE {own} RETURNING gauge, valid_from_us),
+             replacements AS (DELETE FROM gauge_replacements WHERE {own} RETURNING gauge, at_us)
+        SELECT gauge, valid_from_us, :latest_us::bigint FROM settings
+        UNION ALL SELECT gauge, at_us, at_us FROM replacements
+        """,
+        gauges=gauges,
+        operation=operation,
+        latest_us=LATEST_US,
+    )
+    return Spans(*map(ints_of, removed.columns))
+
+
+def find_gauges(
+    tx: Transaction,
+    sparte: Sparte | None,
+    *,
+    ids: pa.Array | None = None,
+    numbers: Ints | None = None,
+    malo_ids: pa.Array | None = None,
+    as_of_us: int | None = None,
+    first_number: int = 0,
+    limit: int = 2**62,
+    lock: bool = False,
+) -> Gauges:
+    """Those that meet every condition given. Locks are taken in order, before settings are read."""
+    conditions = {
+        "AND sparte = :sparte": sparte,
+        "AND gauge_id = ANY(:ids::text[])": ids,
+        "AND gauge = ANY(:numbers::bigint[])": numbers,
+        "AND malo_id = ANY(:malo_ids::text[])": malo_ids,
+        "AND created_us <= :as_of_us": as_of_us,
+    }
+    stated = " ".join(sql for sql, value in conditions.items() if value is not None)
+    found = tx.query(
+        f"""
+        SELECT * FROM gauges WHERE tenant = :tenant AND gauge >= :first_number {stated}
+        ORDER BY gauge LIMIT :limit {"FOR NO KEY UPDATE" if lock else ""}
+        """,
+        sparte=int(sparte or 0),
+        ids=ids,
+        numbers=numbers,
+        malo_ids=malo_ids,
+        as_of_us=as_of_us,
+        first_number=first_number,
+        limit=limit,
+    )
+    numbers = ints_of(found["gauge"])
+    codes = ("sparte", "type", "unit", "digits", "manual_format", "channel")
+    spartes, types, units, digits, manual_formats, channels = (ints_of(found[n]) for n in codes)
+    return Gauges(
+        numbers=numbers,
+        ids=found["gauge_id"].combine_chunks(),
+        malo_ids=found["malo_id"].combine_chunks(),
+        spartes=spartes,
+        types=types,
+        units=units,
+        digits=digits,
+        manual_formats=manual_formats,
+        channels=channels,
+        settings=_settings(tx, numbers),
+        replacements=_replacements(tx, numbers),
+    )
+
+
+def _settings(tx: Transaction, gauges: Ints) -> Settings:
+    found = tx.query(
+        """
+        SELECT * FROM gauge_settings WHERE tenant = :tenant AND gauge = ANY(:gauges::bigint[])
+        ORDER BY gauge, source, valid_from_us
+        """,
+        gauges=gauges,
+    )
+    keys = setting_keys(ints_of(found["gauge"]), ints_of(found["source"]))
+    names = ("valid_from_us", "unit", "numerator", "denominator", "format", "interval_us", "digits")
+    columns = (np.append(ints_of(found[name]), 1) for name in names)
+    return Settings(np.append(keys, np.iinfo(np.int64).max), *columns)
+
+
+def _replacements(tx: Transaction, gauges: Ints) -> Spans:
+    found = tx.query(
+        """
+        SELECT DISTINCT gauge, at_us FROM gauge_replacements
+        WHERE tenant = :tenant AND gauge = ANY(:gauges::bigint[]) ORDER BY gauge, at_us
+        """,
+        gauges=gauges,
+    )
+    return Spans(ints_of(found["gauge"]), ints_of(found["at_us"]), ints_of(found["at_us"]))
+
+
+def _columns(
+    records: Sequence[object], record_type: type[Gauge | Setting], kinds: Mapping[str, pa.DataType]
+) -> dict[str, pa.Array]:
+    return {
+        field.name: pa.array(
+            [getattr(record, field.name) for record in records], kinds.get(field.name, pa.int16())
+        )
+        for field in fields(record_type)
+    }

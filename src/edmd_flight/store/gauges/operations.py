@@ -1,0 +1,80 @@
+"""The record of each transaction on gauges. One that wrote readings is an import."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.spans import Spans
+from edmd_flight.store.database import Transaction
+
+
+@dataclass(frozen=True)
+class OperationRecord:
+    operation: int
+    import_id: str | None
+    gauges: Ints
+    first_us: int
+    last_us: int
+    recorded_us: int
+    actor: str
+    reason: str | None
+    session_id: str | None
+    session_key: bytes | None
+    content_hash: bytes
+    receipt: str
+
+
+def next_operation(tx: Transaction) -> int:
+    """Draw it under the gauges' locks, so that on any one gauge numbers rise with time."""
+    return int(tx.value("SELECT nextval('gauge_operation_numbers')"))
+
+
+def record_operation(tx: Transaction, record: OperationRecord) -> None:
+    tx.execute(
+        """
+        INSERT INTO gauge_operations VALUES (
+            :tenant, :operation, :import_id::text, :gauges::bigint[], :first_us, :last_us,
+            :recorded_us, :actor, :reason::text, :session_id::text, :session_key::bytea,
+            :content_hash, :receipt
+        )
+        """,
+        **vars(record),
+    )
+
+
+def find_session(tx: Transaction, session_key: bytes) -> tuple[bytes, str] | None:
+    """The content hash and receipt of the import that was stored under this key."""
+    rows = tx.rows(
+        """
+        SELECT content_hash, receipt FROM gauge_operations
+        WHERE tenant = :tenant AND session_key = :key
+        """,
+        key=session_key,
+    )
+    return (rows[0]["content_hash"], rows[0]["receipt"]) if rows else None
+
+
+def find_import(tx: Transaction, import_id: str) -> tuple[int, Spans] | None:
+    """Its number, and for each of its gauges the time within which its readings lie."""
+    rows = tx.rows(
+        """
+        SELECT operation, gauges, first_us, last_us FROM gauge_operations
+        WHERE tenant = :tenant AND import_id = :import_id
+        """,
+        import_id=import_id,
+    )
+    if not rows:
+        return None
+    gauges = np.array(rows[0]["gauges"], np.int64)
+    bounds_us = (np.full(len(gauges), rows[0][name]) for name in ("first_us", "last_us"))
+    return rows[0]["operation"], Spans(gauges, *bounds_us)
+
+
+def mark_undone(tx: Transaction, operation: int) -> bool:
+    """Frees its session id. Returns False if it was undone before."""
+    sql = """
+        UPDATE gauge_operations SET undone = true, session_key = NULL
+        WHERE tenant = :tenant AND operation = :operation AND NOT undone
+    """
+    return tx.execute(sql, operation=operation) > 0

@@ -1,0 +1,123 @@
+"""Adds and reads raw readings. Windows name registers, and include both of their ends."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, ints_of
+from domain.gauges.raw import Raw, meter_codes
+from domain.gauges.slots import CONTEXT
+from domain.spans import Spans
+from edmd_flight.store.database import Transaction
+
+WINDOWS = """
+    unnest(:keys::bigint[], :firsts_us::bigint[], :lasts_us::bigint[])
+        AS windows (key, first_us, last_us)
+"""
+WITHIN = "tenant = :tenant AND register = key AND read_us BETWEEN first_us AND last_us"
+
+_KEY = ("register", "read_us", "lifecycle", "direction", "type")
+_RAW = (*_KEY, "format", "unit", "millionths", "period_from_us")
+_CODES = {"lifecycle", "direction", "type", "format", "unit"}
+
+
+def bound(windows: Spans) -> dict[str, Ints]:
+    """The parameters of `WINDOWS`."""
+    return {"keys": windows.keys, "firsts_us": windows.starts_us, "lasts_us": windows.ends_us}
+
+
+def in_windows(table: str) -> str:
+    """The offset keeps the planner on the index, whatever it guesses of a table that just grew."""
+    return f"{WINDOWS}, LATERAL (SELECT * FROM {table} WHERE {WITHIN} OFFSET 0) AS reading"
+
+
+def insert(
+    tx: Transaction, readings: Raw, ids: pa.Array, meter_numbers: pa.Array, operation: int
+) -> None:
+    """`meter_numbers` holds all that the readings have, in any order."""
+    arrays = (*readings.business_key, readings.formats, readings.units, readings.values)
+    columns = {
+        name: array.astype(np.int16) if name in _CODES else array
+        for name, array in zip(_RAW, (*arrays, readings.period_from_us), strict=True)
+    }
+    created_in = np.full(len(readings), operation)
+    named = meter_numbers.unique()
+    numbers = named.take(pc.index_in(readings.meters, pa.array(meter_codes(named))))
+    more = {"created_in": created_in, "reading_id": ids, "meter_number": numbers}
+    tx.copy("gauge_readings", columns | more)
+
+
+def read_around(tx: Transaction, windows: Spans) -> Raw:
+    """In order, the readings in the windows, and as many beside them as deriving these takes."""
+    beside = """
+        SELECT DISTINCT read_us FROM gauge_readings
+        WHERE tenant = :tenant AND register = key AND read_us {} ORDER BY read_us {} LIMIT :context
+    """
+    found = tx.query(
+        f"""
+        SELECT {", ".join(_RAW)}, meter_number FROM {WINDOWS},
+        LATERAL (SELECT min(read_us) FROM ({beside.format("< first_us", "DESC")}) AS few) AS early,
+        LATERAL (SELECT max(read_us) FROM ({beside.format("> last_us", "ASC")}) AS few) AS late,
+        LATERAL (
+            SELECT * FROM gauge_readings WHERE tenant = :tenant AND register = key
+            AND read_us BETWEEN coalesce(early.min, first_us) AND coalesce(late.max, last_us)
+            OFFSET 0
+        ) AS reading
+        """,
+        context=CONTEXT,
+        **bound(windows),
+    )
+    meters = meter_codes(found["meter_number"].combine_chunks())
+    readings = Raw(*[*(ints_of(found[name]) for name in _RAW), meters])
+    return readings[readings.order()]
+
+
+def in_use(tx: Transaction, windows: Spans) -> Spans:
+    """The windows of the registers that have a reading at any time."""
+    found = tx.query(
+        """
+        SELECT key FROM unnest(:keys::bigint[]) AS key, LATERAL (
+            SELECT FROM gauge_readings WHERE tenant = :tenant AND register = key LIMIT 1
+        ) AS any_reading
+        """,
+        keys=windows.keys,
+    )
+    return windows[np.isin(windows.keys, ints_of(found["key"]))]
+
+
+def list_readings(tx: Transaction, windows: Spans, most_instants: int) -> pa.Table:
+    """Those of the earliest instants, by time and register."""
+    return listed(
+        tx, f"SELECT reading.* FROM {in_windows('gauge_readings')}", windows, most_instants
+    )
+
+
+def find_reading(tx: Transaction, windows: Spans, reading_id: bytes) -> pa.Table:
+    sql = f"SELECT reading.* FROM {in_windows('gauge_readings')} WHERE reading_id = :reading_id"
+    return listed(tx, sql, windows, None, reading_id=reading_id)
+
+
+def listed(
+    tx: Transaction, rows: str, windows: Spans, most_instants: int | None, **parameters: object
+) -> pa.Table:
+    """The rows of a query, with who created and last updated each, and when."""
+    earliest = "SELECT DISTINCT read_us FROM chosen ORDER BY read_us LIMIT :most_instants"
+    found = tx.query(
+        f"""
+        WITH chosen AS ({rows})
+        SELECT chosen.*, created.import_id, created.recorded_us AS created_us,
+               created.actor AS created_by, updated.recorded_us AS updated_us,
+               updated.actor AS updated_by, updated.reason
+        FROM chosen
+        JOIN gauge_operations AS created
+            ON (created.operation, created.tenant) = (created_in, :tenant)
+        JOIN gauge_operations AS updated
+            ON (updated.operation, updated.tenant) = (coalesce(updated_in, created_in), :tenant)
+        {f"WHERE read_us IN ({earliest})" if most_instants else ""}
+        """,
+        most_instants=most_instants,
+        **bound(windows),
+        **parameters,
+    )
+    order = ("read_us", "updated_us", *_KEY) if most_instants else _KEY
+    return found.sort_by([(name, "ascending") for name in dict.fromkeys(order)])
