@@ -16,6 +16,7 @@ from edmd_flight.app.commands import forget_old_requests
 from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
+from edmd_flight.app.gauges.gas_factors import follow_gas_factors, queue_gas_factors
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
@@ -29,8 +30,9 @@ from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database
 from edmd_flight.store.setup import check_database, prepare_database
 
-ON_DELIVERY = (follow_estimates, announce_delivery, close_orders)
+ON_DELIVERY = (follow_estimates, announce_delivery, close_orders, queue_gas_factors)
 ARCHIVE_POLL_SECS = 30
+GAS_FACTORS_POLL_SECS = 1
 HOUSEKEEPING_SECS = 3600
 LATE_CHANGES_POLL_SECS = 2
 SWEEP_POLL_SECS = 30
@@ -77,6 +79,7 @@ def check_server(config: Config, database_url: str | None) -> None:
 def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
     """The background jobs, each with the pause between its runs."""
     yield forget_old_requests, HOUSEKEEPING_SECS
+    yield follow_gas_factors, GAS_FACTORS_POLL_SECS
     if config.archives:
         yield (
             archive_what_is_due,

@@ -17,6 +17,9 @@ ORDER = LOCATION | {
     "sparte": "SPARTE_STROM",
 }
 GATEWAY = LOCATION | {"device_id": "EGW0004711", "status": "GATEWAY_STATUS_REVOKED"}
+REMOTE = {"source": "READING_SOURCE_REMOTE"}
+GAUGE = {"malo_id": "METER", "type": "GAUGE_TYPE_ENERGY", "unit": "kWh", "settings": [REMOTE]}
+FALLING = [REMOTE | {"read_at": MONDAY + n * QUARTER, "value": str(9 - n)} for n in range(2)]
 VIRTUAL = {"virtual_malo_id": "FLAT"}
 SHARE = {
     "valid_from": MONDAY,
@@ -31,6 +34,9 @@ class Holdings:
 
     delivery_id: str
     order_id: str
+    gauge_id: str
+    import_id: str
+    reading_id: str
 
     @classmethod
     def stored_through(cls, wire, rpc):
@@ -43,7 +49,10 @@ class Holdings:
         rpc.CreateVirtualMeter(virtual_meter=VIRTUAL | SHARE)
         order = rpc.CreateReadingOrder(**ORDER, geplant_am="2024-12-31").order
         rpc.FreezeSettlement(name="held", **slots(0, 5))
-        return cls(receipt["delivery_id"], order.order_id)
+        gauge_id = rpc.CreateGauge(**GAUGE).gauge.gauge_id
+        rpc.AddGaugeReadings(gauge_id=gauge_id, readings=FALLING)
+        raw = rpc.ListGaugeReadings(gauge_id=gauge_id).readings[0]
+        return cls(receipt["delivery_id"], order.order_id, gauge_id, raw.import_id, raw.id)
 
 
 class Method(NamedTuple):
@@ -57,6 +66,17 @@ def on_the_order(action, **more):
     return Method(
         action, lambda held: {"order_id": held.order_id} | more, lambda answer: answer.order.malo_id
     )
+
+
+def on_the_gauge(action, found, **more):
+    return Method(action, lambda held: {"gauge_id": held.gauge_id} | more, found)
+
+
+def on_the_reading(found, **more):
+    def request(held):
+        return {"gauge_id": held.gauge_id, "reading_id": held.reading_id} | more
+
+    return Method("write-corrections", request, found)
 
 
 TABLE = {
@@ -243,6 +263,33 @@ TABLE = {
         lambda held: {"delivery_id": held.delivery_id, "reason": "wrong meter"},
         lambda answer: answer.removed,
     ),
+    "CreateGauge": Method("write-timeseries", lambda held: GAUGE, None),
+    "GetGauge": on_the_gauge("read-timeseries", lambda answer: answer.gauge.settings),
+    "ListGauges": Method("read-timeseries", lambda held: {}, lambda answer: answer.gauges),
+    "SetSourceSetting": on_the_gauge(
+        "write-timeseries",
+        lambda answer: answer.receipt.problems,
+        setting=REMOTE | {"coefficient": "2"},
+    ),
+    "ReplaceMeter": on_the_gauge(
+        "write-timeseries",
+        lambda answer: answer.receipt.inserted,
+        at=MONDAY + QUARTER / 3,
+        registers=[REMOTE | {"final_value": "10", "initial_value": "0"}],
+    ),
+    "AddGaugeReadings": on_the_gauge(
+        "write-timeseries", lambda answer: answer.receipt.unchanged, readings=FALLING
+    ),
+    "UpdateGaugeReading": on_the_reading(lambda answer: answer.receipt.updated, value="7"),
+    "DeleteGaugeReading": on_the_reading(lambda answer: answer.receipt.deleted),
+    "UndoImport": Method(
+        "write-timeseries",
+        lambda held: {"import_id": held.import_id},
+        lambda answer: answer.receipt.deleted,
+    ),
+    "ListGaugeReadings": on_the_gauge("read-timeseries", lambda answer: answer.readings),
+    "ListGaugeAuditEntries": on_the_gauge("read-corrections", lambda answer: answer.entries),
+    "ListGaugeFindings": on_the_gauge("read-timeseries", lambda answer: answer.problems),
 }
 
 COMMANDS = [name for name in TABLE if "validate_only" in METHODS[name][1].input_type.fields_by_name]

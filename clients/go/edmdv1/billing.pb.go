@@ -79,6 +79,67 @@ func (Messtyp) EnumDescriptor() ([]byte, []int) {
 	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{0}
 }
 
+// What a register state is to a billing period.
+type StateRole int32
+
+const (
+	// Never sent.
+	StateRole_STATE_ROLE_UNSPECIFIED StateRole = 0
+	// The last state at or before the period's start, or else the first within it.
+	StateRole_STATE_ROLE_OPENING StateRole = 1
+	// The last state of a meter that was replaced between the opening and the closing state.
+	StateRole_STATE_ROLE_FINAL StateRole = 2
+	// The first state of the meter that replaced it.
+	StateRole_STATE_ROLE_INITIAL StateRole = 3
+	// The first state at or after the period's end, or else the last within it.
+	StateRole_STATE_ROLE_CLOSING StateRole = 4
+)
+
+// Enum value maps for StateRole.
+var (
+	StateRole_name = map[int32]string{
+		0: "STATE_ROLE_UNSPECIFIED",
+		1: "STATE_ROLE_OPENING",
+		2: "STATE_ROLE_FINAL",
+		3: "STATE_ROLE_INITIAL",
+		4: "STATE_ROLE_CLOSING",
+	}
+	StateRole_value = map[string]int32{
+		"STATE_ROLE_UNSPECIFIED": 0,
+		"STATE_ROLE_OPENING":     1,
+		"STATE_ROLE_FINAL":       2,
+		"STATE_ROLE_INITIAL":     3,
+		"STATE_ROLE_CLOSING":     4,
+	}
+)
+
+func (x StateRole) Enum() *StateRole {
+	p := new(StateRole)
+	*p = x
+	return p
+}
+
+func (x StateRole) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StateRole) Descriptor() protoreflect.EnumDescriptor {
+	return file_edmd_v1_billing_proto_enumTypes[1].Descriptor()
+}
+
+func (StateRole) Type() protoreflect.EnumType {
+	return &file_edmd_v1_billing_proto_enumTypes[1]
+}
+
+func (x StateRole) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StateRole.Descriptor instead.
+func (StateRole) EnumDescriptor() ([]byte, []int) {
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{1}
+}
+
 // What an invoice needs to know of one location's one Sparte.
 type BillingPeriod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -287,6 +348,106 @@ func (x *BillingPeriod) GetBillingBlocked() bool {
 	return false
 }
 
+// A register's state as it was read.
+type RegisterState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The gauge.
+	GaugeId string `protobuf:"bytes,1,opt,name=gauge_id,json=gaugeId,proto3" json:"gauge_id,omitempty"`
+	// How it was read.
+	Source ReadingSource `protobuf:"varint,2,opt,name=source,proto3,enum=edmd.v1.ReadingSource" json:"source,omitempty"`
+	// Unspecified for the total.
+	Tariff Tariff `protobuf:"varint,3,opt,name=tariff,proto3,enum=edmd.v1.Tariff" json:"tariff,omitempty"`
+	// What it is to the period.
+	Role StateRole `protobuf:"varint,4,opt,name=role,proto3,enum=edmd.v1.StateRole" json:"role,omitempty"`
+	// When it was read.
+	ReadAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=read_at,json=readAt,proto3" json:"read_at,omitempty"`
+	// No coefficient is applied.
+	Value string `protobuf:"bytes,6,opt,name=value,proto3" json:"value,omitempty"`
+	// The unit in which it was read.
+	Unit          string `protobuf:"bytes,7,opt,name=unit,proto3" json:"unit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RegisterState) Reset() {
+	*x = RegisterState{}
+	mi := &file_edmd_v1_billing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegisterState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegisterState) ProtoMessage() {}
+
+func (x *RegisterState) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_billing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegisterState.ProtoReflect.Descriptor instead.
+func (*RegisterState) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RegisterState) GetGaugeId() string {
+	if x != nil {
+		return x.GaugeId
+	}
+	return ""
+}
+
+func (x *RegisterState) GetSource() ReadingSource {
+	if x != nil {
+		return x.Source
+	}
+	return ReadingSource_READING_SOURCE_UNSPECIFIED
+}
+
+func (x *RegisterState) GetTariff() Tariff {
+	if x != nil {
+		return x.Tariff
+	}
+	return Tariff_TARIFF_UNSPECIFIED
+}
+
+func (x *RegisterState) GetRole() StateRole {
+	if x != nil {
+		return x.Role
+	}
+	return StateRole_STATE_ROLE_UNSPECIFIED
+}
+
+func (x *RegisterState) GetReadAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadAt
+	}
+	return nil
+}
+
+func (x *RegisterState) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *RegisterState) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
+}
+
 // The request of GetBillingPeriod.
 type GetBillingPeriodRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -312,7 +473,7 @@ type GetBillingPeriodRequest struct {
 
 func (x *GetBillingPeriodRequest) Reset() {
 	*x = GetBillingPeriodRequest{}
-	mi := &file_edmd_v1_billing_proto_msgTypes[1]
+	mi := &file_edmd_v1_billing_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -324,7 +485,7 @@ func (x *GetBillingPeriodRequest) String() string {
 func (*GetBillingPeriodRequest) ProtoMessage() {}
 
 func (x *GetBillingPeriodRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_billing_proto_msgTypes[1]
+	mi := &file_edmd_v1_billing_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -337,7 +498,7 @@ func (x *GetBillingPeriodRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBillingPeriodRequest.ProtoReflect.Descriptor instead.
 func (*GetBillingPeriodRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{1}
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *GetBillingPeriodRequest) GetMaloId() string {
@@ -404,14 +565,16 @@ type GetBillingPeriodResponse struct {
 	// Asking again as of this instant gives the same figures.
 	AsOf *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	// For gas, the factors by period of validity, cut to the billing period.
-	GasFactors    []*GasFactors `protobuf:"bytes,3,rep,name=gas_factors,json=gasFactors,proto3" json:"gas_factors,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	GasFactors []*GasFactors `protobuf:"bytes,3,rep,name=gas_factors,json=gasFactors,proto3" json:"gas_factors,omitempty"`
+	// The states of the location's gauges and of its MeLos', register by register in time order.
+	RegisterStates []*RegisterState `protobuf:"bytes,4,rep,name=register_states,json=registerStates,proto3" json:"register_states,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *GetBillingPeriodResponse) Reset() {
 	*x = GetBillingPeriodResponse{}
-	mi := &file_edmd_v1_billing_proto_msgTypes[2]
+	mi := &file_edmd_v1_billing_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +586,7 @@ func (x *GetBillingPeriodResponse) String() string {
 func (*GetBillingPeriodResponse) ProtoMessage() {}
 
 func (x *GetBillingPeriodResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_billing_proto_msgTypes[2]
+	mi := &file_edmd_v1_billing_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +599,7 @@ func (x *GetBillingPeriodResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBillingPeriodResponse.ProtoReflect.Descriptor instead.
 func (*GetBillingPeriodResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{2}
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GetBillingPeriodResponse) GetBillingPeriod() *BillingPeriod {
@@ -456,6 +619,13 @@ func (x *GetBillingPeriodResponse) GetAsOf() *timestamppb.Timestamp {
 func (x *GetBillingPeriodResponse) GetGasFactors() []*GasFactors {
 	if x != nil {
 		return x.GasFactors
+	}
+	return nil
+}
+
+func (x *GetBillingPeriodResponse) GetRegisterStates() []*RegisterState {
+	if x != nil {
+		return x.RegisterStates
 	}
 	return nil
 }
@@ -489,7 +659,7 @@ type ListBillingPeriodsRequest struct {
 
 func (x *ListBillingPeriodsRequest) Reset() {
 	*x = ListBillingPeriodsRequest{}
-	mi := &file_edmd_v1_billing_proto_msgTypes[3]
+	mi := &file_edmd_v1_billing_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +671,7 @@ func (x *ListBillingPeriodsRequest) String() string {
 func (*ListBillingPeriodsRequest) ProtoMessage() {}
 
 func (x *ListBillingPeriodsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_billing_proto_msgTypes[3]
+	mi := &file_edmd_v1_billing_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +684,7 @@ func (x *ListBillingPeriodsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBillingPeriodsRequest.ProtoReflect.Descriptor instead.
 func (*ListBillingPeriodsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{3}
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListBillingPeriodsRequest) GetPeriodFrom() string {
@@ -602,7 +772,7 @@ type ListBillingPeriodsResponse struct {
 
 func (x *ListBillingPeriodsResponse) Reset() {
 	*x = ListBillingPeriodsResponse{}
-	mi := &file_edmd_v1_billing_proto_msgTypes[4]
+	mi := &file_edmd_v1_billing_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +784,7 @@ func (x *ListBillingPeriodsResponse) String() string {
 func (*ListBillingPeriodsResponse) ProtoMessage() {}
 
 func (x *ListBillingPeriodsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_billing_proto_msgTypes[4]
+	mi := &file_edmd_v1_billing_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +797,7 @@ func (x *ListBillingPeriodsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBillingPeriodsResponse.ProtoReflect.Descriptor instead.
 func (*ListBillingPeriodsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{4}
+	return file_edmd_v1_billing_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListBillingPeriodsResponse) GetBillingPeriods() []*BillingPeriod {
@@ -655,7 +825,7 @@ var File_edmd_v1_billing_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\n" +
-	"\x15edmd/v1/billing.proto\x12\aedmd.v1\x1a\x19edmd/v1/gas_quality.proto\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x05\n" +
+	"\x15edmd/v1/billing.proto\x12\aedmd.v1\x1a\x19edmd/v1/gas_quality.proto\x1a\x14edmd/v1/gauges.proto\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x05\n" +
 	"\rBillingPeriod\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
@@ -676,7 +846,15 @@ const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\fcoverage_pct\x18\x10 \x01(\tR\vcoveragePct\x12*\n" +
 	"\aquality\x18\x11 \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x14\n" +
 	"\x05grade\x18\x12 \x01(\tR\x05grade\x12'\n" +
-	"\x0fbilling_blocked\x18\x13 \x01(\bR\x0ebillingBlocked\"\xe6\x02\n" +
+	"\x0fbilling_blocked\x18\x13 \x01(\bR\x0ebillingBlocked\"\x8a\x02\n" +
+	"\rRegisterState\x12\x19\n" +
+	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12.\n" +
+	"\x06source\x18\x02 \x01(\x0e2\x16.edmd.v1.ReadingSourceR\x06source\x12'\n" +
+	"\x06tariff\x18\x03 \x01(\x0e2\x0f.edmd.v1.TariffR\x06tariff\x12&\n" +
+	"\x04role\x18\x04 \x01(\x0e2\x12.edmd.v1.StateRoleR\x04role\x123\n" +
+	"\aread_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06readAt\x12\x14\n" +
+	"\x05value\x18\x06 \x01(\tR\x05value\x12\x12\n" +
+	"\x04unit\x18\a \x01(\tR\x04unit\"\xe6\x02\n" +
 	"\x17GetBillingPeriodRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x1f\n" +
 	"\vperiod_from\x18\x02 \x01(\tR\n" +
@@ -686,12 +864,13 @@ const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\x06dtm_to\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12'\n" +
 	"\x06sparte\x18\x06 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x12/\n" +
 	"\x05as_of\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x120\n" +
-	"\tdirection\x18\b \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\"\xc0\x01\n" +
+	"\tdirection\x18\b \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\"\x81\x02\n" +
 	"\x18GetBillingPeriodResponse\x12=\n" +
 	"\x0ebilling_period\x18\x01 \x01(\v2\x16.edmd.v1.BillingPeriodR\rbillingPeriod\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x124\n" +
 	"\vgas_factors\x18\x03 \x03(\v2\x13.edmd.v1.GasFactorsR\n" +
-	"gasFactors\"\xa6\x03\n" +
+	"gasFactors\x12?\n" +
+	"\x0fregister_states\x18\x04 \x03(\v2\x16.edmd.v1.RegisterStateR\x0eregisterStates\"\xa6\x03\n" +
 	"\x19ListBillingPeriodsRequest\x12\x1f\n" +
 	"\vperiod_from\x18\x01 \x01(\tR\n" +
 	"periodFrom\x12\x1b\n" +
@@ -714,7 +893,13 @@ const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\x13MESSTYP_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rMESSTYP_IMSYS\x10\x01\x12\x0f\n" +
 	"\vMESSTYP_RLM\x10\x02\x12\x0f\n" +
-	"\vMESSTYP_SLP\x10\x032\xc8\x01\n" +
+	"\vMESSTYP_SLP\x10\x03*\x85\x01\n" +
+	"\tStateRole\x12\x1a\n" +
+	"\x16STATE_ROLE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12STATE_ROLE_OPENING\x10\x01\x12\x14\n" +
+	"\x10STATE_ROLE_FINAL\x10\x02\x12\x16\n" +
+	"\x12STATE_ROLE_INITIAL\x10\x03\x12\x16\n" +
+	"\x12STATE_ROLE_CLOSING\x10\x042\xc8\x01\n" +
 	"\x0eBillingService\x12W\n" +
 	"\x10GetBillingPeriod\x12 .edmd.v1.GetBillingPeriodRequest\x1a!.edmd.v1.GetBillingPeriodResponse\x12]\n" +
 	"\x12ListBillingPeriods\x12\".edmd.v1.ListBillingPeriodsRequest\x1a#.edmd.v1.ListBillingPeriodsResponseBcB\fBillingProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
@@ -731,53 +916,62 @@ func file_edmd_v1_billing_proto_rawDescGZIP() []byte {
 	return file_edmd_v1_billing_proto_rawDescData
 }
 
-var file_edmd_v1_billing_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_edmd_v1_billing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_edmd_v1_billing_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_edmd_v1_billing_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_edmd_v1_billing_proto_goTypes = []any{
 	(Messtyp)(0),                       // 0: edmd.v1.Messtyp
-	(*BillingPeriod)(nil),              // 1: edmd.v1.BillingPeriod
-	(*GetBillingPeriodRequest)(nil),    // 2: edmd.v1.GetBillingPeriodRequest
-	(*GetBillingPeriodResponse)(nil),   // 3: edmd.v1.GetBillingPeriodResponse
-	(*ListBillingPeriodsRequest)(nil),  // 4: edmd.v1.ListBillingPeriodsRequest
-	(*ListBillingPeriodsResponse)(nil), // 5: edmd.v1.ListBillingPeriodsResponse
-	(Sparte)(0),                        // 6: edmd.v1.Sparte
-	(Direction)(0),                     // 7: edmd.v1.Direction
-	(*timestamppb.Timestamp)(nil),      // 8: google.protobuf.Timestamp
-	(Quality)(0),                       // 9: edmd.v1.Quality
-	(*GasFactors)(nil),                 // 10: edmd.v1.GasFactors
+	(StateRole)(0),                     // 1: edmd.v1.StateRole
+	(*BillingPeriod)(nil),              // 2: edmd.v1.BillingPeriod
+	(*RegisterState)(nil),              // 3: edmd.v1.RegisterState
+	(*GetBillingPeriodRequest)(nil),    // 4: edmd.v1.GetBillingPeriodRequest
+	(*GetBillingPeriodResponse)(nil),   // 5: edmd.v1.GetBillingPeriodResponse
+	(*ListBillingPeriodsRequest)(nil),  // 6: edmd.v1.ListBillingPeriodsRequest
+	(*ListBillingPeriodsResponse)(nil), // 7: edmd.v1.ListBillingPeriodsResponse
+	(Sparte)(0),                        // 8: edmd.v1.Sparte
+	(Direction)(0),                     // 9: edmd.v1.Direction
+	(*timestamppb.Timestamp)(nil),      // 10: google.protobuf.Timestamp
+	(Quality)(0),                       // 11: edmd.v1.Quality
+	(ReadingSource)(0),                 // 12: edmd.v1.ReadingSource
+	(Tariff)(0),                        // 13: edmd.v1.Tariff
+	(*GasFactors)(nil),                 // 14: edmd.v1.GasFactors
 }
 var file_edmd_v1_billing_proto_depIdxs = []int32{
-	6,  // 0: edmd.v1.BillingPeriod.sparte:type_name -> edmd.v1.Sparte
-	7,  // 1: edmd.v1.BillingPeriod.direction:type_name -> edmd.v1.Direction
-	8,  // 2: edmd.v1.BillingPeriod.dtm_from:type_name -> google.protobuf.Timestamp
-	8,  // 3: edmd.v1.BillingPeriod.dtm_to:type_name -> google.protobuf.Timestamp
-	8,  // 4: edmd.v1.BillingPeriod.peak_at:type_name -> google.protobuf.Timestamp
+	8,  // 0: edmd.v1.BillingPeriod.sparte:type_name -> edmd.v1.Sparte
+	9,  // 1: edmd.v1.BillingPeriod.direction:type_name -> edmd.v1.Direction
+	10, // 2: edmd.v1.BillingPeriod.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 3: edmd.v1.BillingPeriod.dtm_to:type_name -> google.protobuf.Timestamp
+	10, // 4: edmd.v1.BillingPeriod.peak_at:type_name -> google.protobuf.Timestamp
 	0,  // 5: edmd.v1.BillingPeriod.messtyp:type_name -> edmd.v1.Messtyp
-	9,  // 6: edmd.v1.BillingPeriod.quality:type_name -> edmd.v1.Quality
-	8,  // 7: edmd.v1.GetBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	8,  // 8: edmd.v1.GetBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	6,  // 9: edmd.v1.GetBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
-	8,  // 10: edmd.v1.GetBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
-	7,  // 11: edmd.v1.GetBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
-	1,  // 12: edmd.v1.GetBillingPeriodResponse.billing_period:type_name -> edmd.v1.BillingPeriod
-	8,  // 13: edmd.v1.GetBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
-	10, // 14: edmd.v1.GetBillingPeriodResponse.gas_factors:type_name -> edmd.v1.GasFactors
-	8,  // 15: edmd.v1.ListBillingPeriodsRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	8,  // 16: edmd.v1.ListBillingPeriodsRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	6,  // 17: edmd.v1.ListBillingPeriodsRequest.sparte:type_name -> edmd.v1.Sparte
-	7,  // 18: edmd.v1.ListBillingPeriodsRequest.direction:type_name -> edmd.v1.Direction
-	8,  // 19: edmd.v1.ListBillingPeriodsRequest.as_of:type_name -> google.protobuf.Timestamp
-	1,  // 20: edmd.v1.ListBillingPeriodsResponse.billing_periods:type_name -> edmd.v1.BillingPeriod
-	8,  // 21: edmd.v1.ListBillingPeriodsResponse.as_of:type_name -> google.protobuf.Timestamp
-	2,  // 22: edmd.v1.BillingService.GetBillingPeriod:input_type -> edmd.v1.GetBillingPeriodRequest
-	4,  // 23: edmd.v1.BillingService.ListBillingPeriods:input_type -> edmd.v1.ListBillingPeriodsRequest
-	3,  // 24: edmd.v1.BillingService.GetBillingPeriod:output_type -> edmd.v1.GetBillingPeriodResponse
-	5,  // 25: edmd.v1.BillingService.ListBillingPeriods:output_type -> edmd.v1.ListBillingPeriodsResponse
-	24, // [24:26] is the sub-list for method output_type
-	22, // [22:24] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	11, // 6: edmd.v1.BillingPeriod.quality:type_name -> edmd.v1.Quality
+	12, // 7: edmd.v1.RegisterState.source:type_name -> edmd.v1.ReadingSource
+	13, // 8: edmd.v1.RegisterState.tariff:type_name -> edmd.v1.Tariff
+	1,  // 9: edmd.v1.RegisterState.role:type_name -> edmd.v1.StateRole
+	10, // 10: edmd.v1.RegisterState.read_at:type_name -> google.protobuf.Timestamp
+	10, // 11: edmd.v1.GetBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 12: edmd.v1.GetBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	8,  // 13: edmd.v1.GetBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
+	10, // 14: edmd.v1.GetBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
+	9,  // 15: edmd.v1.GetBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
+	2,  // 16: edmd.v1.GetBillingPeriodResponse.billing_period:type_name -> edmd.v1.BillingPeriod
+	10, // 17: edmd.v1.GetBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
+	14, // 18: edmd.v1.GetBillingPeriodResponse.gas_factors:type_name -> edmd.v1.GasFactors
+	3,  // 19: edmd.v1.GetBillingPeriodResponse.register_states:type_name -> edmd.v1.RegisterState
+	10, // 20: edmd.v1.ListBillingPeriodsRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 21: edmd.v1.ListBillingPeriodsRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	8,  // 22: edmd.v1.ListBillingPeriodsRequest.sparte:type_name -> edmd.v1.Sparte
+	9,  // 23: edmd.v1.ListBillingPeriodsRequest.direction:type_name -> edmd.v1.Direction
+	10, // 24: edmd.v1.ListBillingPeriodsRequest.as_of:type_name -> google.protobuf.Timestamp
+	2,  // 25: edmd.v1.ListBillingPeriodsResponse.billing_periods:type_name -> edmd.v1.BillingPeriod
+	10, // 26: edmd.v1.ListBillingPeriodsResponse.as_of:type_name -> google.protobuf.Timestamp
+	4,  // 27: edmd.v1.BillingService.GetBillingPeriod:input_type -> edmd.v1.GetBillingPeriodRequest
+	6,  // 28: edmd.v1.BillingService.ListBillingPeriods:input_type -> edmd.v1.ListBillingPeriodsRequest
+	5,  // 29: edmd.v1.BillingService.GetBillingPeriod:output_type -> edmd.v1.GetBillingPeriodResponse
+	7,  // 30: edmd.v1.BillingService.ListBillingPeriods:output_type -> edmd.v1.ListBillingPeriodsResponse
+	29, // [29:31] is the sub-list for method output_type
+	27, // [27:29] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_billing_proto_init() }
@@ -786,14 +980,15 @@ func file_edmd_v1_billing_proto_init() {
 		return
 	}
 	file_edmd_v1_gas_quality_proto_init()
+	file_edmd_v1_gauges_proto_init()
 	file_edmd_v1_metering_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_billing_proto_rawDesc), len(file_edmd_v1_billing_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   5,
+			NumEnums:      2,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -36,6 +36,7 @@ from edmd_flight.store import (
 )
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges import erasure as gauge_erasure
 
 # The registry comes after these, which find the location's series through it.
 _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
@@ -53,7 +54,7 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     uplinks.erase,
 )
 # These say whether they knew the location.
-_RENAMERS = (master_data.erase, formulas.erase, registry.erase)
+_RENAMERS = (gauge_erasure.erase, master_data.erase, formulas.erase, registry.erase)
 
 
 class EraseLocation(Command):

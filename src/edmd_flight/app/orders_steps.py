@@ -12,10 +12,12 @@ from domain.arrays import ints_of
 from domain.calendar import HOUR_US, to_us
 from domain.errors import FailedPrecondition, InvalidInput
 from domain.export import INSTANT
+from domain.gauges.vocabulary import GaugeUnit
 from domain.obis import GasFactor
 from domain.orders import (
     TOLERANCE_DAYS,
     Ablesehindernis,
+    OrderStatus,
     Step,
     berlin_day,
     fulfilled,
@@ -26,6 +28,7 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.changes import Changes
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.events import EventType, emit_items
+from edmd_flight.app.gauges.order_states import stage_order_state
 from edmd_flight.app.models import Label, MeteringInstant, Quantity, Reason
 from edmd_flight.app.orders_lists import find_order
 from edmd_flight.app.orders_models import OneOrder, ReadingOrder
@@ -88,6 +91,11 @@ def complete_reading_order(
     read_us = to_us(request.ausgefuehrt_am) if request.ausgefuehrt_am else now_us
     if read_us > now_us + CLOCK_SKEW_US:
         raise InvalidInput("ausgefuehrt_am: lies in the future")
+    # A delivery locks its series before the orders that it closes, so this does too.
+    unlocked = find_order(context, tx, request.order_id, lock=False)
+    _status_after(unlocked, Step.COMPLETE)
+    states = {GaugeUnit.KWH: request.zaehlerstand_kwh, GaugeUnit.M3: request.zaehlerstand_m3}
+    recording = stage_order_state(context, tx, unlocked, states, read_us)
     order = _take(
         context,
         tx,
@@ -98,6 +106,7 @@ def complete_reading_order(
         read_us=read_us,
     )
     _announce(context, tx, EventType.ORDER_COMPLETED, order)
+    recording.finish("a reading order was completed", validate_only=request.validate_only)
     return OneOrder(order=order)
 
 
@@ -148,15 +157,20 @@ def _take(
     context: Context, tx: Transaction, request: OrderCommand, step: Step, **columns: object
 ) -> ReadingOrder:
     order = find_order(context, tx, request.order_id, lock=True)
-    status = status_after(order.status, step, has_register_state=order.has_register_state)
-    if order.is_erased and step != Step.CANCEL:
-        raise FailedPrecondition(f"the order's location is erased, so it cannot be {step}")
+    status = _status_after(order, step)
     if status != order.status:
         columns["dispatched_us" if step == Step.DISPATCH else "closed_us"] = clock.now_us(tx)
     # A note could name the erased location again.
     notiz = None if order.is_erased else request.notiz
     columns |= {"status": status, "notiz": notiz, "actor": context.caller.name}
     return ReadingOrder.of(orders.change(tx, order.order_id, columns))
+
+
+def _status_after(order: ReadingOrder, step: Step) -> OrderStatus:
+    status = status_after(order.status, step, has_register_state=order.has_register_state)
+    if order.is_erased and step != Step.CANCEL:
+        raise FailedPrecondition(f"the order's location is erased, so it cannot be {step}")
+    return status
 
 
 def _announce(context: Context, tx: Transaction, kind: EventType, order: ReadingOrder) -> None:

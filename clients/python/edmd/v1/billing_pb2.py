@@ -23,29 +23,34 @@ _sym_db = _symbol_database.Default()
 
 
 from edmd.v1 import gas_quality_pb2 as edmd_dot_v1_dot_gas__quality__pb2
+from edmd.v1 import gauges_pb2 as edmd_dot_v1_dot_gauges__pb2
 from edmd.v1 import metering_pb2 as edmd_dot_v1_dot_metering__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65\x64md/v1/billing.proto\x12\x07\x65\x64md.v1\x1a\x19\x65\x64md/v1/gas_quality.proto\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9c\x04\n\rBillingPeriod\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttotal_kwh\x18\x07 \x01(\t\x12\x0e\n\x06ht_kwh\x18\x08 \x01(\t\x12\x0e\n\x06nt_kwh\x18\t \x01(\t\x12\x1a\n\x12spitzenleistung_kw\x18\n \x01(\t\x12+\n\x07peak_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1c\n\x14\x62rennwert_kwh_per_m3\x18\x0c \x01(\t\x12\x14\n\x0czustandszahl\x18\r \x01(\t\x12!\n\x07messtyp\x18\x0e \x01(\x0e\x32\x10.edmd.v1.Messtyp\x12\x16\n\x0einterval_count\x18\x0f \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\x10 \x01(\t\x12!\n\x07quality\x18\x11 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\r\n\x05grade\x18\x12 \x01(\t\x12\x17\n\x0f\x62illing_blocked\x18\x13 \x01(\x08\"\x9f\x02\n\x17GetBillingPeriodRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\"\x9f\x01\n\x18GetBillingPeriodResponse\x12.\n\x0e\x62illing_period\x18\x01 \x01(\x0b\x32\x16.edmd.v1.BillingPeriod\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x0bgas_factors\x18\x03 \x03(\x0b\x32\x13.edmd.v1.GasFactors\"\xc9\x02\n\x19ListBillingPeriodsRequest\x12\x13\n\x0bperiod_from\x18\x01 \x01(\t\x12\x11\n\tperiod_to\x18\x02 \x01(\t\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08malo_ids\x18\x05 \x03(\t\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x07 \x01(\x0e\x32\x12.edmd.v1.Direction\x12)\n\x05\x61s_of\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\t \x01(\x05\x12\x12\n\npage_token\x18\n \x01(\t\"\x91\x01\n\x1aListBillingPeriodsResponse\x12/\n\x0f\x62illing_periods\x18\x01 \x03(\x0b\x32\x16.edmd.v1.BillingPeriod\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12)\n\x05\x61s_of\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*W\n\x07Messtyp\x12\x17\n\x13MESSTYP_UNSPECIFIED\x10\x00\x12\x11\n\rMESSTYP_IMSYS\x10\x01\x12\x0f\n\x0bMESSTYP_RLM\x10\x02\x12\x0f\n\x0bMESSTYP_SLP\x10\x03\x32\xc8\x01\n\x0e\x42illingService\x12W\n\x10GetBillingPeriod\x12 .edmd.v1.GetBillingPeriodRequest\x1a!.edmd.v1.GetBillingPeriodResponse\x12]\n\x12ListBillingPeriods\x12\".edmd.v1.ListBillingPeriodsRequest\x1a#.edmd.v1.ListBillingPeriodsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65\x64md/v1/billing.proto\x12\x07\x65\x64md.v1\x1a\x19\x65\x64md/v1/gas_quality.proto\x1a\x14\x65\x64md/v1/gauges.proto\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9c\x04\n\rBillingPeriod\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttotal_kwh\x18\x07 \x01(\t\x12\x0e\n\x06ht_kwh\x18\x08 \x01(\t\x12\x0e\n\x06nt_kwh\x18\t \x01(\t\x12\x1a\n\x12spitzenleistung_kw\x18\n \x01(\t\x12+\n\x07peak_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1c\n\x14\x62rennwert_kwh_per_m3\x18\x0c \x01(\t\x12\x14\n\x0czustandszahl\x18\r \x01(\t\x12!\n\x07messtyp\x18\x0e \x01(\x0e\x32\x10.edmd.v1.Messtyp\x12\x16\n\x0einterval_count\x18\x0f \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\x10 \x01(\t\x12!\n\x07quality\x18\x11 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\r\n\x05grade\x18\x12 \x01(\t\x12\x17\n\x0f\x62illing_blocked\x18\x13 \x01(\x08\"\xd6\x01\n\rRegisterState\x12\x10\n\x08gauge_id\x18\x01 \x01(\t\x12&\n\x06source\x18\x02 \x01(\x0e\x32\x16.edmd.v1.ReadingSource\x12\x1f\n\x06tariff\x18\x03 \x01(\x0e\x32\x0f.edmd.v1.Tariff\x12 \n\x04role\x18\x04 \x01(\x0e\x32\x12.edmd.v1.StateRole\x12+\n\x07read_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05value\x18\x06 \x01(\t\x12\x0c\n\x04unit\x18\x07 \x01(\t\"\x9f\x02\n\x17GetBillingPeriodRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\"\xd0\x01\n\x18GetBillingPeriodResponse\x12.\n\x0e\x62illing_period\x18\x01 \x01(\x0b\x32\x16.edmd.v1.BillingPeriod\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x0bgas_factors\x18\x03 \x03(\x0b\x32\x13.edmd.v1.GasFactors\x12/\n\x0fregister_states\x18\x04 \x03(\x0b\x32\x16.edmd.v1.RegisterState\"\xc9\x02\n\x19ListBillingPeriodsRequest\x12\x13\n\x0bperiod_from\x18\x01 \x01(\t\x12\x11\n\tperiod_to\x18\x02 \x01(\t\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08malo_ids\x18\x05 \x03(\t\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x07 \x01(\x0e\x32\x12.edmd.v1.Direction\x12)\n\x05\x61s_of\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\t \x01(\x05\x12\x12\n\npage_token\x18\n \x01(\t\"\x91\x01\n\x1aListBillingPeriodsResponse\x12/\n\x0f\x62illing_periods\x18\x01 \x03(\x0b\x32\x16.edmd.v1.BillingPeriod\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12)\n\x05\x61s_of\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*W\n\x07Messtyp\x12\x17\n\x13MESSTYP_UNSPECIFIED\x10\x00\x12\x11\n\rMESSTYP_IMSYS\x10\x01\x12\x0f\n\x0bMESSTYP_RLM\x10\x02\x12\x0f\n\x0bMESSTYP_SLP\x10\x03*\x85\x01\n\tStateRole\x12\x1a\n\x16STATE_ROLE_UNSPECIFIED\x10\x00\x12\x16\n\x12STATE_ROLE_OPENING\x10\x01\x12\x14\n\x10STATE_ROLE_FINAL\x10\x02\x12\x16\n\x12STATE_ROLE_INITIAL\x10\x03\x12\x16\n\x12STATE_ROLE_CLOSING\x10\x04\x32\xc8\x01\n\x0e\x42illingService\x12W\n\x10GetBillingPeriod\x12 .edmd.v1.GetBillingPeriodRequest\x1a!.edmd.v1.GetBillingPeriodResponse\x12]\n\x12ListBillingPeriods\x12\".edmd.v1.ListBillingPeriodsRequest\x1a#.edmd.v1.ListBillingPeriodsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.billing_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MESSTYP']._serialized_start=1593
-  _globals['_MESSTYP']._serialized_end=1680
-  _globals['_BILLINGPERIOD']._serialized_start=119
-  _globals['_BILLINGPERIOD']._serialized_end=659
-  _globals['_GETBILLINGPERIODREQUEST']._serialized_start=662
-  _globals['_GETBILLINGPERIODREQUEST']._serialized_end=949
-  _globals['_GETBILLINGPERIODRESPONSE']._serialized_start=952
-  _globals['_GETBILLINGPERIODRESPONSE']._serialized_end=1111
-  _globals['_LISTBILLINGPERIODSREQUEST']._serialized_start=1114
-  _globals['_LISTBILLINGPERIODSREQUEST']._serialized_end=1443
-  _globals['_LISTBILLINGPERIODSRESPONSE']._serialized_start=1446
-  _globals['_LISTBILLINGPERIODSRESPONSE']._serialized_end=1591
-  _globals['_BILLINGSERVICE']._serialized_start=1683
-  _globals['_BILLINGSERVICE']._serialized_end=1883
+  _globals['_MESSTYP']._serialized_start=1881
+  _globals['_MESSTYP']._serialized_end=1968
+  _globals['_STATEROLE']._serialized_start=1971
+  _globals['_STATEROLE']._serialized_end=2104
+  _globals['_BILLINGPERIOD']._serialized_start=141
+  _globals['_BILLINGPERIOD']._serialized_end=681
+  _globals['_REGISTERSTATE']._serialized_start=684
+  _globals['_REGISTERSTATE']._serialized_end=898
+  _globals['_GETBILLINGPERIODREQUEST']._serialized_start=901
+  _globals['_GETBILLINGPERIODREQUEST']._serialized_end=1188
+  _globals['_GETBILLINGPERIODRESPONSE']._serialized_start=1191
+  _globals['_GETBILLINGPERIODRESPONSE']._serialized_end=1399
+  _globals['_LISTBILLINGPERIODSREQUEST']._serialized_start=1402
+  _globals['_LISTBILLINGPERIODSREQUEST']._serialized_end=1731
+  _globals['_LISTBILLINGPERIODSRESPONSE']._serialized_start=1734
+  _globals['_LISTBILLINGPERIODSRESPONSE']._serialized_end=1879
+  _globals['_BILLINGSERVICE']._serialized_start=2107
+  _globals['_BILLINGSERVICE']._serialized_end=2307
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from edmd.v1 import gas_quality_pb2 as _gas_quality_pb2
+from edmd.v1 import gauges_pb2 as _gauges_pb2
 from edmd.v1 import metering_pb2 as _metering_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -49,6 +50,38 @@ MESSTYP_RLM: Messtyp.ValueType  # 2
 MESSTYP_SLP: Messtyp.ValueType  # 3
 """It is read now and then."""
 Global___Messtyp: _TypeAlias = Messtyp  # noqa: Y015
+
+class _StateRole:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StateRoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StateRole.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STATE_ROLE_UNSPECIFIED: _StateRole.ValueType  # 0
+    """Never sent."""
+    STATE_ROLE_OPENING: _StateRole.ValueType  # 1
+    """The last state at or before the period's start, or else the first within it."""
+    STATE_ROLE_FINAL: _StateRole.ValueType  # 2
+    """The last state of a meter that was replaced between the opening and the closing state."""
+    STATE_ROLE_INITIAL: _StateRole.ValueType  # 3
+    """The first state of the meter that replaced it."""
+    STATE_ROLE_CLOSING: _StateRole.ValueType  # 4
+    """The first state at or after the period's end, or else the last within it."""
+
+class StateRole(_StateRole, metaclass=_StateRoleEnumTypeWrapper):
+    """What a register state is to a billing period."""
+
+STATE_ROLE_UNSPECIFIED: StateRole.ValueType  # 0
+"""Never sent."""
+STATE_ROLE_OPENING: StateRole.ValueType  # 1
+"""The last state at or before the period's start, or else the first within it."""
+STATE_ROLE_FINAL: StateRole.ValueType  # 2
+"""The last state of a meter that was replaced between the opening and the closing state."""
+STATE_ROLE_INITIAL: StateRole.ValueType  # 3
+"""The first state of the meter that replaced it."""
+STATE_ROLE_CLOSING: StateRole.ValueType  # 4
+"""The first state at or after the period's end, or else the last within it."""
+Global___StateRole: _TypeAlias = StateRole  # noqa: Y015
 
 @_typing.final
 class BillingPeriod(_message.Message):
@@ -151,6 +184,54 @@ class BillingPeriod(_message.Message):
 Global___BillingPeriod: _TypeAlias = BillingPeriod  # noqa: Y015
 
 @_typing.final
+class RegisterState(_message.Message):
+    """A register's state as it was read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GAUGE_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    TARIFF_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    READ_AT_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
+    gauge_id: _builtins.str
+    """The gauge."""
+    source: _gauges_pb2.ReadingSource.ValueType
+    """How it was read."""
+    tariff: _gauges_pb2.Tariff.ValueType
+    """Unspecified for the total."""
+    role: Global___StateRole.ValueType
+    """What it is to the period."""
+    value: _builtins.str
+    """No coefficient is applied."""
+    unit: _builtins.str
+    """The unit in which it was read."""
+    @_builtins.property
+    def read_at(self) -> _timestamp_pb2.Timestamp:
+        """When it was read."""
+
+    def __init__(
+        self,
+        *,
+        gauge_id: _builtins.str = ...,
+        source: _gauges_pb2.ReadingSource.ValueType = ...,
+        tariff: _gauges_pb2.Tariff.ValueType = ...,
+        role: Global___StateRole.ValueType = ...,
+        read_at: _timestamp_pb2.Timestamp | None = ...,
+        value: _builtins.str = ...,
+        unit: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["read_at", b"read_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gauge_id", b"gauge_id", "read_at", b"read_at", "role", b"role", "source", b"source", "tariff", b"tariff", "unit", b"unit", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegisterState: _TypeAlias = RegisterState  # noqa: Y015
+
+@_typing.final
 class GetBillingPeriodRequest(_message.Message):
     """The request of GetBillingPeriod."""
 
@@ -215,6 +296,7 @@ class GetBillingPeriodResponse(_message.Message):
     BILLING_PERIOD_FIELD_NUMBER: _builtins.int
     AS_OF_FIELD_NUMBER: _builtins.int
     GAS_FACTORS_FIELD_NUMBER: _builtins.int
+    REGISTER_STATES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def billing_period(self) -> Global___BillingPeriod:
         """The figures."""
@@ -227,16 +309,21 @@ class GetBillingPeriodResponse(_message.Message):
     def gas_factors(self) -> _containers.RepeatedCompositeFieldContainer[_gas_quality_pb2.GasFactors]:
         """For gas, the factors by period of validity, cut to the billing period."""
 
+    @_builtins.property
+    def register_states(self) -> _containers.RepeatedCompositeFieldContainer[Global___RegisterState]:
+        """The states of the location's gauges and of its MeLos', register by register in time order."""
+
     def __init__(
         self,
         *,
         billing_period: Global___BillingPeriod | None = ...,
         as_of: _timestamp_pb2.Timestamp | None = ...,
         gas_factors: _abc.Iterable[_gas_quality_pb2.GasFactors] | None = ...,
+        register_states: _abc.Iterable[Global___RegisterState] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period", "gas_factors", b"gas_factors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period", "gas_factors", b"gas_factors", "register_states", b"register_states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,6 +26,7 @@ from edmd_flight.app.settlement.queries import (
     OfLocation,
     OfPortfolio,
 )
+from edmd_flight.app.settlement.register_states import RegisterState, state_figures, states_of
 from edmd_flight.app.use_case import Context, use_case
 
 
@@ -63,6 +64,7 @@ class BillingPeriod(AccountFigure):
 class FoundBillingPeriod(Model):
     billing_period: BillingPeriod
     gas_factors: list[GasFactors]
+    register_states: list[RegisterState]
     as_of: datetime
 
 
@@ -78,6 +80,11 @@ def read_billing_periods(context: Context, request: BillingPeriods) -> Figures:
 
 
 @use_case(Action.READ_BILLING_PERIOD)
+def read_register_states(context: Context, request: BillingPeriods) -> Figures:
+    return state_figures(request.open(context), request.period, request.direction)
+
+
+@use_case(Action.READ_BILLING_PERIOD)
 def get_billing_period(context: Context, request: GetBillingPeriod) -> FoundBillingPeriod:
     book, direction = request.open(context), request.direction
     [sheet] = book.map(request.period, lambda sheet: sheet, [direction])
@@ -85,6 +92,7 @@ def get_billing_period(context: Context, request: GetBillingPeriod) -> FoundBill
     return FoundBillingPeriod(
         billing_period=BillingPeriod(**row),
         gas_factors=factors_of(sheet) if row["sparte"] == Sparte.GAS.name else [],
+        register_states=states_of(book, request.period, direction),
         as_of=from_us(book.as_of_us),
     )
 

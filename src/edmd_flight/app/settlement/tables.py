@@ -4,6 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from domain.gauges.states import REGISTER_STATES
+from domain.gauges.tables import READINGS
 from domain.settlement.billing import BILLING_PERIODS
 from domain.settlement.community import COMMUNITY_ALLOCATION
 from domain.settlement.feed_in import FEED_IN, FEED_IN_INTERVALS
@@ -17,7 +19,8 @@ from domain.settlement.location_summaries import LOCATION_SUMMARIES
 from domain.settlement.master_rows import MASTER_DATA
 from domain.settlement.readiness import SHARING_READINESS
 from domain.settlement.resampling import RESAMPLED
-from edmd_flight.app.settlement.billing import read_billing_periods
+from edmd_flight.app.gauges.scan import export_raw_readings
+from edmd_flight.app.settlement.billing import read_billing_periods, read_register_states
 from edmd_flight.app.settlement.communities import read_community_allocation, read_sharing_readiness
 from edmd_flight.app.settlement.diffs import DIFF, read_settlement_diff
 from edmd_flight.app.settlement.feed_in import read_feed_in, read_feed_in_intervals
@@ -41,6 +44,8 @@ from edmd_flight.app.use_case import UseCase
 
 FIGURE_TABLES: dict[str, tuple[UseCase[Any, Figures], pa.Schema]] = {
     "billing_periods": (read_billing_periods, BILLING_PERIODS),
+    "register_states": (read_register_states, REGISTER_STATES),
+    "readings": (export_raw_readings, READINGS),
     "master_data": (read_master_data, MASTER_DATA),
     "group_sums": (read_group_sums, GROUP_SUMS),
     "community_allocation": (read_community_allocation, COMMUNITY_ALLOCATION),

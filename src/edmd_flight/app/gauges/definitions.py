@@ -1,0 +1,232 @@
+"""Gauges are created and looked up, and their source settings change."""
+
+from datetime import datetime
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from domain.calendar import DAY_US, EARLIEST_US, LATEST_US, from_us, to_us
+from domain.errors import InvalidInput
+from domain.gauges import definitions as rules
+from domain.gauges.gauges import Gauges
+from domain.gauges.vocabulary import UNSTATED, Format, GaugeUnit, parse_gauge_unit
+from domain.quantities import MILLION
+from domain.spans import Spans
+from domain.vocabulary import Sparte
+from edmd_flight.app.access import Action
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.gauges.models import (
+    Coefficient,
+    Digits,
+    FormatName,
+    SourceName,
+    TypeName,
+    UnitSymbol,
+    Uuid,
+    spelt_coefficient,
+)
+from edmd_flight.app.gauges.operation import Operation, find_all, new_id
+from edmd_flight.app.gauges.receipts import GaugeChange
+from edmd_flight.app.gauges.spartes import likely_spartes
+from edmd_flight.app.models import LocationId, MeteringInstant, Model, Reason, SparteName
+from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.settlement.master_data import check_writable
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store import locks
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges.definitions import add_gauges, find_gauges, put_settings
+
+MAX_SETTINGS = 100
+
+
+class SourceSetting(Model):
+    source: SourceName
+    valid_from: MeteringInstant | None = None
+    unit: UnitSymbol | None = None
+    coefficient: Coefficient | None = None
+    format: FormatName | None = None
+    interval_secs: int | None = Field(default=None, gt=0, le=366 * DAY_US // MILLION)
+    register_digits: Digits | None = None
+
+    @classmethod
+    def of(cls, setting: rules.Setting) -> Self:
+        is_dated = setting.valid_from_us > EARLIEST_US
+        return cls(
+            source=setting.source,
+            valid_from=from_us(setting.valid_from_us) if is_dated else None,
+            unit=setting.unit.symbol,
+            coefficient=spelt_coefficient(setting.numerator, setting.denominator),
+            format=setting.format,
+            interval_secs=setting.interval_us // MILLION or None,
+            register_digits=setting.digits or None,
+        )
+
+    def as_change(self, default_from_us: int = EARLIEST_US) -> rules.SettingChange:
+        return rules.SettingChange(
+            self.source,
+            to_us(self.valid_from) if self.valid_from else default_from_us,
+            None if self.unit is None else parse_gauge_unit(self.unit),
+            None if self.coefficient is None else Fraction(self.coefficient),
+            self.format,
+            self.interval_secs and self.interval_secs * MILLION,
+            self.register_digits,
+        )
+
+
+class _Description(Model):
+    malo_id: LocationId
+    sparte: SparteName | None = None
+    type: TypeName
+    unit: UnitSymbol
+    register_digits: Digits | None = None
+    period_entry: bool = False
+
+
+class Gauge(_Description):
+    gauge_id: str
+    channel: int | None
+    settings: list[SourceSetting]
+    replacements: list[datetime]
+
+    @classmethod
+    def at(cls, gauges: Gauges, place: int) -> Self:
+        gauge, replacements = rules.Gauge.at(gauges, place), gauges.replacements
+        own = replacements[replacements.keys == gauges.numbers[place]]
+        return cls(
+            gauge_id=gauge.gauge_id,
+            malo_id=gauge.malo_id,
+            sparte=gauge.sparte,
+            type=gauge.type,
+            unit=gauge.unit.symbol,
+            register_digits=gauge.digits or None,
+            period_entry=gauge.manual_format == Format.DELTA,
+            channel=gauge.channel or None,
+            settings=list(map(SourceSetting.of, rules.settings_of(gauges, place))),
+            replacements=list(map(from_us, own.starts_us)),
+        )
+
+
+class CreateGauge(_Description, Command):
+    settings: list[SourceSetting] = Field(default_factory=list, max_length=MAX_SETTINGS)
+
+
+class OfGauge(Model):
+    gauge_id: Uuid
+
+    @property
+    def gauge_ids(self) -> pa.Array:
+        return pa.array([self.gauge_id])
+
+
+class GaugeCommand(OfGauge, Command):
+    reason: Reason | None = None
+
+    def finish(self, operation: Operation) -> GaugeChange:
+        return GaugeChange(receipt=operation.finish(self.reason, validate_only=self.validate_only))
+
+
+class SetSourceSetting(GaugeCommand):
+    setting: SourceSetting
+
+
+class OneGauge(Model):
+    gauge: Gauge
+
+
+class ListGauges(PageRequest):
+    malo_id: LocationId | None = None
+
+
+class GaugePage(Model):
+    gauges: list[Gauge]
+    next_page_token: str
+
+
+@command(Action.WRITE_TIMESERIES)
+def create_gauge(context: Context, tx: Transaction, request: CreateGauge) -> OneGauge:
+    unit = parse_gauge_unit(request.unit)
+    locks.lock_new_gauges(tx)
+    gauge = rules.Gauge(
+        new_id(tx),
+        request.malo_id,
+        _sparte(context, tx, request, unit),
+        request.type,
+        unit,
+        request.register_digits or UNSTATED,
+        Format.DELTA if request.period_entry else Format.CUMULATIVE,
+    )
+    neighbours = find_gauges(tx, None, malo_ids=pa.array([request.malo_id]))
+    add_gauges(tx, [gauge.admitted(neighbours.channels.tolist())])
+    operation = Operation.on(context, tx, pa.array([gauge.gauge_id]))
+    change_settings(operation, [setting.as_change() for setting in request.settings])
+    operation.finish(None, validate_only=request.validate_only)
+    unsaved = {"gauge_id": ""} if request.validate_only else {}
+    return OneGauge(gauge=Gauge.at(operation.gauges, 0).model_copy(update=unsaved))
+
+
+@command(Action.WRITE_TIMESERIES)
+def set_source_setting(context: Context, tx: Transaction, request: SetSourceSetting) -> GaugeChange:
+    operation, change = Operation.on(context, tx, request.gauge_ids), request.setting.as_change()
+    change_settings(operation, [change])
+    operation.derive_gauges(whole_gauges(operation.gauges, change.valid_from_us))
+    return request.finish(operation)
+
+
+@use_case(Action.READ_TIMESERIES)
+def get_gauge(context: Context, request: OfGauge) -> OneGauge:
+    with context.reading() as tx:
+        return OneGauge(gauge=Gauge.at(find_all(context, tx, request.gauge_ids), 0))
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_gauges(context: Context, request: ListGauges) -> GaugePage:
+    with context.reading() as tx:
+        gauges = find_gauges(
+            tx,
+            context.caller.sparte,
+            malo_ids=None if request.malo_id is None else pa.array([request.malo_id]),
+            first_number=request.first_key(0),
+            limit=request.size + 1,
+        )
+    shares, token = request.fill(
+        (number, [place]) for place, number in enumerate(gauges.numbers.tolist())
+    )
+    found = [Gauge.at(gauges, place) for share in shares for place in share]
+    return GaugePage(gauges=found, next_page_token=token)
+
+
+def change_settings(
+    operation: Operation, changes: list[rules.SettingChange], *, by_replacement: bool = False
+) -> None:
+    """Of the operation's one gauge."""
+    if len({(one.source, one.valid_from_us) for one in changes}) < len(changes):
+        raise InvalidInput("settings: two are for one source and date")
+    gauges = operation.gauges
+    gauge, settings, new = rules.Gauge.at(gauges, 0), rules.settings_of(gauges, 0), []
+    for change in sorted(changes, key=lambda one: one.valid_from_us):
+        new.append(change.applied(gauge, settings))
+        settings = sorted([*settings, new[-1]], key=lambda one: one.valid_from_us)
+    numbered = [(int(gauges.numbers[0]), setting) for setting in new]
+    put_settings(operation.tx, numbered, operation.number if by_replacement else None)
+    operation.reload()
+
+
+def whole_gauges(gauges: Gauges, first_us: int, last_us: int = LATEST_US) -> Spans:
+    """The same time under each gauge's number."""
+    return Spans(gauges.numbers, np.full(len(gauges), first_us), np.full(len(gauges), last_us))
+
+
+def _sparte(context: Context, tx: Transaction, request: CreateGauge, unit: GaugeUnit) -> Sparte:
+    stated = context.caller.sparte if request.sparte is None else request.sparte
+    if stated is not None:
+        check_writable(context, [stated])
+        return stated
+    likely, *others = likely_spartes(tx, request.malo_id, unit)
+    if others:
+        raise InvalidInput(
+            f"sparte: {request.malo_id} has {likely.name} and {others[0].name}; say which"
+        )
+    return likely

@@ -1,0 +1,197 @@
+"""Commands on raw readings. Each derives the neighbourhood of its change again."""
+
+import uuid
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Self
+
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from domain.arrays import ints_of
+from domain.calendar import EARLIEST_US, LATEST_US, to_us
+from domain.errors import FailedPrecondition, InvalidInput, NotFound
+from domain.export import INSTANT
+from domain.gauges.admission import complete
+from domain.gauges.columns import read_stated
+from domain.gauges.definitions import settings_of
+from domain.gauges.raw import REGISTERS, every_register
+from domain.gauges.vocabulary import Format, Lifecycle
+from domain.quantities import to_millionths
+from domain.spans import Spans
+from edmd_flight.app.access import Action
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.gauges.definitions import (
+    GaugeCommand,
+    SourceSetting,
+    change_settings,
+    whole_gauges,
+)
+from edmd_flight.app.gauges.imports import check_size
+from edmd_flight.app.gauges.models import FlowName, SourceName, TariffName, Uuid
+from edmd_flight.app.gauges.operation import Operation
+from edmd_flight.app.gauges.receipts import GaugeChange
+from edmd_flight.app.models import Label, MeteringInstant, Model, Quantity, Reason
+from edmd_flight.app.use_case import Context
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges import audit, definitions, operations, readings
+
+MAX_ADDED = 10_000
+
+_TIMES = {"read_at", "period_from"}
+
+
+class _OfRegister(Model):
+    source: SourceName
+    direction: FlowName | None = None
+    tariff: TariffName | None = None
+
+
+class NewReading(_OfRegister):
+    read_at: MeteringInstant
+    value: Quantity
+    period_from: MeteringInstant | None = None
+    meter_number: Label | None = None
+
+
+class AddGaugeReadings(GaugeCommand):
+    readings: list[NewReading] = Field(min_length=1, max_length=MAX_ADDED)
+
+
+class ReplacedRegister(_OfRegister):
+    final_value: Quantity | None = None
+    initial_value: Quantity | None = None
+
+    @model_validator(mode="after")
+    def _has_a_state(self) -> Self:
+        if self.final_value is None and self.initial_value is None:
+            raise ValueError("final_value or initial_value is required")
+        return self
+
+
+class ReplaceMeter(GaugeCommand):
+    at: MeteringInstant
+    registers: list[ReplacedRegister] = Field(min_length=1, max_length=REGISTERS)
+    settings: list[SourceSetting] = Field(default_factory=list, max_length=3)
+
+
+class DeleteGaugeReading(GaugeCommand):
+    reading_id: Uuid
+
+
+class UpdateGaugeReading(DeleteGaugeReading):
+    value: Quantity
+
+
+class UndoImport(Command):
+    import_id: Uuid
+    reason: Reason | None = None
+
+
+@command(Action.WRITE_TIMESERIES)
+def add_gauge_readings(context: Context, tx: Transaction, request: AddGaugeReadings) -> GaugeChange:
+    check_size(context, len(request.readings))
+    operation = Operation.on(context, tx, request.gauge_ids)
+    _store(operation, [reading.model_dump() for reading in request.readings])
+    return request.finish(operation)
+
+
+@command(Action.WRITE_TIMESERIES)
+def replace_meter(context: Context, tx: Transaction, request: ReplaceMeter) -> GaugeChange:
+    operation, at_us = Operation.on(context, tx, request.gauge_ids), to_us(request.at)
+    changes = [setting.as_change(at_us) for setting in request.settings]
+    dated = {(one.source, one.valid_from_us) for one in settings_of(operation.gauges, 0)}
+    for change in changes:
+        if change.valid_from_us != at_us:
+            raise InvalidInput("settings: those of a replacement are valid from its instant")
+        # Undoing the replacement could not bring the other one back.
+        if (change.source, at_us) in dated:
+            raise FailedPrecondition(
+                f"{change.source.name} has a setting from this instant; use SetSourceSetting"
+            )
+    change_settings(operation, changes, by_replacement=True)
+    felt = whole_gauges(operation.gauges, at_us, LATEST_US if changes else at_us)
+    _store(operation, _states(request.at, request.registers), felt)
+    return request.finish(operation)
+
+
+@command(Action.WRITE_CORRECTIONS)
+def update_gauge_reading(
+    context: Context, tx: Transaction, request: UpdateGaugeReading
+) -> GaugeChange:
+    operation = Operation.on(context, tx, request.gauge_ids)
+    instant, reading_id, format_ = _find(operation, request.reading_id)
+    if format_ == Format.CUMULATIVE and request.value < 0:
+        raise InvalidInput("value: a register's state cannot be negative")
+    value = to_millionths(request.value)
+    changed = audit.update_value(tx, instant, reading_id, value, operation.number)
+    operation.count(updated=len(changed), unchanged=1 - len(changed))
+    operation.derive_registers(changed)
+    return request.finish(operation)
+
+
+@command(Action.WRITE_CORRECTIONS)
+def delete_gauge_reading(
+    context: Context, tx: Transaction, request: DeleteGaugeReading
+) -> GaugeChange:
+    operation = Operation.on(context, tx, request.gauge_ids)
+    instant, reading_id, _ = _find(operation, request.reading_id)
+    operation.derive_registers(audit.delete_reading(tx, instant, reading_id, operation.number))
+    operation.count(deleted=1)
+    return request.finish(operation)
+
+
+@command(Action.WRITE_TIMESERIES)
+def undo_import(context: Context, tx: Transaction, request: UndoImport) -> GaugeChange:
+    """Undoing what is undone already changes nothing."""
+    undone, reach = operations.find_import(tx, request.import_id) or (0, Spans.concat([]))
+    gauges = definitions.find_gauges(tx, context.caller.sparte, numbers=reach.keys)
+    if not undone or len(gauges) < len(reach):
+        raise NotFound(f"there is no import {request.import_id!r}")
+    operation = Operation.on(context, tx, gauges.ids)
+    if operations.mark_undone(tx, undone):
+        windows = readings.in_use(tx, every_register(reach))
+        restored = audit.restore_overwritten(tx, windows, undone, operation.number)
+        deleted = audit.delete_created(tx, windows, undone, operation.number)
+        operation.count(updated=len(restored), deleted=len(deleted))
+        felt = definitions.remove_replacements(tx, reach.keys, undone)
+        operation.reload()
+        operation.derive_gauges(felt, restored + deleted)
+    receipt = operation.finish(request.reason, validate_only=request.validate_only)
+    return GaugeChange(receipt=receipt)
+
+
+def _states(at: datetime, registers: list[ReplacedRegister]) -> list[dict[str, Any]]:
+    return [
+        register.model_dump(include=set(_OfRegister.model_fields))
+        | {"read_at": at, "lifecycle_state": stage.name, "value": value}
+        for register in registers
+        for stage, value in (
+            (Lifecycle.FINAL, register.final_value),
+            (Lifecycle.INITIAL, register.initial_value),
+        )
+        if value is not None
+    ]
+
+
+def _store(operation: Operation, rows: list[dict[str, Any]], felt: Spans | None = None) -> None:
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    times = {name: pa.array(columns[name], INSTANT) for name in columns.keys() & _TIMES}
+    gauge_ids = pa.repeat(operation.gauges.ids[0], len(rows))
+    stated = read_stated(pa.table(columns | times | {"gauge_id": gauge_ids}))
+    arrived = complete(stated, operation.gauges)
+    operation.store(arrived[arrived.order()], stated.meter_numbers, felt)
+
+
+def _find(operation: Operation, reading_id: str) -> tuple[Spans, bytes, Format]:
+    """Its register and instant, its id as it is stored, and its format."""
+    stored_id = b""
+    with suppress(ValueError):
+        stored_id = uuid.UUID(reading_id).bytes
+    windows = every_register(whole_gauges(operation.gauges, EARLIEST_US))
+    found = readings.find_reading(operation.tx, windows, stored_id)
+    if not len(found):
+        raise NotFound(f"the gauge has no reading {reading_id!r}")
+    read_us = ints_of(found["read_us"])
+    instant = Spans(ints_of(found["register"]), read_us, read_us)
+    return instant, stored_id, Format(found["format"][0].as_py())

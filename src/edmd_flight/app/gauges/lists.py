@@ -1,0 +1,170 @@
+"""One gauge's readings, audit entries and findings, in time order and a page at a time."""
+
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from enum import StrEnum
+from itertools import groupby
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import model_validator
+
+from domain.calendar import EARLIEST_US, LATEST_US, to_us
+from domain.gauges.export import describe
+from domain.gauges.gauges import Gauges
+from domain.gauges.raw import every_register
+from domain.quantities import from_millionths
+from domain.spans import Spans
+from edmd_flight.app.access import Action
+from edmd_flight.app.gauges.definitions import OfGauge, whole_gauges
+from edmd_flight.app.gauges.derivation import as_intervals, derive_around, find_factors
+from edmd_flight.app.gauges.models import (
+    FlowName,
+    FormatName,
+    LifecycleName,
+    SourceName,
+    TariffName,
+    TypeName,
+)
+from edmd_flight.app.gauges.operation import find_all
+from edmd_flight.app.gauges.receipts import GaugeProblem, problems_of
+from edmd_flight.app.models import MeteringInstant, Model
+from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges import audit, readings
+
+
+class OfGaugeInRange(OfGauge, PageRequest):
+    read_from: MeteringInstant | None = None
+    read_to: MeteringInstant | None = None
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.read_from and self.read_to and self.read_from > self.read_to:
+            raise ValueError("read_from lies after read_to")
+        return self
+
+    @property
+    def first_us(self) -> int:
+        return self.first_key(to_us(self.read_from) if self.read_from else EARLIEST_US)
+
+    @property
+    def last_us(self) -> int:
+        return to_us(self.read_to) - 1 if self.read_to else LATEST_US
+
+    def windows(self, gauges: Gauges) -> Spans:
+        return every_register(whole_gauges(gauges, self.first_us, self.last_us))
+
+    def page(self, instants_us: list[int]) -> tuple[list[int], str]:
+        """The places of this page's entries among those of the instants, and the next token."""
+        groups = groupby(range(len(instants_us)), instants_us.__getitem__)
+        shares, token = self.fill((at_us, list(places)) for at_us, places in groups)
+        return [place for share in shares for place in share], token
+
+
+class GaugeReading(Model):
+    id: str
+    gauge_id: str
+    malo_id: str
+    read_at: datetime
+    period_from: datetime | None
+    type: TypeName
+    direction: FlowName | None
+    tariff: TariffName | None
+    source: SourceName
+    format: FormatName
+    lifecycle_state: LifecycleName
+    value: Decimal
+    unit: str
+    meter_number: str | None
+    import_id: str | None
+    created_at: datetime
+    created_by: str
+    updated_at: datetime
+    updated_by: str
+
+
+class AuditAction(StrEnum):
+    CREATED = "CREATED"
+    UPDATED = "UPDATED"
+    DELETED = "DELETED"
+
+
+class GaugeAuditEntry(Model):
+    action: AuditAction
+    recorded_at: datetime
+    actor: str
+    reason: str | None
+    subject_entity_type: str = "gauge"
+    subject_entity_id: str
+    reading: GaugeReading
+    previous_value: Decimal | None
+
+
+class GaugeReadingPage(Model):
+    readings: list[GaugeReading]
+    next_page_token: str
+
+
+class GaugeAuditPage(Model):
+    entries: list[GaugeAuditEntry]
+    next_page_token: str
+
+
+class GaugeFindingPage(Model):
+    problems: list[GaugeProblem]
+    next_page_token: str
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_gauge_readings(context: Context, request: OfGaugeInRange) -> GaugeReadingPage:
+    _, found, token = _page(context, request, readings.list_readings)
+    return GaugeReadingPage(readings=found, next_page_token=token)
+
+
+@use_case(Action.READ_CORRECTIONS)
+def list_gauge_audit_entries(context: Context, request: OfGaugeInRange) -> GaugeAuditPage:
+    stored, found, token = _page(context, request, audit.list_entries)
+    entries = [
+        GaugeAuditEntry(
+            action=row["action"],
+            recorded_at=reading.updated_at,
+            actor=reading.updated_by,
+            reason=row["reason"],
+            subject_entity_id=reading.gauge_id,
+            reading=reading,
+            previous_value=None if row["previous"] is None else from_millionths(row["previous"]),
+        )
+        for row, reading in zip(stored.to_pylist(), found, strict=True)
+    ]
+    return GaugeAuditPage(entries=entries, next_page_token=token)
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_gauge_findings(context: Context, request: OfGaugeInRange) -> GaugeFindingPage:
+    """They are not stored, and so cannot drift from the readings. They are listed by their end."""
+    with context.reading() as tx:
+        gauges = find_all(context, tx, request.gauge_ids)
+        windows = readings.in_use(tx, request.windows(gauges))
+        _, derived = derive_around(gauges, windows, readings.read_around(tx, windows))
+        _, found = as_intervals(context, tx, gauges, derived, find_factors(tx, gauges, derived))
+    ends_us = found.spans.ends_us
+    order = np.lexsort((found.kinds, found.spans.keys, ends_us))
+    found = found[order[((request.first_us <= ends_us) & (ends_us <= request.last_us))[order]]]
+    places, token = request.page(found.spans.ends_us.tolist())
+    problems = problems_of(found[np.array(places, np.int64)], gauges)
+    return GaugeFindingPage(problems=problems, next_page_token=token)
+
+
+def _page(
+    context: Context, request: OfGaugeInRange, find: Callable[[Transaction, Spans, int], pa.Table]
+) -> tuple[pa.Table, list[GaugeReading], str]:
+    with context.reading() as tx:
+        gauges = find_all(context, tx, request.gauge_ids)
+        stored = find(tx, request.windows(gauges), request.size + 1)
+    places, token = request.page(stored["read_us"].to_pylist())
+    stored = stored.take(np.array(places, np.int64))
+    return stored, [GaugeReading(**row) for row in describe(stored, gauges).to_pylist()], token

@@ -1,0 +1,53 @@
+"""The register state of a completed reading order becomes a manual reading."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+import pyarrow as pa
+
+from domain.export import INSTANT
+from domain.gauges.vocabulary import GaugeUnit, ReadingSource
+from domain.vocabulary import Sparte
+from edmd_flight.app.gauges.located_states import stage_register_states
+from edmd_flight.app.gauges.operation import Operation
+from edmd_flight.app.gauges.spartes import likely_spartes
+from edmd_flight.app.orders_models import ReadingOrder
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import master_data
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges.definitions import find_gauges
+
+
+def stage_order_state(
+    context: Context,
+    tx: Transaction,
+    order: ReadingOrder,
+    states: Mapping[GaugeUnit, Decimal | None],
+    read_us: int,
+) -> Operation:
+    """Of a state in kWh and one in m³, it takes the one that such a meter's display shows."""
+    malo_id = _measured_at(tx, order)
+    given = [unit for unit, state in states.items() if state is not None]
+    sparte = likely_spartes(tx, malo_id, given[0])[0] if order.sparte is None else order.sparte
+    shown = GaugeUnit.M3 if sparte in (Sparte.GAS, Sparte.WASSER) else GaugeUnit.KWH
+    unit = shown if shown in given else given[0]
+    row = {
+        "malo_id": [malo_id],
+        "sparte": [int(sparte)],
+        "read_at": pa.array([read_us], INSTANT),
+        "value": [states[unit]],
+        "unit": [unit.symbol],
+        "source": [ReadingSource.MANUAL.name],
+    }
+    return stage_register_states(context, tx, pa.table(row))
+
+
+def _measured_at(tx: Transaction, order: ReadingOrder) -> str:
+    """A MeLo that is not known otherwise would be billed as a location of its own."""
+    if order.melo_id is None:
+        return order.malo_id
+    terms = master_data.find_terms(tx, pa.array([order.malo_id]), master_data.LATEST)
+    is_linked = any(order.melo_id in melo_ids for melo_ids in terms["melo_ids"].to_pylist())
+    if is_linked or len(find_gauges(tx, None, malo_ids=pa.array([order.melo_id]))):
+        return order.melo_id
+    return order.malo_id

@@ -1,0 +1,87 @@
+"""A simulated meter's whole life, told in any order, derives exactly what it consumed."""
+
+from fractions import Fraction
+from functools import partial
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.gauges.helpers import setting
+from tests.rpc.helpers import slot
+
+DIGITS = 4
+WIDTH = 10**DIGITS * 1000
+"""Like all states here, in thousandths."""
+
+near_the_end = st.integers(WIDTH - 60_000, WIDTH - 1)
+states = st.integers(0, WIDTH - 1) | near_the_end
+coefficients = st.sampled_from(["1", "40", "0.5", "3/8"])
+steps = st.tuples(
+    st.integers(1, 200),
+    st.integers(0, 50_000),
+    st.one_of(
+        st.just(("read", None, None)),
+        st.just(("read", None, None)),
+        st.tuples(st.just("rescale"), st.none(), coefficients),
+        st.tuples(st.just("replace"), states, st.none() | coefficients),
+    ),
+)
+
+
+def shown(state):
+    return f"{state // 1000}.{state % 1000:03}"
+
+
+def live(meter, state, life):
+    """The calls that tell the life, and the true consumption between its readings."""
+    at, coefficient, truth = 0, "1", {}
+    calls = [partial(meter.put, {0: shown(state)})]
+    for length, advance, (event, initial, changed) in life:
+        truth[at, at + length] = Fraction(advance, 1000) * Fraction(coefficient)
+        at, state, coefficient = at + length, (state + advance) % WIDTH, changed or coefficient
+        new = [setting(since=at, coefficient=changed)] if changed else []
+        if event == "replace":
+            calls.append(partial(meter.replace, at, shown(state), shown(initial), *new))
+            state = initial
+        else:
+            calls.append(partial(meter.put, {at: shown(state)}))
+            calls += [partial(meter.call, "SetSourceSetting", setting=one) for one in new]
+    return calls, truth
+
+
+@settings(max_examples=20)
+@given(state=states, life=st.lists(steps, min_size=2, max_size=9), data=st.data())
+def test_derived_energy_is_true_consumption(new_meter, state, life, data):
+    meter = new_meter(register_digits=DIGITS)
+    calls, truth = live(meter, state, life)
+
+    for call in data.draw(st.permutations(calls)):
+        call()
+
+    assert {span: Fraction(value) for span, value in meter.billed().items()} == truth
+    assert {name for *_, name in meter.findings()} <= {"ROLLOVER"}
+
+
+@settings(max_examples=15)
+@given(
+    writes=st.lists(
+        st.tuples(st.integers(0, 11), st.sampled_from([None, 0, 3, 5, 8, 20, 50, 93, 99])),
+        min_size=8,
+        max_size=20,
+    )
+)
+def test_writes_and_deletions_of_any_nonsense_leave_what_one_import_would(new_meter, writes):
+    piecemeal, at_once, standing = new_meter(register_digits=2), new_meter(register_digits=2), {}
+
+    for at, state in writes:
+        if state is not None:
+            piecemeal.put({at: state})
+            standing[at] = state
+        elif standing:
+            del standing[gone := sorted(standing)[at % len(standing)]]
+            piecemeal.call("DeleteGaugeReading", reading_id=piecemeal.id_at(gone))
+    if standing:
+        at_once.put(standing)
+
+    assert [row["read_at"] for row in piecemeal.raw()] == list(map(slot, sorted(standing)))
+    assert piecemeal.billed() == at_once.billed()
