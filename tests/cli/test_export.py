@@ -107,8 +107,8 @@ def test_options_select_intervals(edmd, client, options, count):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["-o", "x.edi"], "MSCONS export is not supported"),
-        (["-o", "x.xlsx"], ".parquet, .arrows or .csv"),
+        (["-o", "x.edi", "--sender", "12"], "no market partner's id"),
+        (["-o", "x.xlsx"], ".parquet, .arrows, .csv or .edi"),
         (["-o", "missing/x.csv"], "there is no directory missing"),
         (["-o", "x.csv", "--from", "2025-10-26T02:30:00"], "has no time zone"),
         (["-o", "x.csv", "--to", "26.10.2025"], "neither a date"),

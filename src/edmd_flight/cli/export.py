@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from edmd_client import Client, Query
 from edmd_flight.cli.arguments import instant
+from edmd_flight.cli.export_mscons import add_mscons_options, mscons_writer
 from edmd_flight.cli.file_writers import Writer, replacing, writer_for
 from edmd_flight.cli.remote import add_server_options, connect
 from edmd_flight.cli.terminal import counted, plain_console, printable, progress_bar
@@ -21,12 +22,19 @@ _DEFAULT_COLUMNS = "malo_id,dtm_from,dtm_to,quantity_kwh,quality,sparte,obis_cod
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
         "export",
-        help="write the values in force to a Parquet, Arrow or CSV file",
+        help="write the values in force to a Parquet, Arrow, CSV or MSCONS file",
         description="Write the values in force to a file. A TIME is RFC 3339, such as "
         "2025-10-26T02:00:00+01:00, or a date, which means midnight in Berlin.",
     )
     add = parser.add_argument
-    add("-o", "--output", type=Path, required=True, metavar="FILE", help=".parquet, .arrows, .csv")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help=".parquet, .arrows, .csv or .edi",
+    )
     add("--malo", action="append", metavar="ID", help="only this location; may be repeated")
     add("--obis", action="append", metavar="CODE", help="only this OBIS code; may be repeated")
     add("--from", dest="from_", type=instant, metavar="TIME", help="intervals starting from TIME")
@@ -36,12 +44,14 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     add("--registers", choices=("import", "export"), help="only what billing would add up")
     add("--columns", type=_names, default=_DEFAULT_COLUMNS, help="names, separated by commas")
     add("--table", default="meter_reads", help="default: %(default)s")
+    add_mscons_options(parser)
     add_server_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    write = writer_for(args.output)
+    is_mscons = args.output.suffix.lower() == ".edi"
+    write, columns = mscons_writer(args) if is_mscons else (writer_for(args.output), args.columns)
     query = Query(
         table=args.table,
         malo_ids=args.malo,
@@ -51,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         as_of=args.as_of,
         billable_only=args.billable_only,
         registers=args.registers,
-        columns=args.columns,
+        columns=columns,
     )
     with connect(args) as client:
         row_count, as_of = _export(client, query, write, args.output)

@@ -28,8 +28,7 @@ def writer_for(path: Path) -> Writer:
     suffix = path.suffix.lower()
     if suffix in writers:
         return writers[suffix]
-    problem = "MSCONS export is not supported" if suffix == ".edi" else "unknown file type"
-    raise InvalidInput(f"{path}: {problem}; end the name in .parquet, .arrows or .csv")
+    raise InvalidInput(f"{path}: unknown file type; end it in .parquet, .arrows, .csv or .edi")
 
 
 @contextmanager
