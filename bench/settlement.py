@@ -22,7 +22,11 @@ def measure(rig):
         for first in range(0, METERS, METERS_A_DELIVERY):
             wire.put(portfolio(METERS_A_DELIVERY, SLOTS, first_meter=first))
         yield _against_export("hot", wire, median_seconds(lambda: wire.get(**JULY)))
+        hot = wire.get(**JULY).sort_by("malo_id")
+        yield _memory_figure("hot", server)
+        wire = Wire(server)
         wire.archive()
+        check(wire.get(**JULY).sort_by("malo_id").equals(hot), "archiving changed a billing period")
         secs = median_seconds(lambda: wire.get(**JULY), repeats=7)
         yield _against_export("archived", wire, secs)
         with duckdb_on_files(server) as duck:
@@ -33,7 +37,7 @@ def measure(rig):
         detail = f"{millions(ROWS / secs)} against {millions(ROWS / duck_secs)}"
         name = "Billing periods, time ÷ DuckDB's bare sum and maximum"
         yield Figure(name, secs / duck_secs, "×", detail, at_most=3)
-        yield _memory_figure(server)
+        yield _memory_figure("archived", server)
 
 
 def _against_export(tier, wire, secs):
@@ -43,9 +47,10 @@ def _against_export(tier, wire, secs):
     return Figure(name, secs / export_secs, "×", detail, at_most=1)
 
 
-def _memory_figure(server):
+def _memory_figure(tier, server):
+    """It restarts the server, which then listens on other ports."""
     quarter = malo_ids(0, METERS // 4).to_pylist()
     small = peak_mib(server, lambda: Wire(server).get(malo_ids=quarter, **JULY))
     large = peak_mib(server, lambda: Wire(server).get(**JULY))
-    name = "Memory of billing periods ÷ that of a quarter of them"
+    name = f"Memory of billing periods, {tier}, ÷ that of a quarter of them"
     return Figure(name, large / small, "×", f"{large:.0f} MiB against {small:.0f} MiB", None, 1.15)
