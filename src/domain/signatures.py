@@ -2,8 +2,13 @@
 
 import base64
 import hmac
+import re
+from collections.abc import Mapping
 
 ENCODED_PREFIX = "whsec_"
+MAKO_HEADER, STANDARD_HEADER = "x-mako-signature", "webhook-signature"
+TOLERANCE_SECS = 300
+"""How far the timestamp of a Standard Webhooks signature may lie from the present."""
 
 
 def mako_signature(secret: str, body: bytes) -> str:
@@ -15,6 +20,23 @@ def standard_signature(secret: str, message_id: str, sent_secs: int, body: bytes
     """The header `webhook-signature` of Standard Webhooks."""
     signed = f"{message_id}.{sent_secs}.".encode() + body
     return f"v1,{base64.b64encode(hmac.digest(standard_key(secret), signed, 'sha256')).decode()}"
+
+
+def has_mako_signature(secret: str, stated: bytes, body: bytes) -> bool:
+    return hmac.compare_digest(stated.strip().lower(), mako_signature(secret, body).encode())
+
+
+def is_signed(secret: str, headers: Mapping[str, str], body: bytes, now_secs: float) -> bool:
+    """By either scheme. The headers' names are in lower case."""
+    if has_mako_signature(secret, headers.get(MAKO_HEADER, "").encode(), body):
+        return True
+    sent = headers.get("webhook-timestamp", "")
+    if not re.fullmatch("[0-9]{1,12}", sent) or abs(now_secs - int(sent)) > TOLERANCE_SECS:
+        return False
+    expected = standard_signature(secret, headers.get("webhook-id", ""), int(sent), body).encode()
+    # A sender that is changing its secret signs with both.
+    stated = headers.get(STANDARD_HEADER, "").encode().split()
+    return any(hmac.compare_digest(signature, expected) for signature in stated)
 
 
 def standard_key(secret: str) -> bytes:

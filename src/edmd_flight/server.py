@@ -17,6 +17,7 @@ from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
 from edmd_flight.app.gauges.gas_factors import follow_gas_factors, queue_gas_factors
+from edmd_flight.app.marktd import subscribing
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
@@ -24,6 +25,7 @@ from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, Listener
 from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.server import serve_http
+from edmd_flight.kafka.consumer import consume_kafka
 from edmd_flight.rpc.server import serve_grpc
 from edmd_flight.store.archiver import Archiver
 from edmd_flight.store.cold.warehouse import Warehouse
@@ -57,10 +59,12 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         for job, pause_secs in _jobs(config):
             running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
         running.enter_context(dispatching(app))
+        running.enter_context(consume_kafka(app))
         grpc_port = running.enter_context(serve_grpc(app))
         grpc = _address(config.grpc, grpc_port)
         flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))
         http = _address(config.http, running.enter_context(serve_http(app)))
+        running.enter_context(subscribing(config))
         running.callback(archiver.stopping.set)
         if config.tls:
             yield Endpoints(f"grpc+tls://{flight}", f"https://{http}", grpc)

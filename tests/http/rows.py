@@ -18,6 +18,8 @@ from tests.support.wire import MALO, PROFILE, Wire, readings
 
 OPEN = {"GET /openapi.json", "GET /health/live", "GET /health/ready"}
 """They need no credential, and tell of no tenant."""
+SIGNED = {"POST /webhook"}
+"""No token opens them. The tests of marktd's events try them."""
 
 OTHER_SERIES = ("esa_typ2_reads", "allocation_series", "redispatch_series", "transfer_series")
 RANGE = {"from": slot(0), "to": slot(5)}
@@ -110,7 +112,15 @@ def _of_resources(held):
 def _pushes():
     """They know no trial, and so write to another location."""
     pushes, new = "write-meter-reads", {"malo_id": "NEW"}
+    # No sum counts this code, so the other rows' figures stay as they are.
+    values = {"obis_code": "AUX", "intervals": [{"from": slot(0), "to": slot(1), "value": "1"}]}
+    uplink = values | {"sparte": "WASSER", "unit": "l", "session_id": "1"}
     return {
+        "GET /meter-reads/iot/{malo_id}/uplinks": row("read-timeseries", None),
+        "POST /meter-reads/gas/{malo_id}": row(pushes, None, values, malo_id="NEW-GAS"),
+        "POST /meter-reads/iot/{malo_id}": row(pushes, None, uplink, malo_id="NEW-WATER"),
+        "POST /meter-reads/rlm/{malo_id}": row(pushes, None, values, **new),
+        "POST /meter-reads/{malo_id}/bulk": row("write-timeseries", None, values, **new),
         "POST /smgw/compliance/scan": row(pushes, MALO),
         "PUT /smgw/{malo_id}": row(pushes, None, {"device_id": "G", "status": "REPLACED"}, **new),
     }

@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 from starlette.routing import Mount
 
 from edmd_flight.http.api import build_api
-from tests.http.rows import OPEN, stock
+from tests.http.rows import OPEN, SIGNED, stock
 from tests.rpc.helpers import lasting_state
 from tests.rpc.test_access import ROLES, permitted
 from tests.support.oidc import OidcProvider
@@ -28,7 +28,7 @@ def routes_of(routes, prefix=""):
 
 SERVED = {route for route in routes_of(build_api(None).routes) if "/iceberg/{path}" not in route}
 """What is left out only refuses whatever the Iceberg catalog does not serve."""
-GUARDED = sorted(SERVED - OPEN)
+GUARDED = sorted(SERVED - OPEN - SIGNED)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def send(owner, rows):
 
 
 def test_every_route_has_a_row(rows):
-    assert set(rows) | OPEN == SERVED
+    assert set(rows) | OPEN | SIGNED == SERVED
 
 
 @pytest.mark.parametrize("route", GUARDED)

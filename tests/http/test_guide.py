@@ -203,9 +203,27 @@ def _compliance(web, example):
     assert (answer["has_critical"], Decimal(answer["compliance_pct"])) == (True, 0)
 
 
+@answers("POST /meter-reads/rlm/*")
+def _direct_push(web, example):
+    first, again = exact(send(web, example), 201), exact(send(web, example), 200)
+    assert (first["stored_count"], first["quality"]["grade"]) == (2, "A")
+    assert again["receipt"]["delivery_id"] == first["receipt"]["delivery_id"]
+
+
+@answers("POST /meter-reads/iot/*")
+def _iot_push(web, example):
+    if example.body is None:
+        # The guide names the route once before it shows a request.
+        return
+    first, again = exact(send(web, example), 201), exact(send(web, example), 200)
+    assert (first["unit_stored"], first["converted"]) == ("KWH", False)
+    assert again["status"] == "already_committed"
+    [uplink] = exact(web.get(f"{example.target}/uplinks"))["uplinks"]
+    assert f'"{uplink["raw_payload"]}"' in example.body
+
+
 def test_every_example_has_a_check(examples):
-    own = {one.name for one in examples if "meter-reads" not in one.name}
-    assert own == set(CHECKS)
+    assert {one.name for one in examples} == set(CHECKS)
 
 
 @pytest.mark.parametrize("name", CHECKS)

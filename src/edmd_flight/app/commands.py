@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from typing import TypeVar, get_type_hints
+from typing import TypeVar, cast, get_type_hints
 
 from domain.errors import SessionConflict
 from edmd_flight.app.access import Action
@@ -42,29 +42,41 @@ def command(
 
     def declare(handler: _Handler[_Command, _Result]) -> UseCase[_Command, _Result]:
         hints = get_type_hints(handler)
-        name, result_type = handler.__name__, hints["return"]
+        name, result_type = handler.__name__, cast(type[_Result], hints["return"])
 
         def run(context: Context, request: _Command) -> _Result:
-            with context.writing(alone=alone) as tx:
-                if request.request_id is None:
-                    result = handler(context, tx, request)
-                else:
-                    key, digest = _fingerprints(context, name, request)
-                    locks.lock_session(tx, key)
-                    if earlier := requests.find_answer(tx, key):
-                        first: _Result = _replay(result_type, digest, *earlier)
-                        return first
-                    result = handler(context, tx, request)
-                    mentions = " ".join(request.mentions(result))
-                    requests.record_answer(tx, key, digest, mentions, result.model_dump_json())
-                if not request.validate_only:
-                    context.call.check_wanted()
-                    tx.commit()
-            return result
+            return carry_out(context, name, handler, request, result_type, alone=alone)
 
         return UseCase(name, action, hints["request"], result_type, run)
 
     return declare
+
+
+def carry_out(
+    context: Context,
+    name: str,
+    handler: _Handler[_Command, _Result],
+    request: _Command,
+    result_type: type[_Result],
+    *,
+    alone: bool = False,
+) -> _Result:
+    """A command's transaction, for a use case that has work to do before it begins."""
+    with context.writing(alone=alone) as tx:
+        if request.request_id is None:
+            result = handler(context, tx, request)
+        else:
+            key, digest = _fingerprints(context, name, request)
+            locks.lock_session(tx, key)
+            if earlier := requests.find_answer(tx, key):
+                return _replay(result_type, digest, *earlier)
+            result = handler(context, tx, request)
+            mentions = " ".join(request.mentions(result))
+            requests.record_answer(tx, key, digest, mentions, result.model_dump_json())
+        if not request.validate_only:
+            context.call.check_wanted()
+            tx.commit()
+    return result
 
 
 def forget_old_requests(app: App) -> None:

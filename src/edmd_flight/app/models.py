@@ -43,9 +43,12 @@ class Model(BaseModel):
     @classmethod
     def from_texts(cls, texts: Mapping[str, str | None]) -> Self:
         """For headers and the like, where numbers and times are text too. None is left out."""
-        given = {key: text for key, text in texts.items() if text is not None}
+        return cls.from_fields({key: text for key, text in texts.items() if text is not None})
+
+    @classmethod
+    def from_fields(cls, fields: object) -> Self:
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(fields)
         except ValidationError as error:
             raise invalid_input(error) from None
 

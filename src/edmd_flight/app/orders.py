@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import date, timedelta
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,11 +21,12 @@ from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed, 
 from domain.orders import RETRY_DAYS, Anlass, Marktrolle, berlin_day, usual_deadline
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
-from edmd_flight.app.commands import Command, command
+from edmd_flight.app.commands import Command, carry_out, command
 from edmd_flight.app.days import Day
+from edmd_flight.app.marktd import marktd_of, slp_locations
 from edmd_flight.app.models import Label, LocationId, Model, Reason, SparteName
 from edmd_flight.app.orders_models import OneOrder, ReadingOrder, Year
-from edmd_flight.app.use_case import Context
+from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, locks, orders, registry, tombstones
 from edmd_flight.store.database import Transaction
 
@@ -75,6 +77,10 @@ def create_reading_order(
     context: Context, tx: Transaction, request: CreateReadingOrder
 ) -> CreatedOrder:
     """An order that is there already is returned as it stands, whatever its status."""
+    return raise_order(context, tx, request)
+
+
+def raise_order(context: Context, tx: Transaction, request: CreateReadingOrder) -> CreatedOrder:
     malo_ids, sparte = _checked_ids(context, [request.malo_id]), _sparte(context, request.sparte)
     spartes, foreign = _spartes_of(tx, malo_ids, sparte)
     if foreign[0]:
@@ -101,20 +107,29 @@ def create_reading_order(
     return CreatedOrder(order=earlier, created=False)
 
 
-@command(Action.WRITE_READING_ORDER)
-def run_reading_campaign(
-    context: Context, tx: Transaction, request: RunReadingCampaign
+@use_case(Action.WRITE_READING_ORDER)
+def run_reading_campaign(context: Context, request: RunReadingCampaign) -> Campaign:
+    """marktd is asked before the transaction begins, so that it can hold up no other writer."""
+    malo_ids = None
+    if request.malo_ids is not None:
+        _check_count(context, request.malo_ids)
+        malo_ids = _checked_ids(context, request.malo_ids)
+    elif marktd := marktd_of(context):
+        listed = slp_locations(marktd, request.nb_mp_id, _sparte(context, request.sparte))
+        malo_ids = _checked_ids(context, listed)
+    handler = partial(_run_campaign, malo_ids=malo_ids)
+    return carry_out(context, run_reading_campaign.name, handler, request, Campaign)
+
+
+def _run_campaign(
+    context: Context, tx: Transaction, request: RunReadingCampaign, malo_ids: pa.Array | None
 ) -> Campaign:
     now_us, sparte = clock.now_us(tx), _sparte(context, request.sparte)
     year = request.campaign_year or (request.geplant_am or berlin_day(now_us)).year
     day = request.geplant_am or date(year, 12, 31)
     deadline = _deadline(Anlass.JAHRESABLESUNG, day, request.ausfuehrt_bis)
     _check_year(year, day)
-    if request.malo_ids is None:
-        malo_ids = _known_locations(tx, sparte)
-    else:
-        malo_ids = _checked_ids(context, request.malo_ids)
-    malo_ids = pc.unique(malo_ids).sort()
+    malo_ids = pc.unique(_known_locations(tx, sparte) if malo_ids is None else malo_ids).sort()
     spartes, foreign = _spartes_of(tx, malo_ids, sparte)
     excluded = foreign | _erased_after(tx, malo_ids, day)
     locks.lock_campaigns(tx)
@@ -153,9 +168,12 @@ def _sparte(context: Context, stated: Sparte | None) -> Sparte | None:
     return allowed if stated is None else stated
 
 
-def _checked_ids(context: Context, named: list[str]) -> pa.Array:
+def _check_count(context: Context, named: list[str]) -> None:
     if len(named) > (most := context.config.limits.max_request_locations):
         raise LimitExceeded(f"a request names at most {most:,} locations (max_request_locations)")
+
+
+def _checked_ids(context: Context, named: list[str]) -> pa.Array:
     malo_ids = normalise_locations(pa.array(named, pa.string()))
     refusals = {LOCATION_RULE: ~well_formed(malo_ids)}
     if context.config.quality.strict_ids:

@@ -5,7 +5,7 @@ from fastapi.responses import JSONResponse
 
 from domain.errors import Unavailable
 from edmd_flight.app.use_case import App
-from edmd_flight.http import archive, derived, gateways, resources, sql
+from edmd_flight.http import archive, derived, gateways, pushes, resources, sql, webhook
 from edmd_flight.http.calls import equip
 from edmd_flight.http.iceberg import build_catalog
 from edmd_flight.http.openapi import describe
@@ -16,12 +16,14 @@ def build_api(app: App) -> FastAPI:
     for router in (
         archive.router,
         gateways.router,
+        pushes.router,
         sql.router,
         resources.router,
         derived.methods,
         derived.tables,
     ):
         api.include_router(router, prefix="/api/v1")
+    api.include_router(webhook.router)
     api.mount("/api/v1/iceberg", build_catalog(app))
 
     @api.get("/health/live")

@@ -1,5 +1,6 @@
 """Gas quality: a location's Brennwert and Zustandszahl, by period of validity."""
 
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Self
@@ -126,6 +127,14 @@ def get_gas_quality(context: Context, request: GetGasQuality) -> FoundGasQuality
 
 @command(Action.WRITE_TIMESERIES)
 def set_gas_quality(context: Context, tx: Transaction, request: SetGasQuality) -> GasQualitySet:
+    part = Part(reason=request.reason)
+    return GasQualitySet(receipt=write_gas_quality(context, tx, request, Source.MANUAL, part))
+
+
+def write_gas_quality(
+    context: Context, tx: Transaction, request: SetGasQuality, source: Source, part: Part
+) -> Receipt:
+    """Whatever the part's version, the factors take effect. Older ones keep their other days."""
     registers, every_register = _lock_registers(tx, request)
     windows = every_register.windows(EARLIEST_US, LATEST_US)
     claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
@@ -142,12 +151,12 @@ def set_gas_quality(context: Context, tx: Transaction, request: SetGasQuality) -
     version_us = int(claims.parts.versions_us.max(initial=clock.now_us(tx)))
     delivery = Delivery(
         Readings.of(every_register, Runs.concat(runs).in_order()),
-        Source.MANUAL,
-        [Part(version_us, reason=request.reason)],
+        source,
+        [replace(part, version_us=version_us)],
         is_patch=True,
         validate_only=request.validate_only,
     )
-    return GasQualitySet(receipt=write_delivery(context, tx, delivery))
+    return write_delivery(context, tx, delivery)
 
 
 def factors_of(sheet: Sheet) -> list[GasFactors]:

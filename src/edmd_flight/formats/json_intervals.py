@@ -1,0 +1,115 @@
+"""The intervals of JSON documents, as the Arrow rows of a delivery.
+
+Values stay text here. They are judged where those of every other door are, in the intake.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Annotated, NotRequired
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import AliasChoices, ConfigDict, Field, WithJsonSchema, with_config
+from typing_extensions import TypedDict
+
+from domain.arrays import mask_of
+from domain.errors import InvalidInput
+from domain.obis import parse_obis
+from domain.rows import MAX_CODES
+from domain.vocabulary import Sparte
+
+SPELLINGS = {
+    "dtm_from": ("from", "dtm_from"),
+    "dtm_to": ("to", "dtm_to"),
+    "value": ("value", "value_kwh", "quantity_kwh"),
+}
+_INSTANT = pa.timestamp("ns", "UTC")
+
+Number = Annotated[
+    str, Field(coerce_numbers_to_str=True), WithJsonSchema({"type": ["string", "number"]})
+]
+_Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+
+
+@with_config(ConfigDict(extra="allow"))
+class Interval(TypedDict):
+    dtm_from: Annotated[_Time, Field(validation_alias=AliasChoices(*SPELLINGS["dtm_from"]))]
+    dtm_to: Annotated[_Time, Field(validation_alias=AliasChoices(*SPELLINGS["dtm_to"]))]
+    value: Annotated[Number | None, Field(validation_alias=AliasChoices(*SPELLINGS["value"]))]
+    quality: NotRequired[str | None]
+    obis_code: NotRequired[str | None]
+    unit: NotRequired[str | None]
+    brennwert_kwh_per_m3: NotRequired[Number | None]
+    zustandszahl: NotRequired[Number | None]
+    melo_id: NotRequired[str | None]
+
+
+def as_rows(
+    documents: Sequence[Sequence[Interval]],
+    shared: Mapping[str, Sequence[str | None]],
+    usual_sparte: Sparte,
+) -> pa.RecordBatch:
+    """`shared` has columns with an entry for each document, for the intervals that state none."""
+    intervals = list(chain.from_iterable(documents))
+    stated = Interval.__required_keys__ | Interval.__optional_keys__ & set().union(*intervals)
+    own = pa.array(intervals, pa.struct(dict.fromkeys(stated, pa.string())))
+    columns = {name: own.field(name) for name in stated}
+    places = pa.array(np.repeat(np.arange(len(documents)), list(map(len, documents))))
+    for name, entries in shared.items():
+        if any(entry is not None for entry in entries):
+            spread = pa.array(entries, pa.string()).take(places)
+            columns[name] = pc.coalesce(columns[name], spread) if name in columns else spread
+    nothing = pa.nulls(len(intervals), pa.string())
+    columns |= {name: _instants(name, columns[name]) for name in ("dtm_from", "dtm_to")}
+    codes, spartes = columns.get("obis_code", nothing), columns.get("sparte", nothing)
+    if spartes.null_count:
+        columns["sparte"] = pc.coalesce(spartes, _spartes_by_code(codes), usual_sparte.name)
+    if (factors := columns.get("brennwert_kwh_per_m3")) is not None:
+        _check_units_stated(columns.get("unit", nothing), factors)
+    if (melo_ids := columns.pop("melo_id", None)) is not None:
+        _check_one_melo(places, codes, columns["dtm_from"], melo_ids)
+    return pa.record_batch(columns)
+
+
+def _instants(name: str, texts: pa.Array) -> pa.Array:
+    if (instants := _parsed(texts)) is not None:
+        return instants
+    row = bisect_left(range(len(texts)), True, key=lambda last: _parsed(texts[: last + 1]) is None)
+    raise InvalidInput(
+        f"column {name}, row {row} is {texts[row].as_py()[:60]!r}: it must be an RFC 3339 time "
+        "with a zone, such as 2026-07-01T00:00:00+02:00"
+    )
+
+
+def _parsed(texts: pa.Array) -> pa.Array | None:
+    try:
+        return pc.ascii_upper(texts).cast(_INSTANT)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _spartes_by_code(codes: pa.Array) -> pa.Array:
+    distinct = pc.unique(codes).drop_null()[:MAX_CODES]
+    parsed = map(parse_obis, distinct.to_pylist())
+    names = [obis.sparte.name if obis and obis.sparte is not None else None for obis in parsed]
+    return pa.array(names, pa.string()).take(pc.index_in(codes, distinct))
+
+
+def _check_units_stated(units: pa.Array, factors: pa.Array) -> None:
+    """The default is kWh, and would understate a volume tenfold."""
+    for row in np.flatnonzero(mask_of(pc.and_(units.is_null(), factors.is_valid())))[:1]:
+        raise InvalidInput(f"column unit, row {row} is empty: with a Brennwert, state m3 or kWh")
+
+
+def _check_one_melo(places: pa.Array, codes: pa.Array, froms: pa.Array, melos: pa.Array) -> None:
+    """Values are stored under the document's location, where one MeLo's would hide the other's."""
+    if pc.count_distinct(melos).as_py() > 1:
+        table = pa.table({"place": places, "code": codes, "from": froms, "melo": melos})
+        slots = table.group_by(["place", "code", "from"]).aggregate([("melo", "count_distinct")])
+        if pc.max(slots["melo_count_distinct"]).as_py() > 1:
+            raise InvalidInput(
+                "column melo_id: several MeLos have a value for one register and interval; "
+                "send each MeLo's values under its own id"
+            )

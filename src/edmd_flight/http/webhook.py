@@ -1,0 +1,35 @@
+"""Where marktd posts its events. A signature takes the place of a bearer token."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+
+from domain.errors import EdmdError, Unavailable
+from edmd_flight.app.market_events import MarketEvent, receive_event
+from edmd_flight.app.use_case import App
+from edmd_flight.formats.json_text import read_json
+from edmd_flight.http.calls import read_body
+from edmd_flight.http.errors import unprocessable
+
+router = APIRouter(tags=["Pushes"])
+
+_BODY = {"content": {"application/json": {"schema": MarketEvent.model_json_schema()}}}
+
+
+async def _read_event(request: Request) -> bytes:
+    app: App = request.app.state.app
+    app.gatekeeper.check_event_headers(request.headers)
+    return await read_body(request)
+
+
+@router.post("/webhook", status_code=204, openapi_extra={"requestBody": _BODY})
+def receive(request: Request, body: Annotated[bytes, Depends(_read_event)]) -> None:
+    app: App = request.app.state.app
+    marktd = app.gatekeeper.admit_event(request.headers, body)
+    fields = read_json(body)
+    try:
+        with unprocessable():
+            app.call(receive_event, marktd, MarketEvent.from_fields(fields))
+    except Unavailable as error:
+        # 500 is the answer that marktd is known to redeliver after.
+        raise EdmdError(f"the event may not be stored; send it again ({error})") from error

@@ -1,0 +1,1 @@
+"""The Kafka door: a consumer of one topic of readings."""
