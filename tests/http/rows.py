@@ -43,8 +43,11 @@ def row(action, evidence, fields=(), **path):
 
 def stock(server):
     """Stores the holdings, and gives the rows by method and path."""
-    wire = Wire(server)
-    held = methods.Holdings.stored_through(wire, Rpc(server))
+    wire, rpc = Wire(server), Rpc(server)
+    held = methods.Holdings.stored_through(wire, rpc)
+    rising = [methods.REMOTE | {"read_at": slot(n), "value": str(n)} for n in range(2)]
+    gauge = rpc.CreateGauge(**methods.GAUGE | {"malo_id": "RISING"}).gauge
+    rpc.AddGaugeReadings(gauge_id=gauge.gauge_id, readings=rising)
     for table in OTHER_SERIES:
         wire.put(readings([8]), table=table)
     wire.archive()
@@ -91,7 +94,9 @@ def _of_tables():
         "imbalances": row("read-imbalance", MALO, month),
         "location_summaries": row(olap, MALO),
         "master_data": row(series, MALO),
-        "netzverlust": row(series, '"import_location_count":1', RANGE),
+        "netzverlust": row(series, '"import_location_count":2', RANGE),
+        "readings": row(series, "METER"),
+        "register_states": row(billing, "RISING", RANGE),
         "resampled": row(series, MALO, RANGE | {"resolution": "HOUR"}),
         "settlement_diff": row(billing, "", {"name": "held"}),
         "settlement_intervals": row(billing, MALO, {"name": "held"}),
@@ -149,7 +154,7 @@ def _reading(held):
         ),
         "GET /lastgang/{malo_id}": row(series, "wert"),
         "GET /lastgang/{malo_id}/resampled": row(series, "total_kwh", RANGE),
-        "GET /netzverlust": row(series, '"import_location_count":1', RANGE),
+        "GET /netzverlust": row(series, '"import_location_count":2', RANGE),
         "GET /quality-assessments/{malo_id}": row(series, PROFILE),
         "GET /reading-orders": row(orders, MALO),
         "GET /reading-orders/{id}": row(orders, MALO, id=held.order_id),
@@ -170,6 +175,8 @@ def _reading(held):
 def _commands(held):
     series, orders, order = "write-timeseries", "write-reading-order", {"id": held.order_id}
     new_order = {"anlass": "EINZUG", "auftraggeber_rolle": "NB", "geplant_am": "2025-12-31"}
+    state = {"source": "remote", "read_at": slot(2), "value": 9}
+    replacement = {"source": "remote", "at": slot(2), "final_value": 9, "initial_value": 0}
     rule = {"Sum": {"source_malo_ids": [MALO]}}
     return {
         "DELETE /gdpr/erasure/{malo_id}": row(
@@ -179,6 +186,9 @@ def _commands(held):
         "POST /corrections/{malo_id}": row(
             "write-corrections", '"superseded":1', {"corrections": [correction(0, 7)]}
         ),
+        "POST /gauges": row(series, None, {"malo_id": "METER", "type": "energy", "unit": "kWh"}),
+        "POST /gauges/{id}/readings": row(series, "", {"readings": [state]}, id=held.gauge_id),
+        "POST /gauges/{id}/replace": row(series, "", replacement, id=held.gauge_id),
         "POST /meter-reads/{malo_id}/substitute": row(series, "value", REGISTER | gap(0, 5)),
         "POST /quality-score/{malo_id}": row("write-quality-rescore", PROFILE),
         "POST /reading-orders": row(orders, None, new_order | {"malo_id": MALO}),

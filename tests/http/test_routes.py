@@ -165,6 +165,21 @@ def test_a_virtual_meter_is_listed_until_it_is_deleted(web):
     assert [web.delete("/virtual/REST").status_code for _ in range(2)] == [204, 404]
 
 
+def test_a_gauge_gives_intervals_across_a_replacement(web):
+    remote = {"source": "remote"}
+    setting = remote | {"unit": "kWh", "valid_from": "2025-01-01T00:00:00Z"}
+    gauge = {"malo_id": MALO, "type": "energy", "unit": "kWh", "settings": [setting]}
+    path = f"/gauges/{exact(web.post('/gauges', json=gauge), 201)['id']}"
+    swap = {"at": slot(1), "final_value": 5004, "initial_value": 12, "coefficient": 2.5}
+    states = [remote | {"read_at": slot(n), "value": value} for n, value in [(0, 5000), (2, 15)]]
+
+    exact(web.post(f"{path}/replace", json=remote | swap))
+    sent = [web.post(f"{path}/readings", json={"readings": states}) for _ in range(2)]
+
+    assert [reply.status_code for reply in sent] == [201, 200]
+    assert exact(web.get(f"/billing-period/{MALO}", params=DAY))["total_kwh"] == Decimal("11.5")
+
+
 def test_master_data_a_freeze_and_a_withdrawal_through_the_derived_routes(web, wire):
     delivery = {"delivery_id": wire.put(readings([1, 2]))["delivery_id"], "reason": "wrong meter"}
     supplied = {"malo_id": MALO, "first_day": "2025-01-01", "supplier": "9900000000001"}

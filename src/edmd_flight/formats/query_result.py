@@ -1,6 +1,5 @@
 """The forms of a query's result, written piece by piece as its batches arrive."""
 
-import io
 import json
 from collections.abc import Generator, Iterable, Iterator, Mapping
 
@@ -61,20 +60,30 @@ def _with_rows(head: Mapping[str, object], rows: FirstRows) -> Generator[bytes, 
     yield b"],%b}\n" % _members({"row_count": rows.row_count, "truncated": rows.truncated})
 
 
+class _Sink(list[pa.Buffer | bytes]):
+    """Copies a batch once, where a `BytesIO` would copy it again and again as it grows."""
+
+    closed = False
+    write = list.append
+
+    def drained(self) -> bytes:
+        written = b"".join(self)
+        self.clear()
+        return written
+
+
 def as_arrow_stream(rows: FirstRows) -> Generator[bytes, None, None]:
     """An Arrow IPC stream. It ends in an empty batch, whose metadata says if rows were cut."""
-    sink = io.BytesIO()
+    sink = _Sink()
     with pa.ipc.new_stream(sink, rows.schema) as writer:
         for batch in rows:
             writer.write_batch(batch)
-            yield sink.getvalue()
-            sink.seek(0)
-            sink.truncate()
+            yield sink.drained()
         nothing = pa.record_batch(
             [pa.nulls(0, kind) for kind in rows.schema.types], schema=rows.schema
         )
         writer.write_batch(nothing, custom_metadata={"truncated": json.dumps(rows.truncated)})
-    yield sink.getvalue()
+    yield sink.drained()
 
 
 def _members(fields: Mapping[str, object]) -> bytes:

@@ -25,7 +25,7 @@ from edmd_flight.app.settlement.imbalance import get_imbalance
 from edmd_flight.app.substitutes import substitute_readings
 from edmd_flight.app.use_case import UseCase
 from edmd_flight.formats.bo4e import BusinessObject
-from edmd_flight.http import shapes
+from edmd_flight.http import gauges, shapes
 from edmd_flight.http.answers import BusinessObjects, NoContent, Result, Table, WholeList
 from edmd_flight.http.endpoints import Endpoint, router_of
 
@@ -171,4 +171,6 @@ _VIRTUAL_METERS = [
     ),
 ]
 
-router = router_of([*_READINGS, *_FIGURES, *_ORDERS, *_VIRTUAL_METERS], "resources")
+router = router_of(
+    [*_READINGS, *_FIGURES, *_ORDERS, *_VIRTUAL_METERS, *gauges.ENDPOINTS], "resources"
+)

@@ -10,16 +10,14 @@ from pydantic import Field
 from edmd_flight.app.models import Instant, Model
 from edmd_flight.app.sql import SqlQuery, run_sql
 from edmd_flight.formats.query_result import FirstRows, as_arrow_stream, as_json
+from edmd_flight.http.answers import ARROW, JSON
 from edmd_flight.http.bodies import Json
 from edmd_flight.http.calls import Caller, needs
 from edmd_flight.http.streaming import Stream, Streamed
 
 router = APIRouter()
 
-_FORMATS = {
-    "json": ("application/json", as_json),
-    "arrow_ipc": ("application/vnd.apache.arrow.stream", as_arrow_stream),
-}
+_FORMATS = {"json": (JSON, as_json), "arrow_ipc": (ARROW, as_arrow_stream)}
 
 
 class SqlRequest(Model):
@@ -29,7 +27,7 @@ class SqlRequest(Model):
     as_of: Instant | None = None
 
 
-@router.post("/query/sql", dependencies=needs(run_sql))
+@router.post("/query/sql", dependencies=needs(run_sql), responses={200: {"content": {ARROW: {}}}})
 def query_sql(caller: Caller, request: Json[SqlRequest]) -> Response:
     media_type, write = _FORMATS[request.format]
 
