@@ -119,7 +119,16 @@ class Ledger:
         return found
 
     def displaced_by(self, row):
-        return [claim.row for claim in self.in_force() if claim.row.overlaps(row)]
+        return [claim for claim in self.in_force() if claim.row.overlaps(row)]
+
+    def can_correct(self, row):
+        """A correction must cover all that it displaces, and a substitute must not hide it."""
+        return all(
+            row.start <= claim.row.start
+            and claim.row.end <= row.end
+            and (row.is_billable or not claim.is_substitute)
+            for claim in self.displaced_by(row)
+        )
 
     def correction_version(self, row):
         """None stands for the present. A correction outranks even what is dated ahead."""

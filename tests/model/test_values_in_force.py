@@ -125,9 +125,8 @@ class ValuesInForce(RuleBasedStateMachine):
     )
     def correct(self, data, is_stale, cycle):
         row = data.draw(corrections(self._rows))
-        displaced = self.ledger.displaced_by(row)
-        total = sum(one.value for one in displaced)
-        if is_stale or any(one.start < row.start or one.end > row.end for one in displaced):
+        total = sum(claim.row.value for claim in self.ledger.displaced_by(row))
+        if is_stale or not self.ledger.can_correct(row):
             with refused("ABORTED" if is_stale else "FAILED_PRECONDITION"):
                 self.server.correct(row, total + is_stale)
             return
@@ -236,7 +235,7 @@ class ValuesInForce(RuleBasedStateMachine):
         return receipt
 
     def _record_substitutes(self, receipt, rows):
-        assert not any(one.is_billable for row in rows for one in self.ledger.displaced_by(row))
+        assert not any(one.row.is_billable for row in rows for one in self.ledger.displaced_by(row))
         if receipt or rows:
             self._record(receipt, rows, is_substitute=True)
             self.outcomes["substituted"] += 1

@@ -11,6 +11,7 @@ from tests.rpc.helpers import (
     REGISTER,
     correct,
     correction,
+    gap,
     instant,
     refused,
     slots,
@@ -137,3 +138,15 @@ def test_an_acceptance_holds_for_as_long_as_the_value_does(store, wire, rpc):
     assert not blocked(rpc)
     store(readings([0.2, 91, 0.3]))
     assert blocked(rpc)
+
+
+def test_a_substitute_is_corrected_only_to_a_billable_value(store, wire, rpc):
+    store(readings([1]))
+    rpc.SubstituteReadings(**REGISTER, **gap(1))
+    faulty = {"corrected_quality": "QUALITY_FAULTY"}
+
+    with refused("FAILED_PRECONDITION", "22:15:00Z is a substitute", "withdraw"):
+        correct(rpc, correction(0, 0, **faulty), correction(1, 0, **faulty))
+    correct(rpc, correction(0, 0, **faulty), correction(1, 2))
+
+    assert wire.values(billable_only=True) == [2]

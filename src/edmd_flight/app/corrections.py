@@ -17,7 +17,7 @@ from domain.resolve import NEVER_US, resolve
 from domain.runs import Cells, Runs
 from domain.series import Series
 from domain.spans import Spans, overlaps, uncovered
-from domain.vocabulary import Quality, SeriesKind, Source
+from domain.vocabulary import WORST_BILLABLE, Quality, SeriesKind, Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
@@ -84,6 +84,7 @@ def correct_readings(context: Context, tx: Transaction, request: CorrectReadings
     in_force = resolve(claims.runs, claims.parts)
     displaced = in_force.where(in_force.touching(runs.spans))
     senders = _check_displaced(corrections, runs.spans, displaced, claims)
+    _check_not_beneath_substitutes(corrections, runs, displaced, claims)
     versions_us = _versions_us(runs.spans, claims, clock.now_us(tx))
 
     # Corrections that agree in all of this share a part, and can be withdrawn only together.
@@ -150,6 +151,19 @@ def _check_displaced(
         )
     senders = claims.provenance["sender_mp_id"].take(claims.parts.index_of(totals.part_ids))
     return list(senders.to_pylist())
+
+
+def _check_not_beneath_substitutes(
+    corrections: Sequence[Correction], runs: Runs, displaced: Runs, claims: Claims
+) -> None:
+    """A substitute hides what is not billable, so such a correction would leave it in force."""
+    substitutes = displaced[claims.parts.substitutes[claims.parts.index_of(displaced.part_ids)]]
+    hidden = (runs.cells.qualities > WORST_BILLABLE) & runs.touching(substitutes.spans)
+    for at in np.flatnonzero(hidden)[:1]:
+        raise FailedPrecondition(
+            f"{corrections[at]} is a substitute, which only a billable value can replace; "
+            "withdraw its delivery instead"
+        )
 
 
 def _versions_us(spans: Spans, claims: Claims, now_us: int) -> Ints:
