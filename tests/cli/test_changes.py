@@ -77,6 +77,7 @@ def test_a_request_id_makes_a_repeat_harmless(edmd, delivery_id):
     command = (*CORRECT, "--expect", "1", "--request-id", "ticket-7", "--json")
 
     assert edmd(*command).json["delivery_id"] == edmd(*command).json["delivery_id"]
+    assert "stored before under this request id" in edmd(*command[:-1]).out
 
 
 def test_a_flagged_value_is_accepted_once(edmd, delivery_id):

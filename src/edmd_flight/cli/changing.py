@@ -69,5 +69,6 @@ def effect_lines(effects: Iterable[SettlementEffect]) -> Iterator[Text]:
 
 def receipt_lines(receipt: DeliveryReceipt) -> Iterator[Text]:
     if receipt.delivery_id:
-        yield from section("Delivery", receipt.delivery_id)
+        repeat = ", stored before under this request id" if receipt.replayed else ""
+        yield from section("Delivery", receipt.delivery_id + repeat)
     yield from describe(receipt)
