@@ -19,6 +19,7 @@ from edmd_flight.app.gateways.sweeps import sweep_what_is_due
 from edmd_flight.app.gauges.gas_factors import follow_gas_factors, queue_gas_factors
 from edmd_flight.app.marktd import subscribing
 from edmd_flight.app.notices import announce_delivery
+from edmd_flight.app.observation import tracing
 from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
 from edmd_flight.app.use_case import App
@@ -26,6 +27,8 @@ from edmd_flight.config import Config, Listener
 from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.server import serve_http
 from edmd_flight.kafka.consumer import consume_kafka
+from edmd_flight.kafka.metrics import reporting
+from edmd_flight.mcp.door import McpDoor
 from edmd_flight.rpc.server import serve_grpc
 from edmd_flight.store.archiver import Archiver
 from edmd_flight.store.cold.warehouse import Warehouse
@@ -55,17 +58,20 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         database = running.enter_context(closing(Database(database_url, config.database)))
         prepare_database(database, config.identity.tenants)
         archiver = running.enter_context(_archiver(config, database_url, data_dir))
-        app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY)
+        tracer = running.enter_context(tracing(config.otel))
+        app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY, tracer)
         for job, pause_secs in _jobs(config):
             running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
         running.enter_context(dispatching(app))
-        running.enter_context(consume_kafka(app))
+        if progress := running.enter_context(consume_kafka(app)):
+            running.enter_context(reporting(progress))
         grpc_port = running.enter_context(serve_grpc(app))
         grpc = _address(config.grpc, grpc_port)
         flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))
-        http = _address(config.http, running.enter_context(serve_http(app)))
+        http = _address(config.http, running.enter_context(serve_http(app, {"/mcp": McpDoor(app)})))
         running.enter_context(subscribing(config))
         running.callback(archiver.stopping.set)
+        running.callback(app.stopping.set)
         if config.tls:
             yield Endpoints(f"grpc+tls://{flight}", f"https://{http}", grpc)
         else:

@@ -16,7 +16,7 @@ from tests.rpc.helpers import REGISTER, correction, gap, slot
 from tests.support.rpc import METHODS, Rpc
 from tests.support.wire import MALO, PROFILE, Wire, readings
 
-OPEN = {"GET /openapi.json", "GET /health/live", "GET /health/ready"}
+OPEN = {"GET /openapi.json", "GET /health/live", "GET /health/ready", "GET /metrics"}
 """They need no credential, and tell of no tenant."""
 SIGNED = {"POST /webhook"}
 """No token opens them. The tests of marktd's events try them."""

@@ -1,4 +1,4 @@
-"""The SMGW registry over HTTP, with the requests that the operator guide shows."""
+"""The SMGW registry over HTTP."""
 
 import pytest
 

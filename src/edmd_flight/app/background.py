@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from domain.errors import Unavailable
+from edmd_flight.app import metrics
 
 log = logging.getLogger(__name__)
 
@@ -15,15 +16,17 @@ GRACE_SECS = 5
 @contextmanager
 def repeating(name: str, job: Callable[[], object], pause_secs: float) -> Iterator[None]:
     """A job must survive being cut off, because the server does not wait long for it."""
-    stopping = threading.Event()
+    stopping, failures = threading.Event(), metrics.JOB_FAILURES.labels(name)
 
     def repeat() -> None:
         while not stopping.wait(pause_secs):
             try:
                 job()
             except Unavailable as error:
+                failures.inc()
                 log.warning("The %s job will try again: %s", name, error)
             except Exception:
+                failures.inc()
                 log.exception("The %s job failed", name)
 
     thread = threading.Thread(target=repeat, name=name, daemon=True)

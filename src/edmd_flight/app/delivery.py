@@ -25,6 +25,7 @@ from domain.vocabulary import SeriesKind, Source, Sparte, SubstitutionMethod
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
+from edmd_flight.app.metrics import count_delivery
 from edmd_flight.app.receipts import Receipt, draw_up_receipt
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import cancellations, clock, deliveries, hot, locks, registry
@@ -266,4 +267,5 @@ def _record(
         receipt=kept_receipt.model_dump_json(),
     )
     deliveries.record_delivery(tx, record)
+    tx.after_commit(lambda: count_delivery(delivery.source, receipt))
     return receipt

@@ -25,6 +25,7 @@ from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
+from edmd_flight.app import metrics
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.virtual_series import FIRST_VIRTUAL_ID, VirtualSeries
 from edmd_flight.store import clock, registry
@@ -147,9 +148,9 @@ class Scan:
         with ThreadPoolExecutor(1, "read-ahead") as reader:
             for group in groups[1:]:
                 upcoming = reader.submit(self._only(group)._read)
-                yield rows
+                yield _counted(rows)
                 rows = upcoming.result()
-        yield rows
+        yield _counted(rows)
 
     def _only(self, index: Ints | Mask) -> Self:
         series, places, froms_us = self.series[index], self.places[index], self.froms_us[index]
@@ -224,3 +225,8 @@ def _has_code(series: Series, selection: Selection) -> Mask:
     if selection.obis_codes is None:
         return np.ones(len(series), np.bool_)
     return mask_of(pc.is_in(series.obis_codes, selection.obis_codes))
+
+
+def _counted(rows: Rows) -> Rows:
+    metrics.INTERVALS_READ.inc(rows.runs.interval_count)
+    return rows

@@ -1,13 +1,18 @@
 """How use cases are declared and called. Doors can run one only through `App.call`."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar, get_type_hints
 
-from domain.errors import Abandoned
+from opentelemetry.trace import NoOpTracer, Tracer
+
+from domain.errors import Abandoned, EdmdError, Unavailable
+from edmd_flight.app import metrics
 from edmd_flight.app.access import Action, Gatekeeper, Principal
 from edmd_flight.app.changes import Changes
+from edmd_flight.app.observation import observed
 from edmd_flight.config import Config
 from edmd_flight.store import locks
 from edmd_flight.store.archiver import Archiver
@@ -101,10 +106,16 @@ class App:
     archiver: Archiver
     gatekeeper: Gatekeeper
     on_delivery: Sequence[Reaction] = ()
+    tracer: Tracer = field(default_factory=NoOpTracer)
+    stopping: threading.Event = field(default_factory=threading.Event)
 
     def admit(self, authorization: str | None) -> Principal:
         """Call once for each request: it counts against the rate limits."""
-        return self.gatekeeper.admit(authorization)
+        try:
+            return self.gatekeeper.admit(authorization)
+        except EdmdError as error:
+            metrics.REFUSED.labels(error.reason).inc()
+            raise
 
     def call(
         self,
@@ -114,16 +125,18 @@ class App:
         call: Call = _PATIENT,
     ) -> Result:
         self.gatekeeper.authorise(caller, case.action)
-        return case.handler(self._context(caller, call), request)
+        with observed(self.tracer, case.name, caller):
+            return case.handler(self._context(caller, call), request)
 
     def as_server(self, tenant: str) -> Context:
         """For background jobs, which act for no caller."""
         return self._context(Principal("edmd", tenant, frozenset()), _PATIENT)
 
     def check_ready(self) -> None:
-        """Raises `Unavailable` unless the database answers."""
-        with self.database.snapshot(self.config.identity.tenant):
-            pass
+        """Raises `Unavailable` unless this server could store a delivery."""
+        if self.stopping.is_set():
+            raise Unavailable("the server is stopping")
+        self.database.check_writable()
 
     def _context(self, caller: Principal, call: Call) -> Context:
         return Context(caller, self.config, self.database, self.archiver, self.on_delivery, call)

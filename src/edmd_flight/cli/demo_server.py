@@ -18,7 +18,8 @@ _STOP_TIMEOUT_SECS = 60
 
 # The `edmd` script may not be on the PATH, but this interpreter can always run its code.
 _EDMD = (sys.executable, "-P", "-c", "import sys, edmd_flight.cli.main as m; sys.exit(m.main())")
-_OPTIONS = ("--http-port=0", "--flight-port=0", "--grpc-port=0", "--log-level=warn")
+_LOG = ("--log-level=warn", "--log-format=text")
+_OPTIONS = ("--http-port=0", "--flight-port=0", "--grpc-port=0", *_LOG)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,11 @@
 
 import logging
 import os
+import sys
+import threading
 
 from domain.errors import SetupError
+from edmd_flight.cli.log_formats import JsonLines, Redactor, TextLines
 
 _LEVELS = {
     "off": logging.CRITICAL + 1,
@@ -14,22 +17,45 @@ _LEVELS = {
     "debug": logging.DEBUG,
     "trace": logging.DEBUG,
 }
+_FORMATS = {"json": JsonLines, "text": TextLines}
+_redactor = Redactor()
 
 
-def configure_logging(option: str | None) -> None:
-    """`option` is the value of `--log-level`. Without it, `RUST_LOG` decides."""
+def configure_logging(option: str | None, format_option: str | None = None) -> None:
+    """The options are `--log-level` and `--log-format`. Without them, the environment decides."""
     levels, unknown = _parse(option or os.environ.get("RUST_LOG", ""))
     # `RUST_LOG` may be meant for another program too, so only the option must make sense here.
     if option and unknown:
         raise SetupError(f"--log-level: {unknown[0]!r} is not one of {', '.join(_LEVELS)}")
     general = levels.get("", logging.INFO)
-    logging.basicConfig(
-        # The libraries' debug output would bury the server's.
-        level=max(general, logging.INFO),
-        format="%(asctime)s %(levelname)-7s %(message)s",
-        datefmt="%Y-%m-%dT%H:%M:%S%z",
-    )
+    # The libraries' debug output would bury the server's.
+    logging.basicConfig(level=max(general, logging.INFO), handlers=[_handler(format_option)])
+    # At INFO, the MCP library reports the start and the end of every request.
+    logging.getLogger("mcp").setLevel(max(general, logging.WARNING))
     logging.getLogger("edmd_flight").setLevel(levels.get("edmd", general))
+
+
+def log_everything() -> None:
+    """Python's warnings and the failures of threads would otherwise go around the log."""
+    logging.captureWarnings(True)
+    threading.excepthook = lambda failed: logging.error(
+        "A thread failed", exc_info=failed.exc_value
+    )
+
+
+def hide_secrets(settings: object) -> None:
+    _redactor.learn(settings)
+
+
+def _handler(option: str | None) -> logging.Handler:
+    name = (
+        option or os.environ.get("EDMD_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
+    )
+    if name.lower() not in _FORMATS:
+        raise SetupError(f"the log format {name!r} is not one of {', '.join(_FORMATS)}")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_FORMATS[name.lower()](_redactor))
+    return handler
 
 
 def _parse(text: str) -> tuple[dict[str, int], list[str]]:

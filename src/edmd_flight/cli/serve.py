@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 from edmd_flight.cli.connection import default_data_dir
-from edmd_flight.cli.logs import configure_logging
 from edmd_flight.cli.stop_request import StopRequest
 
 _DOORS = {"http": "HTTP", "flight": "Arrow Flight", "grpc": "gRPC"}
@@ -45,11 +44,20 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         metavar="LEVEL",
         help="error, warn, info, debug, trace or off (default: $RUST_LOG, or info)",
     )
+    parser.add_argument(
+        "--log-format",
+        metavar="FORMAT",
+        help="json or text (default: $EDMD_LOG_FORMAT, or text on a terminal and else json)",
+    )
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    configure_logging(args.log_level)
+    # Imported late, so that client commands do not wait for the server's libraries.
+    from edmd_flight.cli.logs import configure_logging, log_everything
+
+    configure_logging(args.log_level, args.log_format)
+    log_everything()
     config_file = args.config or default_config_file()
     if args.check or check_is_requested():
         from edmd_flight.cli.server_process import check
@@ -60,7 +68,6 @@ def run(args: argparse.Namespace) -> int:
     # The Python that runs SQL would otherwise import from the working directory first.
     os.environ["PYTHONSAFEPATH"] = "1"
     with StopRequest() as stop:
-        # Imported late, so that client commands do not wait for the server's libraries.
         from edmd_flight.cli.server_process import ServeOptions, serve
 
         ports = {door: getattr(args, f"{door}_port") for door in _DOORS}

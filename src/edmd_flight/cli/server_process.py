@@ -10,6 +10,7 @@ from pathlib import Path
 
 from domain.errors import SetupError
 from edmd_flight.cli.connection import remove_connection, write_connection, write_private_file
+from edmd_flight.cli.logs import hide_secrets
 from edmd_flight.cli.stop_request import StopRequest
 from edmd_flight.config import Config, load_config, settings_without_effect
 from edmd_flight.server import check_server, run_server
@@ -51,6 +52,7 @@ def serve(options: ServeOptions, stop: StopRequest) -> None:
             connection["database"] = database_url
         else:
             database_url = config.database.url.get_secret_value()
+        hide_secrets([config.model_dump(), database_url])
         stop.leave_if_requested()
 
         server = run_server(config, database_url, data_dir)
@@ -68,6 +70,7 @@ def serve(options: ServeOptions, stop: StopRequest) -> None:
 def check(config_file: Path | None) -> None:
     """Binds nothing and changes nothing, so it can run beside a live server."""
     config = _load(config_file) if config_file else _local_config(_new_key())
+    hide_secrets(config.model_dump())
     url = config.database.url
     check_server(config, url.get_secret_value() if url else None)
     print("The configuration is valid" + (", and the database answers." if url else "."))

@@ -100,6 +100,7 @@ class SubscriptionConfig(Section):
 
 class OtelConfig(Section):
     endpoint: WebUrl | None = None
+    service_name: str = "edmd"
 
 
 class KafkaIngestConfig(Section):

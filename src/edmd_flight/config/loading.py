@@ -14,10 +14,7 @@ from edmd_flight.config.section import Section
 from edmd_flight.config.server import Config
 
 # Sections, or single keys such as "archive.region", that are accepted and change nothing.
-_WITHOUT_EFFECT = (
-    "archive.partition_step_days",
-    "otel",
-)
+_WITHOUT_EFFECT = ("archive.partition_step_days",)
 
 # Where pydantic would speak of Python's types.
 _TOML_WORDING = {

@@ -14,6 +14,7 @@ from edmd_flight.app.archive import get_archive_status, run_archive
 from edmd_flight.app.gauges.imports import ImportOptions, RawUpload, import_raw_readings
 from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
 from edmd_flight.app.models import TableName
+from edmd_flight.app.observation import follow_trace
 from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_readings
 from edmd_flight.app.settlement.master_data import (
     MasterDataOptions,
@@ -178,9 +179,10 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
 
     def _admit(self, context: flight.ServerCallContext, request: bytes | None = None) -> Principal:
         """The caller, whom the middleware has identified and counted."""
-        caller: Principal = context.get_middleware("admission").caller
+        admitted: Admitted = context.get_middleware("admission")
+        follow_trace(next(iter(admitted.headers.get("traceparent", [])), None))
         check_size(len(request or b""), self._app.config.limits.max_message_mib)
-        return caller
+        return admitted.caller
 
     def _sql_call(self, context: flight.ServerCallContext) -> Call:
         admitted: Admitted = context.get_middleware("admission")

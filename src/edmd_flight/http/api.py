@@ -1,14 +1,13 @@
 """The HTTP routes."""
 
 from fastapi import FastAPI
-from fastapi.responses import JSONResponse
 
-from domain.errors import Unavailable
 from edmd_flight.app.use_case import App
 from edmd_flight.http import archive, derived, gateways, pushes, resources, sql, webhook
 from edmd_flight.http.calls import equip
 from edmd_flight.http.iceberg import build_catalog
 from edmd_flight.http.openapi import describe
+from edmd_flight.http.operations import operations_router
 
 
 def build_api(app: App) -> FastAPI:
@@ -25,18 +24,6 @@ def build_api(app: App) -> FastAPI:
         api.include_router(router, prefix="/api/v1")
     api.include_router(webhook.router)
     api.mount("/api/v1/iceberg", build_catalog(app))
-
-    @api.get("/health/live")
-    async def live() -> JSONResponse:
-        return JSONResponse({"status": "live"})
-
-    @api.get("/health/ready")
-    def ready() -> JSONResponse:
-        try:
-            app.check_ready()
-        except Unavailable as error:
-            return JSONResponse({"status": "unavailable", "message": str(error)}, 503)
-        return JSONResponse({"status": "ready"})
-
+    api.include_router(operations_router(app))
     describe(api)
     return api

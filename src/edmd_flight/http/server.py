@@ -2,21 +2,26 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from domain.errors import SetupError
 from edmd_flight.app.use_case import App
 from edmd_flight.http.api import build_api
+from edmd_flight.http.operations import observing
 
 GRACE_SECS = 5
 
 
 @contextmanager
-def serve_http(app: App) -> Iterator[int]:
-    """Yields the port."""
+def serve_http(app: App, guests: Mapping[str, ASGIApp]) -> Iterator[int]:
+    """Yields the port. `guests` are the other doors on it, by path; they may raise `EdmdError`."""
+    api = build_api(app)
+    api.router.routes.extend(Route(path, guest) for path, guest in guests.items())
     listener, tls = app.config.http, app.config.tls
     family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
     try:
@@ -27,7 +32,7 @@ def serve_http(app: App) -> Iterator[int]:
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server = uvicorn.Server(
         uvicorn.Config(
-            build_api(app),
+            observing(api),
             ssl_certfile=tls.cert_file if tls else None,
             ssl_keyfile=tls.key_file if tls else None,
             log_config=None,

@@ -22,7 +22,7 @@ WORKERS = 32
 
 
 class _Health(health.HealthServicer):
-    """The server is healthy while its database answers."""
+    """The server is healthy while it is ready."""
 
     def __init__(self, app: App, services: list[str]) -> None:
         super().__init__()

@@ -15,6 +15,7 @@ import edmd.v1
 from domain.errors import InvalidInput
 from edmd_flight.app.catalogue import USE_CASES
 from edmd_flight.app.models import invalid_input
+from edmd_flight.app.observation import follow_trace
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.use_case import App, Call, UseCase
 from edmd_flight.rpc.errors import status_of
@@ -52,7 +53,9 @@ def _serving(app: App, method: MethodDescriptor) -> Callable[[bytes, grpc.Servic
 
     def serve(wire_request: bytes, context: grpc.ServicerContext) -> bytes:
         try:
-            header = dict(context.invocation_metadata()).get("authorization")
+            headers = dict(context.invocation_metadata())
+            follow_trace(headers.get("traceparent"))
+            header = headers.get("authorization")
             caller = app.admit(header if isinstance(header, str) else None)
             # A caller who may not make the call learns nothing from its validation.
             app.gatekeeper.authorise(caller, case.action)

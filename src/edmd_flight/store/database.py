@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
@@ -14,13 +14,16 @@ from adbc_driver_postgresql import dbapi
 
 from domain.errors import OutcomeUnknown, Unavailable
 from edmd_flight.config import DatabaseConfig
-from edmd_flight.store.pool import Pool
+from edmd_flight.store.pool import Pool, PoolUse
 
 log = logging.getLogger(__name__)
 
 NO_TENANT = ""
 """For the few statements that concern the whole database."""
 
+PROBE_TIMEOUT_SECS = 2
+
+_PROBES = DatabaseConfig(pool_size=2, acquire_timeout_secs=PROBE_TIMEOUT_SECS)
 _PLACEHOLDER = re.compile(r"(?<![:\w]):([a-z_]+)")
 # Lost connections, deadlocks, exhausted resources, cancellations and I/O errors.
 _PASSING_STATES = ("08", "25006", "40", "53", "55P03", "57", "58")
@@ -34,6 +37,7 @@ class Transaction:
 
     def __init__(self, connection: dbapi.Connection, tenant: str) -> None:
         self._connection = connection
+        self._after_commit: list[Callable[[], None]] = []
         self.tenant = tenant
 
     def query(self, sql: str, **parameters: object) -> pa.Table:
@@ -89,6 +93,12 @@ class Transaction:
         except Error as error:
             log.warning("A commit was not confirmed: %s", error)
             raise OutcomeUnknown("the database did not confirm the commit") from error
+        while self._after_commit:
+            self._after_commit.pop(0)()
+
+    def after_commit(self, step: Callable[[], None]) -> None:
+        """For what must not happen after a rollback. The step must not fail."""
+        self._after_commit.append(step)
 
     @contextmanager
     def _statement(self, sql: str, parameters: dict[str, object]) -> Iterator[AdbcStatement]:
@@ -104,6 +114,7 @@ class Transaction:
 class Database:
     def __init__(self, url: str, config: DatabaseConfig) -> None:
         self._pool = Pool(url, config)
+        self._probes = Pool(url, _PROBES)
 
     def transaction(self, tenant: str) -> AbstractContextManager[Transaction]:
         """Each statement sees all that was committed before it, such as by a lock's last holder."""
@@ -113,13 +124,28 @@ class Database:
         """Every statement sees the same state, and none may write."""
         return self._begin(tenant, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 
+    def probe(self) -> AbstractContextManager[Transaction]:
+        """For monitoring: it does not queue behind requests, and gives up soon."""
+        opening = f"SET LOCAL statement_timeout = '{PROBE_TIMEOUT_SECS}s'"
+        return self._begin(NO_TENANT, opening, self._probes)
+
+    def check_writable(self) -> None:
+        """Raises `Unavailable` if the database is silent, or only a standby."""
+        with self.probe() as tx:
+            if tx.value("SELECT current_setting('transaction_read_only')::boolean"):
+                raise Unavailable("the database takes no writes")
+
+    def pool_use(self) -> PoolUse:
+        return self._pool.use()
+
     def close(self) -> None:
         self._pool.close()
+        self._probes.close()
 
     @contextmanager
-    def _begin(self, tenant: str, opening: str) -> Iterator[Transaction]:
+    def _begin(self, tenant: str, opening: str, pool: Pool | None = None) -> Iterator[Transaction]:
         try:
-            with self._pool.connection(opening) as connection:
+            with (pool or self._pool).connection(opening) as connection:
                 yield Transaction(connection, tenant)
         except Error as error:
             if error.sqlstate and not error.sqlstate.startswith(_PASSING_STATES):

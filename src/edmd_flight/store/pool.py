@@ -33,6 +33,12 @@ class _Pooled:
     used_at: float = field(default_factory=time.monotonic)
 
 
+@dataclass(frozen=True)
+class PoolUse:
+    in_use: int
+    waiting: int
+
+
 class Pool:
     """Thread-safe. Connections open when first needed, and the most recent is reused first."""
 
@@ -42,26 +48,42 @@ class Pool:
         self._slots = threading.BoundedSemaphore(config.pool_size)
         self._lock = threading.Lock()
         self._idle: list[_Pooled] = []
+        self._wanted = 0
 
     @contextmanager
     def connection(self, opening: str) -> Iterator[dbapi.Connection]:
         """A connection in a transaction that began with `opening`, and ends in a rollback."""
-        if not self._slots.acquire(timeout=self._config.acquire_timeout_secs):
-            raise Unavailable("every database connection is busy (pool_size)")
-        try:
+        with self._slot():
             pooled = self._begin(opening)
             try:
                 yield pooled.connection
             finally:
                 self._give_back(pooled)
-        finally:
-            self._slots.release()
+
+    def use(self) -> PoolUse:
+        wanted, size = self._wanted, self._config.pool_size
+        return PoolUse(in_use=min(wanted, size), waiting=max(wanted - size, 0))
 
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
         for pooled in idle:
             _close(pooled)
+
+    @contextmanager
+    def _slot(self) -> Iterator[None]:
+        with self._lock:
+            self._wanted += 1
+        try:
+            if not self._slots.acquire(timeout=self._config.acquire_timeout_secs):
+                raise Unavailable("every database connection is busy (pool_size)")
+            try:
+                yield
+            finally:
+                self._slots.release()
+        finally:
+            with self._lock:
+                self._wanted -= 1
 
     def _begin(self, opening: str) -> _Pooled:
         """An idle connection may have died with a restart of PostgreSQL; `opening` finds out."""

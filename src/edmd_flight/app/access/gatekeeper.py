@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from domain.errors import PermissionDenied, Unauthenticated
 from domain.signatures import MAKO_HEADER, STANDARD_HEADER, is_signed
+from edmd_flight.app import metrics
 from edmd_flight.app.access.authenticator import choose_authenticator
 from edmd_flight.app.access.policy import Action, Policy
 from edmd_flight.app.access.principal import Principal
@@ -66,6 +67,7 @@ class Gatekeeper:
     def authorise(self, principal: Principal, action: Action) -> None:
         """Raise `PermissionDenied` unless the policy lets the caller take the action."""
         if not self._policy.allows(principal, action):
+            metrics.REFUSED.labels(PermissionDenied.reason).inc()
             roles = ", ".join(sorted(principal.roles)) or "none"
             raise PermissionDenied(
                 f"The action {action} is not permitted to {principal.name} (roles: {roles})."

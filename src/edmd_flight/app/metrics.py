@@ -1,0 +1,39 @@
+"""The Prometheus metrics of this process. No label names a tenant, a caller or a location."""
+
+from prometheus_client import Counter, Histogram, disable_created_metrics
+
+from edmd_flight.app.receipts import Receipt
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_BUCKETS_SECS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_EFFECTS = ("inserted", "superseded", "unchanged", "shadowed", "dropped")
+
+REQUESTS = Counter("edmd_requests", "Use cases run, through any door.", ["use_case", "outcome"])
+REQUEST_SECONDS = Histogram(
+    "edmd_request_duration_seconds",
+    "The time until a use case answered, or opened its stream.",
+    ["use_case"],
+    buckets=_BUCKETS_SECS,
+)
+REFUSED = Counter("edmd_refused_requests", "Requests that access control refused.", ["reason"])
+HTTP_RESPONSES = Counter("edmd_http_responses", "HTTP answers.", ["method", "route", "status"])
+INTERVALS_READ = Counter("edmd_intervals_read", "Intervals resolved for exports and queries.")
+JOB_FAILURES = Counter("edmd_job_failures", "Runs of background jobs that failed.", ["task"])
+
+_DELIVERIES = Counter("edmd_deliveries", "Deliveries committed.", ["source"])
+_INTERVALS = Counter(
+    "edmd_intervals_received", "Their intervals, by what became of them.", ["source", "effect"]
+)
+_FINDINGS = Counter("edmd_findings", "Their intervals that a rule marked.", ["rule"])
+_GRADES = Counter("edmd_series_graded", "Their series, by grade.", ["grade"])
+
+
+def count_delivery(source: str, receipt: Receipt) -> None:
+    _DELIVERIES.labels(source).inc()
+    for effect in _EFFECTS:
+        _INTERVALS.labels(source, effect).inc(getattr(receipt, effect))
+    for rule, count in receipt.findings.items():
+        _FINDINGS.labels(rule).inc(count)
+    for grade, count in receipt.grades.items():
+        _GRADES.labels(grade).inc(count)

@@ -1,0 +1,69 @@
+"""Answers a Prometheus scrape: the process's counters, and how the database stands."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prometheus_client import REGISTRY, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from domain.errors import Unavailable
+from edmd_flight.app.use_case import App
+from edmd_flight.store.backlogs import Backlogs, read_backlogs
+
+REST_FACTOR = 20
+"""Scrapes need no credential, so they may keep the database busy for a twentieth of the time."""
+
+
+class Monitor:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._reading = threading.Lock()
+        self._backlogs: Backlogs | None = None
+        self._fresh_until = 0.0
+
+    def scrape(self) -> bytes:
+        """In Prometheus's text format."""
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from REGISTRY.collect()
+        for name, meaning, value in self._gauges():
+            yield GaugeMetricFamily(f"edmd_{name}", meaning, value)
+
+    def _gauges(self) -> Iterator[tuple[str, str, float]]:
+        app, backlogs = self._app, self._recent_backlogs()
+        use = app.database.pool_use()
+        yield "db_pool_size", "The most connections for requests.", app.config.database.pool_size
+        yield "db_pool_in_use", "Those that are in a transaction.", use.in_use
+        yield "db_pool_waiting", "Transactions that wait for one.", use.waiting
+        yield "db_up", "Whether the gauges below could be read.", backlogs is not None
+        if backlogs is None:
+            return
+        yield "outbox_events", "Events that are not yet delivered.", backlogs.queued_events
+        ages_us = {
+            "outbox_age_seconds": ("oldest undelivered event", backlogs.oldest_event_age_us),
+            "watermark_lag_seconds": ("oldest unarchived interval", backlogs.oldest_hot_age_us),
+        }
+        if app.config.archives:
+            cycle = ("most overdue tenant's last maintenance cycle", backlogs.oldest_cycle_age_us)
+            ages_us["archive_cycle_age_seconds"] = cycle
+        for name, (what, age_us) in ages_us.items():
+            yield name, f"The age of the {what}.", age_us / 10**6
+
+    def _recent_backlogs(self) -> Backlogs | None:
+        """A scrape that finds another one asking the database gives the figures from before."""
+        if time.monotonic() >= self._fresh_until and self._reading.acquire(blocking=False):
+            try:
+                self._refresh()
+            finally:
+                self._reading.release()
+        return self._backlogs
+
+    def _refresh(self) -> None:
+        started, backlogs = time.monotonic(), None
+        with suppress(Unavailable), self._app.database.probe() as tx:
+            backlogs = read_backlogs(tx, self._app.config.identity.tenants)
+        self._backlogs = backlogs
+        self._fresh_until = started + REST_FACTOR * (time.monotonic() - started)

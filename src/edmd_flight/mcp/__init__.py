@@ -1,0 +1,1 @@
+"""The MCP door: tools and prompts for language models, on the HTTP port."""

@@ -1,0 +1,116 @@
+"""Serves one admitted request with the SDK. Nothing is kept from one request to the next."""
+
+import logging
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from anyio import to_thread
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from pydantic_core import to_json, to_jsonable_python
+from starlette.types import Receive, Scope, Send
+
+from domain.errors import EdmdError, Unavailable
+from edmd_flight.app.access import Principal
+from edmd_flight.app.use_case import App
+from edmd_flight.mcp.prompts import INSTRUCTIONS, PROMPTS, Prompt
+from edmd_flight.mcp.tools import TOOLS, Tool
+
+log = logging.getLogger(__name__)
+
+# The server has many names, so the host is not checked. No web page is meant to call it.
+_NO_BROWSERS = TransportSecuritySettings(validate_host=False, allowed_origins=[])
+_VERSION = version("edmd")
+
+
+async def serve(app: App, caller: Principal, scope: Scope, receive: Receive, send: Send) -> None:
+    """The SDK's server is made for this caller alone, so no request can run as another's."""
+
+    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if (tool := TOOLS.get(params.name)) is None:
+            raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name[:60]!r}")
+        return await to_thread.run_sync(_call, app, caller, tool, params.arguments or {})
+
+    server: Server[Any] = Server(
+        "edmd",
+        version=_VERSION,
+        instructions=INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=call_tool,
+        on_list_prompts=_list_prompts,
+        on_get_prompt=_get_prompt,
+    )
+    transport = StreamableHTTPSessionManager(
+        server,
+        json_response=True,
+        stateless=True,
+        security_settings=_NO_BROWSERS,
+        max_request_body_size=app.config.limits.max_message_mib * 2**20,
+    )
+    async with transport.run():
+        await transport.handle_request(scope, receive, send)
+
+
+def _call(app: App, caller: Principal, tool: Tool, given: dict[str, Any]) -> types.CallToolResult:
+    """A failure is a result too, so that the model can read it and mend its call."""
+    try:
+        return _result(tool.run(app, caller, given))
+    except EdmdError as error:
+        failure: dict[str, object] = {"reason": error.reason, "message": str(error)}
+        if isinstance(error, Unavailable):
+            failure["retry_after_secs"] = error.retry_after_secs
+    except Exception:
+        log.exception("An MCP request failed")
+        failure = {
+            "reason": EdmdError.reason,
+            "message": "the server failed; its log has the cause",
+        }
+    return _result(failure, is_error=True)
+
+
+def _result(answer: object, *, is_error: bool = False) -> types.CallToolResult:
+    fields = to_jsonable_python(answer, by_alias=False)
+    text = types.TextContent(type="text", text=to_json(fields).decode())
+    return types.CallToolResult(content=[text], structured_content=fields, is_error=is_error)
+
+
+async def _list_tools(*_: object) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=_described_tools())
+
+
+@cache
+def _described_tools() -> list[types.Tool]:
+    return [
+        types.Tool(
+            name=name,
+            description=tool.description,
+            input_schema=tool.schema(),
+            annotations=types.ToolAnnotations(
+                read_only_hint=not tool.writes, destructive_hint=tool.writes, open_world_hint=False
+            ),
+        )
+        for name, tool in TOOLS.items()
+    ]
+
+
+async def _list_prompts(*_: object) -> types.ListPromptsResult:
+    return types.ListPromptsResult(prompts=[_described_prompt(*one) for one in PROMPTS.items()])
+
+
+def _described_prompt(name: str, prompt: Prompt) -> types.Prompt:
+    arguments = [
+        types.PromptArgument(name=argument, description=meaning, required=False)
+        for argument, meaning in prompt.arguments.items()
+    ]
+    return types.Prompt(name=name, description=prompt.description, arguments=arguments)
+
+
+async def _get_prompt(_: object, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+    if (prompt := PROMPTS.get(params.name)) is None:
+        raise MCPError(types.INVALID_PARAMS, f"there is no prompt {params.name[:60]!r}")
+    text = types.TextContent(type="text", text=prompt.text(params.arguments or {}))
+    message = types.PromptMessage(role="user", content=text)
+    return types.GetPromptResult(description=prompt.description, messages=[message])

@@ -1,0 +1,170 @@
+"""The tools. Each runs one use case, and so needs that use case's action."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field, NonNegativeInt
+
+from domain.obis import Direction
+from domain.vocabulary import Finding, Grade
+from edmd_flight.app import audit, orders, orders_lists, quality, substitutes
+from edmd_flight.app.access import Principal
+from edmd_flight.app.device_history import GetDeviceHistory, get_device_history
+from edmd_flight.app.locations import LocationRange
+from edmd_flight.app.models import Instant, Model, TableName
+from edmd_flight.app.readings import ReadQuery, get_readings
+from edmd_flight.app.settlement import billing, forecast, gas_quality, imbalance, resampling
+from edmd_flight.app.use_case import App, UseCase
+from edmd_flight.mcp.arguments import read_arguments, schema_of
+
+MAX_READINGS = 3000
+"""A month of quarter-hours."""
+
+_COLUMNS = ["obis_code", "dtm_from", "dtm_to", "value", "unit", "quality", "findings"]
+
+_Run = Callable[[Any], Any]
+"""Runs the tool's use case for the caller."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    case: UseCase[Any, Any]
+    description: str
+    translate: Callable[[_Run, Any], object] = lambda run, request: run(request)
+    arguments: type[Model] | None = None
+    """Unless they are the use case's own request."""
+
+    @property
+    def writes(self) -> bool:
+        return self.case.action.startswith("write-")
+
+    def schema(self) -> dict[str, Any]:
+        return schema_of(self.arguments or self.case.request_type)
+
+    def run(self, app: App, caller: Principal, given: Mapping[str, Any]) -> object:
+        # A caller who may not make the call learns nothing from its validation.
+        app.gatekeeper.authorise(caller, self.case.action)
+        arguments = read_arguments(self.arguments or self.case.request_type, given)
+        return self.translate(lambda request: app.call(self.case, caller, request), arguments)
+
+
+class GetTimeseries(LocationRange):
+    registers: Direction | None = Field(
+        default=None, description="Only what billing adds up in this direction: safe to sum."
+    )
+    as_of: Instant | None = None
+    limit: int = Field(default=500, ge=1, le=MAX_READINGS)
+    offset: NonNegativeInt = Field(
+        default=0, description="The next_offset of the answer before. Pass its as_of too."
+    )
+
+
+def _timeseries(run: _Run, asked: GetTimeseries) -> object:
+    query = ReadQuery(
+        table=TableName.METER_READS,
+        malo_ids=[asked.malo_id],
+        obis_codes=None if asked.obis_code is None else [asked.obis_code],
+        from_=asked.dtm_from,
+        to=asked.dtm_to,
+        as_of=asked.as_of,
+        registers=asked.registers,
+        columns=_COLUMNS,
+    )
+    stream = run(query)
+    rows: list[dict[str, Any]] = []
+    to_skip = asked.offset
+    for batch in stream.batches:
+        rows += batch.slice(min(to_skip, len(batch)), asked.limit + 1 - len(rows)).to_pylist()
+        to_skip = max(to_skip - len(batch), 0)
+        if len(rows) > asked.limit:
+            break
+    shown = rows[: asked.limit]
+    return {
+        "readings": [row | {"findings": Finding.names_in(row["findings"])} for row in shown],
+        "next_offset": asked.offset + asked.limit if len(rows) > asked.limit else None,
+        "as_of": stream.schema.metadata[b"as_of"].decode(),
+    }
+
+
+def _warnings(run: _Run, request: quality.ListQualityAssessments) -> object:
+    page: quality.AssessmentPage = run(request)
+    warnings = [one for one in page.assessments if one.grade != Grade.A or one.hampel_outliers]
+    return {"warnings": warnings, "next_page_token": page.next_page_token}
+
+
+def _history(run: _Run, request: GetDeviceHistory) -> object:
+    return {"malo_id": request.malo_id, "text": run(request)}
+
+
+TOOLS = {
+    "get_timeseries": Tool(
+        get_readings,
+        "A location's values in force, register by register and in time order. Registers can"
+        " overlap, so take totals from get_billing_period rather than adding these up.",
+        _timeseries,
+        GetTimeseries,
+    ),
+    "get_billing_period": Tool(
+        billing.get_billing_period,
+        "A location's billable energy in a period, with its peak power, HT and NT, coverage,"
+        " quality and gas factors, and whether billing is blocked.",
+    ),
+    "get_imbalance": Tool(
+        imbalance.get_imbalance,
+        "A month's Mehrmenge and Mindermenge: measured against balanced energy. State"
+        " bilanziert_kwh unless the balanced quantity is stored.",
+    ),
+    "get_summenzeitreihe": Tool(
+        resampling.get_summenzeitreihe, "A location's billable energy, summed by Berlin month."
+    ),
+    "get_annual_forecast": Tool(
+        forecast.get_annual_forecast,
+        "A year's energy, projected from a period that has at least seven days of values.",
+    ),
+    "get_gas_quality": Tool(
+        gas_quality.get_gas_quality,
+        "The Brennwert and Zustandszahl that hold for a gas location, with their periods.",
+    ),
+    "validate_timeseries": Tool(
+        quality.validate_readings,
+        "Runs the rules V01 to V10 on the values that are in force now, and lists those that they"
+        " mark. It stores nothing.",
+    ),
+    "get_quality_assessments": Tool(
+        quality.list_quality_assessments,
+        "How each delivery and rescoring of a location was graded at the time, the newest first.",
+    ),
+    "get_quality_warnings": Tool(
+        quality.list_quality_assessments,
+        "Those of get_quality_assessments that have a grade below A, or Hampel outliers. Outliers"
+        " alone are usual in households. A page may be empty though more follow.",
+        _warnings,
+    ),
+    "get_correction_history": Tool(
+        audit.list_reading_changes,
+        "The audit trail: every change to a location's values, with who made it, when and why.",
+    ),
+    "get_device_history": Tool(
+        get_device_history,
+        "What is known of a location's devices and of the visits to them, as plain text.",
+        _history,
+    ),
+    "list_reading_orders": Tool(
+        orders_lists.list_reading_orders, "The orders to read a meter, for one location or all."
+    ),
+    "list_overdue_reading_orders": Tool(
+        orders_lists.list_overdue_reading_orders,
+        "The reading orders that are still owed after their deadline.",
+    ),
+    "trigger_jahresablesung": Tool(
+        orders.run_reading_campaign,
+        "Orders the annual reading of every location that lacks one, or of malo_ids, for the grid"
+        " operator nb_mp_id. Preview it with validate_only.",
+    ),
+    "trigger_substitution": Tool(
+        substitutes.substitute_readings,
+        "Stores substitute values for a register's gaps from gap_from to gap_to. They are billed"
+        " until real values arrive, and never replace one. Preview it with validate_only.",
+    ),
+}

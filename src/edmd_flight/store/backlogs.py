@@ -1,0 +1,40 @@
+"""What waits to be done, over all of a server's tenants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from edmd_flight.store.database import Transaction
+
+
+@dataclass(frozen=True)
+class Backlogs:
+    """An age is zero if nothing waits."""
+
+    oldest_hot_age_us: int
+    """Of the earliest interval that is not archived."""
+    oldest_cycle_age_us: int
+    """Of the last maintenance cycle, for the tenant that has waited longest."""
+    queued_events: int
+    oldest_event_age_us: int
+
+
+def read_backlogs(tx: Transaction, tenants: Sequence[str]) -> Backlogs:
+    [row] = tx.rows(
+        """
+        SELECT * FROM (
+            SELECT greatest(now_us() - min(start_us), 0) AS oldest_hot_age_us
+            FROM tiles WHERE tenant = ANY(:tenants::text[])
+        ) AS hot, (
+            SELECT greatest(now_us() - min(cycle_us), 0) AS oldest_cycle_age_us
+            FROM archives WHERE tenant = ANY(:tenants::text[])
+        ) AS cycles, (
+            SELECT count(*) AS queued_events,
+                   greatest(now_us() - min(created_us), 0) AS oldest_event_age_us
+            FROM outbox WHERE tenant = ANY(:tenants::text[])
+        ) AS events
+        """,
+        tenants=pa.array(tenants),
+    )
+    return Backlogs(**row)
