@@ -1,5 +1,6 @@
 """Exact quantities: 64-bit counts of millionths, rounded once and half away from zero."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 
@@ -144,6 +145,10 @@ def _read_directly(column: pa.Array) -> tuple[Ints, Mask]:
         return millionths, certain & mask_of(column.is_valid()) if column.null_count else certain
     if pa.types.is_float64(kind) or pa.types.is_integer(kind):
         return _from_floats(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    if pa.types.is_string(kind):
+        # One text that is not a plain number leaves the whole column to the exact way.
+        with suppress(pa.ArrowInvalid):
+            return _from_floats(column.cast(pa.float64()).to_numpy(zero_copy_only=False))
     return np.zeros(len(column), np.int64), np.zeros(len(column), np.bool_)
 
 

@@ -70,6 +70,9 @@ class Footprint:
     def of(cls, claims: Spans) -> "Footprint":
         if not len(claims):
             return cls(0, b"", 0, 0)
+        if len(claims) == 1:
+            # The usual record of a stream, which comes in thousands.
+            return cls(int(claims.keys[0]), b"\1", int(claims.starts_us[0]), int(claims.ends_us[0]))
         first = int(claims.keys.min())
         bits = np.packbits(np.bincount(claims.keys - first) > 0, bitorder="little").tobytes()
         return cls(first, bits, int(claims.starts_us.min()), int(claims.ends_us.max()))
