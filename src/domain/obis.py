@@ -6,6 +6,7 @@ from enum import IntEnum, StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from domain.arrays import Ints, Mask
 from domain.errors import InvalidInput
 from domain.units import Unit, billing_unit
 from domain.vocabulary import Sparte
@@ -114,6 +115,11 @@ def register_of(code: str, sparte: Sparte) -> Register:
         return _electricity_register(obis, unit)
     rank = _gas_rank(obis) if obis.sparte == Sparte.GAS else _heat_or_water_rank(obis)
     return Register(unit) if rank is None else Register(unit, Direction.IMPORT, rank)
+
+
+def are_amounts(ranks: Ints) -> Mask:
+    """Mark the ranks of the registers that hold period amounts."""
+    return ranks >= _pack(_Shape.AMOUNTS, 0, 0, 0, 0, 0, 0)
 
 
 def _electricity_register(obis: Obis, unit: Unit) -> Register:

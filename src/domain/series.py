@@ -82,6 +82,11 @@ class Series:
         return ints_of(self.malo_ids.dictionary_encode(null_encoding="encode").indices)
 
     @property
+    def accounts(self) -> Ints:
+        """A number for each series' location and Sparte."""
+        return self.locations * len(Sparte) + self.spartes
+
+    @property
     def units(self) -> Codes:
         registers, index = self._registers
         return np.array([register.unit for register in registers], np.uint8)[index]

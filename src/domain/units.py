@@ -43,6 +43,10 @@ def billing_unit(sparte: Sparte) -> Unit:
     return Unit.M3 if sparte == Sparte.WASSER else Unit.KWH
 
 
+def symbol_of(unit: Unit) -> str:
+    return next(spelling for spelling, scaled in _SPELLINGS.items() if scaled == ScaledUnit(unit))
+
+
 def parse_unit(text: str) -> ScaledUnit:
     try:
         return _BY_LOWER_CASE[text.strip().lower()]

@@ -47,7 +47,9 @@ def test_files_are_read_as_their_libraries_save_them(edmd, client, saver):
     result = edmd("import", "day")
 
     assert (result.status, result.err) == (0, "")
-    assert result.out.splitlines() == [
+    *lines, undo = result.out.splitlines()
+    assert undo.split()[:3] == ["Undo", "edmd", "withdraw"]
+    assert lines == [
         "day: stored 192 intervals",
         "  Intervals  192 new",
         "  Series     2 A (clean)",
@@ -62,7 +64,7 @@ def test_a_dropped_row_is_explained_and_fails_the_import(edmd):
     result = edmd("import", path)
 
     assert result.status == 1
-    assert result.out.splitlines() == [
+    assert result.out.splitlines()[:-1] == [
         "day.parquet: stored 191 intervals, leaving out 1 row",
         "  Intervals  191 new, 1 dropped",
         "  Series     1 A (clean), 1 C (errors)",
@@ -151,10 +153,11 @@ def garble_a_name(path):
 
 BAD_FILES = {
     "missing": (lambda path: None, "No such file"),
-    "directory": (os.mkdir, "not a regular file"),
+    "directory": (os.mkdir, "the folder holds no files"),
+    "pipe": (os.mkfifo, "not a regular file"),
     "empty": (lambda path: Path(path).touch(), "the file is empty"),
     "no rows": (lambda path: save(readings().slice(0, 0), path), "holds no rows"),
-    "CSV": (lambda path: Path(path).write_text("malo_id,value\n"), "not a Parquet or Arrow file"),
+    "prose": (lambda path: Path(path).write_text("Dear customer\n"), "holds no readings"),
     "cut Parquet": (cut_short(pq.write_table, 100), "cut short or damaged"),
     "cut Arrow file": (cut_short(SAVERS["Polars file"], 100), "cut short or damaged"),
     "stream cut in a batch": (cut_short(save_stream, 100), "cut short or damaged"),

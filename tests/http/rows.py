@@ -13,6 +13,7 @@ from edmd_flight.app.catalogue import USE_CASES
 from edmd_flight.rpc.messages import snake_case, to_fields, to_message
 from tests.rpc import methods
 from tests.rpc.helpers import REGISTER, correction, gap, slot
+from tests.support.edifact import interchange, message, profile
 from tests.support.rpc import METHODS, Rpc
 from tests.support.wire import MALO, PROFILE, Wire, readings
 
@@ -58,10 +59,8 @@ def stock(server):
 def _of_methods(held):
     rows = {}
     for name, (action, request, found) in methods.TABLE.items():
-        message = message_factory.GetMessageClass(METHODS[name][1].input_type)(**request(held))
-        one = Row(
-            action, to_jsonable_python(to_fields(message)), found and _finder(name, found), {}
-        )
+        sent = message_factory.GetMessageClass(METHODS[name][1].input_type)(**request(held))
+        one = Row(action, to_jsonable_python(to_fields(sent)), found and _finder(name, found), {})
         rows[f"POST /methods/{name}"] = one
         if action.startswith("read-"):
             rows[f"GET /methods/{name}"] = one
@@ -190,6 +189,7 @@ def _commands(held):
         "POST /gauges/{id}/readings": row(series, "", {"readings": [state]}, id=held.gauge_id),
         "POST /gauges/{id}/replace": row(series, "", replacement, id=held.gauge_id),
         "POST /meter-reads/{malo_id}/substitute": row(series, "value", REGISTER | gap(0, 5)),
+        "POST /imports": row(series, None, {"file": interchange(message(*profile(2))).decode()}),
         "POST /quality-score/{malo_id}": row("write-quality-rescore", PROFILE),
         "POST /reading-orders": row(orders, None, new_order | {"malo_id": MALO}),
         "POST /reading-orders/campaign": row(orders, None, {"nb_mp_id": "1", "malo_ids": [MALO]}),

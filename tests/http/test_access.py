@@ -65,6 +65,8 @@ def send(owner, rows):
         method, path = route.split()
         fields = to_jsonable_python(rows[route].fields | more)
         stated = {"params" if method in ("GET", "HEAD") else "json": fields}
+        if "file" in fields:
+            stated = {"data": fields.pop("file"), "params": fields}
         return session.request(
             method,
             owner.http + path.format(**{"malo_id": MALO} | rows[route].path),
@@ -92,7 +94,7 @@ def test_each_role_may_do_what_the_action_allows(rows, send, tokens, route):
     assert reply.ok, reply.text
     assert found is None or found(reply), reply.text
     for role in others:
-        assert send(route, tokens[role], garbled=True).status_code in (200, 204, 400)
+        assert send(route, tokens[role], garbled=True).status_code in (200, 204, 400, 422)
     for role in set(ROLES) - {least, *others}:
         refusal = send(route, tokens[role], garbled=True)
         assert (refusal.status_code, action in refusal.text) == (403, True)

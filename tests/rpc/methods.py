@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tests.rpc.helpers import ERROR_CODE, REGISTER, correct, correction, gap, slots
+from tests.support.edifact import interchange, message, profile
+from tests.support.files import upload
 from tests.support.rpc import METHODS
 from tests.support.wire import MALO, MONDAY, QUARTER, readings
 
@@ -25,6 +27,7 @@ SHARE = {
     "valid_from": MONDAY,
     "ggv_constant_allocation": {"plant_melo_id": "PV", "tenant_melo_id": MALO, "fraction": "1"},
 }
+IMPORT_PROFILE = {"name": "portal", "options": [{"name": "unit", "value": "kW"}]}
 SUPPLIED = LOCATION | {"first_day": "2025-01-01", "supplier": "9900000000001"}
 
 
@@ -37,6 +40,7 @@ class Holdings:
     gauge_id: str
     import_id: str
     reading_id: str
+    file_import_id: str
 
     @classmethod
     def stored_through(cls, wire, rpc):
@@ -52,7 +56,10 @@ class Holdings:
         gauge_id = rpc.CreateGauge(**GAUGE).gauge.gauge_id
         rpc.AddGaugeReadings(gauge_id=gauge_id, readings=FALLING)
         raw = rpc.ListGaugeReadings(gauge_id=gauge_id).readings[0]
-        return cls(receipt["delivery_id"], order.order_id, gauge_id, raw.import_id, raw.id)
+        [imported] = upload(wire, interchange(message(*profile(1), at="FILED")))
+        rpc.SetImportProfile(profile=IMPORT_PROFILE)
+        ids = (order.order_id, gauge_id, raw.import_id, raw.id, imported["import_id"])
+        return cls(receipt["delivery_id"], *ids)
 
 
 class Method(NamedTuple):
@@ -281,6 +288,21 @@ TABLE = {
         "write-timeseries", lambda answer: answer.receipt.unchanged, readings=FALLING
     ),
     "UpdateGaugeReading": on_the_reading(lambda answer: answer.receipt.updated, value="7"),
+    "ListFileImports": Method("read-timeseries", lambda held: {}, lambda answer: answer.imports),
+    "UndoFileImport": Method(
+        "write-timeseries",
+        lambda held: {"import_id": held.file_import_id},
+        lambda answer: answer.removed,
+    ),
+    "SetImportProfile": Method(
+        "write-timeseries", lambda held: {"profile": IMPORT_PROFILE | {"name": "other"}}, None
+    ),
+    "ListImportProfiles": Method(
+        "read-timeseries", lambda held: {}, lambda answer: answer.profiles
+    ),
+    "DeleteImportProfile": Method(
+        "write-timeseries", lambda held: {"name": "portal"}, lambda answer: answer.existed
+    ),
     "DeleteGaugeReading": on_the_reading(lambda answer: answer.receipt.deleted),
     "UndoImport": Method(
         "write-timeseries",

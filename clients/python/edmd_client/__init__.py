@@ -17,6 +17,7 @@ from edmd_client.errors import (
     Unauthenticated,
     Unavailable,
 )
+from edmd_client.files import FileReport
 from edmd_client.query import Query
 from edmd_client.reading import BatchStream
 from edmd_client.receipts import DeliveryReceipt, Problem, Receipt
@@ -32,6 +33,7 @@ __all__ = [
     "DeliveryReceipt",
     "EdmdError",
     "FailedPrecondition",
+    "FileReport",
     "InvalidInput",
     "LimitExceeded",
     "Limits",

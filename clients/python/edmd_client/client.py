@@ -16,6 +16,7 @@ from pyarrow import flight
 
 from edmd_client.channel import Channel
 from edmd_client.errors import Unavailable
+from edmd_client.files import FileReport, send_file
 from edmd_client.frames import ArrowData, as_reader
 from edmd_client.query import Instant, Query, encode, rfc3339, ticket_fields
 from edmd_client.reading import BatchStream
@@ -162,6 +163,26 @@ class Client:
         return upload.send(
             split_deliveries(reader, limits.max_delivery_intervals, limits.max_request_locations)
         )
+
+    def import_file(
+        self,
+        path: str | PathLike[str],
+        *,
+        profile: str | None = None,
+        table: str | None = None,
+        replace: bool = False,
+        again: bool = False,
+        validate_only: bool = False,
+        **options: object,
+    ) -> list[FileReport]:
+        """Have the server read an MSCONS or spreadsheet file, or each file of a .zip or .gz.
+
+        A file that is refused has the `error` in its report. `options` are those that
+        `edmd import` has for spreadsheets, such as `unit="kW"`.
+        """
+        command = {"profile": profile, "into": table, "replace": replace, "again": again}
+        command["validate_only"] = validate_only
+        return self._retry.run(lambda: send_file(self._channel, Path(path), command, options))
 
     def stream(self, **query: Unpack[Query]) -> BatchStream:
         """Read the values in force batch by batch, in constant memory. Use it in a `with`."""

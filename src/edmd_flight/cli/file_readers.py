@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from edmd_client import InvalidInput
+from edmd_flight.formats.packed import ARROW_STARTS
 
-_STREAM_START = b"\xff\xff\xff\xff"
-_STREAM_END = _STREAM_START + bytes(4)
+_STREAM_END = b"\xff\xff\xff\xff" + bytes(4)
 
 
 @dataclass(frozen=True)
@@ -22,22 +22,21 @@ class FileContent:
     """None where only reading the whole file would tell."""
 
 
+def is_arrow(path: Path) -> bool:
+    """Whether it begins like Parquet, or like an Arrow file or stream."""
+    with path.open("rb") as file:
+        return file.read(6).startswith(ARROW_STARTS)
+
+
 @contextmanager
 def read_file(path: Path) -> Iterator[FileContent]:
     """The first bytes decide the format, because `.arrow` is in use for two of them."""
     with path.open("rb") as file:
         start = file.read(6)
-        if not start:
-            raise InvalidInput("the file is empty")
+        readers = zip(ARROW_STARTS, (_parquet, _arrow_file, _arrow_stream), strict=True)
+        read = next(read for magic, read in readers if start.startswith(magic))
         with _reporting_damage():
-            if start.startswith(b"PAR1"):
-                content = _parquet(pa.PythonFile(file))
-            elif start == b"ARROW1":
-                content = _arrow_file(pa.PythonFile(file))
-            elif start.startswith(_STREAM_START):
-                content = _arrow_stream(pa.PythonFile(file))
-            else:
-                raise InvalidInput("not a Parquet or Arrow file; other formats are not supported")
+            content = read(pa.PythonFile(file))
             # Names are decoded only when they are first asked for.
             _ = content.batches.schema.names
         yield content

@@ -1,130 +1,96 @@
-"""`edmd import`: stores the intervals of Parquet and Arrow files."""
+"""`edmd import`: stores MSCONS, spreadsheet, Parquet and Arrow files, and folders of them."""
 
 import argparse
-import hashlib
-import json
 import stat
-import uuid
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
-from rich.text import Text
-
-from domain.obis import normalise_obis
-from domain.units import parse_unit
-from edmd_client import (
-    Client,
-    EdmdError,
-    InvalidInput,
-    LimitExceeded,
-    PartlyStored,
-    Receipt,
-    SessionConflict,
-)
-from edmd_flight.cli.file_readers import read_file
-from edmd_flight.cli.receipt_text import berlin_time, describe
+from edmd_client import Client, EdmdError, InvalidInput, LimitExceeded, PartlyStored
+from edmd_client.import_records import ImportOption, ImportProfile
+from edmd_flight.cli import import_arrow, imports
+from edmd_flight.cli.file_readers import is_arrow
+from edmd_flight.cli.import_outcomes import Outcome, print_outcome
+from edmd_flight.cli.listing import print_json
 from edmd_flight.cli.remote import add_server_options, connect
-from edmd_flight.cli.supplied_columns import SuppliedColumn, with_columns
-from edmd_flight.cli.terminal import counted, plain_console, printable, progress_bar
+from edmd_flight.cli.terminal import plain_console, printable
+from edmd_flight.formats.packed import is_litter
+from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 
 _MIB = 1 << 20
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one file. One that was stored in part has a receipt and an error."""
-
-    path: Path
-    receipt: Receipt | None = None
-    error: EdmdError | None = None
-
-    @property
-    def is_complete(self) -> bool:
-        return self.error is None and self.receipt is not None and self.receipt.dropped == 0
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
         "import",
-        help="store the intervals of Parquet or Arrow files",
-        description="Store the intervals of Parquet or Arrow files. Importing a file a second "
+        help="store MSCONS, CSV, Excel, Parquet or Arrow files",
+        description="Store MSCONS, CSV, Excel, Parquet or Arrow files. Importing a file a second "
         "time changes nothing. The exit status is 0 only if every row of every file was stored.",
     )
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    parser.add_argument("--malo", metavar="ID", help="the location, if the files name none")
-    parser.add_argument("--obis", metavar="CODE", help="the OBIS code, if the files name none")
-    parser.add_argument("--unit", help="the unit, if the files name none")
-    parser.add_argument(
-        "--stamp",
-        choices=("start", "end"),
-        help="which end of its interval a lone timestamp marks; no effect on files with both ends",
-    )
-    parser.add_argument("--table", default="meter_reads", help="default: %(default)s")
-    parser.add_argument("--dry-run", action="store_true", help="show the receipt, store nothing")
-    parser.add_argument("--again", action="store_true", help="store a file anew, as a new version")
-    add_server_options(parser)
-    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="or a folder, a .gz or a .zip")
+    add("--dry-run", action="store_true", help="show what would change, and store nothing")
+    add("--replace", action="store_true", help="let a spreadsheet displace MSCONS and corrections")
+    add("--again", action="store_true", help="store a file that was imported before anew")
+    add("--table", help="default: meter_reads, or the one that a message's PID calls for")
+    add = parser.add_argument_group("what a spreadsheet leaves open").add_argument
+    add("--profile", metavar="NAME", help="start from the options saved under NAME")
+    add("--save-profile", metavar="NAME", help="save the options, if every file can be read")
+    for name, field in SpreadsheetOptions.model_fields.items():
+        words = [
+            w for k in get_args(field.annotation) if get_origin(k) is Literal for w in get_args(k)
+        ]
+        action = "append" if get_origin(field.annotation) is list else "store"
+        add(_flag(name), action=action, choices=words or None, help=field.description)
+    add_server_options(parser, uses_grpc=True)
+    parser.set_defaults(run=partial(_run, parser))
+    imports.register(commands)
 
 
-def run(args: argparse.Namespace) -> int:
-    columns = _supplied_columns(args)
+def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
+    if args.save_profile and not (_options(args) or args.profile):
+        parser.error("--save-profile needs options to save")
     outcomes = []
     with connect(args) as client:
         # A server that is down, or refuses the token, ends the command here and not once a file.
         max_file_mib = client.limits.max_file_mib
-        if args.stamp:
-            note = "--stamp has no effect: Parquet and Arrow files give both ends of an interval."
-            plain_console(stderr=True).print(note, style="dim")
         for path in args.files:
-            outcomes.append(_try_file(client, path, columns, max_file_mib, args))
-            if not args.json:
-                _print(outcomes[-1], dry_run=args.dry_run)
-    if args.json:
-        report = {"dry_run": args.dry_run, "files": [_as_json(outcome) for outcome in outcomes]}
-        print(json.dumps(report, indent=2, default=datetime.isoformat))
+            for outcome in _import_path(client, path, max_file_mib, args):
+                outcomes.append(outcome)
+                if not args.json:
+                    print_outcome(outcome, dry_run=args.dry_run)
+        if args.json:
+            print_json({"dry_run": args.dry_run, "files": [each.as_json() for each in outcomes]})
+        if args.save_profile:
+            _save_profile(client, args, all_read=not any(each.error for each in outcomes))
     return 0 if all(outcome.is_complete for outcome in outcomes) else 1
 
 
-def _supplied_columns(args: argparse.Namespace) -> list[SuppliedColumn]:
-    options: tuple[tuple[str, str, str | None, Callable[[str], object]], ...] = (
-        ("--malo", "malo_id", args.malo, str.upper),
-        ("--obis", "obis_code", args.obis, normalise_obis),
-        ("--unit", "unit", args.unit, parse_unit),
-    )
-    return [
-        SuppliedColumn(option, name, value.strip(), canonical)
-        for option, name, value, canonical in options
-        if value is not None
-    ]
-
-
-def _try_file(
-    client: Client,
-    path: Path,
-    columns: list[SuppliedColumn],
-    max_file_mib: int,
-    args: argparse.Namespace,
-) -> Outcome:
+def _import_path(
+    client: Client, path: Path, max_file_mib: int, args: argparse.Namespace
+) -> Iterator[Outcome]:
+    """Links to folders are followed only where they are named, so that the walk ends."""
     try:
-        _check_size(path, max_file_mib)
-        return Outcome(path, _put_file(client, path, columns, args))
+        if not path.is_dir():
+            _check_size(path, max_file_mib)
+            yield from _import_file(client, path, args)
+            return
+        entries = sorted(entry for entry in path.iterdir() if not is_litter(entry.name))
+        if not entries and path in args.files:
+            raise InvalidInput("the folder holds no files")
     except PartlyStored as error:
-        return Outcome(path, error.stored, error)
-    except SessionConflict as error:
-        # The same file falls into other deliveries once the server's limit has changed.
-        return Outcome(path, error=SessionConflict(f"{error}; --again stores the file anew"))
+        yield Outcome(str(path), error.stored, error)
     except EdmdError as error:
-        return Outcome(path, error=error)
+        yield Outcome(str(path), error=error)
     except OSError as error:
-        return Outcome(path, error=InvalidInput(error.strerror or str(error)))
-    except KeyboardInterrupt:
-        # The server may have committed a delivery whose receipt was still on its way.
-        if not args.dry_run:
-            note = "interrupted, and possibly stored in part; importing it again finishes it"
-            plain_console(stderr=True).print(f"{printable(path)}: {note}")
-        raise
+        yield Outcome(str(path), error=InvalidInput(error.strerror or str(error)))
+    else:
+        for entry in entries:
+            if entry.is_symlink() and entry.is_dir():
+                yield Outcome(str(entry), error=InvalidInput("a link to a folder; name it itself"))
+            else:
+                yield from _import_path(client, entry, max_file_mib, args)
 
 
 def _check_size(path: Path, max_file_mib: int) -> None:
@@ -138,61 +104,64 @@ def _check_size(path: Path, max_file_mib: int) -> None:
         )
 
 
-def _put_file(
-    client: Client, path: Path, columns: list[SuppliedColumn], args: argparse.Namespace
-) -> Receipt:
-    with read_file(path) as content, progress_bar(path.name, content.row_count) as show_progress:
-        return client.put(
-            with_columns(content.batches, columns),
-            table=args.table,
-            session_id=f"file-{uuid.uuid4() if args.again else _digest(path, args.table, columns)}",
-            source="API_IMPORT",
-            validate_only=args.dry_run,
-            on_progress=show_progress,
-        )
+def _import_file(client: Client, path: Path, args: argparse.Namespace) -> list[Outcome]:
+    try:
+        return [_put(client, path, args)] if is_arrow(path) else _upload(client, path, args)
+    except KeyboardInterrupt:
+        # The server may have committed a delivery whose receipt was still on its way.
+        if not args.dry_run:
+            _note(
+                f"{path}: interrupted, and possibly stored in part; importing it again finishes it"
+            )
+        raise
 
 
-def _digest(path: Path, table: str, columns: list[SuppliedColumn]) -> str:
-    """Covers all that decides which rows are sent. The file's name plays no part."""
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(json.dumps([table, {column.name: column.value for column in columns}]).encode())
-    return digest.hexdigest()
+def _put(client: Client, path: Path, args: argparse.Namespace) -> Outcome:
+    if args.profile:
+        raise InvalidInput("a profile is for spreadsheets; give --malo, --obis or --unit instead")
+    for name in _options(args).keys() - import_arrow.OPTIONS:
+        _note(f"{_flag(name)} has no effect on {path}, which is Parquet or Arrow.")
+    return Outcome(str(path), import_arrow.put_file(client, path, args))
 
 
-def _print(outcome: Outcome, *, dry_run: bool) -> None:
-    name = (f"{printable(outcome.path)}: ", "bold")
-    if outcome.error:
-        message = (printable(" ".join(str(outcome.error).splitlines())), "red")
-        plain_console(stderr=True).print(Text.assemble(name, message))
-    elif receipt := outcome.receipt:
-        console = plain_console()
-        console.print(Text.assemble(name, _headline(receipt, dry_run=dry_run)))
-        # A replayed receipt tells of the first import, and matters again only if rows are missing.
-        if not receipt.replayed or receipt.dropped:
-            console.print(*describe(receipt), sep="\n")
+def _upload(client: Client, path: Path, args: argparse.Namespace) -> list[Outcome]:
+    reports = client.import_file(
+        path,
+        profile=args.profile,
+        table=args.table,
+        replace=args.replace,
+        again=args.again,
+        validate_only=args.dry_run,
+        **_options(args),
+    )
+    folder = str(path).removesuffix(path.name)
+    return [Outcome(folder + each.name, each.receipt, each.error, each.fields) for each in reports]
 
 
-def _headline(receipt: Receipt, *, dry_run: bool) -> str:
-    if receipt.replayed and receipt.recorded_at:
-        return (
-            f"already imported at {berlin_time(receipt.recorded_at)}; nothing changed "
-            "(--again stores it anew)"
-        )
-    intervals = counted(receipt.received - receipt.dropped, "interval")
-    headline = f"dry run, would store {intervals}" if dry_run else f"stored {intervals}"
-    if earlier := sum(each.received - each.dropped for each in receipt.deliveries if each.replayed):
-        headline += f", {earlier:,} of them by an earlier import"
-    if receipt.dropped:
-        headline += f", leaving out {counted(receipt.dropped, 'row')}"
-    return headline
+def _save_profile(client: Client, args: argparse.Namespace, *, all_read: bool) -> None:
+    if args.dry_run or not all_read:
+        why = "this is a dry run" if all_read else "a file was refused"
+        _note(f"The profile was not saved, because {why}.")
+        return
+    given, saved = _options(args), client.commands.imports
+    bases = [each for each in saved.profiles() if each.name == args.profile]
+    options = [o for base in bases for o in base.options if o.name.replace("-", "_") not in given]
+    for name, value in given.items():
+        options += [
+            ImportOption(name, text) for text in ([value] if isinstance(value, str) else value)
+        ]
+    saved.set_profile(ImportProfile(args.save_profile, tuple(options)))
+    _note(f"Saved the options; use them with --profile {args.save_profile}.")
 
 
-def _as_json(outcome: Outcome) -> dict[str, object]:
-    error = outcome.error
-    return {
-        "file": str(outcome.path),
-        "complete": outcome.is_complete,
-        "receipt": outcome.receipt and asdict(outcome.receipt),
-        "error": error and {"reason": error.reason, "message": str(error)},
-    }
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    stated = {name: getattr(args, name) for name in SpreadsheetOptions.model_fields}
+    return {name: value for name, value in stated.items() if value is not None}
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _note(text: str) -> None:
+    plain_console(stderr=True).print(printable(text), style="dim")

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from domain.errors import InvalidInput
 from edmd_flight.app.access import Principal
 from edmd_flight.app.archive import get_archive_status, run_archive
+from edmd_flight.app.files.imports import import_file
 from edmd_flight.app.gauges.imports import ImportOptions, RawUpload, import_raw_readings
 from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
 from edmd_flight.app.models import TableName
@@ -32,6 +33,7 @@ from edmd_flight.flight.figures import (
     schema_of_figures,
     table_named,
 )
+from edmd_flight.flight.files import file_upload
 from edmd_flight.flight.sql import methods as flight_sql
 from edmd_flight.flight.sql.call import Call
 from edmd_flight.flight.sql.envelope import envelope_in
@@ -154,6 +156,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     def _put(self, caller: Principal, command: bytes, stream: Incoming) -> BaseModel:
         check = stream.check_not_abandoned
         table = table_named(command)
+        if table == "files":
+            return self._app.call(import_file, caller, file_upload(command, stream))
         if table == "readings":
             raw = RawUpload(ImportOptions.from_json(command), stream.schema, stream, check)
             return self._app.call(import_raw_readings, caller, raw)

@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from edmd_flight.app.use_case import App
-from edmd_flight.http import archive, derived, gateways, pushes, resources, sql, webhook
+from edmd_flight.http import archive, derived, gateways, imports, pushes, resources, sql, webhook
 from edmd_flight.http.calls import equip
 from edmd_flight.http.iceberg import build_catalog
 from edmd_flight.http.openapi import describe
@@ -16,6 +16,7 @@ def build_api(app: App) -> FastAPI:
         archive.router,
         gateways.router,
         pushes.router,
+        imports.router,
         sql.router,
         resources.router,
         derived.methods,

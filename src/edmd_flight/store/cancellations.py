@@ -84,6 +84,27 @@ def withdraw_on_arrival(tx: Transaction, delivery_id: str) -> None:
     )
 
 
+def credit_to_import(
+    tx: Transaction, sender_mp_id: str, document_number: str, import_id: str
+) -> None:
+    """For a cancellation that the import was the first to state."""
+    tx.execute(
+        """
+        UPDATE cancellations SET import_id = :import_id
+        WHERE tenant = :tenant AND sender_mp_id = :sender AND document_number = :number
+        """,
+        sender=sender_mp_id,
+        number=document_number,
+        import_id=import_id,
+    )
+
+
+def lift_cancellations(tx: Transaction, import_id: str) -> int:
+    """What they withdrew stays withdrawn, but counts if it arrives again. Returns their number."""
+    sql = "DELETE FROM cancellations WHERE tenant = :tenant AND import_id = :import_id"
+    return tx.execute(sql, import_id=import_id)
+
+
 def erase(tx: Transaction, erased: Erased) -> None:
     texts = ["sender_mp_id", "document_number", "actor", "reason"]
     scrub_texts(tx, erased, "cancellations", texts, own="FALSE")

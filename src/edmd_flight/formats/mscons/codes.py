@@ -35,6 +35,13 @@ _ELECTRICITY_SPANS = (9, 29)
 _GAS_PROFILE, _GAS_AMOUNT = 99, 86
 _GAS_VOLUMES = range(1, 27)
 _GAS_ENERGIES = range(31, 37)
+_LOW_TARIFF = 2
+_COUNTERS = {
+    Sparte.STROM: ((1, 8), (2, 8)),
+    Sparte.GAS: ((1, 0), (3, 0)),
+    Sparte.WAERME: ((1, 0), (1, 8)),
+    Sparte.WASSER: ((1, 0), (1, 8)),
+}
 
 
 def sparte_of(code: str, pid: int | None) -> Sparte:
@@ -72,6 +79,14 @@ def can_be_state(code: str) -> bool:
         counts = obis.quantity in _GAS_VOLUMES or obis.quantity in _GAS_ENERGIES
         return counts and obis.processing != _GAS_AMOUNT
     return obis.processing not in _ELECTRICITY_SPANS
+
+
+def counts_energy(code: str) -> bool:
+    """Whether a gauge can hold the register's states. Gas counts as the meter measured it."""
+    obis = parse_obis(code)
+    if obis is None or obis.sparte is None or obis.tariff > _LOW_TARIFF:
+        return False
+    return (obis.quantity, obis.processing) in _COUNTERS[obis.sparte]
 
 
 def _gas_quantity(obis: Obis) -> int:

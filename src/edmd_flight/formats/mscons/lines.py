@@ -20,6 +20,7 @@ from edmd_flight.formats.mscons.syntax import ABSENT, Segments
 from edmd_flight.formats.mscons.times import Stamps
 
 NO_PID = 0
+_METERING_POINT = "172"
 _PID_RANGE = 100_000
 
 
@@ -59,6 +60,9 @@ class Lines:
         places = np.maximum(heads, last_before(segments.qualified("NAD", "DP"), firsts))
         locations = last_before(segments.tagged("LOC"), firsts, after=places)
         segments.refuse_any(firsts, locations == ABSENT, "no LOC names its location")
+        foreign = ~mask_of(pc.equal(segments.column(locations, 1), _METERING_POINT))
+        why = "only a message with a PID can be about anything but a LOC+172"
+        segments.refuse_any(locations, foreign & (pids[messages] == NO_PID), why)
         items = last_before(segments.tagged("LIN"), firsts, after=locations)
         labels = last_before(segments.qualified("PIA", "5"), firsts, np.maximum(locations, items))
         segments.refuse_any(firsts, labels == ABSENT, "no PIA+5 names its OBIS code")

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, mask_of
 from domain.errors import InvalidInput
 from domain.pids import CANCELLATION_PID, kind_of
+from domain.vocabulary import SeriesKind
 from edmd_flight.formats.mscons.outline import Outline, last_before
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
 
-_CANCELLING = "1"
+_CANCELLING, _TYP2_DOCUMENT = "1", "Z83"
 _KNOWN_VERSIONS = r"^2\.[234]"
 _REFERENCE = r"^[\x20-\x7e\xa1-\xac\xae-\xff]{0,70}$"
 
@@ -25,6 +26,15 @@ class Message:
     pid: int | None
     cancels: str | None
     """The number of the sender's document that it cancels."""
+    is_typ2: bool
+    """Whether its kind of document says so, with or without a PID."""
+
+    @property
+    def kind(self) -> SeriesKind | None:
+        """Of the series that its values belong to, if it tells."""
+        if self.pid and self.pid != CANCELLATION_PID:
+            return kind_of(self.pid)
+        return SeriesKind.TYP2 if self.is_typ2 else None
 
 
 def read_messages(outline: Outline) -> list[Message]:
@@ -41,8 +51,12 @@ def read_messages(outline: Outline) -> list[Message]:
     unnamed = cancelling & mask_of(cancels.is_null())
     segments.refuse_any(heads, unnamed, "this cancellation names no message in an RFF+ACW")
 
-    columns = (pc.coalesce(senders, envelopes), references(segments, documents, 2, 0), pids)
-    return list(map(Message, *(column.to_pylist() for column in (*columns, cancels))))
+    senders, numbers = pc.coalesce(senders, envelopes), references(segments, documents, 2, 0)
+    nameless = cancelling & mask_of(senders.is_null())
+    segments.refuse_any(heads, nameless, "this cancellation names no sender in a NAD+MS")
+    typ2 = pc.equal(segments.column(documents, 1), _TYP2_DOCUMENT)
+    columns = (senders, numbers, pids, cancels, typ2)
+    return list(map(Message, *(column.to_pylist() for column in columns)))
 
 
 def versions_of(outline: Outline) -> list[str]:

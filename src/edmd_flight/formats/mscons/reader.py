@@ -16,6 +16,7 @@ from edmd_flight.formats.mscons.codes import (
     QUALITIES,
     STATE_PIDS,
     can_be_state,
+    counts_energy,
     is_metered,
 )
 from edmd_flight.formats.mscons.lines import NO_PID, Lines
@@ -86,7 +87,9 @@ class _Contents:
             "malo_id": lines.malo_ids.dictionary_encode().take(line),
             "obis_code": lines.obis_codes.dictionary_encode().take(line),
             "sparte": _named(lines.spartes[line], Sparte),
-            "value": pc.if_else(self._is_gas_volume(), None, values.decimals),
+            "value": pc.if_else(
+                self._is_gas_volume() | self._is_idle_state(), None, values.decimals
+            ),
             "quality": _named(self._qualities(), Quality),
         }
         froms, tos = (pa.array(us, _INSTANT) for us in (periods.froms_us, periods.tos_us))
@@ -110,6 +113,7 @@ class _Contents:
             "under a code that is no OBIS code, so not billed": self._of_products(unlabelled),
             "a mean power, and stored as its interval's energy": self.values.was_power,
             "a gas volume, and left out: only gas in kWh is stored": self._is_gas_volume(),
+            "the state of a register that no gauge has, and left out": self._is_idle_state(),
             "dated by days, and the last day was taken to belong to the period": (
                 periods.by_date & ~periods.is_moment
             ),
@@ -138,6 +142,10 @@ class _Contents:
             for each in self.lines.products
         ]
         return self.periods.is_moment & self._of_products(fitting)
+
+    def _is_idle_state(self) -> Mask:
+        counting = [counts_energy(each.code) for each in self.lines.products]
+        return self._is_state() & ~self._of_products(counting)
 
     def _is_gas_volume(self) -> Mask:
         gas = np.repeat(self.lines.gas, self.lines.counts)

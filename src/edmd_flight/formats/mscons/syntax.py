@@ -25,6 +25,8 @@ _USUAL_SERVICE = tuple(b":+?'")
 _UNA, _UNB = (int.from_bytes(tag, "big") for tag in (b"UNA", b"UNB"))
 _UNA_LENGTH = 9
 _MAX_WORDS = 256
+_SHORTEST_MEAN_SEGMENT = 8
+"""Each segment takes memory, so this bounds what a file of a given size can take."""
 _START = re.compile(r"\s*(UNA[^\w\s]{3}|UN[BH]\+)")
 
 
@@ -113,6 +115,8 @@ def tokenize(data: bytes) -> Segments:
     text, ends, is_whole = _split(np.frombuffer(data, np.uint8))
     if not is_whole:
         raise InvalidInput("the file is cut short: its last segment has no terminator")
+    if np.count_nonzero(ends) > 1000 + len(data) // _SHORTEST_MEAN_SEGMENT:
+        raise InvalidInput("the segments are too short to be MSCONS, so the file is damaged")
     return Segments(text, np.append(0, np.flatnonzero(ends) + 1))
 
 

@@ -1,0 +1,1 @@
+"""Imports of MSCONS and spreadsheet files, which are parsed here for every door."""

@@ -1,0 +1,189 @@
+"""The use case of every door that takes a file. Each file is stored whole or not at all."""
+
+import hashlib
+import json
+import threading
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, NonNegativeInt
+
+from domain.calendar import from_us
+from domain.errors import FailedPrecondition, InvalidInput, LimitExceeded, PermissionDenied
+from edmd_flight.app.access import Action
+from edmd_flight.app.cancellations import cancel_message
+from edmd_flight.app.delivery import write_delivery
+from edmd_flight.app.files.contents import Contents, read_contents
+from edmd_flight.app.files.log import replay
+from edmd_flight.app.files.options import ProfileName, with_profile
+from edmd_flight.app.files.reports import Difference, FileReport, ImportReport, Refusal
+from edmd_flight.app.files.review import Review
+from edmd_flight.app.files.states import store_states
+from edmd_flight.app.models import Model, TableName
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.formats.mscons.syntax import is_edifact
+from edmd_flight.formats.packed import File, unpack
+from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
+from edmd_flight.store import cancellations, clock, file_imports, locks
+from edmd_flight.store.database import Transaction
+
+MAX_NAME_LENGTH = 256
+
+_AT_WORK = threading.BoundedSemaphore(2)
+"""A file takes several times its size in memory while it is read, so further ones wait."""
+
+
+def _shown(name: str) -> str:
+    return "".join(sign if sign.isprintable() else "?" for sign in name[-MAX_NAME_LENGTH:])
+
+
+class FileOptions(Model):
+    name: Annotated[str, AfterValidator(_shown)] = "upload"
+    options: dict[str, Any] = Field(default_factory=dict)
+    """For spreadsheets."""
+    profile: ProfileName | None = None
+    into: TableName | None = None
+    replace: bool = False
+    again: bool = False
+    validate_only: bool = False
+    size: NonNegativeInt | None = None
+    """If given, an upload that ends with another number of bytes is refused."""
+
+
+@dataclass(frozen=True)
+class FileUpload:
+    options: FileOptions
+    pieces: Iterable[bytes]
+    check_not_abandoned: Callable[[], None] = lambda: None
+
+
+@use_case(Action.WRITE_TIMESERIES)
+def import_file(context: Context, request: FileUpload) -> ImportReport:
+    """Each file that has an `import_id` in the report is durable when this returns."""
+    asked, max_mib = request.options, context.config.limits.max_file_mib
+    options = with_profile(context, asked.profile, asked.options)
+    upload = File(asked.name, _received(request, max_mib))
+    with _AT_WORK:
+        files = unpack(upload, max_mib)
+        return ImportReport(
+            files=[
+                _Import(context, request, options, File(_shown(f.name), f.data)).run()
+                for f in files
+            ]
+        )
+
+
+def _received(upload: FileUpload, max_mib: int) -> bytes:
+    pieces, size, announced = [], 0, upload.options.size
+    for piece in upload.pieces:
+        pieces.append(piece)
+        if max(size := size + len(piece), announced or 0) > max_mib << 20:
+            raise LimitExceeded(f"a file holds at most {max_mib} MiB (max_file_mib)")
+    upload.check_not_abandoned()
+    if announced not in (None, size):
+        raise InvalidInput(f"the upload ended after {size:,} of {announced:,} bytes")
+    return b"".join(pieces)
+
+
+class _Import:
+    """The import of one file. `_report` grows with it, and so tells how far a refused one got."""
+
+    def __init__(
+        self, context: Context, upload: FileUpload, options: SpreadsheetOptions, file: File
+    ) -> None:
+        self._context, self._upload, self._options, self._file = context, upload, options, file
+        self._asked, self._id = upload.options, str(uuid.uuid4())
+        self._report = FileReport(name=file.name)
+        # MSCONS is read alike under any options.
+        stated = (
+            {} if is_edifact(file.data) else options.model_dump(mode="json", exclude_defaults=True)
+        )
+        digest = hashlib.sha256(json.dumps([self._asked.into, stated]).encode())
+        digest.update(file.data)
+        self._key = digest.digest()
+
+    def run(self) -> FileReport:
+        try:
+            return self._run()
+        except (InvalidInput, PermissionDenied) as error:
+            self._note(receipts={}, register_states=None, cancelled_messages=0)
+            return self._report.model_copy(update={"error": Refusal.of(error)})
+
+    def _run(self) -> FileReport:
+        context = self._context
+        with context.reading() as tx:
+            if earlier := self._earlier(tx):
+                return earlier
+        contents = read_contents(context, self._file, self._options, self._asked.into)
+        self._report = contents.report
+        # Several writes in one transaction would take their locks out of order.
+        with context.writing(alone=not contents.is_one_write) as tx:
+            locks.lock_session(tx, self._key)
+            if earlier := self._earlier(tx):
+                return earlier
+            self._cancel(tx, contents)
+            self._deliver(tx, contents)
+            if contents.states is not None:
+                receipt, warnings = store_states(context, tx, contents.states, self._id)
+                self._note(register_states=receipt, warnings=self._report.warnings + warnings)
+            # Each step builds on the one before, so a trial is made in full and rolled back.
+            if self._asked.validate_only:
+                return self._report.as_trial()
+            self._record(tx, contents)
+            self._upload.check_not_abandoned()
+            tx.commit()
+        return self._report
+
+    def _earlier(self, tx: Transaction) -> FileReport | None:
+        return None if self._asked.again else replay(self._context, tx, self._key, self._file.name)
+
+    def _cancel(self, tx: Transaction, contents: Contents) -> None:
+        if contents.cancellations and self._context.caller.sparte is not None:
+            raise PermissionDenied("a cancellation names no Sparte, and this key writes only one")
+        for message in contents.cancellations:
+            sender, number = str(message.sender_mp_id), str(message.cancels)
+            if not cancellations.mark_cancelled(tx, [sender], [number])[0]:
+                reason = f"cancelled by its sender's document {message.document_number}"
+                count = cancel_message(self._context, tx, sender, number, reason)
+                cancellations.credit_to_import(tx, sender, number, self._id)
+                self._note(cancelled_messages=self._report.cancelled_messages + count)
+
+    def _deliver(self, tx: Transaction, contents: Contents) -> None:
+        review = Review()
+        for table, delivery in contents.deliveries.items():
+            receipt = write_delivery(self._context, tx, delivery)
+            review.add(self._context, tx, delivery, receipt)
+            self._note(receipts=self._report.receipts | {table: receipt})
+        self._note(replaced=review.replaced, amount_differences=review.amount_differences)
+        if self._report.spreadsheet and review.authoritative and not self._asked.replace:
+            raise _needs_replace(review.authoritative[0])
+
+    def _record(self, tx: Transaction, contents: Contents) -> None:
+        receipts, states = self._report.receipts.values(), self._report.register_states
+        record = file_imports.ImportRecord(
+            import_id=self._id,
+            recorded_us=clock.stamp(tx),
+            name=self._file.name,
+            actor=self._context.caller.name,
+            spartes=contents.spartes,
+            content_key=self._key,
+            delivery_ids=[str(receipt.delivery_id) for receipt in receipts],
+            intervals=sum(receipt.received - receipt.dropped for receipt in receipts),
+            states=states.received - states.dropped if states else 0,
+            states_dropped=states.dropped if states else 0,
+            cancellations=len(contents.cancellations),
+        )
+        file_imports.record_import(tx, record)
+        self._note(import_id=self._id, recorded_at=from_us(record.recorded_us))
+
+    def _note(self, **fields: object) -> None:
+        self._report = self._report.model_copy(update=fields)
+
+
+def _needs_replace(first: Difference) -> FailedPrecondition:
+    return FailedPrecondition(
+        f"it differs from {first.count:,} value(s) of {first.malo_id} that MSCONS or a correction "
+        "stated, and has no version to rank it; --replace puts it in their place"
+    )

@@ -1,0 +1,120 @@
+"""The options of an import, and the profiles in which they are saved."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, get_origin
+
+from pydantic import Field, StringConstraints, ValidationError
+
+from domain.errors import InvalidInput, NotFound, PermissionDenied
+from edmd_flight.app.access import Action
+from edmd_flight.app.commands import Command, command
+from edmd_flight.app.models import Label, Model, invalid_input
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
+from edmd_flight.store import import_profiles
+from edmd_flight.store.database import Transaction
+
+MAX_PROFILES = 200
+MAX_PROFILE_OPTIONS = 100
+
+ProfileName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,60}$")]
+
+
+class ImportOption(Model):
+    name: Label
+    value: Label
+
+
+class ImportProfile(Model):
+    name: ProfileName
+    options: list[ImportOption] = Field(min_length=1, max_length=MAX_PROFILE_OPTIONS)
+
+
+class SetImportProfile(Command):
+    profile: ImportProfile
+
+    def mentions(self, result: Model) -> list[str]:
+        return [self.request_id or "", self.profile.model_dump_json()]
+
+
+class DeleteImportProfile(Command):
+    name: ProfileName
+
+
+class ProfileChange(Model):
+    existed: bool
+
+
+class ListImportProfiles(Model):
+    pass
+
+
+class ImportProfiles(Model):
+    profiles: list[ImportProfile]
+
+
+@command(Action.WRITE_TIMESERIES)
+def set_import_profile(
+    context: Context, tx: Transaction, request: SetImportProfile
+) -> ProfileChange:
+    _check_unlimited(context)
+    profile = request.profile
+    spreadsheet_options(as_fields((each.name, each.value) for each in profile.options))
+    existed = import_profiles.put_profile(tx, profile.name, profile.model_dump_json())
+    if len(import_profiles.read_profiles(tx)) > MAX_PROFILES:
+        raise InvalidInput(f"a tenant keeps at most {MAX_PROFILES} profiles; delete one first")
+    return ProfileChange(existed=existed)
+
+
+@command(Action.WRITE_TIMESERIES)
+def delete_import_profile(
+    context: Context, tx: Transaction, request: DeleteImportProfile
+) -> ProfileChange:
+    _check_unlimited(context)
+    return ProfileChange(existed=import_profiles.delete_profile(tx, request.name))
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_import_profiles(context: Context, request: ListImportProfiles) -> ImportProfiles:
+    _check_unlimited(context)
+    return ImportProfiles(profiles=list(_profiles(context).values()))
+
+
+def with_profile(context: Context, name: str | None, given: dict[str, Any]) -> SpreadsheetOptions:
+    """An option that is given takes the place of the profile's."""
+    if name is None:
+        return spreadsheet_options(given)
+    if name not in (profiles := _profiles(context)):
+        raise NotFound(f"there is no profile {name!r}")
+    saved = as_fields((each.name, each.value) for each in profiles[name].options)
+    return spreadsheet_options(saved | given)
+
+
+def as_fields(options: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """From names and texts, as a query string has them. An option that is a list is repeated."""
+    fields: dict[str, Any] = {}
+    for spelling, text in options:
+        known = SpreadsheetOptions.model_fields.get(name := spelling.replace("-", "_"))
+        if known and get_origin(known.annotation) is list:
+            fields.setdefault(name, []).append(text)
+        elif fields.setdefault(name, text) != text:
+            raise InvalidInput(f"{name[:60]} is stated twice, with different values")
+    return fields
+
+
+def spreadsheet_options(fields: dict[str, Any]) -> SpreadsheetOptions:
+    try:
+        return SpreadsheetOptions.model_validate(fields)
+    except ValidationError as error:
+        raise invalid_input(error) from None
+
+
+def _profiles(context: Context) -> dict[str, ImportProfile]:
+    with context.reading() as tx:
+        profiles = map(ImportProfile.model_validate_json, import_profiles.read_profiles(tx))
+    return {profile.name: profile for profile in profiles}
+
+
+def _check_unlimited(context: Context) -> None:
+    if context.caller.sparte is not None:
+        raise PermissionDenied("profiles serve every Sparte, and this key is confined to one")

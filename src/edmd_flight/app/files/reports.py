@@ -1,0 +1,81 @@
+"""What an import says of each file: how it was read, and what it changed."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from pydantic import Field, computed_field
+
+from domain.errors import EdmdError
+from edmd_flight.app.gauges.receipts import GaugeReceipt
+from edmd_flight.app.models import Model, TableName
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.formats.mscons.account import Account
+from edmd_flight.formats.spreadsheet.understanding import Understanding
+
+
+class Difference(Model):
+    """Between the values of one series, and others for the same time."""
+
+    malo_id: str
+    obis_code: str | None
+    dtm_from: datetime
+    dtm_to: datetime
+    count: int
+    unit: str
+    total: Decimal
+    other_total: Decimal
+
+
+class Refusal(Model):
+    reason: str
+    message: str
+
+    @classmethod
+    def of(cls, error: EdmdError) -> "Refusal":
+        return cls(reason=error.reason, message=str(error))
+
+
+class FileReport(Model):
+    name: str
+    import_id: str | None = None
+    """Like `recorded_at`, absent if the file was refused or only validated."""
+    recorded_at: datetime | None = None
+    replayed: bool = False
+    """The file was imported before, and was not read again. The receipts are from then."""
+    understood: list[str] = Field(default_factory=list)
+    """`mscons` or `spreadsheet`, in words."""
+    mscons: Account | None = None
+    spreadsheet: Understanding | None = None
+    receipts: dict[TableName, Receipt] = Field(default_factory=dict)
+    register_states: GaugeReceipt | None = None
+    cancelled_messages: int = 0
+    """How many stored messages its cancellations withdrew."""
+    replaced: list[Difference] = Field(default_factory=list)
+    """By series, the values in force that give way, against those that take their place."""
+    amount_differences: list[Difference] = Field(default_factory=list)
+    """Period amounts, against the load profile that is billed in their place."""
+    warnings: list[str] = Field(default_factory=list)
+    error: Refusal | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def complete(self) -> bool:
+        """Whether every value of the file is stored."""
+        receipts = (*self.receipts.values(), self.register_states)
+        return self.error is None and not any(each and each.dropped for each in receipts)
+
+    def as_trial(self) -> "FileReport":
+        """Without the ids and times of what was rolled back."""
+        unsaved = {"delivery_id": None, "recorded_at": None}
+        receipts = {name: each.model_copy(update=unsaved) for name, each in self.receipts.items()}
+        if states := self.register_states:
+            derived = states.delivery and states.delivery.model_copy(update=unsaved)
+            states = states.model_copy(
+                update={"import_id": None, "recorded_at": None, "delivery": derived}
+            )
+        return self.model_copy(update={"receipts": receipts, "register_states": states})
+
+
+class ImportReport(Model):
+    files: list[FileReport]
+    """One, unless the upload was an archive."""

@@ -1,0 +1,122 @@
+"""Holds a delivery that was just written against what was known of its locations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow.compute as pc
+
+from domain import rivals
+from domain.arrays import ints_of, mask_of
+from domain.calendar import from_us
+from domain.obis import Direction
+from domain.quantities import from_millionths
+from domain.registers import periods_to_read
+from domain.resolve import resolve
+from domain.series import Series
+from domain.spans import Spans, overlaps
+from domain.units import Unit, symbol_of
+from domain.vocabulary import SeriesKind, Source
+from edmd_flight.app.delivery import Delivery
+from edmd_flight.app.files.reports import Difference
+from edmd_flight.app.locations import visible_series
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.use_case import Context
+from edmd_flight.store.claims import Claims, read_claims
+from edmd_flight.store.database import Transaction
+
+MAX_LISTED = 100
+
+
+@dataclass
+class Review:
+    """Each list ends at `MAX_LISTED`."""
+
+    replaced: list[Difference] = field(default_factory=list)
+    authoritative: list[Difference] = field(default_factory=list)
+    """Those of the replaced values that MSCONS or a correction had stated."""
+    amount_differences: list[Difference] = field(default_factory=list)
+
+    def add(self, context: Context, tx: Transaction, delivery: Delivery, receipt: Receipt) -> None:
+        """Values that are new, on a location's only register, cost no read."""
+        readings = delivery.readings
+        series = visible_series(context, tx, readings.series.malo_ids.unique(), delivery.kind)
+        if not receipt.superseded:
+            series = series[rivals.having_rivals(series)]
+        windows = _windows(series, readings.series, readings.runs.spans)
+        series = series[series.index_of(windows.keys)]
+        for chunk in series.in_chunks(int((windows.ends_us - windows.starts_us).max(initial=0))):
+            own = windows[series.index_of(chunk.ids)]
+            claims = _claims(context, tx, delivery.kind, chunk, own)
+            _review_chunk(self, chunk, own, claims, str(receipt.delivery_id))
+
+
+def _windows(series: Series, named: Series, written: Spans) -> Spans:
+    """For each series of a location that was written to, the time within which that happened."""
+    locations = named.malo_ids.dictionary_encode()
+    keys = ints_of(locations.indices)[written.keys]
+    hulls = Spans(keys, written.starts_us, written.ends_us).hulls()
+    places = pc.index_in(series.malo_ids, locations.dictionary.take(hulls.keys))
+    hulls = hulls[ints_of(places.drop_null())]
+    return Spans(series.ids[mask_of(places.is_valid())], hulls.starts_us, hulls.ends_us)
+
+
+def _claims(
+    context: Context, tx: Transaction, kind: SeriesKind, series: Series, windows: Spans
+) -> Claims:
+    """With all that lies in the period of an amount that the windows touch."""
+    claims = read_claims(tx, context.warehouse, kind, windows)
+    wider = periods_to_read(claims.runs.overlapping(windows), series, windows)
+    return claims if wider is None else read_claims(tx, context.warehouse, kind, wider)
+
+
+def _review_chunk(
+    review: Review, series: Series, windows: Spans, claims: Claims, delivery_id: str
+) -> None:
+    runs, parts, origins = claims.runs, claims.parts, claims.provenance
+    is_new = mask_of(pc.equal(origins["delivery_id"], delivery_id))
+    is_backed = mask_of(pc.equal(origins["source"], Source.MSCONS)) | mask_of(origins["correction"])
+    earlier, backed = (
+        resolve(runs[np.isin(runs.part_ids, parts.ids[some])], parts).overlapping(windows)
+        for some in (~is_new, ~is_new & is_backed)
+    )
+    in_force = resolve(runs, parts)
+    later = in_force.overlapping(windows)
+    gone = rivals.replaced(earlier, later)
+    _extend(review.replaced, _by_series(series, gone))
+    _extend(review.authoritative, _by_series(series, rivals.backed(gone, earlier, backed)))
+    for direction in Direction:
+        billed = series[series.billed_as(direction)]
+        _extend(review.replaced, _by_series(series, rivals.outranked(earlier, later, billed)))
+        overruled = rivals.newly_outranked(backed, earlier, later, billed)
+        _extend(review.authoritative, _by_series(series, overruled))
+        amounts = rivals.amounts_against_profiles(in_force, billed)
+        amounts = amounts[overlaps(amounts.spans, windows)[0]]
+        _extend(review.amount_differences, _differences(series, amounts, [1] * len(amounts)))
+
+
+def _by_series(series: Series, found: rivals.Disagreements) -> Iterator[Difference]:
+    if len(found):
+        sums, counts = found.by_series()
+        yield from _differences(series, sums, counts.tolist())
+
+
+def _differences(
+    series: Series, found: rivals.Disagreements, counts: list[int]
+) -> Iterator[Difference]:
+    spans, units = found.spans, series.units
+    for at, place in enumerate(series.index_of(spans.keys[:MAX_LISTED])):
+        yield Difference(
+            malo_id=series.malo_ids[place].as_py(),
+            obis_code=series.obis_codes[place].as_py() or None,
+            dtm_from=from_us(spans.starts_us[at]),
+            dtm_to=from_us(spans.ends_us[at]),
+            count=counts[at],
+            unit=symbol_of(Unit(units[place])),
+            total=from_millionths(found.totals[at]),
+            other_total=from_millionths(found.others[at]),
+        )
+
+
+def _extend(listed: list[Difference], more: Iterator[Difference]) -> None:
+    listed[:] = [*listed, *more][:MAX_LISTED]

@@ -1,0 +1,107 @@
+"""Takes files out of their .gz and .zip wrappings, within a limit on their unpacked size."""
+
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import IO
+
+from domain.errors import InvalidInput, LimitExceeded
+
+MAX_MEMBERS = 10_000
+MAX_WRAPPINGS = 3
+ARROW_STARTS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
+"""Of Parquet, an Arrow file and an Arrow stream. These are sent as batches, and never packed."""
+
+_GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
+_LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+_ENCRYPTED = 0x1
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
+
+
+def is_litter(name: str) -> bool:
+    """What systems and office programs leave beside the files that people put somewhere."""
+    return name in _LITTER or name.startswith((".", "~$"))
+
+
+def unpack(file: File, max_mib: int) -> list[File]:
+    """The file itself if it is not packed. A member is named like `all.zip/july.edi`."""
+    unpacker = _Unpacker(max_mib, max_mib << 20)
+    if not (files := list(unpacker.unpack(file, MAX_WRAPPINGS))):
+        raise InvalidInput("the archive holds no files")
+    return files
+
+
+@dataclass
+class _Unpacker:
+    max_mib: int
+    room_bytes: int
+    member_count: int = 0
+
+    def unpack(self, file: File, wrappings: int) -> Iterator[File]:
+        with _reporting_damage(file.name):
+            members = self._members(file)
+        if members is None:
+            yield file
+            return
+        if not wrappings:
+            raise LimitExceeded(f"a file lies in at most {MAX_WRAPPINGS} archives")
+        for member in members:
+            yield from self.unpack(member, wrappings - 1)
+
+    def _members(self, file: File) -> list[File] | None:
+        if file.data.startswith(_GZIP):
+            with gzip.open(io.BytesIO(file.data)) as content:
+                return [File(file.name, self._read(content))]
+        if not file.data.startswith(_ZIP):
+            return None
+        with zipfile.ZipFile(io.BytesIO(file.data)) as archive:
+            if _WORKBOOK_MEMBERS.intersection(archive.namelist()):
+                return None
+            entries = sorted(filter(_is_wanted, archive.infolist()), key=lambda e: e.filename)
+            self.member_count += len(entries)
+            if self.member_count > MAX_MEMBERS:
+                raise LimitExceeded(f"an archive holds at most {MAX_MEMBERS:,} files")
+            self._check_room(sum(entry.file_size for entry in entries))
+            if any(entry.flag_bits & _ENCRYPTED for entry in entries):
+                raise InvalidInput("the archive needs a password; unpack it first")
+            return [
+                File(f"{file.name}/{entry.filename}", self._read(archive.open(entry)))
+                for entry in entries
+            ]
+
+    def _read(self, content: IO[bytes] | gzip.GzipFile) -> bytes:
+        data = content.read(self.room_bytes + 1)
+        self._check_room(len(data))
+        self.room_bytes -= len(data)
+        return data
+
+    def _check_room(self, size_bytes: int) -> None:
+        if size_bytes > self.room_bytes:
+            raise LimitExceeded(f"unpacked, a file holds at most {self.max_mib} MiB (max_file_mib)")
+
+
+def _is_wanted(entry: zipfile.ZipInfo) -> bool:
+    steps = PurePosixPath(entry.filename).parts
+    return not entry.filename.endswith("/") and not any(is_litter(s) for s in steps if s != "..")
+
+
+@contextmanager
+def _reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as error:
+        raise InvalidInput(f"{name} is packed in a way that cannot be read: {error}") from None
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, ValueError) as error:
+        raise InvalidInput(f"{name} is cut short or damaged: {error}") from None

@@ -1,0 +1,73 @@
+"""Uploads of MSCONS and spreadsheet files, as a request's body or as the one file of a form."""
+
+from collections.abc import AsyncGenerator
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from domain.errors import InvalidInput
+from edmd_flight.app.files.imports import FileOptions, FileUpload, import_file
+from edmd_flight.app.files.options import as_fields
+from edmd_flight.app.files.reports import ImportReport
+from edmd_flight.http.bodies import validated
+from edmd_flight.http.calls import Body, Caller, needs
+from edmd_flight.http.errors import FailureBody, unprocessable
+
+_OTHER_NAMES = {"table": "into", "dry_run": "validate_only"}
+_BYTES = {"type": "string", "format": "binary"}
+
+router = APIRouter()
+
+
+async def _upload(request: Request, body: Body) -> FileUpload:
+    stated, name = request.query_params.multi_items(), None
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        name, body, fields = await _form(request, body)
+        stated += fields
+    options = as_fields((_OTHER_NAMES.get(key, key), text) for key, text in stated)
+    own = {key: options.pop(key) for key in options.keys() & FileOptions.model_fields.keys()}
+    asked = ({"name": name} if name else {}) | {"options": options} | own
+    return FileUpload(validated(FileOptions, asked), [body])
+
+
+@router.post(
+    "/imports",
+    tags=["imports"],
+    dependencies=needs(import_file),
+    response_model=ImportReport,
+    responses={
+        207: {"model": ImportReport, "description": "Some of an archive's files were refused"},
+        422: {"model": ImportReport | FailureBody, "description": "Nothing was stored"},
+    },
+    openapi_extra={"requestBody": {"content": {"application/octet-stream": {"schema": _BYTES}}}},
+)
+def upload_file(caller: Caller, upload: Annotated[FileUpload, Depends(_upload)]) -> Response:
+    """The options of `edmd import` go into the query string, or into the form's other fields."""
+    with unprocessable():
+        report = caller.run(import_file, upload)
+    refused = [file.error is not None for file in report.files]
+    status = HTTPStatus.MULTI_STATUS if any(refused) else HTTPStatus.OK
+    status = HTTPStatus.UNPROCESSABLE_ENTITY if all(refused) else status
+    return Response(report.model_dump_json(), status, media_type="application/json")
+
+
+async def _form(request: Request, body: bytes) -> tuple[str | None, bytes, list[tuple[str, str]]]:
+    """The file's name and content, and the fields that are filled in."""
+
+    async def whole() -> AsyncGenerator[bytes, None]:
+        yield body
+
+    parser = MultiPartParser(request.headers, whole(), max_files=1)
+    parser.spool_max_size = len(body)
+    try:
+        items = (await parser.parse()).multi_items()
+    except (MultiPartException, ValueError) as error:
+        raise InvalidInput(f"the form cannot be read: {error}") from None
+    fields = [(key, value) for key, value in items if isinstance(value, str) and value]
+    for _, file in items:
+        if isinstance(file, UploadFile):
+            return file.filename, await file.read(), fields
+    raise InvalidInput("the form holds no whole file")

@@ -1,0 +1,136 @@
+"""The record of each file that was imported."""
+
+from dataclasses import asdict, dataclass
+
+import pyarrow as pa
+
+from domain.erasure import STRUCK, Erased
+from domain.resolve import NEVER_US
+from domain.vocabulary import Sparte
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.deliveries import HAS_SERIES
+from edmd_flight.store.delivery_log import Row
+from edmd_flight.store.registry import SERIES_OF_LOCATION
+from edmd_flight.store.scrubbing import parameters_of, scrub_texts
+
+_VISIBLE = "tenant = :tenant AND spartes & ~:allowed = 0"
+_OWN_PARTS = "parts.tenant = :tenant AND delivery_id = ANY(delivery_ids)"
+_OF_LOCATION = f"""
+    import_id IN (SELECT import_id FROM stated_states WHERE tenant = :tenant AND malo_id = :malo_id)
+    OR delivery_ids && ARRAY(
+        SELECT delivery_id::text FROM parts, ({SERIES_OF_LOCATION}) AS own
+        WHERE tenant = :tenant AND {HAS_SERIES}
+    )
+"""
+
+
+@dataclass(frozen=True)
+class ImportRecord:
+    import_id: str
+    recorded_us: int
+    name: str
+    actor: str
+    spartes: int
+    content_key: bytes
+    delivery_ids: list[str]
+    intervals: int
+    states: int
+    states_dropped: int
+    cancellations: int
+
+
+def record_import(tx: Transaction, record: ImportRecord) -> None:
+    """From now on it alone stands for its content."""
+    sql = "UPDATE file_imports SET content_key = NULL WHERE tenant = :tenant AND content_key = :key"
+    tx.execute(sql, key=record.content_key)
+    tx.execute(
+        """
+        INSERT INTO file_imports VALUES (
+            :tenant, :import_id, :recorded_us, :name, :actor, :spartes, :content_key,
+            :delivery_ids::text[], :intervals, :states, :states_dropped, :cancellations
+        )
+        """,
+        **asdict(record) | {"delivery_ids": pa.array(record.delivery_ids, pa.string())},
+    )
+
+
+def find_standing(tx: Transaction, sparte: Sparte | None, content_key: bytes) -> Row | None:
+    """The import of this content, unless it was undone or somebody withdrew all of it."""
+    rows = tx.rows(
+        f"""
+        SELECT * FROM file_imports WHERE {_VISIBLE} AND content_key = :key AND (
+            SELECT count(cancellation_id) = count(*) OR bool_or(withdrawn_us IS NULL)
+            FROM parts LEFT JOIN cancellations USING (tenant, sender_mp_id, document_number)
+            WHERE {_OWN_PARTS}
+        )
+        """,
+        allowed=_allowed(sparte),
+        key=content_key,
+    )
+    return rows[0] if rows else None
+
+
+def find_import(tx: Transaction, sparte: Sparte | None, import_id: str) -> Row | None:
+    sql = f"SELECT * FROM file_imports WHERE {_VISIBLE} AND import_id = :import_id"
+    return next(iter(tx.rows(sql, allowed=_allowed(sparte), import_id=import_id)), None)
+
+
+def list_imports(
+    tx: Transaction, sparte: Sparte | None, limit: int, last_us: int = NEVER_US
+) -> list[Row]:
+    """Newest first."""
+    return tx.rows(
+        f"""
+        SELECT * FROM file_imports WHERE {_VISIBLE} AND recorded_us <= :last_us
+        ORDER BY recorded_us DESC LIMIT :limit
+        """,
+        allowed=_allowed(sparte),
+        last_us=last_us,
+        limit=limit,
+    )
+
+
+def mark_undone(tx: Transaction, import_id: str, undone_us: int, actor: str, reason: str) -> None:
+    tx.execute(
+        """
+        UPDATE file_imports
+        SET content_key = NULL, undone_us = :undone_us, undone_by = :actor, undo_reason = :reason
+        WHERE tenant = :tenant AND import_id = :import_id
+        """,
+        import_id=import_id,
+        undone_us=undone_us,
+        actor=actor,
+        reason=reason,
+    )
+
+
+def free_cancelled_by(tx: Transaction, import_id: str) -> None:
+    """The files whose intervals that import's cancellations withdrew may be stored anew."""
+    tx.execute(
+        """
+        UPDATE file_imports SET content_key = NULL WHERE tenant = :tenant AND delivery_ids && ARRAY(
+            SELECT delivery_id::text FROM cancellations
+            JOIN parts USING (tenant, sender_mp_id, document_number)
+            WHERE tenant = :tenant AND import_id = :import_id
+        )
+        """,
+        import_id=import_id,
+    )
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    # A file is often named after its customer, and its digest would point whoever has it here.
+    tx.execute(
+        f"""
+        UPDATE file_imports SET name = :struck, content_key = NULL
+        WHERE tenant = :tenant AND ({_OF_LOCATION})
+        """,
+        struck=STRUCK,
+        **parameters_of(erased),
+    )
+    texts = ["name", "actor", "undone_by", "undo_reason"]
+    scrub_texts(tx, erased, "file_imports", texts, _OF_LOCATION)
+
+
+def _allowed(sparte: Sparte | None) -> int:
+    return -1 if sparte is None else 1 << sparte

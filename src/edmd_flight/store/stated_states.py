@@ -1,0 +1,116 @@
+"""The register states that messages stated, and which of them count."""
+
+import pyarrow as pa
+
+from domain.arrays import Ints, ints_of
+from domain.erasure import Erased
+from domain.gauges.vocabulary import Lifecycle
+from domain.spans import Spans
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.scrubbing import scrub_texts
+
+REASON = "stated in MSCONS"
+"""Of each operation by which gauges follow this table."""
+
+_INSTANT = "malo_id, sparte, unit, read_us"
+_REGISTER = f"{_INSTANT}, direction, tariff"
+_MESSAGE = "tenant, sender_mp_id, document_number"
+_NOT_CANCELLED = """
+    NOT EXISTS (
+        SELECT FROM cancellations WHERE tenant = :tenant
+           AND (sender_mp_id, document_number) = (state.sender_mp_id, state.document_number)
+    )
+"""
+
+
+def add_states(tx: Transaction, states: pa.Table) -> None:
+    """In the order of their arrival."""
+    tx.copy("stated_states", states)
+
+
+def remove_states(tx: Transaction, import_id: str) -> int:
+    sql = "DELETE FROM stated_states WHERE tenant = :tenant AND import_id = :import_id"
+    return tx.execute(sql, import_id=import_id)
+
+
+def of_message(tx: Transaction, sender_mp_id: str, document_number: str) -> tuple[pa.Array, int]:
+    """Unless it is cancelled: its locations, and in how many imports it came."""
+    found = tx.query(
+        f"""
+        SELECT DISTINCT malo_id, import_id FROM stated_states AS state
+        WHERE ({_MESSAGE}) = (:tenant, :sender, :number) AND {_NOT_CANCELLED}
+        """,
+        sender=sender_mp_id,
+        number=document_number,
+    )
+    return found["malo_id"].unique(), len(found["import_id"].unique())
+
+
+def locations_of_import(tx: Transaction, import_id: str) -> pa.Array:
+    """Those of its own states, and of the ones that it cancelled."""
+    found = tx.query(
+        f"""
+        SELECT malo_id FROM stated_states WHERE tenant = :tenant AND import_id = :import_id
+        UNION SELECT malo_id FROM cancellations JOIN stated_states USING ({_MESSAGE})
+        WHERE tenant = :tenant AND cancellations.import_id = :import_id
+        """,
+        import_id=import_id,
+    )
+    return found[0].combine_chunks()
+
+
+def counting_states(tx: Transaction, malo_ids: pa.Array) -> pa.Table:
+    """For each meter's register and instant, the latest version that is not cancelled.
+
+    Two meters at one instant are a replacement. The old one is that which is known from earlier,
+    or else not from later, or else the one that has counted more.
+    """
+    return tx.query(
+        f"""
+        WITH latest AS (
+            SELECT DISTINCT ON ({_REGISTER}, meter_number) * FROM stated_states AS state
+            WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[]) AND {_NOT_CANCELLED}
+            ORDER BY {_REGISTER}, meter_number, version_us DESC, turn DESC
+        ), described AS (
+            SELECT *, min(read_us) OVER meter AS first_us, max(read_us) OVER meter AS last_us,
+                   sum(millionths) OVER (PARTITION BY {_INSTANT}, meter_number) AS counted,
+                   max(meter_number) OVER (PARTITION BY {_INSTANT}) AS any_number
+            FROM latest WINDOW meter AS (PARTITION BY malo_id, sparte, meter_number)
+        ), placed AS (
+            SELECT *, dense_rank() OVER (
+                PARTITION BY {_INSTANT} ORDER BY first_us, last_us, counted DESC, meter_number
+            ) AS nth
+            FROM described WHERE meter_number <> '' OR any_number = ''
+        )
+        SELECT {_REGISTER}, meter_number, millionths, turn, import_id,
+               CASE WHEN meters = 1 THEN :reading WHEN nth = 1 THEN :final ELSE :initial
+               END AS lifecycle
+        FROM (SELECT *, max(nth) OVER (PARTITION BY {_INSTANT}) AS meters FROM placed) AS numbered
+        WHERE nth IN (1, meters)
+        """,
+        malo_ids=malo_ids,
+        **{stage.name.lower(): int(stage) for stage in Lifecycle},
+    )
+
+
+def operations_on(tx: Transaction, instants: Spans) -> Ints:
+    """Newest first, those that may have written there. The spans are under their gauge's number."""
+    found = tx.query(
+        """
+        SELECT operation FROM gauge_operations
+        WHERE tenant = :tenant AND reason = :reason AND gauges && :gauges::bigint[]
+          AND first_us <= :last_us AND last_us >= :first_us
+        ORDER BY operation DESC
+        """,
+        reason=REASON,
+        gauges=instants.keys,
+        first_us=int(instants.starts_us.min()),
+        last_us=int(instants.ends_us.max()),
+    )
+    return ints_of(found[0])
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    sql = "DELETE FROM stated_states WHERE tenant = :tenant AND malo_id = :malo_id"
+    tx.execute(sql, malo_id=erased.malo_id)
+    scrub_texts(tx, erased, "stated_states", ["sender_mp_id", "document_number", "meter_number"])

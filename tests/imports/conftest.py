@@ -1,0 +1,15 @@
+import pytest
+
+from tests.cli.conftest import edmd  # noqa: F401
+from tests.support.files import upload
+
+
+@pytest.fixture
+def send(wire):
+    """Imports one file, and gives its report."""
+
+    def send(data, **command):
+        [report] = upload(wire, data, **command)
+        return report
+
+    return send

@@ -1,0 +1,112 @@
+"""Register states from MSCONS: gauges end up the same, in whichever order messages arrive."""
+
+from datetime import timedelta
+from itertools import permutations
+
+import pytest
+
+from tests.rpc.helpers import lasting_state
+from tests.support.edifact import MALO, START, cancellation, interchange, message, state
+
+DAY = timedelta(days=1)
+
+
+def reading(value, day, meter="A", number=None, code="1-1:1.8.0", **options):
+    body = [f"RFF+MG:{meter}", *state(value, START + day * DAY, code)]
+    return interchange(message(*body, pid=13017, number=number or f"{meter}{day}", **options))
+
+
+def raw(wire):
+    rows = wire.get(table="readings").sort_by([("read_at", "ascending"), ("value", "descending")])
+    return rows["value"].to_pylist()
+
+
+def test_states_make_a_gauge_and_are_billed_as_their_difference(send, wire, rpc):
+    send(reading(100, 0) + reading(7, 0, code="1-1:2.8.0"))
+    report = send(reading(130, 1) + reading(9, 1, code="1-1:2.8.0"))
+
+    assert len(rpc.ListGauges(malo_id=MALO).gauges) == 1
+    assert report["register_states"]["inserted"] == 2
+    assert (wire.values(registers="import"), wire.values(registers="export")) == ([30], [2])
+
+
+VERSIONS = [
+    reading(130, 1, number="V1"),
+    reading(140, 1, number="V2", issued="202507090000"),
+    reading(150, 1, number="V3", issued="202507100000") + interchange(cancellation("V9")),
+    interchange(cancellation("V3")),
+]
+
+
+@pytest.mark.parametrize("order", ["0123", "3210", "2301", "2103"])
+def test_the_latest_version_that_is_not_cancelled_counts(send, wire, order):
+    for data in (reading(100, 0), *(VERSIONS[int(place)] for place in order)):
+        assert send(data)["error"] is None
+
+    assert (raw(wire), wire.values()) == ([100, 140], [40])
+
+
+@pytest.mark.parametrize("order", [*permutations("012")][::2])
+def test_a_new_meter_number_is_a_replacement(send, wire, order):
+    files = [reading(5000, 0) + reading(15, 2, "B"), reading(5004, 1), reading(12, 1, "B")]
+
+    for place in order:
+        assert send(files[int(place)])["error"] is None
+
+    assert wire.values() == [4, 3]
+
+
+def test_undoing_the_new_meter_takes_the_replacement_away(send, wire, rpc):
+    send(reading(5000, 0) + reading(5004, 1) + reading(5010, 2))
+    report = send(reading(12, 1, "B"))
+
+    assert rpc.UndoFileImport(import_id=report["import_id"]).removed_states == 1
+
+    assert (raw(wire), wire.values()) == ([5000, 5004, 5010], [4, 6])
+
+
+def test_a_cancelled_state_goes_and_returns_with_the_undo(send, wire, rpc):
+    send(reading(100, 0) + reading(130, 1))
+
+    report = send(interchange(cancellation("A1")))
+    assert (report["cancelled_messages"], raw(wire), wire.values()) == (1, [100], [])
+
+    rpc.UndoFileImport(import_id=report["import_id"])
+    assert wire.values() == [30]
+
+
+def test_an_undo_gives_a_gauges_own_reading_its_value_back(send, wire, rpc):
+    send(reading(100, 0))
+    [gauge] = rpc.ListGauges(malo_id=MALO).gauges
+    own = {"read_at": START + DAY, "value": "120", "source": "READING_SOURCE_REMOTE"}
+    rpc.AddGaugeReadings(
+        gauge_id=gauge.gauge_id, readings=[own | {"direction": "DIRECTION_IMPORT"}]
+    )
+    report = send(reading(130, 1))
+    assert wire.values() == [30]
+
+    rpc.UndoFileImport(import_id=report["import_id"])
+
+    assert wire.values() == [20]
+
+
+def test_states_that_a_gauge_cannot_use_are_counted(send, wire):
+    unusable = reading(110, 1).replace(b"QTY+220", b"QTY+20")
+
+    report = send(reading(100, 0) + unusable + reading(5, 0, code="1-1:3.8.0"))
+
+    assert (raw(wire), report["register_states"]["dropped"], report["complete"]) == (
+        [100],
+        2,
+        False,
+    )
+    assert len(report["warnings"]) == 3
+
+
+def test_a_trial_makes_no_gauge(send, server):
+    before = lasting_state(server)
+
+    report = send(reading(100, 0) + reading(130, 1), validate_only=True)
+
+    assert report["register_states"]["delivery"]["inserted"] == 1
+    assert lasting_state(server) == before
