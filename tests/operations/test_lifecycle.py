@@ -68,6 +68,18 @@ def test_a_stop_lets_the_writes_under_way_finish_and_sends_their_spans(start_ser
         assert len(collector.spans) == len(server.sql("SELECT 1 AS one FROM deliveries")) == 4
 
 
+def test_a_write_that_is_stuck_does_not_keep_the_server_from_stopping(start_server):
+    server = start_server()
+    Wire(server).put(readings([1]))
+
+    with commits_held(server) as start:
+        write = start(Rpc(server).CorrectReadings, malo_id=MALO, corrections=[correction(0, 3)])
+        assert server.process.stop() == 0
+
+    assert write.exception().code().name in ("UNAVAILABLE", "CANCELLED")
+    assert len(server.sql("SELECT 1 AS one FROM deliveries")) == 1
+
+
 def test_the_compose_file_gives_its_configuration_what_it_needs(pytestconfig, monkeypatch):
     compose = (pytestconfig.rootpath / "compose.yaml").read_text()
     for name, value in re.findall(r"^ +([A-Z_]+): (.+)$", compose, re.MULTILINE):

@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import threading
 from pathlib import Path
 
 from edmd_flight.cli.connection import default_data_dir
 from edmd_flight.cli.stop_request import StopRequest
 
 _DOORS = {"http": "HTTP", "flight": "Arrow Flight", "grpc": "gRPC"}
+_LAST_GRACE_SECS = 3
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -78,6 +80,7 @@ def run(args: argparse.Namespace) -> int:
             ports={door: port for door, port in ports.items() if port is not None},
         )
         serve(options, stop)
+    _leave_soon()
     return 0
 
 
@@ -91,6 +94,13 @@ def default_config_file() -> Path | None:
 
 def check_is_requested() -> bool:
     return os.environ.get("EDMD_CHECK", "").lower() not in ("", "0", "false", "no", "off")
+
+
+def _leave_soon() -> None:
+    """On its way out, Python would wait for ever for a request that is stuck in the database."""
+    deadline = threading.Timer(_LAST_GRACE_SECS, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 def _port(text: str) -> int:
