@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import ROUND_DOWN, Decimal
 
-from domain.gateways import IssueType, Severity, latest_sweep_us
+from domain.gateways import Issue, IssueType, Severity, latest_sweep_us
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.gateways.checks import Checked, check, check_and_record
@@ -93,13 +93,13 @@ def _check_due(context: Context, due_us: int) -> Iterator[list[Checked]]:
 def _summed_up(batches: Iterable[list[Checked]]) -> FleetCompliance:
     scanned = with_issues = 0
     counts: Counter[IssueType] = Counter()
-    listed: list[GatewayIssue] = []
+    listed: list[tuple[Checked, Issue]] = []
     for batch in batches:
         scanned += sum(one.gateway.is_checked for one in batch)
         with_issues += sum(bool(one.issues) for one in batch)
-        found = [one.shown(issue) for one in batch for issue in one.issues]
-        counts.update(issue.issue_type for issue in found)
-        listed = sorted(listed + found, key=lambda issue: _URGENCY[issue.issue_type])
+        found = [(one, issue) for one in batch for issue in one.issues]
+        counts.update(issue.issue_type for _, issue in found)
+        listed = sorted(listed + found, key=lambda pair: _URGENCY[pair[1].issue_type])
         del listed[MAX_LISTED_ISSUES:]
     share = Decimal(scanned - with_issues) / scanned if scanned else Decimal(1)
     return FleetCompliance(
@@ -109,5 +109,5 @@ def _summed_up(batches: Iterable[list[Checked]]) -> FleetCompliance:
         # Rounded down, so that 100 means all.
         compliance_pct=(100 * share).quantize(Decimal("0.01"), ROUND_DOWN),
         issue_counts={kind.value: counts[kind] for kind in IssueType if counts[kind]},
-        issues=listed,
+        issues=[one.shown(issue) for one, issue in listed],
     )
