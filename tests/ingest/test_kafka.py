@@ -14,6 +14,7 @@ from tests.flight.races import WAITING, commits_held
 from tests.ingest.documents import intervals, new_location, reads
 from tests.support.kafka import missing_programs, running_broker, until
 from tests.support.marktd import SECRET, event, post_event, signature
+from tests.support.metrics import scrape, scrape_until
 from tests.support.rpc import Rpc
 from tests.support.server import ServerProcess, new_database
 from tests.support.web import Web, exact
@@ -157,6 +158,20 @@ def test_a_failed_write_commits_no_offset_and_is_tried_again(server, broker, sen
     broker.drain(TOPIC)
 
     assert wire.values(malo_ids=[malo]) == [1]
+
+
+def test_the_metrics_show_the_lag_and_count_the_records(server, broker, send, malo):
+    before, lag = scrape(server), "edmd_kafka_lag_records 0"
+    server.sql("ALTER TABLE deliveries ADD CONSTRAINT closed CHECK (false) NOT VALID")
+    for value in (record(malo, [1]), b"poison", record(malo, [1], 1)):
+        send(value)
+    broker.flush()
+
+    scrape_until(server, lambda found: found[lag] == 3)
+    server.sql("ALTER TABLE deliveries DROP CONSTRAINT closed")
+
+    risen = scrape_until(server, lambda found: found.get(lag) == 0) - before
+    assert [risen[f"edmd_kafka_records_total {how}"] for how in ("stored", "skipped")] == [2, 1]
 
 
 def test_a_rebalance_loses_and_repeats_nothing(broker, send, wire, rpc):
