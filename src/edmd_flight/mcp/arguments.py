@@ -5,8 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import core_schema
+from pydantic.json_schema import GenerateJsonSchema
 
 from domain.errors import InvalidInput
 from edmd_flight.app.models import Model, invalid_input
@@ -31,11 +30,6 @@ _MEANINGS = {
 
 class _Schemas(GenerateJsonSchema):
     """The words of a vocabulary are stored as numbers, but travel by name."""
-
-    def enum_schema(self, schema: core_schema.EnumSchema) -> JsonSchemaValue:
-        if issubclass(schema["cls"], IntEnum):
-            return {"type": "string", "enum": list(schema["cls"].__members__)}
-        return super().enum_schema(schema)
 
     def encode_default(self, dft: Any) -> Any:
         return dft.name if isinstance(dft, IntEnum) else super().encode_default(dft)
