@@ -14,8 +14,8 @@ from tests.client.relay import once_after, relay_to
 
 
 def csv_rows(path):
-    with Path(path).open(newline="") as file:
-        return list(csv.DictReader(file))
+    with Path(path).open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file, delimiter=";"))
 
 
 def test_the_households_come_back_exactly(edmd, samples):
@@ -45,22 +45,23 @@ def test_an_export_imports_again_unchanged(edmd, client, name):
     assert (receipt["received"], receipt["unchanged"], receipt["warnings"]) == (2, 2, [])
 
 
-def test_csv_holds_exact_values_and_rfc_3339_times(edmd, client):
+def test_csv_is_written_for_a_german_excel(edmd, client):
     client.put(readings(1, 1, kwh=-0.000001))
 
     edmd("export", "-o", "one.CSV")
 
+    assert Path("one.CSV").read_bytes().startswith(b'\xef\xbb\xbf"malo_id";')
     assert csv_rows("one.CSV") == [
         {
             "malo_id": malo_ids(1)[0],
-            "dtm_from": "2025-07-06T22:00:00Z",
-            "dtm_to": "2025-07-06T22:15:00Z",
-            "quantity_kwh": "-0.000001",
+            "dtm_from": "2025-07-07T00:00:00+02:00",
+            "dtm_to": "2025-07-07T00:15:00+02:00",
+            "quantity_kwh": "-0,000001",
             "quality": "MEASURED",
             "sparte": "STROM",
             "obis_code": "",
             "pid": "0",
-            "value": "-0.000001",
+            "value": "-0,000001",
             "unit": "KWH",
         }
     ]

@@ -8,23 +8,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
 from edmd_client import InvalidInput
+from edmd_flight.formats.spreadsheet.writer import write_csv
 
 Writer = Callable[[BinaryIO, pa.Schema, Iterable[pa.RecordBatch]], None]
 
 _ROW_GROUP_ROWS = 1 << 18
 
-# Where a spreadsheet could see a cell begin, followed by a sign that starts a formula. A German
-# spreadsheet splits at semicolons, and then pays no heed to quotes around commas.
-_FORMULA_START = r'(^|[;\t\r\n])([\s"]*[=+\-@])'
-
 
 def writer_for(path: Path) -> Writer:
-    writers = {".parquet": _write_parquet, ".arrows": _write_arrow_stream, ".csv": _write_csv}
+    writers = {".parquet": _write_parquet, ".arrows": _write_arrow_stream, ".csv": write_csv}
     suffix = path.suffix.lower()
     if suffix in writers:
         return writers[suffix]
@@ -76,37 +71,3 @@ def _write_arrow_stream(
     with pa.ipc.new_stream(file, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
-
-
-def _write_csv(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    text_schema = _as_cells(pa.RecordBatch.from_pylist([], schema)).schema
-    with csv.CSVWriter(file, text_schema) as writer:
-        for batch in batches:
-            writer.write_batch(_as_cells(batch))
-
-
-def _as_cells(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.record_batch([_cells(column) for column in batch.columns], batch.column_names)
-
-
-def _cells(column: pa.Array) -> pa.Array:
-    if pa.types.is_timestamp(column.type):
-        return _map_distinct(_rfc3339, column)
-    if pa.types.is_string(column.type):
-        return _map_distinct(_without_formulas, column)
-    return column
-
-
-def _map_distinct(convert: Callable[[pa.Array], pa.Array], column: pa.Array) -> pa.Array:
-    """Times and texts repeat so much that it pays to convert each distinct one only once."""
-    encoded = column.dictionary_encode()
-    return convert(encoded.dictionary).take(encoded.indices)
-
-
-def _rfc3339(instants: pa.Array) -> pa.Array:
-    texts = pc.strftime(instants.cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ")
-    return pc.replace_substring(texts, ".000000Z", "Z")
-
-
-def _without_formulas(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, _FORMULA_START, r"\1'\2")
