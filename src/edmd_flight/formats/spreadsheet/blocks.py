@@ -9,9 +9,10 @@ from domain.errors import InvalidInput, LimitExceeded
 from edmd_flight.formats.spreadsheet import words
 from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet
 from edmd_flight.formats.spreadsheet.titles import TitleRow, facts_about
-from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, says
+from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, says
 
 MAX_OTHER_ROWS = 20_000
+MAX_OTHER_CELLS = 200_000
 MAX_BLOCKS = 2_000
 MIN_DAY_COLUMNS = 23
 _MAX_DATED_TITLES = 10
@@ -54,8 +55,9 @@ def find_blocks(sheet: Sheet) -> list[Block]:
     if not dates[anchor].any() or not (timed & numbered).any():
         return []
     others = np.flatnonzero(~timed & sheet.kinds.any(axis=0))
-    if len(others) > MAX_OTHER_ROWS:
-        sheet.refuse(others[MAX_OTHER_ROWS], anchor, "over 20,000 rows have no date that is known")
+    if len(others) > MAX_OTHER_ROWS or np.count_nonzero(sheet.kinds[:, others]) > MAX_OTHER_CELLS:
+        why = f"{len(others):,} rows have no date that is known, which is too much for titles"
+        sheet.refuse(others[-1], anchor, why)
     rows = np.flatnonzero(timed)
     others_above = np.searchsorted(others, rows)
     firsts = np.flatnonzero(np.diff(others_above, prepend=-1))
@@ -116,8 +118,8 @@ def _continue(blocks: list[Block], sheet: Sheet, anchor: int, between: list[int]
     if last is not None:
         last.strays += above
     if last is None or header != last.header or said not in ((), last.titles[-len(said) :]):
-        if len(blocks) == MAX_BLOCKS:
-            raise LimitExceeded(f"a sheet holds at most {MAX_BLOCKS:,} tables under each other")
+        if len(blocks) == (limit := min(MAX_BLOCKS, MAX_OTHER_CELLS // len(sheet.places))):
+            raise LimitExceeded(f"a sheet of this width holds at most {limit:,} tables")
         blocks.append(Block(sheet, header, said, last))
     blocks[-1].strays += [row for row in between[len(above) :] if row != at]
 
@@ -155,7 +157,9 @@ def check_strays(block: Block, time_column: int, value_columns: list[int]) -> li
         cells = sheet.row(row)
         is_inside = rows[0] < row < rows[-1]
         is_damaged = any(map(str.isdigit, cells.get(time_column, "")))
-        is_explained = (sheet.kinds[:, row] == Kind.TOTAL).any() or TitleRow.of(cells)
+        numbers = [cells[at] for at in value_columns if sheet.kinds[at, row] == Kind.NUMBER]
+        are_names = all(facts_of(text).location or facts_of(text).obis for text in numbers)
+        is_explained = are_names or (sheet.kinds[:, row] == Kind.TOTAL).any()
         if not is_explained and (is_inside or is_damaged):
             sheet.refuse(row, time_column, "the row has a value, but no date that is known")
     return [int(row) for row in strays[numbered]]

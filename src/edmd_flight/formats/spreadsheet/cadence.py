@@ -66,8 +66,9 @@ def find_side(entries: Entries, times: Times, steps_us: Ints, account: Account) 
     if not times.has_clock and times.side != "end":
         return "start"
     stated = times.offsets_us != ABSENT
+    is_absolute = bool(stated.all()) or (account.options.zone or times.zone) == "UTC"
     local_us = to_local_us(times.walls_us - np.where(stated, times.offsets_us, 0))
-    for walls_us in [times.walls_us, local_us][: 1 + stated.all()]:
+    for walls_us in [times.walls_us, local_us][: 1 + is_absolute]:
         if side := _side_by_edges(walls_us, steps_us):
             account.note(f"the stamps are taken for {side}s, because then they fill whole days")
             return side

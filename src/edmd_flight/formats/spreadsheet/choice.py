@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from domain.arrays import Floats
 from domain.errors import InvalidInput
+from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet import spellings, words
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
@@ -33,15 +34,13 @@ def choose_values(table: Table, numbers: NumberReader, account: Account) -> list
 
 
 def looks_like_states(values: Floats) -> bool:
-    """Whether the values never fall, and rise by steps that are tiny beside them."""
+    """Whether the values move only one way, by steps that are tiny beside them."""
     steps = np.diff(values)
     steps = -steps if len(steps) and steps.max() <= 0 else steps
     if (steps < 0).any() or np.count_nonzero(steps) < _MIN_RISES:
         return False
-    return bool(
-        values.max() > _MIN_STEPS_FROM_ZERO * np.median(steps[steps > 0])
-        and values.min() > 10 * steps.mean()
-    )
+    is_large = values.max() > _MIN_STEPS_FROM_ZERO * np.median(steps[steps > 0])
+    return bool(is_large and values.min() > 10 * steps.mean())
 
 
 def _likely(table: Table, columns: list[Column]) -> list[Column]:
@@ -74,7 +73,9 @@ def _by_kind(
     wanted = account.options.values
     states = [column for column in columns if says(words.STATE, column.label)]
     if len(columns) > 1:
-        states += [c for c in columns if c not in states and looks_like_states(numbers.peek(c))]
+        states += [
+            each for each in columns if each not in states and looks_like_states(numbers.peek(each))
+        ]
     intervals = [column for column in columns if column not in states]
     if wanted == "states":
         return states or intervals
@@ -99,13 +100,15 @@ def _one_for_each_series(table: Table, columns: list[Column], account: Account) 
             account.note(f"column {column} is reactive energy with no OBIS code, and is left out")
             continue
         register = facts.obis or (facts.flow or Flow.IMPORT, facts.tariff, is_reactive)
-        rivals[facts.location, register, facts.sparte or None].append(column)
+        rivals[facts.location, register, facts.sparte or Sparte.STROM].append(column)
     chosen = []
     for candidates in rivals.values():
         ranks = [_UNIT_RANKS.get(table.facts(column).unit, _ENERGY_RANK) for column in candidates]
         best = [
             column for column, rank in zip(candidates, ranks, strict=True) if rank == max(ranks)
         ]
+        # A day's sum may stand beside the day's first or last value.
+        best = [each for each in best if not _is_occasional_sum(table, each)] or best
         if len(best) > 1:
             raise InvalidInput(
                 f"columns {', '.join(map(str, best[:6]))} could each be the values of one series: "
@@ -113,3 +116,8 @@ def _one_for_each_series(table: Table, columns: list[Column], account: Account) 
             )
         chosen += best
     return chosen
+
+
+def _is_occasional_sum(table: Table, column: Column) -> bool:
+    filled = np.count_nonzero(table.sheet.kinds[column.index, table.rows])
+    return says(words.SUM, column.label) and bool(2 * filled < len(table.rows))

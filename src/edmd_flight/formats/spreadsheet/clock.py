@@ -17,7 +17,7 @@ from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.entries import Entries
 from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
-from edmd_flight.formats.spreadsheet.timeline import Times
+from edmd_flight.formats.spreadsheet.timeline import STATED, Times
 from edmd_flight.formats.spreadsheet.words import LOOSE_CET
 
 _ASK_ZONE = f"--zone UTC+1 or --zone UTC if the file's clock never changes, or --zone {BERLIN_TIME}"
@@ -35,9 +35,9 @@ class Instants:
 def locate(entries: Entries, times: Times, are_ends: bool, account: Account) -> Instants:
     stated = times.offsets_us != ABSENT
     if stated.all():
-        account.zones["offsets as stated"] = None
+        account.zones[STATED] = None
         return Instants(times.walls_us - times.offsets_us, stated)
-    hint = times.zone if times.zone != "stated" else None
+    hint = times.zone if times.zone != STATED else None
     zone = account.options.zone or hint or entries.table.block.facts(times.columns[0].index).zone
     if zone in (None, BERLIN_TIME, LOOSE_CET):
         local = _LocalClock(entries, times, are_ends)

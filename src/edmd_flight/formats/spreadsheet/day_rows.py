@@ -10,6 +10,7 @@ from domain.calendar import DAY_US, HOUR_US, day_starts_us
 from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
 from edmd_flight.formats.spreadsheet.sheet import matches, parts_of
 from edmd_flight.formats.spreadsheet.stamps import ABSENT, read_stamps
 from edmd_flight.formats.spreadsheet.tables import Table
@@ -25,9 +26,8 @@ def spread_over_day(table: Table, dates: Times, filled: Mask, account: Account) 
     walls_us = days[:, None] * DAY_US + clocks_us
     offsets_us = np.tile(offsets_us, (len(days), 1))
     beyond = clocks_us >= clocks_us[0] + DAY_US
-    counted = _counted_rows(days, clocks_us, filled, beyond) & (
-        account.options.zone in (None, "Europe/Berlin")
-    )
+    counted = _counted_rows(days, clocks_us, filled, beyond)
+    counted &= account.options.zone in (None, BERLIN_TIME)
     for row, column in np.argwhere(filled & beyond & ~counted[:, None])[:1]:
         why = "it lies past the end of its day"
         table.sheet.refuse(table.rows[row], table.day_columns[column].index, why)
@@ -60,8 +60,9 @@ def _header_starts_us(table: Table, account: Account) -> tuple[Ints, Ints, int]:
         clocks_us = _numbered_starts_us(labels, named)
     clocks_us = clocks_us + DAY_US * np.cumsum(np.diff(clocks_us, prepend=0) < -DAY_US * 0.9)
     step_us = int(np.median(np.diff(clocks_us)))
-    if not 0 < step_us <= HOUR_US or (clocks_us % step_us).any():
-        raise InvalidInput(f"{named} do not divide a day evenly")
+    is_even = 0 < step_us <= HOUR_US and (np.diff(np.unique(clocks_us)) == step_us).all()
+    if not is_even or np.ptp(clocks_us) + step_us < DAY_US:
+        raise InvalidInput(f"{named} do not name every interval of a day")
     first_us = int(clocks_us[0])
     is_end = not is_range and first_us % (6 * HOUR_US) == step_us
     if not is_range and first_us % (6 * HOUR_US) not in (0, step_us):

@@ -1,6 +1,7 @@
 """Splits a text file into cells."""
 
 import re
+from dataclasses import replace
 
 import charset_normalizer
 import numpy as np
@@ -12,7 +13,7 @@ from domain.arrays import mask_of
 from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits
-from edmd_flight.formats.spreadsheet.sheet import Cells, Sheet, check_size
+from edmd_flight.formats.spreadsheet.sheet import Sheet, check_size
 
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _SEPARATORS = ";\t|,"
@@ -32,7 +33,7 @@ def read_delimited(data: bytes, limits: SpreadsheetLimits) -> tuple[Sheet, str]:
     columns = _split(text, separator, limits)
     if not text.endswith("\n") and _ends_early(columns):
         raise InvalidInput(f"the file is cut short: its last row, {len(columns[0])}, lacks cells")
-    sheet = Sheet([Cells.of(column) for column in columns], separator=separator)
+    sheet = replace(Sheet.of(columns), separator=separator)
     return sheet, f"CSV, {decoded.encoding}, separated by {separator!r}"
 
 

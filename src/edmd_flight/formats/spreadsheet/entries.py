@@ -1,13 +1,14 @@
 """Turns a table into one long list of values, each with its written time and its series."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.arrays import Codes, Ints, Mask, mask_of
 from domain.calendar import DAY_US
 from domain.errors import InvalidInput, LimitExceeded
 from edmd_flight.formats.spreadsheet.account import Account
@@ -15,12 +16,12 @@ from edmd_flight.formats.spreadsheet.blocks import check_strays
 from edmd_flight.formats.spreadsheet.choice import choose_values
 from edmd_flight.formats.spreadsheet.day_rows import spread_over_day
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
-from edmd_flight.formats.spreadsheet.row_labels import read_labels, read_values
+from edmd_flight.formats.spreadsheet.row_labels import label_columns, read_labels, read_values
 from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
 from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
 from edmd_flight.formats.spreadsheet.timeline import Times, read_times
-from edmd_flight.formats.spreadsheet.words import Facts
+from edmd_flight.formats.spreadsheet.words import COUNTER, NO_FACTS, Facts, facts_of, says
 
 MAX_GROUPS = 400_000
 
@@ -79,6 +80,9 @@ def read_entries(table: Table, account: Account) -> Entries | None:
         account.ignored_columns |= dict.fromkeys(str(c) for c in table.columns if c.kind)
         return None
     times = read_times(table, account)
+    for column in table.having(Role.VALUE):
+        if says(COUNTER, column.label) and not times[0].has_clock:
+            table.sheet.refuse(table.rows[0], column.index, "write it as a time, such as 13:00")
     timed = _timed_rows(table, times, columns, account)
     table, times = replace(table, rows=table.rows[timed]), [each[timed] for each in times]
     if not timed.any():
@@ -113,19 +117,25 @@ def _read_columns(
     table: Table, columns: list[Column], times: list[Times], account: Account
 ) -> Entries:
     numbers = NumberReader(table, account)
-    labels, label_ids = read_labels(table, account)
-    if len(labels) * len(columns) > MAX_GROUPS:
-        raise LimitExceeded(f"a table holds at most {MAX_GROUPS:,} series")
-    values = [read_values(table, column, columns, numbers, account) for column in columns]
-    groups = []
+    values = [read_values(table, column, numbers, account) for column in columns]
+    labelled = cache(partial(read_labels, table))
+    groups: list[Group] = []
+    group_ids = []
     for column, (read, _) in zip(columns, values, strict=True):
-        stated = Facts(unit=read.unit).over(table.facts(column))
-        groups += [Group(str(column), facts.over(stated)) for facts in labels]
+        labels, label_ids = labelled(label_columns(table, column, account))
+        if len(groups) + len(labels) > MAX_GROUPS:
+            raise LimitExceeded(f"a table holds at most {MAX_GROUPS:,} series")
+        # edmd's own `quantity_kwh` is in the row's unit, in spite of its name.
+        is_own = column.label == "quantity_kwh" and table.having(Role.UNIT)
+        header = Facts(unit=read.unit).over(NO_FACTS if is_own else facts_of(column.label))
+        titles = table.context(column)
+        group_ids.append(len(groups) + label_ids)
+        groups += [Group(str(column), header.over(facts).over(titles)) for facts in labels]
     repeated = np.tile(np.arange(len(table.rows)), len(columns))
     return Entries(
         table,
         groups,
-        group_ids=(len(labels) * np.arange(len(columns))[:, None] + label_ids).ravel(),
+        group_ids=np.concatenate(group_ids),
         rows=table.rows[repeated],
         columns=np.repeat([column.index for column in columns], len(table.rows)),
         times=[each[repeated] for each in times],
@@ -143,20 +153,20 @@ def _read_days(
             "times of their own: choose the values with --column, and name them with --header"
         )
     numbers = NumberReader(table, account)
-    labels, label_ids = read_labels(table, account)
-    values = [read_values(table, column, columns, numbers, account) for column in columns]
+    labels, label_ids = read_labels(table, label_columns(table, columns[0], account))
+    values = [read_values(table, column, numbers, account) for column in columns]
     row_count = len(table.rows)
     by_row = np.arange(row_count * len(columns)).reshape(len(columns), row_count).T.ravel()
     texts = pa.concat_arrays([read.texts for read, _ in values]).take(by_row)
     filled = mask_of(pc.is_valid(texts)).reshape(row_count, len(columns))
-    stated = Facts(unit=values[0][0].unit).over(table.block.facts(columns[0].index))
+    stated = Facts(unit=values[0][0].unit).over(table.context(columns[0]))
     stated = stated.over(Facts(unit=table.facts(times[0].columns[0]).unit))
     return Entries(
         table,
         [Group(f"{columns[0]} to {columns[-1]}", facts.over(stated)) for facts in labels],
         group_ids=np.repeat(label_ids, len(columns)),
         rows=np.repeat(table.rows, len(columns)),
-        columns=np.tile(ints_of(pa.array([column.index for column in columns])), row_count),
+        columns=np.tile([column.index for column in columns], row_count),
         times=[spread_over_day(table, times[0], filled, account)],
         texts=texts,
         qualities=np.concatenate([qualities for _, qualities in values])[by_row],

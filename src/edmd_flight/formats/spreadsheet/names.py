@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from domain.errors import InvalidInput
 from domain.identifiers import LOCATION_RULE
-from domain.obis import normalise_obis, parse_obis, register_of
+from domain.obis import Direction, normalise_obis, parse_obis, register_of
 from domain.units import Unit, parse_unit
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
@@ -112,7 +112,7 @@ def _code(facts: Facts, is_labelled: bool, supply_flows: list[Flow]) -> str | No
         if len(supply_flows) != 1:
             return None
         flow = supply_flows[0]
-    if not is_labelled or (flow is Flow.IMPORT and facts.sparte):
+    if not is_labelled or (flow is Flow.IMPORT and facts.sparte not in (None, Sparte.STROM)):
         return ""
     return f"1-0:{_QUANTITIES[flow]}.29.{facts.tariff or 0}"
 
@@ -126,28 +126,32 @@ def _given_code(
     given: str, groups: list[Group], codes: list[str | None], account: Account
 ) -> list[str | None]:
     distinct = set(codes)
-    if given not in distinct:
-        direction = register_of(given, Sparte.STROM).direction
-        fitting = {
-            code
-            for group, code in zip(groups, codes, strict=True)
-            if (not code and group.facts.flow is not Flow.IMPORT)
-            or register_of(code or "", Sparte.STROM).direction == direction
-        }
-        if len(fitting) != 1:
-            held = ", ".join(sorted(code or "import" for code in distinct)[:6])
-            raise InvalidInput(
-                f"the file holds {held}, and --obis {given} is not one of them: leave it out, or "
-                "rename a column with --header"
-            )
-        code = fitting.pop()
-        if code:
-            account.note(f"the values of {code} are stored under {given}")
-    else:
-        code = given
+    chosen = given if given in distinct else _code_flowing_like(given, groups, codes)
+    if chosen and chosen != given:
+        account.note(f"the values of {chosen} are stored under {given}")
     if len(distinct) > 1:
         account.note(f"{len(distinct) - 1:,} other register(s) in the file are left out")
-    return [given if each == code else None for each in codes]
+    return [given if code == chosen else None for code in codes]
+
+
+def _code_flowing_like(given: str, groups: list[Group], codes: list[str | None]) -> str | None:
+    """Values with no stated direction fit any code, but `Bezug` is never stored as feed-in."""
+    direction = register_of(given, Sparte.STROM).direction
+    fitting = set()
+    for group, code in zip(groups, codes, strict=True):
+        if code:
+            fits = register_of(code, Sparte.STROM).direction == direction
+        else:
+            fits = group.facts.flow is not Flow.IMPORT or direction is not Direction.EXPORT
+        if fits:
+            fitting.add(code)
+    if len(fitting) != 1:
+        held = ", ".join(sorted({code or "import" for code in codes})[:6])
+        raise InvalidInput(
+            f"the file holds {held}, which --obis {given} does not single out: leave it out, or "
+            "rename a column with --header"
+        )
+    return fitting.pop()
 
 
 def _target(group: Group, location: str, code: str, account: Account) -> Target:

@@ -1,5 +1,6 @@
 """What the other cells of a row say about its values: their series, and their quality."""
 
+from bisect import bisect
 from dataclasses import replace
 
 import numpy as np
@@ -25,11 +26,16 @@ _LABEL_ROLES = (Role.OBIS, Role.UNIT, Role.SPARTE, Role.DIRECTION)
 _YES, _NO = "1|x|ja?|y(es)?|e|true|wahr|ersatzwert", "0|n(ein|o)?|false|falsch"
 
 
-def read_labels(table: Table, account: Account) -> tuple[list[Facts], Ints]:
+def label_columns(table: Table, value: Column, account: Account) -> tuple[Column, ...]:
+    """The columns that say which series a value in this column belongs to."""
+    others = (column for role in _LABEL_ROLES for column in _belonging(table, role, value))
+    return (*_location_column(table, value, account), *others)
+
+
+def read_labels(table: Table, columns: tuple[Column, ...]) -> tuple[list[Facts], Ints]:
     """What each distinct set of labels says, and each row's place among them."""
     labels, label_ids = [NO_FACTS], np.zeros(len(table.rows), np.int64)
-    columns = [column for role in _LABEL_ROLES for column in table.having(role)]
-    for column in _location_column(table, account) + [each for each in columns if each.kind]:
+    for column in columns:
         cells = table.cells(column)
         pairs = pa.array(label_ids * len(cells.texts) + cells.places).dictionary_encode()
         if len(pairs.dictionary) > MAX_LABELS:
@@ -46,13 +52,14 @@ def read_labels(table: Table, account: Account) -> tuple[list[Facts], Ints]:
     return labels, label_ids
 
 
-def _location_column(table: Table, account: Account) -> list[Column]:
+def _location_column(table: Table, value: Column, account: Account) -> list[Column]:
     """A MaLo comes before a metering point, and a meter's number is the last resort."""
     columns = [column for column in table.having(Role.LOCATION) if column.kind]
+    if len({column.label for column in columns}) < len(columns):
+        columns = _belonging(table, Role.LOCATION, value)
     columns.sort(key=lambda column: not says(words.MARKET_LOCATION, column.label))
-    is_named = any(table.facts(column).location for column in table.having(Role.VALUE))
-    if not is_named and account.options.malo is None:
-        columns += [column for column in table.having(Role.METER) if column.kind]
+    if account.options.malo is None and table.facts(value).location is None:
+        columns += _belonging(table, Role.METER, value)
     return columns[:1]
 
 
@@ -61,9 +68,8 @@ def _facts(column: Column, text: str) -> Facts | None:
     if not text:
         return NO_FACTS
     if column.role in (Role.LOCATION, Role.METER):
-        return Facts(location=words.location_in(text) if " " in text or "." in text else None).over(
-            Facts(location=text.upper())
-        )
+        is_spaced = " " in text or "." in text
+        return Facts(location=(words.location_in(text) if is_spaced else None) or text.upper())
     if column.role is Role.OBIS and column.label == "obis_code":
         return Facts(obis=text, is_verbatim=True)
     facts = facts_of(text)
@@ -76,32 +82,33 @@ def _facts(column: Column, text: str) -> Facts | None:
 
 
 def read_values(
-    table: Table, column: Column, chosen: list[Column], numbers: NumberReader, account: Account
+    table: Table, column: Column, numbers: NumberReader, account: Account
 ) -> tuple[Numbers, Codes]:
     """A column's numbers and their qualities."""
     values = numbers.read(column)
     qualities = np.zeros(len(table.rows), np.uint8)
-    for substitutes in _belonging(table, Role.SUBSTITUTE, column, chosen):
+    for substitutes in _belonging(table, Role.SUBSTITUTE, column):
         texts, is_substitute = _with_substitutes(table, values.texts, substitutes, numbers)
         values = replace(values, texts=texts)
         qualities[is_substitute] = Quality.SUBSTITUTED
-    for statuses in _belonging(table, Role.STATUS, column, chosen):
+    for statuses in _belonging(table, Role.STATUS, column):
         qualities = np.maximum(qualities, _qualities(table, statuses, values.texts, account))
     return values, qualities
 
 
-def _belonging(table: Table, role: Role, column: Column, chosen: list[Column]) -> list[Column]:
-    """A lone status holds for the whole row. Of several, each belongs to the value beside it."""
+def _belonging(table: Table, role: Role, value: Column) -> list[Column]:
+    """Columns that stand together hold for the whole row. Others hold for the value beside them."""
     columns = table.having(role)
-    if len(columns) > 1 or (columns and role is Role.SUBSTITUTE and len(chosen) > 1):
-        values = [each.index for each in table.having(Role.VALUE)] or [column.index]
-        if columns[0].index < values[0] and len(columns) > 1:
-            owners = [min((v for v in values if v > c.index), default=values[-1]) for c in columns]
-        else:
-            owners = [max((v for v in values if v < c.index), default=values[0]) for c in columns]
-        if len(set(owners)) > 1 or role is Role.SUBSTITUTE:
-            columns = [c for c, owner in zip(columns, owners, strict=True) if owner == column.index]
-    return [each for each in columns if each.kind]
+    if len(columns) > 1 or (columns and role is Role.SUBSTITUTE):
+        values = [each.index for each in table.having(Role.VALUE)] or [value.index]
+        lead = columns[0].index < values[0]
+        owners = [
+            values[min(bisect(values, each.index) - (not lead), len(values) - 1)]
+            for each in columns
+        ]
+        if len(set(owners)) > 1 or (role is Role.SUBSTITUTE and columns[-1].index < values[-1]):
+            columns = [each for each, at in zip(columns, owners, strict=True) if at == value.index]
+    return [column for column in columns if column.kind]
 
 
 def _with_substitutes(
@@ -111,7 +118,9 @@ def _with_substitutes(
     cells = table.cells(column)
     is_blank = table.sheet.kinds[column.index, table.rows] == Kind.BLANK
     marked = matches(cells.lowered, _YES)[cells.places]
-    if (marked | matches(cells.lowered, _NO)[cells.places] | is_blank).all():
+    are_flags = (marked | matches(cells.lowered, _NO)[cells.places] | is_blank).all()
+    stands_beside_values = (~is_blank & mask_of(texts.is_valid())).any()
+    if are_flags and (stands_beside_values or column.kind is not Kind.NUMBER):
         return texts, marked
     substitutes = numbers.read(column).texts
     as_floats = substitutes.cast(pa.float64())

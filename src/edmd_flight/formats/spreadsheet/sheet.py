@@ -38,15 +38,6 @@ class Cells:
     places: Ints
     """Each cell's place among the texts."""
 
-    @classmethod
-    def of(cls, column: pa.Array) -> Self:
-        encoded = column.fill_null("").dictionary_encode()
-        return cls(_tidied(encoded.dictionary), np.asarray(encoded.indices))
-
-    def __getitem__(self, rows: Ints) -> Self:
-        encoded = pa.array(self.places[rows]).dictionary_encode()
-        return type(self)(self.texts.take(encoded.dictionary), ints_of(encoded.indices))
-
     @cached_property
     def lowered(self) -> pa.Array:
         return pc.utf8_lower(self.texts)
@@ -56,20 +47,33 @@ class Cells:
 class Sheet:
     """Rows and columns count from 0 here, and as in a spreadsheet program in messages."""
 
-    columns: list[Cells]
+    texts: pa.Array
+    places: Ints
+    """By column and row: each cell's place among the distinct texts."""
     name: str = ""
     separator: str = ""
     stored_numbers: Mask | None = None
     """By column and row: the cells that a workbook holds as numbers, and not as text."""
 
+    @classmethod
+    def of(cls, columns: list[pa.Array]) -> Self:
+        encoded = pa.chunked_array(columns).fill_null("").dictionary_encode()
+        places = np.concatenate([chunk.indices for chunk in encoded.chunks])
+        return cls(_tidied(encoded.chunks[-1].dictionary), places.reshape(len(columns), -1))
+
     @cached_property
     def kinds(self) -> Codes:
         """By column and row."""
-        return np.array([_kinds(cells.lowered)[cells.places] for cells in self.columns], np.uint8)
+        return _kinds(pc.utf8_lower(self.texts))[self.places]
+
+    def cells(self, columns: list[int], rows: Ints) -> Cells:
+        """Column after column."""
+        places = self.places[np.array(columns, np.int64)[:, None], rows]
+        encoded = pa.array(places.ravel()).dictionary_encode()
+        return Cells(self.texts.take(encoded.dictionary), ints_of(encoded.indices))
 
     def text(self, row: int | np.integer, column: int | np.integer) -> str:
-        cells = self.columns[column]
-        return str(cells.texts[int(cells.places[row])].as_py())
+        return str(self.texts[int(self.places[column, row])].as_py())
 
     def row(self, row: int) -> dict[int, str]:
         """The cells that are not blank, by column."""

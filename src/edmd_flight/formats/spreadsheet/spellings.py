@@ -46,6 +46,8 @@ TOTAL = (
     r"max(?:imum|imalwert)?|min(?:imum|imalwert)?|mittelwert|durchschnitt|average)(?:\PL.*)?"
 )
 DAY_COLUMN = re.compile(
-    rf"(?:{unnamed(RANGE)}|{unnamed(_ZONED_CLOCK)})|(?:[a-z]{{1,13}}[ _]?)?(?P<number>\d{{1,3}})"
+    rf"(?:{unnamed(RANGE)}|{unnamed(_ZONED_CLOCK)})|"
+    r"(?:(?:[hqt]|qh|vs|std|(?:viertel)?stunde|hour|intervall?|slot|wert|value)[ _]?)?"
+    r"(?P<number>\d{1,3})"
 )
 """The header of one interval of a day: its time, or its number, as in `Q17`."""

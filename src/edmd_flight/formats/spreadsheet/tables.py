@@ -1,5 +1,6 @@
 """Gives a block's columns their roles, and cuts it from left to right into tables."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -9,10 +10,11 @@ import numpy as np
 
 from domain.arrays import Ints
 from domain.errors import InvalidInput
+from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet import spellings, words
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.blocks import MIN_DAY_COLUMNS, Block
-from edmd_flight.formats.spreadsheet.sheet import Cells, Kind, Sheet, letter_of, matches
+from edmd_flight.formats.spreadsheet.sheet import Cells, Kind, Sheet, letter_of
 from edmd_flight.formats.spreadsheet.statuses import known_quality
 from edmd_flight.formats.spreadsheet.words import Facts, facts_of, says
 
@@ -44,6 +46,15 @@ _ROLE_WORDS = {
     Role.SPARTE: words.SPARTE,
     Role.DIRECTION: words.DIRECTION,
     Role.ZONE: words.ZONE,
+}
+# What the cells are, whatever their header calls them.
+_ROLES_SHOWN: dict[Role, Callable[[str], object]] = {
+    Role.LOCATION: lambda text: facts_of(text).location == text.upper(),
+    Role.OBIS: lambda text: facts_of(text).obis,
+    Role.UNIT: lambda text: text.lower() in words.UNITS,
+    Role.DIRECTION: lambda text: facts_of(text).flow,
+    Role.ZONE: lambda text: text.upper() in ("UTC", "MEZ", "MESZ", "CET", "CEST"),
+    Role.STATUS: lambda text: len(text) > 3 and known_quality(text) is not None,
 }
 
 
@@ -83,15 +94,24 @@ class Table:
         return [column for column in self.columns if column.role is role]
 
     def cells(self, column: Column) -> Cells:
-        return self.sheet.columns[column.index][self.rows]
+        return self.sheet.cells([column.index], self.rows)
 
     def facts(self, column: Column) -> Facts:
-        return facts_of(column.label).over(self.block.facts(column.index))
+        return facts_of(column.label).over(self.context(column))
+
+    def context(self, column: Column) -> Facts:
+        """What the titles and the other headers say about the column."""
+        return self.block.facts(column.index).over(self._shared_facts)
+
+    @cached_property
+    def _shared_facts(self) -> Facts:
+        is_gas = any(says(words.GAS_ONLY, column.label) for column in self.columns)
+        return Facts(sparte=Sparte.GAS if is_gas else None)
 
 
 def find_tables(block: Block, account: Account) -> list[Table]:
     rows = block.rows
-    columns = [_column(block, rows, index, account) for index in range(len(block.sheet.columns))]
+    columns = [_column(block, rows, index, account) for index in range(len(block.sheet.places))]
     if _day_columns(columns):
         return [Table(block, rows, columns)]
     _refuse_split_numbers(block, rows, columns)
@@ -114,7 +134,7 @@ def _column(block: Block, rows: Ints, index: int, account: Account) -> Column:
     # A program may leave out the time of midnight.
     kind = Kind(int(counts.argmax()))
     kind = Kind.MOMENT if kind is Kind.DATE and counts[Kind.MOMENT] else kind
-    cells = block.sheet.columns[index][rows[: 100 * _SAMPLE_TEXTS]]
+    cells = block.sheet.cells([index], rows[: 100 * _SAMPLE_TEXTS])
     role = Role.VALUE if chosen and kind < Kind.CLOCK else _role(label, kind, cells)
     return Column(index, label, kind, role, bool(chosen))
 
@@ -123,7 +143,7 @@ def _role(label: str, kind: Kind, cells: Cells) -> Role:
     if says(words.IGNORED, label):
         return Role.OTHER
     if kind >= Kind.CLOCK and not says(words.ZONE, label):
-        return Role.OTHER if says(words.FOREIGN, label) else Role.TIME
+        return Role.OTHER if says(words.EXTREME, label) else Role.TIME
     facts = facts_of(label)
     # A header such as `Zählpunkt DE…` names the location whose values stand under it.
     is_value = kind <= Kind.NUMBER and bool(facts.unit or facts.location or facts.obis)
@@ -131,41 +151,21 @@ def _role(label: str, kind: Kind, cells: Cells) -> Role:
         if says(names, label) and (not is_value or role in (Role.SUBSTITUTE, Role.STATUS)):
             return role
     texts = [text for text in cells.texts[:_SAMPLE_TEXTS].to_pylist() if text]
-    if not is_value and texts and (shown := _role_shown(texts, cells)):
-        return shown
-    is_named = is_value or facts.flow or says(words.VALUE, label)
-    return (
-        Role.VALUE if kind is Kind.NUMBER or (is_named and (is_value or not texts)) else Role.OTHER
-    )
-
-
-def _role_shown(texts: list[str], cells: Cells) -> Role | None:
-    """What the cells are, whatever their header calls them."""
-    facts = [facts_of(text) for text in texts]
-    shown = {
-        Role.LOCATION: all(
-            each.location == text.upper() for each, text in zip(facts, texts, strict=True)
-        ),
-        Role.OBIS: all(each.obis for each in facts),
-        Role.UNIT: all(text.lower() in words.UNITS for text in texts),
-        Role.DIRECTION: all(each.flow for each in facts),
-        Role.ZONE: matches(cells.lowered, "utc|mes?z|ces?t").all(),
-        Role.STATUS: all(
-            len(text) > 3 and not text.isdigit() and known_quality(text) is not None
-            for text in texts
-        ),
-    }
-    return next((role for role, is_shown in shown.items() if is_shown), None)
+    if not is_value and texts:
+        for role, is_such in _ROLES_SHOWN.items():
+            if all(map(is_such, texts)):
+                return role
+    is_named = facts.flow or says(words.VALUE, label)
+    is_value = is_value or kind is Kind.NUMBER or (bool(is_named) and not texts)
+    return Role.VALUE if is_value else Role.OTHER
 
 
 def _day_columns(columns: list[Column]) -> list[Column]:
     if len(columns) < MIN_DAY_COLUMNS:
         return []
     timed = [column for column in columns if spellings.DAY_COLUMN.fullmatch(column.label.lower())]
-    has_clock = any(
-        column.role is Role.TIME and Kind.CLOCK <= column.kind <= Kind.CLOCK_RANGE
-        for column in columns
-    )
+    clocks = (Kind.CLOCK, Kind.CLOCK_RANGE)
+    has_clock = any(column.role is Role.TIME and column.kind in clocks for column in columns)
     if len(timed) < MIN_DAY_COLUMNS or has_clock:
         return []
     # The autumn's extra hour may run on past the header.

@@ -10,7 +10,8 @@ from domain.calendar import DAY_US, HOUR_US
 from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.account import Account
-from edmd_flight.formats.spreadsheet.sheet import Kind, parts_of
+from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
+from edmd_flight.formats.spreadsheet.sheet import Kind, matches, parts_of
 from edmd_flight.formats.spreadsheet.stamps import (
     ABSENT,
     SECOND_US,
@@ -19,7 +20,9 @@ from edmd_flight.formats.spreadsheet.stamps import (
     read_stamps,
 )
 from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
-from edmd_flight.formats.spreadsheet.words import Side, facts_of, folded, side_of
+from edmd_flight.formats.spreadsheet.words import LOOSE_CET, Side, facts_of, folded, side_of
+
+STATED = "offsets as stated"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Times:
     columns: tuple[Column, ...]
     side: Side | None
     has_clock: bool
+    says_cet: bool = False
+    """Whether the cells say MEZ or CET, and never summer time."""
 
     def __getitem__(self, places: Ints | Mask) -> Self:
         return replace(self, walls_us=self.walls_us[places], offsets_us=self.offsets_us[places])
@@ -44,7 +49,9 @@ class Times:
     @property
     def zone(self) -> str | None:
         if (self.offsets_us != ABSENT).any():
-            return "stated"
+            return STATED
+        if self.says_cet:
+            return LOOSE_CET
         return next(filter(None, (facts_of(column.label).zone for column in self.columns)), None)
 
 
@@ -65,7 +72,7 @@ def read_times(table: Table, account: Account) -> list[Times]:
         raise InvalidInput(f"{table.sheet.place(table.rows[0])} has a time of day, but no date")
     # A file may give each time twice, such as in UTC and in local time.
     zones = [times.zone for times in found]
-    best = next((zone for zone in ("stated", "UTC") if zone in zones), None)
+    best = next((zone for zone in (STATED, "UTC") if zone in zones), None)
     found = [times for times in found if best is None or times.zone == best]
     distinct = [
         times
@@ -75,7 +82,20 @@ def read_times(table: Table, account: Account) -> list[Times]:
     chosen = _start_and_end(distinct) if len(distinct) > 1 else distinct
     for column in table.having(Role.ZONE)[:1]:
         chosen[0] = _with_offsets(table, column, chosen[0])
-    return chosen
+    return _loosened(table, chosen)
+
+
+def _loosened(table: Table, found: list[Times]) -> list[Times]:
+    """With no MESZ anywhere, a MEZ in the cells may be just the name of the local zone."""
+    offsets_us = np.concatenate([times.offsets_us for times in found])
+    stated_us = offsets_us[offsets_us != ABSENT]
+    if not len(stated_us) or (stated_us != HOUR_US).any():
+        return found
+    cells = (table.cells(column).lowered for column in found[0].columns)
+    if not any(matches(texts, r".*(?:mez|cet)\)?").any() for texts in cells):
+        return found
+    absent = np.full(len(table.rows), ABSENT)
+    return [replace(times, offsets_us=absent, says_cet=True) for times in found]
 
 
 def _parts(table: Table, column: Column, account: Account) -> list[_Part]:
@@ -158,12 +178,8 @@ def _start_and_end(found: list[Times]) -> list[Times]:
     if len(starts) == len(ends) == 1:
         return [*starts, *ends]
     if len(found) == 2 and len(starts) < 2 and len(ends) < 2:
-        start, end = sorted(found, key=lambda times: float(np.median(times.walls_us)))
-        start, end = (
-            (found if found[0].side == "start" or found[1].side == "end" else found[::-1])
-            if starts or ends
-            else (start, end)
-        )
+        ranks = {"start": -1, None: 0, "end": 1}
+        start, end = sorted(found, key=lambda each: (ranks[each.side], np.median(each.walls_us)))
         if np.isin(end.walls_us, start.walls_us).mean() >= 0.5:
             return [replace(start, side="start"), replace(end, side="end")]
     names = ", ".join(dict.fromkeys(str(column) for times in found for column in times.columns))
@@ -176,9 +192,7 @@ def _start_and_end(found: list[Times]) -> list[Times]:
 def _with_offsets(table: Table, column: Column, times: Times) -> Times:
     cells = table.cells(column)
     offsets_us = read_offsets_us(cells.lowered)
-    is_local = [
-        not text or facts_of(text).zone == "Europe/Berlin" for text in cells.texts.to_pylist()
-    ]
+    is_local = [not text or facts_of(text).zone == BERLIN_TIME for text in cells.texts.to_pylist()]
     unknown = ((offsets_us == ABSENT) & ~np.array(is_local))[cells.places]
     for row in table.rows[unknown & (times.walls_us != ABSENT)][:1]:
         why = f"it is no known zone; give --zone, and --header {column.label!r}=ignore"

@@ -10,10 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from edmd_flight.formats.spreadsheet import words
+from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
 from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, says
 
 _OTHER_ID = re.compile(r"(?:^|[: ])((?=[A-Za-z-]*\d)[A-Za-z0-9-]{4,40})$")
 _QUANTITY = re.compile(r"^[\d.,' ]+$|\d ?[kmg]?wh?\b|^(?:nein|no|ja|yes)$", re.IGNORECASE)
+_CLOCK = re.compile(r"(?<![\d+-])\d\d?:\d\d(?![\d.])")
+_MAX_SPARTE_WORDS = 4
+_OTHER_SUBJECTS = (words.FOREIGN, words.COMPANY)
 _PROGRAM_WORDS = re.compile(r"\b(?:ex|im)port(?:ed)?\b", re.IGNORECASE)
 
 
@@ -29,16 +33,19 @@ class TitleRow:
         is_figure = any(_is_quantity(text) for text in cells.values())
         flows = {facts_of(text).flow for text in cells.values()}
         names_flow = says(words.DIRECTION, line) or len(flows - {None}) > 1
+        # The zone beside a time of day is that of the moment of the export.
+        names_zone = not _CLOCK.search(line)
         found, label = {}, ""
         for column, text in cells.items():
             facts = facts_of(text if names_flow else _PROGRAM_WORDS.sub("", text))
             facts = replace(facts, location=_location(text, label))
-            if is_figure or says(words.FOREIGN, label) or says(words.FOREIGN, text):
+            if is_figure or any(says(other, f"{label} {text}") for other in _OTHER_SUBJECTS):
                 facts = Facts(location=facts.location)
-            if not (says(words.SPARTE, line) or says(words.VALUE, text) or facts.flow):
+            if len(text.split()) > _MAX_SPARTE_WORDS:
                 facts = replace(facts, sparte=None)
-            if re.search(r"\d:\d\d(?<!00:00)(?<![+-]\d\d:\d\d)", line):
-                facts = replace(facts, zone=None)  # It belongs to the time of the export.
+            # Berlin and Wien are addresses too.
+            if not names_zone or (facts.zone == BERLIN_TIME and not says(words.ZONE, line)):
+                facts = replace(facts, zone=None)
             if facts != NO_FACTS:
                 found[column] = facts
             elif not _OTHER_ID.fullmatch(text):
@@ -77,11 +84,8 @@ def _location(text: str, label: str) -> str | None:
     location = words.location_in(text)
     is_named = says(words.LOCATION, label) or says(words.LOCATION, text)
     if location is not None:
-        return (
-            location
-            if is_named or not location.isdigit() or (text, label) == (location, "")
-            else None
-        )
+        stands_alone = text == location and not label
+        return location if is_named or stands_alone or not location.isdigit() else None
     if says(words.LOCATION, label) and _OTHER_ID.fullmatch(text):
         return text.upper()
     other = _OTHER_ID.search(text)

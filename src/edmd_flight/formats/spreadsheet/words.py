@@ -53,12 +53,20 @@ STATE = _any_of(
 VALUE = _any_of(
     r"\w*wert\w*|values?|\w*menge|quantity|\w*energ\w*|\w*arbeit|\w*leistung|power|last\w*|load"
 )
+GAS_ONLY = _any_of("gastag|brennwert|zustandszahl")
+SUM = _any_of(r"\w*summe|total")
+EXTREME = _any_of(r"max|(?<!\d)(?<!\d[ -])min|maxim\w+|minim\w+|spitze\w*|hoechst\w*|peak")
+COUNTER = _any_of(r"^(?:viertel)?stunde$|^hour$|^intervall?$|^periode?$|^slot$")
 FOREIGN = re.compile(
     r"\btemp|temperatur|feucht|humid|strahlung|preis|price|kosten|cost|betrag|spannung|voltage|"
     r"frequen|fa[ck]tor|brennwert|zustandszahl|saldo|anzahl|prognose|forecast|vorjahr|[€$%°]|"
-    r"/m[23]|"
-    + _any_of("eur|ct|cent|chf|hz|co2|cos|max|min|maxim\\w+|minim\\w+|spitze\\w*|peak").pattern
-    + r"(?<!\d min)(?<!\dmin)|^(?:lfd\.? ?)?(?:nr|id|pos|index|#|jahr|monat|tag|woche|stunde)\.?$"
+    r"/m[23]|\b(?:eur|ct|cent|chf|hz|co2|cos)\b|"
+    r"^(?:lfd\.? ?)?(?:nr|id|pos|index|#|jahr|monat|tag|woche)\.?$|"
+    rf"{EXTREME.pattern}|{COUNTER.pattern}"
+)
+"""Numbers that are no readings."""
+COMPANY = _any_of(
+    r"gmbh|ag|kg|eg|stadtwerke?|kunde|firma|name|lieferant|netzbetreiber|tarif|produkt"
 )
 IGNORED = _any_of(
     r"^ignore$|^pid$|^findings$|^source$|sender mp id|allocation version|delivery id|recorded at|"
@@ -89,6 +97,9 @@ _MALO = re.compile(r"(?<![\w.,])\d{11}(?![\w.,])")
 _OFFSET = re.compile(r"(?<![a-z])(?:utc|gmt)(?: ?([+-]) ?(\d\d?)(?::00)?)?(?![a-z])")
 _LOCAL = _any_of(r"berlin|wien|vienna|zurich|mesz|cest|ortszeit|lokal(?:e|zeit)?|local")
 _STANDARD_TIME = _any_of("winterzeit|normalzeit|ohne (?:sommerzeit|zeitumstellung)|standard time")
+_WORD_BREAK = re.compile(
+    r"(?<=[a-z]{2})(?:(?=[kKMG]Wh?\b)|(?<!k)(?=[A-Z][a-z]))|(?<=[^\W\d])-(?=[^\W\d])"
+)
 _FOLDED = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "_": " "})
 
 
@@ -118,8 +129,9 @@ NO_FACTS = Facts()
 @lru_cache(maxsize=4096)
 def folded(text: str) -> str:
     """In lower case and without umlauts, and with `dateFrom` and `feed-in` as two words each."""
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[^\W\d])-(?=[^\W\d])", " ", text)
-    return text.casefold().translate(_FOLDED)
+    text = _WORD_BREAK.sub(" ", text)
+    # Read apart, `K Wh` would be a thousand times too little.
+    return re.sub(r"\b([kmg])[ .](?=(?:wh?|varh?)\b)", r"\1", text.casefold().translate(_FOLDED))
 
 
 def says(words: re.Pattern[str], text: str) -> bool:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError, Shee
 from domain.arrays import Mask
 from domain.errors import InvalidInput, LimitExceeded
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits
-from edmd_flight.formats.spreadsheet.sheet import Cells, Sheet, check_size
+from edmd_flight.formats.spreadsheet.sheet import Sheet, check_size
 
 MAX_SHEETS = 1000
 # Each cell of a workbook becomes a Python object, and costs ten times what it does in a CSV file.
@@ -105,8 +106,8 @@ def _chosen(workbook: CalamineWorkbook, only: str | None) -> list[str]:
 
 def _sheet(name: str, rows: Sequence[Sequence[object]]) -> Sheet:
     columns = [_column(cells) for cells in zip(*rows, strict=True)]
-    return Sheet(
-        [Cells.of(texts) for texts, _ in columns],
+    return replace(
+        Sheet.of([texts for texts, _ in columns]),
         name=name,
         stored_numbers=np.array([stored for _, stored in columns]),
     )

@@ -1,0 +1,180 @@
+"""What a file cannot settle is refused, with its cause and the option that settles it."""
+
+import io
+import zipfile
+from datetime import datetime
+
+import openpyxl
+import pytest
+from pydantic import ValidationError
+
+from domain.errors import LimitExceeded
+from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
+from edmd_flight.formats.spreadsheet.reader import read_spreadsheet
+from tests.spreadsheet.helpers import MALO, OTHER_MALO, read, refusal, workbook
+
+
+def table(header, *cells, day="15.01.2025", step=15):
+    rows = [
+        f"{day} {10 + at * step // 60}:{at * step % 60:02};{cell}" for at, cell in enumerate(cells)
+    ]
+    return "\n".join([header, *rows, ""])
+
+
+GOOD = table("von;kWh", *"1234")
+HOURS_THEN_QUARTERS = table("von;kWh", *"12121212", step=60) + table("", *"12", day="16.01.2025")
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "named", "answer"),
+    [
+        (GOOD, {"malo": None}, "names no location", {"malo": MALO}),
+        (table("von;Wert", *"12"), {}, "states no unit", {"unit": "kWh"}),
+        (table("Summe (kWh);3\nvon;Wert", *"12"), {}, "states no unit", {"unit": "kW"}),
+        (table("Zeit;kWh", *"12"), {}, "starts or the ends", {"stamp": "end"}),
+        (table("von;kWh", "1"), {}, "a single time", {"interval": 15}),
+        (table("von;kWh", *"123", step=45), {}, "45 minutes", {"interval": 15}),
+        (HOURS_THEN_QUARTERS, {}, "60 minutes", {"interval": 15}),
+        (table("von;kWh", "1.234", "2.345"), {}, "'1.234'", {"decimal": "point"}),
+        (table("von;kWh", "1,234", "987"), {}, "'1,234'", {"decimal": "point"}),
+        (table("von;kWh", *"12", day="01/02/2025"), {}, "01/02", {"date_order": "dmy"}),
+        (table("von;Lieferung kWh", *"12"), {}, "either way", {"obis": "1-0:2.29.0"}),
+        (table("von;Zählerstand kWh", *"12"), {}, "register states", {"values": "states"}),
+        (
+            table("von;1.8.0 kWh", 5001, 5002, 5002, 5004, 5005),
+            {},
+            "only grow",
+            {"values": "states"},
+        ),
+        (table("von;Nord kWh;Süd kWh", "1;2", "1;2"), {}, "'Süd kWh'", {"column": ["C"]}),
+        (table("von;kWh;Status", "1;W", "2;Q7"), {}, "'Q7'", {"status": ["Q7=FAULTY"]}),
+        (
+            table("von;kWh;Status", "1;W", "2;nicht geschätzt"),
+            {},
+            "not known",
+            {"header": ["C=ignore"]},
+        ),
+        (table("von;m³", *"12"), {}, "is in m3", {"sparte": "WASSER"}),
+        (table("von;Gas m³", *"12"), {}, "gas in m3", {"brennwert": 11, "zustandszahl": 1}),
+        (table("von (MEZ);kWh", *"12", day="15.07.2025"), {}, "in summer", {"zone": "UTC+1"}),
+        (
+            table("von;Anlage;kWh", "A;1", "A;2") + table("", "B;3", "B;4"),
+            {"malo": "B"},
+            "row 2 and row 5 give different values for 15.01.2025 10:00 CET",
+            {"header": ["Anlage=Zählpunkt"]},
+        ),
+        (
+            workbook(
+                **{n: [r.split(";") for r in table("von;kWh", n, n).split("\n")] for n in "12"}
+            ),
+            {},
+            "sheet '1', row 2 and sheet '2', row 2",
+            {"sheet": "2"},
+        ),
+    ],
+    ids=lambda value: next(iter(value), "") if isinstance(value, dict) else "",
+)
+def test_a_refusal_names_the_option_that_settles_it(text, given, named, answer):
+    message = refusal(text, **given)
+
+    assert named in message
+    assert all(f"--{option.replace('_', '-')}" in message for option in answer)
+    assert read(text, **given | answer).understood.count > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", {}, "the file is empty"),
+        ("von;kWh\n", {}, "holds no readings"),
+        (table("von;kWh", "", ""), {}, "holds no readings"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\r" + bytes(range(256)), {}, "neither a workbook nor text"),
+        ("Datum;Stunde;kWh\n15.01.2025;1;5\n15.01.2025;2;5\n", {}, "write it as a time"),
+        (
+            ";".join(
+                ["Datum", *(f"{hour}:00" for hour in range(23)), "2e:00\n1.1.2025", *"1" * 24]
+            ),
+            {},
+            "do not name every interval of a day",
+        ),
+        ("<html><table>", {}, "HTML"),
+        ("Datum;kWh\n45672;1\n", {}, "row 2, column A is '45672': write dates as"),
+        (table("von;kWh", "1", "etwa 2", "3"), {}, "row 3, column B is 'etwa 2': it is no number"),
+        (table("von;kWh", "0,5", "0,5", "0.25"), {}, "row 4, column B is '0.25': the other"),
+        (table("von;kWh", "1", "1e15"), {}, "below a trillion"),
+        (table("von;kWh", *"12", day="31.02.2025"), {}, "row 2, column A is '31.02.2025 10:00'"),
+        (GOOD.replace("15.01.2025 10:00", "15.O1.2025 10:00"), {}, "row 2, column A"),
+        (GOOD.replace("15.01.2025 10:15", ""), {}, "row 3, column A is empty"),
+        (GOOD.replace("15.01.2025 10:45", "15.01.202"), {}, "row 5, column A"),
+        (GOOD.replace(";2", ';"2'), {}, "row 3 opens a quote"),
+        (
+            table("von;kWh;MaLo", *[f"1;{MALO}"] * 3).replace("15.01.2025 10:15", "?"),
+            {},
+            "row 3, column A is '?'",
+        ),
+        (GOOD[:-3], {}, "cut short"),
+        (table("von;kWh", "0,5", "0,25").replace(";", ","), {}, "more cells than the header"),
+        (table("von;bis;kWh", "09:45;1", "10:00;1"), {}, "does not end after its start"),
+        (table("von;bis;kWh", "10:30;1", "10:45;1"), {}, "row 2 and row 3 overlap"),
+        (table("von;kWh;Ersatzwert", "1;", "2;2,5"), {}, "another value too"),
+        (table("von;MaLo;kWh", *["4,13736E+10;1"] * 2), {"malo": None}, "Excel has rounded it"),
+        (table("von;Zählerstand kWh", *"213"), {"values": "states"}, "row 3, column B is '1'"),
+        (table("von;Temperatur °C", *"12"), {}, "no column holds energy"),
+        (GOOD, {"unit": "kW"}, "in kWh, but --unit says kW"),
+        (GOOD, {"stamp": "end"}, "holds starts, but --stamp says end"),
+        (GOOD, {"column": ["Z"]}, "--column 'Z' names no column"),
+        (table("von;Wert", *"12"), {"unit": "PS"}, "the unit 'PS' is unknown"),
+        (table("von;Einspeisung kWh", *"12"), {"obis": "1.29.0"}, "holds 1-0:2.29.0"),
+        (table(f"von;{MALO} kWh;{OTHER_MALO} kWh", "1;2", "1;2"), {"malo": "X"}, "2 locations"),
+        (workbook(A=[[1]]), {"sheet": "B"}, "which has 'A'"),
+        (workbook(A=[[1]])[:-50], {}, "the workbook is damaged"),
+    ],
+    ids=lambda value: value[:40] if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_refusal_names_its_cause(text, options, message):
+    assert message in refusal(text, **options)
+
+
+def test_a_csv_file_that_excel_has_garbled_is_refused():
+    rows = [[datetime(2025, 1, 15, 10, 15 * at), cell] for at, cell in enumerate(["0.219", 1549])]  # noqa: DTZ001
+
+    assert "dropped its decimal mark" in refusal(workbook(A=[["von", "kWh"], *rows]))
+
+
+def with_far_cell():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "von", "x"
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def with_padding():
+    file = io.BytesIO(workbook(A=[[1]]))
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/media/blank.bin", bytes(1 << 21))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "limits", "message"),
+    [
+        (GOOD.encode, {"max_bytes": 50}, "max_file_mib"),
+        (GOOD.encode, {"max_intervals": 3}, "max_delivery_intervals"),
+        (lambda: b";" * 20_000, {}, "16,384 columns"),
+        (lambda: b";" * 999 + b"\n" * 200_000, {}, "1,000 columns"),
+        (with_padding, {"max_bytes": 1 << 20}, "unpacks to more than"),
+        (with_far_cell, {}, "far from the table"),
+    ],
+)
+def test_limits(make, limits, message):
+    with pytest.raises(LimitExceeded, match=message):
+        read_spreadsheet(make(), SpreadsheetOptions(malo=MALO), SpreadsheetLimits(**limits))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"zone": "Asia/Tokyo"}, {"sparte": "Öl"}, {"status": ["x=good"]}, {"header": ["B"]}],
+)
+def test_options_are_checked(options):
+    with pytest.raises(ValidationError, match="must be"):
+        SpreadsheetOptions(**options)
