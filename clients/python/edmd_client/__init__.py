@@ -13,11 +13,13 @@ from edmd_client.errors import (
     PermissionDenied,
     RateLimited,
     SessionConflict,
+    SourceSettingMissing,
     StaleValue,
     Unauthenticated,
     Unavailable,
 )
 from edmd_client.files import FileReport
+from edmd_client.gauge_records import GaugeReceipt, NewReading, ReplacedRegister, SourceSetting
 from edmd_client.query import Query
 from edmd_client.reading import BatchStream
 from edmd_client.receipts import DeliveryReceipt, Problem, Receipt
@@ -34,9 +36,11 @@ __all__ = [
     "EdmdError",
     "FailedPrecondition",
     "FileReport",
+    "GaugeReceipt",
     "InvalidInput",
     "LimitExceeded",
     "Limits",
+    "NewReading",
     "NotFound",
     "OutcomeUnknown",
     "PartlyStored",
@@ -45,8 +49,11 @@ __all__ = [
     "Query",
     "RateLimited",
     "Receipt",
+    "ReplacedRegister",
     "RetryPolicy",
     "SessionConflict",
+    "SourceSetting",
+    "SourceSettingMissing",
     "SqlResult",
     "StaleValue",
     "Unauthenticated",

@@ -15,9 +15,10 @@ import pyarrow as pa
 from pyarrow import flight
 
 from edmd_client.channel import Channel
-from edmd_client.errors import Unavailable
+from edmd_client.errors import InvalidInput, Unavailable
 from edmd_client.files import FileReport, send_file
 from edmd_client.frames import ArrowData, as_reader
+from edmd_client.gauge_records import GaugeReceipt
 from edmd_client.query import Instant, Query, encode, rfc3339, ticket_fields
 from edmd_client.reading import BatchStream
 from edmd_client.receipts import Receipt
@@ -143,24 +144,18 @@ class Client:
         `version` is the instant at which the sender stated the values; the latest one is in
         force. `on_progress` is told how many rows have been sent, which falls back on a retry.
         """
+        if table == "readings":
+            raise InvalidInput("raw readings are stored with put_readings")
         reader, limits = as_reader(data), self.limits
-        upload = Upload(
-            self._channel,
-            self._retry,
-            session_id=str(uuid.uuid4()) if session_id is None else session_id,
-            command={
-                "table": table,
-                "version": None if version is None else rfc3339("version", version),
-                "source": source,
-                "sender_mp_id": sender_mp_id,
-                "pid": pid,
-                "validate_only": validate_only,
-            },
-            # Rows differ in size, so a message aims well below the limit.
-            message_bytes=min(_MESSAGE_BYTES, limits.max_message_mib * _MIB // 4),
-            on_progress=on_progress,
-        )
-        return upload.send(
+        command: dict[str, object] = {
+            "table": table,
+            "version": None if version is None else rfc3339("version", version),
+            "source": source,
+            "sender_mp_id": sender_mp_id,
+            "pid": pid,
+            "validate_only": validate_only,
+        }
+        return self._upload(session_id, command, on_progress).send(
             split_deliveries(reader, limits.max_delivery_intervals, limits.max_request_locations)
         )
 
@@ -183,6 +178,25 @@ class Client:
         command = {"profile": profile, "into": table, "replace": replace, "again": again}
         command["validate_only"] = validate_only
         return self._retry.run(lambda: send_file(self._channel, Path(path), command, options))
+
+    def put_readings(
+        self,
+        data: ArrowData,
+        *,
+        session_id: str | None = None,
+        reason: str | None = None,
+        validate_only: bool = False,
+        on_progress: Callable[[int], object] = lambda rows_sent: None,
+    ) -> GaugeReceipt:
+        """Store gauges' raw readings as one import, which is never split, and derive intervals."""
+        command: dict[str, object] = {
+            "table": "readings",
+            "reason": reason,
+            "validate_only": validate_only,
+        }
+        upload = self._upload(session_id, command, on_progress)
+        reply = upload.send_whole(as_reader(data).read_all(), upload.session_id)
+        return GaugeReceipt.parse(reply, upload.session_id)
 
     def stream(self, **query: Unpack[Query]) -> BatchStream:
         """Read the values in force batch by batch, in constant memory. Use it in a `with`."""
@@ -237,6 +251,22 @@ class Client:
     def archive_status(self) -> dict[str, Any]:
         """The rows in each tier, the watermark and the lag."""
         return self._act("archive-status")
+
+    def _upload(
+        self,
+        session_id: str | None,
+        command: dict[str, object],
+        on_progress: Callable[[int], object],
+    ) -> Upload:
+        return Upload(
+            self._channel,
+            self._retry,
+            session_id=str(uuid.uuid4()) if session_id is None else session_id,
+            command=command,
+            # Rows differ in size, so a message aims well below the limit.
+            message_bytes=min(_MESSAGE_BYTES, self.limits.max_message_mib * _MIB // 4),
+            on_progress=on_progress,
+        )
 
     def _act(self, action: str) -> dict[str, Any]:
         def ask() -> bytes:

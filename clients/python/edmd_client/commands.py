@@ -13,6 +13,7 @@ from edmd.v1.readings_pb2_grpc import ReadingServiceStub
 from edmd.v1.substitutes_pb2_grpc import SubstituteServiceStub
 from edmd_client import records
 from edmd_client.command_channel import entries
+from edmd_client.gauges import Gauges
 from edmd_client.imports import Imports
 from edmd_client.messages import to_message, to_record
 from edmd_client.orders import Orders
@@ -67,6 +68,7 @@ class Commands:
     def __init__(self, channel: grpc.Channel) -> None:
         self.channel = channel
         self.imports = Imports(channel)
+        self.gauges = Gauges(channel)
         self.orders = Orders(channel)
         self.settlements = Settlements(channel)
         self._readings = ReadingServiceStub(channel)

@@ -41,6 +41,12 @@ class FailedPrecondition(InvalidInput):
     reason = "FAILED_PRECONDITION"
 
 
+class SourceSettingMissing(FailedPrecondition):
+    """A raw reading's gauge has no setting for its source at its time."""
+
+    reason = "ERR_SOURCE_SETTING_MISSING"
+
+
 class StaleValue(InvalidInput):
     """The value that the request expects is no longer the one in force."""
 
@@ -118,6 +124,7 @@ _SENT_BY_SERVER: dict[str, type[EdmdError]] = {
         SessionConflict,
         NotFound,
         FailedPrecondition,
+        SourceSettingMissing,
         StaleValue,
         Unauthenticated,
         PermissionDenied,

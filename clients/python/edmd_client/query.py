@@ -19,6 +19,9 @@ class Query(TypedDict, total=False):
     """For the tables of a frozen settlement, its name."""
     malo_ids: Iterable[str | int] | str | None
     obis_codes: Iterable[str | None] | str | None
+    gauge_ids: Iterable[str] | str | None
+    import_id: str | None
+    """Like `gauge_ids`, for the table `readings`."""
     from_: Instant | None
     """Intervals that start at or after this."""
     to: Instant | None
@@ -39,7 +42,7 @@ def ticket_fields(query: Query) -> dict[str, object]:
     for name, value in query.items():
         if value is None:
             continue
-        if name in ("malo_ids", "obis_codes", "columns"):
+        if name in ("malo_ids", "obis_codes", "gauge_ids", "columns"):
             value = _texts(value)
         elif name in ("from_", "to", "as_of"):
             value = rfc3339(name, value)

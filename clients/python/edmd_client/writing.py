@@ -41,16 +41,20 @@ class Upload:
         # as a conflict, however either of them is split.
         number = len(self._receipts) + 1
         session_id = self.session_id if number == 1 else f"{self.session_id}#{number}"
+        reply = self.send_whole(delivery, session_id)
+        return DeliveryReceipt.parse(reply, session_id, first_row=self._rows_done)
+
+    def send_whole(self, delivery: pa.Table, session_id: str) -> bytes:
+        """As one stream. Returns the server's reply."""
         # With `rows`, the server refuses a stream that ends early, even if it ends cleanly.
         command = encode(self.command | {"session_id": session_id, "rows": delivery.num_rows})
         self._in_doubt = False
         try:
-            reply = self.retry.run(lambda: self._attempt(command, delivery))
+            return self.retry.run(lambda: self._attempt(command, delivery))
         except Unavailable as error:
             if self._in_doubt and not self.command["validate_only"]:
                 raise self._outcome_unknown(error) from error
             raise
-        return DeliveryReceipt.parse(reply, session_id, first_row=self._rows_done)
 
     def _attempt(self, command: bytes, delivery: pa.Table) -> bytes:
         descriptor = flight.FlightDescriptor.for_command(command)

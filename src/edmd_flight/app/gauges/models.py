@@ -23,7 +23,7 @@ from edmd_flight.app.models import _AS_NAME, Label, _by_name
 MAX_TERM = 10**12
 """Of a coefficient in its lowest terms."""
 
-_COEFFICIENT = re.compile(r"\d{1,13}(\.\d{1,12}|/0*[1-9]\d{0,12})?", re.ASCII)
+_COEFFICIENT = re.compile(r"\d+((\.\d+)?([eE][+-]?\d\d?)?|/0*[1-9]\d*)", re.ASCII)
 
 
 def spelt_coefficient(numerator: int, denominator: int) -> str:
@@ -35,7 +35,7 @@ def spelt_coefficient(numerator: int, denominator: int) -> str:
 
 
 def _coefficient(stated: object) -> str:
-    text = f"{Decimal(str(stated)):f}" if type(stated) is float else str(stated).strip()
+    text = str(stated).strip()
     if len(text) > 30 or not _COEFFICIENT.fullmatch(text) or not (ratio := Fraction(text)):
         raise ValueError("must be a positive number such as 40, 0.01 or 1/375")
     if max(ratio.as_integer_ratio()) > MAX_TERM:

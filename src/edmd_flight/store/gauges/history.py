@@ -15,10 +15,14 @@ _COLUMNS = """
     register, read_us, lifecycle, direction, type, format, unit, millionths, period_from_us,
     reading_id, meter_number, created_in, updated_in
 """
-_RECORDED = """:as_of_us >= (
+# Nearly all operations come before the first that is too late, and need no look-up of their own.
+_RECORDED = """({0} < (
+    SELECT coalesce(min(operation + 0), 1::bigint << 62) FROM gauge_operations
+    WHERE tenant = :tenant AND recorded_us > :as_of_us
+) OR :as_of_us >= (
     SELECT recorded_us FROM gauge_operations AS done
-    WHERE (done.operation, done.tenant) = ({}, :tenant)
-)"""
+    WHERE (done.operation, done.tenant) = ({0}, :tenant)
+))"""
 _NEXT_CHANGE = """(
     SELECT min(operation) FROM gauge_audit AS later
     WHERE (later.register, later.read_us, later.reading_id, later.tenant)

@@ -101,23 +101,39 @@ def listed(
     tx: Transaction, rows: str, windows: Spans, most_instants: int | None, **parameters: object
 ) -> pa.Table:
     """The rows of a query, with who created and last updated each, and when."""
-    earliest = "SELECT DISTINCT read_us FROM chosen ORDER BY read_us LIMIT :most_instants"
-    found = tx.query(
-        f"""
-        WITH chosen AS ({rows})
-        SELECT chosen.*, created.import_id, created.recorded_us AS created_us,
-               created.actor AS created_by, updated.recorded_us AS updated_us,
-               updated.actor AS updated_by, updated.reason
-        FROM chosen
-        JOIN gauge_operations AS created
-            ON (created.operation, created.tenant) = (created_in, :tenant)
-        JOIN gauge_operations AS updated
-            ON (updated.operation, updated.tenant) = (coalesce(updated_in, created_in), :tenant)
-        {f"WHERE read_us IN ({earliest})" if most_instants else ""}
-        """,
-        most_instants=most_instants,
-        **bound(windows),
-        **parameters,
+    if most_instants:
+        rows = f"""
+            WITH chosen AS ({rows}) SELECT * FROM chosen WHERE read_us IN (
+                SELECT DISTINCT read_us FROM chosen ORDER BY read_us LIMIT :most_instants
+            )
+        """
+    found = _with_operations(
+        tx, tx.query(rows, most_instants=most_instants, **bound(windows), **parameters)
     )
     order = ("read_us", "updated_us", *_KEY) if most_instants else _KEY
     return found.sort_by([(name, "ascending") for name in dict.fromkeys(order)])
+
+
+def _with_operations(tx: Transaction, rows: pa.Table) -> pa.Table:
+    """Many rows share few operations, so joining here spares the wire their texts."""
+    created_in, updated_in = rows["created_in"], pc.coalesce(rows["updated_in"], rows["created_in"])
+    operations = tx.query(
+        """
+        SELECT operation, import_id, recorded_us, actor, reason FROM gauge_operations
+        WHERE tenant = :tenant AND operation = ANY(:numbers::bigint[])
+        """,
+        numbers=np.union1d(created_in.unique(), updated_in.unique()),
+    )
+    created, updated = (
+        operations.take(pc.index_in(numbers, operations["operation"].combine_chunks()))
+        for numbers in (created_in, updated_in)
+    )
+    described = {
+        "import_id": created["import_id"],
+        "created_us": created["recorded_us"],
+        "created_by": created["actor"],
+        "updated_us": updated["recorded_us"],
+        "updated_by": updated["actor"],
+        "reason": updated["reason"],
+    }
+    return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | described)

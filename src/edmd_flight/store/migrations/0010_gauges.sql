@@ -44,6 +44,8 @@ CREATE TABLE gauge_operations (
     UNIQUE (tenant, session_key)
 );
 
+CREATE INDEX ON gauge_operations (tenant, recorded_us);
+
 CREATE TABLE gauge_settings (
     tenant        text COLLATE "C" NOT NULL,
     gauge         bigint NOT NULL,

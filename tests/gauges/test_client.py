@@ -1,0 +1,66 @@
+"""The Python client, and the manual's examples, which print what it says."""
+
+import json
+import re
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from edmd_client import Client, InvalidInput, SourceSetting, SourceSettingMissing
+from tests.rpc.helpers import slot
+from tests.support.wire import MALO
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url, server.token) as client:
+        yield client
+
+
+def test_the_examples_run_in_order(server, tmp_path, monkeypatch, pytestconfig, capsys):
+    manual = (pytestconfig.rootpath / "docs" / "gauges.md").read_text("utf-8")
+    examples = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
+    (tmp_path / "edmd-data").mkdir()
+    connection = {"flight": server.url, "grpc": server.grpc, "token": server.token}
+    (tmp_path / "edmd-data" / "connection.json").write_text(json.dumps(connection))
+    monkeypatch.chdir(tmp_path)
+
+    exec(examples, {})
+
+    assert capsys.readouterr().out.splitlines() == re.findall(r"# (.*)", examples)
+
+
+def test_a_gauge_is_set_up_fed_and_read(client):
+    gauges, impulses = client.commands.gauges, SourceSetting("REMOTE", "imp", "1/375", slot(0))
+    gauge_id = gauges.create(MALO, "energy", "kwh", []).gauge_id
+    rows = {"gauge_id": gauge_id, "source": "remote"}
+    rows = pa.Table.from_pylist(
+        [rows | {"read_at": slot(n), "value": v} for n, v in enumerate([0, 750, 3])]
+    )
+    with pytest.raises(SourceSettingMissing):
+        client.put_readings(rows)
+    with pytest.raises(InvalidInput, match="put_readings"):
+        client.put(rows, table="readings")
+
+    gauges.set_setting(gauge_id, impulses)
+    receipt = client.put_readings(rows)
+
+    assert list(gauges.list(MALO)) == [gauges.get(gauge_id)]
+    assert gauges.get(gauge_id).settings == (
+        SourceSetting("REMOTE", "imp", "1/375", slot(0), "CUMULATIVE"),
+    )
+    assert (receipt.delivery.inserted, receipt.problems) == (1, tuple(gauges.findings(gauge_id)))
+    raw = client.get(table="readings", gauge_ids=gauge_id, import_id=receipt.import_id)
+    assert gauges.delete_reading(gauge_id, raw["id"][1].as_py()).deleted == 1
+    assert client.get(columns="value")["value"].to_pylist() == [Decimal("0.008")]
+
+
+@pytest.mark.parametrize(
+    "coefficient", ["0", "-1", "1/0", "1,5", "NaN", "1e999999999", "1e-13", None]
+)
+def test_impulses_need_a_sound_coefficient(client, coefficient):
+    with pytest.raises(InvalidInput, match="coefficient"):
+        client.commands.gauges.create(
+            MALO, "energy", "kWh", [SourceSetting("remote", "imp", coefficient)]
+        )
