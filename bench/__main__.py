@@ -7,7 +7,18 @@ import sys
 from bench.report import print_report
 from bench.rig import Rig
 
-SUITES = ("hot", "cold", "sql", "settlement", "commands", "grading", "doors", "mscons", "http")
+SUITES = (
+    "hot",
+    "cold",
+    "sql",
+    "settlement",
+    "gauges",
+    "commands",
+    "grading",
+    "doors",
+    "mscons",
+    "http",
+)
 
 
 def main():

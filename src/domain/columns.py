@@ -28,21 +28,21 @@ def _is_instant(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) and kind.tz)
 
 
-_TEXT = (_is_text, "a string")
-_NUMBER = (_is_number, "a decimal, float, integer or string")
-_INSTANT = (_is_instant, "a timestamp with a time zone")
+TEXT_TYPES = (_is_text, "a string")
+NUMBER_TYPES = (_is_number, "a decimal, float, integer or string")
+INSTANT_TYPES = (_is_instant, "a timestamp with a time zone")
 _ACCEPTED: dict[str, tuple[Callable[[pa.DataType], bool], str]] = {
     "malo_id": (_is_id, "a string or an integer"),
-    "dtm_from": _INSTANT,
-    "dtm_to": _INSTANT,
-    "value": _NUMBER,
-    "quantity_kwh": _NUMBER,
-    "obis_code": _TEXT,
-    "quality": _TEXT,
-    "sparte": _TEXT,
-    "unit": _TEXT,
-    "brennwert_kwh_per_m3": _NUMBER,
-    "zustandszahl": _NUMBER,
+    "dtm_from": INSTANT_TYPES,
+    "dtm_to": INSTANT_TYPES,
+    "value": NUMBER_TYPES,
+    "quantity_kwh": NUMBER_TYPES,
+    "obis_code": TEXT_TYPES,
+    "quality": TEXT_TYPES,
+    "sparte": TEXT_TYPES,
+    "unit": TEXT_TYPES,
+    "brennwert_kwh_per_m3": NUMBER_TYPES,
+    "zustandszahl": NUMBER_TYPES,
 }
 # An export carries these. They describe the delivery that it came from, not this one.
 _PROVENANCE = {

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
-from domain.columns import _INSTANT, _NUMBER, _TEXT
+from domain.columns import INSTANT_TYPES, NUMBER_TYPES, TEXT_TYPES
 from domain.errors import InvalidInput
 from domain.gauges.vocabulary import (
     UNSTATED,
@@ -30,13 +30,13 @@ OPEN = -1
 NO_TIME = EARLIEST_US - 1
 
 _REQUIRED = {
-    "gauge_id": _TEXT,
-    "read_at": _INSTANT,
-    "value": _NUMBER,
-    "source": _TEXT,
+    "gauge_id": TEXT_TYPES,
+    "read_at": INSTANT_TYPES,
+    "value": NUMBER_TYPES,
+    "source": TEXT_TYPES,
 }
 _WORDS = ["type", "direction", "tariff", "format", "unit", "lifecycle_state", "meter_number"]
-_ACCEPTED = _REQUIRED | dict.fromkeys(_WORDS, _TEXT) | {"period_from": _INSTANT}
+_ACCEPTED = _REQUIRED | dict.fromkeys(_WORDS, TEXT_TYPES) | {"period_from": INSTANT_TYPES}
 # An export carries these. They describe the rows that it came from, not the new ones.
 _PROVENANCE = {"id", "malo_id", "import_id", "created_at", "created_by", "updated_at", "updated_by"}
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -139,7 +139,7 @@ def _storable_quantity(quantity: Decimal) -> Decimal:
     return from_millionths(to_millionths(quantity))
 
 
-def _by_name(vocabulary: type[IntEnum]) -> BeforeValidator:
+def by_name(vocabulary: type[IntEnum]) -> BeforeValidator:
     def parse(word: object) -> object:
         if isinstance(word, str) and word.upper() in vocabulary.__members__:
             return vocabulary[word.upper()]
@@ -151,7 +151,7 @@ def _by_name(vocabulary: type[IntEnum]) -> BeforeValidator:
     return BeforeValidator(parse, json_schema_input_type=names)
 
 
-_AS_NAME = PlainSerializer(lambda word: word.name, str)
+AS_NAME = PlainSerializer(lambda word: word.name, str)
 
 Instant = Annotated[AwareDatetime, BeforeValidator(_parsed), AfterValidator(_representable)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_storable)]
@@ -168,10 +168,10 @@ Reason = Annotated[
 ]
 Quantity = Annotated[Decimal, AfterValidator(_storable_quantity)]
 """Rounded to six places."""
-QualityName = Annotated[Quality, _by_name(Quality), _AS_NAME]
-SparteName = Annotated[Sparte, _by_name(Sparte), _AS_NAME]
-GradeName = Annotated[Grade, _by_name(Grade), _AS_NAME]
-MethodName = Annotated[SubstitutionMethod, _by_name(SubstitutionMethod), _AS_NAME]
+QualityName = Annotated[Quality, by_name(Quality), AS_NAME]
+SparteName = Annotated[Sparte, by_name(Sparte), AS_NAME]
+GradeName = Annotated[Grade, by_name(Grade), AS_NAME]
+MethodName = Annotated[SubstitutionMethod, by_name(SubstitutionMethod), AS_NAME]
 
 
 def optional_us(instant: datetime | None) -> int | None:

@@ -18,7 +18,7 @@ from domain.gauges.vocabulary import (
     Tariff,
     parse_gauge_unit,
 )
-from edmd_flight.app.models import _AS_NAME, Label, _by_name
+from edmd_flight.app.models import AS_NAME, Label, by_name
 
 MAX_TERM = 10**12
 """Of a coefficient in its lowest terms."""
@@ -54,10 +54,10 @@ Coefficient = Annotated[str, BeforeValidator(_coefficient)]
 UnitSymbol = Annotated[str, AfterValidator(_unit_symbol)]
 Digits = Annotated[int, Field(ge=1, le=12)]
 Uuid = Annotated[Label, AfterValidator(lambda text: text.strip().lower())]
-TypeName = Annotated[GaugeType, _by_name(GaugeType), _AS_NAME]
-SourceName = Annotated[ReadingSource, _by_name(ReadingSource), _AS_NAME]
-FlowName = Annotated[Flow, _by_name(Flow), _AS_NAME]
-TariffName = Annotated[Tariff, _by_name(Tariff), _AS_NAME]
-FormatName = Annotated[Format, _by_name(Format), _AS_NAME]
-LifecycleName = Annotated[Lifecycle, _by_name(Lifecycle), _AS_NAME]
-FindingName = Annotated[GaugeFinding, _by_name(GaugeFinding), _AS_NAME]
+TypeName = Annotated[GaugeType, by_name(GaugeType), AS_NAME]
+SourceName = Annotated[ReadingSource, by_name(ReadingSource), AS_NAME]
+FlowName = Annotated[Flow, by_name(Flow), AS_NAME]
+TariffName = Annotated[Tariff, by_name(Tariff), AS_NAME]
+FormatName = Annotated[Format, by_name(Format), AS_NAME]
+LifecycleName = Annotated[Lifecycle, by_name(Lifecycle), AS_NAME]
+FindingName = Annotated[GaugeFinding, by_name(GaugeFinding), AS_NAME]
