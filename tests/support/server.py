@@ -95,6 +95,8 @@ class ServerProcess:
             "rate_limit": unlimited | {"burst": 10**6},
             # Nothing is archived unless a test asks for it.
             "archive": {"maintenance_interval_secs": 10**7},
+            # Old readings would make every location overdue, at a moment that no test controls.
+            "completeness": {"enabled": False},
             **sections,
             "database": {"url": database_url} | sections.get("database", {}),
         }

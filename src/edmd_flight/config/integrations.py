@@ -1,6 +1,7 @@
 """The sections for the archive, for background jobs and for neighbouring systems."""
 
 from contextlib import suppress
+from datetime import date
 from typing import Annotated, Self
 
 from pydantic import (
@@ -127,6 +128,13 @@ class KafkaIngestConfig(Section):
         if self.enabled and not self.bootstrap_servers:
             raise ValueError("bootstrap_servers is required when enabled is true")
         return self
+
+
+class CompletenessConfig(Section):
+    enabled: bool = True
+    check_interval_secs: PositiveFloat = 2
+    silent_after_hours: float = Field(default=36, gt=0, le=10_000)
+    since: date = Field(default=date(1980, 1, 2), ge=date(1980, 1, 2), le=date(2099, 12, 30))
 
 
 class ConfirmationConfig(Section):

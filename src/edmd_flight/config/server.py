@@ -23,6 +23,7 @@ from domain.vocabulary import Sparte
 from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig
 from edmd_flight.config.integrations import (
     ArchiveConfig,
+    CompletenessConfig,
     ConfirmationConfig,
     KafkaIngestConfig,
     MarktdConfig,
@@ -163,6 +164,7 @@ class Config(Section):
     subscription: SubscriptionConfig = SubscriptionConfig()
     otel: OtelConfig = OtelConfig()
     kafka_ingest: KafkaIngestConfig = KafkaIngestConfig()
+    completeness: CompletenessConfig = CompletenessConfig()
     confirmation: ConfirmationConfig = ConfirmationConfig()
     smgw: SmgwConfig = SmgwConfig()
 
