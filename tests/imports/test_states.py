@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from tests.rpc.helpers import lasting_state
-from tests.support.edifact import MALO, START, cancellation, interchange, message, state
+from tests.support.edifact import MALO, START, cancellation, interchange, message, profile, state
 
 DAY = timedelta(days=1)
 
@@ -73,6 +73,14 @@ def test_a_cancelled_state_goes_and_returns_with_the_undo(send, wire, rpc):
 
     rpc.UndoFileImport(import_id=report["import_id"])
     assert wire.values() == [30]
+
+
+def test_one_file_cancels_states_and_intervals(send, wire):
+    send(reading(100, 0) + reading(130, 1) + reading(170, 2) + interchange(message(*profile(9))))
+
+    report = send(interchange(*map(cancellation, ["A0", "D1", "A0", "unknown"])))
+
+    assert (report["cancelled_messages"], wire.values()) == (2, [40])
 
 
 def test_an_undo_gives_a_gauges_own_reading_its_value_back(send, wire, rpc):

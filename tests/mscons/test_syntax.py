@@ -67,6 +67,7 @@ def test_the_samples_are_split_as_pydifact_splits_them(samples):
         (b"UNA:+.? 'UNB", True),
         (b"\xef\xbb\xbf\r\nUNB+UNOC", True),
         ("UNH+1+MSCONS".encode("utf-16"), True),
+        (b"Subject: Lastgang\n\nUNB+UNOC:3", True),
         (b"UNBEKANNT;Datum;kWh", False),
         (b"UNA;Datum;kWh", False),
         (b"", False),

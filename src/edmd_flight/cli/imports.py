@@ -61,17 +61,17 @@ def _undo(args: argparse.Namespace) -> int:
         done = client.commands.imports.undo(args.import_id, reason=args.reason, **options)
     if done.undone_before:
         return report(args, done, "That was undone before")
-    headline = (
-        f"Undid the import: {counted(done.removed, 'interval')} went out of force, "
-        f"and {done.restored:,} came back"
-    )
-    notes = []
+    effects = []
+    if done.removed or done.restored:
+        removed = counted(done.removed, "interval")
+        effects.append(f"{removed} went out of force, and {done.restored:,} came back")
     if done.removed_states:
-        notes.append(f"{counted(done.removed_states, 'register state')} removed")
+        states = counted(done.removed_states, "register state")
+        effects.append(f"{states} removed, with the intervals derived from them")
     if done.lifted_cancellations:
         lifted = counted(done.lifted_cancellations, "cancellation")
-        notes.append(f"{lifted} lifted; intervals that were cancelled need to be imported again")
-    return report(args, done, headline, section("Also", *notes))
+        effects.append(f"{lifted} lifted; intervals that were cancelled need to be imported again")
+    return report(args, done, "Undid the import", section("Effects", *effects))
 
 
 def _profiles(args: argparse.Namespace) -> int:

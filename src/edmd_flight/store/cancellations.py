@@ -84,17 +84,17 @@ def withdraw_on_arrival(tx: Transaction, delivery_id: str) -> None:
     )
 
 
-def credit_to_import(
-    tx: Transaction, sender_mp_id: str, document_number: str, import_id: str
-) -> None:
-    """For a cancellation that the import was the first to state."""
+def credit_to_import(tx: Transaction, messages: Sequence[tuple[str, str]], import_id: str) -> None:
+    """For the senders and document numbers that the import was the first to cancel."""
     tx.execute(
         """
         UPDATE cancellations SET import_id = :import_id
-        WHERE tenant = :tenant AND sender_mp_id = :sender AND document_number = :number
+        WHERE tenant = :tenant AND (sender_mp_id, document_number) IN (
+            SELECT * FROM unnest(:senders::text[], :numbers::text[])
+        )
         """,
-        sender=sender_mp_id,
-        number=document_number,
+        senders=pa.array([sender for sender, _ in messages], pa.string()),
+        numbers=pa.array([number for _, number in messages], pa.string()),
         import_id=import_id,
     )
 

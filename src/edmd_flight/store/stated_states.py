@@ -1,5 +1,7 @@
 """The register states that messages stated, and which of them count."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from domain.arrays import Ints, ints_of
@@ -33,17 +35,20 @@ def remove_states(tx: Transaction, import_id: str) -> int:
     return tx.execute(sql, import_id=import_id)
 
 
-def of_message(tx: Transaction, sender_mp_id: str, document_number: str) -> tuple[pa.Array, int]:
-    """Unless it is cancelled: its locations, and in how many imports it came."""
+def of_messages(tx: Transaction, messages: Sequence[tuple[str, str]]) -> tuple[pa.Array, int]:
+    """For senders and document numbers that are not cancelled: the locations, and the copies."""
     found = tx.query(
         f"""
-        SELECT DISTINCT malo_id, import_id FROM stated_states AS state
-        WHERE ({_MESSAGE}) = (:tenant, :sender, :number) AND {_NOT_CANCELLED}
+        SELECT DISTINCT malo_id, concat(place, ' ', import_id) AS copy
+        FROM unnest(:senders::text[], :numbers::text[])
+            WITH ORDINALITY AS messages (sender_mp_id, document_number, place)
+        JOIN stated_states AS state USING (sender_mp_id, document_number)
+        WHERE tenant = :tenant AND {_NOT_CANCELLED}
         """,
-        sender=sender_mp_id,
-        number=document_number,
+        senders=pa.array([sender for sender, _ in messages], pa.string()),
+        numbers=pa.array([number for _, number in messages], pa.string()),
     )
-    return found["malo_id"].unique(), len(found["import_id"].unique())
+    return found["malo_id"].unique(), len(found["copy"].unique())
 
 
 def locations_of_import(tx: Transaction, import_id: str) -> pa.Array:

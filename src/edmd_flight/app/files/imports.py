@@ -4,8 +4,9 @@ import hashlib
 import json
 import threading
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, NonNegativeInt
@@ -13,7 +14,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt
 from domain.calendar import from_us
 from domain.errors import FailedPrecondition, InvalidInput, LimitExceeded, PermissionDenied
 from edmd_flight.app.access import Action
-from edmd_flight.app.cancellations import cancel_message
+from edmd_flight.app.cancellations import cancel_messages
 from edmd_flight.app.delivery import write_delivery
 from edmd_flight.app.files.contents import Contents, read_contents
 from edmd_flight.app.files.log import replay
@@ -23,6 +24,7 @@ from edmd_flight.app.files.review import Review
 from edmd_flight.app.files.states import store_states
 from edmd_flight.app.models import Model, TableName
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import File, unpack
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
@@ -123,7 +125,8 @@ class _Import:
             locks.lock_session(tx, self._key)
             if earlier := self._earlier(tx):
                 return earlier
-            self._cancel(tx, contents)
+            if contents.cancellations:
+                self._cancel(tx, contents.cancellations)
             self._deliver(tx, contents)
             if contents.states is not None:
                 receipt, warnings = store_states(context, tx, contents.states, self._id)
@@ -139,16 +142,16 @@ class _Import:
     def _earlier(self, tx: Transaction) -> FileReport | None:
         return None if self._asked.again else replay(self._context, tx, self._key, self._file.name)
 
-    def _cancel(self, tx: Transaction, contents: Contents) -> None:
-        if contents.cancellations and self._context.caller.sparte is not None:
+    def _cancel(self, tx: Transaction, messages: Sequence[Message]) -> None:
+        if self._context.caller.sparte is not None:
             raise PermissionDenied("a cancellation names no Sparte, and this key writes only one")
-        for message in contents.cancellations:
-            sender, number = str(message.sender_mp_id), str(message.cancels)
-            if not cancellations.mark_cancelled(tx, [sender], [number])[0]:
-                reason = f"cancelled by its sender's document {message.document_number}"
-                count = cancel_message(self._context, tx, sender, number, reason)
-                cancellations.credit_to_import(tx, sender, number, self._id)
-                self._note(cancelled_messages=self._report.cancelled_messages + count)
+        senders, numbers = [m.sender_mp_id for m in messages], [m.cancels for m in messages]
+        reasons = {
+            (str(m.sender_mp_id), str(m.cancels)): f"cancelled by document {m.document_number}"
+            for m in compress(messages, ~cancellations.mark_cancelled(tx, senders, numbers))
+        }
+        self._note(cancelled_messages=cancel_messages(self._context, tx, reasons))
+        cancellations.credit_to_import(tx, list(reasons), self._id)
 
     def _deliver(self, tx: Transaction, contents: Contents) -> None:
         review = Review()

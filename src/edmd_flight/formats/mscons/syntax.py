@@ -27,7 +27,7 @@ _UNA_LENGTH = 9
 _MAX_WORDS = 256
 _SHORTEST_MEAN_SEGMENT = 8
 """Each segment takes memory, so this bounds what a file of a given size can take."""
-_START = re.compile(r"\s*(UNA[^\w\s]{3}|UN[BH]\+)")
+_START = re.compile(r"^\s*(UNA[^\w\s]{3}|UN[BH]\+)|UNB\+UNO|\+MSCONS:")
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ class Segments:
 
 
 def is_edifact(data: bytes) -> bool:
-    return _START.match(data[:1024].decode(json.detect_encoding(data), "replace")) is not None
+    """True of a file whose start is damaged too, which is then refused for the right reason."""
+    return _START.search(data[:1024].decode(json.detect_encoding(data), "replace")) is not None
 
 
 def tokenize(data: bytes) -> Segments:
