@@ -12,7 +12,7 @@ from domain.quantities import scale
 from domain.runs import NO_RUNS, Cells, Runs
 from domain.series import Series
 from domain.spans import Spans, order_of, overlaps, uncovered
-from domain.vocabulary import WORST_BILLABLE, Quality, Sparte
+from domain.vocabulary import WORST_BILLABLE, Quality
 
 
 def choose_registers(in_force: Runs, series: Series, mark: int = 0) -> Runs:
@@ -27,7 +27,7 @@ def choose_registers(in_force: Runs, series: Series, mark: int = 0) -> Runs:
 
 def choose_among(runs: Runs, series: Series, mark: int = 0) -> Runs:
     """The same choice, whatever the qualities."""
-    accounts = _accounts(series)
+    accounts = series.accounts
     levels = _levels(accounts, series.register_ranks)
     if not levels.any():
         return runs
@@ -115,11 +115,7 @@ def _registers(series: Series) -> Ints:
 
 def _directed_accounts(series: Series) -> Ints:
     directions = [series.billed_as(direction) for direction in Direction]
-    return np.asarray(3 * _accounts(series) + np.select(directions, [1, 2], 0))
-
-
-def _accounts(series: Series) -> Ints:
-    return series.locations * len(Sparte) + series.spartes
+    return np.asarray(3 * series.accounts + np.select(directions, [1, 2], 0))
 
 
 def _levels(accounts: Ints, ranks: Ints) -> Ints:
