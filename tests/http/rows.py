@@ -15,6 +15,7 @@ from tests.rpc import methods
 from tests.rpc.helpers import REGISTER, correction, gap, slot
 from tests.support.edifact import interchange, message, profile
 from tests.support.rpc import METHODS, Rpc
+from tests.support.web import Web, exact
 from tests.support.wire import MALO, PROFILE, Wire, readings
 
 OPEN = {"GET /openapi.json", "GET /health/live", "GET /health/ready", "GET /metrics"}
@@ -25,6 +26,10 @@ SIGNED = {"POST /webhook"}
 OTHER_SERIES = ("esa_typ2_reads", "allocation_series", "redispatch_series", "transfer_series")
 RANGE = {"from": slot(0), "to": slot(5)}
 WEEK = {"from": slot(0), "to": slot(7 * 96)}
+INTERVAL = {"from": slot(0).isoformat(), "to": slot(1).isoformat(), "value": "1"}
+PUSH = {"obis_code": "AUX", "intervals": [INTERVAL]}
+"""No sum counts this code, so the other rows' figures stay as they are."""
+UPLINK = PUSH | {"sparte": "WASSER", "unit": "l", "session_id": "1", "raw_payload": "AAE="}
 ON_TRIAL = {"validate_only": True}
 SOME_ROWS = '"rows":[{'
 
@@ -51,6 +56,8 @@ def stock(server):
     rpc.AddGaugeReadings(gauge_id=gauge.gauge_id, readings=rising)
     for table in OTHER_SERIES:
         wire.put(readings([8]), table=table)
+    with Web(server) as web:
+        exact(web.post("/meter-reads/iot/WATER", json=UPLINK), 201)
     wire.archive()
     rows = _of_methods(held) | _of_tables() | _of_resources(held) | _of_catalog(server.tenant)
     return {route.replace(" /", " /api/v1/"): one for route, one in rows.items()}
@@ -116,15 +123,12 @@ def _of_resources(held):
 def _pushes():
     """They know no trial, and so write to another location."""
     pushes, new = "write-meter-reads", {"malo_id": "NEW"}
-    # No sum counts this code, so the other rows' figures stay as they are.
-    values = {"obis_code": "AUX", "intervals": [{"from": slot(0), "to": slot(1), "value": "1"}]}
-    uplink = values | {"sparte": "WASSER", "unit": "l", "session_id": "1"}
     return {
-        "GET /meter-reads/iot/{malo_id}/uplinks": row("read-timeseries", None),
-        "POST /meter-reads/gas/{malo_id}": row(pushes, None, values, malo_id="NEW-GAS"),
-        "POST /meter-reads/iot/{malo_id}": row(pushes, None, uplink, malo_id="NEW-WATER"),
-        "POST /meter-reads/rlm/{malo_id}": row(pushes, None, values, **new),
-        "POST /meter-reads/{malo_id}/bulk": row("write-timeseries", None, values, **new),
+        "GET /meter-reads/iot/{malo_id}/uplinks": row("read-timeseries", "AAE=", malo_id="WATER"),
+        "POST /meter-reads/gas/{malo_id}": row(pushes, None, PUSH, malo_id="NEW-GAS"),
+        "POST /meter-reads/iot/{malo_id}": row(pushes, None, UPLINK, malo_id="NEW-WATER"),
+        "POST /meter-reads/rlm/{malo_id}": row(pushes, None, PUSH, **new),
+        "POST /meter-reads/{malo_id}/bulk": row("write-timeseries", None, PUSH, **new),
         "POST /smgw/compliance/scan": row(pushes, MALO),
         "PUT /smgw/{malo_id}": row(pushes, None, {"device_id": "G", "status": "REPLACED"}, **new),
     }

@@ -5,6 +5,7 @@
 
 import os
 import random
+import re
 from collections.abc import Mapping
 
 import hypothesis
@@ -61,6 +62,16 @@ def blended(case, row, data):
     path = {"malo_id": MALO} | row.path
     case.path_parameters = {name: path[name] for name in case.path_parameters or ()}
     return case
+
+
+def test_the_description_is_valid_and_every_reference_leads_somewhere(stocked):
+    with requests.Session() as session:
+        session.trust_env = False
+        reply = session.get(f"{stocked[0].http}/openapi.json")
+    known = {f"#/components/schemas/{name}" for name in reply.json()["components"]["schemas"]}
+
+    schemathesis.openapi.from_dict(reply.json()).validate()
+    assert set() < set(re.findall(r'"\$ref":"([^"]*)"', reply.text)) <= known
 
 
 def test_no_request_makes_the_server_fail(stocked, subtests):

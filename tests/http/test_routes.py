@@ -11,6 +11,7 @@ from tests.support.web import ARROW, exact
 from tests.support.wire import MALO, MONDAY, OTHER_MALO, PROFILE, QUARTER, joined, readings
 
 DAY = {"from": "2025-07-07", "to": "2025-07-07"}
+DAY_END = "2025-07-07T22:00:00Z"
 ORDER = {
     "malo_id": MALO,
     "anlass": "LIEFERBEGINN",
@@ -224,6 +225,14 @@ def test_a_tenant_parameter_must_name_the_callers_own(web, server):
         ("GET", f"/lastgang/{MALO}?as_of=yesterday", None, 400, "as_of"),
         ("GET", f"/lastgang/{MALO}?asof=2025-01-01T00:00:00Z", None, 400, "unknown key 'asof'"),
         ("GET", f"/lastgang/{MALO}?obis_code=A&obis_code=B", None, 400, "twice"),
+        (
+            "GET",
+            f"/lastgang/{MALO}?from={DAY_END}&to={DAY_END}",
+            None,
+            400,
+            "to must lie after from",
+        ),
+        ("GET", "/reading-orders?limit=many", None, 400, "limit: "),
         ("GET", "/lastgang/no%20id", None, 400, "no location"),
         ("GET", "/esa/typ2/1?table=meter_reads", None, 400, "twice"),
         ("GET", "/netzverlust?from=2025-01-01&to=2025-02-01T00:00:00Z", None, 400, "days"),

@@ -52,7 +52,7 @@ class Endpoint:
 
     def _answer(self, caller: Admitted, http: Request, stated: object) -> Response:
         query = _without_tenant(caller, http.query_params)
-        request = validated(self.form.model, self.form.gather(http.path_params, query, stated))
+        request = self.form.read(http.path_params, query, stated)
         if isinstance(request, Adapter):
             request = validated(self.case.request_type, request.translated())
         return self.answer.respond(

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
+from pydantic import ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from domain.errors import InvalidInput
-from edmd_flight.app.models import Model
+from edmd_flight.app.models import Model, invalid_input
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _LOST_PLUS = re.compile(r"^(\d{4}-\d\d-\d\dT[\d:.]+) (\d\d:\d\d)$")
@@ -30,11 +31,23 @@ class Form:
     def names(self) -> dict[str, str]:
         """Like `renamed`, and a range is `from` and `to` on every route."""
         ends = {end: f"dtm_{end}" for end in ("from", "to")}
-        return {end: own for end, own in ends.items() if own in self.model.model_fields} | dict(
-            self.renamed
-        )
+        present = {end: own for end, own in ends.items() if own in self.model.model_fields}
+        return {**present, **self.renamed}
 
-    def gather(
+    def read(
+        self, path: Mapping[str, str], query: ImmutableMultiDict[str, str], body: object
+    ) -> Model:
+        """A refusal names the fields as the route does."""
+        try:
+            return self.model.model_validate(self._gather(path, query, body))
+        except ValidationError as error:
+            refusal = invalid_input(error)
+        message = str(refusal)
+        for name, own in self.names.items():
+            message = re.sub(rf"(^|; |after ){own}\b", rf"\1{name}", message)
+        raise type(refusal)(message)
+
+    def _gather(
         self, path: Mapping[str, str], query: ImmutableMultiDict[str, str], body: object
     ) -> dict[str, Any]:
         if not isinstance(body, dict):
