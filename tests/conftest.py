@@ -13,7 +13,7 @@ from tests.support.rpc import Rpc
 from tests.support.server import ServerProcess, gas_key, new_database
 from tests.support.wire import Wire
 
-SHARED_TENANTS = 600
+SHARED_TENANTS = 2000
 
 settings.register_profile(
     "seeded",

@@ -64,7 +64,7 @@ MARCH, APRIL, MAY = at("2026-03-01"), at("2026-04-01"), at("2026-05-01")
         ("malo_id = 'A' OR value > 1", ALL),
         ("malo_id NOT IN ('A', 'B', 'C', 'D')", ALL),
         ("malo_id IN ('A', 'B', 'C', obis_code)", ALL),
-        ("malo_id IS NULL", ALL),
+        ("malo_id IS NOT NULL", ALL),
         ("lower(malo_id) = 'a'", ALL),
         (""""to" > '2026-03-01'""", ALL),
         ("""berlin_day("to") = '2026-03-01'""", ALL),
