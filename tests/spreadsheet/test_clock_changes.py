@@ -75,6 +75,14 @@ def test_a_clock_that_may_never_change_needs_its_zone(day, label, cells, cause):
     assert read(text, zone="UTC+1").understood.count == 4
 
 
+def test_an_outage_in_spring_is_no_sign_of_local_time():
+    spring = night(SPRING, "von", "1:30= 2:00= 2:30= 3:00=")
+
+    assert "comes only once" in refusal(
+        spring + night(AUTUMN, "von", "1:30=1 2:00=2 2:30=3 3:00=4")
+    )
+
+
 def test_energy_in_the_skipped_hour_is_never_dropped():
     text = night(SPRING, "von", "1:30=1 2:00=2 2:30=3 3:00=4")
 

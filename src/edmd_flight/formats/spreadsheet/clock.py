@@ -39,13 +39,12 @@ def locate(entries: Entries, times: Times, are_ends: bool, account: Account) -> 
         return Instants(times.walls_us - times.offsets_us, stated)
     hint = times.zone if times.zone != STATED else None
     zone = account.options.zone or hint or entries.table.block.facts(times.columns[0].index).zone
-    if zone in (None, BERLIN_TIME, LOOSE_CET):
+    if zone is None or zone in (BERLIN_TIME, LOOSE_CET):
         local = _LocalClock(entries, times, are_ends)
         if zone != LOOSE_CET or not local.doubt():
             local.report(zone, account)
             return Instants(local.instants_us, ~local.padding)
         zone = "UTC+1"
-    assert zone is not None
     account.zones[zone] = None
     offset_us = int(zone.removeprefix("UTC") or 0) * HOUR_US
     instants_us = times.walls_us - np.where(stated, times.offsets_us, offset_us)
@@ -101,41 +100,48 @@ class _LocalClock:
         rows = np.flatnonzero(repeated & self._is_open)
         if not len(rows):
             return rows, False
-        groups, same = self._entries.group_ids, np.diff(self._entries.group_ids) == 0
-        trend = np.bincount(groups[1:], np.sign(np.diff(self._walls_us)) * same, groups[-1] + 1)
-        rows = rows[
-            np.lexsort((np.where(trend[groups[rows]] < 0, -rows, rows), self._nights[rows]))
-        ]
-        nights, walls_us = self._nights[rows], self._walls_us[rows]
-        is_second, has_both = _second_passes(nights, walls_us)
-        bounds = bounds_of(changes(groups))
-        at = np.searchsorted(bounds, rows, side="right") - 1
-        midnights_us = walls_us // DAY_US * DAY_US
-        starts_before = (
-            np.minimum.reduceat(self._walls_us, bounds[:-1])[at] < midnights_us + 2 * HOUR_US
-        )
-        ends_after = (
-            np.maximum.reduceat(self._walls_us, bounds[:-1])[at]
-            >= midnights_us + 3 * HOUR_US + self._are_ends
-        )
+        rows = self._in_order_of_time(rows)
+        walls_us = self._walls_us[rows]
+        is_second, has_both = _second_passes(self._nights[rows], walls_us)
+        starts_before, ends_after = self._reach_past_hour(rows)
+        # A series that begins within the hour and runs on has only its second pass.
         is_second |= ~has_both & ends_after & ~starts_before
         self.instants_us[rows] = walls_us - 2 * HOUR_US + HOUR_US * is_second
         once = ~has_both & starts_before & ends_after & self._entries.filled[rows]
         return rows[once], bool(has_both.any())
 
+    def _in_order_of_time(self, rows: Ints) -> Ints:
+        """As in the file, or reversed for a series that has its latest row first."""
+        groups = self._entries.group_ids
+        steps = np.sign(np.diff(self._walls_us)) * (np.diff(groups) == 0)
+        runs_backwards = np.bincount(groups[1:], steps, groups[-1] + 1) < 0
+        ranks = np.where(runs_backwards[groups[rows]], -rows, rows)
+        return rows[np.lexsort((ranks, self._nights[rows]))]
+
+    def _reach_past_hour(self, rows: Ints) -> tuple[Mask, Mask]:
+        """Whether each row's series has times before the repeated hour, and after it."""
+        firsts = np.flatnonzero(changes(self._entries.group_ids))
+        series = np.searchsorted(firsts, rows, side="right") - 1
+        hour_starts_us = self._walls_us[rows] // DAY_US * DAY_US + 2 * HOUR_US
+        earliest_us = np.minimum.reduceat(self._walls_us, firsts)[series]
+        latest_us = np.maximum.reduceat(self._walls_us, firsts)[series] - self._are_ends
+        return earliest_us < hour_starts_us, latest_us >= hour_starts_us + HOUR_US
+
     def _shows_a_change(self) -> bool:
-        if self._has_two_passes or (self.padding & ~self._entries.filled).any():
+        if self._has_two_passes:
             return True
+        if self.padding.any():
+            return self._padding_stands_out()
         steps_us, wall_steps_us = np.abs(np.diff(self.instants_us)), np.abs(np.diff(self._walls_us))
         leaps = (wall_steps_us - steps_us == HOUR_US) & (steps_us > 0) & (steps_us <= HOUR_US)
-        if not self.padding.any():
-            return bool(leaps.any())
-        # Zeros between two values that are not zero were put there by the portal.
-        edges = np.flatnonzero(np.diff(self.padding))
-        beside = np.where(self.padding[edges], edges + 1, edges)
-        return len(beside) > 1 and bool(
-            (self._is_nonzero[beside[:-1:2]] & self._is_nonzero[beside[1::2]]).any()
-        )
+        return bool(leaps.any())
+
+    def _padding_stands_out(self) -> bool:
+        """Zeros or blanks between two values with energy were put there by the portal."""
+        edges = np.diff(self.padding.astype(np.int8), prepend=0, append=0)
+        has_energy = np.concatenate([[False], self._is_nonzero, [False]])
+        before, after = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0) + 1
+        return bool((has_energy[before] & has_energy[after]).any())
 
     def doubt(self) -> str | None:
         """What suggests that the clock never changes."""
@@ -144,7 +150,7 @@ class _LocalClock:
             return f"{place(row)} has energy in the hour that clocks skip in spring"
         if self._shows_a_change():
             return None
-        for row in self._entries.rows[self.padding][:1]:
+        for row in self._entries.rows[self.padding & self._entries.filled][:1]:
             return f"the zero in {place(row)} may be a value, or pad the hour that clocks skip"
         for row in self._entries.rows[self._single_passes][:1]:
             return f"the hour that clocks repeat in autumn comes only once, at {place(row)}"

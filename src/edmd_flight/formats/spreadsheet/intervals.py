@@ -14,6 +14,8 @@ from edmd_flight.formats.spreadsheet.entries import Entries
 from edmd_flight.formats.spreadsheet.stamps import ABSENT, MINUTE_US, SECOND_US
 from edmd_flight.formats.spreadsheet.timeline import Times
 
+_GRID_US = 5 * MINUTE_US
+
 
 @dataclass(frozen=True)
 class Intervals:
@@ -74,10 +76,9 @@ def _around(entries: Entries, times: Times, account: Account) -> Intervals:
         monthly_us = months.astype("datetime64[us]").astype(np.int64) + times.walls_us % DAY_US
         walls_us = np.where(steps_us == MONTHLY, monthly_us, walls_us)
         others_us = np.where(is_long, _by_same_clock(walls_us, times, read), others_us)
-    starts_us, ends_us = (
-        (others_us, read.instants_us) if side == "end" else (read.instants_us, others_us)
-    )
-    return Intervals(starts_us, ends_us, read.exist)
+    if side == "end":
+        return Intervals(others_us, read.instants_us, read.exist)
+    return Intervals(read.instants_us, others_us, read.exist)
 
 
 def _by_same_clock(walls_us: Ints, times: Times, read: Instants) -> Ints:
@@ -107,28 +108,23 @@ def _between(entries: Entries, starts: Times, ends: Times, account: Account) -> 
 def _half_open(
     entries: Entries, starts: Times, ends: Times, account: Account
 ) -> tuple[Times, Times]:
-    """Ends such as 00:14:59, 00:14 and 31.01. include what they name."""
+    """Ends such as 00:14:59, 00:14 and 31.01. include what they name, and so does a start 00:01."""
     starts_us, ends_us = starts.walls_us, ends.walls_us
     if not ends.has_clock and not starts.has_clock:
-        return starts, replace(
-            ends, walls_us=ends_us + DAY_US * _include_their_day(entries, starts_us, ends_us)
-        )
-    ends_us = ends_us + DAY_US * (
-        (ends_us - starts_us < -HOUR_US)
-        & (ends_us - starts_us > -DAY_US)
-        & (ends_us % DAY_US <= GAS_DAY_HOUR * HOUR_US)
-    )
-    five_us = 5 * MINUTE_US
-    short_us = -ends_us % five_us
-    is_inclusive = (short_us % MINUTE_US == SECOND_US) | (
-        (short_us == MINUTE_US) & (starts_us % five_us == 0) & (ends_us - starts_us > MINUTE_US)
-    )
-    ends_us = ends_us + is_inclusive * np.where(short_us == MINUTE_US, MINUTE_US, SECOND_US)
-    is_late = (starts_us % five_us == MINUTE_US) & (short_us == 0)
-    if is_inclusive.any():
+        ends_us = ends_us + DAY_US * _include_their_day(entries, starts_us, ends_us)
+        return starts, replace(ends, walls_us=ends_us)
+    # 23:45 to 00:00 may stand beside one date. A step back of an hour is the autumn's.
+    runs_back = (starts_us - ends_us > HOUR_US) & (starts_us - ends_us < DAY_US)
+    ends_us = ends_us + DAY_US * (runs_back & (ends_us % DAY_US <= GAS_DAY_HOUR * HOUR_US))
+    late_us, short_us = starts_us % _GRID_US, -ends_us % _GRID_US
+    lacks_second = short_us % MINUTE_US == SECOND_US
+    lacks_minute = (short_us == MINUTE_US) & (late_us == 0)
+    starts_late = (late_us == MINUTE_US) & (short_us == 0)
+    if (lacks_second | lacks_minute).any():
         account.note("ends such as 00:14:59 are inclusive, and are read as 00:15")
-    return replace(starts, walls_us=starts_us - MINUTE_US * is_late), replace(
-        ends, walls_us=ends_us
+    return (
+        replace(starts, walls_us=starts_us - MINUTE_US * starts_late),
+        replace(ends, walls_us=ends_us + SECOND_US * lacks_second + MINUTE_US * lacks_minute),
     )
 
 
