@@ -193,3 +193,13 @@ def test_a_large_delivery_sends_a_handful_of_events(wire, rpc, server, receiver)
         assert sorted(item["malo_id"] for item in items) == sorted(expected)
     assert {**items[0], "malo_id": MALO}.keys() == {*ORDERED, "order_id", "ausgefuehrt_am"}
     assert items[0]["geplant_am"] == DAY
+
+
+def test_gas_factors_are_announced_as_stored(server, rpc, receiver):
+    july = {"period_from": "2025-07-01", "period_to": "2025-07-31"}
+
+    rpc.SetGasQuality(malo_id=MALO, brennwert_kwh_per_m3="11.2", **july)
+
+    assert [event["type"] for event in receiver.all_events(server)] == [
+        "de.messwert.reading.stored"
+    ]

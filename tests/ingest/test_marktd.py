@@ -146,7 +146,8 @@ def test_a_pid_decides_the_table(server, wire, malo, pid, table, sparte):
 
 
 def test_an_inbound_interchange_is_stored_too_and_its_code_outranks_its_pid(server, wire, malo):
-    gas = message(malo, [], reads=reads([3, "?", 4], obis_code="7-20:99.33.17"))
+    rows = reads([3, "?", 4], obis_code="7-20:99.33.17")
+    gas = message(malo, [], reads=rows, message_ref="", workflow="mscons") | {"subject": ""}
 
     send(server, gas | {"type": "de.mako.edifact.inbound", "makopid": "13025"})
 
@@ -288,6 +289,7 @@ def test_other_events_are_ignored(server, malo):
         (event(13006, {"cancels_ref": "1"}), 422, "sender: "),
         (event(13007, {"malo_id": "A"}), 422, "brennwert_kwh_per_m3, zustandszahl or both"),
         (event(13007, {"malo_id": "A", "zustandszahl": 1}, time=None), 422, "the event's time"),
+        (event(13007, {"malo_id": "A"}, time="9999-12-31T23:59:59Z"), 422, "time: must lie"),
         (event(55001, {"malo_id": "A"}), 422, "lieferbeginn_datum or wechseldatum"),
         (event(23001, None, INITIATED), 422, "valid dictionary"),
     ],

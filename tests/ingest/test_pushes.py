@@ -64,6 +64,17 @@ def test_findings_and_unusable_values_make_it_accepted(web, wire):
     assert wire.values() == [1, 3, -5]
 
 
+def test_an_intervals_own_unit_outranks_the_documents_unless_it_is_blank(web, wire):
+    rows = [
+        row | {"unit": unit}
+        for row, unit in zip(intervals([2] * 3), ["kWh", " ", None], strict=True)
+    ]
+
+    exact(push(web, "rlm", rows, unit="Wh"), 201)
+
+    assert wire.values() == decimals(2, "0.002", "0.002")
+
+
 def test_a_json_number_keeps_every_digit(web, wire):
     body = json.dumps({"intervals": intervals(["?"])}).replace('"?"', "123456789012.123456")
 
@@ -123,6 +134,7 @@ def test_the_obis_code_gives_the_sparte_and_an_idle_key_a_warning(web, wire):
         ("bulk", intervals([1], melo_id="A") + intervals([2], melo_id="B"), {}, "several MeLos"),
         ("iot", [1], {"sparte": "DAMPF"}, "sparte: must be one of"),
         ("iot", [1], {"unit": "therm"}, "known units are"),
+        ("iot", intervals([1], unit="kWh"), {"unit": " "}, "known units are"),
         ("iot", [1], {"sparte": "WASSER"}, "WASSER register holds M3"),
         ("iot", [1], {"session_id": None}, "session_id"),
         ("iot", [1], {"raw_payload": "\0"}, "raw_payload"),

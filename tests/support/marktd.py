@@ -4,17 +4,19 @@ import hmac
 import json
 import threading
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
+
+from tests.support.receiver import StandIn
 
 API_KEY = "key-of-the-stand-in"
 SECRET = "whsec_aW5ib3VuZC1zZWNyZXQtb2YtdGhlLXRlc3Rz"
 COMPLETED, INITIATED = "de.mako.process.completed", "de.mako.process.initiated"
 
 
-class Marktd(ThreadingHTTPServer):
+class Marktd(StandIn):
     """It answers the next calls with the statuses in `failures`, and lists `locations`."""
 
     def __init__(self):
@@ -23,14 +25,6 @@ class Marktd(ThreadingHTTPServer):
         self.failures, self.locations, self.queries, self.subscriptions = [], [], [], {}
         self.overstatement = 0
         self.subscribed = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

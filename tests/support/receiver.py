@@ -22,7 +22,19 @@ class Post:
         return self.event["source"].rpartition(":")[2]
 
 
-class Receiver(ThreadingHTTPServer):
+class StandIn(ThreadingHTTPServer):
+    """Serves in a thread for the length of a `with` block."""
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Receiver(StandIn):
     """Start a server with `webhook=receiver.settings`.
 
     `answer(post)` gives the status to reply with, or None to hang up. It may block.
@@ -37,14 +49,6 @@ class Receiver(ThreadingHTTPServer):
         self.answer = lambda post: 204
         self.posts, self.accepted = [], []
         self.changed = threading.Condition()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def events(self, tenant):
         """Those of the tenant that were accepted so far."""

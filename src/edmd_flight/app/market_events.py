@@ -22,7 +22,7 @@ from edmd_flight.app.days import Day
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.documents import Document, take_in_documents
 from edmd_flight.app.ingest import SenderId
-from edmd_flight.app.models import Instant, Label, LocationId, Model, optional_us
+from edmd_flight.app.models import Label, LocationId, MeteringInstant, Model, optional_us
 from edmd_flight.app.orders import CreateReadingOrder, raise_order
 from edmd_flight.app.settlement.gas_quality import SetGasQuality, write_gas_quality
 from edmd_flight.app.use_case import Context, use_case
@@ -42,10 +42,22 @@ _INSRPT_ORDERS = {
 _GPKE_ORDERS = {55001: Anlass.LIEFERBEGINN, 55004: Anlass.LIEFERENDE, 55007: Anlass.LIEFERENDE}
 
 
-class _Open(Model):
+class _FromMarktd(Model):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_texts(cls, fields: object) -> object:
+        """An empty element of an EDIFACT message states nothing."""
+        if not isinstance(fields, dict):
+            return fields
+        return {key: value for key, value in fields.items() if value != ""}
+
+
+class _Open(_FromMarktd):
     """marktd says more than is needed here, and may add to it."""
 
-    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="ignore")
 
 
 class MarketEvent(_Open):
@@ -54,7 +66,7 @@ class MarketEvent(_Open):
     type: str
     subject: Label | None = None
     """The process."""
-    time: Instant | None = None
+    time: MeteringInstant | None = None
     makopid: int | None = None
     data: Any = None
 
@@ -63,9 +75,7 @@ class MarketEvent(_Open):
         return hashlib.sha256(f"{self.source}\n{self.id}".encode()).hexdigest()
 
 
-class _Message(Document):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Message(_FromMarktd, Document):
     malo_id: LocationId
     message_ref: Label | None = None
 

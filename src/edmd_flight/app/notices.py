@@ -63,9 +63,12 @@ def series_items(series: Series, spans: Spans) -> pa.Table:
 
 
 def _type_of(arrival: Arrival) -> EventType:
-    if not arrival.is_patch:
-        return EventType.STORED
-    return EventType.CORRECTED if arrival.source == Source.CORRECTION else EventType.SUBSTITUTED
+    """Gas factors are a patch too, but neither a correction nor a substitute."""
+    patches = {
+        Source.CORRECTION: EventType.CORRECTED,
+        Source.AUTO_SUBSTITUTE: EventType.SUBSTITUTED,
+    }
+    return patches.get(arrival.source, EventType.STORED) if arrival.is_patch else EventType.STORED
 
 
 def _warnings(series: Series, arrival: Arrival) -> pa.Table:

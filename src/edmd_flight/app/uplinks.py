@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from domain.arrangement import arrange, content_hash
 from domain.calendar import day_start_us, from_us, to_us
+from domain.errors import InvalidInput
 from domain.intake import Readings
 from domain.resolve import NEVER_US
 from domain.runs import Runs
+from domain.units import parse_unit
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.days import Day
@@ -24,9 +27,17 @@ from edmd_flight.store import uplinks
 MAX_PAYLOAD_CHARS = 2**16
 
 
+def _known_unit(text: str) -> str:
+    try:
+        parse_unit(text)
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
 class Uplink(Document):
     sparte: SentSparte
-    unit: str = Field(min_length=1)
+    unit: Annotated[str, AfterValidator(_known_unit)]
     session_id: Label
     transport: Label | None = None
     device_id: Label | None = None

@@ -57,20 +57,25 @@ def as_rows(
     own = pa.array(intervals, pa.struct(dict.fromkeys(stated, pa.string())))
     columns = {name: own.field(name) for name in stated}
     places = pa.array(np.repeat(np.arange(len(documents)), list(map(len, documents))))
+    nothing = pa.nulls(len(intervals), pa.string())
     for name, entries in shared.items():
         if any(entry is not None for entry in entries):
             spread = pa.array(entries, pa.string()).take(places)
-            columns[name] = pc.coalesce(columns[name], spread) if name in columns else spread
-    nothing = pa.nulls(len(intervals), pa.string())
+            own_entries = _blanks_as_null(columns[name]) if name in columns else nothing
+            columns[name] = pc.coalesce(own_entries, spread)
     columns |= {name: _instants(name, columns[name]) for name in ("dtm_from", "dtm_to")}
     codes, spartes = columns.get("obis_code", nothing), columns.get("sparte", nothing)
     if spartes.null_count:
         columns["sparte"] = pc.coalesce(spartes, _spartes_by_code(codes), usual_sparte.name)
     if (factors := columns.get("brennwert_kwh_per_m3")) is not None:
-        _check_units_stated(columns.get("unit", nothing), factors)
+        _check_units_stated(_blanks_as_null(columns.get("unit", nothing)), _blanks_as_null(factors))
     if (melo_ids := columns.pop("melo_id", None)) is not None:
         _check_one_melo(places, codes, columns["dtm_from"], melo_ids)
     return pa.record_batch(columns)
+
+
+def _blanks_as_null(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(texts), ""), None, texts)
 
 
 def _instants(name: str, texts: pa.Array) -> pa.Array:

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from cachetools import TTLCache
 from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_END,
     Consumer,
+    KafkaError,
     KafkaException,
     Message,
     TopicPartition,
@@ -27,6 +29,7 @@ MAX_BATCH_BYTES = 32 * 2**20
 LINGER_SECS = 0.1
 """How long a batch waits for more records."""
 LAG_INTERVAL_SECS = 5
+REPORT_INTERVAL_SECS = 30
 FIRST_PAUSE_SECS, MAX_PAUSE_SECS = 0.2, 10
 GRACE_SECS = 10
 
@@ -64,6 +67,7 @@ class _Drain:
         self._app = app
         self._batch: list[Message] = []
         self._lag_due = 0.0
+        self._reported: TTLCache[int, bool] = TTLCache(maxsize=256, ttl=REPORT_INTERVAL_SECS)
         self._consumer = self._subscribed()
 
     def run(self) -> None:
@@ -81,7 +85,7 @@ class _Drain:
     def _subscribed(self) -> Consumer:
         config = self._app.config.kafka_ingest
         try:
-            consumer = Consumer(_settings(config), logger=log)
+            consumer = Consumer(_settings(config) | {"error_cb": self._report}, logger=log)
             consumer.subscribe(
                 [config.topic],
                 # What was read is finished first, so that the next owner begins after it.
@@ -111,8 +115,14 @@ class _Drain:
             elif error.fatal():
                 raise KafkaException(error)
             else:
-                log.warning("Kafka reports: %s", error.str())
+                self._report(error)
                 return
+
+    def _report(self, error: KafkaError) -> None:
+        """While a broker is down, the same error comes many times a second."""
+        if error.code() not in self._reported:
+            self._reported[error.code()] = True
+            log.warning("Kafka reports: %s", error.str())
 
     def _finish_batch(self) -> None:
         """One that is not stored stays, so that no later offset is ever committed without it."""
@@ -169,6 +179,8 @@ def _settings(config: KafkaIngestConfig) -> dict[str, object]:
         # A full queue stops fetching for this long; by default, for a whole second.
         "fetch.queue.backoff.ms": 20,
         "enable.metrics.push": False,
+        # Errors reach the log through their callback.
+        "log_level": 2,
         **{key: value.get_secret_value() for key, value in config.properties.items()},
         "bootstrap.servers": config.bootstrap_servers,
         "group.id": config.group_id,
