@@ -29,7 +29,7 @@ type Delivery struct {
 	DeliveryId string `protobuf:"bytes,1,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
 	// When it was stored.
 	RecordedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=recorded_at,json=recordedAt,proto3" json:"recorded_at,omitempty"`
-	// meter_reads or esa_typ2_reads.
+	// The Flight table that it went to, such as meter_reads.
 	Table string `protobuf:"bytes,3,opt,name=table,proto3" json:"table,omitempty"`
 	// The way by which it arrived, such as API_IMPORT or CORRECTION.
 	Source string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`

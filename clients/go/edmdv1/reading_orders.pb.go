@@ -1579,7 +1579,7 @@ type RunReadingCampaignRequest struct {
 	GeplantAm string `protobuf:"bytes,3,opt,name=geplant_am,json=geplantAm,proto3" json:"geplant_am,omitempty"`
 	// The last day; by default 31 days later.
 	AusfuehrtBis string `protobuf:"bytes,4,opt,name=ausfuehrt_bis,json=ausfuehrtBis,proto3" json:"ausfuehrt_bis,omitempty"`
-	// By default, every location that has readings and is not erased.
+	// By default, the SLP locations that marktd lists; without marktd, all that have readings.
 	MaloIds []string `protobuf:"bytes,5,rep,name=malo_ids,json=maloIds,proto3" json:"malo_ids,omitempty"`
 	// Order at most this many readings, in the order of the ids. The next run carries on from there.
 	MaxMalos int32 `protobuf:"varint,6,opt,name=max_malos,json=maxMalos,proto3" json:"max_malos,omitempty"`

@@ -40,7 +40,7 @@ class Delivery(_message.Message):
     delivery_id: _builtins.str
     """Its id."""
     table: _builtins.str
-    """meter_reads or esa_typ2_reads."""
+    """The Flight table that it went to, such as meter_reads."""
     source: _builtins.str
     """The way by which it arrived, such as API_IMPORT or CORRECTION."""
     actor: _builtins.str

@@ -836,7 +836,7 @@ class RunReadingCampaignRequest(_message.Message):
     """A dry run: answers as usual, but changes nothing."""
     @_builtins.property
     def malo_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """By default, every location that has readings and is not erased."""
+        """By default, the SLP locations that marktd lists; without marktd, all that have readings."""
 
     def __init__(
         self,
