@@ -50,7 +50,7 @@ def resampled(sheet: Sheet, direction: Direction, resolution: Resolution) -> pa.
         tally.totals.sums,
         pc.if_else(accounts.spartes[buckets.keys] != Sparte.WASSER, shape.peaks_kw, None),
         shape.interval_counts,
-        _expected_counts(sheet.directory, metered.runs, windows, buckets),
+        expected_counts(sheet.directory, metered.runs, windows, buckets),
         tally.coverage_pct,
         tally.totals.quality_words,
         tally.doubted,
@@ -58,7 +58,7 @@ def resampled(sheet: Sheet, direction: Direction, resolution: Resolution) -> pa.
     return pa.table(columns, schema=RESAMPLED)
 
 
-def _expected_counts(directory: Directory, runs: Runs, windows: Spans, buckets: Spans) -> pa.Array:
+def expected_counts(directory: Directory, runs: Runs, windows: Spans, buckets: Spans) -> pa.Array:
     """How many intervals should start in each bucket; null where no cadence is known."""
     own_cadences_us, origins_us = _own_grids(runs, len(directory.accounts))
     stretches, terms = directory.cut_by_terms(windows)

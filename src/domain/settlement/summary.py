@@ -105,7 +105,7 @@ def shape_of(runs: Runs, periods: Spans) -> Shape:
     )
     found = best >= 0
     peaks = touched.pieces(best[found], nth[found], np.ones(found.sum(), np.int64))
-    powers = _powers_kw(cells.values[peaks.first_cells], peaks.steps_us)
+    powers = powers_kw(cells.values[peaks.first_cells], peaks.steps_us)
     spread_out = pa.array(np.cumsum(found) - 1, mask=~found)
     starts = pa.array(peaks.starts_us, INSTANT)
     return Shape(counts, short_us, powers.take(spread_out), starts.take(spread_out))
@@ -136,7 +136,7 @@ def to_places(number: Fraction, places: int = 6) -> Decimal:
     return Decimal(f"{units if number > 0 else -units}E-{places}")
 
 
-def _powers_kw(millionths: Ints, steps_us: Ints) -> pa.Array:
+def powers_kw(millionths: Ints, steps_us: Ints) -> pa.Array:
     """Wider than a value, which can be near its own limit and last less than an hour."""
     whole = pa.decimal256(19, 0)
     hourly = pc.multiply(to_decimals(millionths), pa.scalar(HOUR_US, whole))

@@ -87,13 +87,24 @@ class Book:
 
         With `directions`, only the series that bill in these, and gas factors, are read.
         """
+        windows = period.windows(self.directory.accounts)
+        return self.map_windows(windows, figure, directions, rows_per_account)
+
+    def map_windows(
+        self,
+        windows: Spans,
+        figure: Callable[[Sheet], _Result],
+        directions: Sequence[Direction] | None = None,
+        rows_per_account: int = 1,
+    ) -> Iterator[_Result]:
+        """Like `map`, with a window of its own for each account of the directory."""
         if not self.asked.any():
             return iter(())
-        chunks = self._chunks(period, directions, rows_per_account)
+        chunks = self._chunks(windows, directions, rows_per_account)
 
-        def work(windows: Spans) -> _Result:
+        def work(chunk: Spans) -> _Result:
             self.context.call.check_wanted()
-            return figure(self.read(windows, directions))
+            return figure(self.read(chunk, directions))
 
         return map(work, chunks) if self.tx or len(chunks) == 1 else mapped_ahead(work, chunks)
 
@@ -212,11 +223,10 @@ class Book:
         return series, replace(own, keys=series.ids)
 
     def _chunks(
-        self, period: Period, directions: Sequence[Direction] | None, rows: int
+        self, windows: Spans, directions: Sequence[Direction] | None, rows: int
     ) -> list[Spans]:
         """Accounts whose series lie near each other are read together."""
         directory = self.directory
-        windows = period.windows(directory.accounts)
         series, series_windows = self._sources(windows[self.asked], directions)
         with self._reading() as tx:
             sizes = estimate_sizes(tx, self.context.warehouse, SeriesKind.BILLING, series_windows)
@@ -227,7 +237,8 @@ class Book:
         for links in map(directory.links, directions or Direction):
             np.add.at(weights, links.owners.keys, weights[links.melos])
             np.minimum.at(places, links.owners.keys, places[links.melos])
-        weights[directory.formula_spans.keys] += (period.to_us - period.from_us) // (HOUR_US // 4)
+        virtual = windows[directory.formula_spans.keys]
+        weights[virtual.keys] += (virtual.ends_us - virtual.starts_us) // (HOUR_US // 4)
         order = np.flatnonzero(self.asked)[np.argsort(places[self.asked], kind="stable")]
         return [
             windows[np.sort(order[group])]

@@ -1,0 +1,1 @@
+"""What was expected of each location, held against what has arrived."""

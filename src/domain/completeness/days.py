@@ -1,0 +1,97 @@
+"""Tracks' standing day by day. Here a span counts days from 1970, and not microseconds.
+
+A portfolio's figures are kept as *steps*: by how much each differs from the day before. A stretch
+of any length is then two steps, and a changed track is taken out and put in again by addition.
+"""
+
+from enum import StrEnum
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Codes, Ints, Mask
+from domain.calendar import day_starts_us, days_of
+from domain.completeness.standing import Standing
+from domain.completeness.tracks import outside
+from domain.grades import MIN_COVERAGE_PCT
+from domain.settlement.summary import time_within
+from domain.spans import Spans, order_of, skyline
+
+DAY_TICKS = 23 * 24 * 25 * 3600
+"""A day's length, whatever the clock does in it. A second is a whole number of ticks."""
+
+
+class DayState(StrEnum):
+    """From best to worst. A day has the worst that applies."""
+
+    COMPLETE = "COMPLETE"
+    UNCONFIRMED = "UNCONFIRMED"
+    PENDING = "PENDING"
+    INCOMPLETE = "INCOMPLETE"
+    BLOCKED = "BLOCKED"
+
+
+STATE_MEASURES = [f"{state.lower()}_count" for state in DayState]
+MEASURES = [*STATE_MEASURES, "received_ticks", "missing_ticks"]
+
+
+def day_states(standing: Standing) -> tuple[Spans, Ints]:
+    """Disjoint stretches of days on which anything is expected, and their places in `DayState`."""
+    kinds = [standing.expected, standing.unconfirmed, standing.lacking, standing.missing]
+    layers = [days_touched(spans, standing.gas) for spans in kinds]
+    layers.append(days_touched(standing.doubtful, standing.gas) + _days_of_grade_f(standing))
+    states = np.repeat(np.arange(len(layers)), list(map(len, layers)))
+    owners, stretches = skyline(Spans.concat(layers), states)
+    return stretches, states[owners]
+
+
+def steps_of(standing: Standing, spartes: Codes, sign: int = 1) -> pa.Table:
+    """A row for each Sparte and day on which one of the `MEASURES` changes. `spartes` by track."""
+    stretches, states = day_states(standing)
+    steps = []
+    for place in range(len(DayState)):
+        days = stretches[states == place]
+        edges = np.append(days.starts_us, days.ends_us)
+        steps.append((np.tile(days.keys, 2), edges, np.repeat([1, -1], len(days))))
+    received = outside(standing.expected, standing.lacking)
+    steps += [_tick_steps(spans, standing.gas) for spans in (received, standing.missing)]
+    tracks, days_changed, amounts = map(np.concatenate, zip(*steps, strict=True))
+    measures = np.repeat(np.arange(len(steps)), [len(step[0]) for step in steps])
+    keys, rows = np.unique(days_changed * 256 + spartes[tracks], return_inverse=True)
+    sums = np.zeros((len(MEASURES), len(keys)), np.int64)
+    np.add.at(sums, (measures, rows), sign * amounts)
+    return pa.table([*np.divmod(keys, 256), *sums], names=["day", "sparte", *MEASURES])
+
+
+def days_touched(spans: Spans, gas: Mask) -> Spans:
+    of_gas = gas[spans.keys]
+    firsts, lasts = days_of(spans.starts_us, of_gas), days_of(spans.ends_us - 1, of_gas)
+    return Spans(spans.keys, firsts, lasts + 1).union()
+
+
+def as_time(days: Spans, gas: Mask) -> Spans:
+    of_gas = gas[days.keys]
+    return Spans(days.keys, *(day_starts_us(at, of_gas) for at in (days.starts_us, days.ends_us)))
+
+
+def _days_of_grade_f(standing: Standing) -> Spans:
+    """Only the days on which a missing stretch begins or ends can be missing in part."""
+    missing, gas = standing.missing, standing.gas
+    tracks = np.tile(missing.keys, 2)
+    days = days_of(np.append(missing.starts_us, missing.ends_us - 1), gas[tracks])
+    edges = Spans(tracks, days, days + 1)[order_of(tracks, days)]
+    edges = edges[~edges.overlapping()]
+    time = as_time(edges, gas)
+    expected_us = time_within(standing.expected, time)
+    enough = (expected_us - time_within(missing, time)) * 100 >= expected_us * MIN_COVERAGE_PCT
+    return outside(days_touched(missing, gas), edges[enough])
+
+
+def _tick_steps(spans: Spans, gas: Mask) -> tuple[Ints, Ints, Ints]:
+    """An edge within a day moves that day by what is left of it, and the next by the rest."""
+    tracks, edges_us = np.tile(spans.keys, 2), np.append(spans.starts_us, spans.ends_us)
+    signs, days = np.repeat([1, -1], len(spans)), days_of(edges_us, gas[tracks])
+    day = as_time(Spans(tracks, days, days + 1), gas)
+    ticks = (edges_us - day.starts_us) * DAY_TICKS // (day.ends_us - day.starts_us)
+    amounts = np.append(signs * (DAY_TICKS - ticks), signs * ticks)
+    return np.tile(tracks, 2), np.append(days, days + 1), amounts

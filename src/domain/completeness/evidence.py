@@ -1,0 +1,154 @@
+"""What has arrived on each track, reduced to a few stretches of time.
+
+A year without a flaw is one stretch. New values revise only the time that they bear on, so
+nobody has to read a track's history twice.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Floats, Ints, changes
+from domain.calendar import DAY_US, EARLIEST_US, HOUR_US
+from domain.completeness.tracks import DIRECTIONS, durations_us, on_track, outside, within
+from domain.confirmations import estimated
+from domain.obis import Direction
+from domain.runs import Runs
+from domain.settlement.sharing import REMAINDER
+from domain.settlement.sheet import Sheet
+from domain.settlement.summary import time_within, totals_of
+from domain.spans import Spans
+from domain.validation import cadences_us
+from domain.vocabulary import DOUBTS
+
+MEMORY_US = 28 * DAY_US
+"""In a track's typical power, all that came before weighs as much as this time of new values."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each kind of span is disjoint."""
+
+    covered: Spans
+    """Billing lacks nothing here."""
+    unconfirmed: Spans
+    """A substitute or an estimate is in force."""
+    doubtful: Spans
+    """A value has a V03 or V04 that nobody has corrected or accepted."""
+    unusable: Spans
+    """Something has arrived, and yet the time is not covered."""
+
+    @classmethod
+    def joined(cls, many: Sequence[Self]) -> Self:
+        kinds = ([one.layers[kind] for one in many] for kind in range(4))
+        return cls(*(Spans.concat(spans).union() for spans in kinds))
+
+    @property
+    def layers(self) -> list[Spans]:
+        return [self.covered, self.unconfirmed, self.doubtful, self.unusable]
+
+    @property
+    def real(self) -> Spans:
+        return outside(self.covered, self.unconfirmed)
+
+    def map(self, change: Callable[[Spans], Spans]) -> Self:
+        return type(self)(*map(change, self.layers))
+
+    def heard_until_us(self, track_count: int, now_us: int) -> Ints:
+        """The end of each track's real values. One that is dated ahead shows no sign of life."""
+        real, ends_us = self.real, np.full(track_count, EARLIEST_US)
+        begun = real[real.starts_us <= now_us]
+        np.maximum.at(ends_us, begun.keys, begun.ends_us)
+        return ends_us
+
+
+@dataclass(frozen=True)
+class Habits:
+    """One entry for each track in every array."""
+
+    cadences_us: Ints
+    """Zero if unknown."""
+    typical_kw: Floats
+    """An estimate that only ranks the worklist. NaN if unknown."""
+
+    @classmethod
+    def unknown(cls, track_count: int) -> Self:
+        return cls(np.zeros(track_count, np.int64), np.full(track_count, np.nan))
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What some tracks have within a window each."""
+
+    windows: Spans
+    evidence: Evidence
+    habits: Habits
+    """One entry for each window."""
+
+
+def observe(sheet: Sheet) -> list[Observation]:
+    return [_observe(sheet, direction) for direction in DIRECTIONS]
+
+
+def revised(
+    evidence: Evidence, habits: Habits, observations: Sequence[Observation]
+) -> tuple[Evidence, Habits]:
+    """With what was observed in place of what was known of those windows."""
+    windows = Spans.concat([one.windows for one in observations])
+    kept = evidence.map(lambda spans: outside(spans, windows))
+    new = Evidence.joined([one.evidence for one in observations])
+    seen = Habits.unknown(len(habits.cadences_us))
+    for one in observations:
+        seen.cadences_us[one.windows.keys] = one.habits.cadences_us
+        seen.typical_kw[one.windows.keys] = one.habits.typical_kw
+    return Evidence.joined([kept, new]), _learnt(habits, kept, seen, new)
+
+
+def _learnt(habits: Habits, kept: Evidence, seen: Habits, new: Evidence) -> Habits:
+    """The cadence is that of the latest values, and the power a running mean."""
+    count = len(habits.cadences_us)
+    ends_us = np.zeros((2, count), np.int64)
+    for row, evidence in enumerate((kept, new)):
+        np.maximum.at(ends_us[row], evidence.covered.keys, evidence.covered.ends_us)
+    is_latest = (ends_us[1] >= ends_us[0]) | (habits.cadences_us == 0)
+    powers_kw = np.stack([habits.typical_kw, seen.typical_kw])
+    weights = ~np.isnan(powers_kw) * np.stack(
+        [np.minimum(durations_us(kept.covered, count), MEMORY_US), durations_us(new.covered, count)]
+    )
+    with np.errstate(invalid="ignore"):
+        mean_kw = np.nansum(powers_kw * weights, axis=0) / weights.sum(axis=0)
+    return Habits(np.where(is_latest, seen.cadences_us, habits.cadences_us), mean_kw)
+
+
+def _observe(sheet: Sheet, direction: Direction) -> Observation:
+    metered, windows = sheet.metered(direction), sheet.windows
+    runs, own = metered.runs.packed(), sheet.of_series(sheet.series.billed_as(direction)).spans
+    own = replace(own, keys=sheet.directory.accounts_of(own.keys))
+    doubts = (runs.cells.findings & np.uint16(DOUBTS)).astype(np.bool_)
+    evidence = Evidence(
+        covered=metered.covered,
+        unconfirmed=estimated(runs),
+        doubtful=runs.where(doubts).spans.union(),
+        unusable=outside((own + runs.spans).union(), metered.covered),
+    )
+    return Observation(
+        on_track(windows, direction),
+        evidence.map(lambda spans: on_track(within(spans, windows), direction)),
+        Habits(_cadences_us(runs, windows), _mean_kw(runs.where(~doubts), windows)),
+    )
+
+
+def _cadences_us(runs: Runs, windows: Spans) -> Ints:
+    stated = runs[runs.cells.findings[runs.first_cells] & REMAINDER == 0].overlapping(windows)
+    heads, found_us = changes(stated.series_ids), np.zeros(len(windows), np.int64)
+    found_us[np.searchsorted(windows.keys, stated.series_ids[heads])] = cadences_us(stated)[heads]
+    return found_us
+
+
+def _mean_kw(runs: Runs, windows: Spans) -> Floats:
+    totals = np.asarray(totals_of(runs, windows).sums.cast(pa.float64()))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.abs(totals) * HOUR_US / time_within(runs.spans.union(), windows))

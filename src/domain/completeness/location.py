@@ -1,0 +1,49 @@
+"""Expected against received for each day of one track."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from domain.calendar import days_of
+from domain.completeness.days import DayState, day_states
+from domain.completeness.standing import Standing
+from domain.completeness.tracks import accounts_of, within
+from domain.obis import Direction
+from domain.settlement.periods import Resolution
+from domain.settlement.resampling import expected_counts
+from domain.settlement.sheet import Sheet
+from domain.settlement.summary import shape_of
+from domain.settlement.tally import Tally
+from domain.spans import Spans, overlaps
+from domain.vocabulary import Grade
+
+_STATES, _GRADES = pa.array(list(DayState), pa.string()), pa.array(list(Grade.__members__))
+
+
+def location_days(
+    sheet: Sheet, direction: Direction, standing: Standing, window: Spans
+) -> pa.Table:
+    """A row for each day in the track's window on which anything is expected."""
+    expected = within(standing.expected, window)
+    by_track = Resolution.DAY.buckets(expected, standing.gas[expected.keys])
+    days = days_of(by_track.starts_us, standing.gas[by_track.keys])
+    stretches, states = day_states(standing)
+    _, places, _ = overlaps(Spans(by_track.keys, days, days + 1), stretches)
+    expected, buckets = (replace(one, keys=accounts_of(one.keys)) for one in (expected, by_track))
+    metered = sheet.metered(direction)
+    tally = Tally.of(metered, buckets)
+    # The cadence of the days asked about goes before that of the whole history.
+    nearby = metered.runs.overlapping(expected.hulls())
+    grid = nearby if len(nearby) else metered.runs
+    return pa.table(
+        {
+            "day": pa.array(days.astype(np.int32), pa.date32()),
+            "state": _STATES.take(states[places]),
+            "expected_count": expected_counts(sheet.directory, grid, expected, buckets),
+            "received_count": shape_of(metered.runs, buckets).interval_counts,
+            "coverage_pct": tally.coverage_pct,
+            "quality": tally.totals.quality_words,
+            "grade": _GRADES.take(tally.grades),
+        }
+    )

@@ -1,0 +1,68 @@
+"""Shortfalls: the stretches that someone should see to, and what is at stake in them."""
+
+from enum import StrEnum
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Floats, bounds_of, changes
+from domain.calendar import HOUR_US
+from domain.completeness.days import as_time, days_touched
+from domain.completeness.standing import Verdict
+from domain.completeness.tracks import durations_us, outside, within
+from domain.spans import Spans
+
+MAX_STAKE_WH = 10**15
+_QUARTER_HOUR_US = HOUR_US // 4
+
+
+class ShortfallCause(StrEnum):
+    GAP = "GAP"
+    SILENT = "SILENT"
+    DOUBTFUL = "DOUBTFUL"
+    UNCONFIRMED = "UNCONFIRMED"
+
+
+def shortfalls(verdict: Verdict) -> dict[ShortfallCause, Spans]:
+    """What is missing ends with the last full quarter-hour, so that it can be substituted."""
+    standing = verdict.standing
+    until_us = verdict.now_us - verdict.now_us % _QUARTER_HOUR_US
+    missing = standing.missing[standing.missing.starts_us < until_us]
+    missing = Spans(missing.keys, missing.starts_us, np.minimum(missing.ends_us, until_us))
+    return {
+        ShortfallCause.GAP: outside(missing, verdict.silence),
+        ShortfallCause.SILENT: within(missing, verdict.silence),
+        ShortfallCause.DOUBTFUL: standing.doubtful,
+        ShortfallCause.UNCONFIRMED: standing.unconfirmed,
+    }
+
+
+def work_items(verdict: Verdict, typical_kw: Floats) -> pa.Table:
+    """A row for each track and cause. The stake is null where the track's power is unknown."""
+    return pa.concat_tables(
+        _items(cause, spans, verdict, typical_kw) for cause, spans in shortfalls(verdict).items()
+    )
+
+
+def _items(cause: ShortfallCause, spans: Spans, verdict: Verdict, typical_kw: Floats) -> pa.Table:
+    gas, hulls, lengths_us = verdict.standing.gas, spans.hulls(), spans.ends_us - spans.starts_us
+    bounds = bounds_of(changes(spans.keys))
+    longest = spans[np.lexsort((lengths_us, spans.keys))[bounds[1:] - 1]]
+    # One doubtful value holds up the whole of its day.
+    held_up = as_time(days_touched(spans, gas), gas) if cause is ShortfallCause.DOUBTFUL else spans
+    hours = durations_us(held_up, len(gas))[hulls.keys] / HOUR_US
+    stakes_wh = np.minimum(np.rint(1000 * hours * typical_kw[hulls.keys]), MAX_STAKE_WH)
+    return pa.table(
+        {
+            "track": hulls.keys,
+            "cause": pa.repeat(cause.value, len(hulls)),
+            "stake_wh": pa.array(stakes_wh, from_pandas=True).cast(pa.int64()),
+            "start_us": hulls.starts_us,
+            "end_us": hulls.ends_us,
+            "stretch_count": np.diff(bounds),
+            "duration_us": durations_us(spans, len(gas))[hulls.keys],
+            "longest_start_us": longest.starts_us,
+            "longest_end_us": longest.ends_us,
+            "heard_until_us": verdict.heard_until_us[hulls.keys],
+        }
+    )

@@ -1,0 +1,91 @@
+"""How tracks stand at one instant: what is missing, and which of them have fallen silent."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from domain.arrays import Ints, Mask
+from domain.calendar import HOUR_US, LATEST_US
+from domain.completeness.evidence import Evidence, Habits
+from domain.completeness.expectation import expected_time, first_ends_us
+from domain.completeness.tracks import DIRECTIONS, outside, within
+from domain.settlement.directory import Directory
+from domain.spans import Spans
+
+
+@dataclass(frozen=True)
+class Policy:
+    patience_us: int
+    """How long after its end an interval may arrive."""
+    since: date
+    """Nothing is expected before this day."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Spans are disjoint, and arrays have an entry for each track."""
+
+    gas: Mask
+    evidence: Evidence
+    expected: Spans
+    missing: Spans
+    """Expected, not covered, and past due. It runs on into the future where a track is silent."""
+
+    @cached_property
+    def lacking(self) -> Spans:
+        """Missing, or not due yet."""
+        return outside(self.expected, self.evidence.covered)
+
+    @cached_property
+    def unconfirmed(self) -> Spans:
+        return within(self.evidence.unconfirmed, self.expected)
+
+    @cached_property
+    def doubtful(self) -> Spans:
+        return within(self.evidence.doubtful, self.expected)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    now_us: int
+    standing: Standing
+    heard_until_us: Ints
+    """`EARLIEST_US` where no real value has arrived."""
+    silence: Spans
+    """Of each overdue track, the expected time since its last real value."""
+    reviews_us: Ints
+    """When the verdict must be drawn anew, though nothing is recorded."""
+
+    @property
+    def overdue(self) -> Mask:
+        return np.bincount(self.silence.keys, minlength=len(self.reviews_us)) > 0
+
+
+def judge(
+    directory: Directory,
+    asked: Mask,
+    known: tuple[Evidence, Habits],
+    policy: Policy,
+    now_us: int,
+    *,
+    is_portfolio: bool,
+) -> Verdict:
+    """A hole before a track's last real value is missing at once, and the rest once it is late."""
+    evidence, habits = known
+    gas = np.repeat(directory.accounts.gas, len(DIRECTIONS))
+    expected = expected_time(directory, asked, evidence, policy.since, is_portfolio=is_portfolio)
+    heard_until_us = evidence.heard_until_us(len(gas), now_us)
+    unheard = Spans(np.arange(len(gas)), heard_until_us, np.full(len(gas), LATEST_US))
+    awaited = within(expected, unheard[heard_until_us < LATEST_US])
+    dues_us = first_ends_us(directory, awaited, habits.cadences_us) + policy.patience_us
+    is_late = dues_us <= now_us
+    missing = outside(expected, evidence.covered + awaited[~is_late])
+    silence = awaited[is_late & (awaited.ends_us > now_us)]
+    reviews_us = np.full(len(gas), LATEST_US)
+    np.minimum.at(reviews_us, awaited.keys[~is_late], dues_us[~is_late])
+    # What is at stake grows with the silence.
+    np.minimum.at(reviews_us, silence.keys, (now_us // HOUR_US + 1) * HOUR_US)
+    standing = Standing(gas, evidence, expected, missing)
+    return Verdict(now_us, standing, heard_until_us, silence, reviews_us)

@@ -1,0 +1,1 @@
+"""The summaries from which the overview and the worklist are answered."""

@@ -1,0 +1,113 @@
+"""The portfolio's days and its worklist. No read here grows with the number of locations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from domain.completeness.days import MEASURES
+from domain.completeness.shortfalls import ShortfallCause
+from domain.vocabulary import Sparte
+from edmd_flight.store.database import Transaction
+
+FIRST_RANK = -(2**61)
+
+_OF_SPARTEN = "tenant = :tenant AND sparte = ANY(:spartes::bigint[])"
+_MEASURES = ", ".join(MEASURES)
+_SUMS = ", ".join(f"sum({name})::bigint AS {name}" for name in MEASURES)
+
+
+def add_steps(tx: Transaction, steps: pa.Table) -> None:
+    tx.execute(
+        f"""
+        INSERT INTO completeness_steps AS old (tenant, day, sparte, {_MEASURES})
+        SELECT :tenant, day, sparte, {_SUMS}
+        FROM unnest({", ".join(f":{name}::bigint[]" for name in ["day", "sparte", *MEASURES])})
+            AS new (day, sparte, {_MEASURES})
+        GROUP BY day, sparte HAVING {" OR ".join(f"sum({name}) <> 0" for name in MEASURES)}
+        ON CONFLICT (tenant, day, sparte) DO UPDATE
+        SET {", ".join(f"{name} = old.{name} + excluded.{name}" for name in MEASURES)}
+        """,
+        **{name: steps[name].combine_chunks() for name in steps.schema.names},
+    )
+
+
+def read_steps(tx: Transaction, spartes: Sequence[Sparte], first: int, last: int) -> pa.Table:
+    """Up to the last day. Those of earlier days are added to the first one's."""
+    return tx.query(
+        f"""
+        SELECT greatest(day, :first) AS day, {_SUMS} FROM completeness_steps
+        WHERE {_OF_SPARTEN} AND day <= :last GROUP BY 1
+        """,
+        spartes=pa.array(spartes),
+        first=first,
+        last=last,
+    )
+
+
+def days_with_values(tx: Transaction, spartes: Sequence[Sparte]) -> tuple[int | None, int | None]:
+    """The first and the last on which anything expected was received."""
+    [row] = tx.rows(
+        f"""
+        SELECT min(day) AS first, max(day) - 1 AS last FROM completeness_steps
+        WHERE {_OF_SPARTEN} AND received_ticks <> 0
+        """,
+        spartes=pa.array(spartes),
+    )
+    return row["first"], row["last"]
+
+
+def add_items(tx: Transaction, items: pa.Table) -> None:
+    tx.copy("completeness_items", dict(zip(items.schema.names, items.columns, strict=True)))
+
+
+def count_items(tx: Transaction) -> None:
+    """Bring the totals into line with the items."""
+    tx.execute("DELETE FROM completeness_totals WHERE tenant = :tenant")
+    tx.execute(
+        """
+        INSERT INTO completeness_totals
+        SELECT tenant, sparte, cause, count(*), coalesce(sum(stake_wh), 0)
+        FROM completeness_items WHERE tenant = :tenant GROUP BY tenant, sparte, cause
+        """
+    )
+
+
+def read_totals(tx: Transaction, spartes: Sequence[Sparte]) -> list[dict[str, Any]]:
+    return tx.rows(
+        f"""
+        SELECT sparte, cause, item_count, stake_wh::text FROM completeness_totals
+        WHERE {_OF_SPARTEN} ORDER BY sparte, cause
+        """,
+        spartes=pa.array(spartes),
+    )
+
+
+def page_of_items(
+    tx: Transaction,
+    spartes: Sequence[Sparte],
+    causes: Sequence[ShortfallCause],
+    place: tuple[int, int],
+    limit: int,
+) -> list[dict[str, Any]]:
+    """`place` is the first rank, and how many items to skip from there."""
+    # Each cause and Sparte is read from the top of its own range of the index, so a filter that
+    # few items pass costs no more than none.
+    return tx.rows(
+        """
+        SELECT item.* FROM unnest(:causes::text[]) AS wanted_cause,
+            unnest(:spartes::smallint[]) AS wanted_sparte,
+            LATERAL (
+                SELECT * FROM completeness_items
+                WHERE tenant = :tenant AND cause = wanted_cause AND sparte = wanted_sparte
+                  AND rank >= :rank
+                ORDER BY rank, malo_id, direction LIMIT :skipped::bigint + :limit::bigint
+            ) AS item
+        ORDER BY rank, malo_id, direction, sparte, cause OFFSET :skipped LIMIT :limit
+        """,
+        causes=pa.array(causes),
+        spartes=pa.array(spartes, pa.int16()),
+        rank=place[0],
+        skipped=place[1],
+        limit=limit,
+    )

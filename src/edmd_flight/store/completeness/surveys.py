@@ -1,0 +1,126 @@
+"""How far each tenant's summaries have come, and what was recorded since."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from domain.calendar import LATEST_US
+from domain.spans import Spans
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.deliveries import Footprint
+
+_IS_CURRENT = "coalesce(as_of_us >= clock_us AND review_us > now_us() AND policy = :policy, false)"
+_RECORDED = "tenant = :tenant AND recorded_us > :since_us AND recorded_us <= :until_us"
+_REPLACED = "tenant = :tenant AND replaced_us > :since_us AND replaced_us <= :until_us"
+
+
+@dataclass(frozen=True)
+class Progress:
+    turn: int
+    as_of_us: int
+    """Zero before the first survey."""
+    has_policy: bool
+    is_current: bool
+    """Nothing was recorded since, and no track has come due."""
+    clock_us: int
+    now_us: int
+
+
+def read_progress(tx: Transaction, policy: str) -> Progress:
+    [row] = tx.rows(
+        f"""
+        SELECT coalesce(turn, 0) AS turn, coalesce(as_of_us, 0) AS as_of_us,
+               coalesce(policy = :policy, false) AS has_policy, {_IS_CURRENT} AS is_current,
+               clock_us, greatest(now_us(), clock_us) AS now_us
+        FROM tenants LEFT JOIN completeness_surveys USING (tenant) WHERE tenant = :tenant
+        """,
+        policy=policy,
+    )
+    return Progress(**row)
+
+
+def tenants_due(tx: Transaction, tenants: Sequence[str], policy: str) -> list[str]:
+    due = tx.query(
+        f"""
+        SELECT tenant FROM tenants LEFT JOIN completeness_surveys USING (tenant)
+        WHERE tenant = ANY(:tenants::text[]) AND NOT {_IS_CURRENT}
+          AND coalesce(rest_until_us, 0) <= now_us()
+        """,
+        tenants=pa.array(tenants),
+        policy=policy,
+    )
+    return list(due["tenant"].to_pylist())
+
+
+def take_turn(tx: Transaction) -> int:
+    """The turn before this one. It keeps everyone else from the summaries until `tx` ends."""
+    turn = tx.value(
+        """
+        INSERT INTO completeness_surveys AS old (tenant, turn) VALUES (:tenant, 1)
+        ON CONFLICT (tenant) DO UPDATE SET turn = old.turn + 1 RETURNING turn - 1
+        """
+    )
+    return int(turn)
+
+
+def note_survey(tx: Transaction, as_of_us: int, policy: str) -> None:
+    tx.execute(
+        """
+        UPDATE completeness_surveys SET as_of_us = :as_of_us, policy = :policy,
+            review_us = coalesce(
+                (SELECT min(review_us) FROM completeness_tracks WHERE tenant = :tenant), :never_us
+            )
+        WHERE tenant = :tenant
+        """,
+        as_of_us=as_of_us,
+        policy=policy,
+        never_us=LATEST_US,
+    )
+
+
+def rest(tx: Transaction, pause_us: int) -> None:
+    """No server's job takes the tenant up again for this long."""
+    tx.execute(
+        """
+        INSERT INTO completeness_surveys (tenant, rest_until_us)
+        VALUES (:tenant, now_us() + :pause_us)
+        ON CONFLICT (tenant) DO UPDATE SET rest_until_us = excluded.rest_until_us
+        """,
+        pause_us=pause_us,
+    )
+
+
+def changed_series(tx: Transaction, since_us: int, until_us: int) -> Iterator[Spans]:
+    """Where values were delivered, withdrawn or accepted. Rounds of pushes come as one."""
+    footprints = tx.rows(
+        f"""
+        SELECT first_series, series_bits, min(start_us) AS start_us, max(end_us) AS end_us FROM (
+            SELECT first_series, series_bits, start_us, end_us
+            FROM deliveries JOIN parts USING (tenant, delivery_id)
+            WHERE {_RECORDED} AND kind = 'BILLING'
+            UNION ALL
+            SELECT first_series, series_bits, start_us, end_us FROM parts
+            WHERE tenant = :tenant AND withdrawn_us > :since_us AND withdrawn_us <= :until_us
+            UNION ALL
+            SELECT series_id, '\\x01'::bytea, start_us, end_us FROM acceptances WHERE {_RECORDED}
+        ) AS changed
+        GROUP BY first_series, series_bits
+        """,
+        since_us=since_us,
+        until_us=until_us,
+    )
+    return (Footprint(**row).windows for row in footprints)
+
+
+def redescribed_locations(tx: Transaction, since_us: int, until_us: int) -> pa.Array:
+    """Those whose master data or formula has changed, and the MeLos that they have or had."""
+    found = tx.query(
+        f"""
+        SELECT unnest(malo_id || melo_ids) FROM master_data WHERE {_RECORDED} OR {_REPLACED}
+        UNION SELECT malo_id FROM formulas WHERE {_RECORDED} OR {_REPLACED}
+        """,
+        since_us=since_us,
+        until_us=until_us,
+    )
+    return found[0].combine_chunks()

@@ -1,0 +1,119 @@
+"""Each track's stretches, packed into one row. Only who has taken the turn may write."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Codes, Ints, ints_of, offsets_of
+from domain.completeness.days import steps_of
+from domain.completeness.evidence import Evidence, Habits
+from domain.completeness.standing import Standing, Verdict
+from domain.erasure import Erased
+from domain.spans import Spans
+from domain.vocabulary import Sparte
+from edmd_flight.store.completeness import summaries, surveys
+from edmd_flight.store.database import Transaction
+
+_STRETCH_BYTES = 24
+
+
+@dataclass(frozen=True)
+class StoredTracks:
+    """Here a track's number is its place among the rows."""
+
+    rows: pa.Table
+
+    @property
+    def spartes(self) -> Codes:
+        return ints_of(self.rows["sparte"]).astype(np.uint8)
+
+    @cached_property
+    def standing(self) -> Standing:
+        packed = self.rows["stretches"]
+        counts = ints_of(pc.binary_length(packed)) // _STRETCH_BYTES
+        kinds, *bounds_us = np.frombuffer(b"".join(packed.to_pylist()), "<i8").reshape(-1, 3).T
+        spans = Spans(np.repeat(np.arange(len(counts)), counts), *bounds_us)
+        *evidence, expected, missing = (spans[kinds == kind] for kind in range(6))
+        return Standing(np.equal(self.spartes, Sparte.GAS), Evidence(*evidence), expected, missing)
+
+    def known_as(self, tracks: Ints, track_count: int) -> tuple[Evidence, Habits]:
+        """Under other numbers, one for each row. A negative one leaves its row out."""
+        habits, kept = Habits.unknown(track_count), tracks >= 0
+        habits.cadences_us[tracks[kept]] = ints_of(self.rows["cadence_us"])[kept]
+        habits.typical_kw[tracks[kept]] = self.rows["typical_kw"].to_numpy()[kept]
+
+        def renumbered(spans: Spans) -> Spans:
+            return replace(spans, keys=tracks[spans.keys])[kept[spans.keys]].union()
+
+        return self.standing.evidence.map(renumbered), habits
+
+
+def find_tracks(tx: Transaction, malo_ids: pa.Array) -> StoredTracks:
+    return StoredTracks(
+        tx.query(
+            """
+            SELECT malo_id, sparte, direction, stretches, cadence_us, typical_kw, overdue
+            FROM completeness_tracks WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])
+            """,
+            malo_ids=malo_ids,
+        )
+    )
+
+
+def locations_to_review(tx: Transaction, now_us: int) -> pa.Array:
+    sql = "SELECT malo_id FROM completeness_tracks WHERE tenant = :tenant AND review_us <= :now_us"
+    return tx.query(sql, now_us=now_us)[0].combine_chunks()
+
+
+def remove(tx: Transaction, malo_ids: pa.Array) -> None:
+    """The locations' tracks and work items."""
+    for table in ("completeness_tracks", "completeness_items"):
+        tx.execute(
+            f"DELETE FROM {table} WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])",
+            malo_ids=malo_ids,
+        )
+
+
+def add(tx: Transaction, names: pa.Table, verdict: Verdict, habits: Habits) -> None:
+    """The tracks that have any stretch. `names` has each track's key columns."""
+    standing = verdict.standing
+    layers = [*standing.evidence.layers, standing.expected, standing.missing]
+    spans, kinds = Spans.concat(layers), np.repeat(np.arange(6), list(map(len, layers)))
+    triples = np.stack([kinds, spans.starts_us, spans.ends_us], axis=1).astype("<i8")
+    tracks, counts = np.unique(spans.keys, return_counts=True)
+    buffers = offsets_of(counts) * _STRETCH_BYTES, triples[np.argsort(spans.keys, kind="stable")]
+    stretches = pa.Array.from_buffers(
+        pa.large_binary(), len(tracks), [None, *(pa.py_buffer(one.ravel()) for one in buffers)]
+    )
+    columns = {
+        "stretches": stretches,
+        "cadence_us": habits.cadences_us[tracks],
+        "typical_kw": pa.array(habits.typical_kw[tracks], from_pandas=True),
+        "overdue": verdict.overdue[tracks],
+        "review_us": verdict.reviews_us[tracks],
+    }
+    tx.copy("completeness_tracks", {n: names[n].take(tracks) for n in names.schema.names} | columns)
+
+
+def median_powers_kw(tx: Transaction) -> dict[int, float]:
+    """By Sparte."""
+    rows = tx.rows(
+        """
+        SELECT sparte, percentile_cont(0.5) WITHIN GROUP (ORDER BY typical_kw) AS kw
+        FROM completeness_tracks WHERE tenant = :tenant AND typical_kw IS NOT NULL GROUP BY sparte
+        """
+    )
+    return {row["sparte"]: row["kw"] for row in rows}
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    """Nothing is expected of the location any more. A survey under way starts again."""
+    surveys.take_turn(tx)
+    malo_ids = pa.array([erased.malo_id])
+    stored = find_tracks(tx, malo_ids)
+    summaries.add_steps(tx, steps_of(stored.standing, stored.spartes, sign=-1))
+    remove(tx, malo_ids)
+    summaries.count_items(tx)
