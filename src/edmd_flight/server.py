@@ -13,6 +13,7 @@ from edmd_flight.app.access import Gatekeeper
 from edmd_flight.app.archive import archive_what_is_due
 from edmd_flight.app.background import repeating
 from edmd_flight.app.commands import forget_old_requests
+from edmd_flight.app.completeness.survey import survey_what_is_due
 from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
@@ -97,6 +98,8 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
         )
     if config.webhook.erp_webhook_url is not None:
         yield announce_late_changes, LATE_CHANGES_POLL_SECS
+    if config.completeness.enabled:
+        yield survey_what_is_due, config.completeness.check_interval_secs
     if config.confirmation.enabled:
         yield announce_overdue, config.confirmation.check_interval_secs
     if config.smgw.sweep_enabled:

@@ -1,6 +1,7 @@
 """Which events each write causes, and what they say."""
 
 from collections import Counter
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -14,6 +15,7 @@ from tests.support.wire import MALO, MONDAY, OTHER_MALO, PROFILE, QUARTER, joine
 FIRST = {"dtm_from": "2025-07-06T22:00:00Z", "dtm_to": "2025-07-06T22:15:00Z"}
 SECOND = {"dtm_from": "2025-07-06T22:15:00Z", "dtm_to": "2025-07-06T22:30:00Z"}
 REGISTER = {"malo_id": MALO, "obis_code": PROFILE}
+TRACK = {"malo_id": MALO, "sparte": "STROM", "direction": "import"}
 CERTIFICATE = {
     "device_id": "EGW0004711",
     "cert_serial": "0A:17",
@@ -120,6 +122,21 @@ def settlement_changed(wire, rpc, server):
     change = {"before_kwh": "3.000000", "after_kwh": "9.000000", "causes": ["QUANTITY", "QUALITY"]}
     about = {"settlement": "july", "digest": frozen.settlement.digest, "totals": [total]}
     return about | {"item_count": 1} | sole(total | change | {"malo_id": MALO})
+
+
+def overdue(wire, rpc, server):
+    wire.put(readings([1]))
+    rpc.ListWorkItems(refresh=True)
+    silence = {"received_until": FIRST["dtm_to"], "silent_since": FIRST["dtm_to"]}
+    return {"silent_after_hours": 36} | sole(TRACK | silence)
+
+
+def resumed(wire, rpc, server):
+    overdue(wire, rpc, server)
+    now = datetime.now(UTC).replace(microsecond=0)
+    wire.put(readings([1], now - QUARTER))
+    rpc.ListWorkItems(refresh=True)
+    return sole(TRACK | {"received_until": f"{now:%Y-%m-%dT%H:%M:%SZ}", "is_expected": True})
 
 
 def gateway_issue(wire, rpc, server):

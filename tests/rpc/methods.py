@@ -59,6 +59,7 @@ class Holdings:
         [imported] = upload(wire, interchange(message(*profile(1), at="FILED")))
         rpc.SetImportProfile(profile=IMPORT_PROFILE)
         ids = (order.order_id, gauge_id, raw.import_id, raw.id, imported["import_id"])
+        rpc.ListWorkItems(refresh=True)
         return cls(receipt["delivery_id"], *ids)
 
 
@@ -144,6 +145,9 @@ TABLE = {
         lambda held: LOCATION | slots(0, 5),
         lambda answer: answer.billing_period.interval_count,
     ),
+    "GetCompletenessOverview": Method(
+        "read-timeseries", lambda held: {}, lambda answer: answer.totals
+    ),
     "GetComplianceReport": Method(
         "read-reading-order", lambda held: {"year": 2024}, lambda answer: answer.total
     ),
@@ -175,8 +179,14 @@ TABLE = {
     "GetGroupSums": Method(
         "read-billing-period", lambda held: slots(0, 5), lambda answer: answer.sums
     ),
+    "GetLastgangChart": Method(
+        "read-timeseries", lambda held: LOCATION, lambda answer: answer.buckets
+    ),
     "GetLatestReading": Method(
         "read-timeseries", lambda held: LOCATION, lambda answer: answer.reading.value
+    ),
+    "GetLocationCompleteness": Method(
+        "read-timeseries", lambda held: LOCATION, lambda answer: answer.days
     ),
     "GetLocationSummary": Method(
         "read-archive-olap", lambda held: LOCATION, lambda answer: answer.summary.read_count
@@ -237,6 +247,7 @@ TABLE = {
     "ListVirtualMeters": Method(
         "read-timeseries", lambda held: {}, lambda answer: answer.virtual_meters
     ),
+    "ListWorkItems": Method("read-timeseries", lambda held: {}, lambda answer: answer.work_items),
     "RescoreReadings": Method(
         "write-quality-rescore", lambda held: LOCATION, lambda answer: answer.rows_rescored
     ),

@@ -38,6 +38,7 @@ from edmd_flight.store import (
     uplinks,
 )
 from edmd_flight.store.claims import read_claims
+from edmd_flight.store.completeness import tracks
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.gauges import erasure as gauge_erasure
 
@@ -57,6 +58,7 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     rescorings.erase,
     settlements.erase,
     stated_states.erase,
+    tracks.erase,
     uplinks.erase,
 )
 # These say whether they knew the location.

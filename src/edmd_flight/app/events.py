@@ -21,6 +21,8 @@ class EventType(StrEnum):
     SUBSTITUTED = "de.messwert.reading.substituted"
     WITHDRAWN = "de.messwert.reading.withdrawn"
     CONFIRMATION_OVERDUE = "de.messwert.reading.confirmation.overdue"
+    OVERDUE = "de.messwert.reading.overdue"
+    RESUMED = "de.messwert.reading.resumed"
     ORDER_COMPLETED = "de.messwert.ablesung.ausgefuehrt"
     ORDER_FAILED = "de.messwert.reading.order.failed"
     SETTLEMENT_CHANGED = "de.messwert.settlement.changed"

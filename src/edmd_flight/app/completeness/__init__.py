@@ -1,0 +1,1 @@
+"""Completeness: which locations cannot be billed, and how much depends on each."""

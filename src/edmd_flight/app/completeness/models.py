@@ -1,0 +1,47 @@
+"""What the questions about completeness share."""
+
+from datetime import date, datetime, timedelta
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from domain.calendar import BERLIN, EARLIEST_US, from_us
+from domain.completeness.shortfalls import ShortfallCause
+from domain.errors import LimitExceeded
+from edmd_flight.app.days import FIRST_DAY, Day
+from edmd_flight.app.models import Model
+
+DEFAULT_DAYS, MAX_DAYS = 31, 1100
+EPOCH = date(1970, 1, 1)
+
+
+def _cause(word: object) -> object:
+    return ShortfallCause.__members__.get(word.upper(), word) if isinstance(word, str) else word
+
+
+CauseName = Annotated[ShortfallCause, BeforeValidator(_cause)]
+
+
+class OnDays(Model):
+    """Both days belong to the period. It ends today and lasts a month, unless stated."""
+
+    period_from: Day | None = None
+    period_to: Day | None = None
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.period_from and self.period_to and self.period_to < self.period_from:
+            raise ValueError("period_to must not lie before period_from")
+        return self
+
+    def days(self, now_us: int) -> tuple[date, date]:
+        today = from_us(now_us).astimezone(BERLIN).date()
+        last = self.period_to or max(today, self.period_from or today)
+        first = self.period_from or max(last - timedelta(DEFAULT_DAYS - 1), FIRST_DAY)
+        if (last - first).days >= MAX_DAYS:
+            raise LimitExceeded(f"completeness is shown for at most {MAX_DAYS:,} days at a time")
+        return first, last
+
+
+def received_until(heard_until_us: int) -> datetime | None:
+    return None if heard_until_us == EARLIEST_US else from_us(heard_until_us)

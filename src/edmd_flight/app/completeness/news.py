@@ -1,0 +1,94 @@
+"""Finds the accounts, and the time of each, that a survey has to read again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Mask, groups_of, mask_of
+from domain.calendar import EARLIEST_US, LATEST_US
+from domain.completeness.spread import with_dependants
+from domain.obis import Direction
+from domain.settlement.directory import Directory
+from domain.spans import Spans, overlaps
+from domain.vocabulary import SeriesKind
+from edmd_flight.app.settlement.book import SHEET_INTERVALS
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import deliveries
+from edmd_flight.store.claims import read_claims_around
+from edmd_flight.store.completeness import surveys, tracks
+from edmd_flight.store.completeness.surveys import Progress
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import estimate_sizes
+
+
+@dataclass(frozen=True)
+class News:
+    """What has happened since the last survey."""
+
+    first_new_series: int
+    changed: Spans
+    """One window for each series whose values may have changed."""
+    redescribed: pa.Array
+    to_review: pa.Array
+    """The locations that have come due."""
+
+    @classmethod
+    def read(cls, tx: Transaction, progress: Progress) -> Self:
+        instants_us = progress.as_of_us, progress.clock_us
+        count = deliveries.series_count(tx, progress.clock_us)
+        return cls(
+            deliveries.series_count(tx, progress.as_of_us),
+            _hulls(surveys.changed_series(tx, *instants_us), count),
+            surveys.redescribed_locations(tx, *instants_us),
+            tracks.locations_to_review(tx, progress.now_us if progress.has_policy else LATEST_US),
+        )
+
+    def __bool__(self) -> bool:
+        return any(map(len, (self.changed, self.redescribed, self.to_review)))
+
+    def windows(self, context: Context, directory: Directory) -> Spans:
+        """A new register or new master data can change what counts at any time."""
+        accounts, series = directory.accounts, directory.series
+        anew = mask_of(pc.is_in(accounts.malo_ids, self.redescribed))
+        anew[directory.series_accounts[series.ids >= self.first_new_series]] = True
+        changed = self.changed[np.isin(self.changed.keys, series.ids[_billed(directory)])]
+        changed = replace(changed, keys=directory.accounts_of(changed.keys))
+        felt = _felt(context, directory, changed[~anew[changed.keys]].hulls())
+        return with_dependants(directory, accounts.windows(EARLIEST_US, LATEST_US)[anew] + felt)
+
+
+def _hulls(footprints: Iterable[Spans], series_count: int) -> Spans:
+    starts_us, ends_us = np.full(series_count, LATEST_US), np.full(series_count, EARLIEST_US)
+    for spans in footprints:
+        np.minimum.at(starts_us, spans.keys, spans.starts_us)
+        np.maximum.at(ends_us, spans.keys, spans.ends_us)
+    return Spans(np.arange(series_count), starts_us, ends_us)[starts_us < ends_us]
+
+
+def _billed(directory: Directory) -> Mask:
+    return np.asarray(np.logical_or(*map(directory.series.billed_as, Direction)))
+
+
+def _felt(context: Context, directory: Directory, changed: Spans) -> Spans:
+    """The accounts' windows, widened: one new quarter-hour can put a whole month out of force."""
+    billed = _billed(directory)
+    lifetimes = directory.series[billed].windows(EARLIEST_US, LATEST_US)
+    holders, _, shared = overlaps(
+        replace(lifetimes, keys=directory.series_accounts[billed]), changed
+    )
+    windows = replace(shared, keys=lifetimes.keys[holders])
+    if not len(windows):
+        return changed
+    with context.reading() as tx:
+        sizes = estimate_sizes(tx, context.warehouse, SeriesKind.BILLING, windows)
+    found = []
+    for group in groups_of(windows.keys, sizes.weights, SHEET_INTERVALS):
+        context.call.check_wanted()
+        with context.reading() as tx:
+            wider, _ = read_claims_around(tx, context.warehouse, SeriesKind.BILLING, windows[group])
+        found.append(replace(wider, keys=directory.accounts_of(wider.keys)))
+    return Spans.concat(found).hulls()

@@ -1,0 +1,173 @@
+"""The overview and the worklist, both read from the summaries that the survey keeps."""
+
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import ints_of
+from domain.calendar import from_us
+from domain.completeness.days import MEASURES, STATE_MEASURES
+from domain.completeness.shortfalls import ShortfallCause
+from domain.units import billing_unit
+from domain.vocabulary import Sparte
+from edmd_flight.app.access import Action
+from edmd_flight.app.completeness.models import EPOCH, CauseName, OnDays, received_until
+from edmd_flight.app.completeness.survey import catch_up, progress_of
+from edmd_flight.app.models import Model, SparteName, optional_instant
+from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.settlement.queries import DirectionName
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store.completeness import summaries
+
+
+class OfSummaries(Model):
+    sparte: SparteName | None = None
+    refresh: bool = False
+    """Wait until the summaries reflect everything that was recorded before the request."""
+
+    def spartes(self, context: Context) -> list[Sparte]:
+        return [one for one in Sparte if {self.sparte, context.caller.sparte} <= {one, None}]
+
+
+class GetCompletenessOverview(OnDays, OfSummaries):
+    pass
+
+
+class ListWorkItems(PageRequest, OfSummaries):
+    cause: CauseName | None = None
+
+
+class PortfolioDay(Model):
+    day: date
+    expected_count: int
+    complete_count: int
+    unconfirmed_count: int
+    pending_count: int
+    incomplete_count: int
+    blocked_count: int
+    received_pct: Decimal | None
+
+
+class WorkTotal(Model):
+    sparte: SparteName
+    unit: str
+    cause: ShortfallCause
+    item_count: int
+    at_stake_kwh: Decimal
+
+
+class CompletenessOverview(Model):
+    days: list[PortfolioDay]
+    totals: list[WorkTotal]
+    first_received_day: date | None
+    last_received_day: date | None
+    as_of: datetime | None
+    is_current: bool
+
+
+class WorkItem(Model):
+    malo_id: str
+    sparte: SparteName
+    direction: DirectionName
+    unit: str
+    cause: ShortfallCause
+    at_stake_kwh: Decimal | None
+    dtm_from: datetime
+    dtm_to: datetime
+    stretch_count: int
+    duration_secs: int
+    longest_from: datetime
+    longest_to: datetime
+    received_until: datetime | None
+
+
+class WorkItemPage(Model):
+    work_items: list[WorkItem]
+    next_page_token: str
+    total_size: int
+    as_of: datetime | None
+    is_current: bool
+
+
+@use_case(Action.READ_TIMESERIES)
+def get_completeness_overview(
+    context: Context, request: GetCompletenessOverview
+) -> CompletenessOverview:
+    if request.refresh:
+        catch_up(context)
+    spartes = request.spartes(context)
+    with context.reading() as tx:
+        progress = progress_of(context, tx)
+        first, last = ((day - EPOCH).days for day in request.days(progress.now_us))
+        steps = summaries.read_steps(tx, spartes, first, last)
+        totals = summaries.read_totals(tx, spartes)
+        first_received, last_received = summaries.days_with_values(tx, spartes)
+    return CompletenessOverview(
+        days=_days(steps, first, last),
+        totals=[WorkTotal(**_in_units(total)) for total in totals],
+        first_received_day=None if first_received is None else EPOCH + timedelta(first_received),
+        last_received_day=None if last_received is None else EPOCH + timedelta(last_received),
+        as_of=optional_instant(progress.as_of_us or None),
+        is_current=progress.is_current,
+    )
+
+
+@use_case(Action.READ_TIMESERIES)
+def list_work_items(context: Context, request: ListWorkItems) -> WorkItemPage:
+    rank, skipped = request.place if request.page_token else (summaries.FIRST_RANK, 0)
+    if request.refresh and not request.page_token:
+        catch_up(context)
+    spartes = request.spartes(context)
+    causes = [request.cause] if request.cause else list(ShortfallCause)
+    with context.reading() as tx:
+        progress, totals = progress_of(context, tx), summaries.read_totals(tx, spartes)
+        rows = summaries.page_of_items(tx, spartes, causes, (rank, skipped), request.size + 1)
+    token = ""
+    if len(rows) > request.size:
+        next_rank = rows.pop()["rank"]
+        ties = sum(row["rank"] == next_rank for row in rows)
+        token = request.token_at(next_rank, ties + skipped * (next_rank == rank))
+    return WorkItemPage(
+        work_items=list(map(_item, rows)),
+        next_page_token=token,
+        total_size=sum(total["item_count"] for total in totals if total["cause"] in causes),
+        as_of=optional_instant(progress.as_of_us or None),
+        is_current=progress.is_current,
+    )
+
+
+def _days(steps: pa.Table, first: int, last: int) -> list[PortfolioDay]:
+    changes = np.zeros((last + 1 - first, len(MEASURES)), np.int64)
+    changes[ints_of(steps["day"]) - first] = np.stack([ints_of(steps[n]) for n in MEASURES], axis=1)
+    return [
+        PortfolioDay(
+            day=EPOCH + timedelta(day),
+            expected_count=sum(counts),
+            received_pct=Decimal(10_000 * received // due).scaleb(-2)
+            if (due := received + missing)
+            else None,
+            **dict(zip(STATE_MEASURES, counts, strict=True)),
+        )
+        for day, (*counts, received, missing) in enumerate(changes.cumsum(axis=0).tolist(), first)
+    ]
+
+
+def _in_units(row: dict[str, Any]) -> dict[str, Any]:
+    sparte, stake_wh = Sparte(row["sparte"]), row.pop("stake_wh")
+    at_stake_kwh = None if stake_wh is None else Decimal(stake_wh).scaleb(-3)
+    return row | {"sparte": sparte, "unit": billing_unit(sparte).name, "at_stake_kwh": at_stake_kwh}
+
+
+def _item(row: dict[str, Any]) -> WorkItem:
+    return WorkItem(
+        **{name: value for name, value in _in_units(row).items() if name in WorkItem.model_fields},
+        dtm_from=from_us(row["start_us"]),
+        dtm_to=from_us(row["end_us"]),
+        duration_secs=row["duration_us"] // 1_000_000,
+        longest_from=from_us(row["longest_start_us"]),
+        longest_to=from_us(row["longest_end_us"]),
+        received_until=received_until(row["heard_until_us"]),
+    )

@@ -1,0 +1,177 @@
+"""The survey keeps the summaries up to date, so that no write and no read has to.
+
+It follows the tenant's clock and reads only what has changed. It holds no lock while it reads,
+and then commits everything at once, or nothing if someone else has changed the summaries.
+"""
+
+import logging
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, ints_of, mask_of
+from domain.calendar import EARLIEST_US, HOUR_US, LATEST_US
+from domain.completeness.days import steps_of
+from domain.completeness.evidence import Habits, observe, revised
+from domain.completeness.shortfalls import work_items
+from domain.completeness.standing import Policy, Verdict, judge
+from domain.completeness.tracks import DIRECTIONS, accounts_of, directions_of, tracks_of
+from domain.errors import EdmdError, Unavailable
+from domain.settlement.directory import Directory
+from edmd_flight.app.completeness.alerts import announce_changes
+from edmd_flight.app.completeness.news import News
+from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.use_case import App, Context
+from edmd_flight.config import Config
+from edmd_flight.store.completeness import summaries, surveys, tracks
+from edmd_flight.store.completeness.surveys import Progress
+from edmd_flight.store.completeness.tracks import StoredTracks
+from edmd_flight.store.database import NO_TENANT, Transaction
+
+log = logging.getLogger(__name__)
+
+REST_FACTOR, MAX_REST_SECS = 20, 300
+"""The job rests this many times as long as it worked, which leaves the machine to the writers."""
+MAX_ATTEMPTS = 5
+
+_DIRECTION_WORDS = pa.array(DIRECTIONS, pa.string())
+
+
+def policy_of(config: Config) -> Policy:
+    settings = config.completeness
+    return Policy(round(settings.silent_after_hours * HOUR_US), settings.since)
+
+
+def progress_of(context: Context, tx: Transaction) -> Progress:
+    return surveys.read_progress(tx, str(policy_of(context.config)))
+
+
+def survey_what_is_due(app: App) -> None:
+    """A background job. Any number of servers can run it."""
+    with app.database.snapshot(NO_TENANT) as tx:
+        due = surveys.tenants_due(tx, app.config.identity.tenants, str(policy_of(app.config)))
+    for tenant in due:
+        context, started = app.as_server(tenant), time.monotonic()
+        try:
+            _survey(context)
+        except EdmdError as error:
+            # Values that cannot be read or added up must not hold back other tenants.
+            log.warning("The completeness of tenant %s is not up to date: %s", tenant, error)
+        rest_secs = min(REST_FACTOR * (time.monotonic() - started), MAX_REST_SECS)
+        with app.database.transaction(tenant) as tx:
+            surveys.rest(tx, round(rest_secs * 1e6))
+            tx.commit()
+
+
+def catch_up(context: Context) -> None:
+    """Returns once the summaries reflect everything that was recorded before the call."""
+    whole_tenant = replace(context, caller=replace(context.caller, sparte=None))
+    with context.reading() as tx:
+        wanted_us = progress_of(context, tx).clock_us
+    for _ in range(MAX_ATTEMPTS):
+        if _survey(whole_tenant):
+            return
+        with context.reading() as tx:
+            if progress_of(context, tx).as_of_us >= wanted_us:
+                return
+    raise Unavailable("the summaries kept changing while they were refreshed; try again")
+
+
+@dataclass(frozen=True)
+class _Revision:
+    """The new state of some locations, beside the stored one."""
+
+    malo_ids: pa.Array
+    directory: Directory
+    stored: StoredTracks
+    stored_tracks: Ints
+    """Each stored row's track, or a negative number if the directory no longer has it."""
+    verdict: Verdict
+    habits: Habits
+
+    @cached_property
+    def names(self) -> pa.Table:
+        """The key columns of every track."""
+        numbers, accounts = np.arange(len(self.habits.cadences_us)), self.directory.accounts
+        return pa.table(
+            {
+                "malo_id": accounts.malo_ids.take(accounts_of(numbers)),
+                "sparte": accounts.spartes[accounts_of(numbers)].astype(np.int16),
+                "direction": _DIRECTION_WORDS.take(directions_of(numbers)),
+            }
+        )
+
+
+def _survey(context: Context) -> bool:
+    """False if it was overtaken, and so stored nothing."""
+    with context.reading() as tx:
+        progress = progress_of(context, tx)
+        if progress.is_current:
+            return True
+        news = News.read(tx, progress)
+    revision = _revise(context, progress, news) if news else None
+    with context.writing() as tx:
+        if surveys.take_turn(tx) != progress.turn:
+            return False
+        if revision:
+            _store(tx, revision)
+            announce_changes(
+                context,
+                tx,
+                revision.names,
+                revision.verdict,
+                revision.stored.rows.append_column("track", pa.array(revision.stored_tracks)),
+            )
+        surveys.note_survey(tx, progress.clock_us, str(policy_of(context.config)))
+        tx.commit()
+    return True
+
+
+def _revise(context: Context, progress: Progress, news: News) -> _Revision:
+    book = Book.open(context, None, progress.clock_us)
+    directory, accounts = book.directory, book.directory.accounts
+    changed = news.windows(context, directory)
+    changed = changed[~accounts.erased[changed.keys]]
+    windows = accounts.windows(EARLIEST_US, LATEST_US)
+    windows.starts_us[changed.keys], windows.ends_us[changed.keys] = (
+        changed.starts_us,
+        changed.ends_us,
+    )
+    reading = replace(book, asked=np.isin(accounts.ids, changed.keys))
+    observations = [one for two in reading.map_windows(windows, observe, DIRECTIONS) for one in two]
+
+    named = [accounts.malo_ids.take(changed.keys), news.redescribed, news.to_review]
+    malo_ids = pa.concat_arrays(named).unique()
+    with context.reading() as tx:
+        stored = tracks.find_tracks(tx, malo_ids)
+    stored_tracks = tracks_of(
+        directory.find(stored.rows["malo_id"].combine_chunks(), stored.spartes),
+        ints_of(pc.index_in(stored.rows["direction"], _DIRECTION_WORDS)),
+    )
+    known = revised(*stored.known_as(stored_tracks, len(accounts) * len(DIRECTIONS)), observations)
+    asked, policy = mask_of(pc.is_in(accounts.malo_ids, malo_ids)), policy_of(context.config)
+    verdict = judge(directory, asked, known, policy, progress.now_us, is_portfolio=True)
+    return _Revision(malo_ids, directory, stored, stored_tracks, verdict, known[1])
+
+
+def _store(tx: Transaction, revision: _Revision) -> None:
+    stored, verdict, names = revision.stored, revision.verdict, revision.names
+    spartes = ints_of(names["sparte"]).astype(np.uint8)
+    before = steps_of(stored.standing, stored.spartes, sign=-1)
+    summaries.add_steps(tx, pa.concat_tables([before, steps_of(verdict.standing, spartes)]))
+    tracks.remove(tx, revision.malo_ids)
+    tracks.add(tx, names, verdict, revision.habits)
+    # A meter that has never delivered is taken for an ordinary one of its Sparte.
+    typical_kw = revision.habits.typical_kw.copy()
+    if np.isnan(typical_kw[verdict.standing.expected.keys]).any():
+        for sparte, median_kw in tracks.median_powers_kw(tx).items():
+            typical_kw[np.isnan(typical_kw) & (spartes == sparte)] = median_kw
+    items = work_items(verdict, typical_kw)
+    for name in names.schema.names:
+        items = items.append_column(name, names[name].take(items["track"]))
+    summaries.add_items(tx, items.drop_columns("track"))
+    summaries.count_items(tx)

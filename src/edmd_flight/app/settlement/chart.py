@@ -1,0 +1,56 @@
+"""One location's Lastgang, for a chart at any zoom."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from pydantic import Field
+
+from domain.calendar import from_us
+from domain.settlement.chart import buckets_for, chart, drawn
+from domain.settlement.periods import closed
+from domain.vocabulary import Sparte
+from edmd_flight.app.access import Action
+from edmd_flight.app.models import Model, QualityName
+from edmd_flight.app.settlement.answers import MAX_ANSWER_ROWS, InOpenPeriod
+from edmd_flight.app.settlement.one_way import OfOneWay, OneWay
+from edmd_flight.app.use_case import Context, use_case
+
+
+class GetLastgangChart(InOpenPeriod, OfOneWay):
+    max_buckets: int = Field(default=1000, ge=2, le=MAX_ANSWER_ROWS)
+
+
+class ChartBucket(Model):
+    dtm_from: datetime
+    dtm_to: datetime
+    min_kw: Decimal | None
+    max_kw: Decimal | None
+    total_kwh: Decimal
+    coverage_pct: Decimal
+    quality: QualityName | None
+    doubtful: bool
+
+
+class LastgangChart(OneWay):
+    bucket_secs: int
+    buckets: list[ChartBucket]
+    as_of: datetime
+
+
+@use_case(Action.READ_TIMESERIES)
+def get_lastgang_chart(context: Context, request: GetLastgangChart) -> LastgangChart:
+    """An open end of the period is moved in to the values."""
+    book = request.open(context)
+    about = request.about(book)
+    direction, windows = about["direction"], request.period.windows(book.directory.accounts)
+    sheet = book.read_whole(windows[book.asked], [direction])
+    metered = sheet.metered(direction)
+    runs = drawn(sheet, metered, direction)
+    rows, width_us = [], 0
+    if len(window := closed(windows[book.asked], runs.spans)):
+        gas = about["sparte"] is Sparte.GAS
+        buckets, width_us = buckets_for(runs, window, request.max_buckets, gas=gas)
+        rows = chart(runs, metered, buckets).to_pylist()
+    return LastgangChart(
+        **about, bucket_secs=width_us // 1_000_000, buckets=rows, as_of=from_us(book.as_of_us)
+    )
