@@ -68,7 +68,6 @@ def test_an_alarm_ends_when_nothing_is_expected_any_more(rpc, server, receiver):
     [overdue] = settled_alerts(rpc, server, receiver)
     assert [item["received_until"] for item in overdue["data"]["items"]] == [None, None]
 
-    rpc.SetMasterData(rows=[supplied(last=None)])
     rpc.DeleteMasterData(malo_id=MALO, first_day="2025-07-08")
     rpc.DeleteMasterData(malo_id="GONE")
 

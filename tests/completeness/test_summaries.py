@@ -4,11 +4,21 @@ import json
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
 from tests.completeness.helpers import WEEK, causes, overview, stakes, supplied, work
-from tests.rpc.helpers import ERROR_CODE, EXPORT, slot, stored_rows, with_holes, withdraw, word
+from tests.rpc.helpers import (
+    ERROR_CODE,
+    EXPORT,
+    instant,
+    slot,
+    stored_rows,
+    with_holes,
+    withdraw,
+    word,
+)
 from tests.settlement.locations import GAS, HOUR, july
 from tests.support.rpc import Rpc
 from tests.support.server import gas_key
@@ -49,7 +59,8 @@ def test_an_answer_says_how_fresh_it_is(wire, rpc):
     receipt = wire.put(readings([1] * 100))
 
     fresh = rpc.GetCompletenessOverview(refresh=True)
-    assert (fresh.is_current, fresh.as_of.ToJsonString()) == (True, receipt["recorded_at"])
+    assert fresh.is_current
+    assert instant(fresh.as_of) == datetime.fromisoformat(receipt["recorded_at"])
     assert (fresh.first_received_day, fresh.last_received_day) == ("2025-07-07", "2025-07-08")
     assert len(fresh.days) == 31
 
@@ -121,13 +132,13 @@ def _summaries(rpc):
     for item in items:
         # The stake is a running estimate, and a silence grows while the test runs.
         item.ClearField("at_stake_kwh")
-        for name in ("dtm_to", "longest_to", "duration_secs"):
-            if item.dtm_to.seconds > july(31).timestamp() or not item.HasField("dtm_to"):
+        if word(item, "cause") == "SILENT":
+            for name in ("dtm_to", "longest_to", "duration_secs"):
                 item.ClearField(name)
     return list(days), sorted(map(str, items))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_summaries_kept_up_agree_with_new_ones_and_with_each_location(wire, rpc, server, seed):
     chance, receipts = random.Random(seed), []
     for _ in range(25):

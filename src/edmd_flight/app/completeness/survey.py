@@ -4,8 +4,8 @@ It follows the tenant's clock and reads only what has changed. It holds no lock 
 and then commits everything at once, or nothing if someone else has changed the summaries.
 """
 
-import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,28 +14,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of, mask_of
-from domain.calendar import EARLIEST_US, HOUR_US, LATEST_US
+from domain.calendar import HOUR_US
 from domain.completeness.days import steps_of
 from domain.completeness.evidence import Habits, observe, revised
 from domain.completeness.shortfalls import work_items
 from domain.completeness.standing import Policy, Verdict, judge
 from domain.completeness.tracks import DIRECTIONS, accounts_of, directions_of, tracks_of
-from domain.errors import EdmdError, Unavailable
+from domain.errors import Abandoned, Unavailable
 from domain.settlement.directory import Directory
 from edmd_flight.app.completeness.alerts import announce_changes
 from edmd_flight.app.completeness.news import News
 from edmd_flight.app.settlement.book import Book
-from edmd_flight.app.use_case import App, Context
+from edmd_flight.app.use_case import App, Call, Context
 from edmd_flight.config import Config
 from edmd_flight.store.completeness import summaries, surveys, tracks
 from edmd_flight.store.completeness.surveys import Progress
 from edmd_flight.store.completeness.tracks import StoredTracks
 from edmd_flight.store.database import NO_TENANT, Transaction
 
-log = logging.getLogger(__name__)
-
 REST_FACTOR, MAX_REST_SECS = 20, 300
 """The job rests this many times as long as it worked, which leaves the machine to the writers."""
+FAILURE_REST_SECS = 60
+"""A tenant whose survey fails must not hold back the others."""
 MAX_ATTEMPTS = 5
 
 _DIRECTION_WORDS = pa.array(DIRECTIONS, pa.string())
@@ -54,17 +54,17 @@ def survey_what_is_due(app: App) -> None:
     """A background job. Any number of servers can run it."""
     with app.database.snapshot(NO_TENANT) as tx:
         due = surveys.tenants_due(tx, app.config.identity.tenants, str(policy_of(app.config)))
+    call = Call(is_wanted=lambda: not app.stopping.is_set())
     for tenant in due:
-        context, started = app.as_server(tenant), time.monotonic()
+        started, rest_secs = time.monotonic(), float(FAILURE_REST_SECS)
         try:
-            _survey(context)
-        except EdmdError as error:
-            # Values that cannot be read or added up must not hold back other tenants.
-            log.warning("The completeness of tenant %s is not up to date: %s", tenant, error)
-        rest_secs = min(REST_FACTOR * (time.monotonic() - started), MAX_REST_SECS)
-        with app.database.transaction(tenant) as tx:
-            surveys.rest(tx, round(rest_secs * 1e6))
-            tx.commit()
+            with suppress(Abandoned):
+                _survey(replace(app.as_server(tenant), call=call))
+            rest_secs = min(REST_FACTOR * (time.monotonic() - started), MAX_REST_SECS)
+        finally:
+            with app.database.transaction(tenant) as tx:
+                surveys.rest(tx, round(rest_secs * 1e6))
+                tx.commit()
 
 
 def catch_up(context: Context) -> None:
@@ -119,13 +119,8 @@ def _survey(context: Context) -> bool:
             return False
         if revision:
             _store(tx, revision)
-            announce_changes(
-                context,
-                tx,
-                revision.names,
-                revision.verdict,
-                revision.stored.rows.append_column("track", pa.array(revision.stored_tracks)),
-            )
+            before = revision.stored.rows.append_column("track", pa.array(revision.stored_tracks))
+            announce_changes(context, tx, revision.names, revision.verdict, before)
         surveys.note_survey(tx, progress.clock_us, str(policy_of(context.config)))
         tx.commit()
     return True
@@ -136,11 +131,8 @@ def _revise(context: Context, progress: Progress, news: News) -> _Revision:
     directory, accounts = book.directory, book.directory.accounts
     changed = news.windows(context, directory)
     changed = changed[~accounts.erased[changed.keys]]
-    windows = accounts.windows(EARLIEST_US, LATEST_US)
-    windows.starts_us[changed.keys], windows.ends_us[changed.keys] = (
-        changed.starts_us,
-        changed.ends_us,
-    )
+    # The book wants a window for every account, though it reads only those that are asked about.
+    windows = (changed + accounts[~np.isin(accounts.ids, changed.keys)].windows(0, 0)).hulls()
     reading = replace(book, asked=np.isin(accounts.ids, changed.keys))
     observations = [one for two in reading.map_windows(windows, observe, DIRECTIONS) for one in two]
 
