@@ -23,10 +23,14 @@ _MAX_PADDED_WIDTH = 60
 """One long value must not widen every line."""
 
 
-def add_list_options(parser: argparse.ArgumentParser) -> None:
+def add_list_options(parser: argparse.ArgumentParser, limit: int = 100) -> None:
     amount = parser.add_mutually_exclusive_group()
     amount.add_argument(
-        "--limit", type=positive, default=100, metavar="N", help="list at most N (default: 100)"
+        "--limit",
+        type=positive,
+        default=limit,
+        metavar="N",
+        help=f"list at most N (default: {limit})",
     )
     amount.add_argument("--all", action="store_true", help="list everything")
     add_server_options(parser, uses_grpc=True)
