@@ -12,6 +12,7 @@ SUITES = (
     "cold",
     "sql",
     "settlement",
+    "completeness",
     "gauges",
     "commands",
     "grading",

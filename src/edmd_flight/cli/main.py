@@ -11,7 +11,7 @@ from edmd_flight.cli import serve
 
 # Each has `register(commands)`, which adds a parser whose default `run(args)` gives the exit code.
 _COMMAND_MODULES = (
-    *("serve", "demo", "import_files", "export", "sql", "settlement"),
+    *("serve", "demo", "import_files", "export", "sql", "status", "settlement"),
     *("correct", "substitute", "deliveries", "history", "billing", "orders", "erase", "archive"),
 )
 
