@@ -87,7 +87,8 @@ def _lastgang(web, example):
     else:
         [lastgang] = exact(reply)
         assert (lastgang["sparte"], lastgang["obis_kennzahl"]) == ("STROM", PROFILE)
-        assert lastgang["zeitIntervallLaenge"] == {"wert": 15, "einheit": "MINUTE"}
+        for spelling in ("zeitIntervallLaenge", "zeit_intervall_laenge"):
+            assert lastgang[spelling] == {"wert": 15, "einheit": "MINUTE"}
         assert (lastgang["werte"][0], len(lastgang["werte"])) == (FIRST_VALUE, 2)
 
 

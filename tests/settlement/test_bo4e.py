@@ -28,7 +28,7 @@ def documents(rpc, kind, **more):
 
 def objects(rpc, kind, **more):
     found = [MODELS[kind].model_validate(one) for one in documents(rpc, kind, **more)]
-    assert set(unknown_fields(found)) <= {"obis_kennzahl"}
+    assert set(unknown_fields(found)) <= {"obis_kennzahl", "zeit_intervall_laenge"}
     return found
 
 
@@ -44,11 +44,12 @@ def unknown_fields(value):
 def test_each_object_has_its_shape(wire, rpc):
     wire.put(readings([42.375]))
     werte = [{"zeitraum": FIRST_SLOT, "wert": Decimal("42.375"), "status": "ABGELESEN"}]
+    length = {"wert": 15, "einheit": "MINUTE"}
 
     assert documents(rpc, "LASTGANG") == [
         {"_typ": "LASTGANG", "sparte": "STROM", "messgroesse": "KWH", "werte": werte}
         | {"obisKennzahl": PROFILE, "obis_kennzahl": PROFILE}
-        | {"zeitIntervallLaenge": {"wert": 15, "einheit": "MINUTE"}}
+        | {"zeitIntervallLaenge": length, "zeit_intervall_laenge": length}
     ]
     assert documents(rpc, "ZEITREIHE") == [
         {"_typ": "ZEITREIHE", "bezeichnung": f"Zeitreihe MaLo {MALO} OBIS {PROFILE}"}

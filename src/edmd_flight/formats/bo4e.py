@@ -95,14 +95,16 @@ def _pieces(runs: Runs) -> Iterator[Runs]:
 
 def _lastgang(register: Series, runs: Runs) -> dict[str, object]:
     sparte, code = Sparte(register.spartes[0]), register.obis_codes[0].as_py() or None
+    length = _length(int(cadences_us(runs)[0]))
     return {
         "_typ": "LASTGANG",
         "sparte": "FERNWAERME" if sparte is Sparte.WAERME else sparte.name,
         "messgroesse": _einheit(register),
-        # BO4E's schema has the first spelling, and existing consumers read the second.
+        # BO4E's schema has the first spelling of each, and existing consumers read the second.
         "obisKennzahl": code,
         "obis_kennzahl": code,
-        "zeitIntervallLaenge": _length(int(cadences_us(runs)[0])),
+        "zeitIntervallLaenge": length,
+        "zeit_intervall_laenge": length,
         "source": Source.VIRTUAL if runs.part_ids[0] == VIRTUAL else None,
     }
 
