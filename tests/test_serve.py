@@ -109,6 +109,7 @@ def test_it_serves_with_no_configuration_and_stops_cleanly(edmd, tmp_path):
     connection = connection_in(data_dir)
     assert set(connection) == {"flight", "http", "grpc", "token", "tenant", "database"}
     assert connection["flight"].startswith("grpc://127.0.0.1:")
+    assert all(connection[door] in server.output for door in ("http", "flight", "grpc"))
     assert connection["tenant"] == "local"
     assert count_rows(connection, connection["token"]) == 0
     with pytest.raises(Unauthenticated):

@@ -62,7 +62,10 @@ def serve(options: ServeOptions, stop: StopRequest) -> None:
             connection["tenant"] = config.identity.tenant
             write_connection(data_dir, asdict(endpoints) | connection)
             log.info("The data directory is %s", data_dir)
-        log.info("Ready: Arrow Flight is at %s", endpoints.flight)
+        log.info(
+            "Ready: HTTP is at %(http)s, Arrow Flight at %(flight)s and gRPC at %(grpc)s",
+            asdict(endpoints),
+        )
         stop.wait()
         log.info("Stopping")
 

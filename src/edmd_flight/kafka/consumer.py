@@ -61,6 +61,21 @@ def consume_kafka(app: App) -> Iterator[Progress | None]:
         thread.join(GRACE_SECS)
 
 
+def check_kafka(config: KafkaIngestConfig) -> None:
+    """Raises `SetupError` if the library refuses a property. Contacts no broker."""
+    if config.enabled:
+        with _setting_up():
+            Consumer(_settings(config) | {"bootstrap.servers": ""}, logger=log).close()
+
+
+@contextmanager
+def _setting_up() -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise SetupError(f"kafka_ingest: {error.args[0].str()}") from None
+
+
 class _Drain:
     def __init__(self, app: App) -> None:
         self.progress, self.stopping = Progress(), threading.Event()
@@ -84,7 +99,7 @@ class _Drain:
 
     def _subscribed(self) -> Consumer:
         config = self._app.config.kafka_ingest
-        try:
+        with _setting_up():
             consumer = Consumer(_settings(config) | {"error_cb": self._report}, logger=log)
             consumer.subscribe(
                 [config.topic],
@@ -92,8 +107,6 @@ class _Drain:
                 on_revoke=lambda *_: self._finish_batch(),
                 on_lost=lambda *_: self._finish_batch(),
             )
-        except KafkaException as error:
-            raise SetupError(f"kafka_ingest: {error.args[0].str()}") from None
         return consumer
 
     def _consume(self) -> None:
