@@ -9,6 +9,13 @@ class EdmdError(Exception):
     reason: ClassVar[str] = "INTERNAL"
 
 
+class ServerFailed(EdmdError):
+    """What a caller is told of a failure that nobody expected, whose own text may be secret."""
+
+    def __init__(self) -> None:
+        super().__init__("the server failed; its log has the cause")
+
+
 class InvalidInput(EdmdError):
     """The request is wrong as it stands. Nothing was stored."""
 

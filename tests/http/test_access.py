@@ -1,5 +1,7 @@
 """Every route, tried with every role, with no credential, and from another tenant."""
 
+import re
+
 import pytest
 import requests
 from fastapi.routing import iter_route_contexts
@@ -8,8 +10,10 @@ from starlette.routing import Mount
 
 from edmd_flight.http.api import build_api
 from tests.http.rows import OPEN, SIGNED, stock
+from tests.ingest.documents import reads
 from tests.rpc.helpers import lasting_state
 from tests.rpc.test_access import ROLES, permitted
+from tests.support.marktd import SECRET, event, post_event
 from tests.support.oidc import OidcProvider
 from tests.support.server import ServerProcess, new_database
 from tests.support.wire import MALO
@@ -41,7 +45,8 @@ def provider():
 def owner(postgres, provider, tmp_path_factory):
     directory, oidc = tmp_path_factory.mktemp("routes"), {"issuer": provider.issuer}
     oidc["audience"] = provider.audience
-    process = ServerProcess(directory, new_database(postgres), (OWNER, NEIGHBOUR), oidc=oidc)
+    settings = {"oidc": oidc, "webhook": {"inbound_secret": SECRET}}
+    process = ServerProcess(directory, new_database(postgres), (OWNER, NEIGHBOUR), **settings)
     with process.running():
         yield process.fresh_tenant()
 
@@ -61,7 +66,7 @@ def tokens(provider):
 
 @pytest.fixture(scope="module")
 def send(owner, rows):
-    def send(route, token, *, garbled=False, **more):
+    def send(route, token, *, garbled=False, query="", **more):
         method, path = route.split()
         fields = to_jsonable_python(rows[route].fields | more)
         stated = {"params" if method in ("GET", "HEAD") else "json": fields}
@@ -69,7 +74,7 @@ def send(owner, rows):
             stated = {"data": fields.pop("file"), "params": fields}
         return session.request(
             method,
-            owner.http + path.format(**{"malo_id": MALO} | rows[route].path),
+            owner.http + path.format(**{"malo_id": MALO} | rows[route].path) + query,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=60,
             **({"data": "{"} if garbled else stated),
@@ -107,6 +112,15 @@ def test_a_stranger_is_refused(send, tokens):
         assert statuses == [unknown, unknown, 403], route
 
 
+def test_no_route_overlooks_its_query_string(send, tokens):
+    """Iceberg's protocol has keys of its own, and methods and tables are read as resources are."""
+    for route in (one for one in GUARDED if not re.search("/(iceberg|methods|tables)/", one)):
+        foreign = send(route, tokens["admin"], query=f"?tenant={NEIGHBOUR}")
+        unknown = send(route, tokens["admin"], query=f"?tenant={OWNER}&as_off=1")
+        assert (foreign.status_code, unknown.status_code // 100) == (403, 4), route
+        assert "as_off" in unknown.text, route
+
+
 def in_earnest(row):
     return {"validate_only": False} if "validate_only" in row.fields else {}
 
@@ -118,8 +132,11 @@ def test_a_supplier_writes_through_no_route(owner, rows, send, tokens):
     statuses = {
         send(route, tokens["LF"], **in_earnest(row)).status_code for route, row in writing.items()
     }
+    push = event(13025, {"malo_id": MALO, "reads": reads([9])})
+    bearer = {"authorization": f"Bearer {tokens['LF']}"}
 
     assert statuses == {403}
+    assert post_event(owner, push, lambda _: bearer).status_code == 401
     assert lasting_state(owner) == before
 
 

@@ -48,6 +48,13 @@ def test_a_gateway_with_issues_is_stored_and_told_of_them(web):
         assert [[issue[key] for key in keys] for issue in issues] == expected
 
 
+def test_a_preview_tells_of_the_issues_and_stores_nothing(web):
+    answer = web.put(f"/smgw/{MALO}?dry_run=true", json=session(certificates=[]))
+
+    assert [issue["issue_type"] for issue in answer.json()["issues"]] == ["TLS_CERT_MISSING"]
+    assert web.get(f"/smgw/{MALO}").status_code == 404
+
+
 def test_an_open_issue_stays_among_the_ten_recent_ones(web):
     for status in ["COMMUNICATION_FAULT", "OPERATIONAL"] * 11:
         register(web, status=status, certificates=[])
@@ -111,16 +118,13 @@ def test_a_large_fleet_is_swept_and_listed_whole(server, web):
 
     assert sweep["issue_counts"] == {"GATEWAY_REVOKED": 1, "CERT_EXPIRING": 1500}
     assert (len(sweep["issues"]), sweep["issues"][0]["malo_id"]) == (1000, "LAST")
-    first = web.get("/smgw").json()
-    second = web.get("/smgw", params={"page_token": first["next_page_token"]}).json()
-    assert sum(one["warning_issues_24h"] for one in first["sessions"] + second["sessions"]) == 1500
-    assert second["next_page_token"] == ""
+    assert sum(one["warning_issues_24h"] for one in web.get("/smgw").json()["sessions"]) == 1500
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"malo_id": OTHER_MALO}, "but the path"),
+        ({"malo_id": OTHER_MALO}, "malo_id is stated twice"),
         ({"status": "ASLEEP"}, "OPERATIONAL"),
         ({"device_id": "a\0b"}, "device_id"),
         ({"last_contact_at": "2026-07-01T08:00:00"}, "with a zone"),
@@ -137,7 +141,7 @@ def test_a_large_fleet_is_swept_and_listed_whole(server, web):
 def test_a_wrong_gateway_is_refused_with_its_cause(web, change, cause):
     answer = web.put(f"/smgw/{MALO}", json=session(**change))
 
-    assert (answer.status_code, cause in answer.json()["message"]) == (400, True), answer.text
+    assert (answer.status_code, cause in answer.json()["message"]) == (422, True), answer.text
     assert web.get(f"/smgw/{MALO}").status_code == 404
 
 

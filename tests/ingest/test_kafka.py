@@ -123,10 +123,11 @@ def test_a_records_timestamp_ranks_it_and_its_neighbours_raise_nothing(broker, s
 
 
 def test_poison_is_skipped_and_named_and_holds_up_nothing(server, broker, send, wire, malo):
+    bearer = {"authorization": f"Bearer {server.token}"}
     poisons = [
         (b"\xff{", {}, "Invalid JSON"),
         (None, {}, "Invalid JSON"),
-        (record(malo, [9], 50), {"sign": lambda _: {}}, "no x-mako-signature header"),
+        (record(malo, [9], 50), {"sign": lambda _: bearer}, "no x-mako-signature header"),
         (record(malo, [9], 50), {"sign": lambda body: signature(body, "x")}, "signature is wrong"),
         (record(None, [9], 50), {}, "column malo_id, row 0 is empty"),
         (record(malo, [9], 50, quality="GOOD"), {}, "column quality, row 0 is 'GOOD'"),

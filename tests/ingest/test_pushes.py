@@ -119,6 +119,7 @@ def test_the_obis_code_gives_the_sparte_and_an_idle_key_a_warning(web, wire):
         ("rlm", [1], {"quality": "GOOD"}, "column quality, row 0 is 'GOOD'"),
         ("rlm", [1], {"unit": "m3", "brennwert_kwh_per_m3": 11}, "STROM register holds KWH"),
         ("rlm", [1], {"sparte": "GAS"}, "takes only STROM"),
+        ("rlm", [1], {"validate_only": True}, "the intervals would be stored"),
         ("rlm", [1], {"units": "Wh"}, "rename it to unit"),
         ("rlm", intervals([1], obis=PROFILE), {}, "rename it to obis_code"),
         ("rlm", intervals([1], value_kwh=2), {}, "'value_kwh' is out of place"),

@@ -74,6 +74,15 @@ def test_a_long_series_comes_in_pages_of_one_instant(wire, assistant):
     assert [row["obis_code"] for row in exported["readings"]] == ["1-0:2.29.0"] * 5
 
 
+def test_two_dates_are_a_period_as_over_http(wire, assistant):
+    wire.put(readings([1, 2]))
+    days = {"from": "2025-07-07", "to": "2025-07-07"}
+
+    period = assistant.ask("get_billing_period", **LOCATION, **days)["billing_period"]
+
+    assert (period["total_kwh"], period["dtm_to"]) == ("3.000000", "2025-07-07T22:00:00Z")
+
+
 def test_the_device_history_is_text(server, rpc, assistant):
     hold_something(server)
     gauge = {"gauge_id": rpc.CreateGauge(**GAUGE).gauge.gauge_id}

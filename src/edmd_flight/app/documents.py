@@ -24,6 +24,7 @@ MAX_UNKNOWN_KEYS = 100
 
 _SHARED = ("obis_code", "quality", "unit", "brennwert_kwh_per_m3", "zustandszahl")
 _DECISIVE = (*_SHARED, "sparte", "session_id", "mscons_version")
+_PREVIEWS = ("validate_only", "dry_run")
 _OTHER_SPELLINGS = {"reads", *chain(*SPELLINGS.values())}
 
 
@@ -79,6 +80,8 @@ class Document(Model):
         for key in (key[:60] for key in self.unknown_keys):
             if key in _OTHER_SPELLINGS or key in _DECISIVE:
                 raise ValueError(f"key {key!r} is out of place, or repeats another")
+            if key in _PREVIEWS:
+                raise ValueError(f"key {key!r} is not taken here: the intervals would be stored")
             shortened = [known for known in _DECISIVE if known.startswith(f"{key.lower()}_")]
             for meant in shortened or get_close_matches(key.lower(), _DECISIVE, n=1, cutoff=0.8):
                 raise ValueError(f"key {key!r} is unknown; rename it to {meant}, or leave it out")

@@ -9,7 +9,14 @@ from functools import cache
 import pyarrow as pa
 from pyarrow import flight
 
-from domain.errors import EdmdError, InvalidInput, PermissionDenied, Unauthenticated, Unavailable
+from domain.errors import (
+    EdmdError,
+    InvalidInput,
+    PermissionDenied,
+    ServerFailed,
+    Unauthenticated,
+    Unavailable,
+)
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +50,7 @@ def as_flight_errors() -> Iterator[None]:
         raise
     except Exception:
         log.exception("A Flight request failed")
-        raise _translated(EdmdError("the server failed; its log has the cause")) from None
+        raise _translated(ServerFailed()) from None
 
 
 @cache

@@ -4,25 +4,16 @@ FastAPI's own bodies are read before the caller is known, at any size, and throu
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Generic, TypeVar
 
 from fastapi import Depends
-from pydantic import BaseModel, ValidationError
 
-from edmd_flight.app.models import invalid_input
+from edmd_flight.app.models import Model
 from edmd_flight.formats.json_text import read_json
 from edmd_flight.http.calls import Body
 from edmd_flight.http.errors import unprocessable
 
-Shape = TypeVar("Shape", bound=BaseModel)
-
-
-def validated(model: type[Shape], fields: Any) -> Shape:
-    """Raises `InvalidInput`, naming the fields that are at fault."""
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise invalid_input(error) from None
+Shape = TypeVar("Shape", bound=Model)
 
 
 @dataclass(frozen=True)
@@ -34,7 +25,7 @@ class JsonBody(Generic[Shape]):
     def __call__(self, body: Body) -> Shape:
         fields = read_json(body or b"{}")
         with unprocessable():
-            return validated(self.model, fields)
+            return self.model.from_fields(fields)
 
 
 if TYPE_CHECKING:

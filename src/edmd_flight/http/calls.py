@@ -1,4 +1,4 @@
-"""What a route takes as arguments: the admitted `Caller`, and the request's `Body`."""
+"""What a route takes as arguments: the admitted `Caller`, and the request's `Query` and `Body`."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import fastapi
 from fastapi import Depends, params
 from fastapi.security import HTTPBearer
+from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect
 
-from domain.errors import InvalidInput
+from domain.errors import InvalidInput, PermissionDenied
 from edmd_flight.app.access import Principal
 from edmd_flight.app.use_case import App, Request, Result, UseCase
 from edmd_flight.http.errors import BodyTooLarge, Render, answer_failures, as_json
@@ -50,6 +51,27 @@ def needs(case: UseCase[Any, Any]) -> list[params.Depends]:
         caller.app.gatekeeper.authorise(caller.principal, case.action)
 
     return [Depends(authorise)]
+
+
+async def _read_query(request: fastapi.Request, caller: Caller) -> QueryParams:
+    stated = request.query_params
+    if set(stated.getlist("tenant")) - {caller.principal.tenant}:
+        raise PermissionDenied("tenant names another tenant than the credential does")
+    return QueryParams([item for item in stated.multi_items() if item[0] != "tenant"])
+
+
+Query = Annotated[QueryParams, Depends(_read_query)]
+"""Without `tenant`, which may only repeat the credential's."""
+
+
+def query_of_only(*names: str) -> params.Depends:
+    """For a route that takes no `Query`. FastAPI would ignore a misplaced `as_of` or `dry_run`."""
+
+    async def refuse_others(query: Query) -> None:
+        for name in (name for name in query if name not in names):
+            raise InvalidInput(f"unknown key {name[:60]!r} in the query string")
+
+    return params.Depends(refuse_others)
 
 
 async def _read_body(request: fastapi.Request, _: Caller) -> bytes:

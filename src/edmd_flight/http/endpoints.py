@@ -8,13 +8,11 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.datastructures import QueryParams
 
-from domain.errors import PermissionDenied
 from edmd_flight.app.models import Model
 from edmd_flight.app.use_case import UseCase
 from edmd_flight.formats.json_text import read_json
 from edmd_flight.http.answers import Answer, Asked, Result
-from edmd_flight.http.bodies import validated
-from edmd_flight.http.calls import Admitted, Body, Caller, needs
+from edmd_flight.http.calls import Admitted, Body, Caller, Query, needs
 from edmd_flight.http.errors import unprocessable
 from edmd_flight.http.fields import Form
 
@@ -43,18 +41,19 @@ class Endpoint:
     def form(self) -> Form:
         return Form(self.adapter or self.case.request_type, self.renamed, self.fixed, self.defaults)
 
-    def __call__(self, caller: Caller, http: Request, body: Body) -> Response:
+    def __call__(self, caller: Caller, http: Request, query: Query, body: Body) -> Response:
         stated = read_json(body or b"{}")
         if self.method == "GET":
-            return self._answer(caller, http, stated)
+            return self._answer(caller, http, query, stated)
         with unprocessable():
-            return self._answer(caller, http, stated)
+            return self._answer(caller, http, query, stated)
 
-    def _answer(self, caller: Admitted, http: Request, stated: object) -> Response:
-        query = _without_tenant(caller, http.query_params)
+    def _answer(
+        self, caller: Admitted, http: Request, query: QueryParams, stated: object
+    ) -> Response:
         request = self.form.read(http.path_params, query, stated)
         if isinstance(request, Adapter):
-            request = validated(self.case.request_type, request.translated())
+            request = self.case.request_type.from_fields(request.translated())
         return self.answer.respond(
             Asked(caller, self.case, request, http.headers.get("accept", ""))
         )
@@ -72,9 +71,3 @@ def router_of(endpoints: Iterable[Endpoint], tag: str) -> APIRouter:
             dependencies=needs(endpoint.case),
         )
     return router
-
-
-def _without_tenant(caller: Admitted, query: QueryParams) -> QueryParams:
-    if set(query.getlist("tenant")) - {caller.principal.tenant}:
-        raise PermissionDenied("tenant names another tenant than the credential does")
-    return QueryParams([item for item in query.multi_items() if item[0] != "tenant"])

@@ -67,7 +67,7 @@ def failure_of(error: Exception) -> Failure:
         case HTTPException():
             status = HTTPStatus(error.status_code)
             return Failure(status, status.name, error.detail, error.headers or {})
-    return failure_of(errors.EdmdError("the server failed; its log has the cause"))
+    return failure_of(errors.ServerFailed())
 
 
 @contextmanager

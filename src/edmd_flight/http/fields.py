@@ -11,8 +11,8 @@ from starlette.datastructures import ImmutableMultiDict
 
 from domain.errors import InvalidInput
 from edmd_flight.app.models import Model, invalid_input
+from edmd_flight.app.spelling import own_name, range_names
 
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _LOST_PLUS = re.compile(r"^(\d{4}-\d\d-\d\dT[\d:.]+) (\d\d:\d\d)$")
 """In a query string, the `+` of a zone that nobody escaped arrives as a space."""
 
@@ -30,9 +30,7 @@ class Form:
     @cached_property
     def names(self) -> dict[str, str]:
         """Like `renamed`, and a range is `from` and `to` on every route."""
-        ends = {end: f"dtm_{end}" for end in ("from", "to")}
-        present = {end: own for end, own in ends.items() if own in self.model.model_fields}
-        return {**present, **self.renamed}
+        return {**range_names(self.model), **self.renamed}
 
     def read(
         self, path: Mapping[str, str], query: ImmutableMultiDict[str, str], body: object
@@ -54,7 +52,8 @@ class Form:
             raise InvalidInput("the body must be a JSON object")
         fields = dict(self.fixed)
         for name, value in (*self._in_url(path, query), *body.items()):
-            if fields.setdefault(self._own_name(name, value), value) != value:
+            own = self.renamed.get(name) or own_name(self.model, name, value)
+            if fields.setdefault(own, value) != value:
                 raise InvalidInput(f"{name[:60]} is stated twice, with different values")
         return dict(self.defaults) | fields
 
@@ -69,12 +68,6 @@ class Form:
                 yield name, ",".join(texts).split(",")
             else:
                 yield from ((name, _LOST_PLUS.sub(r"\1+\2", text)) for text in texts)
-
-    def _own_name(self, name: str, value: object) -> str:
-        in_days = f"period_{name}"
-        if in_days in self.model.model_fields and _DAY.fullmatch(str(value)):
-            return in_days
-        return self.names.get(name, name)
 
     def _is_list(self, name: str) -> bool:
         known = self.model.model_fields.get(self.names.get(name, name))

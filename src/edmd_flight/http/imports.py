@@ -12,8 +12,7 @@ from domain.errors import InvalidInput
 from edmd_flight.app.files.imports import FileOptions, FileUpload, import_file
 from edmd_flight.app.files.options import as_fields
 from edmd_flight.app.files.reports import ImportReport
-from edmd_flight.http.bodies import validated
-from edmd_flight.http.calls import Body, Caller, needs
+from edmd_flight.http.calls import Body, Caller, Query, needs
 from edmd_flight.http.errors import FailureBody, unprocessable
 
 _OTHER_NAMES = {"table": "into", "dry_run": "validate_only"}
@@ -22,15 +21,15 @@ _BYTES = {"type": "string", "format": "binary"}
 router = APIRouter()
 
 
-async def _upload(request: Request, body: Body) -> FileUpload:
-    stated, name = request.query_params.multi_items(), None
+async def _upload(request: Request, query: Query, body: Body) -> FileUpload:
+    stated, name = query.multi_items(), None
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         name, body, fields = await _form(request, body)
         stated += fields
     options = as_fields((_OTHER_NAMES.get(key, key), text) for key, text in stated)
     own = {key: options.pop(key) for key in options.keys() & FileOptions.model_fields.keys()}
     asked = ({"name": name} if name else {}) | {"options": options} | own
-    return FileUpload(validated(FileOptions, asked), [body])
+    return FileUpload(FileOptions.from_fields(asked), [body])
 
 
 @router.post(

@@ -1,7 +1,6 @@
 """Adds to FastAPI's description what it cannot see: bodies, declared endpoints and failures."""
 
 from collections.abc import Collection, Iterable, Iterator
-from enum import IntEnum
 from functools import cache
 from typing import Any
 
@@ -9,8 +8,9 @@ from fastapi import FastAPI
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import RouteContext, iter_route_contexts
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, models_json_schema
+from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from edmd_flight.app.spelling import WordsByName
 from edmd_flight.http.answers import JSON
 from edmd_flight.http.bodies import JsonBody
 from edmd_flight.http.endpoints import Endpoint
@@ -24,18 +24,12 @@ Schema = dict[str, Any]
 _Use = tuple[type[BaseModel], JsonSchemaMode]
 
 
-class _Generator(GenerateJsonSchema):
-    def encode_default(self, dft: Any) -> Any:
-        """The words of a vocabulary are stored as numbers, but travel by name."""
-        return dft.name if isinstance(dft, IntEnum) else super().encode_default(dft)
-
-
 class _Schemas:
     def __init__(self, uses: Iterable[_Use]) -> None:
         self._references, found = models_json_schema(
             list(dict.fromkeys(uses)),
             ref_template=f"#/components/schemas/{_PREFIX}{{model}}",
-            schema_generator=_Generator,
+            schema_generator=WordsByName,
         )
         self.by_name = {_PREFIX + name: schema for name, schema in found["$defs"].items()}
 

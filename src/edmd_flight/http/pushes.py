@@ -22,7 +22,7 @@ from edmd_flight.app.uplinks import (
 )
 from edmd_flight.app.use_case import UseCase
 from edmd_flight.http.bodies import Json
-from edmd_flight.http.calls import Caller, needs
+from edmd_flight.http.calls import Caller, needs, query_of_only
 from edmd_flight.http.errors import unprocessable
 
 router = APIRouter(prefix="/meter-reads", tags=["Pushes"])
@@ -68,8 +68,9 @@ def _pushing(
         200: {"model": answer, "description": "Stored before"},
         202: {"model": answer, "description": "Stored, with findings or rejections"},
     }
+    guards = [*needs(case), query_of_only()]
     return router.post(
-        path, status_code=201, response_model=answer, responses=also, dependencies=needs(case)
+        path, status_code=201, response_model=answer, responses=also, dependencies=guards
     )
 
 
@@ -101,7 +102,10 @@ def push_in_bulk(caller: Caller, malo_id: LocationId, body: Json[Document]) -> R
     return _push(caller, push_bulk, Push(malo_id, body, Source.API_IMPORT))
 
 
-@router.get("/iot/{malo_id}/uplinks", dependencies=needs(list_uplinks))
+@router.get(
+    "/iot/{malo_id}/uplinks",
+    dependencies=[*needs(list_uplinks), query_of_only("recorded_before", "limit")],
+)
 def get_uplinks(
     caller: Caller,
     malo_id: LocationId,

@@ -12,7 +12,7 @@ from edmd_flight.app.sql import SqlQuery, run_sql
 from edmd_flight.formats.query_result import FirstRows, as_arrow_stream, as_json
 from edmd_flight.http.answers import ARROW, JSON
 from edmd_flight.http.bodies import Json
-from edmd_flight.http.calls import Caller, needs
+from edmd_flight.http.calls import Caller, needs, query_of_only
 from edmd_flight.http.streaming import Stream, Streamed
 
 router = APIRouter()
@@ -27,7 +27,11 @@ class SqlRequest(Model):
     as_of: Instant | None = None
 
 
-@router.post("/query/sql", dependencies=needs(run_sql), responses={200: {"content": {ARROW: {}}}})
+@router.post(
+    "/query/sql",
+    dependencies=[*needs(run_sql), query_of_only()],
+    responses={200: {"content": {ARROW: {}}}},
+)
 def query_sql(caller: Caller, request: Json[SqlRequest]) -> Response:
     media_type, write = _FORMATS[request.format]
 

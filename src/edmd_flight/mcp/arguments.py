@@ -1,17 +1,11 @@
 """A tool's arguments are the fields of a request model: their schema, and how they are read."""
 
 from collections.abc import Mapping
-from enum import IntEnum
 from typing import Any
 
-from pydantic import ValidationError
-from pydantic.json_schema import GenerateJsonSchema
-
 from domain.errors import InvalidInput
-from edmd_flight.app.models import Model, invalid_input
-
-_OTHER_NAMES = {"from": "dtm_from", "to": "dtm_to", "dry_run": "validate_only"}
-"""As the HTTP routes spell them."""
+from edmd_flight.app.models import Model
+from edmd_flight.app.spelling import WordsByName, own_name
 
 _MEANINGS = {
     "malo_id": "The location: usually a market location (MaLo) of 11 digits.",
@@ -28,12 +22,7 @@ _MEANINGS = {
 }
 
 
-class _Schemas(GenerateJsonSchema):
-    """The words of a vocabulary are stored as numbers, but travel by name."""
-
-    def encode_default(self, dft: Any) -> Any:
-        return dft.name if isinstance(dft, IntEnum) else super().encode_default(dft)
-
+class _Schemas(WordsByName):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
@@ -46,13 +35,9 @@ def schema_of(model: type[Model]) -> dict[str, Any]:
 
 
 def read_arguments(model: type[Model], given: Mapping[str, Any]) -> Model:
-    fields = dict(given)
-    for other, own in _OTHER_NAMES.items():
-        if other in fields and own in model.model_fields:
-            if own in fields:
-                raise InvalidInput(f"{other} and {own} are the same argument; give one")
-            fields[own] = fields.pop(other)
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise invalid_input(error) from None
+    fields: dict[str, Any] = {}
+    for name, value in given.items():
+        if (own := own_name(model, name, value)) != name and own in given:
+            raise InvalidInput(f"{name} and {own} are the same argument; give one")
+        fields[own] = value
+    return model.from_fields(fields)

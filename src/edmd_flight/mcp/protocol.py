@@ -13,7 +13,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from pydantic_core import to_json, to_jsonable_python
 from starlette.types import Receive, Scope, Send
 
-from domain.errors import EdmdError, Unavailable
+from domain.errors import EdmdError, ServerFailed, Unavailable
 from edmd_flight.app.access import Principal
 from edmd_flight.app.use_case import App
 from edmd_flight.mcp.prompts import INSTRUCTIONS, PROMPTS, Prompt
@@ -59,15 +59,16 @@ def _call(app: App, caller: Principal, tool: Tool, given: dict[str, Any]) -> typ
     try:
         return _result(tool.run(app, caller, given))
     except EdmdError as error:
-        failure: dict[str, object] = {"reason": error.reason, "message": str(error)}
-        if isinstance(error, Unavailable):
-            failure["retry_after_secs"] = error.retry_after_secs
+        return _failure(error)
     except Exception:
         log.exception("An MCP request failed")
-        failure = {
-            "reason": EdmdError.reason,
-            "message": "the server failed; its log has the cause",
-        }
+        return _failure(ServerFailed())
+
+
+def _failure(error: EdmdError) -> types.CallToolResult:
+    failure: dict[str, object] = {"reason": error.reason, "message": str(error)}
+    if isinstance(error, Unavailable):
+        failure["retry_after_secs"] = error.retry_after_secs
     return _result(failure, is_error=True)
 
 

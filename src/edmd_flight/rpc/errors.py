@@ -38,7 +38,7 @@ def status_of(failure: Exception) -> grpc.Status:
         error = failure
     else:
         log.error("A gRPC request failed", exc_info=failure)
-        error = errors.EdmdError("the server failed; its log has the cause")
+        error = errors.ServerFailed()
     details: list[Message] = [error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN)]
     if isinstance(error, errors.InvalidInput) and isinstance(error.__cause__, ValidationError):
         problems = field_problems(error.__cause__)
