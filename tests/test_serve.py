@@ -191,6 +191,13 @@ def test_check_says_whether_the_database_answers(edmd, tmp_path, database_url):
     assert "hunter2" not in bad.output
 
 
+def test_check_finds_a_misspelt_kafka_property(edmd, tmp_path):
+    kafka = 'enabled = true\nbootstrap_servers = "127.0.0.1:1"\nproperties."client.idd" = "x"'
+    (tmp_path / "edmd.toml").write_text(f"{CONFIG}[kafka_ingest]\n{kafka}")
+
+    assert_fails_in_one_line(edmd("--check"), "client.idd")
+
+
 def test_check_with_no_configuration_makes_no_files(edmd, tmp_path):
     assert edmd("serve", "--check").exit_code() == 0
     assert not list(tmp_path.iterdir())

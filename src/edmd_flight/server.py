@@ -27,7 +27,7 @@ from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, Listener
 from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.server import serve_http
-from edmd_flight.kafka.consumer import consume_kafka
+from edmd_flight.kafka.consumer import check_kafka, consume_kafka
 from edmd_flight.kafka.metrics import reporting
 from edmd_flight.mcp.door import McpDoor
 from edmd_flight.rpc.server import serve_grpc
@@ -82,6 +82,7 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
 def check_server(config: Config, database_url: str | None) -> None:
     """Raises `SetupError` if the server could not start. Binds nothing and changes nothing."""
     _check_tls(config)
+    check_kafka(config.kafka_ingest)
     if database_url is not None:
         with closing(Database(database_url, config.database)) as database:
             check_database(database)
