@@ -48,10 +48,13 @@ def choose_among(runs: Runs, series: Series, mark: int = 0) -> Runs:
 
 
 def lacking_a_tariff(in_force: Runs, chosen: Runs, series: Series) -> Spans:
-    """By series, the time for which it was chosen while another tariff's value is not billable."""
+    """By series, the time for which it was chosen although its register misses another tariff.
+
+    That tariff's value is not billable, or only another register has the tariff.
+    """
     registers = _registers(series)
     shared = np.bincount(registers)[registers] > 1
-    if not shared.any():
+    if not (shared.any() or series.tariffs.any()):
         return NO_RUNS.spans
 
     def by_register(runs: Runs) -> Spans:
@@ -59,8 +62,34 @@ def lacking_a_tariff(in_force: Runs, chosen: Runs, series: Series) -> Spans:
 
     tariffs = in_force[shared[series.index_of(in_force.series_ids)]].packed()
     unusable = tariffs.where(tariffs.cells.qualities > WORST_BILLABLE)
-    holders, _, lacking = overlaps(by_register(chosen), by_register(unusable).union())
+    missed = by_register(unusable) + _reported_elsewhere(in_force, series, registers)
+    holders, _, lacking = overlaps(by_register(chosen), missed.union())
     return replace(lacking, keys=chosen.series_ids[holders])
+
+
+def _reported_elsewhere(in_force: Runs, series: Series, registers: Ints) -> Spans:
+    """By register, the time for which another register counts a tariff that it does not have."""
+    members = pa.table(
+        {"account": series.accounts, "register": registers, "tariff": series.tariffs}
+    ).append_column("id", pa.array(series.ids))
+    members = members.filter(pc.field("tariff") > 0)
+    own = members.select(["register", "tariff"])
+    pairs = members.select(["account", "register"]).join(
+        members.drop_columns("register"), "account"
+    )
+    pairs = pairs.join(own, own.column_names, join_type="left anti")
+    if not len(pairs):
+        return NO_RUNS.spans
+    counting = in_force[np.isin(in_force.series_ids, ints_of(pairs["id"]))].billable().packed()
+    spans = counting.where(counting.cells.values != 0).spans.union()
+    return _lent(spans, ints_of(pairs["id"]), ints_of(pairs["register"]))
+
+
+def _lent(spans: Spans, lenders: Ints, borrowers: Ints) -> Spans:
+    """The spans of each lender, under its borrower's key. They are sorted by key."""
+    firsts, stops = (np.searchsorted(spans.keys, lenders, side) for side in ("left", "right"))
+    pair, nth = unroll(stops - firsts)
+    return replace(spans[firsts[pair] + nth], keys=borrowers[pair])
 
 
 def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
@@ -85,10 +114,7 @@ def covered_otherwise(billable: Spans, series: Series) -> Spans:
     members = members.filter((np.bincount(accounts)[accounts] > 1) & (accounts % 3 > 0))
     pairs = members.join(members, "account", right_suffix="_rival")
     pairs = pairs.filter(pc.field("rank") != pc.field("rank_rival"))
-    rival_ids = ints_of(pairs["id_rival"])
-    firsts, stops = (np.searchsorted(billable.keys, rival_ids, side) for side in ("left", "right"))
-    pair, nth = unroll(stops - firsts)
-    return replace(billable[firsts[pair] + nth], keys=ints_of(pairs["id"])[pair])
+    return _lent(billable, ints_of(pairs["id_rival"]), ints_of(pairs["id"]))
 
 
 def taking_turns(billable: Spans, series: Series) -> Mask:

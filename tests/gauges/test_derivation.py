@@ -8,6 +8,7 @@ import pytest
 from pyarrow import csv
 
 from domain.calendar import BERLIN
+from domain.gauges.falls import MOST_FALSE_STATES
 from tests.gauges.helpers import eventually, setting
 from tests.rpc.helpers import refused, slot, slots, withdraw
 from tests.support.wire import readings
@@ -79,6 +80,8 @@ def test_the_cells_that_a_register_or_a_gauge_declares(new_meter, kind):
         (6, [5000, 12, 15], {(1, 2): 3}, [(0, 1, "FALLING_REGISTER")]),
         (6, [50, 0, 52, 53], {(2, 3): 1}, [(0, 1, "FALLING_REGISTER"), (1, 2, "AFTER_FALL")]),
         (6, [50, 5100, 52, 53], {(2, 3): 1}, [(0, 1, "SPIKE"), (1, 2, "FALLING_REGISTER")]),
+        (6, [999_500, 0, 999_510], {}, [(0, 1, "FALLING_REGISTER"), (1, 2, "AFTER_FALL")]),
+        (6, [50, 999_999, 52], {}, [(0, 1, "SPIKE"), (1, 2, "FALLING_REGISTER")]),
         (2, [98, 101], {}, [(0, 1, "BEYOND_WIDTH")]),
     ],
 )
@@ -93,6 +96,37 @@ def test_a_fall_is_a_rollover_or_a_gap(new_meter, digits, states, billed, findin
     for meter in (at_once, one_by_one):
         assert (meter.billed(), meter.findings(page_size=1)) == (billed, findings)
         assert [row["value"] for row in meter.raw()] == states
+
+
+def test_the_longest_run_of_false_states_is_recognised_from_either_end(new_meter):
+    dip, spike = new_meter(), new_meter()
+    run = range(1, MOST_FALSE_STATES + 1)
+    dip.put({0: 5000} | dict.fromkeys(run, 0))
+    spike.put(dict.fromkeys(run, 9000) | {run.stop: 5002, run.stop + 1: 5003})
+
+    dip.put({run.stop: 5002, run.stop + 1: 5003})
+    spike.put({0: 5000})
+
+    assert dip.billed() == spike.billed() == {(run.stop, run.stop + 1): 1}
+
+
+def test_a_tariff_that_is_missed_blocks_billing(new_meter):
+    def billed(meter):
+        period = meter.rpc.GetBillingPeriod(malo_id=meter.malo_id, **slots(0)).billing_period
+        return Decimal(period.total_kwh), period.billing_blocked
+
+    meter = new_meter(setting(), setting("MANUAL"))
+    meter.put([0, 3], source="manual", tariff="high")
+    meter.put([5, 6], source="manual", tariff="low")
+    meter.put([0, 3], tariff="high")
+    assert billed(meter) == (3, True)
+    meter.put([5, 6], tariff="low")
+    assert billed(meter) == (4, False)
+    meter.put({1: 4}, tariff="low")
+    assert billed(meter) == (3, True)
+    meter.call("DeleteGaugeReading", reading_id=meter.raw()[3]["id"])
+    meter.put({1: 6}, tariff="low")
+    assert billed(meter) == (4, False)
 
 
 def test_a_replacement_closes_one_meter_and_opens_the_next(new_meter):

@@ -75,7 +75,7 @@ class _Derivation:
             GaugeFinding.COEFFICIENT_CHANGE: self._rescaled,
             GaugeFinding.BEYOND_WIDTH: self._beyond_width,
             GaugeFinding.FALLING_REGISTER: falls.falls,
-            GaugeFinding.AFTER_FALL: falls.recoveries,
+            GaugeFinding.AFTER_FALL: falls.dips,
             GaugeFinding.SPIKE: falls.spikes,
             GaugeFinding.NEGATIVE_QUANTITY: closing.values < 0,
             GaugeFinding.TOO_LARGE: ends == TOO_LARGE,

@@ -29,6 +29,13 @@ def as_measured(derived: Derived, chosen: Mask) -> Runs:
     return _runs(spans, derived.values[chosen], np.zeros(len(spans), np.bool_))
 
 
+def as_faulty(spans: Spans) -> Runs:
+    count = len(spans)
+    qualities = np.full(count, Quality.FAULTY, np.uint8)
+    cells = Cells(np.zeros(count, np.int64), qualities, np.zeros(count, np.uint16))
+    return Runs.of_singles(spans, np.zeros(count, np.int64), cells)
+
+
 def as_gas_energy(
     derived: Derived, chosen: Mask, locations: Ints, brennwerte: Runs, zustandszahlen: Runs
 ) -> tuple[Runs, Findings]:

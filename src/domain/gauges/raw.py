@@ -98,6 +98,10 @@ class Raw:
     def business_key(self) -> tuple[Ints, ...]:
         return self.keys, self.read_us, self.lifecycles, self.directions, self.types
 
+    def differing_from(self, other: Self) -> Mask:
+        """In one of the two things that can change."""
+        return np.asarray((self.values != other.values) | (self.lifecycles != other.lifecycles))
+
     def order(self) -> Ints:
         """The index that sorts by business key. Ties keep their places."""
         order = np.arange(len(self))[order_of(self.keys, self.read_us)]
@@ -118,6 +122,12 @@ class Findings:
 
     def __getitem__(self, index: Ints | Mask | slice) -> Self:
         return type(self)(self.spans[index], self.kinds[index])
+
+    @property
+    def tariff_gaps(self) -> Spans:
+        """The times for which a tariff register has no quantity."""
+        is_gap = self.kinds >= GaugeFinding.FALLING_REGISTER
+        return self.spans[is_gap & (tariffs_of(self.spans.keys) != UNSTATED)]
 
     @classmethod
     def of(cls, spans: Spans, kind: GaugeFinding) -> Self:

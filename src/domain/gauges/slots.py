@@ -10,11 +10,12 @@ import numpy as np
 
 from domain.arrays import Ints, Mask, changes
 from domain.calendar import EARLIEST_US, LATEST_US
+from domain.gauges.falls import MOST_FALSE_STATES
 from domain.gauges.raw import Raw, are_other_meters, gauges_of
 from domain.gauges.vocabulary import Format, Lifecycle
 from domain.spans import Spans
 
-FELT = 3
+FELT = MOST_FALSE_STATES + 2
 """A change of one reading can alter the slots of this many instants on either side."""
 CONTEXT = 2 * FELT
 """Deriving those slots takes the readings of this many instants on either side."""

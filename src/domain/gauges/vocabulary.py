@@ -58,8 +58,8 @@ class GaugeFinding(IntEnum):
     ROLLOVER = 2  # The register passed its width. The quantity counts.
     NOT_USED = 3  # Another reading, or a replacement, stands for its instant.
     FALLING_REGISTER = 4  # It lies below the state before it.
-    AFTER_FALL = 5  # It is back above a state that fell, so the rise is no consumption.
-    SPIKE = 6  # The next two states lie between the one before it and itself.
+    AFTER_FALL = 5  # It is a false low state after a fall, or the jump back from one.
+    SPIKE = 6  # It is a false high state, which a fall takes back.
     BEYOND_WIDTH = 7  # One of the two states has more digits than the register.
     REPLACEMENT_GAP = 8  # The meter was replaced, and a final or initial state is missing.
     COEFFICIENT_CHANGE = 9  # The coefficient changes within its time.

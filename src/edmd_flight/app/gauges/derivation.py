@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.gauges.derivation import Derived, derive
-from domain.gauges.gas import as_gas_energy, as_measured, validities
+from domain.gauges.gas import as_faulty, as_gas_energy, as_measured, validities
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import Findings, Raw
 from domain.gauges.revision import revise
@@ -38,14 +38,16 @@ def derive_again(
     windows, derived = derive_around(gauges, changed, readings)
     named = gauges.series(windows.keys)
     # The registry's lock comes before that of any series, so they are registered here already.
-    registry.register_series(
-        tx, SeriesKind.BILLING, named[np.isin(windows.keys, derived.spans.keys)]
-    )
+    written = np.append(derived.spans.keys, derived.findings.tariff_gaps.keys)
+    registry.register_series(tx, SeriesKind.BILLING, named[np.isin(windows.keys, written)])
     series_ids = registry.look_up_ids(tx, SeriesKind.BILLING, named)
     factors = find_factors(tx, gauges, derived)
     locks.lock_series(tx, np.append(series_ids[series_ids >= 0], factors.ids))
 
     runs, findings = as_intervals(context, tx, gauges, derived, factors)
+    if len(gaps := findings.tariff_gaps):
+        # Billing takes a silent tariff to be outside its hours, and would miss nothing.
+        runs = Runs.concat([runs, as_faulty(gaps)])
     new = replace(runs, series_ids=series_ids[np.searchsorted(windows.keys, runs.series_ids)])
     by_id = np.argsort(series_ids)[np.count_nonzero(series_ids < 0) :]
     old = _derived_before(context, tx, replace(windows, keys=series_ids)[by_id])
