@@ -12,7 +12,9 @@ from tests.flight.checks import refused as refused_by_flight
 from tests.gauges.helpers import Meter, setting
 from tests.orders.helpers import complete
 from tests.rpc.helpers import instant, refused, slot, slots, stored_rows, word
+from tests.settlement.locations import put_rows
 from tests.support.analyst import Analyst
+from tests.support.edifact import MELO
 from tests.support.wire import MALO, OTHER_MALO, readings
 
 
@@ -72,6 +74,28 @@ def test_an_order_takes_the_unit_and_coefficient_of_the_gauge_that_is_there(wire
         (Decimal("1.002"), "MWh"),
     ]
     assert meter.total() == 80
+
+
+@pytest.mark.parametrize("gauge_at", [MALO, MELO, None])
+def test_orders_meet_on_one_gauge_whether_or_not_they_name_the_only_melo(wire, rpc, gauge_at):
+    put_rows(wire, {"malo_id": MALO, "first_day": "2025-01-01", "melo_ids": [MELO]})
+    if gauge_at:
+        Meter.new(wire, rpc, setting(coefficient="40"), malo_id=gauge_at)
+
+    read_by_order(rpc, 0, zaehlerstand_kwh="10")
+    read_by_order(rpc, 96, {"melo_id": MELO}, zaehlerstand_kwh="12")
+
+    found = rpc.GetBillingPeriod(malo_id=MALO, **slots(0, 96))
+    assert Decimal(found.billing_period.total_kwh) == (80 if gauge_at else 2)
+    assert [Decimal(one.value) for one in found.register_states] == [10, 12]
+
+
+def test_states_of_two_unknown_melos_are_never_subtracted(wire, rpc):
+    read_by_order(rpc, 0, {"melo_id": MELO}, zaehlerstand_kwh="10")
+    for at, shown in [(96, "500"), (192, "503")]:
+        read_by_order(rpc, at, {"melo_id": MELO[:-1] + "2"}, zaehlerstand_kwh=shown)
+
+    assert wire.values() == [3]
 
 
 def test_an_orders_sparte_decides_which_state_is_recorded(wire, rpc):
