@@ -110,7 +110,7 @@ def test_an_import_past_the_limit_or_cut_short_is_refused(new_meter):
 def test_sql_and_paging_give_every_reading_once(server, wire, rpc, monkeypatch):
     first, second = (Meter.new(wire, rpc, malo_id=malo_id) for malo_id in (MALO, OTHER_MALO))
     before = first.put(list(range(7)))["recorded_at"]
-    first.replace(3, 3, 3)
+    first.replace(3, 4, 0)
     second.put([10, 20, 30])
     Meter.new(wire, rpc, kind="CO2", unit="ppm")
     monkeypatch.setattr(scan, "PAGE_READINGS", 4)

@@ -1,16 +1,21 @@
 """Readings are updated, deleted and undone: the audit trail, `as_of`, and no stale interval."""
 
+import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
+from pyarrow import flight
 
 from tests.flight.checks import refused as refused_by_flight
+from tests.flight.races import commits_held
 from tests.gauges.helpers import Meter, setting
 from tests.rpc.helpers import correct, correction, gap, instant, refused, slots, withdraw, word
 from tests.support.analyst import Analyst
-from tests.support.wire import MALO, readings
+from tests.support.rpc import Rpc
+from tests.support.wire import MALO, Wire, readings
 
 DERIVED = "1-128:1.29.0"
 
@@ -105,6 +110,57 @@ def test_undoing_two_overwrites_gives_the_first_value(new_meter, order):
         undo(meter, overwrites[place])
 
     assert meter.total() == 1
+
+
+def test_a_reading_stands_while_an_import_that_sent_it_does(new_meter):
+    meter = new_meter()
+    first, mended, repeated = meter.put([0, 1, 9]), meter.put([0, 2]), meter.put([0, 2])
+
+    undo(meter, first)
+    assert meter.billed() == {(0, 1): 2}
+    undo(meter, mended)
+    assert meter.billed() == {(0, 1): 2}
+    meter.call("UpdateGaugeReading", reading_id=meter.id_at(1), value="3")
+    undo(meter, repeated)
+
+    assert (meter.billed(), meter.raw()) == ({}, [])
+
+
+def test_a_replacement_makes_the_state_that_was_read_then_its_final_one(new_meter):
+    meter = new_meter()
+    sent = meter.put({0: 10, 1: 14, 2: 3})
+    before = meter.raw()
+
+    replaced = meter.replace(1, 14, 0)
+
+    assert (replaced.inserted, replaced.updated) == (1, 1)
+    assert (meter.billed(), meter.findings()) == ({(0, 1): 4, (1, 2): 3}, [])
+    entries = meter.call("ListGaugeAuditEntries").entries
+    [entry] = [entry for entry in entries if word(entry, "action") == "UPDATED"]
+    assert (entry.reading.id, word(entry.reading, "lifecycle_state")) == (before[1]["id"], "FINAL")
+    assert entry.previous_lifecycle_state == entries[0].reading.lifecycle_state
+    assert meter.raw(as_of=sent["recorded_at"]) == before
+    undo(meter, replaced)
+    kept = [(row["id"], row["lifecycle_state"]) for row in meter.raw()]
+    assert kept == [(row["id"], "reading") for row in before]
+
+
+def test_an_import_that_a_kill_cuts_off_leaves_neither_readings_nor_intervals(start_server):
+    server = start_server()
+    meter = Meter.new(Wire(server), Rpc(server))
+    meter.put([0, 1])
+
+    with commits_held(server) as start:
+        outcome = start(meter.put, {1: 2, 2: 5}, session_id="cut")
+        server.process.stop(signal.SIGKILL)
+        with pytest.raises(flight.FlightUnavailableError):
+            outcome.result()
+    server.process.start()
+
+    meter = replace(meter, wire=Wire(server), rpc=Rpc(server))
+    assert (meter.billed(), [row["value"] for row in meter.raw()]) == ({(0, 1): 1}, [0, 1])
+    assert not meter.put({1: 2, 2: 5}, session_id="cut")["replayed"]
+    assert meter.billed() == {(0, 1): 2, (1, 2): 3}
 
 
 def test_a_replacement_comes_in_halves_and_is_undone_with_its_setting(new_meter):

@@ -331,9 +331,9 @@ const (
 	GaugeFinding_GAUGE_FINDING_NOT_USED GaugeFinding = 4
 	// It lies below the state before it.
 	GaugeFinding_GAUGE_FINDING_FALLING_REGISTER GaugeFinding = 5
-	// It is back above a state that fell.
+	// It is a false low state after a fall, or the jump back from one.
 	GaugeFinding_GAUGE_FINDING_AFTER_FALL GaugeFinding = 6
-	// The next two states lie between the one before it and itself.
+	// It is a false high state, which a fall takes back.
 	GaugeFinding_GAUGE_FINDING_SPIKE GaugeFinding = 7
 	// A state has more digits than the register.
 	GaugeFinding_GAUGE_FINDING_BEYOND_WIDTH GaugeFinding = 8
@@ -428,7 +428,7 @@ const (
 	AuditAction_AUDIT_ACTION_UNSPECIFIED AuditAction = 0
 	// It was stored.
 	AuditAction_AUDIT_ACTION_CREATED AuditAction = 1
-	// Its value changed.
+	// Its value or its lifecycle state changed.
 	AuditAction_AUDIT_ACTION_UPDATED AuditAction = 2
 	// It was removed.
 	AuditAction_AUDIT_ACTION_DELETED AuditAction = 3
@@ -1219,7 +1219,7 @@ type GaugeReceipt struct {
 	Received int64 `protobuf:"varint,4,opt,name=received,proto3" json:"received,omitempty"`
 	// Those that are new.
 	Inserted int64 `protobuf:"varint,5,opt,name=inserted,proto3" json:"inserted,omitempty"`
-	// Stored readings whose value changed.
+	// Stored readings whose value or lifecycle state changed.
 	Updated int64 `protobuf:"varint,6,opt,name=updated,proto3" json:"updated,omitempty"`
 	// Those that changed nothing.
 	Unchanged int64 `protobuf:"varint,7,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
@@ -1370,8 +1370,10 @@ type GaugeAuditEntry struct {
 	Reading *GaugeReading `protobuf:"bytes,7,opt,name=reading,proto3" json:"reading,omitempty"`
 	// For an update, the value before it.
 	PreviousValue string `protobuf:"bytes,8,opt,name=previous_value,json=previousValue,proto3" json:"previous_value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// For an update, the lifecycle state before it.
+	PreviousLifecycleState LifecycleState `protobuf:"varint,9,opt,name=previous_lifecycle_state,json=previousLifecycleState,proto3,enum=edmd.v1.LifecycleState" json:"previous_lifecycle_state,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *GaugeAuditEntry) Reset() {
@@ -1458,6 +1460,13 @@ func (x *GaugeAuditEntry) GetPreviousValue() string {
 		return x.PreviousValue
 	}
 	return ""
+}
+
+func (x *GaugeAuditEntry) GetPreviousLifecycleState() LifecycleState {
+	if x != nil {
+		return x.PreviousLifecycleState
+	}
+	return LifecycleState_LIFECYCLE_STATE_UNSPECIFIED
 }
 
 // The request of CreateGauge.
@@ -3127,7 +3136,7 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\bdelivery\x18\f \x01(\v2\x10.edmd.v1.ReceiptR\bdelivery\x1a;\n" +
 	"\rFindingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xde\x02\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb1\x03\n" +
 	"\x0fGaugeAuditEntry\x12,\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x14.edmd.v1.AuditActionR\x06action\x12;\n" +
 	"\vrecorded_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -3137,7 +3146,8 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\x13subject_entity_type\x18\x05 \x01(\tR\x11subjectEntityType\x12*\n" +
 	"\x11subject_entity_id\x18\x06 \x01(\tR\x0fsubjectEntityId\x12/\n" +
 	"\areading\x18\a \x01(\v2\x15.edmd.v1.GaugeReadingR\areading\x12%\n" +
-	"\x0eprevious_value\x18\b \x01(\tR\rpreviousValue\"\xd6\x02\n" +
+	"\x0eprevious_value\x18\b \x01(\tR\rpreviousValue\x12Q\n" +
+	"\x18previous_lifecycle_state\x18\t \x01(\x0e2\x17.edmd.v1.LifecycleStateR\x16previousLifecycleState\"\xd6\x02\n" +
 	"\x12CreateGaugeRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x12&\n" +
@@ -3417,61 +3427,62 @@ var file_edmd_v1_gauges_proto_depIdxs = []int32{
 	6,  // 35: edmd.v1.GaugeAuditEntry.action:type_name -> edmd.v1.AuditAction
 	40, // 36: edmd.v1.GaugeAuditEntry.recorded_at:type_name -> google.protobuf.Timestamp
 	9,  // 37: edmd.v1.GaugeAuditEntry.reading:type_name -> edmd.v1.GaugeReading
-	41, // 38: edmd.v1.CreateGaugeRequest.sparte:type_name -> edmd.v1.Sparte
-	0,  // 39: edmd.v1.CreateGaugeRequest.type:type_name -> edmd.v1.GaugeType
-	7,  // 40: edmd.v1.CreateGaugeRequest.settings:type_name -> edmd.v1.SourceSetting
-	8,  // 41: edmd.v1.CreateGaugeResponse.gauge:type_name -> edmd.v1.Gauge
-	8,  // 42: edmd.v1.GetGaugeResponse.gauge:type_name -> edmd.v1.Gauge
-	8,  // 43: edmd.v1.ListGaugesResponse.gauges:type_name -> edmd.v1.Gauge
-	7,  // 44: edmd.v1.SetSourceSettingRequest.setting:type_name -> edmd.v1.SourceSetting
-	13, // 45: edmd.v1.SetSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	40, // 46: edmd.v1.ReplaceMeterRequest.at:type_name -> google.protobuf.Timestamp
-	11, // 47: edmd.v1.ReplaceMeterRequest.registers:type_name -> edmd.v1.ReplacedRegister
-	7,  // 48: edmd.v1.ReplaceMeterRequest.settings:type_name -> edmd.v1.SourceSetting
-	13, // 49: edmd.v1.ReplaceMeterResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	10, // 50: edmd.v1.AddGaugeReadingsRequest.readings:type_name -> edmd.v1.NewReading
-	13, // 51: edmd.v1.AddGaugeReadingsResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 52: edmd.v1.UpdateGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 53: edmd.v1.DeleteGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 54: edmd.v1.UndoImportResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	40, // 55: edmd.v1.ListGaugeReadingsRequest.read_from:type_name -> google.protobuf.Timestamp
-	40, // 56: edmd.v1.ListGaugeReadingsRequest.read_to:type_name -> google.protobuf.Timestamp
-	9,  // 57: edmd.v1.ListGaugeReadingsResponse.readings:type_name -> edmd.v1.GaugeReading
-	40, // 58: edmd.v1.ListGaugeAuditEntriesRequest.read_from:type_name -> google.protobuf.Timestamp
-	40, // 59: edmd.v1.ListGaugeAuditEntriesRequest.read_to:type_name -> google.protobuf.Timestamp
-	14, // 60: edmd.v1.ListGaugeAuditEntriesResponse.entries:type_name -> edmd.v1.GaugeAuditEntry
-	40, // 61: edmd.v1.ListGaugeFindingsRequest.read_from:type_name -> google.protobuf.Timestamp
-	40, // 62: edmd.v1.ListGaugeFindingsRequest.read_to:type_name -> google.protobuf.Timestamp
-	12, // 63: edmd.v1.ListGaugeFindingsResponse.problems:type_name -> edmd.v1.GaugeProblem
-	15, // 64: edmd.v1.GaugeService.CreateGauge:input_type -> edmd.v1.CreateGaugeRequest
-	17, // 65: edmd.v1.GaugeService.GetGauge:input_type -> edmd.v1.GetGaugeRequest
-	19, // 66: edmd.v1.GaugeService.ListGauges:input_type -> edmd.v1.ListGaugesRequest
-	21, // 67: edmd.v1.GaugeService.SetSourceSetting:input_type -> edmd.v1.SetSourceSettingRequest
-	23, // 68: edmd.v1.GaugeService.ReplaceMeter:input_type -> edmd.v1.ReplaceMeterRequest
-	25, // 69: edmd.v1.GaugeService.AddGaugeReadings:input_type -> edmd.v1.AddGaugeReadingsRequest
-	27, // 70: edmd.v1.GaugeService.UpdateGaugeReading:input_type -> edmd.v1.UpdateGaugeReadingRequest
-	29, // 71: edmd.v1.GaugeService.DeleteGaugeReading:input_type -> edmd.v1.DeleteGaugeReadingRequest
-	31, // 72: edmd.v1.GaugeService.UndoImport:input_type -> edmd.v1.UndoImportRequest
-	33, // 73: edmd.v1.GaugeService.ListGaugeReadings:input_type -> edmd.v1.ListGaugeReadingsRequest
-	35, // 74: edmd.v1.GaugeService.ListGaugeAuditEntries:input_type -> edmd.v1.ListGaugeAuditEntriesRequest
-	37, // 75: edmd.v1.GaugeService.ListGaugeFindings:input_type -> edmd.v1.ListGaugeFindingsRequest
-	16, // 76: edmd.v1.GaugeService.CreateGauge:output_type -> edmd.v1.CreateGaugeResponse
-	18, // 77: edmd.v1.GaugeService.GetGauge:output_type -> edmd.v1.GetGaugeResponse
-	20, // 78: edmd.v1.GaugeService.ListGauges:output_type -> edmd.v1.ListGaugesResponse
-	22, // 79: edmd.v1.GaugeService.SetSourceSetting:output_type -> edmd.v1.SetSourceSettingResponse
-	24, // 80: edmd.v1.GaugeService.ReplaceMeter:output_type -> edmd.v1.ReplaceMeterResponse
-	26, // 81: edmd.v1.GaugeService.AddGaugeReadings:output_type -> edmd.v1.AddGaugeReadingsResponse
-	28, // 82: edmd.v1.GaugeService.UpdateGaugeReading:output_type -> edmd.v1.UpdateGaugeReadingResponse
-	30, // 83: edmd.v1.GaugeService.DeleteGaugeReading:output_type -> edmd.v1.DeleteGaugeReadingResponse
-	32, // 84: edmd.v1.GaugeService.UndoImport:output_type -> edmd.v1.UndoImportResponse
-	34, // 85: edmd.v1.GaugeService.ListGaugeReadings:output_type -> edmd.v1.ListGaugeReadingsResponse
-	36, // 86: edmd.v1.GaugeService.ListGaugeAuditEntries:output_type -> edmd.v1.ListGaugeAuditEntriesResponse
-	38, // 87: edmd.v1.GaugeService.ListGaugeFindings:output_type -> edmd.v1.ListGaugeFindingsResponse
-	76, // [76:88] is the sub-list for method output_type
-	64, // [64:76] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	4,  // 38: edmd.v1.GaugeAuditEntry.previous_lifecycle_state:type_name -> edmd.v1.LifecycleState
+	41, // 39: edmd.v1.CreateGaugeRequest.sparte:type_name -> edmd.v1.Sparte
+	0,  // 40: edmd.v1.CreateGaugeRequest.type:type_name -> edmd.v1.GaugeType
+	7,  // 41: edmd.v1.CreateGaugeRequest.settings:type_name -> edmd.v1.SourceSetting
+	8,  // 42: edmd.v1.CreateGaugeResponse.gauge:type_name -> edmd.v1.Gauge
+	8,  // 43: edmd.v1.GetGaugeResponse.gauge:type_name -> edmd.v1.Gauge
+	8,  // 44: edmd.v1.ListGaugesResponse.gauges:type_name -> edmd.v1.Gauge
+	7,  // 45: edmd.v1.SetSourceSettingRequest.setting:type_name -> edmd.v1.SourceSetting
+	13, // 46: edmd.v1.SetSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	40, // 47: edmd.v1.ReplaceMeterRequest.at:type_name -> google.protobuf.Timestamp
+	11, // 48: edmd.v1.ReplaceMeterRequest.registers:type_name -> edmd.v1.ReplacedRegister
+	7,  // 49: edmd.v1.ReplaceMeterRequest.settings:type_name -> edmd.v1.SourceSetting
+	13, // 50: edmd.v1.ReplaceMeterResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	10, // 51: edmd.v1.AddGaugeReadingsRequest.readings:type_name -> edmd.v1.NewReading
+	13, // 52: edmd.v1.AddGaugeReadingsResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 53: edmd.v1.UpdateGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 54: edmd.v1.DeleteGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 55: edmd.v1.UndoImportResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	40, // 56: edmd.v1.ListGaugeReadingsRequest.read_from:type_name -> google.protobuf.Timestamp
+	40, // 57: edmd.v1.ListGaugeReadingsRequest.read_to:type_name -> google.protobuf.Timestamp
+	9,  // 58: edmd.v1.ListGaugeReadingsResponse.readings:type_name -> edmd.v1.GaugeReading
+	40, // 59: edmd.v1.ListGaugeAuditEntriesRequest.read_from:type_name -> google.protobuf.Timestamp
+	40, // 60: edmd.v1.ListGaugeAuditEntriesRequest.read_to:type_name -> google.protobuf.Timestamp
+	14, // 61: edmd.v1.ListGaugeAuditEntriesResponse.entries:type_name -> edmd.v1.GaugeAuditEntry
+	40, // 62: edmd.v1.ListGaugeFindingsRequest.read_from:type_name -> google.protobuf.Timestamp
+	40, // 63: edmd.v1.ListGaugeFindingsRequest.read_to:type_name -> google.protobuf.Timestamp
+	12, // 64: edmd.v1.ListGaugeFindingsResponse.problems:type_name -> edmd.v1.GaugeProblem
+	15, // 65: edmd.v1.GaugeService.CreateGauge:input_type -> edmd.v1.CreateGaugeRequest
+	17, // 66: edmd.v1.GaugeService.GetGauge:input_type -> edmd.v1.GetGaugeRequest
+	19, // 67: edmd.v1.GaugeService.ListGauges:input_type -> edmd.v1.ListGaugesRequest
+	21, // 68: edmd.v1.GaugeService.SetSourceSetting:input_type -> edmd.v1.SetSourceSettingRequest
+	23, // 69: edmd.v1.GaugeService.ReplaceMeter:input_type -> edmd.v1.ReplaceMeterRequest
+	25, // 70: edmd.v1.GaugeService.AddGaugeReadings:input_type -> edmd.v1.AddGaugeReadingsRequest
+	27, // 71: edmd.v1.GaugeService.UpdateGaugeReading:input_type -> edmd.v1.UpdateGaugeReadingRequest
+	29, // 72: edmd.v1.GaugeService.DeleteGaugeReading:input_type -> edmd.v1.DeleteGaugeReadingRequest
+	31, // 73: edmd.v1.GaugeService.UndoImport:input_type -> edmd.v1.UndoImportRequest
+	33, // 74: edmd.v1.GaugeService.ListGaugeReadings:input_type -> edmd.v1.ListGaugeReadingsRequest
+	35, // 75: edmd.v1.GaugeService.ListGaugeAuditEntries:input_type -> edmd.v1.ListGaugeAuditEntriesRequest
+	37, // 76: edmd.v1.GaugeService.ListGaugeFindings:input_type -> edmd.v1.ListGaugeFindingsRequest
+	16, // 77: edmd.v1.GaugeService.CreateGauge:output_type -> edmd.v1.CreateGaugeResponse
+	18, // 78: edmd.v1.GaugeService.GetGauge:output_type -> edmd.v1.GetGaugeResponse
+	20, // 79: edmd.v1.GaugeService.ListGauges:output_type -> edmd.v1.ListGaugesResponse
+	22, // 80: edmd.v1.GaugeService.SetSourceSetting:output_type -> edmd.v1.SetSourceSettingResponse
+	24, // 81: edmd.v1.GaugeService.ReplaceMeter:output_type -> edmd.v1.ReplaceMeterResponse
+	26, // 82: edmd.v1.GaugeService.AddGaugeReadings:output_type -> edmd.v1.AddGaugeReadingsResponse
+	28, // 83: edmd.v1.GaugeService.UpdateGaugeReading:output_type -> edmd.v1.UpdateGaugeReadingResponse
+	30, // 84: edmd.v1.GaugeService.DeleteGaugeReading:output_type -> edmd.v1.DeleteGaugeReadingResponse
+	32, // 85: edmd.v1.GaugeService.UndoImport:output_type -> edmd.v1.UndoImportResponse
+	34, // 86: edmd.v1.GaugeService.ListGaugeReadings:output_type -> edmd.v1.ListGaugeReadingsResponse
+	36, // 87: edmd.v1.GaugeService.ListGaugeAuditEntries:output_type -> edmd.v1.ListGaugeAuditEntriesResponse
+	38, // 88: edmd.v1.GaugeService.ListGaugeFindings:output_type -> edmd.v1.ListGaugeFindingsResponse
+	77, // [77:89] is the sub-list for method output_type
+	65, // [65:77] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_gauges_proto_init() }

@@ -56,8 +56,8 @@ type GaugeServiceClient interface {
 	UpdateGaugeReading(ctx context.Context, in *UpdateGaugeReadingRequest, opts ...grpc.CallOption) (*UpdateGaugeReadingResponse, error)
 	// Removes a reading. Its audit entry keeps its last state.
 	DeleteGaugeReading(ctx context.Context, in *DeleteGaugeReadingRequest, opts ...grpc.CallOption) (*DeleteGaugeReadingResponse, error)
-	// Deletes the readings and replacements that an import created, and restores the values that it
-	// overwrote.
+	// Deletes the readings and replacements that no other import sent, and restores the values that
+	// this one overwrote.
 	UndoImport(ctx context.Context, in *UndoImportRequest, opts ...grpc.CallOption) (*UndoImportResponse, error)
 	// A gauge's readings in time order.
 	ListGaugeReadings(ctx context.Context, in *ListGaugeReadingsRequest, opts ...grpc.CallOption) (*ListGaugeReadingsResponse, error)
@@ -218,8 +218,8 @@ type GaugeServiceServer interface {
 	UpdateGaugeReading(context.Context, *UpdateGaugeReadingRequest) (*UpdateGaugeReadingResponse, error)
 	// Removes a reading. Its audit entry keeps its last state.
 	DeleteGaugeReading(context.Context, *DeleteGaugeReadingRequest) (*DeleteGaugeReadingResponse, error)
-	// Deletes the readings and replacements that an import created, and restores the values that it
-	// overwrote.
+	// Deletes the readings and replacements that no other import sent, and restores the values that
+	// this one overwrote.
 	UndoImport(context.Context, *UndoImportRequest) (*UndoImportResponse, error)
 	// A gauge's readings in time order.
 	ListGaugeReadings(context.Context, *ListGaugeReadingsRequest) (*ListGaugeReadingsResponse, error)

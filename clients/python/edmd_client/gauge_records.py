@@ -88,6 +88,7 @@ class GaugeAuditEntry:
     reason: str | None
     reading: GaugeReading
     previous_value: Decimal | None
+    previous_lifecycle_state: str | None
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ class Gauges:
         return to_record(GaugeReceipt, self._stub.DeleteGaugeReading(request).receipt)
 
     def undo_import(self, import_id: str, **options: Unpack[_Change]) -> GaugeReceipt:
-        """Delete what it created, and restore what it overwrote."""
+        """Delete what no other import sent, and restore what it overwrote."""
         request = to_message(pb.UndoImportRequest, import_id=import_id, **options)
         return to_record(GaugeReceipt, self._stub.UndoImport(request).receipt)
 

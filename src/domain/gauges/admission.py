@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, changes, ints_of
@@ -75,35 +76,69 @@ class Merger:
     """What arriving readings do to the stored ones. Each is in order."""
 
     inserted: Raw
-    updated: Raw
-    """With their new values."""
+    restated: Raw
+    """Stored readings that arrived again, as they stand."""
+    statements: Raw
+    """What each of those is to become."""
     merged: Raw
     findings: Findings
+
+    @property
+    def updated_count(self) -> int:
+        return int(np.count_nonzero(self.restated.differing_from(self.statements)))
 
 
 def merge(stored: Raw, arrived: Raw) -> Merger:
     """`stored` reaches beyond `arrived` in time. Of arrivals with one key, the last counts."""
-    both = stored + arrived
+    stages = _staged(stored, arrived)
+    both = replace(stored, lifecycles=stages) + arrived
     order = both.order()
     both, is_new = both[order], order >= len(stored)
     heads = changes(*both.business_key)
-    firsts, lasts = both[heads], both[np.roll(heads, -1)]
-    inserted = is_new[heads]
+    tails = np.roll(heads, -1)
+    firsts, lasts = both[heads], both[tails]
+    inserted, restated = is_new[heads], ~is_new[heads] & is_new[tails]
     unlike = (firsts.units != lasts.units) | (firsts.period_from_us != lasts.period_from_us)
     unlike |= are_other_meters(firsts.meters, lasts.meters)
-    updated = ~inserted & (firsts.values != lasts.values)
-    for at in np.flatnonzero(~inserted & unlike)[:1]:
+    for at in np.flatnonzero(restated & unlike)[:1]:
         raise FailedPrecondition(
             f"the stored reading at {rfc3339(firsts.read_us[at])} has another unit, period or "
             "meter number, and these never change; delete it first"
         )
     lasts = replace(lasts, meters=np.where(inserted, lasts.meters, firsts.meters))
     fresh = lasts[inserted]
+    is_restaged = np.append(stages != stored.lifecycles, np.zeros(len(arrived), np.bool_))[order]
+    repeated = ~heads & ~np.roll(is_restaged, 1)
     findings = [
-        Findings.of(both.instants[~heads], GaugeFinding.REPEATED),
+        Findings.of(both.instants[repeated], GaugeFinding.REPEATED),
         Findings.of(fresh.instants[_overtaken(fresh, stored)], GaugeFinding.OUT_OF_ORDER),
     ]
-    return Merger(fresh, lasts[updated], lasts, Findings.concat(findings))
+    before = stored[order[heads][restated]]
+    return Merger(fresh, before, lasts[restated], lasts, Findings.concat(findings))
+
+
+def _staged(stored: Raw, arrived: Raw) -> Ints:
+    """The stored lifecycles, once an ordinary state that a replacement repeats has become its."""
+    stages = stored.lifecycles.copy()
+    for stage in (Lifecycle.FINAL, Lifecycle.INITIAL):
+        if not len(staged := arrived[arrived.lifecycles == stage]):
+            continue
+        ours, theirs = _as_table(stored, "ours"), _as_table(staged, "theirs")
+        key = ours.column_names[:-1]
+        pairs = ours.filter(stages == Lifecycle.READING).join(theirs, key, join_type="inner")
+        pairs = pairs.join(ours.filter(stages == stage).select(key), key, join_type="left anti")
+        places = ints_of(pairs["ours"])
+        old, new = stored[places], staged[ints_of(pairs["theirs"])]
+        same = (old.values == new.values) & (old.units == new.units) & (old.formats == new.formats)
+        stages[places[same & ~are_other_meters(old.meters, new.meters)]] = stage
+    return stages
+
+
+def _as_table(readings: Raw, numbering: str) -> pa.Table:
+    """Their key without the lifecycle, and their places."""
+    columns = (readings.keys, readings.read_us, readings.directions, readings.types)
+    names = ["register", "read_us", "direction", "type", numbering]
+    return pa.table([*columns, np.arange(len(readings))], names)
 
 
 def _locate(stated: Stated, gauges: Gauges) -> tuple[Ints, Ints, Ints]:

@@ -188,9 +188,9 @@ class _GaugeFindingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GaugeFin
     GAUGE_FINDING_FALLING_REGISTER: _GaugeFinding.ValueType  # 5
     """It lies below the state before it."""
     GAUGE_FINDING_AFTER_FALL: _GaugeFinding.ValueType  # 6
-    """It is back above a state that fell."""
+    """It is a false low state after a fall, or the jump back from one."""
     GAUGE_FINDING_SPIKE: _GaugeFinding.ValueType  # 7
-    """The next two states lie between the one before it and itself."""
+    """It is a false high state, which a fall takes back."""
     GAUGE_FINDING_BEYOND_WIDTH: _GaugeFinding.ValueType  # 8
     """A state has more digits than the register."""
     GAUGE_FINDING_REPLACEMENT_GAP: _GaugeFinding.ValueType  # 9
@@ -224,9 +224,9 @@ GAUGE_FINDING_NOT_USED: GaugeFinding.ValueType  # 4
 GAUGE_FINDING_FALLING_REGISTER: GaugeFinding.ValueType  # 5
 """It lies below the state before it."""
 GAUGE_FINDING_AFTER_FALL: GaugeFinding.ValueType  # 6
-"""It is back above a state that fell."""
+"""It is a false low state after a fall, or the jump back from one."""
 GAUGE_FINDING_SPIKE: GaugeFinding.ValueType  # 7
-"""The next two states lie between the one before it and itself."""
+"""It is a false high state, which a fall takes back."""
 GAUGE_FINDING_BEYOND_WIDTH: GaugeFinding.ValueType  # 8
 """A state has more digits than the register."""
 GAUGE_FINDING_REPLACEMENT_GAP: GaugeFinding.ValueType  # 9
@@ -256,7 +256,7 @@ class _AuditActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AuditActi
     AUDIT_ACTION_CREATED: _AuditAction.ValueType  # 1
     """It was stored."""
     AUDIT_ACTION_UPDATED: _AuditAction.ValueType  # 2
-    """Its value changed."""
+    """Its value or its lifecycle state changed."""
     AUDIT_ACTION_DELETED: _AuditAction.ValueType  # 3
     """It was removed."""
 
@@ -268,7 +268,7 @@ AUDIT_ACTION_UNSPECIFIED: AuditAction.ValueType  # 0
 AUDIT_ACTION_CREATED: AuditAction.ValueType  # 1
 """It was stored."""
 AUDIT_ACTION_UPDATED: AuditAction.ValueType  # 2
-"""Its value changed."""
+"""Its value or its lifecycle state changed."""
 AUDIT_ACTION_DELETED: AuditAction.ValueType  # 3
 """It was removed."""
 Global___AuditAction: _TypeAlias = AuditAction  # noqa: Y015
@@ -680,7 +680,7 @@ class GaugeReceipt(_message.Message):
     inserted: _builtins.int
     """Those that are new."""
     updated: _builtins.int
-    """Stored readings whose value changed."""
+    """Stored readings whose value or lifecycle state changed."""
     unchanged: _builtins.int
     """Those that changed nothing."""
     deleted: _builtins.int
@@ -741,6 +741,7 @@ class GaugeAuditEntry(_message.Message):
     SUBJECT_ENTITY_ID_FIELD_NUMBER: _builtins.int
     READING_FIELD_NUMBER: _builtins.int
     PREVIOUS_VALUE_FIELD_NUMBER: _builtins.int
+    PREVIOUS_LIFECYCLE_STATE_FIELD_NUMBER: _builtins.int
     action: Global___AuditAction.ValueType
     """What happened."""
     actor: _builtins.str
@@ -753,6 +754,8 @@ class GaugeAuditEntry(_message.Message):
     """The gauge."""
     previous_value: _builtins.str
     """For an update, the value before it."""
+    previous_lifecycle_state: Global___LifecycleState.ValueType
+    """For an update, the lifecycle state before it."""
     @_builtins.property
     def recorded_at(self) -> _timestamp_pb2.Timestamp:
         """When."""
@@ -772,10 +775,11 @@ class GaugeAuditEntry(_message.Message):
         subject_entity_id: _builtins.str = ...,
         reading: Global___GaugeReading | None = ...,
         previous_value: _builtins.str = ...,
+        previous_lifecycle_state: Global___LifecycleState.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["reading", b"reading", "recorded_at", b"recorded_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "previous_value", b"previous_value", "reading", b"reading", "reason", b"reason", "recorded_at", b"recorded_at", "subject_entity_id", b"subject_entity_id", "subject_entity_type", b"subject_entity_type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "previous_lifecycle_state", b"previous_lifecycle_state", "previous_value", b"previous_value", "reading", b"reading", "reason", b"reason", "recorded_at", b"recorded_at", "subject_entity_id", b"subject_entity_id", "subject_entity_type", b"subject_entity_type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

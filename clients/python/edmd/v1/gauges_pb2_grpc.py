@@ -160,8 +160,8 @@ class GaugeServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UndoImport(self, request, context):
-        """Deletes the readings and replacements that an import created, and restores the values that it
-        overwrote.
+        """Deletes the readings and replacements that no other import sent, and restores the values that
+        this one overwrote.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -52,8 +52,8 @@ class GaugeServiceStub:
     DeleteGaugeReading: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.DeleteGaugeReadingRequest, _gauges_pb2.DeleteGaugeReadingResponse]
     """Removes a reading. Its audit entry keeps its last state."""
     UndoImport: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.UndoImportRequest, _gauges_pb2.UndoImportResponse]
-    """Deletes the readings and replacements that an import created, and restores the values that it
-    overwrote.
+    """Deletes the readings and replacements that no other import sent, and restores the values that
+    this one overwrote.
     """
     ListGaugeReadings: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.ListGaugeReadingsRequest, _gauges_pb2.ListGaugeReadingsResponse]
     """A gauge's readings in time order."""
@@ -86,8 +86,8 @@ class GaugeServiceAsyncStub(GaugeServiceStub):
     DeleteGaugeReading: _aio.UnaryUnaryMultiCallable[_gauges_pb2.DeleteGaugeReadingRequest, _gauges_pb2.DeleteGaugeReadingResponse]  # type: ignore[assignment]
     """Removes a reading. Its audit entry keeps its last state."""
     UndoImport: _aio.UnaryUnaryMultiCallable[_gauges_pb2.UndoImportRequest, _gauges_pb2.UndoImportResponse]  # type: ignore[assignment]
-    """Deletes the readings and replacements that an import created, and restores the values that it
-    overwrote.
+    """Deletes the readings and replacements that no other import sent, and restores the values that
+    this one overwrote.
     """
     ListGaugeReadings: _aio.UnaryUnaryMultiCallable[_gauges_pb2.ListGaugeReadingsRequest, _gauges_pb2.ListGaugeReadingsResponse]  # type: ignore[assignment]
     """A gauge's readings in time order."""
@@ -171,8 +171,8 @@ class GaugeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _gauges_pb2.UndoImportRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gauges_pb2.UndoImportResponse, _abc.Awaitable[_gauges_pb2.UndoImportResponse]]:
-        """Deletes the readings and replacements that an import created, and restores the values that it
-        overwrote.
+        """Deletes the readings and replacements that no other import sent, and restores the values that
+        this one overwrote.
         """
 
     @_abc_1.abstractmethod

@@ -25,7 +25,7 @@ from edmd_flight.app.settlement.master_data import check_writable
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import stated_states, tombstones
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.gauges import audit, definitions
+from edmd_flight.store.gauges import definitions, statements
 
 _REGISTER = ["malo_id", "sparte", "unit", "read_us", "direction", "tariff"]
 _READING = [*_REGISTER, "lifecycle", "meter_number"]
@@ -105,15 +105,11 @@ def _retract(context: Context, tx: Transaction, gone: pa.Table, unpaired: pa.Arr
     unpaired_gauges = gauges.numbers[mask_of(pc.is_in(gauges.malo_ids, unpaired))]
 
     operation = Operation.on(context, tx, gauges.ids)
-    changed, felt = [], []
-    for earlier in stated_states.operations_on(
-        tx, replace(instants, keys=gauges_of(instants.keys))
-    ):
-        changed.append(audit.restore_overwritten(tx, instants, int(earlier), operation.number))
-        changed.append(audit.delete_created(tx, instants, int(earlier), operation.number))
-        felt.append(definitions.remove_replacements(tx, unpaired_gauges, int(earlier)))
+    earlier = stated_states.operations_on(tx, replace(instants, keys=gauges_of(instants.keys)))
+    restored, deleted = statements.retract(tx, instants, earlier, operation.number)
+    felt = [definitions.remove_replacements(tx, unpaired_gauges, int(one)) for one in earlier]
     operation.reload()
-    operation.derive_gauges(Spans.concat(felt), Spans.concat(changed))
+    operation.derive_gauges(Spans.concat(felt), restored + deleted)
     operation.finish("no longer stated in MSCONS", validate_only=False)
 
 

@@ -2,20 +2,21 @@
 
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from domain.arrays import ints_of
 from domain.calendar import EARLIEST_US, LATEST_US, to_us
 from domain.errors import FailedPrecondition, InvalidInput, NotFound
 from domain.export import INSTANT
 from domain.gauges.admission import complete
 from domain.gauges.columns import read_stated
 from domain.gauges.definitions import settings_of
-from domain.gauges.raw import REGISTERS, every_register
+from domain.gauges.raw import REGISTERS, Raw, every_register
 from domain.gauges.vocabulary import Format, Lifecycle
 from domain.quantities import to_millionths
 from domain.spans import Spans
@@ -34,7 +35,7 @@ from edmd_flight.app.gauges.receipts import GaugeChange
 from edmd_flight.app.models import Label, MeteringInstant, Model, Quantity, Reason
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.gauges import audit, definitions, operations, readings
+from edmd_flight.store.gauges import audit, definitions, operations, readings, statements
 
 MAX_ADDED = 10_000
 
@@ -120,13 +121,14 @@ def update_gauge_reading(
     context: Context, tx: Transaction, request: UpdateGaugeReading
 ) -> GaugeChange:
     operation = Operation.on(context, tx, request.gauge_ids)
-    instant, reading_id, format_ = _find(operation, request.reading_id)
-    if format_ == Format.CUMULATIVE and request.value < 0:
+    stored = _find(operation, request.reading_id)
+    if stored.formats[0] == Format.CUMULATIVE and request.value < 0:
         raise InvalidInput("value: a register's state cannot be negative")
-    value = to_millionths(request.value)
-    changed = audit.update_value(tx, instant, reading_id, value, operation.number)
-    operation.count(updated=len(changed), unchanged=1 - len(changed))
-    operation.derive_registers(changed)
+    stated = replace(stored, values=np.array([to_millionths(request.value)]))
+    statements.restate(tx, stored, stated, operation.number, is_import=False)
+    updated = int(stored.differing_from(stated)[0])
+    operation.count(updated=updated, unchanged=1 - updated)
+    operation.derive_registers(stored.instants)
     return request.finish(operation)
 
 
@@ -135,8 +137,8 @@ def delete_gauge_reading(
     context: Context, tx: Transaction, request: DeleteGaugeReading
 ) -> GaugeChange:
     operation = Operation.on(context, tx, request.gauge_ids)
-    instant, reading_id, _ = _find(operation, request.reading_id)
-    operation.derive_registers(audit.delete_reading(tx, instant, reading_id, operation.number))
+    stored = _find(operation, request.reading_id)
+    operation.derive_registers(audit.delete_readings(tx, stored, operation.number))
     operation.count(deleted=1)
     return request.finish(operation)
 
@@ -151,8 +153,7 @@ def undo_import(context: Context, tx: Transaction, request: UndoImport) -> Gauge
     operation = Operation.on(context, tx, gauges.ids)
     if operations.mark_undone(tx, undone):
         windows = readings.in_use(tx, every_register(reach))
-        restored = audit.restore_overwritten(tx, windows, undone, operation.number)
-        deleted = audit.delete_created(tx, windows, undone, operation.number)
+        restored, deleted = statements.retract(tx, windows, np.array([undone]), operation.number)
         operation.count(updated=len(restored), deleted=len(deleted))
         felt = definitions.remove_replacements(tx, reach.keys, undone)
         operation.reload()
@@ -183,8 +184,7 @@ def _store(operation: Operation, rows: list[dict[str, Any]], felt: Spans | None 
     operation.store(arrived[arrived.order()], stated.meter_numbers, felt)
 
 
-def _find(operation: Operation, reading_id: str) -> tuple[Spans, bytes, Format]:
-    """Its register and instant, its id as it is stored, and its format."""
+def _find(operation: Operation, reading_id: str) -> Raw:
     stored_id = b""
     with suppress(ValueError):
         stored_id = uuid.UUID(reading_id).bytes
@@ -192,6 +192,4 @@ def _find(operation: Operation, reading_id: str) -> tuple[Spans, bytes, Format]:
     found = readings.find_reading(operation.tx, windows, stored_id)
     if not len(found):
         raise NotFound(f"the gauge has no reading {reading_id!r}")
-    read_us = ints_of(found["read_us"])
-    instant = Spans(ints_of(found["register"]), read_us, read_us)
-    return instant, stored_id, Format(found["format"][0].as_py())
+    return found

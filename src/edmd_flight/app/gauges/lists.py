@@ -15,6 +15,7 @@ from domain.calendar import EARLIEST_US, LATEST_US, to_us
 from domain.gauges.export import describe
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import every_register
+from domain.gauges.vocabulary import Lifecycle
 from domain.quantities import from_millionths
 from domain.spans import Spans
 from edmd_flight.app.access import Action
@@ -102,6 +103,7 @@ class GaugeAuditEntry(Model):
     subject_entity_id: str
     reading: GaugeReading
     previous_value: Decimal | None
+    previous_lifecycle_state: LifecycleName | None
 
 
 class GaugeReadingPage(Model):
@@ -137,6 +139,7 @@ def list_gauge_audit_entries(context: Context, request: OfGaugeInRange) -> Gauge
             subject_entity_id=reading.gauge_id,
             reading=reading,
             previous_value=None if row["previous"] is None else from_millionths(row["previous"]),
+            previous_lifecycle_state=_stage(row["previous_lifecycle"]),
         )
         for row, reading in zip(stored.to_pylist(), found, strict=True)
     ]
@@ -157,6 +160,10 @@ def list_gauge_findings(context: Context, request: OfGaugeInRange) -> GaugeFindi
     places, token = request.page(found.spans.ends_us.tolist())
     problems = problems_of(found[np.array(places, np.int64)], gauges)
     return GaugeFindingPage(problems=problems, next_page_token=token)
+
+
+def _stage(code: int | None) -> Lifecycle | None:
+    return None if code is None else Lifecycle(code)
 
 
 def _page(

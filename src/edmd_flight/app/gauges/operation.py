@@ -23,7 +23,7 @@ from edmd_flight.app.gauges.receipts import GaugeReceipt, with_findings
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, tombstones
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.gauges import audit, definitions, operations, readings
+from edmd_flight.store.gauges import definitions, operations, readings, statements
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,9 @@ class Operation:
             of_gauges = replaced if also_changed is None else replaced + also_changed
             changed = (changed + self._registers_in_use(of_gauges)).hulls()
         merger = merge(readings.read_around(tx, changed), arrived)
-        inserted, updated = len(merger.inserted), len(merger.updated)
+        inserted, updated = len(merger.inserted), merger.updated_count
         readings.insert(tx, merger.inserted, new_ids(tx, inserted), meter_numbers, self.number)
-        audit.update_values(tx, merger.updated, self.number)
+        statements.restate(tx, merger.restated, merger.statements, self.number)
         unchanged = len(arrived) - inserted - updated
         self.count(received=len(arrived), inserted=inserted, updated=updated, unchanged=unchanged)
         self._findings.append(merger.findings)

@@ -33,7 +33,7 @@ def erase(tx: Transaction, erased: Erased) -> bool:
 
 def _delete_records(tx: Transaction, gauges: Ints) -> None:
     registers = every_register(Spans(gauges, np.zeros_like(gauges), np.zeros_like(gauges))).keys
-    for table in ("gauge_readings", "gauge_audit"):
+    for table in ("gauge_readings", "gauge_audit", "gauge_statements"):
         sql = f"DELETE FROM {table} WHERE tenant = :tenant AND register = ANY(:keys::bigint[])"
         tx.execute(sql, keys=registers)
     involved = "tenant = :tenant AND gauges && :gauges::bigint[]"

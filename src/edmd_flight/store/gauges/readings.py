@@ -19,11 +19,29 @@ WITHIN = "tenant = :tenant AND register = key AND read_us BETWEEN first_us AND l
 _KEY = ("register", "read_us", "lifecycle", "direction", "type")
 _RAW = (*_KEY, "format", "unit", "millionths", "period_from_us")
 _CODES = {"lifecycle", "direction", "type", "format", "unit"}
+_KEYED = ("keys", "instants_us", "lifecycles", "directions", "types", "values", "new_lifecycles")
+
+BY_KEY = f"""
+    SELECT reading.*, new_value, new_lifecycle
+    FROM unnest({", ".join(f":{name}::bigint[]" for name in _KEYED)})
+        AS new (key, at_us, stage, flow, kind, new_value, new_lifecycle),
+    LATERAL (
+        SELECT * FROM gauge_readings
+        WHERE ({", ".join(_KEY)}, tenant) = (key, at_us, stage, flow, kind, :tenant) OFFSET 0
+    ) AS reading
+"""
+"""Stored readings, each with what it is to become."""
 
 
 def bound(windows: Spans) -> dict[str, Ints]:
     """The parameters of `WINDOWS`."""
     return {"keys": windows.keys, "firsts_us": windows.starts_us, "lasts_us": windows.ends_us}
+
+
+def keyed(stored: Raw, stated: Raw) -> dict[str, Ints]:
+    """The parameters of `BY_KEY`."""
+    columns = (*stored.business_key, stated.values, stated.lifecycles)
+    return dict(zip(_KEYED, columns, strict=True))
 
 
 def in_windows(table: str) -> str:
@@ -67,8 +85,7 @@ def read_around(tx: Transaction, windows: Spans) -> Raw:
         context=CONTEXT,
         **bound(windows),
     )
-    meters = meter_codes(found["meter_number"].combine_chunks())
-    readings = Raw(*[*(ints_of(found[name]) for name in _RAW), meters])
+    readings = _as_raw(found)
     return readings[readings.order()]
 
 
@@ -92,9 +109,9 @@ def list_readings(tx: Transaction, windows: Spans, most_instants: int) -> pa.Tab
     )
 
 
-def find_reading(tx: Transaction, windows: Spans, reading_id: bytes) -> pa.Table:
+def find_reading(tx: Transaction, windows: Spans, reading_id: bytes) -> Raw:
     sql = f"SELECT reading.* FROM {in_windows('gauge_readings')} WHERE reading_id = :reading_id"
-    return listed(tx, sql, windows, None, reading_id=reading_id)
+    return _as_raw(tx.query(sql, reading_id=reading_id, **bound(windows)))
 
 
 def listed(
@@ -112,6 +129,11 @@ def listed(
     )
     order = ("read_us", "updated_us", *_KEY) if most_instants else _KEY
     return found.sort_by([(name, "ascending") for name in dict.fromkeys(order)])
+
+
+def _as_raw(rows: pa.Table) -> Raw:
+    meters = meter_codes(rows["meter_number"].combine_chunks())
+    return Raw(*[*(ints_of(rows[name]) for name in _RAW), meters])
 
 
 def _with_operations(tx: Transaction, rows: pa.Table) -> pa.Table:

@@ -99,9 +99,23 @@ CREATE TABLE gauge_audit (
     LIKE gauge_readings,
     action     text NOT NULL CHECK (action IN ('CREATED', 'UPDATED', 'DELETED')),
     operation  bigint NOT NULL,
+    -- For an update, what stood before it.
     previous   bigint,
-    -- What undoing the update brings back: the previous value, unless that was undone itself.
-    restorable bigint,
+    previous_lifecycle smallint,
+    PRIMARY KEY (register, read_us, reading_id, operation, tenant)
+);
+
+-- Each operation that stated a reading and is not undone, once more than one has. The reading has
+-- the value of the latest, and stands while one of them is an import.
+CREATE TABLE gauge_statements (
+    register   bigint NOT NULL,
+    read_us    bigint NOT NULL,
+    operation  bigint NOT NULL,
+    millionths bigint NOT NULL,
+    lifecycle  smallint NOT NULL,
+    is_import  boolean NOT NULL,
+    reading_id bytea NOT NULL,
+    tenant     text COLLATE "C" NOT NULL,
     PRIMARY KEY (register, read_us, reading_id, operation, tenant)
 );
 

@@ -1,0 +1,89 @@
+"""Who stated what of a reading, so that undoing one import leaves what the others sent.
+
+A reading that was stated only once, as nearly all are, has no row here.
+"""
+
+from domain.arrays import Ints
+from domain.gauges.raw import Raw
+from domain.spans import Spans
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges import audit
+from edmd_flight.store.gauges.readings import BY_KEY, WINDOWS, WITHIN, bound, in_windows, keyed
+
+_OF_READING = """
+    (stated.register, stated.read_us, stated.reading_id, stated.tenant)
+        = (reading.register, reading.read_us, reading.reading_id, :tenant)
+"""
+# What the latest statements that are not retracted say. Without an import, there is no lifecycle.
+_REMAINING = f"""
+    SELECT reading.*, new_value, new_lifecycle FROM {in_windows("gauge_readings")},
+    LATERAL (
+        SELECT bool_or(operation = ANY(:retracted::bigint[])) AS is_touched,
+            (array_agg(millionths ORDER BY operation DESC)
+                FILTER (WHERE operation <> ALL(:retracted::bigint[])))[1] AS new_value,
+            (array_agg(lifecycle ORDER BY operation DESC)
+                FILTER (WHERE operation <> ALL(:retracted::bigint[]) AND is_import))[1]
+                AS new_lifecycle
+        FROM gauge_statements AS stated WHERE {_OF_READING}
+    ) AS remaining
+    WHERE coalesce(is_touched, created_in = ANY(:retracted::bigint[]))
+"""
+_KEY_IS_TAKEN = """
+    new_lifecycle <> lifecycle AND EXISTS (
+        SELECT FROM gauge_readings AS other
+        WHERE (other.register, other.read_us, other.lifecycle, other.direction, other.type)
+            = (judged.register, judged.read_us, new_lifecycle, judged.direction, judged.type)
+          AND other.tenant = :tenant
+    )
+"""
+
+
+def restate(
+    tx: Transaction, stored: Raw, stated: Raw, operation: int, *, is_import: bool = True
+) -> None:
+    """Give each stored reading the value and lifecycle of its counterpart in `stated`."""
+    if not len(stored):
+        return
+    tx.execute(
+        f"""
+        WITH reading AS ({BY_KEY}) INSERT INTO gauge_statements
+        SELECT register, read_us, created_in, millionths, lifecycle, true, reading_id, tenant
+        FROM reading WHERE NOT EXISTS (
+            SELECT FROM gauge_statements AS stated WHERE {_OF_READING} OFFSET 0
+        ) UNION ALL
+        SELECT register, read_us, :operation, new_value, new_lifecycle, :is_import::int::boolean,
+            reading_id, tenant
+        FROM reading
+        """,
+        operation=operation,
+        is_import=int(is_import),
+        **keyed(stored, stated),
+    )
+    differs = stored.differing_from(stated)
+    if differs.any():
+        audit.update(tx, BY_KEY, operation=operation, **keyed(stored[differs], stated[differs]))
+
+
+def retract(
+    tx: Transaction, windows: Spans, retracted: Ints, operation: int
+) -> tuple[Spans, Spans]:
+    """As if these operations had stated nothing in the windows.
+
+    Returns the instants of the readings that it updated, and of those that it deleted.
+    """
+    parameters = {"retracted": retracted, "operation": operation, **bound(windows)}
+    judged = f"SELECT * FROM ({_REMAINING}) AS judged"
+    deleted = audit.delete(
+        tx, f"{judged} WHERE new_lifecycle IS NULL OR {_KEY_IS_TAKEN}", **parameters
+    )
+    updated = audit.update(
+        tx, f"{judged} WHERE (millionths, lifecycle) <> (new_value, new_lifecycle)", **parameters
+    )
+    tx.execute(
+        f"""
+        DELETE FROM gauge_statements USING {WINDOWS}
+        WHERE {WITHIN} AND operation = ANY(:retracted::bigint[])
+        """,
+        **parameters,
+    )
+    return updated, deleted
