@@ -7,7 +7,15 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from edmd_client import Client, InvalidInput, SourceSetting, SourceSettingMissing
+from edmd_client import (
+    Client,
+    FailedPrecondition,
+    InvalidInput,
+    NewReading,
+    NotFound,
+    SourceSetting,
+    SourceSettingMissing,
+)
 from tests.rpc.helpers import slot
 from tests.support.wire import MALO
 
@@ -54,6 +62,25 @@ def test_a_gauge_is_set_up_fed_and_read(client):
     raw = client.get(table="readings", gauge_ids=gauge_id, import_id=receipt.import_id)
     assert gauges.delete_reading(gauge_id, raw["id"][1].as_py()).deleted == 1
     assert client.get(columns="value")["value"].to_pylist() == [Decimal("0.008")]
+
+
+def test_a_setting_or_a_gauge_made_by_mistake_is_deleted(client):
+    gauges = client.commands.gauges
+    settings = [SourceSetting("remote"), SourceSetting("remote", None, "40", slot(1))]
+    unread, read = (gauges.create(MALO, "energy", "kWh", settings).gauge_id for _ in range(2))
+    gauges.add_readings(read, [NewReading(slot(n), n, "remote") for n in range(3)])
+
+    gauges.delete_setting(read, "remote", slot(1))
+    gauges.delete(unread)
+
+    assert client.get(columns="value")["value"].to_pylist() == [1, 1]
+    assert [gauge.gauge_id for gauge in gauges.list(MALO)] == [read]
+    with pytest.raises(NotFound, match="no setting"):
+        gauges.delete_setting(read, "remote", slot(1))
+    with pytest.raises(FailedPrecondition, match="would have no setting"):
+        gauges.delete_setting(read, "remote")
+    with pytest.raises(FailedPrecondition, match="has had readings"):
+        gauges.delete(read)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ class Holdings:
     import_id: str
     reading_id: str
     file_import_id: str
+    unread_gauge_id: str
 
     @classmethod
     def stored_through(cls, wire, rpc):
@@ -56,11 +57,12 @@ class Holdings:
         gauge_id = rpc.CreateGauge(**GAUGE).gauge.gauge_id
         rpc.AddGaugeReadings(gauge_id=gauge_id, readings=FALLING)
         raw = rpc.ListGaugeReadings(gauge_id=gauge_id).readings[0]
+        unread = rpc.CreateGauge(**GAUGE).gauge
         [imported] = upload(wire, interchange(message(*profile(1), at="FILED")))
         rpc.SetImportProfile(profile=IMPORT_PROFILE)
         ids = (order.order_id, gauge_id, raw.import_id, raw.id, imported["import_id"])
         rpc.ListWorkItems(refresh=True)
-        return cls(receipt["delivery_id"], *ids)
+        return cls(receipt["delivery_id"], *ids, unread.gauge_id)
 
 
 class Method(NamedTuple):
@@ -284,6 +286,16 @@ TABLE = {
     "CreateGauge": Method("write-timeseries", lambda held: GAUGE, None),
     "GetGauge": on_the_gauge("read-timeseries", lambda answer: answer.gauge.settings),
     "ListGauges": Method("read-timeseries", lambda held: {}, lambda answer: answer.gauges),
+    "DeleteSourceSetting": Method(
+        "write-timeseries",
+        lambda held: REMOTE | {"gauge_id": held.unread_gauge_id},
+        lambda answer: answer.HasField("receipt"),
+    ),
+    "DeleteGauge": Method(
+        "write-timeseries",
+        lambda held: {"gauge_id": held.unread_gauge_id},
+        lambda answer: answer.gauge.malo_id,
+    ),
     "SetSourceSetting": on_the_gauge(
         "write-timeseries",
         lambda answer: answer.receipt.problems,

@@ -1844,6 +1844,116 @@ func (x *ListGaugesResponse) GetNextPageToken() string {
 	return ""
 }
 
+// The request of DeleteGauge.
+type DeleteGaugeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required. The gauge.
+	GaugeId string `protobuf:"bytes,1,opt,name=gauge_id,json=gaugeId,proto3" json:"gauge_id,omitempty"`
+	// Makes a retry safe: the same request gets the first answer again.
+	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Answers as usual, but changes nothing.
+	ValidateOnly  bool `protobuf:"varint,15,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteGaugeRequest) Reset() {
+	*x = DeleteGaugeRequest{}
+	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteGaugeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteGaugeRequest) ProtoMessage() {}
+
+func (x *DeleteGaugeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteGaugeRequest.ProtoReflect.Descriptor instead.
+func (*DeleteGaugeRequest) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DeleteGaugeRequest) GetGaugeId() string {
+	if x != nil {
+		return x.GaugeId
+	}
+	return ""
+}
+
+func (x *DeleteGaugeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DeleteGaugeRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+// The result of DeleteGauge.
+type DeleteGaugeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As it was.
+	Gauge         *Gauge `protobuf:"bytes,1,opt,name=gauge,proto3" json:"gauge,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteGaugeResponse) Reset() {
+	*x = DeleteGaugeResponse{}
+	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteGaugeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteGaugeResponse) ProtoMessage() {}
+
+func (x *DeleteGaugeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteGaugeResponse.ProtoReflect.Descriptor instead.
+func (*DeleteGaugeResponse) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *DeleteGaugeResponse) GetGauge() *Gauge {
+	if x != nil {
+		return x.Gauge
+	}
+	return nil
+}
+
 // The request of SetSourceSetting.
 type SetSourceSettingRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1863,7 +1973,7 @@ type SetSourceSettingRequest struct {
 
 func (x *SetSourceSettingRequest) Reset() {
 	*x = SetSourceSettingRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1875,7 +1985,7 @@ func (x *SetSourceSettingRequest) String() string {
 func (*SetSourceSettingRequest) ProtoMessage() {}
 
 func (x *SetSourceSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +1998,7 @@ func (x *SetSourceSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSourceSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSourceSettingRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{14}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetSourceSettingRequest) GetGaugeId() string {
@@ -1937,7 +2047,7 @@ type SetSourceSettingResponse struct {
 
 func (x *SetSourceSettingResponse) Reset() {
 	*x = SetSourceSettingResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2059,7 @@ func (x *SetSourceSettingResponse) String() string {
 func (*SetSourceSettingResponse) ProtoMessage() {}
 
 func (x *SetSourceSettingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,10 +2072,147 @@ func (x *SetSourceSettingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSourceSettingResponse.ProtoReflect.Descriptor instead.
 func (*SetSourceSettingResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{15}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetSourceSettingResponse) GetReceipt() *GaugeReceipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// The request of DeleteSourceSetting.
+type DeleteSourceSettingRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required. The gauge.
+	GaugeId string `protobuf:"bytes,1,opt,name=gauge_id,json=gaugeId,proto3" json:"gauge_id,omitempty"`
+	// Required. The setting's source.
+	Source ReadingSource `protobuf:"varint,2,opt,name=source,proto3,enum=edmd.v1.ReadingSource" json:"source,omitempty"`
+	// Its start; left out for the one that holds from the beginning.
+	ValidFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=valid_from,json=validFrom,proto3" json:"valid_from,omitempty"`
+	// Why, for the audit trail.
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Makes a retry safe: the same request gets the first answer again.
+	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Answers as usual, but changes nothing.
+	ValidateOnly  bool `protobuf:"varint,15,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSourceSettingRequest) Reset() {
+	*x = DeleteSourceSettingRequest{}
+	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSourceSettingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSourceSettingRequest) ProtoMessage() {}
+
+func (x *DeleteSourceSettingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSourceSettingRequest.ProtoReflect.Descriptor instead.
+func (*DeleteSourceSettingRequest) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DeleteSourceSettingRequest) GetGaugeId() string {
+	if x != nil {
+		return x.GaugeId
+	}
+	return ""
+}
+
+func (x *DeleteSourceSettingRequest) GetSource() ReadingSource {
+	if x != nil {
+		return x.Source
+	}
+	return ReadingSource_READING_SOURCE_UNSPECIFIED
+}
+
+func (x *DeleteSourceSettingRequest) GetValidFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ValidFrom
+	}
+	return nil
+}
+
+func (x *DeleteSourceSettingRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *DeleteSourceSettingRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DeleteSourceSettingRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+// The result of DeleteSourceSetting.
+type DeleteSourceSettingResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What changed.
+	Receipt       *GaugeReceipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSourceSettingResponse) Reset() {
+	*x = DeleteSourceSettingResponse{}
+	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSourceSettingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSourceSettingResponse) ProtoMessage() {}
+
+func (x *DeleteSourceSettingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSourceSettingResponse.ProtoReflect.Descriptor instead.
+func (*DeleteSourceSettingResponse) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *DeleteSourceSettingResponse) GetReceipt() *GaugeReceipt {
 	if x != nil {
 		return x.Receipt
 	}
@@ -1995,7 +2242,7 @@ type ReplaceMeterRequest struct {
 
 func (x *ReplaceMeterRequest) Reset() {
 	*x = ReplaceMeterRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +2254,7 @@ func (x *ReplaceMeterRequest) String() string {
 func (*ReplaceMeterRequest) ProtoMessage() {}
 
 func (x *ReplaceMeterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +2267,7 @@ func (x *ReplaceMeterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceMeterRequest.ProtoReflect.Descriptor instead.
 func (*ReplaceMeterRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{16}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplaceMeterRequest) GetGaugeId() string {
@@ -2083,7 +2330,7 @@ type ReplaceMeterResponse struct {
 
 func (x *ReplaceMeterResponse) Reset() {
 	*x = ReplaceMeterResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2095,7 +2342,7 @@ func (x *ReplaceMeterResponse) String() string {
 func (*ReplaceMeterResponse) ProtoMessage() {}
 
 func (x *ReplaceMeterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2108,7 +2355,7 @@ func (x *ReplaceMeterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceMeterResponse.ProtoReflect.Descriptor instead.
 func (*ReplaceMeterResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{17}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReplaceMeterResponse) GetReceipt() *GaugeReceipt {
@@ -2137,7 +2384,7 @@ type AddGaugeReadingsRequest struct {
 
 func (x *AddGaugeReadingsRequest) Reset() {
 	*x = AddGaugeReadingsRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2396,7 @@ func (x *AddGaugeReadingsRequest) String() string {
 func (*AddGaugeReadingsRequest) ProtoMessage() {}
 
 func (x *AddGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2409,7 @@ func (x *AddGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddGaugeReadingsRequest.ProtoReflect.Descriptor instead.
 func (*AddGaugeReadingsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{18}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AddGaugeReadingsRequest) GetGaugeId() string {
@@ -2211,7 +2458,7 @@ type AddGaugeReadingsResponse struct {
 
 func (x *AddGaugeReadingsResponse) Reset() {
 	*x = AddGaugeReadingsResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2223,7 +2470,7 @@ func (x *AddGaugeReadingsResponse) String() string {
 func (*AddGaugeReadingsResponse) ProtoMessage() {}
 
 func (x *AddGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2236,7 +2483,7 @@ func (x *AddGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddGaugeReadingsResponse.ProtoReflect.Descriptor instead.
 func (*AddGaugeReadingsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{19}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AddGaugeReadingsResponse) GetReceipt() *GaugeReceipt {
@@ -2267,7 +2514,7 @@ type UpdateGaugeReadingRequest struct {
 
 func (x *UpdateGaugeReadingRequest) Reset() {
 	*x = UpdateGaugeReadingRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2279,7 +2526,7 @@ func (x *UpdateGaugeReadingRequest) String() string {
 func (*UpdateGaugeReadingRequest) ProtoMessage() {}
 
 func (x *UpdateGaugeReadingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2292,7 +2539,7 @@ func (x *UpdateGaugeReadingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateGaugeReadingRequest.ProtoReflect.Descriptor instead.
 func (*UpdateGaugeReadingRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{20}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UpdateGaugeReadingRequest) GetGaugeId() string {
@@ -2348,7 +2595,7 @@ type UpdateGaugeReadingResponse struct {
 
 func (x *UpdateGaugeReadingResponse) Reset() {
 	*x = UpdateGaugeReadingResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2607,7 @@ func (x *UpdateGaugeReadingResponse) String() string {
 func (*UpdateGaugeReadingResponse) ProtoMessage() {}
 
 func (x *UpdateGaugeReadingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2620,7 @@ func (x *UpdateGaugeReadingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateGaugeReadingResponse.ProtoReflect.Descriptor instead.
 func (*UpdateGaugeReadingResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{21}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UpdateGaugeReadingResponse) GetReceipt() *GaugeReceipt {
@@ -2402,7 +2649,7 @@ type DeleteGaugeReadingRequest struct {
 
 func (x *DeleteGaugeReadingRequest) Reset() {
 	*x = DeleteGaugeReadingRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2414,7 +2661,7 @@ func (x *DeleteGaugeReadingRequest) String() string {
 func (*DeleteGaugeReadingRequest) ProtoMessage() {}
 
 func (x *DeleteGaugeReadingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2427,7 +2674,7 @@ func (x *DeleteGaugeReadingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGaugeReadingRequest.ProtoReflect.Descriptor instead.
 func (*DeleteGaugeReadingRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{22}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeleteGaugeReadingRequest) GetGaugeId() string {
@@ -2476,7 +2723,7 @@ type DeleteGaugeReadingResponse struct {
 
 func (x *DeleteGaugeReadingResponse) Reset() {
 	*x = DeleteGaugeReadingResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2488,7 +2735,7 @@ func (x *DeleteGaugeReadingResponse) String() string {
 func (*DeleteGaugeReadingResponse) ProtoMessage() {}
 
 func (x *DeleteGaugeReadingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2501,7 +2748,7 @@ func (x *DeleteGaugeReadingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGaugeReadingResponse.ProtoReflect.Descriptor instead.
 func (*DeleteGaugeReadingResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{23}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DeleteGaugeReadingResponse) GetReceipt() *GaugeReceipt {
@@ -2528,7 +2775,7 @@ type UndoImportRequest struct {
 
 func (x *UndoImportRequest) Reset() {
 	*x = UndoImportRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +2787,7 @@ func (x *UndoImportRequest) String() string {
 func (*UndoImportRequest) ProtoMessage() {}
 
 func (x *UndoImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +2800,7 @@ func (x *UndoImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoImportRequest.ProtoReflect.Descriptor instead.
 func (*UndoImportRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{24}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *UndoImportRequest) GetImportId() string {
@@ -2595,7 +2842,7 @@ type UndoImportResponse struct {
 
 func (x *UndoImportResponse) Reset() {
 	*x = UndoImportResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2607,7 +2854,7 @@ func (x *UndoImportResponse) String() string {
 func (*UndoImportResponse) ProtoMessage() {}
 
 func (x *UndoImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2620,7 +2867,7 @@ func (x *UndoImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoImportResponse.ProtoReflect.Descriptor instead.
 func (*UndoImportResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{25}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *UndoImportResponse) GetReceipt() *GaugeReceipt {
@@ -2649,7 +2896,7 @@ type ListGaugeReadingsRequest struct {
 
 func (x *ListGaugeReadingsRequest) Reset() {
 	*x = ListGaugeReadingsRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +2908,7 @@ func (x *ListGaugeReadingsRequest) String() string {
 func (*ListGaugeReadingsRequest) ProtoMessage() {}
 
 func (x *ListGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +2921,7 @@ func (x *ListGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeReadingsRequest.ProtoReflect.Descriptor instead.
 func (*ListGaugeReadingsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{26}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListGaugeReadingsRequest) GetGaugeId() string {
@@ -2725,7 +2972,7 @@ type ListGaugeReadingsResponse struct {
 
 func (x *ListGaugeReadingsResponse) Reset() {
 	*x = ListGaugeReadingsResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2737,7 +2984,7 @@ func (x *ListGaugeReadingsResponse) String() string {
 func (*ListGaugeReadingsResponse) ProtoMessage() {}
 
 func (x *ListGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2750,7 +2997,7 @@ func (x *ListGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeReadingsResponse.ProtoReflect.Descriptor instead.
 func (*ListGaugeReadingsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{27}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListGaugeReadingsResponse) GetReadings() []*GaugeReading {
@@ -2786,7 +3033,7 @@ type ListGaugeAuditEntriesRequest struct {
 
 func (x *ListGaugeAuditEntriesRequest) Reset() {
 	*x = ListGaugeAuditEntriesRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2798,7 +3045,7 @@ func (x *ListGaugeAuditEntriesRequest) String() string {
 func (*ListGaugeAuditEntriesRequest) ProtoMessage() {}
 
 func (x *ListGaugeAuditEntriesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2811,7 +3058,7 @@ func (x *ListGaugeAuditEntriesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeAuditEntriesRequest.ProtoReflect.Descriptor instead.
 func (*ListGaugeAuditEntriesRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{28}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListGaugeAuditEntriesRequest) GetGaugeId() string {
@@ -2862,7 +3109,7 @@ type ListGaugeAuditEntriesResponse struct {
 
 func (x *ListGaugeAuditEntriesResponse) Reset() {
 	*x = ListGaugeAuditEntriesResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2874,7 +3121,7 @@ func (x *ListGaugeAuditEntriesResponse) String() string {
 func (*ListGaugeAuditEntriesResponse) ProtoMessage() {}
 
 func (x *ListGaugeAuditEntriesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2887,7 +3134,7 @@ func (x *ListGaugeAuditEntriesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeAuditEntriesResponse.ProtoReflect.Descriptor instead.
 func (*ListGaugeAuditEntriesResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{29}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListGaugeAuditEntriesResponse) GetEntries() []*GaugeAuditEntry {
@@ -2923,7 +3170,7 @@ type ListGaugeFindingsRequest struct {
 
 func (x *ListGaugeFindingsRequest) Reset() {
 	*x = ListGaugeFindingsRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2935,7 +3182,7 @@ func (x *ListGaugeFindingsRequest) String() string {
 func (*ListGaugeFindingsRequest) ProtoMessage() {}
 
 func (x *ListGaugeFindingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2948,7 +3195,7 @@ func (x *ListGaugeFindingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeFindingsRequest.ProtoReflect.Descriptor instead.
 func (*ListGaugeFindingsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{30}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListGaugeFindingsRequest) GetGaugeId() string {
@@ -2999,7 +3246,7 @@ type ListGaugeFindingsResponse struct {
 
 func (x *ListGaugeFindingsResponse) Reset() {
 	*x = ListGaugeFindingsResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3011,7 +3258,7 @@ func (x *ListGaugeFindingsResponse) String() string {
 func (*ListGaugeFindingsResponse) ProtoMessage() {}
 
 func (x *ListGaugeFindingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3024,7 +3271,7 @@ func (x *ListGaugeFindingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeFindingsResponse.ProtoReflect.Descriptor instead.
 func (*ListGaugeFindingsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{31}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListGaugeFindingsResponse) GetProblems() []*GaugeProblem {
@@ -3172,7 +3419,14 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"d\n" +
 	"\x12ListGaugesResponse\x12&\n" +
 	"\x06gauges\x18\x01 \x03(\v2\x0e.edmd.v1.GaugeR\x06gauges\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc2\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"s\n" +
+	"\x12DeleteGaugeRequest\x12\x19\n" +
+	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
+	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\";\n" +
+	"\x13DeleteGaugeResponse\x12$\n" +
+	"\x05gauge\x18\x01 \x01(\v2\x0e.edmd.v1.GaugeR\x05gauge\"\xc2\x01\n" +
 	"\x17SetSourceSettingRequest\x12\x19\n" +
 	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x120\n" +
 	"\asetting\x18\x02 \x01(\v2\x16.edmd.v1.SourceSettingR\asetting\x12\x16\n" +
@@ -3181,6 +3435,17 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"K\n" +
 	"\x18SetSourceSettingResponse\x12/\n" +
+	"\areceipt\x18\x01 \x01(\v2\x15.edmd.v1.GaugeReceiptR\areceipt\"\xfe\x01\n" +
+	"\x1aDeleteSourceSettingRequest\x12\x19\n" +
+	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12.\n" +
+	"\x06source\x18\x02 \x01(\x0e2\x16.edmd.v1.ReadingSourceR\x06source\x129\n" +
+	"\n" +
+	"valid_from\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tvalidFrom\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
+	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"N\n" +
+	"\x1bDeleteSourceSettingResponse\x12/\n" +
 	"\areceipt\x18\x01 \x01(\v2\x15.edmd.v1.GaugeReceiptR\areceipt\"\xa5\x02\n" +
 	"\x13ReplaceMeterRequest\x12\x19\n" +
 	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12*\n" +
@@ -3311,13 +3576,15 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\x18AUDIT_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14AUDIT_ACTION_CREATED\x10\x01\x12\x18\n" +
 	"\x14AUDIT_ACTION_UPDATED\x10\x02\x12\x18\n" +
-	"\x14AUDIT_ACTION_DELETED\x10\x032\x84\b\n" +
+	"\x14AUDIT_ACTION_DELETED\x10\x032\xb0\t\n" +
 	"\fGaugeService\x12H\n" +
 	"\vCreateGauge\x12\x1b.edmd.v1.CreateGaugeRequest\x1a\x1c.edmd.v1.CreateGaugeResponse\x12?\n" +
 	"\bGetGauge\x12\x18.edmd.v1.GetGaugeRequest\x1a\x19.edmd.v1.GetGaugeResponse\x12E\n" +
 	"\n" +
-	"ListGauges\x12\x1a.edmd.v1.ListGaugesRequest\x1a\x1b.edmd.v1.ListGaugesResponse\x12W\n" +
-	"\x10SetSourceSetting\x12 .edmd.v1.SetSourceSettingRequest\x1a!.edmd.v1.SetSourceSettingResponse\x12K\n" +
+	"ListGauges\x12\x1a.edmd.v1.ListGaugesRequest\x1a\x1b.edmd.v1.ListGaugesResponse\x12H\n" +
+	"\vDeleteGauge\x12\x1b.edmd.v1.DeleteGaugeRequest\x1a\x1c.edmd.v1.DeleteGaugeResponse\x12W\n" +
+	"\x10SetSourceSetting\x12 .edmd.v1.SetSourceSettingRequest\x1a!.edmd.v1.SetSourceSettingResponse\x12`\n" +
+	"\x13DeleteSourceSetting\x12#.edmd.v1.DeleteSourceSettingRequest\x1a$.edmd.v1.DeleteSourceSettingResponse\x12K\n" +
 	"\fReplaceMeter\x12\x1c.edmd.v1.ReplaceMeterRequest\x1a\x1d.edmd.v1.ReplaceMeterResponse\x12W\n" +
 	"\x10AddGaugeReadings\x12 .edmd.v1.AddGaugeReadingsRequest\x1a!.edmd.v1.AddGaugeReadingsResponse\x12]\n" +
 	"\x12UpdateGaugeReading\x12\".edmd.v1.UpdateGaugeReadingRequest\x1a#.edmd.v1.UpdateGaugeReadingResponse\x12]\n" +
@@ -3341,7 +3608,7 @@ func file_edmd_v1_gauges_proto_rawDescGZIP() []byte {
 }
 
 var file_edmd_v1_gauges_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_edmd_v1_gauges_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_edmd_v1_gauges_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_edmd_v1_gauges_proto_goTypes = []any{
 	(GaugeType)(0),                        // 0: edmd.v1.GaugeType
 	(ReadingSource)(0),                    // 1: edmd.v1.ReadingSource
@@ -3364,125 +3631,137 @@ var file_edmd_v1_gauges_proto_goTypes = []any{
 	(*GetGaugeResponse)(nil),              // 18: edmd.v1.GetGaugeResponse
 	(*ListGaugesRequest)(nil),             // 19: edmd.v1.ListGaugesRequest
 	(*ListGaugesResponse)(nil),            // 20: edmd.v1.ListGaugesResponse
-	(*SetSourceSettingRequest)(nil),       // 21: edmd.v1.SetSourceSettingRequest
-	(*SetSourceSettingResponse)(nil),      // 22: edmd.v1.SetSourceSettingResponse
-	(*ReplaceMeterRequest)(nil),           // 23: edmd.v1.ReplaceMeterRequest
-	(*ReplaceMeterResponse)(nil),          // 24: edmd.v1.ReplaceMeterResponse
-	(*AddGaugeReadingsRequest)(nil),       // 25: edmd.v1.AddGaugeReadingsRequest
-	(*AddGaugeReadingsResponse)(nil),      // 26: edmd.v1.AddGaugeReadingsResponse
-	(*UpdateGaugeReadingRequest)(nil),     // 27: edmd.v1.UpdateGaugeReadingRequest
-	(*UpdateGaugeReadingResponse)(nil),    // 28: edmd.v1.UpdateGaugeReadingResponse
-	(*DeleteGaugeReadingRequest)(nil),     // 29: edmd.v1.DeleteGaugeReadingRequest
-	(*DeleteGaugeReadingResponse)(nil),    // 30: edmd.v1.DeleteGaugeReadingResponse
-	(*UndoImportRequest)(nil),             // 31: edmd.v1.UndoImportRequest
-	(*UndoImportResponse)(nil),            // 32: edmd.v1.UndoImportResponse
-	(*ListGaugeReadingsRequest)(nil),      // 33: edmd.v1.ListGaugeReadingsRequest
-	(*ListGaugeReadingsResponse)(nil),     // 34: edmd.v1.ListGaugeReadingsResponse
-	(*ListGaugeAuditEntriesRequest)(nil),  // 35: edmd.v1.ListGaugeAuditEntriesRequest
-	(*ListGaugeAuditEntriesResponse)(nil), // 36: edmd.v1.ListGaugeAuditEntriesResponse
-	(*ListGaugeFindingsRequest)(nil),      // 37: edmd.v1.ListGaugeFindingsRequest
-	(*ListGaugeFindingsResponse)(nil),     // 38: edmd.v1.ListGaugeFindingsResponse
-	nil,                                   // 39: edmd.v1.GaugeReceipt.FindingsEntry
-	(*timestamppb.Timestamp)(nil),         // 40: google.protobuf.Timestamp
-	(Sparte)(0),                           // 41: edmd.v1.Sparte
-	(Direction)(0),                        // 42: edmd.v1.Direction
-	(*Receipt)(nil),                       // 43: edmd.v1.Receipt
+	(*DeleteGaugeRequest)(nil),            // 21: edmd.v1.DeleteGaugeRequest
+	(*DeleteGaugeResponse)(nil),           // 22: edmd.v1.DeleteGaugeResponse
+	(*SetSourceSettingRequest)(nil),       // 23: edmd.v1.SetSourceSettingRequest
+	(*SetSourceSettingResponse)(nil),      // 24: edmd.v1.SetSourceSettingResponse
+	(*DeleteSourceSettingRequest)(nil),    // 25: edmd.v1.DeleteSourceSettingRequest
+	(*DeleteSourceSettingResponse)(nil),   // 26: edmd.v1.DeleteSourceSettingResponse
+	(*ReplaceMeterRequest)(nil),           // 27: edmd.v1.ReplaceMeterRequest
+	(*ReplaceMeterResponse)(nil),          // 28: edmd.v1.ReplaceMeterResponse
+	(*AddGaugeReadingsRequest)(nil),       // 29: edmd.v1.AddGaugeReadingsRequest
+	(*AddGaugeReadingsResponse)(nil),      // 30: edmd.v1.AddGaugeReadingsResponse
+	(*UpdateGaugeReadingRequest)(nil),     // 31: edmd.v1.UpdateGaugeReadingRequest
+	(*UpdateGaugeReadingResponse)(nil),    // 32: edmd.v1.UpdateGaugeReadingResponse
+	(*DeleteGaugeReadingRequest)(nil),     // 33: edmd.v1.DeleteGaugeReadingRequest
+	(*DeleteGaugeReadingResponse)(nil),    // 34: edmd.v1.DeleteGaugeReadingResponse
+	(*UndoImportRequest)(nil),             // 35: edmd.v1.UndoImportRequest
+	(*UndoImportResponse)(nil),            // 36: edmd.v1.UndoImportResponse
+	(*ListGaugeReadingsRequest)(nil),      // 37: edmd.v1.ListGaugeReadingsRequest
+	(*ListGaugeReadingsResponse)(nil),     // 38: edmd.v1.ListGaugeReadingsResponse
+	(*ListGaugeAuditEntriesRequest)(nil),  // 39: edmd.v1.ListGaugeAuditEntriesRequest
+	(*ListGaugeAuditEntriesResponse)(nil), // 40: edmd.v1.ListGaugeAuditEntriesResponse
+	(*ListGaugeFindingsRequest)(nil),      // 41: edmd.v1.ListGaugeFindingsRequest
+	(*ListGaugeFindingsResponse)(nil),     // 42: edmd.v1.ListGaugeFindingsResponse
+	nil,                                   // 43: edmd.v1.GaugeReceipt.FindingsEntry
+	(*timestamppb.Timestamp)(nil),         // 44: google.protobuf.Timestamp
+	(Sparte)(0),                           // 45: edmd.v1.Sparte
+	(Direction)(0),                        // 46: edmd.v1.Direction
+	(*Receipt)(nil),                       // 47: edmd.v1.Receipt
 }
 var file_edmd_v1_gauges_proto_depIdxs = []int32{
 	1,  // 0: edmd.v1.SourceSetting.source:type_name -> edmd.v1.ReadingSource
-	40, // 1: edmd.v1.SourceSetting.valid_from:type_name -> google.protobuf.Timestamp
+	44, // 1: edmd.v1.SourceSetting.valid_from:type_name -> google.protobuf.Timestamp
 	3,  // 2: edmd.v1.SourceSetting.format:type_name -> edmd.v1.ReadingFormat
-	41, // 3: edmd.v1.Gauge.sparte:type_name -> edmd.v1.Sparte
+	45, // 3: edmd.v1.Gauge.sparte:type_name -> edmd.v1.Sparte
 	0,  // 4: edmd.v1.Gauge.type:type_name -> edmd.v1.GaugeType
 	7,  // 5: edmd.v1.Gauge.settings:type_name -> edmd.v1.SourceSetting
-	40, // 6: edmd.v1.Gauge.replacements:type_name -> google.protobuf.Timestamp
-	40, // 7: edmd.v1.GaugeReading.read_at:type_name -> google.protobuf.Timestamp
-	40, // 8: edmd.v1.GaugeReading.period_from:type_name -> google.protobuf.Timestamp
+	44, // 6: edmd.v1.Gauge.replacements:type_name -> google.protobuf.Timestamp
+	44, // 7: edmd.v1.GaugeReading.read_at:type_name -> google.protobuf.Timestamp
+	44, // 8: edmd.v1.GaugeReading.period_from:type_name -> google.protobuf.Timestamp
 	0,  // 9: edmd.v1.GaugeReading.type:type_name -> edmd.v1.GaugeType
 	1,  // 10: edmd.v1.GaugeReading.source:type_name -> edmd.v1.ReadingSource
-	42, // 11: edmd.v1.GaugeReading.direction:type_name -> edmd.v1.Direction
+	46, // 11: edmd.v1.GaugeReading.direction:type_name -> edmd.v1.Direction
 	2,  // 12: edmd.v1.GaugeReading.tariff:type_name -> edmd.v1.Tariff
 	3,  // 13: edmd.v1.GaugeReading.format:type_name -> edmd.v1.ReadingFormat
 	4,  // 14: edmd.v1.GaugeReading.lifecycle_state:type_name -> edmd.v1.LifecycleState
-	40, // 15: edmd.v1.GaugeReading.created_at:type_name -> google.protobuf.Timestamp
-	40, // 16: edmd.v1.GaugeReading.updated_at:type_name -> google.protobuf.Timestamp
-	40, // 17: edmd.v1.NewReading.read_at:type_name -> google.protobuf.Timestamp
+	44, // 15: edmd.v1.GaugeReading.created_at:type_name -> google.protobuf.Timestamp
+	44, // 16: edmd.v1.GaugeReading.updated_at:type_name -> google.protobuf.Timestamp
+	44, // 17: edmd.v1.NewReading.read_at:type_name -> google.protobuf.Timestamp
 	1,  // 18: edmd.v1.NewReading.source:type_name -> edmd.v1.ReadingSource
-	42, // 19: edmd.v1.NewReading.direction:type_name -> edmd.v1.Direction
+	46, // 19: edmd.v1.NewReading.direction:type_name -> edmd.v1.Direction
 	2,  // 20: edmd.v1.NewReading.tariff:type_name -> edmd.v1.Tariff
-	40, // 21: edmd.v1.NewReading.period_from:type_name -> google.protobuf.Timestamp
+	44, // 21: edmd.v1.NewReading.period_from:type_name -> google.protobuf.Timestamp
 	1,  // 22: edmd.v1.ReplacedRegister.source:type_name -> edmd.v1.ReadingSource
-	42, // 23: edmd.v1.ReplacedRegister.direction:type_name -> edmd.v1.Direction
+	46, // 23: edmd.v1.ReplacedRegister.direction:type_name -> edmd.v1.Direction
 	2,  // 24: edmd.v1.ReplacedRegister.tariff:type_name -> edmd.v1.Tariff
 	1,  // 25: edmd.v1.GaugeProblem.source:type_name -> edmd.v1.ReadingSource
-	42, // 26: edmd.v1.GaugeProblem.direction:type_name -> edmd.v1.Direction
+	46, // 26: edmd.v1.GaugeProblem.direction:type_name -> edmd.v1.Direction
 	2,  // 27: edmd.v1.GaugeProblem.tariff:type_name -> edmd.v1.Tariff
-	40, // 28: edmd.v1.GaugeProblem.dtm_from:type_name -> google.protobuf.Timestamp
-	40, // 29: edmd.v1.GaugeProblem.dtm_to:type_name -> google.protobuf.Timestamp
+	44, // 28: edmd.v1.GaugeProblem.dtm_from:type_name -> google.protobuf.Timestamp
+	44, // 29: edmd.v1.GaugeProblem.dtm_to:type_name -> google.protobuf.Timestamp
 	5,  // 30: edmd.v1.GaugeProblem.finding:type_name -> edmd.v1.GaugeFinding
-	40, // 31: edmd.v1.GaugeReceipt.recorded_at:type_name -> google.protobuf.Timestamp
-	39, // 32: edmd.v1.GaugeReceipt.findings:type_name -> edmd.v1.GaugeReceipt.FindingsEntry
+	44, // 31: edmd.v1.GaugeReceipt.recorded_at:type_name -> google.protobuf.Timestamp
+	43, // 32: edmd.v1.GaugeReceipt.findings:type_name -> edmd.v1.GaugeReceipt.FindingsEntry
 	12, // 33: edmd.v1.GaugeReceipt.problems:type_name -> edmd.v1.GaugeProblem
-	43, // 34: edmd.v1.GaugeReceipt.delivery:type_name -> edmd.v1.Receipt
+	47, // 34: edmd.v1.GaugeReceipt.delivery:type_name -> edmd.v1.Receipt
 	6,  // 35: edmd.v1.GaugeAuditEntry.action:type_name -> edmd.v1.AuditAction
-	40, // 36: edmd.v1.GaugeAuditEntry.recorded_at:type_name -> google.protobuf.Timestamp
+	44, // 36: edmd.v1.GaugeAuditEntry.recorded_at:type_name -> google.protobuf.Timestamp
 	9,  // 37: edmd.v1.GaugeAuditEntry.reading:type_name -> edmd.v1.GaugeReading
 	4,  // 38: edmd.v1.GaugeAuditEntry.previous_lifecycle_state:type_name -> edmd.v1.LifecycleState
-	41, // 39: edmd.v1.CreateGaugeRequest.sparte:type_name -> edmd.v1.Sparte
+	45, // 39: edmd.v1.CreateGaugeRequest.sparte:type_name -> edmd.v1.Sparte
 	0,  // 40: edmd.v1.CreateGaugeRequest.type:type_name -> edmd.v1.GaugeType
 	7,  // 41: edmd.v1.CreateGaugeRequest.settings:type_name -> edmd.v1.SourceSetting
 	8,  // 42: edmd.v1.CreateGaugeResponse.gauge:type_name -> edmd.v1.Gauge
 	8,  // 43: edmd.v1.GetGaugeResponse.gauge:type_name -> edmd.v1.Gauge
 	8,  // 44: edmd.v1.ListGaugesResponse.gauges:type_name -> edmd.v1.Gauge
-	7,  // 45: edmd.v1.SetSourceSettingRequest.setting:type_name -> edmd.v1.SourceSetting
-	13, // 46: edmd.v1.SetSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	40, // 47: edmd.v1.ReplaceMeterRequest.at:type_name -> google.protobuf.Timestamp
-	11, // 48: edmd.v1.ReplaceMeterRequest.registers:type_name -> edmd.v1.ReplacedRegister
-	7,  // 49: edmd.v1.ReplaceMeterRequest.settings:type_name -> edmd.v1.SourceSetting
-	13, // 50: edmd.v1.ReplaceMeterResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	10, // 51: edmd.v1.AddGaugeReadingsRequest.readings:type_name -> edmd.v1.NewReading
-	13, // 52: edmd.v1.AddGaugeReadingsResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 53: edmd.v1.UpdateGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 54: edmd.v1.DeleteGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 55: edmd.v1.UndoImportResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	40, // 56: edmd.v1.ListGaugeReadingsRequest.read_from:type_name -> google.protobuf.Timestamp
-	40, // 57: edmd.v1.ListGaugeReadingsRequest.read_to:type_name -> google.protobuf.Timestamp
-	9,  // 58: edmd.v1.ListGaugeReadingsResponse.readings:type_name -> edmd.v1.GaugeReading
-	40, // 59: edmd.v1.ListGaugeAuditEntriesRequest.read_from:type_name -> google.protobuf.Timestamp
-	40, // 60: edmd.v1.ListGaugeAuditEntriesRequest.read_to:type_name -> google.protobuf.Timestamp
-	14, // 61: edmd.v1.ListGaugeAuditEntriesResponse.entries:type_name -> edmd.v1.GaugeAuditEntry
-	40, // 62: edmd.v1.ListGaugeFindingsRequest.read_from:type_name -> google.protobuf.Timestamp
-	40, // 63: edmd.v1.ListGaugeFindingsRequest.read_to:type_name -> google.protobuf.Timestamp
-	12, // 64: edmd.v1.ListGaugeFindingsResponse.problems:type_name -> edmd.v1.GaugeProblem
-	15, // 65: edmd.v1.GaugeService.CreateGauge:input_type -> edmd.v1.CreateGaugeRequest
-	17, // 66: edmd.v1.GaugeService.GetGauge:input_type -> edmd.v1.GetGaugeRequest
-	19, // 67: edmd.v1.GaugeService.ListGauges:input_type -> edmd.v1.ListGaugesRequest
-	21, // 68: edmd.v1.GaugeService.SetSourceSetting:input_type -> edmd.v1.SetSourceSettingRequest
-	23, // 69: edmd.v1.GaugeService.ReplaceMeter:input_type -> edmd.v1.ReplaceMeterRequest
-	25, // 70: edmd.v1.GaugeService.AddGaugeReadings:input_type -> edmd.v1.AddGaugeReadingsRequest
-	27, // 71: edmd.v1.GaugeService.UpdateGaugeReading:input_type -> edmd.v1.UpdateGaugeReadingRequest
-	29, // 72: edmd.v1.GaugeService.DeleteGaugeReading:input_type -> edmd.v1.DeleteGaugeReadingRequest
-	31, // 73: edmd.v1.GaugeService.UndoImport:input_type -> edmd.v1.UndoImportRequest
-	33, // 74: edmd.v1.GaugeService.ListGaugeReadings:input_type -> edmd.v1.ListGaugeReadingsRequest
-	35, // 75: edmd.v1.GaugeService.ListGaugeAuditEntries:input_type -> edmd.v1.ListGaugeAuditEntriesRequest
-	37, // 76: edmd.v1.GaugeService.ListGaugeFindings:input_type -> edmd.v1.ListGaugeFindingsRequest
-	16, // 77: edmd.v1.GaugeService.CreateGauge:output_type -> edmd.v1.CreateGaugeResponse
-	18, // 78: edmd.v1.GaugeService.GetGauge:output_type -> edmd.v1.GetGaugeResponse
-	20, // 79: edmd.v1.GaugeService.ListGauges:output_type -> edmd.v1.ListGaugesResponse
-	22, // 80: edmd.v1.GaugeService.SetSourceSetting:output_type -> edmd.v1.SetSourceSettingResponse
-	24, // 81: edmd.v1.GaugeService.ReplaceMeter:output_type -> edmd.v1.ReplaceMeterResponse
-	26, // 82: edmd.v1.GaugeService.AddGaugeReadings:output_type -> edmd.v1.AddGaugeReadingsResponse
-	28, // 83: edmd.v1.GaugeService.UpdateGaugeReading:output_type -> edmd.v1.UpdateGaugeReadingResponse
-	30, // 84: edmd.v1.GaugeService.DeleteGaugeReading:output_type -> edmd.v1.DeleteGaugeReadingResponse
-	32, // 85: edmd.v1.GaugeService.UndoImport:output_type -> edmd.v1.UndoImportResponse
-	34, // 86: edmd.v1.GaugeService.ListGaugeReadings:output_type -> edmd.v1.ListGaugeReadingsResponse
-	36, // 87: edmd.v1.GaugeService.ListGaugeAuditEntries:output_type -> edmd.v1.ListGaugeAuditEntriesResponse
-	38, // 88: edmd.v1.GaugeService.ListGaugeFindings:output_type -> edmd.v1.ListGaugeFindingsResponse
-	77, // [77:89] is the sub-list for method output_type
-	65, // [65:77] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	8,  // 45: edmd.v1.DeleteGaugeResponse.gauge:type_name -> edmd.v1.Gauge
+	7,  // 46: edmd.v1.SetSourceSettingRequest.setting:type_name -> edmd.v1.SourceSetting
+	13, // 47: edmd.v1.SetSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	1,  // 48: edmd.v1.DeleteSourceSettingRequest.source:type_name -> edmd.v1.ReadingSource
+	44, // 49: edmd.v1.DeleteSourceSettingRequest.valid_from:type_name -> google.protobuf.Timestamp
+	13, // 50: edmd.v1.DeleteSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	44, // 51: edmd.v1.ReplaceMeterRequest.at:type_name -> google.protobuf.Timestamp
+	11, // 52: edmd.v1.ReplaceMeterRequest.registers:type_name -> edmd.v1.ReplacedRegister
+	7,  // 53: edmd.v1.ReplaceMeterRequest.settings:type_name -> edmd.v1.SourceSetting
+	13, // 54: edmd.v1.ReplaceMeterResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	10, // 55: edmd.v1.AddGaugeReadingsRequest.readings:type_name -> edmd.v1.NewReading
+	13, // 56: edmd.v1.AddGaugeReadingsResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 57: edmd.v1.UpdateGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 58: edmd.v1.DeleteGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 59: edmd.v1.UndoImportResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	44, // 60: edmd.v1.ListGaugeReadingsRequest.read_from:type_name -> google.protobuf.Timestamp
+	44, // 61: edmd.v1.ListGaugeReadingsRequest.read_to:type_name -> google.protobuf.Timestamp
+	9,  // 62: edmd.v1.ListGaugeReadingsResponse.readings:type_name -> edmd.v1.GaugeReading
+	44, // 63: edmd.v1.ListGaugeAuditEntriesRequest.read_from:type_name -> google.protobuf.Timestamp
+	44, // 64: edmd.v1.ListGaugeAuditEntriesRequest.read_to:type_name -> google.protobuf.Timestamp
+	14, // 65: edmd.v1.ListGaugeAuditEntriesResponse.entries:type_name -> edmd.v1.GaugeAuditEntry
+	44, // 66: edmd.v1.ListGaugeFindingsRequest.read_from:type_name -> google.protobuf.Timestamp
+	44, // 67: edmd.v1.ListGaugeFindingsRequest.read_to:type_name -> google.protobuf.Timestamp
+	12, // 68: edmd.v1.ListGaugeFindingsResponse.problems:type_name -> edmd.v1.GaugeProblem
+	15, // 69: edmd.v1.GaugeService.CreateGauge:input_type -> edmd.v1.CreateGaugeRequest
+	17, // 70: edmd.v1.GaugeService.GetGauge:input_type -> edmd.v1.GetGaugeRequest
+	19, // 71: edmd.v1.GaugeService.ListGauges:input_type -> edmd.v1.ListGaugesRequest
+	21, // 72: edmd.v1.GaugeService.DeleteGauge:input_type -> edmd.v1.DeleteGaugeRequest
+	23, // 73: edmd.v1.GaugeService.SetSourceSetting:input_type -> edmd.v1.SetSourceSettingRequest
+	25, // 74: edmd.v1.GaugeService.DeleteSourceSetting:input_type -> edmd.v1.DeleteSourceSettingRequest
+	27, // 75: edmd.v1.GaugeService.ReplaceMeter:input_type -> edmd.v1.ReplaceMeterRequest
+	29, // 76: edmd.v1.GaugeService.AddGaugeReadings:input_type -> edmd.v1.AddGaugeReadingsRequest
+	31, // 77: edmd.v1.GaugeService.UpdateGaugeReading:input_type -> edmd.v1.UpdateGaugeReadingRequest
+	33, // 78: edmd.v1.GaugeService.DeleteGaugeReading:input_type -> edmd.v1.DeleteGaugeReadingRequest
+	35, // 79: edmd.v1.GaugeService.UndoImport:input_type -> edmd.v1.UndoImportRequest
+	37, // 80: edmd.v1.GaugeService.ListGaugeReadings:input_type -> edmd.v1.ListGaugeReadingsRequest
+	39, // 81: edmd.v1.GaugeService.ListGaugeAuditEntries:input_type -> edmd.v1.ListGaugeAuditEntriesRequest
+	41, // 82: edmd.v1.GaugeService.ListGaugeFindings:input_type -> edmd.v1.ListGaugeFindingsRequest
+	16, // 83: edmd.v1.GaugeService.CreateGauge:output_type -> edmd.v1.CreateGaugeResponse
+	18, // 84: edmd.v1.GaugeService.GetGauge:output_type -> edmd.v1.GetGaugeResponse
+	20, // 85: edmd.v1.GaugeService.ListGauges:output_type -> edmd.v1.ListGaugesResponse
+	22, // 86: edmd.v1.GaugeService.DeleteGauge:output_type -> edmd.v1.DeleteGaugeResponse
+	24, // 87: edmd.v1.GaugeService.SetSourceSetting:output_type -> edmd.v1.SetSourceSettingResponse
+	26, // 88: edmd.v1.GaugeService.DeleteSourceSetting:output_type -> edmd.v1.DeleteSourceSettingResponse
+	28, // 89: edmd.v1.GaugeService.ReplaceMeter:output_type -> edmd.v1.ReplaceMeterResponse
+	30, // 90: edmd.v1.GaugeService.AddGaugeReadings:output_type -> edmd.v1.AddGaugeReadingsResponse
+	32, // 91: edmd.v1.GaugeService.UpdateGaugeReading:output_type -> edmd.v1.UpdateGaugeReadingResponse
+	34, // 92: edmd.v1.GaugeService.DeleteGaugeReading:output_type -> edmd.v1.DeleteGaugeReadingResponse
+	36, // 93: edmd.v1.GaugeService.UndoImport:output_type -> edmd.v1.UndoImportResponse
+	38, // 94: edmd.v1.GaugeService.ListGaugeReadings:output_type -> edmd.v1.ListGaugeReadingsResponse
+	40, // 95: edmd.v1.GaugeService.ListGaugeAuditEntries:output_type -> edmd.v1.ListGaugeAuditEntriesResponse
+	42, // 96: edmd.v1.GaugeService.ListGaugeFindings:output_type -> edmd.v1.ListGaugeFindingsResponse
+	83, // [83:97] is the sub-list for method output_type
+	69, // [69:83] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_gauges_proto_init() }
@@ -3497,7 +3776,7 @@ func file_edmd_v1_gauges_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_gauges_proto_rawDesc), len(file_edmd_v1_gauges_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   33,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,7 +22,9 @@ const (
 	GaugeService_CreateGauge_FullMethodName           = "/edmd.v1.GaugeService/CreateGauge"
 	GaugeService_GetGauge_FullMethodName              = "/edmd.v1.GaugeService/GetGauge"
 	GaugeService_ListGauges_FullMethodName            = "/edmd.v1.GaugeService/ListGauges"
+	GaugeService_DeleteGauge_FullMethodName           = "/edmd.v1.GaugeService/DeleteGauge"
 	GaugeService_SetSourceSetting_FullMethodName      = "/edmd.v1.GaugeService/SetSourceSetting"
+	GaugeService_DeleteSourceSetting_FullMethodName   = "/edmd.v1.GaugeService/DeleteSourceSetting"
 	GaugeService_ReplaceMeter_FullMethodName          = "/edmd.v1.GaugeService/ReplaceMeter"
 	GaugeService_AddGaugeReadings_FullMethodName      = "/edmd.v1.GaugeService/AddGaugeReadings"
 	GaugeService_UpdateGaugeReading_FullMethodName    = "/edmd.v1.GaugeService/UpdateGaugeReading"
@@ -46,8 +48,12 @@ type GaugeServiceClient interface {
 	GetGauge(ctx context.Context, in *GetGaugeRequest, opts ...grpc.CallOption) (*GetGaugeResponse, error)
 	// Gauges, oldest first.
 	ListGauges(ctx context.Context, in *ListGaugesRequest, opts ...grpc.CallOption) (*ListGaugesResponse, error)
+	// Removes a gauge that never had a reading.
+	DeleteGauge(ctx context.Context, in *DeleteGaugeRequest, opts ...grpc.CallOption) (*DeleteGaugeResponse, error)
 	// Adds a setting, or changes the one of that source and date. Stored readings keep their unit.
 	SetSourceSetting(ctx context.Context, in *SetSourceSettingRequest, opts ...grpc.CallOption) (*SetSourceSettingResponse, error)
+	// Removes a setting, so that the one before it goes on. No reading may be left without one.
+	DeleteSourceSetting(ctx context.Context, in *DeleteSourceSettingRequest, opts ...grpc.CallOption) (*DeleteSourceSettingResponse, error)
 	// Closes the old meter and opens the new one at one instant. It is an import, and can be undone.
 	ReplaceMeter(ctx context.Context, in *ReplaceMeterRequest, opts ...grpc.CallOption) (*ReplaceMeterResponse, error)
 	// Stores readings as one import. One whose key is there already updates that value.
@@ -105,10 +111,30 @@ func (c *gaugeServiceClient) ListGauges(ctx context.Context, in *ListGaugesReque
 	return out, nil
 }
 
+func (c *gaugeServiceClient) DeleteGauge(ctx context.Context, in *DeleteGaugeRequest, opts ...grpc.CallOption) (*DeleteGaugeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteGaugeResponse)
+	err := c.cc.Invoke(ctx, GaugeService_DeleteGauge_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *gaugeServiceClient) SetSourceSetting(ctx context.Context, in *SetSourceSettingRequest, opts ...grpc.CallOption) (*SetSourceSettingResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SetSourceSettingResponse)
 	err := c.cc.Invoke(ctx, GaugeService_SetSourceSetting_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gaugeServiceClient) DeleteSourceSetting(ctx context.Context, in *DeleteSourceSettingRequest, opts ...grpc.CallOption) (*DeleteSourceSettingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteSourceSettingResponse)
+	err := c.cc.Invoke(ctx, GaugeService_DeleteSourceSetting_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -208,8 +234,12 @@ type GaugeServiceServer interface {
 	GetGauge(context.Context, *GetGaugeRequest) (*GetGaugeResponse, error)
 	// Gauges, oldest first.
 	ListGauges(context.Context, *ListGaugesRequest) (*ListGaugesResponse, error)
+	// Removes a gauge that never had a reading.
+	DeleteGauge(context.Context, *DeleteGaugeRequest) (*DeleteGaugeResponse, error)
 	// Adds a setting, or changes the one of that source and date. Stored readings keep their unit.
 	SetSourceSetting(context.Context, *SetSourceSettingRequest) (*SetSourceSettingResponse, error)
+	// Removes a setting, so that the one before it goes on. No reading may be left without one.
+	DeleteSourceSetting(context.Context, *DeleteSourceSettingRequest) (*DeleteSourceSettingResponse, error)
 	// Closes the old meter and opens the new one at one instant. It is an import, and can be undone.
 	ReplaceMeter(context.Context, *ReplaceMeterRequest) (*ReplaceMeterResponse, error)
 	// Stores readings as one import. One whose key is there already updates that value.
@@ -246,8 +276,14 @@ func (UnimplementedGaugeServiceServer) GetGauge(context.Context, *GetGaugeReques
 func (UnimplementedGaugeServiceServer) ListGauges(context.Context, *ListGaugesRequest) (*ListGaugesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListGauges not implemented")
 }
+func (UnimplementedGaugeServiceServer) DeleteGauge(context.Context, *DeleteGaugeRequest) (*DeleteGaugeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteGauge not implemented")
+}
 func (UnimplementedGaugeServiceServer) SetSourceSetting(context.Context, *SetSourceSettingRequest) (*SetSourceSettingResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetSourceSetting not implemented")
+}
+func (UnimplementedGaugeServiceServer) DeleteSourceSetting(context.Context, *DeleteSourceSettingRequest) (*DeleteSourceSettingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteSourceSetting not implemented")
 }
 func (UnimplementedGaugeServiceServer) ReplaceMeter(context.Context, *ReplaceMeterRequest) (*ReplaceMeterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReplaceMeter not implemented")
@@ -348,6 +384,24 @@ func _GaugeService_ListGauges_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _GaugeService_DeleteGauge_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteGaugeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GaugeServiceServer).DeleteGauge(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GaugeService_DeleteGauge_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GaugeServiceServer).DeleteGauge(ctx, req.(*DeleteGaugeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _GaugeService_SetSourceSetting_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SetSourceSettingRequest)
 	if err := dec(in); err != nil {
@@ -362,6 +416,24 @@ func _GaugeService_SetSourceSetting_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(GaugeServiceServer).SetSourceSetting(ctx, req.(*SetSourceSettingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _GaugeService_DeleteSourceSetting_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteSourceSettingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GaugeServiceServer).DeleteSourceSetting(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GaugeService_DeleteSourceSetting_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GaugeServiceServer).DeleteSourceSetting(ctx, req.(*DeleteSourceSettingRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -530,8 +602,16 @@ var GaugeService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _GaugeService_ListGauges_Handler,
 		},
 		{
+			MethodName: "DeleteGauge",
+			Handler:    _GaugeService_DeleteGauge_Handler,
+		},
+		{
 			MethodName: "SetSourceSetting",
 			Handler:    _GaugeService_SetSourceSetting_Handler,
+		},
+		{
+			MethodName: "DeleteSourceSetting",
+			Handler:    _GaugeService_DeleteSourceSetting_Handler,
 		},
 		{
 			MethodName: "ReplaceMeter",

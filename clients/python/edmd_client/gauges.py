@@ -71,6 +71,11 @@ class Gauges:
         request = to_message(pb.ListGaugesRequest, malo_id=malo_id)
         return (to_record(Gauge, gauge) for gauge in entries(self._stub.ListGauges, request))
 
+    def delete(self, gauge_id: str, **options: Unpack[WriteOptions]) -> Gauge:
+        """Only one that never had a reading."""
+        request = to_message(pb.DeleteGaugeRequest, gauge_id=gauge_id, **options)
+        return to_record(Gauge, self._stub.DeleteGauge(request).gauge)
+
     def set_setting(
         self, gauge_id: str, setting: SourceSetting, **options: Unpack[_Change]
     ) -> GaugeReceipt:
@@ -79,6 +84,22 @@ class Gauges:
             pb.SetSourceSettingRequest, gauge_id=gauge_id, setting=setting, **options
         )
         return to_record(GaugeReceipt, self._stub.SetSourceSetting(request).receipt)
+
+    def delete_setting(
+        self,
+        gauge_id: str,
+        source: str,
+        valid_from: Instant | None = None,
+        **options: Unpack[_Change],
+    ) -> GaugeReceipt:
+        request = to_message(
+            pb.DeleteSourceSettingRequest,
+            gauge_id=gauge_id,
+            source=source,
+            valid_from=valid_from,
+            **options,
+        )
+        return to_record(GaugeReceipt, self._stub.DeleteSourceSetting(request).receipt)
 
     def replace_meter(
         self,

@@ -970,6 +970,60 @@ class ListGaugesResponse(_message.Message):
 Global___ListGaugesResponse: _TypeAlias = ListGaugesResponse  # noqa: Y015
 
 @_typing.final
+class DeleteGaugeRequest(_message.Message):
+    """The request of DeleteGauge."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GAUGE_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    gauge_id: _builtins.str
+    """Required. The gauge."""
+    request_id: _builtins.str
+    """Makes a retry safe: the same request gets the first answer again."""
+    validate_only: _builtins.bool
+    """Answers as usual, but changes nothing."""
+    def __init__(
+        self,
+        *,
+        gauge_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gauge_id", b"gauge_id", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteGaugeRequest: _TypeAlias = DeleteGaugeRequest  # noqa: Y015
+
+@_typing.final
+class DeleteGaugeResponse(_message.Message):
+    """The result of DeleteGauge."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GAUGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def gauge(self) -> Global___Gauge:
+        """As it was."""
+
+    def __init__(
+        self,
+        *,
+        gauge: Global___Gauge | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gauge", b"gauge"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gauge", b"gauge"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteGaugeResponse: _TypeAlias = DeleteGaugeResponse  # noqa: Y015
+
+@_typing.final
 class SetSourceSettingRequest(_message.Message):
     """The request of SetSourceSetting."""
 
@@ -1032,6 +1086,74 @@ class SetSourceSettingResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SetSourceSettingResponse: _TypeAlias = SetSourceSettingResponse  # noqa: Y015
+
+@_typing.final
+class DeleteSourceSettingRequest(_message.Message):
+    """The request of DeleteSourceSetting."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GAUGE_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    VALID_FROM_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    gauge_id: _builtins.str
+    """Required. The gauge."""
+    source: Global___ReadingSource.ValueType
+    """Required. The setting's source."""
+    reason: _builtins.str
+    """Why, for the audit trail."""
+    request_id: _builtins.str
+    """Makes a retry safe: the same request gets the first answer again."""
+    validate_only: _builtins.bool
+    """Answers as usual, but changes nothing."""
+    @_builtins.property
+    def valid_from(self) -> _timestamp_pb2.Timestamp:
+        """Its start; left out for the one that holds from the beginning."""
+
+    def __init__(
+        self,
+        *,
+        gauge_id: _builtins.str = ...,
+        source: Global___ReadingSource.ValueType = ...,
+        valid_from: _timestamp_pb2.Timestamp | None = ...,
+        reason: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["valid_from", b"valid_from"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gauge_id", b"gauge_id", "reason", b"reason", "request_id", b"request_id", "source", b"source", "valid_from", b"valid_from", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteSourceSettingRequest: _TypeAlias = DeleteSourceSettingRequest  # noqa: Y015
+
+@_typing.final
+class DeleteSourceSettingResponse(_message.Message):
+    """The result of DeleteSourceSetting."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def receipt(self) -> Global___GaugeReceipt:
+        """What changed."""
+
+    def __init__(
+        self,
+        *,
+        receipt: Global___GaugeReceipt | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteSourceSettingResponse: _TypeAlias = DeleteSourceSettingResponse  # noqa: Y015
 
 @_typing.final
 class ReplaceMeterRequest(_message.Message):

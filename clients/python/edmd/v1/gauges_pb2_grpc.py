@@ -51,10 +51,20 @@ class GaugeServiceStub:
                 request_serializer=edmd_dot_v1_dot_gauges__pb2.ListGaugesRequest.SerializeToString,
                 response_deserializer=edmd_dot_v1_dot_gauges__pb2.ListGaugesResponse.FromString,
                 _registered_method=True)
+        self.DeleteGauge = channel.unary_unary(
+                '/edmd.v1.GaugeService/DeleteGauge',
+                request_serializer=edmd_dot_v1_dot_gauges__pb2.DeleteGaugeRequest.SerializeToString,
+                response_deserializer=edmd_dot_v1_dot_gauges__pb2.DeleteGaugeResponse.FromString,
+                _registered_method=True)
         self.SetSourceSetting = channel.unary_unary(
                 '/edmd.v1.GaugeService/SetSourceSetting',
                 request_serializer=edmd_dot_v1_dot_gauges__pb2.SetSourceSettingRequest.SerializeToString,
                 response_deserializer=edmd_dot_v1_dot_gauges__pb2.SetSourceSettingResponse.FromString,
+                _registered_method=True)
+        self.DeleteSourceSetting = channel.unary_unary(
+                '/edmd.v1.GaugeService/DeleteSourceSetting',
+                request_serializer=edmd_dot_v1_dot_gauges__pb2.DeleteSourceSettingRequest.SerializeToString,
+                response_deserializer=edmd_dot_v1_dot_gauges__pb2.DeleteSourceSettingResponse.FromString,
                 _registered_method=True)
         self.ReplaceMeter = channel.unary_unary(
                 '/edmd.v1.GaugeService/ReplaceMeter',
@@ -124,8 +134,22 @@ class GaugeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeleteGauge(self, request, context):
+        """Removes a gauge that never had a reading.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SetSourceSetting(self, request, context):
         """Adds a setting, or changes the one of that source and date. Stored readings keep their unit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSourceSetting(self, request, context):
+        """Removes a setting, so that the one before it goes on. No reading may be left without one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -206,10 +230,20 @@ def add_GaugeServiceServicer_to_server(servicer, server):
                     request_deserializer=edmd_dot_v1_dot_gauges__pb2.ListGaugesRequest.FromString,
                     response_serializer=edmd_dot_v1_dot_gauges__pb2.ListGaugesResponse.SerializeToString,
             ),
+            'DeleteGauge': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteGauge,
+                    request_deserializer=edmd_dot_v1_dot_gauges__pb2.DeleteGaugeRequest.FromString,
+                    response_serializer=edmd_dot_v1_dot_gauges__pb2.DeleteGaugeResponse.SerializeToString,
+            ),
             'SetSourceSetting': grpc.unary_unary_rpc_method_handler(
                     servicer.SetSourceSetting,
                     request_deserializer=edmd_dot_v1_dot_gauges__pb2.SetSourceSettingRequest.FromString,
                     response_serializer=edmd_dot_v1_dot_gauges__pb2.SetSourceSettingResponse.SerializeToString,
+            ),
+            'DeleteSourceSetting': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSourceSetting,
+                    request_deserializer=edmd_dot_v1_dot_gauges__pb2.DeleteSourceSettingRequest.FromString,
+                    response_serializer=edmd_dot_v1_dot_gauges__pb2.DeleteSourceSettingResponse.SerializeToString,
             ),
             'ReplaceMeter': grpc.unary_unary_rpc_method_handler(
                     servicer.ReplaceMeter,
@@ -346,6 +380,33 @@ class GaugeService:
             _registered_method=True)
 
     @staticmethod
+    def DeleteGauge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edmd.v1.GaugeService/DeleteGauge',
+            edmd_dot_v1_dot_gauges__pb2.DeleteGaugeRequest.SerializeToString,
+            edmd_dot_v1_dot_gauges__pb2.DeleteGaugeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def SetSourceSetting(request,
             target,
             options=(),
@@ -362,6 +423,33 @@ class GaugeService:
             '/edmd.v1.GaugeService/SetSourceSetting',
             edmd_dot_v1_dot_gauges__pb2.SetSourceSettingRequest.SerializeToString,
             edmd_dot_v1_dot_gauges__pb2.SetSourceSettingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSourceSetting(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edmd.v1.GaugeService/DeleteSourceSetting',
+            edmd_dot_v1_dot_gauges__pb2.DeleteSourceSettingRequest.SerializeToString,
+            edmd_dot_v1_dot_gauges__pb2.DeleteSourceSettingResponse.FromString,
             options,
             channel_credentials,
             insecure,

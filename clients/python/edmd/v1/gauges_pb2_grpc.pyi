@@ -41,8 +41,12 @@ class GaugeServiceStub:
     """One gauge, with its settings and replacements."""
     ListGauges: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.ListGaugesRequest, _gauges_pb2.ListGaugesResponse]
     """Gauges, oldest first."""
+    DeleteGauge: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.DeleteGaugeRequest, _gauges_pb2.DeleteGaugeResponse]
+    """Removes a gauge that never had a reading."""
     SetSourceSetting: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.SetSourceSettingRequest, _gauges_pb2.SetSourceSettingResponse]
     """Adds a setting, or changes the one of that source and date. Stored readings keep their unit."""
+    DeleteSourceSetting: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.DeleteSourceSettingRequest, _gauges_pb2.DeleteSourceSettingResponse]
+    """Removes a setting, so that the one before it goes on. No reading may be left without one."""
     ReplaceMeter: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.ReplaceMeterRequest, _gauges_pb2.ReplaceMeterResponse]
     """Closes the old meter and opens the new one at one instant. It is an import, and can be undone."""
     AddGaugeReadings: _grpc.UnaryUnaryMultiCallable[_gauges_pb2.AddGaugeReadingsRequest, _gauges_pb2.AddGaugeReadingsResponse]
@@ -75,8 +79,12 @@ class GaugeServiceAsyncStub(GaugeServiceStub):
     """One gauge, with its settings and replacements."""
     ListGauges: _aio.UnaryUnaryMultiCallable[_gauges_pb2.ListGaugesRequest, _gauges_pb2.ListGaugesResponse]  # type: ignore[assignment]
     """Gauges, oldest first."""
+    DeleteGauge: _aio.UnaryUnaryMultiCallable[_gauges_pb2.DeleteGaugeRequest, _gauges_pb2.DeleteGaugeResponse]  # type: ignore[assignment]
+    """Removes a gauge that never had a reading."""
     SetSourceSetting: _aio.UnaryUnaryMultiCallable[_gauges_pb2.SetSourceSettingRequest, _gauges_pb2.SetSourceSettingResponse]  # type: ignore[assignment]
     """Adds a setting, or changes the one of that source and date. Stored readings keep their unit."""
+    DeleteSourceSetting: _aio.UnaryUnaryMultiCallable[_gauges_pb2.DeleteSourceSettingRequest, _gauges_pb2.DeleteSourceSettingResponse]  # type: ignore[assignment]
+    """Removes a setting, so that the one before it goes on. No reading may be left without one."""
     ReplaceMeter: _aio.UnaryUnaryMultiCallable[_gauges_pb2.ReplaceMeterRequest, _gauges_pb2.ReplaceMeterResponse]  # type: ignore[assignment]
     """Closes the old meter and opens the new one at one instant. It is an import, and can be undone."""
     AddGaugeReadings: _aio.UnaryUnaryMultiCallable[_gauges_pb2.AddGaugeReadingsRequest, _gauges_pb2.AddGaugeReadingsResponse]  # type: ignore[assignment]
@@ -126,12 +134,28 @@ class GaugeServiceServicer(metaclass=_abc_1.ABCMeta):
         """Gauges, oldest first."""
 
     @_abc_1.abstractmethod
+    def DeleteGauge(
+        self,
+        request: _gauges_pb2.DeleteGaugeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gauges_pb2.DeleteGaugeResponse, _abc.Awaitable[_gauges_pb2.DeleteGaugeResponse]]:
+        """Removes a gauge that never had a reading."""
+
+    @_abc_1.abstractmethod
     def SetSourceSetting(
         self,
         request: _gauges_pb2.SetSourceSettingRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gauges_pb2.SetSourceSettingResponse, _abc.Awaitable[_gauges_pb2.SetSourceSettingResponse]]:
         """Adds a setting, or changes the one of that source and date. Stored readings keep their unit."""
+
+    @_abc_1.abstractmethod
+    def DeleteSourceSetting(
+        self,
+        request: _gauges_pb2.DeleteSourceSettingRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gauges_pb2.DeleteSourceSettingResponse, _abc.Awaitable[_gauges_pb2.DeleteSourceSettingResponse]]:
+        """Removes a setting, so that the one before it goes on. No reading may be left without one."""
 
     @_abc_1.abstractmethod
     def ReplaceMeter(

@@ -10,6 +10,7 @@ from domain.arrays import Ints, ints_of
 from domain.calendar import LATEST_US
 from domain.gauges.definitions import Gauge, Setting
 from domain.gauges.gauges import Gauges, Settings, setting_keys
+from domain.gauges.vocabulary import ReadingSource
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
@@ -51,6 +52,18 @@ def put_settings(
         """,
         replacement=replacement or 0,
         **columns,
+    )
+
+
+def remove_setting(tx: Transaction, gauge: int, source: ReadingSource, valid_from_us: int) -> None:
+    tx.execute(
+        """
+        DELETE FROM gauge_settings
+        WHERE (tenant, gauge, source, valid_from_us) = (:tenant, :gauge, :source, :valid_from_us)
+        """,
+        gauge=gauge,
+        source=int(source),
+        valid_from_us=valid_from_us,
     )
 
 

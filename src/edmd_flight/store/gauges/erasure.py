@@ -24,14 +24,16 @@ def erase(tx: Transaction, erased: Erased) -> bool:
     )
     scrub_texts(tx, erased, "gauge_operations", ["session_id", "actor", "reason"], _OWN)
     scrub_documents(tx, erased, "gauge_operations", "receipt", _OWN)
-    sql = "DELETE FROM gauges WHERE tenant = :tenant AND malo_id = :malo_id RETURNING gauge"
+    sql = "SELECT gauge FROM gauges WHERE tenant = :tenant AND malo_id = :malo_id"
     gauges = ints_of(tx.query(sql, malo_id=erased.malo_id)["gauge"])
     if len(gauges):
-        _delete_records(tx, gauges)
+        delete_gauges(tx, gauges)
     return len(gauges) > 0
 
 
-def _delete_records(tx: Transaction, gauges: Ints) -> None:
+def delete_gauges(tx: Transaction, gauges: Ints) -> None:
+    sql = "DELETE FROM gauges WHERE tenant = :tenant AND gauge = ANY(:gauges::bigint[])"
+    tx.execute(sql, gauges=gauges)
     registers = every_register(Spans(gauges, np.zeros_like(gauges), np.zeros_like(gauges))).keys
     for table in ("gauge_readings", "gauge_audit", "gauge_statements"):
         sql = f"DELETE FROM {table} WHERE tenant = :tenant AND register = ANY(:keys::bigint[])"
