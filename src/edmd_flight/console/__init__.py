@@ -1,0 +1,1 @@
+"""The operator console: files for a browser, which then calls the HTTP routes like any client."""

@@ -1,0 +1,168 @@
+// What the server's vocabularies are called. Each is a function from a code to its name.
+
+import { t } from "./language.js";
+import { NOTHING } from "./numbers.js";
+
+function vocabulary(names) {
+  const name = (code) => (Object.hasOwn(names, code) ? names[code] : code ?? NOTHING);
+  return Object.assign(name, { choices: Object.entries(names) });
+}
+
+export const quality = vocabulary({
+  MEASURED: t("Measured"),
+  CALCULATED: t("Calculated"),
+  CORRECTED: t("Corrected"),
+  SUBSTITUTED: t("Substituted"),
+  ESTIMATED: t("Estimated"),
+  PRELIMINARY: t("Preliminary"),
+  FAULTY: t("Faulty"),
+  UNKNOWN: t("Unknown"),
+});
+
+export const grade = vocabulary({
+  A: t("clean"),
+  B: t("warnings"),
+  C: t("errors"),
+  F: t("incomplete"),
+});
+
+export const sparte = vocabulary({
+  STROM: t("Electricity"),
+  GAS: t("Gas"),
+  WAERME: t("Heat"),
+  WASSER: t("Water"),
+});
+
+export const direction = vocabulary({ import: t("Consumption"), export: t("Feed-in") });
+
+export const method = vocabulary({
+  PRIOR_PERIOD_AVERAGE: t("Mean of the same weekday and time"),
+  LINEAR_INTERPOLATION: t("Linear interpolation"),
+  LAST_VALUE_CARRY_FORWARD: t("Carry the last value forward"),
+  ZERO_FILL: t("Zero"),
+});
+
+export const source = vocabulary({
+  MSCONS: "MSCONS",
+  API_IMPORT: t("Import"),
+  DIRECT_PUSH: t("Direct push"),
+  DIRECT_GAS: t("Direct push, gas"),
+  IOT_PUSH: t("IoT push"),
+  AUTO_SUBSTITUTE: t("Substitution"),
+  CORRECTION: t("Correction"),
+  MANUAL: t("Manual entry"),
+  ESTIMATED: t("Estimate"),
+  VIRTUAL: t("Virtual meter"),
+  DERIVED: t("From register states"),
+});
+
+export const finding = vocabulary({
+  V01: t("Follows a gap"),
+  V02: t("Overlap"),
+  V03: t("Negative value"),
+  V04: t("Implausibly high"),
+  V05: t("Too many zeros"),
+  V06: t("Unusual length"),
+  V07: t("Repeated hour missing"),
+  V08: t("In the future"),
+  V09: t("Not billable"),
+  V10: t("Looks like a register state"),
+  QUANTITY: t("No usable number"),
+  INTERVAL: t("No usable interval"),
+  ERASED: t("The location is erased"),
+});
+
+export const dayState = vocabulary({
+  COMPLETE: t("Complete"),
+  PENDING: t("Not due yet"),
+  UNCONFIRMED: t("Unconfirmed"),
+  INCOMPLETE: t("Incomplete"),
+  BLOCKED: t("Blocked"),
+});
+
+export const shortfall = vocabulary({
+  GAP: t("Gap"),
+  SILENT: t("Silent"),
+  DOUBTFUL: t("Doubtful"),
+  UNCONFIRMED: t("Unconfirmed"),
+});
+
+export const change = vocabulary({
+  REDELIVERY: t("Redelivery"),
+  CORRECTION: t("Correction"),
+  SUBSTITUTION: t("Substitution"),
+  WITHDRAWAL: t("Withdrawal"),
+  ACCEPTANCE: t("Acceptance"),
+});
+
+export const origin = vocabulary({
+  DELIVERY: t("Delivery"),
+  SUBSTITUTE: t("Substitution"),
+  CORRECTION: t("Correction"),
+  FORMULA: t("Formula"),
+});
+
+export const portion = vocabulary({ SHARE: t("Share by time"), REMAINDER: t("Remainder") });
+
+export const omission = vocabulary({
+  NOT_BILLABLE: t("Not billable"),
+  OUTRANKED: t("A better register counts"),
+  OTHER_DIRECTION: t("Other direction"),
+  NOT_ENERGY: t("Not billable energy"),
+  SUPERSEDED: t("Superseded"),
+  WITHDRAWN: t("Withdrawn"),
+});
+
+export const settlementCause = vocabulary({
+  ADDED: t("Added"),
+  REMOVED: t("Removed"),
+  QUANTITY: t("Quantity"),
+  MASTER_DATA: t("Master data"),
+  QUALITY: t("Quality"),
+  SHAPE: t("Shape of the profile"),
+});
+
+export const anlass = vocabulary({
+  SONDERABLESUNG: t("Special reading"),
+  ZWISCHENABLESUNG: t("Interim reading"),
+  INSRPT_STOERUNG: t("Reported fault"),
+  ISMS_AUSLESUNG: t("Remote readout"),
+  JAHRESABLESUNG: t("Annual reading"),
+  LIEFERBEGINN: t("Start of supply"),
+  LIEFERENDE: t("End of supply"),
+  EINZUG: t("Moving in"),
+  AUSZUG: t("Moving out"),
+  SPERRUNG: t("Disconnection"),
+  ENTSPERRUNG: t("Reconnection"),
+});
+
+export const marketRole = vocabulary({
+  MSB: t("Metering point operator"),
+  NB: t("Grid operator"),
+  LF: t("Supplier"),
+  ESA: t("Energy service provider"),
+});
+
+export const orderStatus = vocabulary({
+  OFFEN: t("Open"),
+  BEAUFTRAGT: t("Dispatched"),
+  AUSGEFUEHRT: t("Completed"),
+  STORNIERT: t("Cancelled"),
+  FEHLGESCHLAGEN: t("Failed"),
+});
+
+export const failure = vocabulary({
+  INVALID_INPUT: t("The input was refused."),
+  LIMIT_EXCEEDED: t("This is past a limit."),
+  NOT_FOUND: t("Nothing was found."),
+  SESSION_CONFLICT: t("This name is taken."),
+  FAILED_PRECONDITION: t("This cannot be done as things stand."),
+  STALE_VALUE: t("The value has changed in the meantime."),
+  UNAUTHENTICATED: t("The credential is not valid."),
+  PERMISSION_DENIED: t("Your role may not do this."),
+  RATE_LIMITED: t("Too many requests. Wait a moment."),
+  UNAVAILABLE: t("The server is not ready."),
+  UNREACHABLE: t("The server cannot be reached."),
+  OUTCOME_UNKNOWN: t("The outcome is unknown. It is safe to confirm again."),
+  INTERNAL: t("Something went wrong."),
+});
