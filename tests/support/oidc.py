@@ -1,5 +1,7 @@
-"""A small OpenID Connect provider on loopback: discovery, a key set, tokens and key rotation."""
+"""A small OpenID Connect provider on loopback: discovery, keys, tokens, and a browser's sign-in."""
 
+import base64
+import hashlib
 import json
 import threading
 import time
@@ -9,12 +11,16 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 DISCOVERY_PATH = "/.well-known/openid-configuration"
 KEY_SET_PATH = "/keys"
+AUTHORIZE_PATH = "/authorize"
+TOKEN_PATH = "/token"
+CLIENT_ID = "edmd-console"
 
 _KEY_GENERATORS: dict[str, Callable[[], Any]] = {
     "RS256": lambda: rsa.generate_private_key(65537, 2048),
@@ -60,7 +66,17 @@ class OidcProvider:
         self.issuer = f"http://127.0.0.1:{self._server.server_port}"
         self.tenant = tenant
         self.audience = audience
-        self.metadata = {"issuer": self.issuer, "jwks_uri": self.issuer + KEY_SET_PATH}
+        self.metadata = {
+            "issuer": self.issuer,
+            "jwks_uri": self.issuer + KEY_SET_PATH,
+            "authorization_endpoint": self.issuer + AUTHORIZE_PATH,
+            "token_endpoint": self.issuer + TOKEN_PATH,
+        }
+        self.user: dict[str, Any] | None = {}
+        """The claims of whoever signs in through a browser, or `None` if they decline."""
+        self._authorized: dict[str, dict[str, str]] = {}
+        self.refresh_tokens: set[str] = set()
+        """Each is good for one use."""
         self.keys = [SigningKey.generate()]
         """The published keys. The last one signs."""
         self.key_set_body: bytes | None = None
@@ -108,6 +124,35 @@ class OidcProvider:
         self.keys = [*self.keys, key] if keep_old else [key]
         return key
 
+    def authorize(self, query: dict[str, str]) -> str:
+        """Where the browser is sent back to, with no page to fill in on the way."""
+        answer = {"error": "access_denied"}
+        is_pkce = (query["response_type"], query["code_challenge_method"]) == ("code", "S256")
+        if self.user is not None and is_pkce and "openid" in query["scope"].split():
+            answer = {"code": uuid.uuid4().hex}
+            self._authorized[answer["code"]] = query
+        return f"{query['redirect_uri']}?{urlencode(answer | {'state': query['state']})}"
+
+    def grant(self, form: dict[str, str]) -> tuple[HTTPStatus, bytes]:
+        if form["client_id"] != CLIENT_ID or not self._redeem(form):
+            return HTTPStatus.BAD_REQUEST, b'{"error": "invalid_grant"}'
+        self.refresh_tokens.add(refresh_token := uuid.uuid4().hex)
+        tokens = {"access_token": self.mint(**self.user), "refresh_token": refresh_token}
+        return HTTPStatus.OK, json.dumps(tokens | {"token_type": "Bearer"}).encode()
+
+    def _redeem(self, form: dict[str, str]) -> bool:
+        if form["grant_type"] == "refresh_token":
+            is_known = form["refresh_token"] in self.refresh_tokens
+            self.refresh_tokens.discard(form["refresh_token"])
+            return is_known
+        asked, verifier = self._authorized.pop(form["code"], {}), form["code_verifier"]
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest())
+        return (
+            43 <= len(verifier) <= 128
+            and asked.get("code_challenge") == challenge.decode().rstrip("=")
+            and asked["redirect_uri"] == form["redirect_uri"]
+        )
+
     def answer(self, path: str) -> tuple[HTTPStatus, bytes]:
         self.requested_paths.append(path)
         self.on_request()
@@ -124,8 +169,21 @@ class OidcProvider:
 def _handler_for(provider: OidcProvider) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            status, body = provider.answer(self.path)
+            url = urlsplit(self.path)
+            if url.path == AUTHORIZE_PATH:
+                back = provider.authorize(dict(parse_qsl(url.query)))
+                self._send(HTTPStatus.FOUND, b"", Location=back)
+            else:
+                self._send(*provider.answer(self.path))
+
+        def do_POST(self) -> None:
+            form = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            self._send(*provider.grant(dict(parse_qsl(form))))
+
+        def _send(self, status: HTTPStatus, body: bytes, **headers: str) -> None:
             self.send_response(status)
+            for name, value in (headers | {"Access-Control-Allow-Origin": "*"}).items():
+                self.send_header(name, value)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
