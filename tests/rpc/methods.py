@@ -284,6 +284,7 @@ TABLE = {
         lambda answer: answer.removed,
     ),
     "CreateGauge": Method("write-timeseries", lambda held: GAUGE, None),
+    "GetCaller": Method("read-timeseries", lambda held: {}, None),
     "GetGauge": on_the_gauge("read-timeseries", lambda answer: answer.gauge.settings),
     "ListGauges": Method("read-timeseries", lambda held: {}, lambda answer: answer.gauges),
     "DeleteSourceSetting": Method(

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar, get_type_hints
 
 from opentelemetry.trace import NoOpTracer, Tracer
@@ -52,6 +53,8 @@ class Context:
     archiver: Archiver
     on_delivery: Sequence[Reaction] = ()
     call: Call = _PATIENT
+    may: Callable[[Action], bool] = lambda _: False
+    """Whether the policy permits the caller an action."""
 
     @property
     def tenant(self) -> str:
@@ -139,4 +142,7 @@ class App:
         self.database.check_writable()
 
     def _context(self, caller: Principal, call: Call) -> Context:
-        return Context(caller, self.config, self.database, self.archiver, self.on_delivery, call)
+        may = partial(self.gatekeeper.allows, caller)
+        return Context(
+            caller, self.config, self.database, self.archiver, self.on_delivery, call, may
+        )

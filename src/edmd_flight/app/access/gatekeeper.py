@@ -64,9 +64,12 @@ class Gatekeeper:
         self._rate_limiter.charge(self._marktd.tenant)
         return self._marktd
 
+    def allows(self, principal: Principal, action: Action) -> bool:
+        return self._policy.allows(principal, action)
+
     def authorise(self, principal: Principal, action: Action) -> None:
         """Raise `PermissionDenied` unless the policy lets the caller take the action."""
-        if not self._policy.allows(principal, action):
+        if not self.allows(principal, action):
             metrics.REFUSED.labels(PermissionDenied.reason).inc()
             roles = ", ".join(sorted(principal.roles)) or "none"
             raise PermissionDenied(

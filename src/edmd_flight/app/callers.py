@@ -1,0 +1,29 @@
+"""Tells callers what they may do, so that a program offers nothing that would be refused."""
+
+from edmd_flight.app.access import Action
+from edmd_flight.app.models import Model, SparteName
+from edmd_flight.app.use_case import Context, use_case
+
+
+class GetCaller(Model):
+    pass
+
+
+class Caller(Model):
+    name: str
+    tenant: str
+    roles: list[str]
+    sparte: SparteName | None
+    actions: list[str]
+
+
+@use_case(Action.READ_TIMESERIES)
+def get_caller(context: Context, request: GetCaller) -> Caller:
+    caller = context.caller
+    return Caller(
+        name=caller.name,
+        tenant=caller.tenant,
+        roles=sorted(caller.roles),
+        sparte=caller.sparte,
+        actions=[action for action in Action if context.may(action)],
+    )
