@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DENO := DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 PROTO_BASELINE := proto/released.binpb
 
 .PHONY: install demo test lint format generate generate-python generate-go proto-baseline bench
@@ -22,12 +23,15 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(DENO) lint --quiet
+	$(DENO) fmt --quiet --check
 	$(BIN)/buf lint proto
 	$(BIN)/buf breaking proto --against $(PROTO_BASELINE)
 
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+	$(DENO) fmt --quiet
 
 # An import path `PACKAGE=FOLDER` puts the stubs of the folder's protos into that Python package.
 PROTOC := $(BIN)/python -m grpc_tools.protoc --plugin=$(BIN)/protoc-gen-mypy

@@ -25,6 +25,7 @@ from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, Listener
+from edmd_flight.console.door import CONSOLE_PATHS, ConsoleDoor
 from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.server import serve_http
 from edmd_flight.kafka.consumer import check_kafka, consume_kafka
@@ -69,7 +70,8 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         grpc_port = running.enter_context(serve_grpc(app))
         grpc = _address(config.grpc, grpc_port)
         flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))
-        http = _address(config.http, running.enter_context(serve_http(app, {"/mcp": McpDoor(app)})))
+        guests = {"/mcp": McpDoor(app)} | dict.fromkeys(CONSOLE_PATHS, ConsoleDoor(config))
+        http = _address(config.http, running.enter_context(serve_http(app, guests)))
         running.enter_context(subscribing(config))
         running.callback(archiver.stopping.set)
         running.callback(app.stopping.set)

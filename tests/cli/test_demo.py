@@ -8,8 +8,11 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
+
+from tests.support.web import Web
 
 EDMD = Path(sys.executable).with_name("edmd")
 
@@ -59,6 +62,12 @@ def demo_on_a_terminal(data_dir):
 def test_on_a_terminal_it_serves_its_suggested_commands_until_ctrl_c(tmp_path):
     data_dir = tmp_path / "my data"
     with demo_on_a_terminal(data_dir) as (demo, lines):
+        link = next(line for line in lines if "key=" in line).strip()
+        address, key = link.split("/#/?key=")
+        web = Web(SimpleNamespace(http=address), key)
+        worklist = web.get("/methods/ListWorkItems?refresh=true").json()["work_items"]
+        assert [item["cause"] for item in worklist] == ["GAP"] * 13
+
         next(line for line in lines if "until Ctrl-C" in line)
         commands = " && ".join(next(lines).strip() for _ in range(4))
         assert shlex.quote(str(data_dir)) in commands

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -14,8 +15,10 @@ import pyarrow.compute as pc
 from rich.console import Console
 from rich.text import Text
 
+from domain.calendar import BERLIN
 from domain.errors import EdmdError
 from edmd_client import Client, Query, Receipt
+from edmd_flight.cli.connection import read_connection
 from edmd_flight.cli.demo_server import DemoServer, demo_server
 from edmd_flight.cli.portfolio import WEEK_END, WEEK_START, Portfolio, generate
 from edmd_flight.cli.receipt_text import berlin_time, finding_lines, grade_lines, titled
@@ -52,8 +55,9 @@ def run(args: argparse.Namespace) -> int:
             receipt = _deliver(console, client, portfolio)
             _read_back(console, client, portfolio)
             _correct(console, client, portfolio, receipt)
-        if sys.stdin.isatty() and sys.stdout.isatty():
-            _keep_serving(console, server, portfolio)
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                _expect_only_the_week(client, portfolio)
+                _keep_serving(console, server, portfolio)
     return 0
 
 
@@ -101,6 +105,20 @@ def _correct(console: Console, client: Client, portfolio: Portfolio, first: Rece
     _show(console, "Sum", _verified_sum(readings, portfolio.corrected_kwh))
 
 
+def _expect_only_the_week(client: Client, portfolio: Portfolio) -> None:
+    """Otherwise every meter would be overdue, and bury the planted faults in the worklist."""
+    # No other command's start should wait for gRPC to load.
+    from edmd.v1.master_data_pb2 import SetMasterDataRequest
+    from edmd.v1.master_data_pb2_grpc import MasterDataServiceStub
+
+    first = WEEK_START.astimezone(BERLIN).date()
+    days = {"first_day": str(first), "last_day": str(first + timedelta(days=6))}
+    request = SetMasterDataRequest()
+    for malo_id in portfolio.malo_ids:
+        request.rows.add(malo_id=malo_id, **days)
+    MasterDataServiceStub(client.commands.channel).SetMasterData(request)
+
+
 def _keep_serving(console: Console, server: DemoServer, portfolio: Portfolio) -> None:
     # After `make demo` the command is in a virtual environment that is not on the PATH.
     edmd = shlex.quote(sys.argv[0])
@@ -110,7 +128,11 @@ def _keep_serving(console: Console, server: DemoServer, portfolio: Portfolio) ->
         f"{edmd} export -o week.parquet",
         f"{edmd} import week.parquet --dry-run",
     )
+    connection = read_connection(server.data_dir)
     with suppress(KeyboardInterrupt):
+        _heading(console, "Open the console, signed in:")
+        # A browser sends what follows the # to no server, so the key reaches no log.
+        console.print(f"  {connection['http']}/#/?key={connection['token']}", style="cyan")
         _heading(console, "The server runs until Ctrl-C. In another terminal, try:")
         for command in commands:
             console.print(f"  {command}", style="cyan")

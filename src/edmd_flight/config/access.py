@@ -78,11 +78,17 @@ class OidcConfig(Section):
     audience: Annotated[str, Field(min_length=1)] | None = None
     jwks_refresh_secs: PositiveFloat = 300
     service_keys: tuple[ServiceKey, ...] = ()
+    console_client_id: Annotated[str, Field(min_length=1)] | None = None
+    console_scope: Annotated[str, Field(min_length=1)] = "openid"
+    console_token_origin: WebUrl | None = None
+    """Needed only if the provider's token endpoint lies on another host than its issuer."""
 
     @model_validator(mode="after")
     def _issuer_comes_with_audience(self) -> Self:
         if (self.issuer is None) != (self.audience is None):
             raise ValueError("set both issuer and audience, or neither")
+        if self.console_client_id and self.issuer is None:
+            raise ValueError("console_client_id needs an issuer")
         return self
 
     @field_validator("service_keys")

@@ -1,0 +1,127 @@
+"""Signing in with a key, a link or an identity provider, and what a role is then offered."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.steps import MONDAYS_PAGE, button, panel
+from tests.support.oidc import CLIENT_ID, OidcProvider
+from tests.support.server import ServerProcess, new_database
+from tests.support.web import Web
+from tests.support.wire import Wire, readings
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with OidcProvider("t0") as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def server(postgres, provider, tmp_path_factory):
+    oidc = {"issuer": provider.issuer, "audience": provider.audience}
+    oidc["console_client_id"] = CLIENT_ID
+    process = ServerProcess(tmp_path_factory.mktemp("console"), new_database(postgres), oidc=oidc)
+    with process.running():
+        tenant = process.fresh_tenant()
+        Wire(tenant).put(readings([1, -1, 1, None, 1]))
+        yield tenant
+
+
+def by_provider(visit, server, path=""):
+    page = visit(f"{server.http}/#/{path}")
+    button(page, "Use single sign-on").click()
+    return page
+
+
+def test_a_key_signs_in_until_one_signs_out(visit, server):
+    page = visit(server.http)
+    page.get_by_label("Key").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not valid")
+
+    page.get_by_label("Key").fill(server.token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("banner")).to_contain_text("admin-t0")
+
+    button(page, "Sign out").click()
+    expect(page.get_by_label("Key")).to_be_visible()
+    assert page.evaluate("() => sessionStorage.length + localStorage.length") == 0
+
+
+def test_a_links_key_leaves_the_address_and_travels_only_as_a_credential(visit, server):
+    page, requests = visit("about:blank"), []
+    page.on("request", lambda request: requests.append(request))
+
+    page.goto(f"{server.http}/#/deliveries?key={server.token}&source=MSCONS")
+
+    expect(page.get_by_role("main")).to_contain_text("Nothing has been delivered.")
+    assert page.url == f"{server.http}/#/deliveries?source=MSCONS"
+    for request in requests:
+        assert request.url.startswith(server.http)
+        assert server.token not in request.url
+        assert not request.headers.get("referer")
+    assert server.token not in server.process.log
+
+
+def test_the_provider_signs_in_and_renews_an_expired_token(visit, server, provider):
+    provider.user = {"sub": "erika"}
+    page = by_provider(visit, server, MONDAYS_PAGE)
+    expect(page.get_by_role("banner")).to_contain_text("erika")
+    expect(button(page, "Accept")).to_be_enabled()
+    assert page.url == f"{server.http}/#/{MONDAYS_PAGE}"
+
+    def expire():
+        expect(page.locator(".loading")).to_have_count(0)
+        page.evaluate(
+            """async (token) => {
+                const { credential, keepCredential } = await import("./console/core/session.js");
+                keepCredential({ ...credential(), token });
+            }""",
+            provider.mint(exp=1),
+        )
+
+    expire()
+    page.get_by_role("link", name="Overview").click()
+    expect(panel(page, "Tiers")).to_contain_text("Values in PostgreSQL")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+    expire()
+    provider.refresh_tokens.clear()
+    page.get_by_role("link", name="Settlements").click()
+    button(page, "Sign in again").click()
+    expect(button(page, "Use single sign-on")).to_be_visible()
+
+
+def test_a_sign_in_that_was_declined_or_not_begun_here_fails(visit, server, provider):
+    provider.user = None
+    page = by_provider(visit, server)
+    expect(page.get_by_role("alert")).to_contain_text("access_denied")
+
+    page.goto(f"{server.http}/?code=someone-elses&state=unknown")
+    expect(page.get_by_role("alert")).to_contain_text("not begun here")
+
+
+def test_a_supplier_gets_every_control_that_writes_disabled(visit, server, provider):
+    provider.user = {"mako_roles": ["LF"]}
+    page = by_provider(visit, server, MONDAYS_PAGE)
+
+    for name in ("Substitute", "Correct", "Accept", "Order a reading"):
+        expect(button(page, name).first).to_be_disabled()
+        expect(button(page, name).first).to_have_attribute("title", re.compile("Your role"))
+    panel(page, "Deliveries").get_by_role("link").click()
+    expect(button(page, "Withdraw")).to_be_disabled()
+    page.get_by_role("link", name="Settlements").click()
+    expect(button(page, "Freeze a settlement")).to_be_disabled()
+    page.get_by_role("link", name="Import").click()
+    expect(page.get_by_label("Drop a file here")).to_be_disabled()
+
+
+@pytest.mark.parametrize(("role", "write_count"), [("MSB", 6), ("NB", 5), ("LF", 0)])
+def test_the_caller_is_told_its_actions(server, provider, role, write_count):
+    caller = Web(server, provider.mint(mako_roles=[role])).get("/methods/GetCaller").json()
+
+    assert (caller["name"], caller["tenant"], caller["roles"]) == ("erika", "t0", [role.lower()])
+    assert "read-timeseries" in caller["actions"]
+    assert sum(action.startswith("write-") for action in caller["actions"]) == write_count
