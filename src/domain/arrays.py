@@ -32,7 +32,7 @@ def changes(*columns: NDArray[np.generic]) -> Mask:
 
 def bounds_of(heads: Mask) -> Ints:
     """The offsets of the groups that begin at the marked rows, with the total last."""
-    return np.append(np.flatnonzero(heads), len(heads))
+    return np.concatenate((heads.nonzero()[0], [len(heads)]))
 
 
 def unroll(counts: Ints) -> tuple[Ints, Ints]:
@@ -60,4 +60,4 @@ def ints_of(column: pa.Array | pa.ChunkedArray) -> Ints:
 
 def mask_of(column: pa.Array | pa.ChunkedArray) -> Mask:
     """A boolean column, with null counted as false."""
-    return np.array(column.fill_null(False), np.bool_)
+    return np.array(column.fill_null(False) if column.null_count else column, np.bool_)

@@ -29,6 +29,11 @@ class Review:
     newly_owed: Spans
 
 
+def all_real(runs: Runs) -> bool:
+    """A quick test for the usual case. It also counts cells that no run points to."""
+    return bool(runs.cells.qualities.max(initial=0) <= Quality.CORRECTED)
+
+
 def estimated(in_force: Runs) -> Spans:
     return _with_quality(in_force, Quality.SUBSTITUTED, Quality.ESTIMATED)
 

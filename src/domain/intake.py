@@ -208,7 +208,7 @@ def _id_warnings(locations: pa.Array) -> Iterator[str]:
 
 
 def _sparte_warnings(series: Series) -> Iterator[str]:
-    for sparte in Sparte:
+    for sparte in map(Sparte, np.unique(series.spartes).tolist()):
         for code in series.obis_codes.filter(series.spartes == sparte).unique().to_pylist():
             obis = parse_obis(code)
             if obis and obis.sparte not in (None, sparte):

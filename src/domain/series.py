@@ -33,7 +33,9 @@ class Series:
         return len(self.ids)
 
     def __getitem__(self, index: Ints | Mask | slice) -> Self:
-        rows = np.arange(len(self))[index]
+        every = np.arange(len(self))
+        if np.array_equal(rows := every[index], every):
+            return self
         return type(self)(
             self.ids[rows], self.malo_ids.take(rows), self.obis_codes.take(rows), self.spartes[rows]
         )

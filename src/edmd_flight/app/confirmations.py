@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from domain.arrays import ints_of, mask_of
 from domain.calendar import DAY_US, from_us
-from domain.confirmations import Pieces, estimated, review, series_in_debt
+from domain.confirmations import Pieces, all_real, estimated, review, series_in_debt
 from domain.export import INSTANT
 from domain.spans import Spans
 from edmd_flight.app.access import Action
@@ -72,6 +72,8 @@ def list_confirmations(context: Context, request: ListConfirmations) -> Confirma
 
 def follow_estimates(context: Context, tx: Transaction, changes: Changes) -> None:
     """Open, confirm and drop confirmations as the values in force change."""
+    if all_real(changes.before) and all_real(changes.after):
+        return
     windows, estimates, now_us = changes.windows, estimated(changes.after), changes.now_us
     concerned = np.isin(windows.keys, np.append(estimates.keys, series_in_debt(changes.before)))
     # No real value can arrive for an erased location.
