@@ -1,6 +1,6 @@
 """Finds the capacities that master data gives some series, for V04."""
 
-from domain.plausibility import NO_CAPACITIES, Capacities
+from domain.plausibility import Capacities
 from domain.series import Series
 from domain.settlement.capacities import capacities_of
 from edmd_flight.store import master_data
@@ -10,6 +10,4 @@ from edmd_flight.store.database import Transaction
 def find_capacities(
     tx: Transaction, series: Series, as_of_us: int = master_data.LATEST
 ) -> Capacities:
-    if not master_data.any_capacity(tx):
-        return NO_CAPACITIES
     return capacities_of(series, master_data.find_terms_around(tx, series.malo_ids, as_of_us))

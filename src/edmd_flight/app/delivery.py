@@ -9,13 +9,13 @@ import numpy as np
 
 from domain.arrangement import arrange, content_hash, for_storage, split_overridden
 from domain.arrays import Codes, mask_of
-from domain.calendar import DAY_US, from_us
+from domain.calendar import DAY_US, LATEST_US, from_us
 from domain.effects import effects_of
 from domain.errors import InvalidInput, PermissionDenied, SessionConflict
 from domain.gauges.revision import Revision
 from domain.grades import grade_delivery, grade_patch
 from domain.intake import Readings
-from domain.plausibility import Peaks, SpikeCheck
+from domain.plausibility import NO_CAPACITIES, Peaks, SpikeCheck
 from domain.resolve import NEVER_US, OVERRIDDEN, Parts, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
@@ -32,6 +32,7 @@ from edmd_flight.store import cancellations, clock, deliveries, hot, locks, regi
 from edmd_flight.store.claims import Claims, read_claims, read_claims_around
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import DeliveryRecord, Footprint, PartRecord
+from edmd_flight.store.outset import Outset, read_outset
 
 
 @dataclass(frozen=True)
@@ -93,20 +94,25 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
         raise InvalidInput("source: DERIVED is kept for what the server derives from gauges")
     if session_key := delivery.session_key:
         locks.lock_session(tx, session_key)
-    readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
-    delivery = replace(delivery, readings=readings)
+    outset = read_outset(
+        tx, int(delivery.readings.runs.starts_us.min(initial=LATEST_US)), session_key
+    )
+    if outset.may_be_erased:
+        readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
+        delivery = replace(delivery, readings=readings)
     series, peaks, runs = _register(tx, delivery)
     digest = content_hash(runs, delivery.readings.dropped_count) if session_key else b""
-    if session_key and (earlier := deliveries.find_session(tx, session_key)):
-        return _replay(delivery, digest, *earlier)
+    if outset.session:
+        return _replay(delivery, digest, *outset.session)
 
-    validated, grades = _validate(context, tx, delivery, runs, series, peaks)
-    locks.lock_series(tx, series.ids)
+    validated, grades = _validate(context, tx, delivery, outset, runs, series, peaks)
+    if delivery.around is None:
+        locks.lock_series(tx, series.ids)
     risen = validated.noteworthy_peaks
     registry.store_peaks(tx, series.ids[risen], validated.peaks[risen])
 
-    delivery_id, arrived_us = str(uuid.uuid4()), clock.now_us(tx)
-    new, parts = _record_parts(tx, delivery, delivery_id, validated.runs, series, arrived_us)
+    delivery_id = str(uuid.uuid4())
+    new, parts, arrived_us = _record_parts(tx, delivery, delivery_id, validated.runs, series)
     cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))
     windows, stored = delivery.around or read_claims_around(
         tx, context.warehouse, delivery.kind, new.spans.hulls()
@@ -170,16 +176,23 @@ def _replay(delivery: Delivery, digest: bytes, first_digest: bytes, first_receip
 
 
 def _validate(
-    context: Context, tx: Transaction, delivery: Delivery, runs: Runs, series: Series, peaks: Peaks
+    context: Context,
+    tx: Transaction,
+    delivery: Delivery,
+    outset: Outset,
+    runs: Runs,
+    series: Series,
+    peaks: Peaks,
 ) -> tuple[Validated, Codes]:
-    thresholds, capacities = context.config.quality.thresholds, find_capacities(tx, series)
+    thresholds = context.config.quality.thresholds
+    capacities = find_capacities(tx, series) if outset.any_capacity else NO_CAPACITIES
     check = SpikeCheck(runs, series, peaks, thresholds, np.zeros(len(series)), capacities)
     if len(openings := check.wanting_previous()):
         locks.lock_series(tx, series.ids)
         just_before = Spans(openings.series_ids, openings.starts_us - 1, openings.starts_us)
         claims = read_claims(tx, context.warehouse, delivery.kind, just_before)
         check = check.with_previous(resolve(claims.runs, claims.parts).overlapping(just_before))
-    validated = validate(check, clock.now_us(tx))
+    validated = validate(check, outset.now_us)
     if delivery.doubts_spikes:
         validated = validated.with_spikes_preliminary()
     if delivery.is_scattered:
@@ -192,24 +205,16 @@ def _validate(
 
 
 def _record_parts(
-    tx: Transaction, delivery: Delivery, delivery_id: str, runs: Runs, series: Series, now_us: int
-) -> tuple[Runs, Parts]:
-    """The runs as they are to be stored, and their parts."""
-    runs, ids = for_storage(runs, series), deliveries.next_part_ids(tx, len(delivery.parts))
-    versions_us = np.array(
-        [now_us if p.version_us is None else p.version_us for p in delivery.parts]
-    )
-    if versions_us.max() > now_us + DAY_US:
-        raise InvalidInput("version lies more than a day ahead, and would hide later deliveries")
+    tx: Transaction, delivery: Delivery, delivery_id: str, runs: Runs, series: Series
+) -> tuple[Runs, Parts, int]:
+    """The runs as they are to be stored, their parts, and the time of their arrival."""
+    runs = for_storage(runs, series)
     order = np.argsort(runs.part_ids, kind="stable")
-    spans, bounds = (
-        runs.spans[order],
-        np.searchsorted(runs.part_ids[order], np.arange(len(ids) + 1)),
-    )
+    spans = runs.spans[order]
+    bounds = np.searchsorted(runs.part_ids[order], np.arange(len(delivery.parts) + 1))
     records = [
         PartRecord(
-            part_id=int(ids[place]),
-            version_us=int(versions_us[place]),
+            version_us=part.version_us,
             method=None if part.method is None else part.method.name,
             sender_mp_id=part.sender_mp_id,
             document_number=part.document_number,
@@ -220,7 +225,9 @@ def _record_parts(
         )
         for place, part in enumerate(delivery.parts)
     ]
-    deliveries.record_parts(tx, delivery_id, records)
+    ids, versions_us, arrived_us = deliveries.record_parts(tx, delivery_id, records)
+    if versions_us.max() > arrived_us + DAY_US:
+        raise InvalidInput("version lies more than a day ahead, and would hide later deliveries")
     substitutes = np.array([part.method is not None for part in delivery.parts])
     cancelled = cancellations.mark_cancelled(
         tx, [part.sender_mp_id for part in records], [part.document_number for part in records]
@@ -228,7 +235,7 @@ def _record_parts(
     parts = Parts(
         ids, versions_us, np.zeros_like(ids), np.where(cancelled, 0, NEVER_US), substitutes
     )
-    return replace(runs, part_ids=ids[runs.part_ids]), parts
+    return replace(runs, part_ids=ids[runs.part_ids]), parts, arrived_us
 
 
 def _displaced_corrections(stored: Claims, before: Runs, after: Runs) -> Runs:

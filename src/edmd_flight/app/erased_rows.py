@@ -16,8 +16,6 @@ from edmd_flight.store.database import Transaction
 def set_erased_aside(tx: Transaction, readings: Readings, *, all_or_none: bool) -> Readings:
     """Such rows are dropped, so that one erasure does not hold up a whole portfolio's delivery."""
     runs, series = readings.runs, readings.series
-    if not len(runs) or not tombstones.any_reaches_beyond(tx, int(runs.starts_us.min())):
-        return readings
     until_by_series_us = tombstones.erased_until_us(tx, series.malo_ids)
     untils_us = until_by_series_us[runs.series_ids]
     kept = runs.starting_within(untils_us, LATEST_US)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from domain.reach import read_around, read_within_reach
 from domain.resolve import Parts
-from domain.runs import Runs
+from domain.runs import NO_RUNS, Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import hot
@@ -64,7 +64,8 @@ def _reader(
 
 
 def _read_cold(tx: Transaction, warehouse: Warehouse, windows: Spans, as_of_us: int | None) -> Runs:
-    files = index.find_files(tx, windows)
+    if not (files := index.find_files(tx, windows)):
+        return NO_RUNS
     in_force, superseded = (
         [file for file in files if file.table_name is table]
         for table in (Table.IN_FORCE, Table.SUPERSEDED)

@@ -7,6 +7,9 @@ from domain.calendar import rfc3339
 from domain.errors import InvalidInput
 from edmd_flight.store.database import Database, Transaction
 
+NOW_US = "greatest(now_us(), clock_us + 1)"
+"""Of a row of `tenants`: the present, and later than all that is recorded."""
+
 
 def enrol_tenant(tx: Transaction) -> None:
     tx.execute("INSERT INTO tenants VALUES (:tenant, now_us()) ON CONFLICT DO NOTHING")
@@ -14,9 +17,7 @@ def enrol_tenant(tx: Transaction) -> None:
 
 def now_us(tx: Transaction) -> int:
     """The present, and later than all that is recorded even if the machine's clock went back."""
-    return int(
-        tx.value("SELECT greatest(now_us(), clock_us + 1) FROM tenants WHERE tenant = :tenant")
-    )
+    return int(tx.value(f"SELECT {NOW_US} FROM tenants WHERE tenant = :tenant"))
 
 
 def reached_us(tx: Transaction) -> int:

@@ -103,11 +103,14 @@ class Transaction:
     @contextmanager
     def _statement(self, sql: str, parameters: dict[str, object]) -> Iterator[AdbcStatement]:
         numbered_sql, names = _numbered(sql)
-        values = {"tenant": self.tenant, **parameters}
+        bound = [
+            _bound_tenant(self.tenant) if name == "tenant" else _bound(parameters[name])
+            for name in names
+        ]
         with AdbcStatement(self._connection.adbc_connection) as statement:
             statement.set_sql_query(numbered_sql)
             if names:
-                statement.bind(pa.record_batch({name: _bound(values[name]) for name in names}))
+                statement.bind(pa.RecordBatch.from_arrays(bound, names))
             yield statement
 
 
@@ -160,9 +163,14 @@ def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
     return _PLACEHOLDER.sub(lambda match: f"${names.index(match[1]) + 1}", sql), names
 
 
+@cache
+def _bound_tenant(tenant: str) -> pa.Array:
+    return _bound(tenant)
+
+
 def _bound(value: object) -> pa.Array:
     if isinstance(value, np.ndarray):
         value = pa.array(value)
     if isinstance(value, pa.Array):
-        return pa.ListArray.from_arrays([0, len(value)], value)
+        return pa.ListArray.from_arrays(np.array([0, len(value)], np.int32), value)
     return pa.array([value])

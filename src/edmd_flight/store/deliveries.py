@@ -1,7 +1,7 @@
 """Deliveries and their parts: who sent what, when, and the receipt that they got."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from domain.erasure import STRUCK, Erased
 from domain.resolve import NEVER_US, Parts
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
+from edmd_flight.store.clock import NOW_US
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.registry import SERIES_OF_LOCATION
 from edmd_flight.store.scrubbing import parameters_of, scrub_documents, scrub_texts
@@ -30,16 +31,24 @@ _OF_LOCATION = f"""
         WHERE tenant = :tenant AND {HAS_SERIES}
     )
 """
-_PART_COLUMNS = pa.schema(
+_PART_COLUMNS = pa.struct(
     {
-        **dict.fromkeys(["part_id", "version_us", "first_series", "start_us", "end_us"], "int64"),
-        **dict.fromkeys(["delivery_id", "sender_mp_id", "document_number"], "string"),
-        **dict.fromkeys(["method", "reason", "on_behalf_of"], "string"),
-        "pid": "int32",
-        "substitute": "bool",
-        "series_bits": "binary",
+        **dict.fromkeys(["version_us", "first_series", "start_us", "end_us"], pa.int64()),
+        **dict.fromkeys(["sender_mp_id", "document_number", "method"], pa.string()),
+        **dict.fromkeys(["reason", "on_behalf_of"], pa.string()),
+        "pid": pa.int32(),
+        "series_bits": pa.binary(),
     }
 )
+_NO_PARTS = pa.schema(
+    {
+        **dict.fromkeys(["part_id", "version_us", "recorded_us", "withdrawn_us"], "int64"),
+        "substitute": "bool",
+        "pid": "int32",
+        **dict.fromkeys(["source", "sender_mp_id", "delivery_id", "allocation_version"], "string"),
+        "correction": "bool",
+    }
+).empty_table()
 
 
 @dataclass(frozen=True)
@@ -86,8 +95,8 @@ class Footprint:
 
 @dataclass(frozen=True)
 class PartRecord:
-    part_id: int
-    version_us: int
+    version_us: int | None
+    """None stands for the time of arrival."""
     method: str | None
     sender_mp_id: str | None
     document_number: str | None
@@ -97,36 +106,45 @@ class PartRecord:
     footprint: Footprint
 
 
-def find_session(tx: Transaction, session_key: bytes) -> tuple[bytes, str] | None:
-    """The content hash and receipt of the delivery that was stored under this key."""
-    rows = tx.rows(
-        """
-        SELECT content_hash, receipt FROM deliveries
-        WHERE tenant = :tenant AND session_key = :key
-        """,
-        key=session_key,
-    )
-    return (rows[0]["content_hash"], rows[0]["receipt"]) if rows else None
-
-
-def next_part_ids(tx: Transaction, count: int) -> Ints:
-    """Draw them under the series' locks, so that on any one series ids rise with arrival."""
-    drawn = tx.query("SELECT nextval('part_ids') FROM generate_series(1, :count)", count=count)
-    return np.sort(ints_of(drawn[0]))
-
-
 def next_part_id(tx: Transaction) -> int:
-    return int(next_part_ids(tx, 1)[0])
+    """Draw it under the series' locks, so that on any one series ids rise with arrival."""
+    return int(tx.value("SELECT nextval('part_ids')"))
 
 
-def record_parts(tx: Transaction, delivery_id: str, parts: Sequence[PartRecord]) -> None:
-    rows = [
-        vars(part)
-        | vars(part.footprint)
-        | {"delivery_id": delivery_id, "substitute": part.method is not None}
-        for part in parts
-    ]
-    tx.copy("parts", pa.Table.from_pylist(rows, _PART_COLUMNS))
+def record_parts(
+    tx: Transaction, delivery_id: str, parts: Sequence[PartRecord]
+) -> tuple[Ints, Ints, int]:
+    """Their ids, which rise in the order given, their versions, and the time of arrival.
+
+    The series must be locked, so that on any one of them ids rise with arrival.
+    """
+    stated = pa.array([vars(part) | vars(part.footprint) for part in parts], _PART_COLUMNS)
+    recorded = tx.query(
+        f"""
+        WITH arrival AS (SELECT {NOW_US} AS arrived_us FROM tenants WHERE tenant = :tenant)
+        INSERT INTO parts (
+            tenant, part_id, delivery_id, version_us, substitute, sender_mp_id, document_number,
+            pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us
+        )
+        SELECT :tenant, nextval('part_ids'), :delivery_id, coalesce(version_us, arrived_us),
+               method IS NOT NULL, sender_mp_id, document_number,
+               pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us
+        FROM arrival, unnest(
+            :version_us, :sender_mp_id, :document_number, :pid, :method, :reason, :on_behalf_of,
+            :first_series, :series_bits, :start_us, :end_us
+        ) WITH ORDINALITY AS stated (
+            version_us, sender_mp_id, document_number, pid, method, reason, on_behalf_of,
+            first_series, series_bits, start_us, end_us, place
+        )
+        ORDER BY place
+        RETURNING part_id, version_us, (SELECT arrived_us FROM arrival)
+        """,
+        delivery_id=delivery_id,
+        **dict(zip(_PART_COLUMNS.names, stated.flatten(), strict=True)),
+    )
+    ids, versions_us, arrivals_us = map(ints_of, recorded.columns)
+    order = np.argsort(ids)
+    return ids[order], versions_us[order], int(arrivals_us[0])
 
 
 def record_delivery(tx: Transaction, delivery: DeliveryRecord) -> None:
@@ -141,7 +159,7 @@ def record_delivery(tx: Transaction, delivery: DeliveryRecord) -> None:
             (SELECT coalesce(max(series_id) + 1, 0) FROM series WHERE tenant = :tenant)
         )
         """,
-        **asdict(delivery),
+        **vars(delivery),
     )
 
 
@@ -159,7 +177,18 @@ def series_count(tx: Transaction, as_of_us: int) -> int:
 
 def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
     """The named parts, which may repeat: what ranks them, and where they came from."""
-    distinct_ids = pc.unique(pa.array(part_ids))
+    table = _select_parts(tx, pc.unique(pa.array(part_ids))) if len(part_ids) else _NO_PARTS
+    parts = Parts(
+        ids=ints_of(table["part_id"]),
+        versions_us=ints_of(table["version_us"]),
+        recorded_us=ints_of(table["recorded_us"]),
+        withdrawn_us=ints_of(table["withdrawn_us"].fill_null(NEVER_US)),
+        substitutes=mask_of(table["substitute"]),
+    )
+    return parts, table
+
+
+def _select_parts(tx: Transaction, distinct_ids: pa.Array) -> pa.Table:
     table = tx.query(
         f"""
         SELECT part_id, version_us, recorded_us, withdrawn_us, substitute,
@@ -174,14 +203,7 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
     )
     if len(table) != len(distinct_ids):
         raise LookupError("stored claims name a part that does not exist")
-    parts = Parts(
-        ids=ints_of(table["part_id"]),
-        versions_us=ints_of(table["version_us"]),
-        recorded_us=ints_of(table["recorded_us"]),
-        withdrawn_us=ints_of(table["withdrawn_us"].fill_null(NEVER_US)),
-        substitutes=mask_of(table["substitute"]),
-    )
-    return parts, table
+    return table
 
 
 def erase(tx: Transaction, erased: Erased) -> None:

@@ -74,11 +74,6 @@ def page_of_terms(
     )
 
 
-def any_capacity(tx: Transaction) -> bool:
-    sql = "SELECT EXISTS (SELECT FROM master_data WHERE tenant = :tenant AND capacity IS NOT NULL)"
-    return bool(tx.value(sql))
-
-
 def record_terms(
     tx: Transaction, replaced_ids: Ints, added: pa.Table, actor: str, recorded_us: int
 ) -> None:

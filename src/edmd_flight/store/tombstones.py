@@ -11,6 +11,10 @@ from domain.erasure import PSEUDONYM_PREFIX, Erased
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import scrub_texts
 
+ANY_REACHES_BEYOND = (
+    "EXISTS (SELECT FROM tombstones WHERE tenant = :tenant AND until_us > :instant_us)"
+)
+
 _DIGEST = "sha256(erasure_key || sha256(erasure_key || convert_to({}, 'UTF8')))"
 
 
@@ -36,8 +40,7 @@ def record_tombstones(
 
 
 def any_reaches_beyond(tx: Transaction, instant_us: int) -> bool:
-    sql = "SELECT EXISTS (SELECT FROM tombstones WHERE tenant = :tenant AND until_us > :instant_us)"
-    return bool(tx.value(sql, instant_us=instant_us))
+    return bool(tx.value(f"SELECT {ANY_REACHES_BEYOND}", instant_us=instant_us))
 
 
 def erased_until_us(tx: Transaction, malo_ids: pa.Array) -> Ints:
