@@ -1,5 +1,6 @@
 """The life of a serving process: configuration, data directory, database, server, and back down."""
 
+import gc
 import logging
 import re
 import secrets
@@ -57,6 +58,8 @@ def serve(options: ServeOptions, stop: StopRequest) -> None:
 
         server = run_server(config, database_url, data_dir)
         endpoints = started.enter_context(server)
+        # Each full collection would hold up all requests while it walked the libraries' objects.
+        gc.freeze()
         if uses_data_dir:
             started.callback(remove_connection, data_dir)
             connection["tenant"] = config.identity.tenant
