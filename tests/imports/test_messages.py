@@ -68,15 +68,35 @@ def test_a_cancellation_holds_in_any_order_and_twice(send, wire, messages):
         assert wire.values() == [1, 2]
 
 
-def test_an_undone_cancellation_lets_its_message_in_again(send, wire, rpc):
+@pytest.mark.parametrize("came_first", [True, False])
+def test_an_undone_cancellation_brings_its_message_back(send, wire, rpc, came_first):
+    files = [interchange(FIRST, SECOND), interchange(cancellation("D1"))]
+    reports = {file: send(file) for file in files[:: -1 if came_first else 1]}
+    assert wire.values() == [3]
+
+    undone = rpc.UndoFileImport(import_id=reports[files[1]]["import_id"])
+
+    assert (undone.lifted_cancellations, undone.restored, wire.values()) == (1, 1, [3, 2])
+    assert send(files[0])["replayed"]
+    rpc.UndoFileImport(import_id=reports[files[0]]["import_id"])
+    assert wire.values() == []
+
+
+def test_an_undone_cancellation_brings_back_nothing_that_went_for_another_reason(send, wire, rpc):
+    def cancel_and_undo(meanwhile=lambda: None):
+        report = send(interchange(cancellation("D1"), cancellation("D2")))
+        meanwhile()
+        rpc.UndoFileImport(import_id=report["import_id"])
+
     send(interchange(FIRST))
-    report = send(interchange(cancellation("D1")))
-    assert (report["cancelled_messages"], wire.values()) == (1, [])
-
-    assert rpc.UndoFileImport(import_id=report["import_id"]).lifted_cancellations == 1
-
-    assert not send(interchange(FIRST))["replayed"]
+    second = send(interchange(SECOND))
+    cancel_and_undo(lambda: rpc.UndoFileImport(import_id=second["import_id"]))
     assert wire.values() == [1, 2]
+
+    restored = rpc.ListFileImports().imports[-1].delivery_ids[0]
+    rpc.WithdrawDelivery(delivery_id=restored, reason="by mistake")
+    cancel_and_undo()
+    assert wire.values() == []
 
 
 def test_a_file_that_was_undone_or_withdrawn_can_be_imported_again(send, wire, rpc):

@@ -462,7 +462,7 @@ type UndoFileImportResponse struct {
 	Restored int64 `protobuf:"varint,3,opt,name=restored,proto3" json:"restored,omitempty"`
 	// The register states that no longer count.
 	RemovedStates int64 `protobuf:"varint,4,opt,name=removed_states,json=removedStates,proto3" json:"removed_states,omitempty"`
-	// The cancellations that no longer hold. Intervals that they withdrew must be imported again.
+	// The cancellations that no longer hold. What they withdrew is back, and counts as restored.
 	LiftedCancellations int64 `protobuf:"varint,5,opt,name=lifted_cancellations,json=liftedCancellations,proto3" json:"lifted_cancellations,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache

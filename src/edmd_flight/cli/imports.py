@@ -70,7 +70,7 @@ def _undo(args: argparse.Namespace) -> int:
         effects.append(f"{states} removed, with the intervals derived from them")
     if done.lifted_cancellations:
         lifted = counted(done.lifted_cancellations, "cancellation")
-        effects.append(f"{lifted} lifted; intervals that were cancelled need to be imported again")
+        effects.append(f"{lifted} lifted")
     return report(args, done, "Undid the import", section("Effects", *effects))
 
 

@@ -100,7 +100,7 @@ def credit_to_import(tx: Transaction, messages: Sequence[tuple[str, str]], impor
 
 
 def lift_cancellations(tx: Transaction, import_id: str) -> int:
-    """What they withdrew stays withdrawn, but counts if it arrives again. Returns their number."""
+    """What they withdrew stays withdrawn, until it is delivered anew. Returns their number."""
     sql = "DELETE FROM cancellations WHERE tenant = :tenant AND import_id = :import_id"
     return tx.execute(sql, import_id=import_id)
 

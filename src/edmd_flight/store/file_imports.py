@@ -8,7 +8,7 @@ from domain.erasure import STRUCK, Erased
 from domain.resolve import NEVER_US
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.deliveries import HAS_SERIES
+from edmd_flight.store.deliveries import HAS_SERIES, Footprint
 from edmd_flight.store.delivery_log import Row
 from edmd_flight.store.registry import SERIES_OF_LOCATION
 from edmd_flight.store.scrubbing import parameters_of, scrub_texts
@@ -104,17 +104,48 @@ def mark_undone(tx: Transaction, import_id: str, undone_us: int, actor: str, rea
     )
 
 
-def free_cancelled_by(tx: Transaction, import_id: str) -> None:
-    """The files whose intervals that import's cancellations withdrew may be stored anew."""
-    tx.execute(
+def parts_cancelled_by(tx: Transaction, import_id: str) -> dict[str, dict[int, Footprint]]:
+    """By delivery and part: what would stand but for that import's cancellations.
+
+    What was withdrawn before an earlier undo belongs to a cancellation that has been lifted.
+    """
+    rows = tx.rows(
         """
-        UPDATE file_imports SET content_key = NULL WHERE tenant = :tenant AND delivery_ids && ARRAY(
-            SELECT delivery_id::text FROM cancellations
-            JOIN parts USING (tenant, sender_mp_id, document_number)
-            WHERE tenant = :tenant AND import_id = :import_id
-        )
+        SELECT delivery_id, part_id, first_series, series_bits, start_us, end_us
+        FROM cancellations JOIN parts USING (tenant, sender_mp_id, document_number)
+        WHERE tenant = :tenant AND import_id = :import_id
+          AND withdrawal_reason = cancellations.reason
+          AND withdrawn_us > (
+              SELECT coalesce(max(undone_us), 0) FROM file_imports
+              WHERE tenant = :tenant AND undone_us < (
+                  SELECT recorded_us FROM file_imports
+                  WHERE tenant = :tenant AND import_id = :import_id
+              )
+          )
+          AND delivery_id NOT IN (
+              SELECT unnest(delivery_ids) FROM file_imports
+              WHERE tenant = :tenant AND (undone_us IS NOT NULL OR import_id = :import_id)
+          )
+        ORDER BY part_id
         """,
         import_id=import_id,
+    )
+    found: dict[str, dict[int, Footprint]] = {}
+    for row in rows:
+        delivery_id, part_id = row.pop("delivery_id"), row.pop("part_id")
+        found.setdefault(delivery_id, {})[part_id] = Footprint(**row)
+    return found
+
+
+def add_restored(tx: Transaction, delivery_id: str, restored_id: str) -> None:
+    """Undoing the import of a delivery takes back what was restored of it too."""
+    tx.execute(
+        """
+        UPDATE file_imports SET delivery_ids = array_prepend(:restored_id::text, delivery_ids)
+        WHERE tenant = :tenant AND :delivery_id::text = ANY(delivery_ids)
+        """,
+        delivery_id=delivery_id,
+        restored_id=restored_id,
     )
 
 

@@ -249,7 +249,7 @@ class UndoFileImportResponse(_message.Message):
     removed_states: _builtins.int
     """The register states that no longer count."""
     lifted_cancellations: _builtins.int
-    """The cancellations that no longer hold. Intervals that they withdrew must be imported again."""
+    """The cancellations that no longer hold. What they withdrew is back, and counts as restored."""
     def __init__(
         self,
         *,

@@ -9,6 +9,7 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.files.reports import FileReport
+from edmd_flight.app.files.restoring import restore
 from edmd_flight.app.files.states import gauges_following
 from edmd_flight.app.gauges.receipts import GaugeReceipt
 from edmd_flight.app.models import Label, Model, Reason, TableName, optional_instant
@@ -16,7 +17,7 @@ from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.withdrawal import WithdrawDelivery, withdraw
-from edmd_flight.store import cancellations, clock, file_imports, stated_states
+from edmd_flight.store import cancellations, clock, file_imports, locks, stated_states
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.delivery_log import Row
 
@@ -69,24 +70,27 @@ def list_file_imports(context: Context, request: ListFileImports) -> FileImportP
 
 @command(Action.WRITE_TIMESERIES, alone=True)
 def undo_file_import(context: Context, tx: Transaction, request: UndoFileImport) -> UndoneImport:
-    """Intervals that its cancellations withdrew come back only by being imported again."""
+    """What its cancellations withdrew comes back."""
     import_id, reason = request.import_id, request.reason
     if not (record := file_imports.find_import(tx, context.caller.sparte, import_id)):
         raise NotFound(f"there is no import {import_id!r}")
     if record["undone_us"]:
         return UndoneImport(undone_before=True)
+    if cancelled := file_imports.parts_cancelled_by(tx, import_id):
+        # A withdrawal ends by taking the clock, after which no series' lock may be waited for.
+        locks.lock_all_series(tx)
     withdrawals = [
         withdraw(context, tx, WithdrawDelivery(delivery_id=delivery_id, reason=reason))
         for delivery_id in record["delivery_ids"]
     ]
     with gauges_following(context, tx, stated_states.locations_of_import(tx, import_id)):
         removed_states = stated_states.remove_states(tx, import_id)
-        file_imports.free_cancelled_by(tx, import_id)
         lifted = cancellations.lift_cancellations(tx, import_id)
+    restored = sum(restore(context, tx, *each) for each in cancelled.items())
     file_imports.mark_undone(tx, import_id, clock.stamp(tx), context.caller.name, reason)
     return UndoneImport(
         removed=sum(each.removed for each in withdrawals),
-        restored=sum(each.restored for each in withdrawals),
+        restored=restored + sum(each.restored for each in withdrawals),
         removed_states=removed_states,
         lifted_cancellations=lifted,
     )

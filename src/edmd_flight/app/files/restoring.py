@@ -1,0 +1,44 @@
+"""Brings back the messages that a cancellation withdrew, once it is lifted.
+
+A withdrawal is history that reads of earlier instants rely on, so they are delivered anew.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain.arrangement import split_overridden
+from domain.intake import Readings
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind, Source
+from edmd_flight.app.deliveries import find_delivery
+from edmd_flight.app.delivery import Delivery, Part, write_delivery
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import delivery_log, file_imports, registry
+from edmd_flight.store.claims import read_claims
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.deliveries import Footprint
+
+
+def restore(
+    context: Context, tx: Transaction, delivery_id: str, footprints: dict[int, Footprint]
+) -> int:
+    """Each part keeps its version. Returns how many intervals came into force."""
+    first = find_delivery(context, tx, delivery_id)
+    kind, part_ids = SeriesKind(first["kind"]), np.array(sorted(footprints))
+    windows = Spans.concat([where.windows for where in footprints.values()]).hulls()
+    claims = read_claims(tx, context.warehouse, kind, windows).runs
+    runs, _ = split_overridden(claims[np.isin(claims.part_ids, part_ids)])
+    if not len(runs):
+        return 0
+    runs = replace(runs, part_ids=np.searchsorted(part_ids, runs.part_ids)).packed()
+    runs = runs.with_findings(np.zeros_like(runs.cells.findings))
+    described = delivery_log.describe_parts(tx, part_ids)
+    parts = [
+        Part(row["version_us"], row["sender_mp_id"], row["document_number"], row["pid"])
+        for _, row in sorted(described.items())
+    ]
+    readings = Readings.of(registry.series_by_id(tx, windows.keys), runs)
+    receipt = write_delivery(context, tx, Delivery(readings, Source(first["source"]), parts, kind))
+    file_imports.add_restored(tx, delivery_id, str(receipt.delivery_id))
+    return receipt.inserted + receipt.superseded + receipt.unchanged
