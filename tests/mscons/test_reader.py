@@ -199,6 +199,22 @@ def test_register_states_count_at_their_time_of_use(pid):
     assert len(result.intervals) == 0
 
 
+@pytest.mark.parametrize(
+    ("hint", "code", "read_at"),
+    [
+        ("SMV", "1-1:1.8.0", "2025-07-06 22:00"),
+        ("EMV", "1-1:1.8.0", "2025-07-07 22:00"),
+        ("MRV", "7-0:3.0.0", "2025-07-08 04:00"),
+    ],
+)
+def test_a_final_or_periodic_reading_counts_at_the_end_of_its_day(hint, code, read_at):
+    head = ["DTM+9:20250707:102", "RFF+MG:A1", f"CCI+16++{hint}"]
+
+    result = read(*head, *line(code, "QTY+220:12"), *state(11, START, code), pid=13002)
+
+    assert rows(result.states, "read_at") == [(utc(read_at),), (START,)]
+
+
 def test_a_gas_reading_may_come_with_its_factors():
     body = [*state(7, START, "7-0:3.0.0"), *profile("11.3", code="7-0:54.0.22")]
 

@@ -37,6 +37,8 @@ class Lines:
 
     counts: Ints
     """How many of the file's quantities it holds."""
+    firsts: Ints
+    """Its first QTY segment."""
     messages: Ints
     locations: Ints
     """Its LOC segment."""
@@ -70,6 +72,7 @@ class Lines:
         meters = last_before(segments.qualified("RFF", "MG"), firsts, after=locations)
         return cls(
             np.diff(bounds),
+            firsts,
             messages,
             locations,
             items,

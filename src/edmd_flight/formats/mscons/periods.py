@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of, unroll
 from domain.calendar import LATEST_US
 from edmd_flight.formats.mscons.lines import Lines
-from edmd_flight.formats.mscons.outline import Outline, first_present
+from edmd_flight.formats.mscons.outline import Outline, first_present, last_before
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
 from edmd_flight.formats.mscons.times import MINUTE_US, Shape, Stamps
 
@@ -55,13 +56,20 @@ def read_periods(outline: Outline, quantities: Ints, lines: Lines) -> Periods:
     for rows, stamps in ((firsts, first), (ends, last)):
         why = "an interval's time needs its offset from UTC, as in 202607012200?+00:303"
         segments.refuse_any(rows, (stamps.shapes == Shape.CLOCK) & ~is_moment, why)
-    froms_us = first.starts_us(gas) + nth * steps_us
+    closes_day = is_moment & _closes_day(segments, lines)[line]
+    froms_us = np.where(closes_day, first.ends_us(gas), first.starts_us(gas)) + nth * steps_us
     has_both, ends_us = (begins != ABSENT) & (ends != ABSENT), last.ends_us(gas)
     tos_us = np.where(has_both & (steps_us == 0), ends_us, froms_us + steps_us)
     beyond = tos_us > np.where(has_both, np.minimum(ends_us, LATEST_US), LATEST_US)
     segments.refuse_any(quantities, beyond, "it lies past the end of its period")
     by_date = ((first.shapes == Shape.DAY) | (last.shapes == Shape.DAY)) & (spans == ABSENT)
     return Periods(froms_us, tos_us, is_moment, by_date)
+
+
+def _closes_day(segments: Segments, lines: Lines) -> Mask:
+    """The market dates a final or a periodic reading with the day at whose end it counts."""
+    hints = last_before(segments.qualified("CCI", "16"), lines.firsts, after=lines.locations)
+    return mask_of(pc.is_in(segments.column(hints, 3), pa.array(["EMV", "MRV"])))
 
 
 def _steps_us(segments: Segments, rows: Ints) -> Ints:

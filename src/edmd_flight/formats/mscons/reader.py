@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.errors import InvalidInput
 from domain.obis import parse_obis
 from domain.units import Unit
 from domain.vocabulary import Quality, Sparte
@@ -30,6 +31,7 @@ from edmd_flight.formats.mscons.outline import Outline
 from edmd_flight.formats.mscons.periods import Periods, read_periods
 from edmd_flight.formats.mscons.syntax import Segments, tokenize
 from edmd_flight.formats.mscons.values import Values, read_values
+from edmd_flight.formats.text import decode
 
 _INSTANT = pa.timestamp("us", "UTC")
 
@@ -49,7 +51,7 @@ class Interchange:
 
 
 def read_mscons(data: bytes) -> Interchange:
-    outline = Outline(segments := tokenize(data))
+    outline = Outline(segments := tokenize(_as_unoc(data)))
     outline.check_whole()
     messages = read_messages(outline)
     quantities = segments.tagged("QTY")
@@ -65,6 +67,13 @@ def read_mscons(data: bytes) -> Interchange:
     return Interchange(
         versions_of(outline), messages, intervals, states, [*warnings, *contents.warnings()]
     )
+
+
+def _as_unoc(data: bytes) -> bytes:
+    """EDIFACT's own character set is Latin-1, but an editor saves it in any."""
+    if (decoded := decode(data)) is None:
+        raise InvalidInput("the file is damaged: it is no text in UTF-8, UTF-16 or cp1252")
+    return decoded.text.replace("\ufeff", "").encode("latin-1", "backslashreplace")
 
 
 @dataclass(frozen=True)
@@ -117,7 +126,7 @@ class _Contents:
             "dated by days, and the last day was taken to belong to the period": (
                 periods.by_date & ~periods.is_moment
             ),
-            "dated by a day, and taken for the state at its start": (
+            "dated by a day, and counts at its start, or if marked EMV or MRV at its end": (
                 periods.by_date & periods.is_moment
             ),
         }

@@ -1,6 +1,5 @@
 """EDIFACT's syntax: bytes become segments, whose fields are read a column at a time."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -27,7 +26,7 @@ _UNA_LENGTH = 9
 _MAX_WORDS = 256
 _SHORTEST_MEAN_SEGMENT = 8
 """Each segment takes memory, so this bounds what a file of a given size can take."""
-_START = re.compile(r"^\s*(UNA[^\w\s]{3}|UN[BH]\+)|UNB\+UNO|\+MSCONS:")
+_START = re.compile(rb"^[\s\x80-\xff]*(UNA[^\w\s]{3}|UN[BH]\+)|UNB\+UNO|\+MSCONS:")
 
 
 @dataclass(frozen=True)
@@ -105,14 +104,12 @@ class Segments:
 
 def is_edifact(data: bytes) -> bool:
     """True of a file whose start is damaged too, which is then refused for the right reason."""
-    return _START.search(data[:1024].decode(json.detect_encoding(data), "replace")) is not None
+    # Its tags are ASCII, which UTF-16 only parts with zeros.
+    return _START.search(data[:1024].replace(b"\0", b"")) is not None
 
 
 def tokenize(data: bytes) -> Segments:
     """Line breaks count for nothing, wherever they are. Text is Latin-1, as UNOC has it."""
-    # Like JSON, EDIFACT begins with ASCII, which gives away an editor's UTF-16.
-    if (encoding := json.detect_encoding(data)) != "utf-8":
-        data = data.decode(encoding, "replace").encode("latin-1", "replace")
     text, ends, is_whole = _split(np.frombuffer(data, np.uint8))
     if not is_whole:
         raise InvalidInput("the file is cut short: its last segment has no terminator")

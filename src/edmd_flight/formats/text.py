@@ -1,0 +1,19 @@
+"""Turns a file's bytes into text, in whichever of the usual encodings it was saved."""
+
+from dataclasses import dataclass
+
+import charset_normalizer
+
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    text: str
+    encoding: str
+
+
+def decode(data: bytes) -> Decoded | None:
+    """None if the bytes are no text."""
+    best = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    return None if best is None else Decoded(str(best), best.encoding)
