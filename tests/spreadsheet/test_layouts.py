@@ -319,11 +319,94 @@ def test_the_account_says_what_was_understood():
 
     understood = read(text, stamp="start").understood
 
-    assert understood.totals == {"KWH": Decimal("3.5")}
+    assert understood.totals == {"kWh": Decimal("3.5")}
     assert understood.lines() == [
         "format: CSV, utf_8, separated by ';'",
         "times: A 'Zeit'; start stamps; Europe/Berlin",
         f"{MALO} STROM: column B 'Leistung kW' in kW; 2 intervals from 2025-01-15 10:00 to "
-        "2025-01-15 10:45 CET; 3.5 KWH; 1 blank",
+        "2025-01-15 10:45 CET; 3.5 kWh; 1 blank",
         "not read: C 'Temperatur'",
     ]
+
+
+@pytest.mark.parametrize(
+    ("header", "times"),
+    [
+        ("von", ("45672,41667", "45672,42708", "45672,4375")),
+        ("von", ("202501151000", "202501151015", "202501151030")),
+        ("von", ("1736931600", "1736932500", "1736933400")),
+        ("Datum;von", ("20250115;1000", "20250115;1015", "20250115;1030")),
+        ("Datum;von", ("45672;10.00", "45672;10.15", "45672;10.30")),
+        ("Datum;von", ("15.01.2025;0,416667", "15.01.2025;0,427083", "15.01.2025;0,4375")),
+        ("Datum;von", [f"15.01.2025;30.12.1899 10:{at}:00" for at in ("00", "15", "30")]),
+    ],
+)
+def test_times_may_be_written_as_numbers(header, times):
+    assert intervals(lines(f"{header};kWh", *PLAIN, times=times)) == THREE
+
+
+def test_values_that_could_be_serial_dates_stay_values():
+    text = lines("von;Verbrauch bis heute kWh", "45672", "31000", "45672")
+
+    assert [value for _, _, value in intervals(text)] == [45672, 31000, 45672]
+
+
+def test_a_workbooks_24_00_may_be_its_first_day():
+    day = date(2025, 1, 15)
+    rows = [["Datum", "bis", "kWh"], [day, time(23, 45), 1], [day, date(1900, 1, 1), 2]]
+
+    assert intervals(workbook(A=rows)) == series_of("2025-01-15 22:30", "1 2")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "code"),
+    [
+        ("von;Einspeiseenergie kWh", PLAIN, "1-0:2.29.0"),
+        ("von;PV-Ertrag kWh", PLAIN, "1-0:2.29.0"),
+        ("von;Einspeisung kW;Erzeugung kWh", ("6;9", "1;9", "8;9"), "1-0:2.29.0"),
+        ("von;Bezug kW;Eigenverbrauch kWh", ("6;9", "1;9", "8;9"), None),
+        ("von;Verbrauch kWh;2.8.0 kWh", [f"{value};512,3" for value in PLAIN], None),
+        ("von;kWh;OBIS", ("1,5;1-1:2.29.0", "0,25;", "2;"), "1-1:2.29.0"),
+        ("Einheit: kW\nvon;Wert;", ("6;W", "1;W", "8;W"), None),
+        ("Jahresverbrauch;3,5 MWh\nvon;kWh", PLAIN, None),
+    ],
+)
+def test_only_the_energy_at_the_grid_is_read_and_under_its_direction(header, cells, code):
+    found = rows_of(read(lines(header, *cells)), "obis_code", "dtm_from", "dtm_to", "value")
+
+    assert found == [(code, *each) for each in THREE]
+
+
+def test_statuses_need_no_header():
+    found = read(lines("von;kWh;", "1;W", "1;G", "1;E"))
+
+    assert found.readings["quality"].to_pylist() == ["MEASURED", "FAULTY", "SUBSTITUTED"]
+
+
+@pytest.mark.parametrize(
+    ("header", "footer", "doubt"),
+    [
+        ("von;Lastgang (3,750 kWh)", "", None),
+        ("von;Lastgang (4,750 kWh)", "", "a total of 4,750"),
+        ("von;kWh", "Summe;3,8", None),
+        ("von;kWh", "Summe;5", "a total of 5"),
+        ("von;kW", "Summe;0,9375", None),
+        ("von;kWh", "Maximum;2", None),
+        ("Wandlerfaktor;1\nvon;kWh", "", None),
+        ("Wandlerfaktor;40\nvon;kWh", "", "the factor 40"),
+    ],
+)
+def test_a_total_or_a_factor_that_the_values_do_not_bear_out_is_noted(header, footer, doubt):
+    notes = read(lines(header, *PLAIN) + footer).understood.notes
+
+    doubts = [note for note in notes if not note.startswith("left out")]
+    assert [doubt in note for note in doubts] == [True] * bool(doubt)
+
+
+def test_sums_that_reach_past_the_shorter_intervals_are_counted_as_left_out():
+    days = [["Datum", "kWh"], *([date(2025, 1, day), 3] for day in (15, 16, 17))]
+    quarters = [["von", "kWh"], *([f"15.01.2025 10:{at}", 1] for at in (15, 30, 45))]
+
+    notes = read(workbook(Tage=days, Lastgang=quarters)).understood.notes
+
+    assert any(note.startswith("2 of those sums have no shorter") for note in notes)

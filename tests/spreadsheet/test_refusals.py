@@ -21,6 +21,11 @@ def table(header, *cells, day="15.01.2025", step=15):
     return "\n".join([header, *rows, ""])
 
 
+def shuffled(text):
+    header, *rows = text.splitlines(keepends=True)
+    return "".join([header, *rows[1::2], *rows[::2]])
+
+
 GOOD = table("von;kWh", *"1234")
 HOURS_THEN_QUARTERS = table("von;kWh", *"12121212", step=60) + table("", *"12", day="16.01.2025")
 
@@ -40,6 +45,12 @@ HOURS_THEN_QUARTERS = table("von;kWh", *"12121212", step=60) + table("", *"12", 
         (table("von;kWh", *"12", day="01/02/2025"), {}, "01/02", {"date_order": "dmy"}),
         (table("von;Lieferung kWh", *"12"), {}, "either way", {"obis": "1-0:2.29.0"}),
         (table("von;Zählerstand kWh", *"12"), {}, "register states", {"values": "states"}),
+        (table("von;1.8.0 kWh", 5001, 5003), {}, "only grow", {"values": "states"}),
+        (table("von;1.8.0 kWh", *range(12)), {}, "only grow", {"values": "states"}),
+        (table("Ablesezeit;kWh", 900, 1200), {}, "only grow", {"values": "states"}),
+        (table("von;kWh", *range(5000, 5030), 0, 1), {}, "only grow", {"values": "intervals"}),
+        (shuffled(table("von;kWh", *range(5000, 5009))), {}, "only grow", {"values": "states"}),
+        (table("von;1.8.0 kWh;2.8.0 kWh", "5001;3", "5002;3"), {}, "states", {"values": "states"}),
         (
             table("von;1.8.0 kWh", 5001, 5002, 5002, 5004, 5005),
             {},
@@ -98,7 +109,16 @@ def test_a_refusal_names_the_option_that_settles_it(text, given, named, answer):
             "do not name every interval of a day",
         ),
         ("<html><table>", {}, "HTML"),
-        ("Datum;kWh\n45672;1\n", {}, "row 2, column A is '45672': write dates as"),
+        ("Datum;kWh\n45672,42;1\n", {}, "row 2, column A is '45672,42': write dates as"),
+        (
+            "Datum;Uhrzeit;kWh\n15.01.2025;10h;1\n15.01.2025;11h;1\n",
+            {},
+            "'10h': write it as a time",
+        ),
+        ('"von;kWh"\n"15.01.2025 10:00;1"\n', {}, "the whole row stands in one cell"),
+        (table("von;Verbrauch in 1000 kWh", *"12"), {}, "multiples of its unit"),
+        (table("von;Wasser m³/h", *"12"), {}, "a rate of flow"),
+        (table("Einheit: kW\nvon;Scheinleistung kVA", *"12"), {}, "no column holds energy"),
         (table("von;kWh", "1", "etwa 2", "3"), {}, "row 3, column B is 'etwa 2': it is no number"),
         (table("von;kWh", "0,5", "0,5", "0.25"), {}, "row 4, column B is '0.25': the other"),
         (table("von;kWh", "1", "1e15"), {}, "below a trillion"),

@@ -149,7 +149,7 @@ def test_damaged_files_are_refused_or_give_sound_readings():
         found = rows_of(spreadsheet, "dtm_from", "dtm_to", "value")
         # The damage can alter the few cells that it touches, but must not shift the others.
         assert len(set(found) - set(case.expected)) <= 2, seed
-        assert sum(value for _, _, value in found) == spreadsheet.understood.totals["KWH"]
+        assert sum(value for _, _, value in found) == spreadsheet.understood.totals["kWh"]
     assert outcomes == {"read", "refused"}
 
 

@@ -1,5 +1,6 @@
 """Cuts a sheet from top to bottom into blocks of data rows, each under one header and title."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ from domain.arrays import Ints, Mask
 from domain.errors import InvalidInput, LimitExceeded
 from edmd_flight.formats.spreadsheet import words
 from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet
-from edmd_flight.formats.spreadsheet.titles import TitleRow, facts_about
+from edmd_flight.formats.spreadsheet.titles import TitleRow, facts_about, is_quantity
 from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, says
 
 MAX_OTHER_ROWS = 20_000
@@ -143,7 +144,7 @@ def _header(sheet: Sheet, between: list[int], at: int) -> dict[int, str]:
     if at - 1 in between and len(above := sheet.row(at - 1)) > 1:
         for column, text in above.items():
             own = header.get(column, "")
-            if words.folded(own).strip("[]()") in words.UNITS:
+            if words.folded(own).strip("[]()") in words.UNITS and not is_quantity(text):
                 header[column] = f"{text} {own}"
     return header
 
@@ -173,5 +174,10 @@ def no_table(sheets: list[Sheet]) -> InvalidInput:
                 kinds = sheet.kinds[column, row + 1 :]
                 below = row + 1 + np.flatnonzero(kinds)[:1]
                 if says(words.TIME, text) and len(below) and (kinds < Kind.DATE).all():
+                    if len(sheet.row(below[0])) == 1 and re.search("[;,|]", text):
+                        why = (
+                            "the whole row stands in one cell; import the file as it was downloaded"
+                        )
+                        sheet.refuse(below[0], column, why)
                     sheet.refuse(below[0], column, "write dates as 31.01.2025 or 2025-01-31")
     return InvalidInput("the file holds no readings: no row has both a date and a number")

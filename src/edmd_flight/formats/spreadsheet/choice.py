@@ -5,23 +5,19 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Floats
 from domain.errors import InvalidInput
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet import spellings, words
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
 from edmd_flight.formats.spreadsheet.sheet import Kind, matches
+from edmd_flight.formats.spreadsheet.states import ASK_VALUES, is_counting, looks_like_states
 from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
 from edmd_flight.formats.spreadsheet.words import NO_FACTS, Flow, facts_of, says
-
-ASK_VALUES = "--values states to store their differences, or --values intervals if they are none"
 
 # Of two columns for one series, energy is read before power, and power before volume.
 _UNIT_RANKS = {None: 0, "m3": 1, "l": 1, "kW": 2, "W": 2, "MW": 2}
 _ENERGY_RANK = 3
-_MIN_RISES = 3
-_MIN_STEPS_FROM_ZERO = 100
 
 
 def choose_values(table: Table, numbers: NumberReader, account: Account) -> list[Column]:
@@ -30,17 +26,24 @@ def choose_values(table: Table, numbers: NumberReader, account: Account) -> list
         columns = [column for column in columns if column.is_chosen]
     else:
         columns = _likely(table, columns)
-    return _one_for_each_series(table, _by_kind(table, columns, numbers, account), account)
+    chosen = _one_for_each_series(table, _by_kind(table, columns, numbers, account), account)
+    for column in chosen:
+        _refuse_other_measures(column)
+    return chosen
 
 
-def looks_like_states(values: Floats) -> bool:
-    """Whether the values move only one way, by steps that are tiny beside them."""
-    steps = np.diff(values)
-    steps = -steps if len(steps) and steps.max() <= 0 else steps
-    if (steps < 0).any() or np.count_nonzero(steps) < _MIN_RISES:
-        return False
-    is_large = values.max() > _MIN_STEPS_FROM_ZERO * np.median(steps[steps > 0])
-    return bool(is_large and values.min() > 10 * steps.mean())
+def _refuse_other_measures(column: Column) -> None:
+    """These hold a known unit's name, and would be read as that unit."""
+    if says(words.SCALED, column.label):
+        raise InvalidInput(
+            f"column {column} counts in multiples of its unit: name the unit that this makes, "
+            f"as in --header {column.letter}=MWh"
+        )
+    if says(words.FLOW_RATE, column.label):
+        raise InvalidInput(
+            f"column {column} is a rate of flow; if each value is also its interval's volume, as "
+            f"for m³/h in hours, give --header {column.letter}=m3"
+        )
 
 
 def _likely(table: Table, columns: list[Column]) -> list[Column]:
@@ -73,9 +76,12 @@ def _by_kind(
     wanted = account.options.values
     states = [column for column in columns if says(words.STATE, column.label)]
     if len(columns) > 1:
-        states += [
-            each for each in columns if each not in states and looks_like_states(numbers.peek(each))
-        ]
+        counting = [each for each in columns if is_counting(facts_of(each.label))]
+        found = [c for c in columns if looks_like_states(numbers.peek(c), c in counting)]
+        # Beside a register that runs, one that stands still is a register too.
+        if set(found) & set(counting):
+            found += [each for each in counting if len(np.unique(numbers.peek(each))) == 1]
+        states = [each for each in columns if each in states or each in found]
     intervals = [column for column in columns if column not in states]
     if wanted == "states":
         return states or intervals
@@ -102,7 +108,8 @@ def _one_for_each_series(table: Table, columns: list[Column], account: Account) 
         register = facts.obis or (facts.flow or Flow.IMPORT, facts.tariff, is_reactive)
         rivals[facts.location, register, facts.sparte or Sparte.STROM].append(column)
     chosen = []
-    for candidates in rivals.values():
+    for alike in rivals.values():
+        candidates = [each for each in alike if not says(words.ON_SITE, each.label)] or alike
         ranks = [_UNIT_RANKS.get(table.facts(column).unit, _ENERGY_RANK) for column in candidates]
         best = [
             column for column, rank in zip(candidates, ranks, strict=True) if rank == max(ranks)

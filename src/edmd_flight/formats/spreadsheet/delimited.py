@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,8 +13,8 @@ from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits
 from edmd_flight.formats.spreadsheet.sheet import Sheet, check_size
+from edmd_flight.formats.text import decode
 
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _SEPARATORS = ";\t|,"
 _SAMPLE_CHARACTERS = 1 << 20
 _SEPARATOR_LINE = re.compile(r'"?sep=([;\t|,])', re.IGNORECASE)
@@ -23,8 +22,8 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([;\t|,])', re.IGNORECASE)
 
 def read_delimited(data: bytes, limits: SpreadsheetLimits) -> tuple[Sheet, str]:
     """Also describes the format."""
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    decoded = decode(data)
+    if decoded is None or "\0" in (text := decoded.text):
         raise InvalidInput("the file is neither a workbook nor text in UTF-8, UTF-16 or cp1252")
     if text.lstrip().startswith("<"):
         raise InvalidInput("the file is HTML or XML; open it in Excel and save it as .xlsx")
@@ -51,7 +50,9 @@ def _separator(text: str) -> str:
         return int(mask_of(found).sum())
 
     best = max(_SEPARATORS, key=score)
-    return best if score(best) else max(_SEPARATORS, key=text[:_SAMPLE_CHARACTERS].count)
+    if score(best):
+        return best
+    return max(_SEPARATORS, key=lambda mark: mask_of(pc.match_substring(lines, mark)).sum())
 
 
 def _split(text: str, separator: str, limits: SpreadsheetLimits) -> list[pa.Array]:

@@ -16,12 +16,20 @@ from edmd_flight.formats.spreadsheet.blocks import check_strays
 from edmd_flight.formats.spreadsheet.choice import choose_values
 from edmd_flight.formats.spreadsheet.day_rows import spread_over_day
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
+from edmd_flight.formats.spreadsheet.remarks import check_total
 from edmd_flight.formats.spreadsheet.row_labels import label_columns, read_labels, read_values
 from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
 from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
 from edmd_flight.formats.spreadsheet.timeline import Times, read_times
-from edmd_flight.formats.spreadsheet.words import COUNTER, NO_FACTS, Facts, facts_of, says
+from edmd_flight.formats.spreadsheet.words import (
+    COUNTER,
+    NO_FACTS,
+    TIME_OF_DAY,
+    Facts,
+    facts_of,
+    says,
+)
 
 MAX_GROUPS = 400_000
 
@@ -80,9 +88,8 @@ def read_entries(table: Table, account: Account) -> Entries | None:
         account.ignored_columns |= dict.fromkeys(str(c) for c in table.columns if c.kind)
         return None
     times = read_times(table, account)
-    for column in table.having(Role.VALUE):
-        if says(COUNTER, column.label) and not times[0].has_clock:
-            table.sheet.refuse(table.rows[0], column.index, "write it as a time, such as 13:00")
+    if not times[0].has_clock:
+        _refuse_unread_clocks(table)
     timed = _timed_rows(table, times, columns, account)
     table, times = replace(table, rows=table.rows[timed]), [each[timed] for each in times]
     if not timed.any():
@@ -92,6 +99,15 @@ def read_entries(table: Table, account: Account) -> Entries | None:
     _describe(table, columns, times, account)
     order = np.argsort(entries.group_ids, kind="stable")
     return entries[order[entries.times[0].walls_us[order] != ABSENT]]
+
+
+def _refuse_unread_clocks(table: Table) -> None:
+    """Without its time of day, each value would pass for a whole day's."""
+    for column in table.columns:
+        is_clock = says(COUNTER, column.label) and column.role is Role.VALUE
+        is_clock |= says(TIME_OF_DAY, column.label) and column.role is not Role.TIME
+        if is_clock and column.kind is not Kind.BLANK:
+            table.sheet.refuse(table.rows[0], column.index, "write it as a time, such as 13:00")
 
 
 def _timed_rows(table: Table, times: list[Times], columns: list[Column], account: Account) -> Mask:
@@ -122,6 +138,7 @@ def _read_columns(
     groups: list[Group] = []
     group_ids = []
     for column, (read, _) in zip(columns, values, strict=True):
+        check_total(table, column, read.texts, account)
         labels, label_ids = labelled(label_columns(table, column, account))
         if len(groups) + len(labels) > MAX_GROUPS:
             raise LimitExceeded(f"a table holds at most {MAX_GROUPS:,} series")

@@ -12,7 +12,8 @@ from domain.arrays import Ints, Mask, bounds_of, changes
 from domain.calendar import BERLIN, from_us
 from domain.errors import InvalidInput
 from domain.quantities import to_decimals
-from domain.units import Unit
+from domain.spans import Spans, overlaps
+from domain.units import Unit, symbol_of
 from domain.vocabulary import Quality
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.names import Target
@@ -54,6 +55,9 @@ class Merged:
         overlaps[1:] &= readings.starts_us[1:] < readings.ends_us[:-1]
         return overlaps
 
+    def _spans(self, readings: Readings) -> Spans:
+        return Spans(self._series_of[readings.target_ids], readings.starts_us, readings.ends_us)
+
     def _without_summaries(self, readings: Readings) -> Readings:
         """A table of days beside a table of quarter-hours is the same energy again."""
         tables = np.array([source.table_number for source in self._sources])
@@ -73,7 +77,13 @@ class Merged:
                 self._account.note(
                     f"column {source.target.column}{where} is left out: it sums shorter intervals"
                 )
-            readings = readings[~np.isin(ids, coarse)]
+            sums, readings = readings[np.isin(ids, coarse)], readings[~np.isin(ids, coarse)]
+            backed = np.unique(overlaps(self._spans(sums), self._spans(readings).union())[0])
+            if lone := len(sums.rows) - len(backed):
+                self._account.note(
+                    f"{lone:,} of those sums have no shorter intervals in the file, and are not "
+                    "stored either; --sheet or --column reads the sums alone"
+                )
         return readings
 
     def _without_twins(self, readings: Readings) -> Readings:
@@ -133,7 +143,7 @@ class Merged:
     def totals(self) -> dict[str, Decimal]:
         units = np.array([source.target.unit for source in self._sources])[self.readings.target_ids]
         return {
-            Unit(unit).name: _total(self.readings.values[units == unit])
+            symbol_of(Unit(unit)): _total(self.readings.values[units == unit])
             for unit in np.unique(units)
         }
 
@@ -151,7 +161,7 @@ class Merged:
                     sparte=target.series.sparte.name,
                     column=target.column,
                     unit_in_file=target.unit_in_file,
-                    unit=target.unit.name,
+                    unit=symbol_of(target.unit),
                     count=end - first,
                     blank_count=blank_counts[self._series[first]],
                     total=_total(readings.values[first:end]),

@@ -13,12 +13,14 @@ import numpy as np
 from domain.errors import InvalidInput, LimitExceeded
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.blocks import find_blocks, no_table
+from edmd_flight.formats.spreadsheet.coded_times import with_times_spelt_out
 from edmd_flight.formats.spreadsheet.delimited import read_delimited
 from edmd_flight.formats.spreadsheet.entries import Entries, read_entries
 from edmd_flight.formats.spreadsheet.merging import Merged, Source
 from edmd_flight.formats.spreadsheet.names import name_groups
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.readings import Readings, make_readings
+from edmd_flight.formats.spreadsheet.remarks import note_factor
 from edmd_flight.formats.spreadsheet.sheet import Sheet
 from edmd_flight.formats.spreadsheet.tables import find_tables
 from edmd_flight.formats.spreadsheet.understanding import MAX_NOTES, Spreadsheet, Understanding
@@ -76,7 +78,8 @@ def _tables(sheets: list[Sheet], account: Account, limits: SpreadsheetLimits) ->
 
 def _each_table(sheets: list[Sheet], account: Account) -> Iterator[Entries]:
     for sheet in sheets:
-        blocks = find_blocks(sheet)
+        note_factor(sheet, account)
+        blocks = find_blocks(with_times_spelt_out(sheet, account))
         is_remark = len(blocks) == 1 and not blocks[0].header and len(blocks[0].rows) < 3
         if len(sheets) > 1 and (is_remark or not blocks):
             account.note(f"sheet {sheet.name!r} holds no table of readings")

@@ -12,10 +12,17 @@ from domain.calendar import HOUR_US
 from domain.quantities import MAX_MILLIONTHS, Conversion, gas_factor, read_quantities, scale
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
-from edmd_flight.formats.spreadsheet.choice import ASK_VALUES, looks_like_states
 from edmd_flight.formats.spreadsheet.entries import Entries
 from edmd_flight.formats.spreadsheet.intervals import find_intervals
 from edmd_flight.formats.spreadsheet.names import Target
+from edmd_flight.formats.spreadsheet.states import (
+    ASK_VALUES,
+    LONG_CLIMB,
+    is_counting,
+    looks_like_states,
+    may_be_states,
+)
+from edmd_flight.formats.spreadsheet.words import READ_ON, says
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ def make_readings(entries: Entries, targets: list[Target | None], account: Accou
     values = _converted(entries, targets, account)
     lengths_us = intervals.ends_us - intervals.starts_us
     if account.options.values is None and not entries.times[0].is_exact:
-        _ask_about_states(entries, values, account)
+        _ask_about_states(entries, values, intervals.starts_us, account)
     if is_power.any():
         is_power &= entries.filled & intervals.exist
         for at in np.flatnonzero(
@@ -94,21 +101,25 @@ def _converted(entries: Entries, targets: list[Target | None], account: Account)
     return quantities.millionths
 
 
-def _ask_about_states(entries: Entries, values: Ints, account: Account) -> None:
-    filled = entries.filled
-    groups, values = entries.group_ids[filled], values[filled]
+def _ask_about_states(entries: Entries, values: Ints, starts_us: Ints, account: Account) -> None:
+    order = np.lexsort((starts_us, entries.group_ids))
+    order = order[entries.filled[order]]
+    groups, values = entries.group_ids[order], values[order]
     if not len(groups):
         return
     bounds = bounds_of(changes(groups))
     steps = np.diff(values, prepend=0) * ~changes(groups)
     rises, falls = np.add.reduceat(steps > 0, bounds[:-1]), np.add.reduceat(steps < 0, bounds[:-1])
-    for at in np.flatnonzero((rises > 0) != (falls > 0)):
-        if looks_like_states(values[bounds[at] : bounds[at + 1]].astype(np.float64)):
-            column = entries.groups[groups[bounds[at]]].column
-            account.ask(
-                ASK_VALUES, f"the values in column {column} only grow, as register states do"
-            )
+    is_read_off = any(says(READ_ON, column.label) for column in entries.times[0].columns)
+    for at in np.flatnonzero(may_be_states(rises, falls)):
+        group = entries.groups[groups[bounds[at]]]
+        is_likely = is_read_off or is_counting(group.facts)
+        cause = f"the values in column {group.column} only grow, as register states do"
+        if looks_like_states(values[bounds[at] : bounds[at + 1]] / 1e6, is_likely):
+            account.ask(ASK_VALUES, cause)
             return
+        if rises[at] >= LONG_CLIMB and not falls[at]:
+            account.note(f"{cause}; if they are, give --values states")
 
 
 def _differences(states: Readings, entries: Entries, account: Account) -> Readings:

@@ -14,7 +14,7 @@ from edmd_flight.formats.spreadsheet import words
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.formulas import unescaped
 from edmd_flight.formats.spreadsheet.numbers import NumberReader, Numbers
-from edmd_flight.formats.spreadsheet.sheet import Kind, matches
+from edmd_flight.formats.spreadsheet.sheet import Cells, Kind, matches
 from edmd_flight.formats.spreadsheet.statuses import known_quality, stated_qualities
 from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
 from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, folded, says
@@ -36,7 +36,7 @@ def read_labels(table: Table, columns: tuple[Column, ...]) -> tuple[list[Facts],
     """What each distinct set of labels says, and each row's place among them."""
     labels, label_ids = [NO_FACTS], np.zeros(len(table.rows), np.int64)
     for column in columns:
-        cells = table.cells(column)
+        cells = _filled_down(table, column)
         pairs = pa.array(label_ids * len(cells.texts) + cells.places).dictionary_encode()
         if len(pairs.dictionary) > MAX_LABELS:
             raise LimitExceeded(f"a table holds at most {MAX_LABELS:,} series")
@@ -50,6 +50,20 @@ def read_labels(table: Table, columns: tuple[Column, ...]) -> tuple[list[Facts],
         ]
         label_ids = ints_of(pairs.indices)
     return labels, label_ids
+
+
+def _filled_down(table: Table, column: Column) -> Cells:
+    """A merged cell has its text in its first row only, and so never twice in succession."""
+    cells, is_filled = (
+        table.cells(column),
+        table.sheet.kinds[column.index, table.rows] != Kind.BLANK,
+    )
+    is_merged = is_filled[0] and not (is_filled[1:] & is_filled[:-1]).any()
+    # In edmd's own export, a blank is the series without a code.
+    if not is_merged or column.label == "obis_code":
+        return cells
+    sources = np.maximum.accumulate(np.arange(len(is_filled)) * is_filled)
+    return replace(cells, places=cells.places[sources])
 
 
 def _location_column(table: Table, value: Column, account: Account) -> list[Column]:

@@ -120,6 +120,8 @@ def _tidied(texts: pa.Array) -> pa.Array:
         texts = pc.replace_substring(pc.replace_substring(texts, "−", "-"), "’", "'")
         texts = pc.replace_substring_regex(texts, r"\p{Cf}", "")
     texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"\s\s+|[\t\r\n]", " "))
+    # Access and SQL Server write a time of day with their day zero.
+    texts = pc.replace_substring_regex(texts, r"^(30\.12\.1899|1899-12-30)[ T](\d)", r"\2")
     # Quotes survive after a blank, and in ="…", by which a portal keeps Excel off a long id.
     return pc.replace_substring_regex(texts, r'^=?" ?([^"]*?) ?"$', r"\1")
 

@@ -151,6 +151,9 @@ def _role(label: str, kind: Kind, cells: Cells) -> Role:
         if says(names, label) and (not is_value or role in (Role.SUBSTITUTE, Role.STATUS)):
             return role
     texts = [text for text in cells.texts[:_SAMPLE_TEXTS].to_pylist() if text]
+    # A W with no header to call it a unit is a true value, and not a watt.
+    if not is_value and "W" in texts and all(known_quality(text) is not None for text in texts):
+        return Role.STATUS
     if not is_value and texts:
         for role, is_such in _ROLES_SHOWN.items():
             if all(map(is_such, texts)):

@@ -30,7 +30,7 @@ class TitleRow:
     def of(cls, cells: dict[int, str]) -> Self | None:
         """None if the row says nothing."""
         line = " ".join(cells.values())
-        is_figure = any(_is_quantity(text) for text in cells.values())
+        is_figure = any(is_quantity(text) for text in cells.values())
         flows = {facts_of(text).flow for text in cells.values()}
         names_flow = says(words.DIRECTION, line) or len(flows - {None}) > 1
         # The zone beside a time of day is that of the moment of the export.
@@ -75,7 +75,7 @@ def facts_about(rows: tuple[TitleRow, ...], column: int) -> Facts:
     return replace(facts, location=locations.pop() if len(locations) == 1 else None)
 
 
-def _is_quantity(text: str) -> bool:
+def is_quantity(text: str) -> bool:
     return bool(_QUANTITY.search(text)) and not (facts_of(text).location or facts_of(text).obis)
 
 

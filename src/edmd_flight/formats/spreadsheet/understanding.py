@@ -59,7 +59,8 @@ class Understanding(_Frozen):
         ]
         lines += [
             f"{series.malo_id} {series.obis_code or series.sparte}: column {series.column} "
-            f"in {series.unit_in_file}; {series.count:,} intervals from "
+            f"in {series.unit_in_file}; "
+            f"{series.count:,} interval{'s' * (series.count != 1)} from "
             f"{series.dtm_from:%Y-%m-%d %H:%M} to {series.dtm_to:%Y-%m-%d %H:%M %Z}; "
             f"{series.total.normalize():f} {series.unit}"
             + (f"; {series.blank_count:,} blank" if series.blank_count else "")

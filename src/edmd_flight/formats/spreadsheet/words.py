@@ -31,6 +31,13 @@ TIME = _any_of(
     r"\w*datum|\w*zeit(?:punkt|stempel|raum)?|date\w*|time(?:stamp)?|(?:gas|liefer)?tag|day|"
     r"von|ab|bis|beginn?|start|ende?|from|to|intervall?|periode?"
 )
+_TIME_WORD = (
+    r"\w*datum|(?:uhr|orts|lokal|start|end)?zeit(?:punkt|stempel)?|date(?:time)?|time(?:stamp)?|"
+    r"von|ab|bis|beginn?|start|ende?|from|to|und|unix|epoch|utc|mes?z|ces?t"
+)
+ONLY_TIME = re.compile(rf"^(?>(?:{_TIME_WORD})\b\W*)+$")
+TIME_OF_DAY = _any_of(r"^(?:(?:uhr)?zeit|time)(?: (?:von|bis|from|to))?$")
+READ_ON = _any_of(r"ablese\w*|abgelesen")
 START = _any_of(r"von|ab|\w*beginn?\w*|\w*anfang\w*|\w*start\w*|from")
 END = _any_of(r"bis|(?:intervall|zeit|mess|perioden)?ende?(?:zeit\w*|datum|time|date)?|to|until")
 LOCATION = _any_of(
@@ -44,7 +51,7 @@ UNIT = _any_of(r"^(?:mass|mengen)?einheit$|^units?$|^uom$")
 SPARTE = _any_of("sparte|medium|commodity")
 DIRECTION = _any_of(r"\w*richtung|direction")
 ZONE = _any_of("zeitzone|time ?zone|zeitbasis|offset")
-STATUS = _any_of(r"\w*status|qualit\w*|kennzeichen|flag|messmethode|wertart")
+STATUS = _any_of(r"\w*status|qualit\w*|kennzeichen|flag|messmethode|wertart|guete")
 SUBSTITUTE = _any_of(r"^ersatzwert\w*|^substitute\w*")
 STATE = _any_of(
     rf"{_COUNT}(?:er|werks?) ?sta\S{{0,2}}nd\w*|(?:register|anfangs|end)?stand|meter readings?|"
@@ -55,12 +62,15 @@ VALUE = _any_of(
 )
 GAS_ONLY = _any_of("gastag|brennwert|zustandszahl")
 SUM = _any_of(r"\w*summe|total")
+TOTAL_ROW = _any_of(r"^(?:(?:gesamt)?summe|gesamt|insgesamt|total|sum)")
 EXTREME = _any_of(r"max|(?<!\d)(?<!\d[ -])min|maxim\w+|minim\w+|spitze\w*|hoechst\w*|peak")
 COUNTER = _any_of(r"^(?:viertel)?stunde$|^hour$|^intervall?$|^periode?$|^slot$")
 FOREIGN = re.compile(
     r"\btemp|temperatur|feucht|humid|strahlung|preis|price|kosten|cost|betrag|spannung|voltage|"
     r"frequen|fa[ck]tor|brennwert|zustandszahl|saldo|anzahl|prognose|forecast|vorjahr|[€$%°]|"
     r"/m[23]|\b(?:eur|ct|cent|chf|hz|co2|cos)\b|"
+    r"schein(?:leistung|arbeit|energie)|apparent|\b[km]vah?\b|"
+    r"(?:eigen|selbst|direkt)verbrauch|self consumption|"
     r"^(?:lfd\.? ?)?(?:nr|id|pos|index|#|jahr|monat|tag|woche)\.?$|"
     rf"{EXTREME.pattern}|{COUNTER.pattern}"
 )
@@ -72,11 +82,17 @@ IGNORED = _any_of(
     r"^ignore$|^pid$|^findings$|^source$|sender mp id|allocation version|delivery id|recorded at|"
     r"erstell\w*|geaendert|exportiert|exportdatum|created|updated|modified|exported"
 )
+_OF = r"(?:wert|menge|leistung|energie|arbeit|lastgang)\w*"
 _EXPORT = _any_of(
-    r"\w*einspeis(?:ung|ewert|emenge|eleistung)\w*|eingespeist\w*|\w*erzeugung|rueck\w*ung|"
-    r"ueberschuss\w*|feed ?in|generation|production|produktion"
+    rf"\w*einspeis(?:ung\w*|e{_OF})|eingespeist\w*|\w*erzeugung(?:s{_OF})?|erzeugte?|"
+    rf"rueck\w*ung|rueck(?:speise|liefer){_OF}|ueberschuss\w*|(?:pv|solar)? ?ertrag|"
+    r"feed ?in|generation|production|produktion"
 )
-_IMPORT = _any_of(r"\w*bezug|bezogen\w*|\w*verbrauch|\w*entnahme|consumption|usage")
+_IMPORT = _any_of(rf"\w*(?:bezug|verbrauch|entnahme)(?:s?{_OF})?|bezogen\w*|consumption|usage")
+ON_SITE = _any_of(r"\w*erzeug\w*|(?:pv|solar)? ?ertrag|generation|produ[ck]tion")
+"""What a plant makes, of which only a part reaches the grid."""
+SCALED = re.compile(r"(?:\b(?:in|x) ?1[. ]?00?0?|\btsd|\btausend|\bmio)\.? ?(?:[kmg]?wh?|m3)\b")
+FLOW_RATE = re.compile(r"\b(?:n?m3|cbm|l|liter) ?/ ?(?:h|min|s)\b")
 _SUPPLY = _any_of(r"(?:netz|strom)?lieferung|abgabe")
 _TARIFFS = {1: _any_of("ht|hochtarif"), 2: _any_of("nt|niedertarif")}
 _SPARTEN = {

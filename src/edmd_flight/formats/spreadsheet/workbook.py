@@ -118,5 +118,5 @@ def _column(cells: Sequence[object]) -> tuple[pa.Array, Mask]:
     texts = pa.array(list(map(str, cells)), pa.string())
     stored = np.fromiter(map({int, float}.__contains__, map(type, cells)), np.bool_, len(cells))
     texts = pc.if_else(stored, pc.replace_substring_regex(texts, r"\.0$", ""), texts)
-    # A time of 24:00 arrives as a duration.
-    return pc.replace_substring_regex(texts, "^1 day, 0:00:00$", "24:00"), stored
+    # A time of 24:00 arrives as a duration, or as Excel's first day.
+    return pc.replace_substring_regex(texts, "^(1 day, 0:00:00|1900-01-01)$", "24:00"), stored

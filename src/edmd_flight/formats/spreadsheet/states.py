@@ -1,0 +1,42 @@
+"""Tells register states from the values of intervals, where no header names them."""
+
+import re
+
+import numpy as np
+
+from domain.arrays import Floats, Ints, Mask
+from edmd_flight.formats.spreadsheet.words import Facts
+
+ASK_VALUES = "--values states to store their differences, or --values intervals if they are none"
+LONG_CLIMB = 10
+
+_COUNTING_CODE = re.compile(r"(?:^|:)\d+\.8\.\d")
+_MIN_RISES = 3
+_RISES_FOR_EACH_FALL = 20
+_HIGH_STATE = 100
+
+
+def is_counting(facts: Facts) -> bool:
+    """Portals put intervals under a register's code too, so the code alone settles nothing."""
+    return _COUNTING_CODE.search(facts.obis or "") is not None
+
+
+def may_be_states(rises: Ints | int, falls: Ints | int) -> Mask:
+    """A register falls when its meter is replaced, and a portal may write zero for a gap."""
+    return np.asarray(np.minimum(rises, falls) * _RISES_FOR_EACH_FALL <= np.maximum(rises, falls))
+
+
+def looks_like_states(values: Floats, is_likely: bool) -> bool:
+    """Whether the values move one way, by steps that are tiny beside them."""
+    steps = np.diff(values)
+    steps = -steps if (steps < 0).sum() > (steps > 0).sum() else steps
+    rises, fall_count = steps[steps > 0], int((steps < 0).sum())
+    if not len(steps) or not may_be_states(len(rises), fall_count):
+        return False
+    if is_likely and (len(rises) >= LONG_CLIMB or values.min() >= _HIGH_STATE):
+        return True
+    if len(rises) < _MIN_RISES:
+        return False
+    if fall_count:
+        return bool(values.max() > 1000 * np.median(rises))
+    return bool(values.max() > 100 * np.median(rises) and values.min() > 10 * steps.mean())
