@@ -131,6 +131,15 @@ def test_a_spreadsheet_that_would_be_billed_in_place_of_mscons_is_refused(send):
     assert "--replace" in send(sheet(1, 5), options=OWN | {"obis": PROFILE})["error"]["message"]
 
 
+def test_a_spreadsheet_is_told_that_another_register_is_billed_in_its_place(send):
+    send(MSCONS)
+
+    [warning] = send(sheet(1, 5), options=OWN | {"obis": None})["warnings"]
+
+    assert "1 value(s)" in warning
+    assert "2 kWh in place of their 5" in warning
+
+
 def test_a_correction_is_protected_and_other_values_are_not(send, wire, rpc):
     wire.put(readings([1, 2]))
     correct(rpc, correction(1, 3))

@@ -75,6 +75,7 @@ SAME = {
     "indented, with empty lines": b"\n\n" + changed(b"'", b"' \n\n\t"),
     "wrapped anywhere": "\r\n".join(textwrap.wrap(CLEAN.decode(), 7)).encode(),
     "a byte order mark": CLEAN.decode().encode("utf-8-sig"),
+    "a name from DOS": CLEAN.replace(b"9900000000010::293", b"9900000000010::293++M\x81ller"),
     "UTF-16": CLEAN.decode().encode("utf-16"),
     "padded": CLEAN + b"\x1a\0\0",
     "a local offset": changed(b"202507062200?+00", b"202507070000?+02"),
@@ -213,6 +214,28 @@ def test_a_final_or_periodic_reading_counts_at_the_end_of_its_day(hint, code, re
     result = read(*head, *line(code, "QTY+220:12"), *state(11, START, code), pid=13002)
 
     assert rows(result.states, "read_at") == [(utc(read_at),), (START,)]
+
+
+def test_a_state_with_a_period_for_its_time_is_no_energy():
+    result = read(*profile(50_000, code="1-1:1.8.0"), pid=13017)
+
+    assert rows(result.intervals, "value") == [(None,)]
+    assert "a register state with a period" in result.warnings[0]
+
+
+@pytest.mark.parametrize("ends", [("0131", "0228"), ("0201", "0301")])
+def test_periods_of_days_adjoin_whether_or_not_their_last_date_is_included(ends):
+    periods = [
+        ("QTY+220:1", f"DTM+163:2025{start}:102", f"DTM+164:2025{end}:102")
+        for start, end in zip(("0101", "0201"), ends, strict=True)
+    ]
+
+    result = read(*line("1-1:1.9.0", *periods[0], *periods[1]), pid=13019)
+
+    assert rows(result.intervals, "dtm_to") == [
+        (utc("2025-01-31 23:00"),),
+        (utc("2025-02-28 23:00"),),
+    ]
 
 
 def test_a_gas_reading_may_come_with_its_factors():

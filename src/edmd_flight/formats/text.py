@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import charset_normalizer
 
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+USUAL_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Decoded:
     encoding: str
 
 
-def decode(data: bytes) -> Decoded | None:
+def decode(data: bytes, encodings: list[str] = USUAL_ENCODINGS) -> Decoded | None:
     """None if the bytes are no text."""
-    best = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    best = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
     return None if best is None else Decoded(str(best), best.encoding)

@@ -162,6 +162,8 @@ class _Import:
         self._note(replaced=review.replaced, amount_differences=review.amount_differences)
         if self._report.spreadsheet and review.authoritative and not self._asked.replace:
             raise _needs_replace(review.authoritative[0])
+        if self._report.spreadsheet:
+            self._note(warnings=self._report.warnings + list(map(_not_billed, review.unbilled)))
 
     def _record(self, tx: Transaction, contents: Contents) -> None:
         receipts, states = self._report.receipts.values(), self._report.register_states
@@ -183,6 +185,14 @@ class _Import:
 
     def _note(self, **fields: object) -> None:
         self._report = self._report.model_copy(update=fields)
+
+
+def _not_billed(values: Difference) -> str:
+    return (
+        f"{values.count:,} value(s) of {values.malo_id} are not billed, as another register has "
+        f"{values.other_total.normalize():f} {values.unit} in place of their "
+        f"{values.total.normalize():f}; to displace those, give its code with --obis"
+    )
 
 
 def _needs_replace(first: Difference) -> FailedPrecondition:

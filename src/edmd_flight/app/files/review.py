@@ -35,6 +35,8 @@ class Review:
     replaced: list[Difference] = field(default_factory=list)
     authoritative: list[Difference] = field(default_factory=list)
     """Those of the replaced values that MSCONS or a correction had stated."""
+    unbilled: list[Difference] = field(default_factory=list)
+    """The new values in whose place another register's are billed."""
     amount_differences: list[Difference] = field(default_factory=list)
 
     def add(self, context: Context, tx: Transaction, delivery: Delivery, receipt: Receipt) -> None:
@@ -82,6 +84,7 @@ def _review_chunk(
     )
     in_force = resolve(runs, parts)
     later = in_force.overlapping(windows)
+    new = later[np.isin(later.part_ids, parts.ids[is_new])]
     gone = rivals.replaced(earlier, later)
     _extend(review.replaced, _by_series(series, gone))
     _extend(review.authoritative, _by_series(series, rivals.backed(gone, earlier, backed)))
@@ -90,6 +93,7 @@ def _review_chunk(
         _extend(review.replaced, _by_series(series, rivals.outranked(earlier, later, billed)))
         overruled = rivals.newly_outranked(backed, earlier, later, billed)
         _extend(review.authoritative, _by_series(series, overruled))
+        _extend(review.unbilled, _by_series(series, rivals.outranked(new, later, billed)))
         amounts = rivals.amounts_against_profiles(in_force, billed)
         amounts = amounts[overlaps(amounts.spans, windows)[0]]
         _extend(review.amount_differences, _differences(series, amounts, [1] * len(amounts)))

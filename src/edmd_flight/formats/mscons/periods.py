@@ -58,12 +58,21 @@ def read_periods(outline: Outline, quantities: Ints, lines: Lines) -> Periods:
         segments.refuse_any(rows, (stamps.shapes == Shape.CLOCK) & ~is_moment, why)
     closes_day = is_moment & _closes_day(segments, lines)[line]
     froms_us = np.where(closes_day, first.ends_us(gas), first.starts_us(gas)) + nth * steps_us
-    has_both, ends_us = (begins != ABSENT) & (ends != ABSENT), last.ends_us(gas)
+    are_chained = _are_chained(first, last, line)
+    has_both = (begins != ABSENT) & (ends != ABSENT)
+    ends_us = np.where(are_chained, last.starts_us(gas), last.ends_us(gas))
     tos_us = np.where(has_both & (steps_us == 0), ends_us, froms_us + steps_us)
     beyond = tos_us > np.where(has_both, np.minimum(ends_us, LATEST_US), LATEST_US)
     segments.refuse_any(quantities, beyond, "it lies past the end of its period")
     by_date = ((first.shapes == Shape.DAY) | (last.shapes == Shape.DAY)) & (spans == ABSENT)
-    return Periods(froms_us, tos_us, is_moment, by_date)
+    return Periods(froms_us, tos_us, is_moment, by_date & ~are_chained)
+
+
+def _are_chained(first: Stamps, last: Stamps, line: Ints) -> Mask:
+    """Marks the lines in which a period ends on the date that begins the next, and so lacks it."""
+    is_long = (last.shapes == Shape.DAY) & (first.stated_us < last.stated_us)
+    meets = is_long[:-1] & (last.stated_us[:-1] == first.stated_us[1:]) & (line[:-1] == line[1:])
+    return np.asarray(np.isin(line, line[:-1][meets]) & (last.shapes == Shape.DAY))
 
 
 def _closes_day(segments: Segments, lines: Lines) -> Mask:

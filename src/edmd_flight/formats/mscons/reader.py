@@ -31,7 +31,7 @@ from edmd_flight.formats.mscons.outline import Outline
 from edmd_flight.formats.mscons.periods import Periods, read_periods
 from edmd_flight.formats.mscons.syntax import Segments, tokenize
 from edmd_flight.formats.mscons.values import Values, read_values
-from edmd_flight.formats.text import decode
+from edmd_flight.formats.text import USUAL_ENCODINGS, decode
 
 _INSTANT = pa.timestamp("us", "UTC")
 
@@ -71,8 +71,8 @@ def read_mscons(data: bytes) -> Interchange:
 
 def _as_unoc(data: bytes) -> bytes:
     """EDIFACT's own character set is Latin-1, but an editor saves it in any."""
-    if (decoded := decode(data)) is None:
-        raise InvalidInput("the file is damaged: it is no text in UTF-8, UTF-16 or cp1252")
+    if (decoded := decode(data, [*USUAL_ENCODINGS, "latin_1"])) is None:
+        raise InvalidInput("the file is damaged: it is no text")
     return decoded.text.replace("\ufeff", "").encode("latin-1", "backslashreplace")
 
 
@@ -90,15 +90,14 @@ class _Contents:
     def tables(self) -> tuple[pa.Table, pa.Table]:
         lines, periods, values = self.lines, self.periods, self.values
         line = np.repeat(np.arange(len(lines)), lines.counts)
+        is_unfit = self._is_gas_volume() | self._is_idle_state() | self._is_state_of_period()
         columns = {
             "message": lines.messages[line],
             "version": pa.array(lines.versions_us[line], _INSTANT),
             "malo_id": lines.malo_ids.dictionary_encode().take(line),
             "obis_code": lines.obis_codes.dictionary_encode().take(line),
             "sparte": _named(lines.spartes[line], Sparte),
-            "value": pc.if_else(
-                self._is_gas_volume() | self._is_idle_state(), None, values.decimals
-            ),
+            "value": pc.if_else(is_unfit, None, values.decimals),
             "quality": _named(self._qualities(), Quality),
         }
         froms, tos = (pa.array(us, _INSTANT) for us in (periods.froms_us, periods.tos_us))
@@ -123,6 +122,7 @@ class _Contents:
             "a mean power, and stored as its interval's energy": self.values.was_power,
             "a gas volume, and left out: only gas in kWh is stored": self._is_gas_volume(),
             "the state of a register that no gauge has, and left out": self._is_idle_state(),
+            "a register state with a period for its time, and left out": self._is_state_of_period(),
             "dated by days, and the last day was taken to belong to the period": (
                 periods.by_date & ~periods.is_moment
             ),
@@ -155,6 +155,11 @@ class _Contents:
     def _is_idle_state(self) -> Mask:
         counting = [counts_energy(each.code) for each in self.lines.products]
         return self._is_state() & ~self._of_products(counting)
+
+    def _is_state_of_period(self) -> Mask:
+        """As an interval's energy, it would be billed in full."""
+        counting = [p.pid in STATE_PIDS and counts_energy(p.code) for p in self.lines.products]
+        return ~self.periods.is_moment & self._of_products(counting) & ~self._is_gas_volume()
 
     def _is_gas_volume(self) -> Mask:
         gas = np.repeat(self.lines.gas, self.lines.counts)
