@@ -8,7 +8,7 @@ from tests.support.oidc import OidcProvider
 from tests.support.server import ServerProcess, new_database
 from tests.support.tls import self_signed
 
-TENANTS = [f"g{number}" for number in range(120)]
+TENANTS = [f"g{number}" for number in range(400)]
 
 
 @pytest.fixture(scope="package")
