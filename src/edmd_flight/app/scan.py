@@ -136,13 +136,7 @@ class Scan:
 
     def chunks(self) -> Iterator[Rows]:
         """Each is read while the one before it is being sent."""
-        groups = [
-            part
-            for group in self._groups(CHUNK_INTERVALS)
-            for part in np.split(group, [np.searchsorted(group, self._stored_count)])
-            if self._sizes.intervals[part].any()
-        ]
-        if not groups:
+        if not (groups := self._chunk_groups()):
             return
         rows = self._only(groups[0])._read()
         with ThreadPoolExecutor(1, "read-ahead") as reader:
@@ -155,6 +149,17 @@ class Scan:
     def _only(self, index: Ints | Mask) -> Self:
         series, places, froms_us = self.series[index], self.places[index], self.froms_us[index]
         return replace(self, series=series, places=places, froms_us=froms_us)
+
+    def _chunk_groups(self) -> list[Ints]:
+        """One series is one chunk whatever its size, so it is spared the estimate."""
+        if len(self.series) == self._stored_count == 1:
+            return [np.arange(1)]
+        return [
+            part
+            for group in self._groups(CHUNK_INTERVALS)
+            for part in np.split(group, [np.searchsorted(group, self._stored_count)])
+            if self._sizes.intervals[part].any()
+        ]
 
     def _groups(self, weight: int) -> list[Ints]:
         """The series' indices, in groups of about this weight that keep each place whole."""
