@@ -1,11 +1,23 @@
 """Finds the runs in claims that are stored a row for each interval."""
 
 import numpy as np
+import pyarrow as pa
 
-from domain.arrays import Bits, Ints
+from domain.arrays import Bits, Codes, Ints, NarrowInts
 from domain.compiled import kernel
 from domain.resolve import OVERRIDDEN
 from domain.runs import Cells, Runs
+from domain.vocabulary import Quality
+
+
+def cells_of(values: pa.Array, qualities: pa.DictionaryArray, findings: pa.Array) -> Cells:
+    """From equally long columns with no nulls: decimals of at most 18 digits, words and int32."""
+    words = np.frombuffer(values.buffers()[1], np.int64, 2 * len(values), 16 * values.offset)
+    codes = np.array([Quality[word] for word in qualities.dictionary.to_pylist()], np.uint8)
+    indices = np.asarray(qualities.indices)
+    if not len(values) == len(indices) == len(findings) or not len(codes):
+        raise ValueError("these are not the columns of one table of claims")
+    return Cells(*_narrowed(words, codes, indices, np.asarray(findings)))
 
 
 def runs_of(series_ids: Ints, part_ids: Ints, froms_us: Ints, tos_us: Ints, cells: Cells) -> Runs:
@@ -38,3 +50,16 @@ def _heads(series_ids: Ints, part_ids: Ints, froms_us: Ints, tos_us: Ints, findi
             heads[found] = row
             found += 1
     return heads[:found].copy()
+
+
+@kernel
+def _narrowed(
+    words: Ints, codes: Codes, indices: NarrowInts, findings: NarrowInts
+) -> tuple[Ints, Codes, Bits]:
+    """An index beyond the codes reads the last one, and the row group's checksum refuses that."""
+    count, last = np.uint64(len(indices)), np.uint32(len(codes) - 1)
+    values, qualities = np.empty(count, np.int64), np.empty(count, np.uint8)
+    for row in range(count):
+        values[row] = words[row + row]
+        qualities[row] = codes[min(np.uint32(indices[row]), last)]
+    return values, qualities, findings.astype(np.uint16)

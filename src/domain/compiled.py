@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast, get_type_hints
 import numba
 from numba import types
 
-from domain.arrays import Bits, Codes, Floats, Ints, Mask
+from domain.arrays import Bits, Codes, Floats, Ints, Mask, NarrowInts
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -14,6 +14,7 @@ _NATIVE_TYPES: dict[object, object] = {
     int: types.int64,
     float: types.float64,
     Ints: types.Array(types.int64, 1, "C", readonly=True),
+    NarrowInts: types.Array(types.int32, 1, "C", readonly=True),
     Floats: types.Array(types.float64, 1, "C", readonly=True),
     Mask: types.Array(types.bool_, 1, "C", readonly=True),
     Codes: types.Array(types.uint8, 1, "C", readonly=True),

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-WORKERS = min(os.cpu_count() or 1, 4)
-"""Decoding and the kernels release the interpreter lock. Each worker holds a chunk in memory."""
+WORKERS = min((os.cpu_count() or 1) + 1, 4)
+"""Decoding and the kernels release the interpreter lock, and the spare worker uses the time in
+which another waits for it or for PostgreSQL. Each worker holds a chunk in memory."""
 
 _Chunk = TypeVar("_Chunk")
 _Result = TypeVar("_Result")

@@ -29,7 +29,7 @@ from edmd_flight.store import clock
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
 
-SHEET_INTERVALS = 1_000_000
+SHEET_INTERVALS = 2_000_000
 SLOT_WEIGHT = 8
 """A value that is aligned with others takes as much memory as this many in a run."""
 HORIZON_US = 400 * DAY_US

@@ -12,13 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
-from domain.arrays import Codes, Ints, ints_of
+from domain.arrays import Ints, ints_of
 from domain.calendar import EARLIEST_US, LATEST_US
-from domain.claim_rows import runs_of
-from domain.quantities import unscaled
-from domain.runs import Cells, Runs
+from domain.claim_rows import cells_of, runs_of
+from domain.runs import Runs
 from domain.spans import Spans
-from domain.vocabulary import Quality
 from edmd_flight.store.cold.index import DataFile
 from edmd_flight.store.cold.outlines import runs_from
 from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, GROUP_OUTLINES
@@ -139,7 +137,8 @@ def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
             source,
             metadata=footer.metadata,
             read_dictionary=["quality"],
-            pre_buffer=True,
+            # Merging reads spares requests to an object store, but costs a change of threads.
+            pre_buffer=not warehouse.is_local,
             page_checksum_verification=True,
         )
         table = parquet.read_row_group(
@@ -155,17 +154,8 @@ def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
 
 def _runs_in(table: pa.Table, outline: str | None) -> Runs:
     [rows] = table.combine_chunks().to_batches()
-    cells = Cells(
-        unscaled(rows["value"]),
-        _quality_codes(rows["quality"]),
-        np.asarray(rows["findings"]).astype(np.uint16),
-    )
+    cells = cells_of(rows["value"], rows["quality"], rows["findings"])
     if outline:
         return runs_from(outline, cells)
     series_ids, part_ids = ints_of(rows["series_id"]), ints_of(rows["part_id"])
     return runs_of(series_ids, part_ids, ints_of(rows["from"]), ints_of(rows["to"]), cells)
-
-
-def _quality_codes(words: pa.DictionaryArray) -> Codes:
-    codes = np.array([Quality[word] for word in words.dictionary.to_pylist()], np.uint8)
-    return codes.take(np.asarray(words.indices))

@@ -62,6 +62,10 @@ class Warehouse:
         """The path as `filesystem` knows it."""
         return f"{self.root}/{path}"
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
     @contextmanager
     def reading(self, path: str) -> Iterator[pa.NativeFile]:
         with _or_unavailable(path), self.filesystem.open_input_file(self.locate(path)) as file:
@@ -78,13 +82,12 @@ class Warehouse:
     def creating(self, path: str) -> Iterator[str]:
         """Yields where on `filesystem` to write. The file is durable when the block ends."""
         location = Path(self.locate(path))
-        is_local = isinstance(self.filesystem, fs.LocalFileSystem)
         with _or_unavailable(path):
-            if is_local:
+            if self.is_local:
                 Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
                 location.parent.mkdir(parents=True, exist_ok=True)
             yield self.locate(path)
-            if is_local:
+            if self.is_local:
                 # Each folder up to the warehouse's parent may have been made for this file.
                 for name in (location, *location.parents[: path.count("/") + 2]):
                     _sync(name)
