@@ -22,14 +22,15 @@ def measure(rig):
         Wire(server).put(rows)
         Wire(server).archive()
 
+        def ask(accept):
+            path = f"/lastgang/{malo_ids(0, 1)[0]}"
+            return web.get(path, headers={"Accept": accept}, stream=True)
+
         def fetch(accept):
-            reply = web.get(
-                f"/lastgang/{malo_ids(0, 1)[0]}", headers={"Accept": accept}, stream=True
-            )
-            return b"".join(reply.iter_content(PIECE_BYTES))
+            return b"".join(ask(accept).iter_content(PIECE_BYTES))
 
         def by_arrow():
-            return pa.ipc.open_stream(fetch(ARROW)).read_all()
+            return pa.ipc.open_stream(ask(ARROW).raw).read_all()
 
         def by_json():
             return json.loads(fetch("application/json"))[0]["werte"]
