@@ -75,9 +75,6 @@ class Entries:
     def refuse(self, at: int | np.integer, why: str) -> NoReturn:
         self.table.sheet.refuse(self.rows[at], self.columns[at], why)
 
-    def refuse_time(self, at: int | np.integer, why: str) -> NoReturn:
-        self.table.sheet.refuse(self.rows[at], self.times[0].columns[-1].index, why)
-
 
 def read_entries(table: Table, account: Account) -> Entries | None:
     """None if the table has no values."""
