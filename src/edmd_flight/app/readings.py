@@ -23,14 +23,25 @@ MAX_PARTITIONS = 1024
 _Place = Annotated[NonNegativeInt, Field(lt=2**62)]
 
 
-class ReadQuery(Model):
+class TimedQuery(Model):
+    """The range of a ticket, and the instant as of which it is read."""
+
+    from_: Instant | None = Field(default=None, alias="from")
+    to: Instant | None = None
+    as_of: Instant | None = None
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.from_ and self.to and self.from_ > self.to:
+            raise ValueError("from lies after to")
+        return self
+
+
+class ReadQuery(TimedQuery):
     table: TableName
     malo_ids: list[str | int] | None = None
     obis_codes: list[str | None] | None = Field(default=None, max_length=MAX_CODES)
     """None among them stands for unlabelled series."""
-    from_: Instant | None = Field(default=None, alias="from")
-    to: Instant | None = None
-    as_of: Instant | None = None
     billable_only: bool = False
     registers: Direction | None = None
     columns: list[str] | None = Field(default=None, min_length=1)
@@ -55,12 +66,6 @@ class ReadQuery(Model):
             return codes and [normalise_obis(code or "") for code in codes]
         except InvalidInput as error:
             raise ValueError(str(error)) from None
-
-    @model_validator(mode="after")
-    def _runs_forward(self) -> Self:
-        if self.from_ and self.to and self.from_ > self.to:
-            raise ValueError("from lies after to")
-        return self
 
     def schema_at(self, as_of_us: int | None = None) -> pa.Schema:
         schema = export_schema(self.columns or DEFAULT_COLUMNS, compact=self.encoding == "compact")

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, model_validator
 
 from domain.arrays import Ints
 from domain.calendar import EARLIEST_US, LATEST_US, to_us
@@ -18,8 +17,8 @@ from domain.gauges.tables import READINGS
 from domain.spans import Spans
 from edmd_flight.app.access import Action
 from edmd_flight.app.gauges.models import Uuid
-from edmd_flight.app.models import Instant, Model, optional_us
-from edmd_flight.app.readings import named_locations
+from edmd_flight.app.models import optional_us
+from edmd_flight.app.readings import TimedQuery, named_locations
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock
@@ -31,20 +30,11 @@ PAGE_GAUGES = 500
 PAGE_READINGS = 32_768
 
 
-class RawQuery(Model):
+class RawQuery(TimedQuery):
     table: Literal["readings"]
     gauge_ids: list[Uuid] | None = None
     malo_ids: list[str | int] | None = None
     import_id: Uuid | None = None
-    from_: Instant | None = Field(default=None, alias="from")
-    to: Instant | None = None
-    as_of: Instant | None = None
-
-    @model_validator(mode="after")
-    def _runs_forward(self) -> Self:
-        if self.from_ and self.to and self.from_ > self.to:
-            raise ValueError("from lies after to")
-        return self
 
 
 @dataclass(frozen=True)
