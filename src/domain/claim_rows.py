@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from domain.arrays import Bits, Codes, Ints, NarrowInts
 from domain.compiled import kernel
+from domain.quantities import words_of
 from domain.resolve import OVERRIDDEN
 from domain.runs import Cells, Runs
 from domain.vocabulary import Quality
@@ -12,12 +13,11 @@ from domain.vocabulary import Quality
 
 def cells_of(values: pa.Array, qualities: pa.DictionaryArray, findings: pa.Array) -> Cells:
     """From equally long columns with no nulls: decimals of at most 18 digits, words and int32."""
-    words = np.frombuffer(values.buffers()[1], np.int64, 2 * len(values), 16 * values.offset)
     codes = np.array([Quality[word] for word in qualities.dictionary.to_pylist()], np.uint8)
     indices = np.asarray(qualities.indices)
     if not len(values) == len(indices) == len(findings) or not len(codes):
         raise ValueError("these are not the columns of one table of claims")
-    return Cells(*_narrowed(words, codes, indices, np.asarray(findings)))
+    return Cells(*_narrowed(words_of(values), codes, indices, np.asarray(findings)))
 
 
 def runs_of(series_ids: Ints, part_ids: Ints, froms_us: Ints, tos_us: Ints, cells: Cells) -> Runs:

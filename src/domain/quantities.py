@@ -111,8 +111,13 @@ def to_decimals(millionths: Ints) -> pa.Array:
 
 def unscaled(decimals: pa.Array) -> Ints:
     """The integers behind a decimal128 column of at most 18 digits."""
+    return words_of(decimals)[::2].copy()
+
+
+def words_of(decimals: pa.Array) -> Ints:
+    """The low and then the high word of each decimal128, without a copy."""
     words = np.frombuffer(decimals.buffers()[1], np.int64, 2 * (decimals.offset + len(decimals)))
-    return words[2 * decimals.offset :: 2].copy()
+    return words[2 * decimals.offset :]
 
 
 def _wholes(numbers: Ints) -> pa.Array:
