@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.client.readings import malo_ids, readings, total_kwh, with_cell
-from tests.client.relay import once_after, relay_to
+from tests.support.relay import once_after, relay_to
 
 
 def csv_rows(path):

@@ -9,7 +9,7 @@ import pytest
 import edmd_client
 from domain import errors as server_errors
 from edmd_client import Client, Correction, OutcomeUnknown, RetryPolicy, errors
-from tests.client.relay import relay_to
+from tests.support.relay import relay_to
 from tests.support.wire import MALO, MONDAY, OTHER_MALO, PROFILE, QUARTER, readings
 
 NO_RETRIES = RetryPolicy(max_attempts=1)

@@ -5,7 +5,7 @@ import pytest
 
 from edmd_client import Client, OutcomeUnknown, RetryPolicy, Unavailable
 from tests.client.readings import readings
-from tests.client.relay import once_after, relay_to
+from tests.support.relay import once_after, relay_to
 
 MANY_METERS = 3_000
 """Enough for several messages in each direction."""
