@@ -88,6 +88,7 @@ class DatabaseConfig(Section):
     acquire_timeout_secs: PositiveFloat = 30
     idle_timeout_secs: PositiveFloat = 600
     max_lifetime_secs: PositiveFloat = 1800
+    stall_timeout_secs: float = Field(default=60, ge=0.001, le=86_400)
 
     @field_validator("url")
     @classmethod
@@ -112,6 +113,10 @@ class Limits(Section):
     sql_timeout_secs: PositiveFloat = 60
     sql_memory_mib: PositiveInt = 1024
     sql_concurrency: PositiveInt = 8
+    memory_budget_mib: PositiveInt = 1024
+    max_concurrent_requests: PositiveInt = 512
+    queue_timeout_secs: NonNegativeFloat = 30
+    stall_timeout_secs: PositiveFloat = 120
 
 
 class ThresholdOverrides(Section):
