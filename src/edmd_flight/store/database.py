@@ -45,6 +45,14 @@ class Transaction:
             stream, _ = statement.execute_query()
             return pa.RecordBatchReader.from_stream(stream).read_all()
 
+    @contextmanager
+    def stream(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        """For a result of any size. No other statement may run until the block ends."""
+        with self._statement(sql, {}) as statement:
+            stream, _ = statement.execute_query()
+            with pa.RecordBatchReader.from_stream(stream) as batches:
+                yield batches
+
     def rows(self, sql: str, **parameters: object) -> list[dict[str, Any]]:
         return list(self.query(sql, **parameters).to_pylist())
 
@@ -82,9 +90,12 @@ class Transaction:
         """Append this tenant's rows by binary COPY. Their types must be the table's exactly."""
         rows = pa.table(columns)
         if len(rows):
-            rows = rows.append_column("tenant", pa.repeat(self.tenant, len(rows)))
-            with self._connection.cursor() as cursor:
-                cursor.adbc_ingest(table, rows, mode="append")
+            self.load(table, rows.append_column("tenant", pa.repeat(self.tenant, len(rows))))
+
+    def load(self, table: str, rows: pa.Table, *, temporary: bool = False) -> None:
+        """Like `copy`, for rows that say themselves whose they are."""
+        with self._connection.cursor() as cursor:
+            cursor.adbc_ingest(table, rows, mode="append", temporary=temporary)
 
     def commit(self) -> None:
         """When this returns, everything that the transaction wrote is durable."""

@@ -8,12 +8,13 @@ from adbc_driver_manager import Error
 from domain.errors import SetupError, Unavailable
 from edmd_flight.store.clock import enrol_tenant
 from edmd_flight.store.cold.catalog import enrol_archive
+from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import NO_TENANT, Database
 from edmd_flight.store.migrations import migrate, pending_migrations
 
 
 def prepare_database(database: Database, tenants: Iterable[str]) -> None:
-    with _as_setup_errors():
+    with as_setup_errors():
         with database.transaction(NO_TENANT) as tx:
             migrate(tx)
             tx.commit()
@@ -25,12 +26,34 @@ def prepare_database(database: Database, tenants: Iterable[str]) -> None:
 
 
 def check_database(database: Database) -> None:
-    with _as_setup_errors(), database.snapshot(NO_TENANT) as tx:
+    with as_setup_errors(), database.snapshot(NO_TENANT) as tx:
         pending_migrations(tx)
 
 
+def require_store(database: Database, *, up_to_date: bool = False) -> None:
+    """For commands that read a store as they find it, and so must not migrate it."""
+    with as_setup_errors(), database.snapshot(NO_TENANT) as tx:
+        pending = [number for number, _ in pending_migrations(tx)]
+    if 1 in pending:
+        raise SetupError("the database holds no store: no server has used it")
+    if pending and up_to_date:
+        raise SetupError("an earlier edmd wrote the database: start this one's server on it first")
+
+
 @contextmanager
-def _as_setup_errors() -> Iterator[None]:
+def naming_failures(warehouse: Warehouse) -> Iterator[None]:
+    """An operator's command may tell the cause that a server keeps to its log."""
+    try:
+        yield
+    except Unavailable as error:
+        if isinstance(error.__cause__, Error):
+            raise
+        cause = error.__cause__ or error
+        raise SetupError(f"the warehouse {warehouse.root_url} failed: {cause}") from None
+
+
+@contextmanager
+def as_setup_errors() -> Iterator[None]:
     try:
         yield
     except (Unavailable, Error) as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from domain.errors import Unavailable
 from domain.tiering import Tiering
-from edmd_flight.store import clock, locks, tombstones
+from edmd_flight.store import clock, locks, stored_format, tombstones
 from edmd_flight.store.archiver import retirement
 from edmd_flight.store.archiver.cycle import Change, Cycle
 from edmd_flight.store.archiver.due import Due, next_turn
@@ -53,9 +53,12 @@ class Archiver:
         """Archive all that is due, compact, and clean up. Waits for a cycle that is under way."""
         with self._busy, self._sole_cycle_of(tenant):
             cycle, archive, due = self._begin(tenant)
+            marked_format = stored_format.check_warehouse(self.warehouse)
             erased_us = self._follow_warehouse(cycle, archive)
             # Making room comes first, in case the warehouse is full.
             deleted = self._clean_up(cycle, erased_us)
+            if marked_format != stored_format.FORMAT:
+                stored_format.mark_warehouse(self.warehouse)
             archived = 0
             while step := self._next_step(cycle, due):
                 archived += fold(cycle, step)

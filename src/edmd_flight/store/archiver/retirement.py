@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
+from edmd_flight.store.cold.pins import is_pinned
 from edmd_flight.store.database import Transaction
 
 
@@ -21,11 +22,12 @@ def retire(tx: Transaction, paths: Collection[str], since_us: int | None = None)
 
 
 def past_grace(tx: Transaction, grace_secs: float) -> list[str]:
+    """None of them while a backup or a check may still need some."""
     paths = tx.query(
         "SELECT path FROM retired_files WHERE tenant = :tenant AND retired_us < now_us() - :grace",
         grace=round(grace_secs * 10**6),
     )
-    return list(paths["path"].to_pylist())
+    return [] if len(paths) and is_pinned(tx) else list(paths["path"].to_pylist())
 
 
 def forget(tx: Transaction, paths: Collection[str]) -> None:

@@ -33,14 +33,18 @@ class Pointer:
         return list(filter(None, [self.metadata_path, self.manifest_list_path, self.manifest_path]))
 
 
+def new_folder(tenant: str) -> str:
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", tenant)[:40]
+    return f"tenant-{readable}-{secrets.token_hex(6)}"
+
+
 def enrol_archive(tx: Transaction) -> None:
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", tx.tenant)[:40]
     tx.execute(
         """
         INSERT INTO archives (tenant, folder, cycle_us) VALUES (:tenant, :folder, now_us())
         ON CONFLICT DO NOTHING
         """,
-        folder=f"tenant-{readable}-{secrets.token_hex(6)}",
+        folder=new_folder(tx.tenant),
     )
 
 
@@ -52,6 +56,23 @@ def read_archive(tx: Transaction) -> Archive:
         """
     )
     return Archive(**row)
+
+
+def move_archive(tx: Transaction, folder: str, warehouse_url: str | None) -> None:
+    """Records that the data files, and no others, now lie in that folder. Pointers must follow."""
+    tx.execute(
+        """
+        UPDATE data_files SET path = :folder || substr(path, strpos(path, '/'))
+        WHERE tenant = :tenant
+        """,
+        folder=folder,
+    )
+    tx.execute("DELETE FROM retired_files WHERE tenant = :tenant")
+    tx.execute(
+        "UPDATE archives SET folder = :folder, warehouse_url = :url::text WHERE tenant = :tenant",
+        folder=folder,
+        url=warehouse_url,
+    )
 
 
 def read_pointers(tx: Transaction) -> dict[Table, Pointer]:

@@ -61,7 +61,7 @@ def publish(
             write_manifest(2, spec, schema, output, snapshot_id, "deflate") as manifest,
         ):
             for file in files:
-                manifest.add(_entry(url(file.path), file, schema, snapshot_id))
+                manifest.add(entry_of(url(file.path), file, schema, snapshot_id))
     with (
         _creating(destination, list_path) as output,
         write_manifest_list(2, output, snapshot_id, None, sequence_number, "deflate") as listing,
@@ -127,7 +127,7 @@ def _summary(files: Sequence[DataFile]) -> Summary:
     return Summary(Operation.OVERWRITE, **{name: str(total) for name, total in totals.items()})
 
 
-def _entry(url: str, file: DataFile, schema: Schema, snapshot_id: int) -> ManifestEntry:
+def entry_of(url: str, file: DataFile, schema: Schema, snapshot_id: int) -> ManifestEntry:
     bounds: dict[str, tuple[int, int]] = {}
     partition = Record()
     if file.table_name.holds_claims:

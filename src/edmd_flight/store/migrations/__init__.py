@@ -4,14 +4,23 @@ from importlib.resources import files
 
 from domain.errors import SetupError
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.stored_format import refuse_newer
 
 OLDEST_POSTGRESQL = 15
+
+SCHEMA_LOCK = "hashtextextended('edmd migrations', 0)"
+UNFINISHED_RESTORE = "edmd_unfinished_restore"
+"""A table that exists from a restore's first change until its commit."""
 
 
 def migrate(tx: Transaction) -> None:
     """Bring the schema up to date. Servers that start together take turns."""
-    tx.execute("SELECT pg_advisory_xact_lock(hashtextextended('edmd migrations', 0))")
-    for number, script in pending_migrations(tx):
+    tx.execute(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")
+    run_migrations(tx, pending_migrations(tx))
+
+
+def run_migrations(tx: Transaction, scripts: list[tuple[int, str]]) -> None:
+    for number, script in scripts:
         if number == 1:
             tx.execute(
                 "CREATE TABLE edmd_migrations (number integer PRIMARY KEY, run_at timestamptz)"
@@ -22,25 +31,47 @@ def migrate(tx: Transaction) -> None:
 
 def pending_migrations(tx: Transaction) -> list[tuple[int, str]]:
     """Changes nothing. Raises `SetupError` if this version cannot use the database."""
+    check_postgresql(tx)
+    if has_table(tx, UNFINISHED_RESTORE):
+        raise SetupError("a restore into the database did not finish: run `edmd restore` again")
+    schema, format_number = stored_versions(tx)
+    refuse_unknown("the database", schema, format_number)
+    return all_migrations()[schema:]
+
+
+def check_postgresql(tx: Transaction) -> None:
     if (version := tx.value("SELECT current_setting('server_version_num')::int / 10000")) < (
         OLDEST_POSTGRESQL
     ):
         raise SetupError(f"PostgreSQL {version} is too old: {OLDEST_POSTGRESQL} or newer is needed")
-    scripts = sorted(
+
+
+def all_migrations() -> list[tuple[int, str]]:
+    return sorted(
         (int(file.name[:4]), file.read_text(encoding="utf-8"))
         for file in files(__name__).iterdir()
         if file.name.endswith(".sql")
     )
-    # Asking the catalog table, not its cache, sees what another server has just committed.
-    exists = tx.value(
-        """
-        SELECT count(*) FROM pg_tables
-        WHERE schemaname = current_schema AND tablename = 'edmd_migrations'
-        """
-    )
-    applied = tx.value("SELECT max(number) FROM edmd_migrations") if exists else 0
-    if applied > len(scripts):
+
+
+def stored_versions(tx: Transaction) -> tuple[int, int]:
+    """The last migration that was run, or zero, and the stored format."""
+    if not has_table(tx, "edmd_migrations"):
+        return 0, 1
+    [last] = tx.rows("SELECT * FROM edmd_migrations ORDER BY number DESC LIMIT 1")
+    # Format 1 is older than the column.
+    return last["number"], last.get("format", 1)
+
+
+def refuse_unknown(place: str, schema: int, format_number: int) -> None:
+    refuse_newer(place, format_number)
+    if schema > (known := len(all_migrations())):
         raise SetupError(
-            f"the database has schema {applied}, but this edmd knows only {len(scripts)}"
+            f"{place} has schema {schema}, but this edmd knows only {known}: use a newer edmd"
         )
-    return scripts[applied:]
+
+
+def has_table(tx: Transaction, name: str) -> bool:
+    # Asking the catalog table, not its cache, sees what another server has just committed.
+    sql = "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema AND tablename = :name"
+    return bool(tx.value(sql, name=name))

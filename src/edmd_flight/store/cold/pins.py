@@ -1,0 +1,70 @@
+"""Keeps the archiver from deleting files while a backup or a check reads one state of the store.
+
+A pin is an advisory lock, so it ends with its connection, and leaves nothing to clean up.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from adbc_driver_manager import Error
+
+from domain.errors import SetupError
+from edmd_flight.store.database import NO_TENANT, Database, Transaction
+
+PATIENCE_SECS = 900.0
+"""PostgreSQL ends a pin whose holder has made no progress for this long."""
+
+_KEY = 0x65646D64  # "edmd"
+
+
+class Pin:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx, self._renewed_at = tx, time.monotonic()
+
+    def renew(self) -> None:
+        """Call it after each piece of work. No thread does, so a holder that hangs lets go."""
+        if time.monotonic() - self._renewed_at > PATIENCE_SECS / 100:
+            self.confirm()
+
+    def confirm(self) -> None:
+        """Raises `SetupError` unless the pin has held until now."""
+        try:
+            self._tx.execute("SELECT")
+        except Error:
+            raise SetupError(
+                "the connection that kept files from being deleted was lost, or stood still for"
+                f" {PATIENCE_SECS:g} seconds; run the command again"
+            ) from None
+        self._renewed_at = time.monotonic()
+
+
+@contextmanager
+def pinning(database: Database) -> Iterator[Pin]:
+    """The files that a snapshot lists stay until the block ends, if it is taken within it."""
+    with database.transaction(NO_TENANT) as tx:
+        allow_slow_work(tx)
+        tx.execute(f"SELECT pg_advisory_xact_lock_shared({_KEY}::bigint)")
+        yield Pin(tx)
+
+
+def allow_slow_work(tx: Transaction, *, pausing: bool = False) -> None:
+    """Lifts the limits that suit requests. With `pausing`, it may also wait for other work."""
+    idle_ms = 0 if pausing else round(PATIENCE_SECS * 1000)
+    tx.run_script("SET LOCAL statement_timeout = 0")
+    tx.run_script(f"SET LOCAL idle_in_transaction_session_timeout = {idle_ms}")
+
+
+def is_pinned(tx: Transaction) -> bool:
+    """Ask after choosing retired files: a pin that comes later cannot be for any of them."""
+    return bool(
+        tx.value(
+            f"""
+            SELECT EXISTS (
+                SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database
+                WHERE datname = current_database() AND locktype = 'advisory'
+                  AND classid = 0 AND objid = {_KEY} AND objsubid = 1
+            )
+            """
+        )
+    )
