@@ -1,5 +1,6 @@
 """Compiles the few loops that array expressions cannot state, or state too slowly."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, get_type_hints
 
@@ -30,8 +31,11 @@ def kernel(function: _Function) -> _Function:
     """
     hints = get_type_hints(function)
     signature = tuple(_NATIVE_TYPES[hint] for name, hint in hints.items() if name != "return")
-    compile_now = numba.njit([signature], cache=True, nogil=True, error_model="numpy")
-    return cast(_Function, compile_now(function))
+    compiled = numba.njit([signature], cache=True, nogil=True, error_model="numpy")(function)
+    if compiled.stats.cache_misses:
+        # Compiling leaves much garbage, and a server imports with the collector off.
+        gc.collect(0)
+    return cast(_Function, compiled)
 
 
 def step(function: _Function) -> _Function:

@@ -1,8 +1,11 @@
 """`edmd serve`: its options, and the environment variables that stand in for them."""
 
 import argparse
+import gc
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from edmd_flight.cli.connection import default_data_dir
@@ -62,7 +65,8 @@ def run(args: argparse.Namespace) -> int:
     log_everything()
     config_file = args.config or default_config_file()
     if args.check or check_is_requested():
-        from edmd_flight.cli.server_process import check
+        with _loading():
+            from edmd_flight.cli.server_process import check
 
         check(config_file)
         return 0
@@ -70,7 +74,8 @@ def run(args: argparse.Namespace) -> int:
     # The Python that runs SQL would otherwise import from the working directory first.
     os.environ["PYTHONSAFEPATH"] = "1"
     with StopRequest() as stop:
-        from edmd_flight.cli.server_process import ServeOptions, serve
+        with _loading():
+            from edmd_flight.cli.server_process import ServeOptions, serve
 
         ports = {door: getattr(args, f"{door}_port") for door in _DOORS}
         options = ServeOptions(
@@ -94,6 +99,17 @@ def default_config_file() -> Path | None:
 
 def check_is_requested() -> bool:
     return os.environ.get("EDMD_CHECK", "").lower() not in ("", "0", "false", "no", "off")
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """What imports make lives for ever, so the collector would search it in vain."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _leave_soon() -> None:
