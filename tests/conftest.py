@@ -1,7 +1,9 @@
 """Fixtures: a real PostgreSQL, real server processes, and the real meter files."""
 
+import gc
 import itertools
 import os
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -23,6 +25,27 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Each of the many servers would otherwise compile the project's source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from searching the imported libraries over and over."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Files of few tests hold the slow ones. Workers take those first, and so finish together."""
+    if hasattr(config, "workerinput"):
+        tests_in = Counter(item.path for item in items)
+        items.sort(key=lambda item: (tests_in[item.path], item.path))
 
 
 @pytest.fixture(scope="session")
