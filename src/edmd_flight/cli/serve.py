@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edmd_flight.cli.connection import default_data_dir
+from edmd_flight.cli.heap import use_one_heap
 from edmd_flight.cli.stop_request import StopRequest
 
 _DOORS = {"http": "HTTP", "flight": "Arrow Flight", "grpc": "gRPC"}
@@ -58,6 +59,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 def run(args: argparse.Namespace) -> int:
+    use_one_heap()
     # Imported late, so that client commands do not wait for the server's libraries.
     from edmd_flight.cli.logs import configure_logging, log_everything
 

@@ -10,7 +10,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from domain.errors import SetupError
+from edmd_flight.app.background import repeating
 from edmd_flight.cli.connection import remove_connection, write_connection, write_private_file
+from edmd_flight.cli.heap import RELEASE_SECS, release_free_memory
 from edmd_flight.cli.logs import hide_secrets
 from edmd_flight.cli.stop_request import StopRequest
 from edmd_flight.config import Config, load_config, settings_without_effect
@@ -60,6 +62,7 @@ def serve(options: ServeOptions, stop: StopRequest) -> None:
         endpoints = started.enter_context(server)
         # Each full collection would hold up all requests while it walked the libraries' objects.
         gc.freeze()
+        started.enter_context(repeating("release_free_memory", release_free_memory, RELEASE_SECS))
         if uses_data_dir:
             started.callback(remove_connection, data_dir)
             connection["tenant"] = config.identity.tenant
