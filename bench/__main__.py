@@ -1,4 +1,7 @@
-"""`python -m bench [SUITE...]`: measure, print a table, and fail if a target is missed."""
+"""`python -m bench [SUITE...]`: measure, print a table, and fail if a target is missed.
+
+`python -m bench peers` compares edmd with other databases, and has options of its own.
+"""
 
 import argparse
 import importlib
@@ -23,6 +26,8 @@ SUITES = (
 
 
 def main():
+    if sys.argv[1:2] == ["peers"]:
+        return importlib.import_module("bench.peers.command").main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
     suites = parser.parse_args().suites or SUITES

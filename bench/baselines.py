@@ -54,10 +54,15 @@ def export_ratio(wire, rows, **ticket):
     batch = stream.read_chunk().data
     check(len(batch) + drain(stream) == rows, "the export has another number of rows")
     copies = rows // len(batch)
-    with _bare_flight(batch, copies) as client:
-        bare_secs = median_seconds(lambda: drain(client.do_get(flight.Ticket(b""))), repeats=5)
+    bare_secs = bare_flight_seconds(batch, copies)
     secs = median_seconds(lambda: drain(wire.open_get(**ticket)), repeats=5)
     return rows / secs, copies * len(batch) / bare_secs
+
+
+def bare_flight_seconds(batch, copies):
+    """How long a Flight server that does no work takes to send this batch so many times."""
+    with _bare_flight(batch, copies) as client:
+        return median_seconds(lambda: drain(client.do_get(flight.Ticket(b""))), repeats=5)
 
 
 @contextmanager

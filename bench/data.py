@@ -19,14 +19,17 @@ def malo_ids(first, count):
 
 
 def portfolio(meters, slots, first_meter=0, first_slot=0):
-    """Series by series: a daily curve, scaled for each household, with heavy-tailed noise."""
-    rng = np.random.default_rng([first_meter, first_slot])
+    """Series by series: a daily curve, scaled for each household, with heavy-tailed noise.
+
+    A meter's values do not depend on how many meters follow it.
+    """
+    noise, marks = np.random.default_rng([first_meter, abs(first_slot)]).spawn(2)
     slot = first_slot + np.arange(slots)
     curve = 0.07 + 0.05 * np.sin(slot * (2 * np.pi / SLOTS_A_DAY) - 2.5) ** 2
     sizes = np.random.default_rng(first_meter).lognormal(0, 0.5, (meters, 1))
-    watt_hours = np.ceil(1000 * sizes * curve * rng.lognormal(0, 0.6, (meters, slots)))
+    watt_hours = np.ceil(1000 * sizes * curve * noise.lognormal(0, 0.6, (meters, slots)))
     starts_us = np.tile(to_us(START) + slot * QUARTER_US, meters)
-    estimated = rng.random(meters * slots) < 0.005
+    estimated = marks.random(meters * slots) < 0.005
     return pa.table(
         {
             "malo_id": malo_ids(first_meter, meters).take(np.repeat(np.arange(meters), slots)),

@@ -44,7 +44,22 @@ def millions(rate):
 
 
 def print_report(figures):
-    print("| Figure | Measured | Target | Behind it |\n|---|---|---|---|")
-    for figure in figures:
-        target = figure.target + ("" if figure.met else " **missed**")
-        print(f"| {figure.name} | {figure.value:.3g}{figure.unit} | {target} | {figure.detail} |")
+    print(report_table(figures))
+
+
+def report_table(figures):
+    rows = [
+        [
+            figure.name,
+            f"{figure.value:.3g}{figure.unit}",
+            figure.target + ("" if figure.met else " **missed**"),
+            figure.detail,
+        ]
+        for figure in figures
+    ]
+    return markdown_table(["Figure", "Measured", "Target", "Behind it"], rows)
+
+
+def markdown_table(header, rows):
+    head, *body = (f"| {' | '.join(cells)} |" for cells in [header, *rows])
+    return "\n".join([head, "|---" * len(header) + "|", *body])

@@ -54,20 +54,27 @@ def households():
 def peak_mib(server, work):
     """The server's highest resident memory while `work` runs, on a process started for it."""
     server.process.restart()
+    with memory_samples(server) as samples:
+        work()
+    return max(samples)
+
+
+@contextmanager
+def memory_samples(server):
+    """Yields a list that fills with the server's resident memory, in MiB."""
     process, samples, done = psutil.Process(server.process.popen.pid), [], threading.Event()
 
     def sample():
-        while not done.wait(0.005):
-            samples.append(process.memory_info().rss)
+        while not (samples and done.wait(0.01)):
+            samples.append(process.memory_info().rss / 2**20)
 
     sampler = threading.Thread(target=sample)
     sampler.start()
     try:
-        work()
+        yield samples
     finally:
         done.set()
         sampler.join()
-    return max(samples) / 2**20
 
 
 def check(condition, message):
