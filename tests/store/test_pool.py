@@ -10,6 +10,7 @@ import pytest
 from domain.errors import OutcomeUnknown, Unavailable
 from edmd_flight.config import DatabaseConfig
 from edmd_flight.store.database import Database
+from tests.support.relay import once_after, relay_to
 from tests.support.server import new_database, sql
 
 AT_ONCE_SECS = 1e-9
@@ -143,3 +144,61 @@ def test_a_host_that_never_answers_is_given_up(open_database):
             failure = outcome.exception(60)
             assert isinstance(failure, Unavailable)
             assert "timeout expired" in str(failure.__cause__)
+
+
+@pytest.fixture
+def relay(url):
+    with relay_to(url) as relay:
+        yield relay
+
+
+@pytest.mark.parametrize(
+    ("step", "failure"),
+    [
+        (lambda tx: tx.value("SELECT 1"), Unavailable),
+        (lambda tx: tx.copy("rows", {"number": [1]}), Unavailable),
+        (lambda tx: tx.commit(), OutcomeUnknown),
+    ],
+    ids=["statement", "copy", "commit"],
+)
+def test_a_connection_that_goes_silent_is_given_up_with_its_locks(relay, step, failure):
+    lock = "SELECT 1 FROM pg_advisory_xact_lock(1)"
+
+    def interrupted():
+        with database.transaction("north") as tx:
+            tx.execute("CREATE TABLE rows (number bigint, tenant text)")
+            tx.execute(lock)
+            relay.go_silent()
+            step(tx)
+
+    with closing(Database(relay.url, DatabaseConfig(), answer_timeout_secs=1)) as database:
+        with pytest.raises(Unavailable) as raised:
+            interrupted()
+        relay.restore()
+
+        assert raised.type is failure
+        assert ask(database, lock) == 1
+
+
+def test_silence_cuts_no_other_connection_and_idle_ones_cost_one_timeout(relay, url, caplog):
+    with (
+        closing(Database(relay.url, DatabaseConfig(), answer_timeout_secs=1)) as database,
+        closing(Database(url, DatabaseConfig())) as other,
+    ):
+        dead, bystander = fill(database, 3), ask(other)
+        for connection in relay.connections:
+            connection.is_mute = True
+
+        assert not fill(database, 3) & dead
+        assert ask(other) == bystander
+    assert caplog.text.count("did not answer in time") == 1
+
+
+@pytest.mark.parametrize("count", ["1000000", ":count"], ids=["plain", "with parameters"])
+def test_a_result_that_breaks_off_is_unavailable(relay, open_database, count):
+    database = open_database(relay.url)
+    ask(database)
+    relay.cut_reply = once_after(100_000)
+
+    with pytest.raises(Unavailable), database.snapshot("north") as tx:
+        tx.query(f"SELECT generate_series(1, {count})", count=10**6)

@@ -1,6 +1,7 @@
 """Transactions on PostgreSQL. Each belongs to one tenant, and rolls back unless committed."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -10,11 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from adbc_driver_manager import AdbcStatement, Error
-from adbc_driver_postgresql import dbapi
+from adbc_driver_manager._reader import AdbcRecordBatchReader
 
 from domain.errors import OutcomeUnknown, Unavailable
 from edmd_flight.config import DatabaseConfig
-from edmd_flight.store.pool import Pool, PoolUse
+from edmd_flight.store.pool import Pool, Pooled, PoolUse
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +36,16 @@ class Transaction:
     A NumPy or Arrow array is bound as a PostgreSQL array.
     """
 
-    def __init__(self, connection: dbapi.Connection, tenant: str) -> None:
-        self._connection = connection
+    def __init__(self, pooled: Pooled, tenant: str) -> None:
+        self._connection, self._awaiting = pooled.connection, pooled.awaiting
         self._after_commit: list[Callable[[], None]] = []
         self.tenant = tenant
 
     def query(self, sql: str, **parameters: object) -> pa.Table:
         with self._statement(sql, parameters) as statement:
             stream, _ = statement.execute_query()
-            return pa.RecordBatchReader.from_stream(stream).read_all()
+            # Unlike pyarrow's reader, it gives a result that breaks off the driver's own error.
+            return AdbcRecordBatchReader._import_from_c(stream.address).read_all()
 
     @contextmanager
     def stream(self, sql: str) -> Iterator[pa.RecordBatchReader]:
@@ -71,7 +73,7 @@ class Transaction:
         if rows:
             numbered_sql, names = _numbered(sql)
             rows = [{"tenant": self.tenant, **row} for row in rows]
-            with AdbcStatement(self._connection.adbc_connection) as statement:
+            with self._new_statement() as statement:
                 statement.set_sql_query(numbered_sql)
                 statement.bind(pa.record_batch({n: [row[n] for row in rows] for n in names}))
                 statement.execute_update()
@@ -82,7 +84,7 @@ class Transaction:
         self.run_script(f"SET LOCAL statement_timeout = {milliseconds}")
 
     def run_script(self, script: str) -> None:
-        with AdbcStatement(self._connection.adbc_connection) as statement:
+        with self._new_statement() as statement:
             statement.set_sql_query(script)
             statement.execute_update()
 
@@ -94,13 +96,14 @@ class Transaction:
 
     def load(self, table: str, rows: pa.Table, *, temporary: bool = False) -> None:
         """Like `copy`, for rows that say themselves whose they are."""
-        with self._connection.cursor() as cursor:
+        with self._awaiting(), self._connection.cursor() as cursor:
             cursor.adbc_ingest(table, rows, mode="append", temporary=temporary)
 
     def commit(self) -> None:
         """When this returns, everything that the transaction wrote is durable."""
         try:
-            self._connection.commit()
+            with self._awaiting():
+                self._connection.commit()
         except Error as error:
             log.warning("A commit was not confirmed: %s", error)
             raise OutcomeUnknown("the database did not confirm the commit") from error
@@ -118,17 +121,26 @@ class Transaction:
             _bound_tenant(self.tenant) if name == "tenant" else _bound(parameters[name])
             for name in names
         ]
-        with AdbcStatement(self._connection.adbc_connection) as statement:
+        with self._new_statement() as statement:
             statement.set_sql_query(numbered_sql)
             if names:
                 statement.bind(pa.RecordBatch.from_arrays(bound, names))
             yield statement
 
+    @contextmanager
+    def _new_statement(self) -> Iterator[AdbcStatement]:
+        with self._awaiting(), AdbcStatement(self._connection.adbc_connection) as statement:
+            yield statement
+
 
 class Database:
-    def __init__(self, url: str, config: DatabaseConfig) -> None:
-        self._pool = Pool(url, config)
-        self._probes = Pool(url, _PROBES)
+    def __init__(
+        self, url: str, config: DatabaseConfig, answer_timeout_secs: float = math.inf
+    ) -> None:
+        """A statement that has no answer within the timeout fails as `Unavailable`."""
+        self._pool = Pool(url, config, answer_timeout_secs)
+        self._probes = Pool(url, _PROBES, PROBE_TIMEOUT_SECS + 1)
+        self._has_failed = False
 
     def transaction(self, tenant: str) -> AbstractContextManager[Transaction]:
         """Each statement sees all that was committed before it, such as by a lock's last holder."""
@@ -159,11 +171,16 @@ class Database:
     @contextmanager
     def _begin(self, tenant: str, opening: str, pool: Pool | None = None) -> Iterator[Transaction]:
         try:
-            with (pool or self._pool).connection(opening) as connection:
-                yield Transaction(connection, tenant)
+            with (pool or self._pool).connection(opening) as pooled:
+                if self._has_failed:
+                    self._has_failed = False
+                    log.info("The database answers again")
+                yield Transaction(pooled, tenant)
         except Error as error:
             if error.sqlstate and not error.sqlstate.startswith(_PASSING_STATES):
                 raise
+            # An error with a state is itself an answer.
+            self._has_failed |= not error.sqlstate
             log.warning("The database is unavailable: %s", error)
             raise Unavailable("the database is unavailable") from error
 

@@ -4,8 +4,9 @@ import math
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from adbc_driver_manager import Error
@@ -13,24 +14,47 @@ from adbc_driver_postgresql import dbapi
 
 from domain.errors import Unavailable
 from edmd_flight.config import DatabaseConfig
+from edmd_flight.store.silence import Line, Watch
+
+CONNECT_TIMEOUT_SECS = 10
+TRIVIAL_TIMEOUT_SECS = 10
+"""For beginning a transaction and rolling it back, which wait for nothing."""
 
 # An acknowledged commit must be on disk, so `synchronous_commit = off` is overruled. Stricter
-# settings stand. Compiling our short statements would take longer than running them.
+# settings stand. Compiling our short statements would take longer than running them. PostgreSQL
+# must notice a server that has vanished, to free its locks.
 _SESSION_SETTINGS = """
     SELECT set_config('application_name', 'edmd', false),
            set_config('jit', 'off', false),
+           set_config('tcp_keepalives_idle', '15', false),
+           set_config('tcp_keepalives_interval', '5', false),
+           set_config('tcp_keepalives_count', '3', false),
            set_config('default_transaction_isolation', 'read committed', false),
            set_config('synchronous_commit',
-                      replace(current_setting('synchronous_commit'), 'off', 'on'), false)
+                      replace(current_setting('synchronous_commit'), 'off', 'on'), false),
+           pg_backend_pid() AS pid
+"""
+# A later transaction under the same pid is somebody else's.
+_END_LOST_TRANSACTION = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE pid = {pid} AND usename = current_user AND application_name = 'edmd'
+      AND xact_start < clock_timestamp() - make_interval(secs => {secs_ago:f})
 """
 _URL = re.compile(r"^((?:\w+://[^@/]*@)?[^?]*)\??")
 
 
 @dataclass
-class _Pooled:
+class Pooled:
     connection: dbapi.Connection
+    line: Line
+    answer_timeout_secs: float
+    backend_pid: int = 0
     opened_at: float = field(default_factory=time.monotonic)
     used_at: float = field(default_factory=time.monotonic)
+
+    def awaiting(self, most_secs: float = math.inf) -> AbstractContextManager[None]:
+        """Every call that waits for PostgreSQL is made within this."""
+        return self.line.awaiting(min(most_secs, self.answer_timeout_secs))
 
 
 @dataclass(frozen=True)
@@ -42,21 +66,23 @@ class PoolUse:
 class Pool:
     """Thread-safe. Connections open when first needed, and the most recent is reused first."""
 
-    def __init__(self, url: str, config: DatabaseConfig) -> None:
-        self._url = _with_connect_timeout(url, config.acquire_timeout_secs)
-        self._config = config
+    def __init__(self, url: str, config: DatabaseConfig, answer_timeout_secs: float) -> None:
+        self._url, self._config, self._answer_timeout_secs = url, config, answer_timeout_secs
+        self._watch = Watch()
         self._slots = threading.BoundedSemaphore(config.pool_size)
         self._lock = threading.Lock()
-        self._idle: list[_Pooled] = []
+        self._idle: list[Pooled] = []
         self._wanted = 0
+        self._lost: deque[tuple[int, float]] = deque(maxlen=config.pool_size)
+        """The backends whose connections broke in a transaction, and when."""
 
     @contextmanager
-    def connection(self, opening: str) -> Iterator[dbapi.Connection]:
+    def connection(self, opening: str) -> Iterator[Pooled]:
         """A connection in a transaction that began with `opening`, and ends in a rollback."""
         with self._slot():
             pooled = self._begin(opening)
             try:
-                yield pooled.connection
+                yield pooled
             finally:
                 self._give_back(pooled)
 
@@ -65,6 +91,10 @@ class Pool:
         return PoolUse(in_use=min(wanted, size), waiting=max(wanted - size, 0))
 
     def close(self) -> None:
+        self._watch.close()
+        self._close_idle()
+
+    def _close_idle(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
         for pooled in idle:
@@ -85,16 +115,48 @@ class Pool:
             with self._lock:
                 self._wanted -= 1
 
-    def _begin(self, opening: str) -> _Pooled:
+    def _begin(self, opening: str) -> Pooled:
         """An idle connection may have died with a restart of PostgreSQL; `opening` finds out."""
-        while pooled := self._take_idle():
+        if pooled := self._take_idle():
             with suppress(Error):
-                return _opened(pooled, opening)
-        pooled = _opened(_Pooled(dbapi.connect(self._url)), _SESSION_SETTINGS)
-        pooled.connection.commit()
-        return _opened(pooled, opening)
+                return self._opened(pooled, opening)
+            # The others have most likely died too, and each could take a timeout to show it.
+            self._close_idle()
+        return self._opened(self._connect(), opening)
 
-    def _take_idle(self) -> _Pooled | None:
+    def _connect(self) -> Pooled:
+        # Before version 17, libpq raises anything shorter to two seconds.
+        secs = min(max(math.ceil(self._config.acquire_timeout_secs), 2), CONNECT_TIMEOUT_SECS)
+        line = Line(self._watch)
+        url = _with_parameters(self._url, f"connect_timeout={secs}&{line.url_parameters}")
+        # The driver asks for the catalog of types, which `connect_timeout` does not cover.
+        with line.awaiting(3 * CONNECT_TIMEOUT_SECS):
+            pooled = Pooled(dbapi.connect(url), line, self._answer_timeout_secs)
+        with _starting(pooled) as cursor:
+            cursor.execute(_SESSION_SETTINGS)
+            pooled.backend_pid = cursor.fetch_arrow_table()["pid"][0].as_py()
+            pooled.connection.commit()
+        return pooled
+
+    def _opened(self, pooled: Pooled, opening: str) -> Pooled:
+        with _starting(pooled) as cursor:
+            if self._lost:
+                self._end_lost_transactions(cursor)
+            _run(cursor, opening)
+        return pooled
+
+    def _end_lost_transactions(self, cursor: dbapi.Cursor) -> None:
+        """Behind a proxy, PostgreSQL may never learn of the loss, and keep the locks."""
+        with self._lock:
+            lost = list(self._lost)
+        for pid, lost_at in lost:
+            _run(cursor, _END_LOST_TRANSACTION.format(pid=pid, secs_ago=time.monotonic() - lost_at))
+        cursor.connection.commit()
+        with self._lock:
+            for entry in set(lost).intersection(self._lost):
+                self._lost.remove(entry)
+
+    def _take_idle(self) -> Pooled | None:
         now, config = time.monotonic(), self._config
         with self._lock:
             spare = self._idle[: max(len(self._idle) - config.min_connections, 0)]
@@ -110,38 +172,41 @@ class Pool:
             _close(pooled)
         return taken
 
-    def _give_back(self, pooled: _Pooled) -> None:
+    def _give_back(self, pooled: Pooled) -> None:
         try:
-            pooled.connection.rollback()
+            with pooled.awaiting(TRIVIAL_TIMEOUT_SECS):
+                pooled.connection.rollback()
         except Error:
             _close(pooled)
+            with self._lock:
+                self._lost.append((pooled.backend_pid, time.monotonic()))
             return
         pooled.used_at = time.monotonic()
         with self._lock:
             self._idle.append(pooled)
 
 
-def _with_connect_timeout(url: str, timeout_secs: float) -> str:
-    """Without one, libpq waits for ever for a host that accepts a connection and says nothing.
-
-    The URL's own parameters come later, and so prevail. For libpq, a password may hold a `?`.
-    """
-    address, parameters = _URL.split(url, maxsplit=1)[1:]
-    # Before version 17, libpq raises anything shorter to two seconds.
-    return f"{address}?connect_timeout={max(math.ceil(timeout_secs), 2)}&{parameters}"
+def _with_parameters(url: str, parameters: str) -> str:
+    """The URL's own come later, and so prevail. For libpq, a password may hold a `?`."""
+    address, own = _URL.split(url, maxsplit=1)[1:]
+    return f"{address}?{parameters}&{own}"
 
 
-def _opened(pooled: _Pooled, statement: str) -> _Pooled:
+@contextmanager
+def _starting(pooled: Pooled) -> Iterator[dbapi.Cursor]:
     try:
-        with pooled.connection.cursor() as cursor:
-            cursor.adbc_statement.set_sql_query(statement)
-            cursor.adbc_statement.execute_update()
+        with pooled.awaiting(TRIVIAL_TIMEOUT_SECS), pooled.connection.cursor() as cursor:
+            yield cursor
     except Error:
         _close(pooled)
         raise
-    return pooled
 
 
-def _close(pooled: _Pooled) -> None:
+def _run(cursor: dbapi.Cursor, statement: str) -> None:
+    cursor.adbc_statement.set_sql_query(statement)
+    cursor.adbc_statement.execute_update()
+
+
+def _close(pooled: Pooled) -> None:
     with suppress(Error):
         pooled.connection.close()
