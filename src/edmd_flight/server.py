@@ -24,7 +24,7 @@ from edmd_flight.app.observation import tracing
 from edmd_flight.app.orders_steps import close_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
 from edmd_flight.app.use_case import App
-from edmd_flight.config import Config, Listener
+from edmd_flight.config import Config, DatabaseConfig, Listener
 from edmd_flight.console.door import CONSOLE_PATHS, ConsoleDoor
 from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.server import serve_http
@@ -56,9 +56,11 @@ class Endpoints:
 def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[Endpoints]:
     """Serves in background threads until the block ends."""
     _check_tls(config)
+    # A migration may take any time.
+    with closing(Database(database_url, config.database)) as patient:
+        prepare_database(patient, config.identity.tenants)
     with ExitStack() as running:
-        database = running.enter_context(closing(Database(database_url, config.database)))
-        prepare_database(database, config.identity.tenants)
+        database = running.enter_context(_database(database_url, config.database))
         archiver = running.enter_context(_archiver(config, database_url, data_dir))
         tracer = running.enter_context(tracing(config.otel))
         app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY, tracer)
@@ -109,6 +111,10 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
         yield sweep_what_is_due, min(config.smgw.sweep_interval_secs / 2, SWEEP_POLL_SECS)
 
 
+def _database(url: str, config: DatabaseConfig) -> closing[Database]:
+    return closing(Database(url, config, config.answer_timeout_secs))
+
+
 @contextmanager
 def _archiver(config: Config, database_url: str, data_dir: Path) -> Iterator[Archiver]:
     archive = config.archive
@@ -116,7 +122,7 @@ def _archiver(config: Config, database_url: str, data_dir: Path) -> Iterator[Arc
         archive.settlement_lag_days, archive.archival_step_days, archive.cold_file_target_mib << 20
     )
     connections = config.database.model_copy(update={"pool_size": 2, "min_connections": 0})
-    with closing(Database(database_url, connections)) as database:
+    with _database(database_url, connections) as database:
         yield Archiver(database, Warehouse.open(archive, data_dir), tiering, config.grace_secs)
 
 

@@ -90,6 +90,11 @@ class DatabaseConfig(Section):
     max_lifetime_secs: PositiveFloat = 1800
     stall_timeout_secs: float = Field(default=60, ge=0.001, le=86_400)
 
+    @property
+    def answer_timeout_secs(self) -> float:
+        """How long a statement may go unanswered. It outlasts the longest wait for a lock."""
+        return max(5 * self.stall_timeout_secs, 10)
+
     @field_validator("url")
     @classmethod
     def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
