@@ -17,6 +17,7 @@ from edmd_flight.app.changes import Changes
 from edmd_flight.app.events import EventType, emit_items
 from edmd_flight.app.models import LocationId, Model, optional_instant
 from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Context, use_case
 from edmd_flight.config import Config
 from edmd_flight.store import clock, confirmations, locks
@@ -102,18 +103,20 @@ def announce_overdue(app: App) -> None:
     deadline_us = _deadline_us(app.config)
     with app.database.snapshot(NO_TENANT) as tx:
         tenants = confirmations.tenants_with_news(tx, deadline_us)
-    for tenant in set(tenants) & set(app.config.identity.tenants):
-        context = app.as_server(tenant)
-        with context.writing() as tx:
-            locks.lock_all_series(tx)
-            overdue = confirmations.take_newly_overdue(tx, deadline_us)
-            items = pa.table(
-                {name: overdue[name] for name in ("malo_id", "obis_code", "ranges")}
-                | {f"dtm_{end}": overdue[f"{end}_us"].cast(INSTANT) for end in ("from", "to")}
-            )
-            shared = {"deadline_weeks": app.config.confirmation.deadline_weeks}
-            emit_items(context, tx, EventType.CONFIRMATION_OVERDUE, shared, items)
-            tx.commit()
+    take_turns(app, tenants, _announce_overdue)
+
+
+def _announce_overdue(context: Context) -> None:
+    with context.writing() as tx:
+        locks.lock_all_series(tx)
+        overdue = confirmations.take_newly_overdue(tx, _deadline_us(context.config))
+        items = pa.table(
+            {name: overdue[name] for name in ("malo_id", "obis_code", "ranges")}
+            | {f"dtm_{end}": overdue[f"{end}_us"].cast(INSTANT) for end in ("from", "to")}
+        )
+        shared = {"deadline_weeks": context.config.confirmation.deadline_weeks}
+        emit_items(context, tx, EventType.CONFIRMATION_OVERDUE, shared, items)
+        tx.commit()
 
 
 def _deadline_us(config: Config) -> int:

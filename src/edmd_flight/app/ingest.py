@@ -1,11 +1,9 @@
 """The use case of a head-end: store a stream of Arrow batches as one delivery."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
-import pyarrow as pa
-from pydantic import BeforeValidator, Field, NonNegativeInt
+from pydantic import BeforeValidator, Field
 
 from domain.errors import FailedPrecondition, InvalidInput
 from domain.intake import IntakeRules, Readings, take_in
@@ -13,9 +11,14 @@ from domain.pids import check_pid
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
-from edmd_flight.app.models import Instant, Label, Model, TableName, optional_us
+from edmd_flight.app.models import Instant, Label, TableName, optional_us
 from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
+
+INTERVAL_BYTES = 90
+RUN_BYTES = 170
+"""What a delivery needs at its peak. Rows that are not sorted by series are each a run."""
 
 
 def _spell_source(source: object) -> object:
@@ -28,40 +31,30 @@ SourceName = Annotated[Source, Field(strict=False), BeforeValidator(_spell_sourc
 SenderId = Annotated[Label, Field(max_length=40)]
 
 
-class DeliveryOptions(Model):
+class DeliveryOptions(UploadOptions):
     table: TableName
     session_id: Label | None = None
     version: Instant | None = None
     source: SourceName = Source.API_IMPORT
     sender_mp_id: SenderId | None = None
     pid: int | None = None
-    rows: NonNegativeInt | None = None
-    """If given, a stream that ends with another number of rows is refused."""
-    validate_only: bool = False
 
 
 @dataclass(frozen=True)
-class Upload:
-    options: DeliveryOptions
-    schema: pa.Schema
-    batches: Iterable[pa.RecordBatch]
-    check_not_abandoned: Callable[[], None]
-    """Raises if the sender went away. Its stream may then have ended early, with no error."""
+class DeliveryUpload(Upload[DeliveryOptions]):
     may_drop_rows: bool = True
     """False where the sender gets no receipt: a row that cannot be stored then refuses them all."""
 
 
 @use_case(Action.WRITE_TIMESERIES)
-def put_readings(context: Context, request: Upload) -> Receipt:
+def put_readings(context: Context, request: DeliveryUpload) -> Receipt:
     """When this returns, the delivery is durable, unless it was only to be validated."""
     options, rules = request.options, intake_rules(context)
     if options.pid:
         check_pid(options.pid, options.table.kind)
-    rules.check_intervals(options.rows or 0)
-    readings = take_in(request.schema, request.batches, rules)
-    request.check_not_abandoned()
-    if options.rows not in (None, readings.received):
-        raise InvalidInput(f"the stream ended after {readings.received:,} of {options.rows:,} rows")
+    batches = request.received(context, rules.check_intervals, INTERVAL_BYTES)
+    readings = take_in(request.schema, batches, rules)
+    context.call.reserve(memory_of(readings))
     if len(readings.dropped) and not request.may_drop_rows:
         raise _unusable_rows(readings)
     delivery = Delivery(
@@ -91,6 +84,10 @@ def intake_rules(context: Context) -> IntakeRules:
     return IntakeRules(
         limits.max_delivery_intervals, limits.max_request_locations, quality.strict_ids
     )
+
+
+def memory_of(readings: Readings) -> int:
+    return readings.received * INTERVAL_BYTES + len(readings.runs) * RUN_BYTES
 
 
 def _unusable_rows(readings: Readings) -> InvalidInput:

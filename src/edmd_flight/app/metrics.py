@@ -19,6 +19,7 @@ REQUEST_SECONDS = Histogram(
 REFUSED = Counter("edmd_refused_requests", "Requests that access control refused.", ["reason"])
 HTTP_RESPONSES = Counter("edmd_http_responses", "HTTP answers.", ["method", "route", "status"])
 INTERVALS_READ = Counter("edmd_intervals_read", "Intervals resolved for exports and queries.")
+STALLED = Counter("edmd_stalled_callers", "Callers cut off for not sending or reading.", ["door"])
 JOB_FAILURES = Counter("edmd_job_failures", "Runs of background jobs that failed.", ["task"])
 
 _DELIVERIES = Counter("edmd_deliveries", "Deliveries committed.", ["source"])

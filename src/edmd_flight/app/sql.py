@@ -59,7 +59,9 @@ class SqlTable:
 @use_case(Action.READ_ARCHIVE_OLAP)
 def run_sql(context: Context, request: SqlQuery) -> SqlResult:
     with ExitStack() as running:
-        process = running.enter_context(query_process(context.config.limits, request.is_abandoned))
+        process = running.enter_context(
+            query_process(context.tenant, context.config.limits, request.is_abandoned)
+        )
         process.send(Statement(request.sql, list(request.parameters)))
         as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
         plan: Plan = process.receive()
@@ -80,7 +82,7 @@ def run_sql(context: Context, request: SqlQuery) -> SqlResult:
 @use_case(Action.READ_ARCHIVE_OLAP)
 def describe_sql(context: Context, request: SqlQuery) -> SqlDescription:
     """Reads no data, and needs no parameters."""
-    with query_process(context.config.limits, request.is_abandoned) as process:
+    with query_process(context.tenant, context.config.limits, request.is_abandoned) as process:
         process.send(Statement(request.sql, None))
         plan: Plan = process.receive()
     return SqlDescription(plan.schema, plan.parameter_schema)

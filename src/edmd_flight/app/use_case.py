@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, TypeVar, get_type_hints
+from typing import Generic, TypeVar, get_origin, get_type_hints
 
 from opentelemetry.trace import NoOpTracer, Tracer
 
@@ -13,6 +13,7 @@ from domain.errors import Abandoned, EdmdError, Unavailable
 from edmd_flight.app import metrics
 from edmd_flight.app.access import Action, Gatekeeper, Principal
 from edmd_flight.app.changes import Changes
+from edmd_flight.app.load import Load, Visit
 from edmd_flight.app.observation import observed
 from edmd_flight.config import Config
 from edmd_flight.store import locks
@@ -30,10 +31,17 @@ Reaction = Callable[["Context", Transaction, Changes], None]
 
 @dataclass(frozen=True)
 class Call:
-    """What the door knows of whether its caller still waits."""
+    """What the door knows of whether its caller still waits, and what it holds for the request."""
 
     is_wanted: Callable[[], bool] = lambda: True
     timeout_secs: float | None = None
+    visit: Visit | None = None
+    """Background jobs have none. Each is one thread that works in bounded steps."""
+
+    def reserve(self, total_bytes: int) -> None:
+        """Waits until the memory budget has this much for the request. Not in a transaction."""
+        if self.visit:
+            self.visit.reserve(total_bytes, self.check_wanted)
 
     def check_wanted(self) -> None:
         if not self.is_wanted():
@@ -97,7 +105,8 @@ def use_case(
 
     def declare(handler: Callable[[Context, Request], Result]) -> UseCase[Request, Result]:
         hints = get_type_hints(handler)
-        return UseCase(handler.__name__, action, hints["request"], hints["return"], handler)
+        request_type = get_origin(hints["request"]) or hints["request"]
+        return UseCase(handler.__name__, action, request_type, hints["return"], handler)
 
     return declare
 
@@ -111,12 +120,24 @@ class App:
     on_delivery: Sequence[Reaction] = ()
     tracer: Tracer = field(default_factory=NoOpTracer)
     stopping: threading.Event = field(default_factory=threading.Event)
+    load: Load = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "load", Load(self.config.limits))
 
     def admit(self, authorization: str | None) -> Principal:
         """Call once for each request: it counts against the rate limits."""
         try:
             return self.gatekeeper.admit(authorization)
         except EdmdError as error:
+            metrics.REFUSED.labels(error.reason).inc()
+            raise
+
+    def visit(self, tenant: str) -> Visit:
+        """Call once for each admitted request, and close it when the answer has gone out."""
+        try:
+            return Visit(self.load, tenant)
+        except Unavailable as error:
             metrics.REFUSED.labels(error.reason).inc()
             raise
 

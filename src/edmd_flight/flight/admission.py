@@ -1,24 +1,28 @@
 """Admits each call in middleware, since nothing else sees a call's headers, or its end."""
 
 import threading
+from contextlib import ExitStack
 
 from pyarrow import flight
 
 from edmd_flight.app.access import Principal
+from edmd_flight.app.load import Visit
 from edmd_flight.app.use_case import App
 from edmd_flight.flight.errors import as_flight_errors
 
 
 class Admitted(flight.ServerMiddleware):  # type: ignore[misc]
-    def __init__(self, caller: Principal, headers: dict[str, list[str]]) -> None:
-        self.caller = caller
-        self.headers = headers
+    def __init__(self, caller: Principal, headers: dict[str, list[str]], visit: Visit) -> None:
+        self.caller, self.headers, self.visit = caller, headers, visit
+        self.until_the_end = ExitStack()
+        self.until_the_end.callback(visit.close)
         self._has_ended = False
         self._lock = threading.Lock()
 
     def call_completed(self, exception: BaseException | None) -> None:
         with self._lock:
             self._has_ended = True
+        self.until_the_end.close()
 
     def is_over(self, context: flight.ServerCallContext) -> bool:
         """Safe from any thread at any time, though a context is freed when its call ends."""
@@ -35,7 +39,7 @@ class Admission(flight.ServerMiddlewareFactory):  # type: ignore[misc]
     def start_call(self, info: flight.CallInfo, headers: dict[str, list[str]]) -> Admitted:
         with as_flight_errors():
             caller = self._app.admit(next(iter(headers.get("authorization", [])), None))
-        return Admitted(caller, headers)
+            return Admitted(caller, headers, self._app.visit(caller.tenant))
 
 
 class EmptyHandshake(flight.ServerAuthHandler):  # type: ignore[misc]

@@ -7,12 +7,11 @@ from pyarrow import flight
 from pydantic import ConfigDict, Field
 
 from domain.calendar import from_us
-from edmd_flight.app.access import Principal
 from edmd_flight.app.models import Model
 from edmd_flight.app.readings import MAX_PARTITIONS
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.app.settlement.tables import FIGURE_TABLES
-from edmd_flight.app.use_case import App
+from edmd_flight.flight.call import Call
 
 
 class _AnyTicket(Model):
@@ -38,19 +37,19 @@ def schema_of_figures(ticket: bytes) -> pa.Schema:
     return FIGURE_TABLES[str(_AnyTicket.from_json(ticket).table)][1]
 
 
-def open_figures(app: App, caller: Principal, ticket: bytes) -> tuple[Any, Figures]:
+def open_figures(call: Call, ticket: bytes) -> tuple[Any, Figures]:
     """The request that the ticket holds, and its answer."""
     case, _ = FIGURE_TABLES[str(_AnyTicket.from_json(ticket).table)]
     request = case.request_type.from_json(ticket)
-    return request, app.call(case, caller, request)
+    return request, call.run(case, request)
 
 
 def plan_figures(
-    app: App, caller: Principal, descriptor: flight.FlightDescriptor, command: bytes
+    call: Call, descriptor: flight.FlightDescriptor, command: bytes
 ) -> flight.FlightInfo:
     """One endpoint, whose ticket is pinned to the instant that a read would have now."""
     asked = _AnyPlan.from_json(command).model_dump_json(exclude={"partitions"})
-    request, figures = open_figures(app, caller, asked.encode())
+    request, figures = open_figures(call, asked.encode())
     if "as_of" in type(request).model_fields:
         request = request.model_copy(update={"as_of": from_us(figures.as_of_us)})
     ticket = request.model_dump_json(by_alias=True, exclude_defaults=True)

@@ -30,7 +30,8 @@ def serve_flight(app: App, grpc_port: int) -> Iterator[int]:
     except pa.ArrowException:
         raise SetupError(f"cannot serve Arrow Flight at {address}: is the port taken?") from None
     try:
-        yield service.port
+        with service.watchdog.running():
+            yield service.port
     finally:
         service.stopping.set()
         # `shutdown` has no deadline, and would wait for ever for a client that has stalled.

@@ -3,27 +3,27 @@
 import json
 import threading
 from collections.abc import Iterator
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import flight
 from pydantic import BaseModel
 
 from domain.errors import InvalidInput
-from edmd_flight.app.access import Principal
 from edmd_flight.app.archive import get_archive_status, run_archive
 from edmd_flight.app.files.imports import import_file
-from edmd_flight.app.gauges.imports import ImportOptions, RawUpload, import_raw_readings
-from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
+from edmd_flight.app.gauges.imports import ImportOptions, import_raw_readings
+from edmd_flight.app.ingest import DeliveryOptions, DeliveryUpload, put_readings
 from edmd_flight.app.models import TableName
 from edmd_flight.app.observation import follow_trace
 from edmd_flight.app.readings import PlanQuery, ReadQuery, get_readings, plan_readings
-from edmd_flight.app.settlement.master_data import (
-    MasterDataOptions,
-    MasterDataUpload,
-    put_master_data,
-)
+from edmd_flight.app.settlement.master_data import MasterDataOptions, put_master_data
+from edmd_flight.app.stalls import Watch, Watchdog
+from edmd_flight.app.uploads import Upload
 from edmd_flight.app.use_case import App
 from edmd_flight.flight.admission import Admission, Admitted, EmptyHandshake
+from edmd_flight.flight.call import Call
+from edmd_flight.flight.connections import cut_connection
 from edmd_flight.flight.errors import as_flight_errors
 from edmd_flight.flight.figures import (
     list_figures,
@@ -35,7 +35,6 @@ from edmd_flight.flight.figures import (
 )
 from edmd_flight.flight.files import file_upload
 from edmd_flight.flight.sql import methods as flight_sql
-from edmd_flight.flight.sql.call import Call
 from edmd_flight.flight.sql.envelope import envelope_in
 from edmd_flight.flight.sql.refusals import not_served
 from edmd_flight.flight.streams import Incoming, check_size, outgoing
@@ -62,6 +61,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
     ) -> None:
         self._app, self._ports = app, ports
         self.stopping = threading.Event()
+        self.watchdog = Watchdog("flight", app.config.limits.stall_timeout_secs)
         middleware = {"admission": Admission(app)}
         super().__init__(location, EmptyHandshake(), certificates, middleware=middleware)
 
@@ -73,42 +73,39 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         writer: flight.FlightMetadataWriter,
     ) -> None:
         with as_flight_errors():
-            caller = self._admit(context, descriptor.command)
-            stream = Incoming(
-                context, reader, self._app.config.limits.max_message_mib, self.stopping
-            )
+            call = self._admit(context, descriptor.command)
+            watch, max_mib = self._watch(context), self._app.config.limits.max_message_mib
+            stream = Incoming(context, reader, max_mib, self.stopping, watch)
             if command := envelope_in(descriptor.command):
-                reply = flight_sql.do_put(self._sql_call(context), command, stream)
+                reply = flight_sql.do_put(call, command, stream)
+            else:
+                reply = self._put(call, _command_of(descriptor), stream).model_dump_json().encode()
+            with watch.waiting():
                 writer.write(pa.py_buffer(reply))
-                return
-            receipt = self._put(caller, _command_of(descriptor), stream)
-            writer.write(pa.py_buffer(receipt.model_dump_json().encode()))
 
     def do_get(
         self, context: flight.ServerCallContext, ticket: flight.Ticket
     ) -> flight.FlightDataStream:
         with as_flight_errors():
-            caller = self._admit(context, ticket.ticket)
+            call = self._admit(context, ticket.ticket)
             if command := envelope_in(ticket.ticket):
-                stream = flight_sql.do_get(self._sql_call(context), command)
+                stream = flight_sql.do_get(call, command)
             elif names_figures(ticket.ticket):
-                stream = open_figures(self._app, caller, ticket.ticket)[1].stream()
+                stream = open_figures(call, ticket.ticket)[1].stream()
             else:
-                stream = self._app.call(get_readings, caller, ReadQuery.from_json(ticket.ticket))
-            return outgoing(stream, self.stopping)
+                stream = call.run(get_readings, ReadQuery.from_json(ticket.ticket))
+            return outgoing(stream, self.stopping, self._watch(context))
 
     def get_flight_info(
         self, context: flight.ServerCallContext, descriptor: flight.FlightDescriptor
     ) -> flight.FlightInfo:
         with as_flight_errors():
-            caller = self._admit(context, descriptor.command)
+            call = self._admit(context, descriptor.command)
             if command := envelope_in(descriptor.command):
-                return flight_sql.get_flight_info(self._sql_call(context), command, descriptor)
+                return flight_sql.get_flight_info(call, command, descriptor)
             if names_figures(_command_of(descriptor)):
-                return plan_figures(self._app, caller, descriptor, _command_of(descriptor))
-            plan = self._app.call(
-                plan_readings, caller, PlanQuery.from_json(_command_of(descriptor))
-            )
+                return plan_figures(call, descriptor, _command_of(descriptor))
+            plan = call.run(plan_readings, PlanQuery.from_json(_command_of(descriptor)))
             estimate = json.dumps({"estimated_rows": plan.estimated_rows})
             endpoints = [_endpoint(query) for query in plan.queries]
             return flight.FlightInfo(plan.schema, descriptor, endpoints, app_metadata=estimate)
@@ -117,9 +114,9 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         self, context: flight.ServerCallContext, descriptor: flight.FlightDescriptor
     ) -> flight.SchemaResult:
         with as_flight_errors():
-            self._admit(context, descriptor.command)
+            call = self._admit(context, descriptor.command)
             if command := envelope_in(descriptor.command):
-                return flight.SchemaResult(flight_sql.get_schema(self._sql_call(context), command))
+                return flight.SchemaResult(flight_sql.get_schema(call, command))
             if names_figures(_command_of(descriptor)):
                 return flight.SchemaResult(schema_of_figures(_command_of(descriptor)))
             return flight.SchemaResult(PlanQuery.from_json(_command_of(descriptor)).schema_at())
@@ -144,58 +141,53 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
 
     def do_action(self, context: flight.ServerCallContext, action: flight.Action) -> list[bytes]:
         with as_flight_errors():
-            caller = self._admit(context, action.body)
+            call = self._admit(context, action.body)
             if action.type in flight_sql.ACTIONS:
-                return flight_sql.do_action(self._sql_call(context), action)
-            return [self._act(caller, action.type).model_dump_json().encode()]
+                return flight_sql.do_action(call, action)
+            return [self._act(call, action.type).model_dump_json().encode()]
 
     def do_exchange(self, context: flight.ServerCallContext, *_: object) -> None:
         with as_flight_errors():
             raise InvalidInput("DoExchange is not served; use DoPut and DoGet")
 
-    def _put(self, caller: Principal, command: bytes, stream: Incoming) -> BaseModel:
+    def _put(self, call: Call, command: bytes, stream: Incoming) -> BaseModel:
         check = stream.check_not_abandoned
         table = table_named(command)
         if table == "files":
-            return self._app.call(import_file, caller, file_upload(command, stream))
+            return call.run(import_file, file_upload(command, stream))
         if table == "readings":
-            raw = RawUpload(ImportOptions.from_json(command), stream.schema, stream, check)
-            return self._app.call(import_raw_readings, caller, raw)
+            raw = Upload(ImportOptions.from_json(command), stream.schema, stream, check)
+            return call.run(import_raw_readings, raw)
         if table == "master_data":
-            rows = MasterDataUpload(
-                MasterDataOptions.from_json(command), stream.schema, stream, check
-            )
-            return self._app.call(put_master_data, caller, rows)
-        upload = Upload(DeliveryOptions.from_json(command), stream.schema, stream, check)
-        return self._app.call(put_readings, caller, upload)
+            rows = Upload(MasterDataOptions.from_json(command), stream.schema, stream, check)
+            return call.run(put_master_data, rows)
+        upload = DeliveryUpload(DeliveryOptions.from_json(command), stream.schema, stream, check)
+        return call.run(put_readings, upload)
 
-    def _act(self, caller: Principal, action: str) -> BaseModel:
+    def _act(self, call: Call, action: str) -> BaseModel:
         match action:
             case "limits":
                 return self._app.config.limits
             case "ports":
                 return self._ports
             case "archive-run":
-                return self._app.call(run_archive, caller, None)
+                return call.run(run_archive, None)
             case "archive-status":
-                return self._app.call(get_archive_status, caller, None)
+                return call.run(get_archive_status, None)
         raise not_served("action", action)
 
-    def _admit(self, context: flight.ServerCallContext, request: bytes | None = None) -> Principal:
-        """The caller, whom the middleware has identified and counted."""
+    def _admit(self, context: flight.ServerCallContext, request: bytes | None = None) -> Call:
+        """The middleware has identified and counted the caller."""
         admitted: Admitted = context.get_middleware("admission")
         follow_trace(next(iter(admitted.headers.get("traceparent", [])), None))
         check_size(len(request or b""), self._app.config.limits.max_message_mib)
-        return admitted.caller
+        is_over = partial(admitted.is_over, context)
+        return Call(self._app, admitted.caller, admitted.headers, admitted.visit, is_over)
 
-    def _sql_call(self, context: flight.ServerCallContext) -> Call:
+    def _watch(self, context: flight.ServerCallContext) -> Watch:
         admitted: Admitted = context.get_middleware("admission")
-        return Call(
-            self._app,
-            admitted.caller,
-            admitted.headers,
-            is_abandoned=lambda: self.stopping.is_set() or admitted.is_over(context),
-        )
+        cut = partial(cut_connection, self.port, context.peer())
+        return admitted.until_the_end.enter_context(self.watchdog.watching(cut))
 
 
 def _command_of(descriptor: flight.FlightDescriptor) -> bytes:

@@ -9,6 +9,7 @@ from pyarrow import flight
 
 from domain.errors import InvalidInput, LimitExceeded, Unavailable
 from edmd_flight.app.readings import ArrowStream
+from edmd_flight.app.stalls import Watch
 from edmd_flight.flight.errors import as_flight_errors
 
 ABORT = b"abort"
@@ -21,11 +22,13 @@ class Incoming:
     reader: flight.MetadataRecordBatchReader
     max_message_mib: int
     stopping: threading.Event
+    watch: Watch
 
     @property
     def schema(self) -> pa.Schema:
         try:
-            return self.reader.schema
+            with self.watch.waiting():
+                return self.reader.schema
         except (pa.ArrowException, OSError) as error:
             raise InvalidInput(f"the stream has no valid Arrow schema: {error}") from None
 
@@ -36,29 +39,35 @@ class Incoming:
                 raise InvalidInput("the sender aborted the stream")
             check_size(len(chunk.app_metadata or b""), self.max_message_mib)
             if chunk.data is not None:
-                check_size(chunk.data.get_total_buffer_size(), self.max_message_mib)
+                check_size(size := chunk.data.get_total_buffer_size(), self.max_message_mib)
+                self.watch.earn(size)
                 yield chunk.data
 
     def check_not_abandoned(self) -> None:
-        if self.context.is_cancelled():
+        if self.watch.has_stalled or self.context.is_cancelled():
             raise flight.FlightCancelledError("the sender went away, and nothing was stored")
 
     def _next_chunk(self) -> flight.FlightStreamChunk | None:
         try:
-            return self.reader.read_chunk()
+            with self.watch.waiting():
+                return self.reader.read_chunk()
         except StopIteration:
             return None
         except (pa.ArrowException, OSError) as error:
             raise InvalidInput(f"the stream is not valid Arrow data: {error}") from None
 
 
-def outgoing(stream: ArrowStream, stopping: threading.Event) -> flight.FlightDataStream:
+def outgoing(
+    stream: ArrowStream, stopping: threading.Event, watch: Watch
+) -> flight.FlightDataStream:
     def messages() -> Iterator[pa.RecordBatch | pa.Table]:
         with as_flight_errors():
             for batch in stream.batches:
                 _check_running(stopping)
-                # pyarrow sends a table's dictionaries along with it, but not a batch's.
-                yield pa.Table.from_batches([batch]) if has_dictionaries else batch
+                with watch.waiting():
+                    # pyarrow sends a table's dictionaries along with it, but not a batch's.
+                    yield pa.Table.from_batches([batch]) if has_dictionaries else batch
+                watch.renew()
 
     has_dictionaries = any(map(pa.types.is_dictionary, stream.schema.types))
     return flight.GeneratorStream(stream.schema, messages())

@@ -5,7 +5,7 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -22,6 +22,7 @@ _GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _ENCRYPTED = 0x1
+_PIECE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,32 @@ def is_litter(name: str) -> bool:
     return name in _LITTER or name.startswith((".", "~$"))
 
 
-def unpack(file: File, max_mib: int) -> list[File]:
-    """The file itself if it is not packed. A member is named like `all.zip/july.edi`."""
-    unpacker = _Unpacker(max_mib, max_mib << 20)
+def unpack(
+    file: File, max_mib: int, on_growth: Callable[[int], None] = lambda _: None
+) -> list[File]:
+    """The file itself if it is not packed. A member is named like `all.zip/july.edi`.
+
+    `on_growth` is told how many bytes have come out so far.
+    """
+    unpacker = _Unpacker(max_mib, max_mib << 20, on_growth)
     if not (files := list(unpacker.unpack(file, MAX_WRAPPINGS))):
         raise InvalidInput("the archive holds no files")
     return files
+
+
+def inflated_bytes(file: File) -> int:
+    """Of a file that `unpack` gave. A workbook is still packed."""
+    if not file.data.startswith(_ZIP):
+        return len(file.data)
+    with zipfile.ZipFile(io.BytesIO(file.data)) as workbook:
+        return sum(entry.file_size for entry in workbook.infolist())
 
 
 @dataclass
 class _Unpacker:
     max_mib: int
     room_bytes: int
+    on_growth: Callable[[int], None]
     member_count: int = 0
 
     def unpack(self, file: File, wrappings: int) -> Iterator[File]:
@@ -82,10 +97,12 @@ class _Unpacker:
             ]
 
     def _read(self, content: IO[bytes] | gzip.GzipFile) -> bytes:
-        data = content.read(self.room_bytes + 1)
-        self._check_room(len(data))
-        self.room_bytes -= len(data)
-        return data
+        data = io.BytesIO()
+        while piece := content.read(_PIECE_BYTES):
+            self._check_room(data.write(piece))
+            self.room_bytes -= len(piece)
+            self.on_growth((self.max_mib << 20) - self.room_bytes)
+        return data.getvalue()
 
     def _check_room(self, size_bytes: int) -> None:
         if size_bytes > self.room_bytes:

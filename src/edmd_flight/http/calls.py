@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import fastapi
+from anyio import to_thread
 from fastapi import Depends, params
 from fastapi.security import HTTPBearer
 from starlette.datastructures import QueryParams
@@ -11,18 +12,23 @@ from starlette.requests import ClientDisconnect
 
 from domain.errors import InvalidInput, PermissionDenied
 from edmd_flight.app.access import Principal
-from edmd_flight.app.use_case import App, Request, Result, UseCase
+from edmd_flight.app.load import Visit
+from edmd_flight.app.use_case import App, Call, Request, Result, UseCase
 from edmd_flight.http.errors import BodyTooLarge, Render, answer_failures, as_json
+
+JSON_FACTOR = 15
+"""Parsed, JSON takes this many times its size in memory."""
 
 
 @dataclass(frozen=True)
 class Admitted:
     app: App
     principal: Principal
+    visit: Visit
 
     def run(self, case: UseCase[Request, Result], request: Request) -> Result:
         """Blocks, so it belongs in a route that is not `async`."""
-        return self.app.call(case, self.principal, request)
+        return self.app.call(case, self.principal, request, Call(visit=self.visit))
 
 
 def equip(api: fastapi.FastAPI, app: App, render_failure: Render = as_json) -> fastapi.FastAPI:
@@ -38,7 +44,15 @@ _Bearer = Annotated[object, Depends(HTTPBearer(auto_error=False))]
 
 def admit(request: fastapi.Request, _: _Bearer) -> Admitted:
     app: App = request.app.state.app
-    return Admitted(app, app.admit(request.headers.get("authorization")))
+    principal = app.admit(request.headers.get("authorization"))
+    return Admitted(app, principal, visit_of(request, principal.tenant))
+
+
+def visit_of(request: fastapi.Request, tenant: str) -> Visit:
+    """It is closed when the answer has been sent."""
+    visit: Visit = request.app.state.app.visit(tenant)
+    request.state.until_the_end.callback(visit.close)
+    return visit
 
 
 Caller = Annotated[Admitted, Depends(admit)]
@@ -74,12 +88,13 @@ def query_of_only(*names: str) -> params.Depends:
     return params.Depends(refuse_others)
 
 
-async def _read_body(request: fastapi.Request, _: Caller) -> bytes:
+async def _read_body(request: fastapi.Request, caller: Caller) -> bytes:
     """Depends on the caller, so that no stranger's body is ever read."""
-    return await read_body(request)
+    return await read_body(request, caller.visit)
 
 
-async def read_body(request: fastapi.Request) -> bytes:
+async def read_body(request: fastapi.Request, visit: Visit) -> bytes:
+    """Memory is reserved as the bytes arrive, so that a slow sender holds only what it has sent."""
     limit_mib = request.app.state.app.config.limits.max_message_mib
     too_large = BodyTooLarge(f"a body holds at most {limit_mib} MiB (max_message_mib)")
     if int(request.headers.get("content-length", 0)) > limit_mib * 2**20:
@@ -90,9 +105,17 @@ async def read_body(request: fastapi.Request) -> bytes:
             body += piece
             if len(body) > limit_mib * 2**20:
                 raise too_large
+            await _reserve(visit, len(body))
     except ClientDisconnect:
         raise InvalidInput("the sender went away before the body ended") from None
+    is_json = body[:64].lstrip().startswith((b"{", b"["))
+    await _reserve(visit, len(body) * (JSON_FACTOR if is_json else 2))
     return bytes(body)
+
+
+async def _reserve(visit: Visit, total_bytes: int) -> None:
+    if not visit.try_reserve(total_bytes):
+        await to_thread.run_sync(visit.reserve, total_bytes)
 
 
 Body = Annotated[bytes, Depends(_read_body)]

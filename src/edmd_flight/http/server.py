@@ -3,18 +3,22 @@
 import socket
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import uvicorn
+from anyio import to_thread
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from domain.errors import SetupError
 from edmd_flight.app.use_case import App
 from edmd_flight.http.api import build_api
+from edmd_flight.http.connections import impatient_protocol
 from edmd_flight.http.operations import observing
 
 GRACE_SECS = 5
+SPARE_THREADS = 32
+"""They admit or refuse further requests while every place is taken."""
 
 
 @contextmanager
@@ -22,7 +26,7 @@ def serve_http(app: App, guests: Mapping[str, ASGIApp]) -> Iterator[int]:
     """Yields the port. `guests` are the other doors on it, by path; they may raise `EdmdError`."""
     api = build_api(app)
     api.router.routes.extend(Route(path, guest) for path, guest in guests.items())
-    listener, tls = app.config.http, app.config.tls
+    listener, tls, limits = app.config.http, app.config.tls, app.config.limits
     family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
     try:
         listening = socket.create_server((listener.host, listener.port), family=family)
@@ -32,7 +36,8 @@ def serve_http(app: App, guests: Mapping[str, ASGIApp]) -> Iterator[int]:
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server = uvicorn.Server(
         uvicorn.Config(
-            observing(api),
+            observing(_with_visits(api, limits.max_concurrent_requests)),
+            http=impatient_protocol(limits.stall_timeout_secs),
             ssl_certfile=tls.cert_file if tls else None,
             ssl_keyfile=tls.key_file if tls else None,
             log_config=None,
@@ -50,3 +55,15 @@ def serve_http(app: App, guests: Mapping[str, ASGIApp]) -> Iterator[int]:
         finally:
             server.should_exit = True
             serving.join()
+
+
+def _with_visits(api: ASGIApp, places: int) -> ASGIApp:
+    """A thread for every place, so that no tenant queues behind another's waiting requests."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            to_thread.current_default_thread_limiter().total_tokens = places + SPARE_THREADS
+        with ExitStack() as scope["state"]["until_the_end"]:
+            await api(scope, receive, send)
+
+    return serve

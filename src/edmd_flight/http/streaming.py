@@ -13,9 +13,6 @@ from starlette.types import Receive, Scope, Send
 from domain.errors import EdmdError
 from edmd_flight.http.errors import as_json, failure_of
 
-_STARTING = CapacityLimiter(16)
-"""A start may wait for a running stream to end, so it must not hold a thread that others need."""
-
 
 @dataclass(frozen=True)
 class Stream:
@@ -41,7 +38,9 @@ class Streamed(Response):
         try:
             stream = self._start
             if not isinstance(stream, Stream):
-                stream = await to_thread.run_sync(stream, self._abandoned.is_set, limiter=_STARTING)
+                stream = await to_thread.run_sync(
+                    stream, self._abandoned.is_set, limiter=self._own_thread
+                )
             await self._send(stream, send)
             await to_thread.run_sync(stream.pieces.close, limiter=self._own_thread)
         finally:

@@ -8,10 +8,13 @@ from domain.errors import EdmdError, Unavailable
 from edmd_flight.app.market_events import MarketEvent, receive_event
 from edmd_flight.app.use_case import App
 from edmd_flight.formats.json_text import read_json
-from edmd_flight.http.calls import read_body
+from edmd_flight.http.calls import read_body, visit_of
 from edmd_flight.http.errors import unprocessable
 
 router = APIRouter(tags=["Pushes"])
+
+UNSIGNED = ""
+"""Only the whole body proves its sender, so these requests share as a tenant of their own."""
 
 _BODY = {"content": {"application/json": {"schema": MarketEvent.model_json_schema()}}}
 
@@ -19,7 +22,7 @@ _BODY = {"content": {"application/json": {"schema": MarketEvent.model_json_schem
 async def _read_event(request: Request) -> bytes:
     app: App = request.app.state.app
     app.gatekeeper.check_event_headers(request.headers)
-    return await read_body(request)
+    return await read_body(request, visit_of(request, UNSIGNED))
 
 
 @router.post("/webhook", status_code=204, openapi_extra={"requestBody": _BODY})

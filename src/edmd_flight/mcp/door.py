@@ -1,6 +1,7 @@
 """Admits each request to `/mcp`, before the SDK reads any of it."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 
 from anyio import to_thread
 from starlette.datastructures import Headers
@@ -21,7 +22,8 @@ class McpDoor:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         caller = await to_thread.run_sync(self._admit, Headers(scope=scope).get("authorization"))
         serve = await to_thread.run_sync(_protocol)
-        await serve(self._app, caller, scope, receive, send)
+        with closing(self._app.visit(caller.tenant)):
+            await serve(self._app, caller, scope, receive, send)
 
     def _admit(self, authorization: str | None) -> Principal:
         caller = self._app.admit(authorization)

@@ -13,12 +13,15 @@ from grpc_reflection.v1alpha import reflection
 
 from domain.errors import SetupError, Unavailable
 from edmd_flight.app.background import repeating
+from edmd_flight.app.stalls import Watchdog
 from edmd_flight.app.use_case import App
 from edmd_flight.rpc.services import SERVICES, service_handler
+from edmd_flight.rpc.stalls import Impatient
 
 GRACE_SECS = 5
 HEALTH_POLL_SECS = 2
-WORKERS = 32
+SPARE_THREADS = 32
+"""They answer health checks and refuse further calls while every place is taken."""
 
 
 class _Health(health.HealthServicer):
@@ -52,14 +55,16 @@ class _Health(health.HealthServicer):
 @contextmanager
 def serve_grpc(app: App) -> Iterator[int]:
     """Yields the port."""
-    address, tls = app.config.grpc.addr, app.config.tls
+    address, tls, limits = app.config.grpc.addr, app.config.tls, app.config.limits
     # Left to itself, gRPC shares a port that is taken.
     options = [
         ("grpc.so_reuseport", 0),
-        ("grpc.max_receive_message_length", app.config.limits.max_message_mib * 2**20),
+        ("grpc.max_receive_message_length", limits.max_message_mib * 2**20),
     ]
     handlers = [service_handler(app, service) for service in SERVICES]
-    server = grpc.server(ThreadPoolExecutor(WORKERS, "grpc"), handlers, options=options)
+    threads = ThreadPoolExecutor(limits.max_concurrent_requests + SPARE_THREADS, "grpc")
+    watchdog = Watchdog("grpc", limits.stall_timeout_secs)
+    server = grpc.server(threads, handlers, [Impatient(watchdog)], options)
     names = [service.full_name for service in SERVICES]
     health_service = _Health(app, names)
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
@@ -76,7 +81,7 @@ def serve_grpc(app: App) -> Iterator[int]:
         raise SetupError(f"cannot serve gRPC at {address}: is the port taken?") from None
     server.start()
     try:
-        with repeating("health", health_service.refresh, HEALTH_POLL_SECS):
+        with watchdog.running(), repeating("health", health_service.refresh, HEALTH_POLL_SECS):
             yield port
     finally:
         health_service.enter_graceful_shutdown()

@@ -2,7 +2,8 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Any
 
 import grpc
@@ -12,7 +13,7 @@ from google.protobuf.message import DecodeError, Message
 from pydantic import ValidationError
 
 import edmd.v1
-from domain.errors import InvalidInput
+from domain.errors import Abandoned, InvalidInput
 from edmd_flight.app.catalogue import USE_CASES
 from edmd_flight.app.models import invalid_input
 from edmd_flight.app.observation import follow_trace
@@ -21,6 +22,8 @@ from edmd_flight.app.use_case import App, Call, UseCase
 from edmd_flight.rpc.errors import status_of
 from edmd_flight.rpc.messages import snake_case, to_fields, to_message
 
+MESSAGE_FACTOR = 100
+"""As a model, a request takes this many times its size on the wire in memory."""
 LONGEST_DEADLINE_SECS = 10**6
 """gRPC reports a call without a deadline as one with an absurdly long one."""
 MAX_PAGE_BYTES = 4 * 2**20
@@ -40,18 +43,21 @@ def use_case_of(method: MethodDescriptor) -> UseCase[Any, Any]:
 
 def service_handler(app: App, service: ServiceDescriptor) -> "grpc.GenericRpcHandler":
     methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-        method.name: grpc.unary_unary_rpc_method_handler(_serving(app, method))
+        method.name: grpc.stream_unary_rpc_method_handler(_serving(app, method))
         for method in service.methods
     }
     return grpc.method_handlers_generic_handler(service.full_name, methods)
 
 
-def _serving(app: App, method: MethodDescriptor) -> Callable[[bytes, grpc.ServicerContext], bytes]:
+def _serving(
+    app: App, method: MethodDescriptor
+) -> Callable[[Iterator[bytes], grpc.ServicerContext], bytes]:
+    """The one message is taken as a stream's first, so that it is read only for a known caller."""
     case = use_case_of(method)
     request_type = message_factory.GetMessageClass(method.input_type)
     response_type = message_factory.GetMessageClass(method.output_type)
 
-    def serve(wire_request: bytes, context: grpc.ServicerContext) -> bytes:
+    def serve(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
             headers = dict(context.invocation_metadata())
             follow_trace(headers.get("traceparent"))
@@ -59,18 +65,30 @@ def _serving(app: App, method: MethodDescriptor) -> Callable[[bytes, grpc.Servic
             caller = app.admit(header if isinstance(header, str) else None)
             # A caller who may not make the call learns nothing from its validation.
             app.gatekeeper.authorise(caller, case.action)
-            request = _request(case, request_type, wire_request)
-            seconds = context.time_remaining()
-            call = Call(context.is_active, seconds if seconds < LONGEST_DEADLINE_SECS else None)
-            while True:
-                result = app.call(case, caller, request, call)
-                answer = to_message(result.model_dump(), response_type).SerializeToString()
-                if not (request := _shorter_page(request, len(answer))):
-                    return answer
+            with closing(app.visit(caller.tenant)) as visit:
+                wire_request, seconds = _first(messages), context.time_remaining()
+                timeout_secs = seconds if seconds < LONGEST_DEADLINE_SECS else None
+                call = Call(context.is_active, timeout_secs, visit)
+                call.reserve(len(wire_request) * MESSAGE_FACTOR)
+                request = _request(case, request_type, wire_request)
+                while True:
+                    result = app.call(case, caller, request, call)
+                    answer = to_message(result.model_dump(), response_type).SerializeToString()
+                    if not (request := _shorter_page(request, len(answer))):
+                        return answer
         except Exception as error:
             context.abort_with_status(status_of(error))
 
     return serve
+
+
+def _first(messages: Iterator[bytes]) -> bytes:
+    try:
+        return next(messages)
+    except StopIteration:
+        raise InvalidInput("the call has no request message") from None
+    except grpc.RpcError:
+        raise Abandoned("the request did not arrive") from None
 
 
 def _shorter_page(request: object, answer_bytes: int) -> PageRequest | None:

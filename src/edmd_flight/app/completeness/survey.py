@@ -25,6 +25,7 @@ from domain.settlement.directory import Directory
 from edmd_flight.app.completeness.alerts import announce_changes
 from edmd_flight.app.completeness.news import News
 from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Call, Context
 from edmd_flight.config import Config
 from edmd_flight.store.completeness import summaries, surveys, tracks
@@ -55,16 +56,19 @@ def survey_what_is_due(app: App) -> None:
     with app.database.snapshot(NO_TENANT) as tx:
         due = surveys.tenants_due(tx, app.config.identity.tenants, str(policy_of(app.config)))
     call = Call(is_wanted=lambda: not app.stopping.is_set())
-    for tenant in due:
-        started, rest_secs = time.monotonic(), float(FAILURE_REST_SECS)
-        try:
-            with suppress(Abandoned):
-                _survey(replace(app.as_server(tenant), call=call))
-            rest_secs = min(REST_FACTOR * (time.monotonic() - started), MAX_REST_SECS)
-        finally:
-            with app.database.transaction(tenant) as tx:
-                surveys.rest(tx, round(rest_secs * 1e6))
-                tx.commit()
+    take_turns(app, due, lambda context: _survey_and_rest(replace(context, call=call)))
+
+
+def _survey_and_rest(context: Context) -> None:
+    started, rest_secs = time.monotonic(), float(FAILURE_REST_SECS)
+    try:
+        with suppress(Abandoned):
+            _survey(context)
+        rest_secs = min(REST_FACTOR * (time.monotonic() - started), MAX_REST_SECS)
+    finally:
+        with context.database.transaction(context.tenant) as tx:
+            surveys.rest(tx, round(rest_secs * 1e6))
+            tx.commit()
 
 
 def catch_up(context: Context) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import threading
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -22,19 +21,20 @@ from edmd_flight.app.files.options import ProfileName, with_profile
 from edmd_flight.app.files.reports import Difference, FileReport, ImportReport, Refusal
 from edmd_flight.app.files.review import Review
 from edmd_flight.app.files.states import store_states
+from edmd_flight.app.ingest import memory_of
 from edmd_flight.app.models import Model, TableName
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.syntax import is_edifact
-from edmd_flight.formats.packed import File, unpack
+from edmd_flight.formats.packed import File, inflated_bytes, unpack
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 from edmd_flight.store import cancellations, clock, file_imports, locks
 from edmd_flight.store.database import Transaction
 
 MAX_NAME_LENGTH = 256
 
-_AT_WORK = threading.BoundedSemaphore(2)
-"""A file takes several times its size in memory while it is read, so further ones wait."""
+BYTE_FACTOR = 7
+"""A file takes this many times its size in memory while it is read."""
 
 
 def _shown(name: str) -> str:
@@ -66,23 +66,23 @@ def import_file(context: Context, request: FileUpload) -> ImportReport:
     """Each file that has an `import_id` in the report is durable when this returns."""
     asked, max_mib = request.options, context.config.limits.max_file_mib
     options = with_profile(context, asked.profile, asked.options)
-    upload = File(asked.name, _received(request, max_mib))
-    with _AT_WORK:
-        files = unpack(upload, max_mib)
-        return ImportReport(
-            files=[
-                _Import(context, request, options, File(_shown(f.name), f.data)).run()
-                for f in files
-            ]
-        )
+    upload = File(asked.name, _received(context, request, max_mib))
+    files = unpack(upload, max_mib, context.call.reserve)
+    context.call.reserve(min(max(map(inflated_bytes, files)), max_mib << 20) * BYTE_FACTOR)
+    return ImportReport(
+        files=[
+            _Import(context, request, options, File(_shown(f.name), f.data)).run() for f in files
+        ]
+    )
 
 
-def _received(upload: FileUpload, max_mib: int) -> bytes:
+def _received(context: Context, upload: FileUpload, max_mib: int) -> bytes:
     pieces, size, announced = [], 0, upload.options.size
     for piece in upload.pieces:
         pieces.append(piece)
-        if max(size := size + len(piece), announced or 0) > max_mib << 20:
+        if (expected := max(size := size + len(piece), announced or 0)) > max_mib << 20:
             raise LimitExceeded(f"a file holds at most {max_mib} MiB (max_file_mib)")
+        context.call.reserve(expected * BYTE_FACTOR)
     upload.check_not_abandoned()
     if announced not in (None, size):
         raise InvalidInput(f"the upload ended after {size:,} of {announced:,} bytes")
@@ -120,6 +120,7 @@ class _Import:
                 return earlier
         contents = read_contents(context, self._file, self._options, self._asked.into)
         self._report = contents.report
+        context.call.reserve(sum(memory_of(each.readings) for each in contents.deliveries.values()))
         # Several writes in one transaction would take their locks out of order.
         with context.writing(alone=not contents.is_one_write) as tx:
             locks.lock_session(tx, self._key)

@@ -12,6 +12,7 @@ from edmd_flight.app.gateways.checks import Checked, check, check_and_record
 from edmd_flight.app.gateways.models import GatewayIssue
 from edmd_flight.app.gateways.registry import require_strom
 from edmd_flight.app.models import Model
+from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Context, use_case
 from edmd_flight.store import clock, gateways
 from edmd_flight.store.database import NO_TENANT, Transaction
@@ -62,15 +63,18 @@ def sweep_what_is_due(app: App) -> None:
     with app.database.snapshot(NO_TENANT) as tx:
         due_us = latest_sweep_us(gateways.present_us(tx), interval_us)
         tenants = gateways.tenants_unchecked_since(tx, due_us)
-    for tenant in set(tenants) & set(app.config.identity.tenants):
-        found = _summed_up(_check_due(app.as_server(tenant), due_us))
-        log.info(
-            "Swept %s gateways of %s: %s have issues%s",
-            found.sessions_scanned,
-            tenant,
-            found.sessions_with_issues,
-            ", some of them critical" if found.has_critical else "",
-        )
+    take_turns(app, tenants, lambda context: _sweep(context, due_us))
+
+
+def _sweep(context: Context, due_us: int) -> None:
+    found = _summed_up(_check_due(context, due_us))
+    log.info(
+        "Swept %s gateways of %s: %s have issues%s",
+        found.sessions_scanned,
+        context.tenant,
+        found.sessions_with_issues,
+        ", some of them critical" if found.has_critical else "",
+    )
 
 
 def _fleet(tx: Transaction, *, lock: bool) -> Iterator[list[gateways.Row]]:

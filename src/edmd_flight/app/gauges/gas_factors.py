@@ -15,6 +15,7 @@ from domain.obis import GasFactor
 from domain.vocabulary import Sparte
 from edmd_flight.app.changes import Changes
 from edmd_flight.app.gauges.operation import Operation
+from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Context
 from edmd_flight.store import registry
 from edmd_flight.store.database import NO_TENANT, Transaction
@@ -41,10 +42,7 @@ def follow_gas_factors(app: App) -> None:
     """A background job. Each change is followed once, however many servers run it."""
     with app.database.snapshot(NO_TENANT) as tx:
         tenants = backlog.waiting_tenants(tx)
-    for tenant in set(tenants) & set(app.config.identity.tenants):
-        for _ in range(MOST_ROUNDS):
-            if not _follow_some(app.as_server(tenant)):
-                break
+    take_turns(app, tenants, _follow_some, MOST_ROUNDS)
 
 
 def _follow_some(context: Context) -> bool:

@@ -1,12 +1,8 @@
 """Bulk writes of raw readings. Each is one import, which is stored whole and can be undone."""
 
 import hashlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from functools import partial
 from typing import Literal
-
-import pyarrow as pa
-from pydantic import NonNegativeInt
 
 from domain.errors import InvalidInput, LimitExceeded, SessionConflict
 from domain.gauges.admission import complete, content_hash
@@ -15,35 +11,26 @@ from domain.gauges.vocabulary import Lifecycle
 from edmd_flight.app.access import Action
 from edmd_flight.app.gauges.operation import Operation, Session
 from edmd_flight.app.gauges.receipts import GaugeReceipt
-from edmd_flight.app.models import Label, Model, Reason
+from edmd_flight.app.models import Label, Reason
+from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import locks
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.gauges.operations import find_session
 
 MAX_READINGS = 2_000_000
+READING_BYTES = 500
 """While it is derived, a reading takes far more memory than an interval does."""
 
 
-class ImportOptions(Model):
+class ImportOptions(UploadOptions):
     table: Literal["readings"]
     session_id: Label | None = None
     reason: Reason | None = None
-    rows: NonNegativeInt | None = None
-    """If given, a stream that ends with another number of rows is refused."""
-    validate_only: bool = False
-
-
-@dataclass(frozen=True)
-class RawUpload:
-    options: ImportOptions
-    schema: pa.Schema
-    batches: Iterable[pa.RecordBatch]
-    check_not_abandoned: Callable[[], None]
 
 
 @use_case(Action.WRITE_TIMESERIES)
-def import_raw_readings(context: Context, request: RawUpload) -> GaugeReceipt:
+def import_raw_readings(context: Context, request: Upload[ImportOptions]) -> GaugeReceipt:
     """When this returns, the import is durable, unless it was only to be validated."""
     stated = _take_in(context, request)
     with context.writing() as tx:
@@ -62,18 +49,10 @@ def check_size(context: Context, readings: int, gauges: int = 0) -> None:
         raise LimitExceeded(f"a request names at most {most:,} gauges (max_request_locations)")
 
 
-def _take_in(context: Context, upload: RawUpload) -> Stated:
+def _take_in(context: Context, upload: Upload[ImportOptions]) -> Stated:
     check_columns(upload.schema)
-    announced, batches, count = upload.options.rows, [], 0
-    check_size(context, announced or 0)
-    for batch in upload.batches:
-        check_size(context, count := count + len(batch))
-        batches.append(batch)
-    upload.check_not_abandoned()
-    if announced not in (None, count):
-        raise InvalidInput(f"the stream ended after {count:,} of {announced:,} rows")
-    stated = read_stated(pa.Table.from_batches(batches, upload.schema))
-    check_size(context, count, len(stated.gauge_ids))
+    stated = read_stated(upload.table(context, partial(check_size, context), READING_BYTES))
+    check_size(context, len(stated), len(stated.gauge_ids))
     if (staged := stated.lifecycles != Lifecycle.READING).any():
         raise InvalidInput(
             f"column lifecycle_state, row {staged.argmax()}: only ReplaceMeter writes final and "

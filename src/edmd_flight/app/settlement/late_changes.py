@@ -15,6 +15,7 @@ from edmd_flight.app.models import Model, SparteName
 from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.frozen import lines_of, narrowed, within_scope
 from edmd_flight.app.settlement.queries import DirectionName
+from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Context
 from edmd_flight.store import clock, settlements, tombstones
 from edmd_flight.store.database import NO_TENANT, Transaction
@@ -62,19 +63,21 @@ def announce_late_changes(app: App) -> None:
     """A background job. Each change is announced once, however many servers run it."""
     with app.database.snapshot(NO_TENANT) as tx:
         tenants = settlements.tenants_with_news(tx)
-    for tenant in set(tenants) & set(app.config.identity.tenants):
-        context = app.as_server(tenant)
-        with context.reading() as tx:
-            until_us, cursors = clock.reached_us(tx), settlements.read_cursors(tx)
-            records = settlements.find_settlements(tx, None)
-        comparison = _Comparison(context)
-        for record in records:
-            if (since_us := cursors[record.settlement_id]) < until_us:
-                try:
-                    _announce(comparison, record, since_us, until_us)
-                except InvalidInput as error:
-                    # Values that cannot be added up must not hold back other settlements' events.
-                    log.warning("Settlement %s cannot be compared: %s", record.settlement_id, error)
+    take_turns(app, tenants, _announce_news)
+
+
+def _announce_news(context: Context) -> None:
+    with context.reading() as tx:
+        until_us, cursors = clock.reached_us(tx), settlements.read_cursors(tx)
+        records = settlements.find_settlements(tx, None)
+    comparison = _Comparison(context)
+    for record in records:
+        if (since_us := cursors[record.settlement_id]) < until_us:
+            try:
+                _announce(comparison, record, since_us, until_us)
+            except InvalidInput as error:
+                # Values that cannot be added up must not hold back other settlements' events.
+                log.warning("Settlement %s cannot be compared: %s", record.settlement_id, error)
 
 
 @dataclass(frozen=True)

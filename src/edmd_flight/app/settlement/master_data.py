@@ -1,7 +1,6 @@
 """Master data: who supplies a location, in which balancing group, and from which MeLos, by day."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal
@@ -12,7 +11,7 @@ from pydantic import Field
 
 from domain.arrays import ints_of
 from domain.calendar import from_us
-from domain.errors import InvalidInput, LimitExceeded, NotFound, PermissionDenied
+from domain.errors import LimitExceeded, NotFound, PermissionDenied
 from domain.settlement.directory import Directory
 from domain.settlement.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
 from domain.settlement.terms import check_links, check_spartes, named_in, revise
@@ -24,6 +23,7 @@ from edmd_flight.app.models import Instant, KnownId, Label, Model, SparteName, o
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.readings import named_locations
 from edmd_flight.app.settlement.queries import DirectionName, Figures, OfPortfolio
+from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, locks, master_data, registry
 from edmd_flight.store.database import Transaction
@@ -31,6 +31,7 @@ from edmd_flight.store.formulas import find_definitions
 from edmd_flight.store.master_data import LATEST
 
 MAX_ROWS = 1_000_000
+ROW_BYTES = 1000
 
 
 class MasterData(Model):
@@ -74,19 +75,8 @@ class MasterDataPage(Model):
     next_page_token: str
 
 
-class MasterDataOptions(Model):
+class MasterDataOptions(UploadOptions):
     table: Literal["master_data"]
-    rows: int | None = None
-    """If given, a stream that ends with another number of rows is refused."""
-    validate_only: bool = False
-
-
-@dataclass(frozen=True)
-class MasterDataUpload:
-    options: MasterDataOptions
-    schema: pa.Schema
-    batches: Iterable[pa.RecordBatch]
-    check_not_abandoned: Callable[[], None]
 
 
 @command(Action.WRITE_TIMESERIES)
@@ -96,18 +86,10 @@ def set_master_data(context: Context, tx: Transaction, request: SetMasterData) -
 
 
 @use_case(Action.WRITE_TIMESERIES)
-def put_master_data(context: Context, request: MasterDataUpload) -> MasterDataChange:
+def put_master_data(context: Context, request: Upload[MasterDataOptions]) -> MasterDataChange:
     """When this returns, the rows are durable, unless they were only to be validated."""
     check_columns(request.schema)
-    options, batches, count = request.options, [], 0
-    for batch in request.batches:
-        if (count := count + len(batch)) > MAX_ROWS:
-            raise LimitExceeded(f"a stream of master data has at most {MAX_ROWS:,} rows")
-        batches.append(batch)
-    request.check_not_abandoned()
-    if options.rows not in (None, count):
-        raise InvalidInput(f"the stream ended after {count:,} of {options.rows:,} rows")
-    stated = as_terms(pa.Table.from_batches(batches, request.schema))
+    options, stated = request.options, as_terms(request.table(context, _check_rows, ROW_BYTES))
     with context.writing() as tx:
         change = _set(context, tx, stated, options.validate_only)
         request.check_not_abandoned()
@@ -167,6 +149,11 @@ def check_writable(context: Context, spartes: Iterable[int]) -> None:
     for sparte in spartes:
         if allowed not in (None, sparte):
             raise PermissionDenied(f"this key does not write {Sparte(sparte).name}")
+
+
+def _check_rows(count: int) -> None:
+    if count > MAX_ROWS:
+        raise LimitExceeded(f"a stream of master data has at most {MAX_ROWS:,} rows")
 
 
 def _set(

@@ -1,10 +1,10 @@
 """Bulk ingest: the batches of a DoPut become one delivery to `meter_reads`."""
 
 from domain.errors import InvalidInput
-from edmd_flight.app.ingest import DeliveryOptions, Upload, put_readings
+from edmd_flight.app.ingest import DeliveryOptions, DeliveryUpload, put_readings
 from edmd_flight.app.models import TableName
 from edmd_flight.app.sql import CATALOG, SCHEMA
-from edmd_flight.flight.sql.call import Call
+from edmd_flight.flight.call import Call
 from edmd_flight.flight.sql.protocol_pb2 import CommandStatementIngest, DoPutUpdateResult
 from edmd_flight.flight.sql.refusals import NO_TRANSACTIONS
 from edmd_flight.flight.streams import Incoming
@@ -21,7 +21,7 @@ def ingest(call: Call, command: CommandStatementIngest, stream: Incoming) -> DoP
     _check_target(command)
     options = _delivery_options(call, command)
     names = [_DELIVERY_COLUMNS.get(name.lower(), name) for name in stream.schema.names]
-    upload = Upload(
+    upload = DeliveryUpload(
         options,
         stream.schema.empty_table().rename_columns(names).schema,
         (batch.rename_columns(names) for batch in stream),

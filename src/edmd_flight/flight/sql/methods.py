@@ -5,9 +5,9 @@ from pyarrow import flight
 
 from domain.errors import InvalidInput
 from edmd_flight.app.readings import ArrowStream
+from edmd_flight.flight.call import Call
 from edmd_flight.flight.sql import protocol_pb2 as protocol
 from edmd_flight.flight.sql import statements
-from edmd_flight.flight.sql.call import Call
 from edmd_flight.flight.sql.catalog import browse
 from edmd_flight.flight.sql.envelope import Envelope, envelope_in, wrap
 from edmd_flight.flight.sql.ingest import ingest

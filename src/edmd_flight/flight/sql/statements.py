@@ -6,8 +6,8 @@ from domain.errors import InvalidInput
 from edmd_flight.app.models import Instant, Model
 from edmd_flight.app.readings import ArrowStream
 from edmd_flight.app.sql import SqlQuery, describe_sql, run_sql
+from edmd_flight.flight.call import Call
 from edmd_flight.flight.sql import protocol_pb2 as protocol
-from edmd_flight.flight.sql.call import Call
 from edmd_flight.flight.sql.columns import for_binding, for_drivers
 from edmd_flight.flight.sql.envelope import Envelope, parse, wrap
 from edmd_flight.flight.sql.protocol_pb2 import Handle

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerContext
 from multiprocessing.process import BaseProcess
@@ -21,6 +21,7 @@ import psutil
 
 from domain.errors import EdmdError, InvalidInput, LimitExceeded, Unavailable
 from edmd_flight.config import Limits
+from edmd_flight.store.fair_share import FairShare, Hold
 from edmd_flight.store.sql.messages import OutOfMemory, Unreadable
 
 log = logging.getLogger(__name__)
@@ -62,19 +63,22 @@ class QueryProcess:
 
 
 @contextmanager
-def query_process(limits: Limits, is_abandoned: Callable[[], bool]) -> Iterator[QueryProcess]:
+def query_process(
+    tenant: str, limits: Limits, is_abandoned: Callable[[], bool]
+) -> Iterator[QueryProcess]:
     """The process ends with the block, or sooner at a limit, even if nobody is listening."""
-    turns = _await_turn(limits, is_abandoned)
+    turns, turn = _turns(limits.sql_concurrency), Hold(tenant)
     try:
+        turns.grow(turn, 1, limits.sql_timeout_secs, partial(_check_wanted, is_abandoned))
         ours, theirs = _fork_server().Pipe()
         with closing(theirs):
             arguments = (theirs, limits.sql_memory_mib, limits.sql_timeout_secs)
             process = _fork_server().Process(target=_serve, args=arguments, daemon=True)
             process.start()
-        guard = _Guard(process, limits, turns.release)
+        guard = _Guard(process, limits, partial(turns.release, turn))
         guard.start()
     except BaseException:
-        turns.release()
+        turns.release(turn)
         raise
     with closing(ours), closing(guard):
         yield QueryProcess(ours, guard, is_abandoned)
@@ -144,21 +148,9 @@ class _Guard(threading.Thread):
 
 
 @cache
-def _turns(count: int) -> threading.Semaphore:
+def _turns(count: int) -> FairShare:
     """Like the fork server, these belong to the whole process."""
-    return threading.Semaphore(count)
-
-
-def _await_turn(limits: Limits, is_abandoned: Callable[[], bool]) -> threading.Semaphore:
-    turns, deadline = _turns(limits.sql_concurrency), time.monotonic() + limits.sql_timeout_secs
-    while not turns.acquire(timeout=POLL_SECS):
-        _check_wanted(is_abandoned)
-        if time.monotonic() > deadline:
-            raise Unavailable(
-                f"the server runs at most {limits.sql_concurrency} queries at once "
-                "(sql_concurrency)"
-            )
-    return turns
+    return FairShare(count, f"the server runs at most {count} queries at once (sql_concurrency)")
 
 
 def _check_wanted(is_abandoned: Callable[[], bool]) -> None:

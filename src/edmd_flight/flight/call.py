@@ -1,10 +1,12 @@
-"""One Flight SQL call: who makes it, and with which options."""
+"""One Flight call: who makes it, and with which options."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from domain.errors import InvalidInput
+from edmd_flight.app import use_case
 from edmd_flight.app.access import Principal
+from edmd_flight.app.load import Visit
 from edmd_flight.app.use_case import App, Request, Result, UseCase
 
 
@@ -13,10 +15,16 @@ class Call:
     app: App
     caller: Principal
     headers: Mapping[str, Sequence[str]]
-    is_abandoned: Callable[[], bool]
+    visit: Visit
+    is_over: Callable[[], bool]
+    """Whether the call has ended, or its caller has left."""
 
     def run(self, case: UseCase[Request, Result], request: Request) -> Result:
-        return self.app.call(case, self.caller, request)
+        call = use_case.Call(lambda: not self.is_over(), visit=self.visit)
+        return self.app.call(case, self.caller, request, call)
+
+    def is_abandoned(self) -> bool:
+        return self.app.stopping.is_set() or self.is_over()
 
     def option(self, name: str) -> str | None:
         """A call header. Some proxies drop names with an underscore, so a hyphen does too."""

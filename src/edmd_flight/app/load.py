@@ -1,0 +1,54 @@
+"""Keeps the requests that are under way within the server's threads and its memory budget."""
+
+from collections.abc import Callable
+
+from edmd_flight.config import Limits
+from edmd_flight.store.fair_share import FairShare, Hold
+
+UNCOUNTED_BYTES = 2**19
+"""A request that needs no more than this never waits for memory."""
+
+
+class Load:
+    def __init__(self, limits: Limits) -> None:
+        self.queue_timeout_secs = limits.queue_timeout_secs
+        self.places = FairShare(
+            limits.max_concurrent_requests,
+            f"the tenant has its share of the {limits.max_concurrent_requests} requests that the "
+            "server works on at once (max_concurrent_requests)",
+        )
+        self.memory = FairShare(
+            limits.memory_budget_mib * 2**20,
+            f"other requests are using the server's {limits.memory_budget_mib} MiB "
+            "(memory_budget_mib)",
+            holds_grow=True,
+        )
+
+
+class Visit:
+    """One request's place and memory. Its door closes it when the answer is sent, or given up.
+
+    It does not wait for a place, since waiting takes a thread, which is what a place stands for.
+    """
+
+    def __init__(self, load: Load, tenant: str) -> None:
+        self._load, self._place, self._memory = load, Hold(tenant), Hold(tenant)
+        load.places.grow(self._place, 1, wait_secs=0)
+
+    def try_reserve(self, total_bytes: int) -> bool:
+        """Like `reserve`, for a thread that must not wait."""
+        memory = self._load.memory
+        return total_bytes <= UNCOUNTED_BYTES or memory.try_grow(self._memory, total_bytes)
+
+    def reserve(self, total_bytes: int, check_wanted: Callable[[], None] = lambda: None) -> None:
+        """Waits until the request may use this much in all, or raises `Unavailable`.
+
+        Never call it in a transaction: those whom it waits for may need the locks.
+        """
+        if total_bytes > UNCOUNTED_BYTES:
+            load = self._load
+            load.memory.grow(self._memory, total_bytes, load.queue_timeout_secs, check_wanted)
+
+    def close(self) -> None:
+        self._load.memory.release(self._memory)
+        self._load.places.release(self._place)

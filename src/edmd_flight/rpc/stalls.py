@@ -1,0 +1,47 @@
+"""Cancels calls whose request does not arrive. Each would hold a thread for ever."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+
+from edmd_flight.app.stalls import Watchdog
+
+
+class Impatient(grpc.ServerInterceptor):
+    """gRPC waits for a single request out of our reach, so each is taken as a stream's first."""
+
+    def __init__(self, watchdog: Watchdog) -> None:
+        self._watchdog = watchdog
+
+    def intercept_service(
+        self, continuation: Callable[[grpc.HandlerCallDetails], Any], details: Any
+    ) -> Any:
+        handler = continuation(details)
+        if handler is None or handler.unary_stream:
+            return handler
+
+        def serve(requests: Iterator[Any], context: grpc.ServicerContext) -> Any:
+            watched = self._watched(requests, context)
+            if handler.unary_unary:
+                return handler.unary_unary(_only_request(watched, context), context)
+            return (handler.stream_unary or handler.stream_stream)(watched, context)
+
+        method: Any = grpc.stream_unary_rpc_method_handler
+        if handler.response_streaming:
+            method = grpc.stream_stream_rpc_method_handler
+        return method(serve, handler.request_deserializer, handler.response_serializer)
+
+    def _watched(self, requests: Iterator[Any], context: grpc.ServicerContext) -> Iterator[Any]:
+        while True:
+            with self._watchdog.watching(context.cancel) as watch, watch.waiting():
+                request = next(requests, None)
+            if request is None:
+                return
+            yield request
+
+
+def _only_request(requests: Iterator[Any], context: grpc.ServicerContext) -> Any:
+    if (request := next(requests, None)) is None:
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "the call has no request message")
+    return request
