@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip
 DENO := DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 PROTO_BASELINE := proto/released.binpb
 
@@ -7,16 +8,19 @@ PROTO_BASELINE := proto/released.binpb
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(PIP) install --quiet --editable ".[dev]"
 	touch $@
 
 demo: install
 	$(BIN)/edmd demo
 
+# Three workers keep two cores busy, since a test often waits for its server.
 test: install
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
