@@ -1,14 +1,15 @@
 """Turns runs into the rows that readers get."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, bounds_of, changes, ints_of
+from domain.labels import COMPACT, Labels
+from domain.lazy import lazy
 from domain.obis import UNLABELLED
 from domain.quantities import DECIMAL, MILLION, to_decimals
 from domain.runs import Runs
@@ -41,8 +42,13 @@ DEFAULT_COLUMNS = tuple(FIELDS.names[:8])
 
 MAX_BATCH_BYTES = 3 * 2**20
 """Common gRPC clients refuse a message above 4 MiB."""
+BATCHES_AT_ONCE = 4
+"""Building these together spares Python's time, and they still fit the processor's cache."""
 
-_COMPACT = pa.dictionary(pa.int32(), pa.string())
+_OF_PARTS = {
+    name: name for name in ("pid", "source", "sender_mp_id", "allocation_version", "delivery_id")
+} | {"recorded_at": "recorded_us"}
+"""The columns that describe a value's part, and what its provenance calls them."""
 QUALITY_WORDS, SPARTE_WORDS, UNIT_WORDS = (
     pa.array(list(words.__members__)) for words in (Quality, Sparte, Unit)
 )
@@ -51,9 +57,24 @@ QUALITY_WORDS, SPARTE_WORDS, UNIT_WORDS = (
 def export_schema(columns: Sequence[str], *, compact: bool = False) -> pa.Schema:
     fields = [FIELDS.field(name) for name in columns]
     return pa.schema(
-        field.with_type(_COMPACT) if compact and field.type == pa.string() else field
+        field.with_type(COMPACT) if compact and field.type == pa.string() else field
         for field in fields
     )
+
+
+def names_deliveries(columns: Collection[str] | None) -> bool:
+    """Whether these columns, or all, tell every delivery from every other."""
+    return columns is None or "delivery_id" in columns or "recorded_at" in columns
+
+
+def alike_in(provenance: pa.Table, columns: Collection[str]) -> Ints:
+    """Number the parts, with one number for those that agree in these columns of an export."""
+    numbers = np.zeros(len(provenance), np.int64)
+    for name in _OF_PARTS.keys() & set(columns):
+        words = provenance[_OF_PARTS[name]].combine_chunks().dictionary_encode("encode")
+        pairs = numbers * len(words.dictionary) + ints_of(words.indices)
+        numbers = np.unique(pairs, return_inverse=True)[1]
+    return numbers
 
 
 @dataclass(frozen=True)
@@ -67,14 +88,15 @@ class Rows:
     """A row for each part, sorted by `part_id`."""
 
     def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        """Batches small enough to be built within the processor's cache, and to be sent."""
+        """Batches small enough to be sent."""
         runs = self.runs
         if not len(runs):
             return
         labels = {field.name: self._labels(field) for field in schema}
-        rows = MAX_BATCH_BYTES // max(
+        batch_rows = MAX_BATCH_BYTES // max(
             sum(_row_bytes(field, labels[field.name]) for field in schema), 48
         )
+        rows = min(BATCHES_AT_ONCE * batch_rows, runs.interval_count)
         # A column that never changes, as the Sparte mostly does not, serves every batch.
         constants = {
             field.name: label.spread(0, rows, field.type)
@@ -91,12 +113,11 @@ class Rows:
             return batch.column(field)
 
         for first in range(0, runs.interval_count, rows):
-            batch = _Batch(runs.intervals(first, first + rows).packed())
-            yield pa.RecordBatch.from_arrays(
-                [column(f, batch, first) for f in schema], schema=schema
-            )
+            batch = _Batch(runs.intervals(first, first + rows).packed(shared=True))
+            built = pa.record_batch([column(f, batch, first) for f in schema], schema=schema)
+            yield from (built.slice(at, batch_rows) for at in range(0, len(built), batch_rows))
 
-    def _labels(self, field: pa.Field) -> "_Labels | None":
+    def _labels(self, field: pa.Field) -> Labels | None:
         series = self.series
         match field.name:
             case "malo_id":
@@ -108,50 +129,30 @@ class Rows:
                 return self._by_series(SPARTE_WORDS.take(series.spartes))
             case "unit":
                 return self._by_series(UNIT_WORDS.take(series.units))
-            case "recorded_at":
-                return self._by_part(self.provenance["recorded_us"].cast(INSTANT))
-            case "pid" | "source" | "sender_mp_id" | "allocation_version" | "delivery_id":
-                return self._by_part(self.provenance[field.name])
+            case name if name in _OF_PARTS:
+                return self._by_part(self.provenance[_OF_PARTS[name]].cast(FIELDS.field(name).type))
         return None
 
-    def _by_series(self, labels: pa.Array) -> "_Labels":
+    def _by_series(self, labels: pa.Array) -> Labels:
         return self._stretches(labels, self.series.ids, self.runs.series_ids)
 
-    def _by_part(self, labels: pa.ChunkedArray) -> "_Labels":
+    def _by_part(self, labels: pa.ChunkedArray) -> Labels:
         part_ids = ints_of(self.provenance["part_id"])
         return self._stretches(labels.combine_chunks(), part_ids, self.runs.part_ids)
 
-    def _stretches(self, labels: pa.Array, ids: Ints, run_ids: Ints) -> "_Labels":
+    def _stretches(self, labels: pa.Array, ids: Ints, run_ids: Ints) -> Labels:
         if len(pc.unique(labels)) == 1:
-            return _Labels(labels[:1], self.runs.offsets[-1:])
+            return Labels(labels[:1], self.runs.offsets[-1:])
         bounds = bounds_of(changes(run_ids))
         stretch_labels = labels.take(np.searchsorted(ids, run_ids[bounds[:-1]]))
-        return _Labels(stretch_labels, self.runs.offsets[bounds[1:]])
-
-
-@dataclass(frozen=True)
-class _Labels:
-    """A column that stays the same over stretches of rows."""
-
-    labels: pa.Array
-    ends: Ints
-
-    def spread(self, first: int, length: int, kind: pa.DataType) -> pa.Array:
-        start = int(np.searchsorted(self.ends, first, side="right"))
-        stop = int(np.searchsorted(self.ends, first + length)) + 1
-        labels, ends = self.labels[start:stop], np.minimum(self.ends[start:stop] - first, length)
-        if kind != _COMPACT:
-            return _decoded(ends, labels)
-        encoded = labels.dictionary_encode()
-        indices = _decoded(ends, encoded.indices)
-        return pa.DictionaryArray.from_arrays(indices, encoded.dictionary, safe=False)
+        return Labels(stretch_labels, self.runs.offsets[bounds[1:]])
 
 
 @dataclass(frozen=True)
 class _Batch:
     runs: Runs
 
-    @cached_property
+    @lazy
     def _bounds_us(self) -> tuple[Ints, Ints]:
         return self.runs.interval_bounds_us()
 
@@ -167,16 +168,12 @@ class _Batch:
             case "findings":
                 return pa.array(cells.findings)
         bounds = bounds_of(changes(cells.qualities))
-        qualities = _Labels(QUALITY_WORDS.take(cells.qualities[bounds[:-1]]), bounds[1:])
+        qualities = Labels(QUALITY_WORDS.take(cells.qualities[bounds[:-1]]), bounds[1:])
         return qualities.spread(0, len(cells), field.type)
 
 
-def _decoded(ends: Ints, labels: pa.Array) -> pa.Array:
-    return pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(ends, labels))
-
-
-def _row_bytes(field: pa.Field, labels: _Labels | None) -> int:
-    if field.type not in (pa.string(), _COMPACT):
+def _row_bytes(field: pa.Field, labels: Labels | None) -> int:
+    if field.type not in (pa.string(), COMPACT):
         return int(field.type.byte_width)
     texts = QUALITY_WORDS if labels is None else labels.labels
     return 8 + (pc.max(pc.binary_length(texts)).as_py() or 0)

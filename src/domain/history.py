@@ -1,13 +1,13 @@
 """What each delivery and withdrawal changed, replayed from the claims."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from domain.arrays import Ints, Mask
 from domain.differences import Differences, contested, differences, totals_within
+from domain.lazy import lazy
 from domain.reach import read_around
 from domain.resolve import NEVER_US, Parts, resolve
 from domain.runs import Runs
@@ -67,12 +67,12 @@ class History:
         causes = np.maximum(totals_within(found.spans, own_runs).part_ids, parts.ids[own][0])
         return Step(instant_us, bool(withdrawn.any()), found, rows, causes)
 
-    @cached_property
+    @lazy
     def _ever_counted(self) -> Mask:
         """A message that was cancelled before it came is withdrawn as it is recorded."""
         return self.parts.recorded_us < self.parts.withdrawn_us
 
-    @cached_property
+    @lazy
     def _contested(self) -> Runs:
         notable = self.parts.substitutes | (self.parts.withdrawn_us < NEVER_US)
         claims = self.claims[self._ever_counted[self.parts.index_of(self.claims.part_ids)]]

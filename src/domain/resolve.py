@@ -46,10 +46,13 @@ class Parts:
     def index_of(self, part_ids: Ints) -> Ints:
         return np.searchsorted(self.ids, part_ids)
 
+    def counted_at(self, as_of_us: int) -> Mask:
+        return (self.recorded_us <= as_of_us) & (as_of_us < self.withdrawn_us)
+
 
 def resolve(claims: Runs, parts: Parts, as_of_us: int = NEVER_US - 1) -> Runs:
     """The claims that were in force at `as_of_us`, in order and disjoint."""
-    counted = (parts.recorded_us <= as_of_us) & (as_of_us < parts.withdrawn_us)
+    counted = parts.counted_at(as_of_us)
     if not counted.all():
         claims = claims[counted[parts.index_of(claims.part_ids)]]
     claims = claims.in_order()

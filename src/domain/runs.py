@@ -6,7 +6,6 @@ sorting, clipping and resolving cost a ninety-sixth of what they would cost row 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,6 +23,7 @@ from domain.arrays import (
 )
 from domain.calendar import HOUR_US, day_starts_us, days_of
 from domain.compiled import kernel
+from domain.lazy import lazy
 from domain.spans import Spans, order_of, overlaps
 from domain.vocabulary import WORST_BILLABLE
 
@@ -111,11 +111,11 @@ class Runs:
             pools[0] if len(pools) == 1 else Cells.concat(pools),
         )
 
-    @cached_property
+    @lazy
     def ends_us(self) -> Ints:
         return self.starts_us + self.steps_us * self.counts
 
-    @cached_property
+    @lazy
     def offsets(self) -> Ints:
         """Where each run begins among the intervals, and their number last."""
         return offsets_of(self.counts)
@@ -150,11 +150,19 @@ class Runs:
         order = order_of(self.series_ids, self.starts_us)
         return self if isinstance(order, slice) else self[order]
 
-    def packed(self) -> Self:
-        """With `cells` holding exactly these intervals, run by run."""
+    def packed(self, *, shared: bool = False) -> Self:
+        """With `cells` holding exactly these intervals, run by run.
+
+        If `shared`, they may be a view, which keeps all the other cells in memory.
+        """
         cells, offsets = self.cells, self.offsets
-        if len(cells) == offsets[-1] and np.array_equal(self.first_cells, offsets[:-1]):
-            return self
+        first = int(self.first_cells[0]) if len(self) else 0
+        if np.array_equal(self.first_cells - first, offsets[:-1]):
+            if len(cells) == offsets[-1]:
+                return self
+            if shared:
+                own = cells[first : first + offsets[-1]]
+                return replace(self, first_cells=offsets[:-1], cells=own)
         gathered = _gather(cells.values, cells.qualities, cells.findings, self.first_cells, offsets)
         return replace(self, first_cells=offsets[:-1], cells=Cells(*gathered))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of
 from domain.calendar import HOUR_US
 from domain.erasure import PSEUDONYM_PREFIX
+from domain.lazy import lazy
 from domain.obis import Direction, GasFactor, Register, parse_obis, register_of
 from domain.spans import Spans
 from domain.vocabulary import Sparte
@@ -78,7 +78,7 @@ class Series:
     def gas(self) -> Mask:
         return np.equal(self.spartes, Sparte.GAS)
 
-    @cached_property
+    @lazy
     def locations(self) -> Ints:
         """A number for each series' location, counted in order of first appearance."""
         return ints_of(self.malo_ids.dictionary_encode(null_encoding="encode").indices)
@@ -113,7 +113,7 @@ class Series:
         registers, index = self._registers
         return np.array([register.direction == direction for register in registers], bool)[index]
 
-    @cached_property
+    @lazy
     def _registers(self) -> tuple[list[Register], Ints]:
         codes = self.obis_codes.dictionary_encode()
         registers = [

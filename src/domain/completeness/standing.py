@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from domain.calendar import HOUR_US, LATEST_US
 from domain.completeness.evidence import Evidence, Habits
 from domain.completeness.expectation import expected_time, first_ends_us
 from domain.completeness.tracks import DIRECTIONS, outside, within
+from domain.lazy import lazy
 from domain.settlement.directory import Directory
 from domain.spans import Spans
 
@@ -33,16 +33,16 @@ class Standing:
     missing: Spans
     """Expected, not covered, and past due. It runs on into the future where a track is silent."""
 
-    @cached_property
+    @lazy
     def lacking(self) -> Spans:
         """Missing, or not due yet."""
         return outside(self.expected, self.evidence.covered)
 
-    @cached_property
+    @lazy
     def unconfirmed(self) -> Spans:
         return within(self.evidence.unconfirmed, self.expected)
 
-    @cached_property
+    @lazy
     def doubtful(self) -> Spans:
         return within(self.evidence.doubtful, self.expected)
 

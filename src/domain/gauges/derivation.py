@@ -1,7 +1,6 @@
 """From raw readings to the quantity of each slot, or to the finding that stands in its place."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from domain.gauges.vocabulary import (
     GaugeType,
     GaugeUnit,
 )
+from domain.lazy import lazy
 from domain.quantities import MILLION
 from domain.spans import Spans
 
@@ -99,22 +99,22 @@ class _Derivation:
             Findings.concat([Findings(blamed[found], kinds[found]), unused]),
         )
 
-    @cached_property
+    @lazy
     def _is_state(self) -> Mask:
         return np.equal(self.slots.closing.formats, Format.CUMULATIVE) | ~self.slots.is_closed
 
-    @cached_property
+    @lazy
     def _spans(self) -> Spans:
         """The time that each slot's quantity is for."""
         spans = self.slots.spans
         starts_us = np.where(self._is_state, spans.starts_us, self.slots.closing.period_from_us)
         return Spans(spans.keys, starts_us, spans.ends_us)
 
-    @cached_property
+    @lazy
     def _places(self) -> Ints:
         return self.gauges.holding(self._spans.keys)
 
-    @cached_property
+    @lazy
     def _settings(self) -> Ints:
         """The setting at each slot's start. A source's first one reaches back."""
         settings, spans = self.gauges.settings, self._spans
@@ -131,7 +131,7 @@ class _Derivation:
             (lasts >= 0) & (settings.scales[lasts] != settings.scales[self._settings])
         )
 
-    @cached_property
+    @lazy
     def _mismatched(self) -> Mask:
         opening, closing, settings = self.slots.opening, self.slots.closing, self.gauges.settings
         impulses = np.equal(settings.units[self._settings], GaugeUnit.IMPULSES)
@@ -141,14 +141,14 @@ class _Derivation:
         misfit = (closing.units == GaugeUnit.IMPULSES) != impulses
         return np.asarray(unset | misfit | (self._is_state & unlike))
 
-    @cached_property
+    @lazy
     def _widths(self) -> Ints:
         """In millionths of the unit at each slot's start; 0 if unknown."""
         own = self.gauges.settings.digits[self._settings]
         digits = np.where(own == UNSTATED, self.gauges.digits[self._places], own)
         return np.where(digits == UNSTATED, 0, 10**digits * MILLION)
 
-    @cached_property
+    @lazy
     def _beyond_width(self) -> Mask:
         opening, closing = self.slots.opening, self.slots.closing
         own_unit = self.gauges.settings.units[self._settings]

@@ -1,7 +1,6 @@
 """Gauges with their dated settings and their replacements, and the series that they derive."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +9,7 @@ from domain.arrays import Ints, Mask, changes
 from domain.errors import InvalidInput
 from domain.gauges.raw import REGISTERS, exports_of, gauges_of, sources_of, tariffs_of
 from domain.gauges.vocabulary import COUNTED, UNIT_TYPES, GaugeType, GaugeUnit, ReadingSource
+from domain.lazy import lazy
 from domain.obis import Obis
 from domain.series import Series
 from domain.spans import Spans
@@ -57,7 +57,7 @@ class Settings:
         """The earliest setting of the same gauge and source."""
         return np.searchsorted(self.keys, self.keys[places])
 
-    @cached_property
+    @lazy
     def scales(self) -> Ints:
         """A number that successive settings share for as long as their coefficient stays."""
         impulses = np.equal(self.units, GaugeUnit.IMPULSES)

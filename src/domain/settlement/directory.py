@@ -6,7 +6,6 @@ Sparte. Accounts are numbered within a directory.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.lazy import lazy
 from domain.obis import Direction, GasFactor
 from domain.series import Series
 from domain.settlement.formulas import Formula
@@ -101,13 +101,13 @@ class Directory:
         """In one direction, a MeLo serves one MaLo at a time."""
         return self._links[direction]
 
-    @cached_property
+    @lazy
     def all_links(self) -> Links:
         melo_ids, terms = melos_of(self.terms)
         owners = self.term_spans[terms]
         return Links(owners, self.find(melo_ids, self.accounts.spartes[owners.keys]))
 
-    @cached_property
+    @lazy
     def formula_spans(self) -> Spans:
         """Keyed by account, one for each formula. Those of one account never overlap."""
         names = pa.array([one.malo_id for one in self.formulas], pa.string())
@@ -119,7 +119,7 @@ class Directory:
         wanted = np.array([one.direction is direction for one in self.formulas], np.bool_)
         return self.formula_spans[wanted]
 
-    @cached_property
+    @lazy
     def composite(self) -> Mask:
         """Mark the accounts in which one source of values can cut another's intervals short."""
         ids, virtual = self.accounts.ids, self.formula_spans.keys
@@ -184,20 +184,20 @@ class Directory:
         accounts = self.series_accounts[self.series.billed_as(direction)]
         return np.bincount(accounts, minlength=len(self.accounts)) > 0
 
-    @cached_property
+    @lazy
     def _gas_factors(self) -> Mask:
         return np.asarray(np.logical_or.reduce(list(map(self.series.holding, GasFactor))))
 
-    @cached_property
+    @lazy
     def _links(self) -> dict[Direction, Links]:
         links, directions = self.all_links, self.terms["direction"].take(melos_of(self.terms)[1])
         return {one: links[~mask_of(pc.not_equal(directions, one))] for one in Direction}
 
-    @cached_property
+    @lazy
     def _account_keys(self) -> pa.Array:
         return account_keys(self.accounts.malo_ids, self.accounts.spartes)
 
-    @cached_property
+    @lazy
     def _numbers(self) -> dict[tuple[str, int], int]:
         named = zip(self.accounts.malo_ids.to_pylist(), self.accounts.spartes.tolist(), strict=True)
         return {key: number for number, key in enumerate(named)}

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of, mask_of
+from domain.lazy import lazy
 from domain.obis import Direction
 from domain.resolve import Parts, resolve
 from domain.runs import Runs
@@ -62,11 +62,11 @@ class Explanation:
     """It is about one account, and holds all of its series."""
     direction: Direction
 
-    @cached_property
+    @lazy
     def metered(self) -> Metered:
         return self.sheet.metered(self.direction)
 
-    @cached_property
+    @lazy
     def billed(self) -> Runs:
         """Keyed by series, with the parts that they came from."""
         return _by_origin(self.metered, self.sheet.windows)
@@ -120,7 +120,7 @@ class Explanation:
             tables.append(rows.drop_columns(_QUANTITY).append_column(_QUANTITY, energy))
         return _merged(pa.concat_tables(tables), ["series_id", "part_id", "cause"])
 
-    @cached_property
+    @lazy
     def relevant(self) -> Spans:
         """For each series, the time for which it belongs to the account."""
         sheet = self.sheet

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from enum import StrEnum
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from domain.arrays import Ints
+from domain.lazy import lazy
 from domain.obis import Direction
 from domain.quantities import scale
 from domain.runs import Cells, Runs
@@ -107,7 +107,7 @@ class Aligned:
         wanted &= np.bincount(slots.places, minlength=len(spans)) == len(sources)
         return cls(slots, len(sources), np.flatnonzero(wanted & (spans.starts_us < to_us)))
 
-    @cached_property
+    @lazy
     def values(self) -> Ints:
         """A row for each source, and a column for each slot that is complete."""
         pieces = self.slots.pieces
@@ -115,7 +115,7 @@ class Aligned:
         matrix[pieces.part_ids, self.slots.places] = pieces.cells.values
         return matrix.take(self.complete, axis=1)
 
-    @cached_property
+    @lazy
     def proportional_shares(self) -> Ints:
         """For each source after the first, its part of the first, by what it consumes.
 
@@ -138,7 +138,7 @@ class Aligned:
         cells = self._sums.cells
         return replace(self._sums, cells=Cells(values, cells.qualities, cells.findings))
 
-    @cached_property
+    @lazy
     def _sums(self) -> Runs:
         return self.slots.added(self.slots.pieces.cells.values)[self.complete].packed()
 

@@ -1,7 +1,6 @@
 """Totals, and how far they can be relied on."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from domain.arrays import Codes, Ints, Mask
 from domain.grades import grade
+from domain.lazy import lazy
 from domain.settlement.sheet import Metered
 from domain.settlement.summary import Totals, percentages, time_within, totals_of
 from domain.spans import Spans
@@ -38,7 +38,7 @@ class Tally:
     def doubted(self) -> Mask:
         return self.totals.doubted
 
-    @cached_property
+    @lazy
     def grades(self) -> Codes:
         # A gap that a delivery had may since have been filled, so gaps are judged by coverage.
         in_error = self.doubted | (self.covered_us < self.lengths_us)

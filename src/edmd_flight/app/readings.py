@@ -134,6 +134,7 @@ def _open(context: Context, query: ReadQuery) -> Scan:
         to_us=to_us(query.to) if query.to else LATEST_US,
         billable_only=query.billable_only,
         registers=query.registers,
+        columns=query.columns or DEFAULT_COLUMNS,
     )
     scan = Scan.open(context, selection, optional_us(query.as_of))
     return scan.between(*query.partition) if query.partition else scan

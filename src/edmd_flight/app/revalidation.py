@@ -14,7 +14,7 @@ from domain.vocabulary import DOUBTS, SeriesKind
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import acceptances, registry
-from edmd_flight.store.claims import Claims, read_claims
+from edmd_flight.store.claims import Claims, View, read_claims
 from edmd_flight.store.database import Transaction
 
 _KEYS = ["series_id", "start_us", "end_us", "millionths"]
@@ -29,7 +29,7 @@ def revalidate(
     where the range was cut. A doubt that was raised on delivery stays.
     """
     windows = series.windows(from_us - DAY_US, to_us + DAY_US)
-    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows, as_of_us)
+    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows, View(as_of_us))
     runs = resolve(claims.runs, claims.parts, as_of_us).overlapping(windows).packed()
     series = series[np.isin(series.ids, runs.series_ids)]
     if not len(series):

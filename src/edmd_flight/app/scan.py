@@ -4,11 +4,10 @@ A scan is pinned to one `as_of`, and the answer at that instant never changes. E
 therefore have a short transaction of its own, and a slow reader holds no connection.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -16,9 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, groups_of, mask_of
+from domain.arrays import Ints, Mask, bounds_of, changes, groups_of, mask_of, offsets_of
 from domain.calendar import EARLIEST_US, LATEST_US
-from domain.export import Rows
+from domain.export import Rows, names_deliveries
+from domain.lazy import lazy
 from domain.obis import UNLABELLED, Direction
 from domain.registers import choose_registers
 from domain.runs import Runs
@@ -29,13 +29,14 @@ from edmd_flight.app import metrics
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.virtual_series import FIRST_VIRTUAL_ID, VirtualSeries
 from edmd_flight.store import clock, registry
-from edmd_flight.store.claims import Claims
+from edmd_flight.store.claims import Claims, View
 from edmd_flight.store.cold.index import DataFile, find_files, settled_series
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import Sizes, estimate_sizes, read_for_billing, read_in_force
+from edmd_flight.store.tiles import BLOCK_SERIES
 
-CHUNK_INTERVALS = 500_000
+CHUNK_INTERVALS = 1_000_000
 
 
 class Virtual(Enum):
@@ -56,6 +57,8 @@ class Selection:
     billable_only: bool = False
     registers: Direction | None = None
     virtual: Virtual = Virtual.IF_NAMED
+    columns: Collection[str] | None = None
+    """If set, the rows are right only in these columns of an export."""
 
     @property
     def reads_virtual(self) -> bool:
@@ -130,7 +133,7 @@ class Scan:
 
     def partitions(self, count: int) -> list[tuple[int, int]]:
         """Up to `count` ranges of places, about equally large, and at least one."""
-        groups = self._groups(-(-int(self._sizes.weights.sum()) // count))
+        groups = self._groups(-(-int(self._weights.sum()) // count))
         firsts = [int(self.places[group].min()) for group in groups[1:]]
         return list(pairwise([0, *firsts, int(self.places.max(initial=0)) + 1]))
 
@@ -156,18 +159,30 @@ class Scan:
             return [np.arange(1)]
         return [
             part
-            for group in self._groups(CHUNK_INTERVALS)
+            for group in self._groups(CHUNK_INTERVALS, BLOCK_SERIES)
             for part in np.split(group, [np.searchsorted(group, self._stored_count)])
             if self._sizes.intervals[part].any()
         ]
 
-    def _groups(self, weight: int) -> list[Ints]:
-        """The series' indices, in groups of about this weight that keep each place whole."""
-        order = np.argsort(self.places, kind="stable")
-        groups = groups_of(self.places[order], self._sizes.weights[order], weight)
-        return [np.sort(order[group]) for group in groups]
+    def _groups(self, weight: int, neighbours: int = 1) -> list[Ints]:
+        """The series' indices, in groups of about this weight that keep each place whole.
 
-    @cached_property
+        Blocks of so many neighbouring places stay whole too, unless they are heavy.
+        """
+        order = np.argsort(self.places, kind="stable")
+        places, weights = self.places[order], self._weights[order]
+        blocks = places - places % neighbours
+        bounds = bounds_of(changes(blocks))
+        light = np.diff(offsets_of(weights)[bounds]) <= weight // 2
+        keys = np.where(np.repeat(light, np.diff(bounds)), blocks, places)
+        return [np.sort(order[group]) for group in groups_of(keys, weights, weight)]
+
+    @property
+    def _weights(self) -> Ints:
+        sizes = self._sizes
+        return sizes.weights if names_deliveries(self.selection.columns) else sizes.joined_weights
+
+    @lazy
     def _sizes(self) -> Sizes:
         windows, count = self._windows, self._stored_count
         with self.context.reading() as tx:
@@ -180,9 +195,13 @@ class Scan:
     def _reaches_cold_tier(self) -> bool:
         return self.selection.kind == SeriesKind.BILLING and self.virtual is None
 
-    @cached_property
+    @lazy
     def _stored_count(self) -> int:
         return int(np.searchsorted(self.series.ids, FIRST_VIRTUAL_ID))
+
+    @property
+    def _view(self) -> View:
+        return View(self.as_of_us, self.selection.columns)
 
     @property
     def _windows(self) -> Spans:
@@ -197,7 +216,7 @@ class Scan:
         with self.context.database.snapshot(self.context.tenant) as tx:
             if selection.registers is None:
                 claims, runs = read_in_force(
-                    tx, self.context.warehouse, selection.kind, self._windows, self.as_of_us
+                    tx, self.context.warehouse, selection.kind, self._windows, self._view
                 )
             else:
                 claims, runs = self._billed(tx)
@@ -209,7 +228,7 @@ class Scan:
     def _billed(self, tx: Transaction) -> tuple[Claims, Runs]:
         series, places, kind = self.series, self.places, self.selection.kind
         claims, runs = read_for_billing(
-            tx, self.context.warehouse, series, self._windows, self.as_of_us, kind
+            tx, self.context.warehouse, series, self._windows, self._view, kind
         )
         chosen = choose_registers(runs, series)
         index = series.index_of(chosen.series_ids)

@@ -3,10 +3,10 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import distribution
 from pathlib import Path
 
+from domain.lazy import lazy
 from edmd_flight.config import Config
 
 STATIC = Path(__file__).with_name("static")
@@ -27,7 +27,7 @@ class Asset:
     content: bytes
     media_type: str
 
-    @cached_property
+    @lazy
     def etag(self) -> str:
         return f'"{hashlib.sha256(self.content).hexdigest()[:32]}"'
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from domain.errors import InvalidInput
+from domain.lazy import lazy
 from edmd_flight.app.models import Model, invalid_input
 from edmd_flight.app.spelling import own_name, range_names
 
@@ -27,7 +27,7 @@ class Form:
     fixed: Mapping[str, object] = field(default_factory=dict)
     defaults: Mapping[str, object] = field(default_factory=dict)
 
-    @cached_property
+    @lazy
     def names(self) -> dict[str, str]:
         """Like `renamed`, and a range is `from` and `to` on every route."""
         return {**range_names(self.model), **self.renamed}

@@ -1,10 +1,14 @@
 """Reads all the claims that decide what is in force in given windows of time, from both tiers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
+from domain.arrays import Ints, ints_of
+from domain.calendar import EARLIEST_US
+from domain.export import alike_in
 from domain.reach import read_around, read_within_reach
 from domain.resolve import Parts
 from domain.runs import NO_RUNS, Runs
@@ -17,6 +21,10 @@ from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import read_parts
+from edmd_flight.store.unpacking import ALONE, unpack
+
+MIN_TILES_TO_JOIN = 8
+"""Joining takes a query, which a few tiles do not repay."""
 
 
 @dataclass(frozen=True)
@@ -27,19 +35,28 @@ class Claims:
     """A row for each of the parts."""
 
 
+@dataclass(frozen=True)
+class View:
+    """What a reader will ask of the claims. The less that is, the less is read."""
+
+    as_of_us: int
+    columns: Collection[str] | None = None
+    """If it wants only these columns of an export, parts that agree in them are not told apart."""
+
+
 def read_claims(
     tx: Transaction,
     warehouse: Warehouse,
     kind: SeriesKind,
     windows: Spans,
-    only_as_of_us: int | None = None,
+    view: View | None = None,
 ) -> Claims:
     """Resolving these is right for every interval that overlaps its series' window.
 
-    With `only_as_of_us`, it is right for that instant alone, and less may be read. So that the
-    archiver cannot move claims meanwhile, `tx` is a snapshot or has locked the series.
+    With a `view`, it is right for that alone. So that the archiver cannot move claims meanwhile,
+    `tx` is a snapshot or has locked the series.
     """
-    runs = read_within_reach(_reader(tx, warehouse, kind, only_as_of_us), windows)
+    runs = read_within_reach(_reader(tx, warehouse, kind, view), windows)
     return Claims(runs, *read_parts(tx, runs.part_ids))
 
 
@@ -52,18 +69,29 @@ def read_claims_around(
 
 
 def _reader(
-    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, only_as_of_us: int | None
+    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, view: View | None
 ) -> Callable[[Spans], Runs]:
     def read(windows: Spans) -> Runs:
-        recent = hot.read_runs(tx, kind, windows).overlapping(windows)
-        if kind != SeriesKind.BILLING:
-            return recent
-        return Runs.concat([_read_cold(tx, warehouse, windows, only_as_of_us), recent]).in_order()
+        tiles = hot.read_tiles(tx, kind, windows)
+        cold = _read_cold(tx, warehouse, windows, view) if kind == SeriesKind.BILLING else NO_RUNS
+        recent = unpack(tiles, _kinships(tx, tiles, cold, view)).overlapping(windows)
+        return Runs.concat([cold, recent]).in_order()
 
     return read
 
 
-def _read_cold(tx: Transaction, warehouse: Warehouse, windows: Spans, as_of_us: int | None) -> Runs:
+def _kinships(tx: Transaction, tiles: pa.Table, cold: Runs, view: View | None) -> Ints | None:
+    """A tile has kin only if its part counts, and it cannot compete with an archived claim."""
+    if view is None or view.columns is None or len(tiles) < MIN_TILES_TO_JOIN:
+        return None
+    part_ids = ints_of(tiles["part_id"])
+    parts, provenance = read_parts(tx, part_ids)
+    kinships = np.where(parts.counted_at(view.as_of_us), alike_in(provenance, view.columns), ALONE)
+    after_cold = ints_of(tiles["start_us"]) >= cold.ends_us.max(initial=EARLIEST_US)
+    return np.where(after_cold, kinships[parts.index_of(part_ids)], ALONE)
+
+
+def _read_cold(tx: Transaction, warehouse: Warehouse, windows: Spans, view: View | None) -> Runs:
     if not (files := index.find_files(tx, windows)):
         return NO_RUNS
     in_force, superseded = (
@@ -71,8 +99,8 @@ def _read_cold(tx: Transaction, warehouse: Warehouse, windows: Spans, as_of_us: 
         for table in (Table.IN_FORCE, Table.SUPERSEDED)
     )
     unsettled = windows
-    if superseded and as_of_us is not None:
-        unsettled = windows[~index.settled_series(tx, windows.keys, as_of_us)[0]]
+    if superseded and view:
+        unsettled = windows[~index.settled_series(tx, windows.keys, view.as_of_us)[0]]
     return Runs.concat(
         [read_files(warehouse, in_force, windows), read_files(warehouse, superseded, unsettled)]
     )

@@ -8,7 +8,7 @@ from domain.runs import Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.tiles import BLOCK_SERIES, member_bits, pack, unpack
+from edmd_flight.store.tiles import BLOCK_SERIES, member_bits, pack
 
 # Series ids are unique across kinds, so all that is never billed can share the table of Typ 2.
 _TABLES = dict.fromkeys(SeriesKind, "typ2_tiles") | {SeriesKind.BILLING: "tiles"}
@@ -37,9 +37,9 @@ def write_runs(tx: Transaction, kind: SeriesKind, runs: Runs) -> None:
         tx.copy(_TABLES[kind], tiles)
 
 
-def read_runs(tx: Transaction, kind: SeriesKind, windows: Spans) -> Runs:
+def read_tiles(tx: Transaction, kind: SeriesKind, windows: Spans) -> pa.Table:
     """At least the runs that overlap each series' window. Each has one, and they are in order."""
-    tiles = _query(
+    return _query(
         tx,
         kind,
         windows,
@@ -51,7 +51,6 @@ def read_runs(tx: Transaction, kind: SeriesKind, windows: Spans) -> Runs:
         {tiles}
         """,
     )
-    return unpack(tiles)
 
 
 def count_intervals(tx: Transaction, kind: SeriesKind, windows: Spans) -> tuple[Ints, Ints]:

@@ -1,11 +1,11 @@
 """Reads the values in force over both tiers, and says beforehand about how many there are."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from domain.arrays import Ints
+from domain.lazy import lazy
 from domain.registers import periods_to_read
 from domain.resolve import resolve
 from domain.runs import Runs
@@ -13,7 +13,7 @@ from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import hot
-from edmd_flight.store.claims import Claims, read_claims
+from edmd_flight.store.claims import Claims, View, read_claims
 from edmd_flight.store.cold.index import find_files
 from edmd_flight.store.cold.reading import count_intervals
 from edmd_flight.store.cold.warehouse import Warehouse
@@ -40,7 +40,7 @@ class Sizes:
             np.append(self.cold_intervals, other.cold_intervals),
         )
 
-    @cached_property
+    @lazy
     def intervals(self) -> Ints:
         return self.hot_intervals + self.cold_intervals
 
@@ -48,6 +48,11 @@ class Sizes:
     def weights(self) -> Ints:
         """The memory that reading takes, in intervals."""
         return self.intervals + RUN_WEIGHT * self.hot_runs + 1
+
+    @property
+    def joined_weights(self) -> Ints:
+        """The same where most runs will be joined as they are read."""
+        return self.intervals + self.hot_runs + 1
 
 
 def estimate_sizes(
@@ -60,11 +65,11 @@ def estimate_sizes(
 
 
 def read_in_force(
-    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, windows: Spans, as_of_us: int
+    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, windows: Spans, view: View
 ) -> tuple[Claims, Runs]:
     """In order, the intervals that overlap their series' window."""
-    claims = read_claims(tx, warehouse, kind, windows, as_of_us)
-    return claims, resolve(claims.runs, claims.parts, as_of_us).overlapping(windows)
+    claims = read_claims(tx, warehouse, kind, windows, view)
+    return claims, resolve(claims.runs, claims.parts, view.as_of_us).overlapping(windows)
 
 
 def read_for_billing(
@@ -72,12 +77,12 @@ def read_for_billing(
     warehouse: Warehouse,
     series: Series,
     windows: Spans,
-    as_of_us: int,
+    view: View,
     kind: SeriesKind = SeriesKind.BILLING,
 ) -> tuple[Claims, Runs]:
     """An amount that reaches beyond its window comes with its whole period's other registers."""
     for widenings_left in range(MAX_WIDENINGS, -1, -1):
-        claims, runs = read_in_force(tx, warehouse, kind, windows, as_of_us)
+        claims, runs = read_in_force(tx, warehouse, kind, windows, view)
         wider = periods_to_read(runs, series, windows)
         if wider is None or not widenings_left:
             break

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from domain.arrays import Ints, bounds_of, changes, ints_of, offsets_of
-from domain.runs import Cells, Runs
+from domain.arrays import Ints, bounds_of, changes
+from domain.runs import Runs
 
 BLOCK_SERIES = 64
 
@@ -44,19 +43,6 @@ def pack(runs: Runs) -> Iterator[dict[str, Any]]:
         yield _tiles(some, some.cells.values.astype(dtype))
 
 
-def unpack(tiles: pa.Table) -> Runs:
-    """The runs in these tiles."""
-    narrow = pc.equal(tiles["width"], 4)
-    by_width = (
-        [tiles]
-        if pc.all(narrow).as_py()
-        else [tiles.filter(narrow), tiles.filter(pc.invert(narrow))]
-    )
-    return Runs.concat(
-        [_runs(batch) for some in by_width for batch in some.to_batches() if len(batch)]
-    )
-
-
 def _tiles(runs: Runs, values: NDArray[Any]) -> dict[str, Any]:
     blocks = runs.series_ids // BLOCK_SERIES
     heads = changes(blocks, runs.part_ids, runs.starts_us, runs.steps_us, runs.counts)
@@ -77,31 +63,6 @@ def _tiles(runs: Runs, values: NDArray[Any]) -> dict[str, Any]:
     }
 
 
-def _runs(tiles: pa.RecordBatch) -> Runs:
-    tile, series_ids = members_of(ints_of(tiles["block"]), ints_of(tiles["members"]))
-    starts_us, slots = ints_of(tiles["start_us"]), ints_of(tiles["slots"])
-    counts = slots[tile]
-    return Runs(
-        series_ids=series_ids,
-        part_ids=ints_of(tiles["part_id"])[tile],
-        starts_us=starts_us[tile],
-        steps_us=((ints_of(tiles["end_us"]) - starts_us) // slots)[tile],
-        counts=counts,
-        first_cells=offsets_of(counts)[:-1],
-        cells=Cells(
-            _as_array(tiles["millionths"], f"<i{tiles['width'][0]}").astype(np.int64, copy=False),
-            _as_array(tiles["qualities"], "u1"),
-            _as_array(tiles["findings"], "<u2"),
-        ),
-    )
-
-
 def _as_binary(column: NDArray[Any], bounds: Ints) -> pa.Array:
     buffers = [None, pa.py_buffer(bounds * column.itemsize), pa.py_buffer(column)]
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
-
-
-def _as_array(column: pa.Array, dtype: str) -> NDArray[Any]:
-    _, offsets, data = column.buffers()
-    first, stop = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)[[0, -1]]
-    return np.frombuffer(data[first:stop], dtype)

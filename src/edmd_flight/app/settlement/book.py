@@ -26,6 +26,7 @@ from edmd_flight.app.revalidation import without_settled_doubts
 from edmd_flight.app.settlement.directories import kept_directory, read_directory
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock
+from edmd_flight.store.claims import View
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
 
@@ -113,7 +114,7 @@ class Book:
         series, series_windows = self._sources(windows, directions)
         with self._reading() as tx:
             claims, runs = read_for_billing(
-                tx, self.context.warehouse, series, series_windows, self.as_of_us
+                tx, self.context.warehouse, series, series_windows, View(self.as_of_us)
             )
             runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
         sheet = Sheet(self.directory, windows, series, runs, claims.provenance, self.is_portfolio)

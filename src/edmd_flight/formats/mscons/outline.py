@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, mask_of
 from domain.errors import InvalidInput
+from domain.lazy import lazy
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
 
 _ENVELOPE = ("UNA", "UNB", "UNG", "UNE", "UNZ")
@@ -23,7 +23,7 @@ _OTHERS = (
 class Outline:
     segments: Segments
 
-    @cached_property
+    @lazy
     def messages(self) -> Ints:
         return self.segments.tagged("UNH")
 
@@ -72,7 +72,7 @@ class Outline:
         if pc.any(pc.equal(segments.column(heads, 11), "1")).as_py():
             yield "the sender marked the interchange as a test"
 
-    @cached_property
+    @lazy
     def _openers(self) -> Ints:
         return self.segments.tagged(*_OPENERS)
 

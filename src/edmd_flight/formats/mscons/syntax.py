@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from domain.arrays import Codes, Ints, Mask
 from domain.compiled import kernel, step
 from domain.errors import InvalidInput
+from domain.lazy import lazy
 
 ABSENT = -1
 """In place of a segment's number. All its fields are empty."""
@@ -87,7 +87,7 @@ class Segments:
         spelt = spelt.translate({_COMPONENT: ":", _ELEMENT: "+"})
         return f"segment {row + 1:,} ({''.join(c if c.isprintable() else '?' for c in spelt)})"
 
-    @cached_property
+    @lazy
     def _by_tag(self) -> _Index:
         return self._index(np.arange(len(self)), 0)
 

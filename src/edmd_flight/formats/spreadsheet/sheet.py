@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import NoReturn, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
 from domain.errors import InvalidInput, LimitExceeded
+from domain.lazy import lazy
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits
 
@@ -38,7 +38,7 @@ class Cells:
     places: Ints
     """Each cell's place among the texts."""
 
-    @cached_property
+    @lazy
     def lowered(self) -> pa.Array:
         return pc.utf8_lower(self.texts)
 
@@ -61,7 +61,7 @@ class Sheet:
         places = np.concatenate([chunk.indices for chunk in encoded.chunks])
         return cls(_tidied(encoded.chunks[-1].dictionary), places.reshape(len(columns), -1))
 
-    @cached_property
+    @lazy
     def kinds(self) -> Codes:
         """By column and row."""
         return _kinds(pc.utf8_lower(self.texts))[self.places]

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
 from domain.arrays import Ints
 from domain.errors import InvalidInput
+from domain.lazy import lazy
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet import spellings, words
 from edmd_flight.formats.spreadsheet.account import Account
@@ -85,7 +85,7 @@ class Table:
     def sheet(self) -> Sheet:
         return self.block.sheet
 
-    @cached_property
+    @lazy
     def day_columns(self) -> list[Column]:
         """The columns for the times of day, where a row holds a whole day."""
         return _day_columns(self.columns)
@@ -103,7 +103,7 @@ class Table:
         """What the titles and the other headers say about the column."""
         return self.block.facts(column.index).over(self._shared_facts)
 
-    @cached_property
+    @lazy
     def _shared_facts(self) -> Facts:
         is_gas = any(says(words.GAS_ONLY, column.label) for column in self.columns)
         return Facts(sparte=Sparte.GAS if is_gas else None)

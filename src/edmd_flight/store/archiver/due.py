@@ -10,7 +10,8 @@ from domain.spans import Spans
 from edmd_flight.store import locks
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import next_part_id
-from edmd_flight.store.tiles import members_of, unpack
+from edmd_flight.store.tiles import members_of
+from edmd_flight.store.unpacking import unpack
 
 _DUE = "tenant = :tenant AND start_us < :before_us AND {} < :turn"
 _DUE_TILES, _DUE_ROWS = _DUE.format("part_id"), _DUE.format("turn")

@@ -6,10 +6,11 @@ four columns, which is half of its work. They are still written, for other engin
 
 import base64
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
-from domain.arrays import offsets_of
+from domain.arrays import Ints, offsets_of
 from domain.claim_rows import runs_of
 from domain.runs import Cells, Runs
 
@@ -29,10 +30,16 @@ def outline_of(packed: Runs) -> str | None:
     return base64.b64encode(zlib.compress(rises.tobytes())).decode()
 
 
-def runs_from(outline: str, cells: Cells) -> Runs:
-    rises = np.frombuffer(zlib.decompress(base64.b64decode(outline)), "<i8").reshape(5, -1)
-    series_ids, part_ids, starts_us, steps_us, counts = rises.cumsum(axis=1)
+def runs_from(outlines: Sequence[str], cells: Cells) -> Runs:
+    """The runs of some row groups, whose cells follow each other."""
+    columns = np.concatenate([_columns_of(outline) for outline in outlines], axis=1)
+    series_ids, part_ids, starts_us, steps_us, counts = columns
     offsets = offsets_of(counts)
     if offsets[-1] != len(cells):
         raise ValueError("the outline is not that of these cells")
     return Runs(series_ids, part_ids, starts_us, steps_us, counts, offsets[:-1], cells)
+
+
+def _columns_of(outline: str) -> Ints:
+    rises = np.frombuffer(zlib.decompress(base64.b64decode(outline)), "<i8")
+    return rises.reshape(5, -1).cumsum(axis=1)

@@ -3,7 +3,7 @@
 import json
 import threading
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
-from domain.arrays import Ints, ints_of
+from domain.arrays import Ints, add_checksums, ints_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.claim_rows import cells_of, runs_of
 from domain.runs import Runs
@@ -26,6 +26,7 @@ CACHED_FOOTER_GROUPS = 16_384
 """The footers of 64 full files, at about 7 kB a row group."""
 CACHED_GROUP_BYTES = 48 * 2**20
 """Room for a row group from each of a month's daily files, which neighbouring chunks share."""
+GROUPS_AT_ONCE = 8
 
 _CELL_COLUMNS = ["value", "quality", "findings"]
 _COLUMNS = ["series_id", "from", "to", *_CELL_COLUMNS, "part_id"]
@@ -60,13 +61,13 @@ def read_files(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) 
 
 
 def read_file(warehouse: Warehouse, file: DataFile, windows: Spans) -> list[Runs]:
-    """Like `read_files`, but row group by row group, and with none that is empty."""
+    """Like `read_files`, but a few row groups at a time, and with none that is empty."""
     windows = _within(file, windows)
     if not len(windows):
         return []
     groups = _footer(warehouse, file).holding(windows).tolist()
-    # Packing lets go of the rest of the row group.
-    found = (_row_group(warehouse, file, group).overlapping(windows).packed() for group in groups)
+    # Packing lets go of the rest of the row groups.
+    found = (runs.overlapping(windows).packed() for runs in _in_turn(warehouse, file, groups))
     return [runs for runs in found if len(runs)]
 
 
@@ -128,10 +129,24 @@ def _footer(warehouse: Warehouse, file: DataFile) -> _Footer:
     return _Footer(metadata, checksums, outlines, *np.array(groups, np.int64).T.copy())
 
 
+def _in_turn(warehouse: Warehouse, file: DataFile, groups: list[int]) -> Iterator[Runs]:
+    """Only the first and the last row group are kept, because other chunks may want those too."""
+    inner = groups[1:-1]
+    yield from (_row_group(warehouse, file, group) for group in groups[:1])
+    for first in range(0, len(inner), GROUPS_AT_ONCE):
+        yield _row_groups(warehouse, file, inner[first : first + GROUPS_AT_ONCE])
+    yield from (_row_group(warehouse, file, group) for group in groups[1:][-1:])
+
+
 @cached(LRUCache(CACHED_GROUP_BYTES, _bytes_of), _cache_key, threading.Lock())
 def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
+    return _row_groups(warehouse, file, [group])
+
+
+def _row_groups(warehouse: Warehouse, file: DataFile, groups: list[int]) -> Runs:
     footer = _footer(warehouse, file)
-    outline = footer.outlines[group]
+    outlines = [outline for group in groups if (outline := footer.outlines[group])]
+    is_outlined = len(outlines) == len(groups)
     with warehouse.reading(file.path) as source:
         parquet = pq.ParquetFile(
             source,
@@ -141,21 +156,21 @@ def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:
             pre_buffer=not warehouse.is_local,
             page_checksum_verification=True,
         )
-        table = parquet.read_row_group(
-            group, _CELL_COLUMNS if outline else _COLUMNS, use_threads=False
+        table = parquet.read_row_groups(
+            groups, _CELL_COLUMNS if is_outlined else _COLUMNS, use_threads=False
         )
     # Parquet's own checksums leave out the headers, which say how to decode a page.
     with suppress(LookupError, ValueError):
-        runs = _runs_in(table, outline)
-        if runs.checksum == footer.checksums[group]:
+        runs = _runs_in(table, outlines if is_outlined else None)
+        if runs.checksum == add_checksums([footer.checksums[group] for group in groups]):
             return runs
-    raise failure(file.path, f"row group {group} is damaged")
+    raise failure(file.path, f"row group {' or '.join(map(str, groups))} is damaged")
 
 
-def _runs_in(table: pa.Table, outline: str | None) -> Runs:
+def _runs_in(table: pa.Table, outlines: list[str] | None) -> Runs:
     [rows] = table.combine_chunks().to_batches()
     cells = cells_of(rows["value"], rows["quality"], rows["findings"])
-    if outline:
-        return runs_from(outline, cells)
+    if outlines:
+        return runs_from(outlines, cells)
     series_ids, part_ids = ints_of(rows["series_id"]), ints_of(rows["part_id"])
     return runs_of(series_ids, part_ids, ints_of(rows["from"]), ints_of(rows["to"]), cells)

@@ -1,7 +1,6 @@
 """Each track's stretches, packed into one row. Only who has taken the turn may write."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from domain.completeness.days import steps_of
 from domain.completeness.evidence import Evidence, Habits
 from domain.completeness.standing import Standing, Verdict
 from domain.erasure import Erased
+from domain.lazy import lazy
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 from edmd_flight.store.completeness import summaries, surveys
@@ -30,7 +30,7 @@ class StoredTracks:
     def spartes(self) -> Codes:
         return ints_of(self.rows["sparte"]).astype(np.uint8)
 
-    @cached_property
+    @lazy
     def standing(self) -> Standing:
         packed = self.rows["stretches"]
         counts = ints_of(pc.binary_length(packed)) // _STRETCH_BYTES

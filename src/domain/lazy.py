@@ -1,0 +1,22 @@
+"""An attribute that is computed when it is first needed."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+_Value = TypeVar("_Value")
+
+
+class lazy(Generic[_Value]):  # noqa: N801
+    """`functools.cached_property` without its lock, which in Python 3.11 all instances share.
+
+    With it, one request's slow query would hold up every other request that wants the attribute.
+    """
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
