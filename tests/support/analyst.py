@@ -2,6 +2,7 @@
 
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 
 import pyarrow as pa
 
@@ -15,6 +16,12 @@ from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database
 
 
+@cache
+def _config_in(directory):
+    """The shared server's has thousands of keys, and is slow to read."""
+    return load_config(directory / "edmd.toml")
+
+
 @dataclass(frozen=True)
 class Analyst:
     context: Context
@@ -23,7 +30,7 @@ class Analyst:
     @contextmanager
     def of(cls, server):
         directory = server.process.directory
-        config = load_config(directory / "edmd.toml")
+        config = _config_in(directory)
         with closing(Database(server.process.database_url, config.database)) as database:
             warehouse = Warehouse.open(config.archive, directory)
             archiver = Archiver(database, warehouse, Tiering(7, 1, 2**20), config.grace_secs)

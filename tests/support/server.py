@@ -9,20 +9,31 @@ import time
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from adbc_driver_postgresql import dbapi
+import adbc_driver_postgresql
+import pyarrow as pa
+from adbc_driver_manager import AdbcConnection, AdbcStatement
 
 EDMD = str(Path(sys.executable).with_name("edmd"))
 START_TIMEOUT_SECS = 180
 
 
+@cache
+def _driver(url):
+    """It holds no connection, but makes one to read the types, which costs more than a query."""
+    return adbc_driver_postgresql.connect(url)
+
+
 def sql(url, statement):
-    with dbapi.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
-        cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
-        cursor.execute(statement)
-        return cursor.fetch_arrow_table().to_pylist()
+    with AdbcConnection(_driver(url)) as connection, AdbcStatement(connection) as query:
+        query.set_options(**{"adbc.postgresql.use_copy": "false"})
+        query.set_sql_query(statement)
+        rows, _ = query.execute_query()
+        with pa.RecordBatchReader.from_stream(rows) as reader:
+            return reader.read_all().to_pylist()
 
 
 def new_database(cluster_url):
