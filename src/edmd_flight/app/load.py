@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from edmd_flight.app import metrics
 from edmd_flight.config import Limits
 from edmd_flight.store.fair_share import FairShare, Hold
 
@@ -23,6 +24,9 @@ class Load:
             "(memory_budget_mib)",
             holds_grow=True,
         )
+        metrics.UNDER_WAY.set_function(lambda: self.places.in_use)
+        metrics.MEMORY_RESERVED.set_function(lambda: self.memory.in_use)
+        metrics.MEMORY_WAITING.set_function(lambda: self.memory.waiting)
 
 
 class Visit:

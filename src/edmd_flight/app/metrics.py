@@ -1,6 +1,6 @@
 """The Prometheus metrics of this process. No label names a tenant, a caller or a location."""
 
-from prometheus_client import Counter, Histogram, disable_created_metrics
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from edmd_flight.app.receipts import Receipt
 
@@ -16,10 +16,13 @@ REQUEST_SECONDS = Histogram(
     ["use_case"],
     buckets=_BUCKETS_SECS,
 )
-REFUSED = Counter("edmd_refused_requests", "Requests that access control refused.", ["reason"])
+REFUSED = Counter("edmd_refused_requests", "Requests refused at the door.", ["reason"])
 HTTP_RESPONSES = Counter("edmd_http_responses", "HTTP answers.", ["method", "route", "status"])
 INTERVALS_READ = Counter("edmd_intervals_read", "Intervals resolved for exports and queries.")
 STALLED = Counter("edmd_stalled_callers", "Callers cut off for not sending or reading.", ["door"])
+UNDER_WAY = Gauge("edmd_requests_under_way", "Requests that are admitted and not yet answered.")
+MEMORY_RESERVED = Gauge("edmd_memory_reserved_bytes", "What they hold of the memory budget.")
+MEMORY_WAITING = Gauge("edmd_memory_waiting", "Those of them that wait for more.")
 JOB_FAILURES = Counter("edmd_job_failures", "Runs of background jobs that failed.", ["task"])
 
 _DELIVERIES = Counter("edmd_deliveries", "Deliveries committed.", ["source"])

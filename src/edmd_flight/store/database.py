@@ -26,8 +26,8 @@ PROBE_TIMEOUT_SECS = 2
 
 _PROBES = DatabaseConfig(pool_size=2, acquire_timeout_secs=PROBE_TIMEOUT_SECS)
 _PLACEHOLDER = re.compile(r"(?<![:\w]):([a-z_]+)")
-# Lost connections, deadlocks, exhausted resources, cancellations and I/O errors.
-_PASSING_STATES = ("08", "25006", "40", "53", "55P03", "57", "58")
+# Lost connections, deadlocks, exhausted resources, timeouts, cancellations and I/O errors.
+_PASSING_STATES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
 
 
 class Transaction:
@@ -171,7 +171,7 @@ class Database:
     @contextmanager
     def _begin(self, tenant: str, opening: str, pool: Pool | None = None) -> Iterator[Transaction]:
         try:
-            with (pool or self._pool).connection(opening) as pooled:
+            with (pool or self._pool).connection(tenant, opening) as pooled:
                 if self._has_failed:
                     self._has_failed = False
                     log.info("The database answers again")

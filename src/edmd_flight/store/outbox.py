@@ -45,14 +45,21 @@ def enqueue(tx: Transaction, event_type: str, events: Sequence[tuple[str | None,
 
 
 def take_due(tx: Transaction, tenants: Sequence[str], most: int, lease_us: int) -> list[Event]:
-    """Those that were never tried come first. Nobody takes them again until the lease ends."""
+    """Nobody takes them again until the lease ends.
+
+    Tenants draw lots for each round of places. Of a tenant's events, those never tried come first.
+    """
     rows = tx.rows(
         """
         UPDATE outbox SET attempts = attempts + 1, next_try_us = now_us() + :lease_us
         WHERE position = ANY(ARRAY(
-            SELECT position FROM outbox
-            WHERE next_try_us <= (SELECT now_us()) AND tenant = ANY(:tenants::text[])
-            ORDER BY next_try_us, position LIMIT :most FOR UPDATE SKIP LOCKED
+            SELECT position FROM unnest(:tenants::text[]) AS served, LATERAL (
+                SELECT position, next_try_us FROM outbox
+                WHERE tenant = served AND next_try_us <= (SELECT now_us())
+                ORDER BY next_try_us, position LIMIT :most FOR UPDATE SKIP LOCKED
+            ) AS due
+            ORDER BY rank() OVER (PARTITION BY served ORDER BY next_try_us, position), random()
+            LIMIT :most
         ))
         RETURNING position, tenant, event_id::text, event_type, subject, data, created_us, attempts
         """,

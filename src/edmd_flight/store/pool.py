@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from adbc_driver_manager import Error
 from adbc_driver_postgresql import dbapi
 
-from domain.errors import Unavailable
 from edmd_flight.config import DatabaseConfig
+from edmd_flight.store.fair_share import FairShare
 from edmd_flight.store.silence import Line, Watch
 
 CONNECT_TIMEOUT_SECS = 10
@@ -22,13 +22,16 @@ TRIVIAL_TIMEOUT_SECS = 10
 
 # An acknowledged commit must be on disk, so `synchronous_commit = off` is overruled. Stricter
 # settings stand. Compiling our short statements would take longer than running them. PostgreSQL
-# must notice a server that has vanished, to free its locks.
+# must notice a server that has vanished or frozen, to free its locks. A wait for a lock outlasts
+# that, but ends too, or all that a frozen server has queued would get the lock in turn.
 _SESSION_SETTINGS = """
     SELECT set_config('application_name', 'edmd', false),
            set_config('jit', 'off', false),
            set_config('tcp_keepalives_idle', '15', false),
            set_config('tcp_keepalives_interval', '5', false),
            set_config('tcp_keepalives_count', '3', false),
+           set_config('idle_in_transaction_session_timeout', '{stall_ms}', false),
+           set_config('lock_timeout', (2 * {stall_ms})::text, false),
            set_config('default_transaction_isolation', 'read committed', false),
            set_config('synchronous_commit',
                       replace(current_setting('synchronous_commit'), 'off', 'on'), false),
@@ -69,17 +72,18 @@ class Pool:
     def __init__(self, url: str, config: DatabaseConfig, answer_timeout_secs: float) -> None:
         self._url, self._config, self._answer_timeout_secs = url, config, answer_timeout_secs
         self._watch = Watch()
-        self._slots = threading.BoundedSemaphore(config.pool_size)
+        self._slots = FairShare(
+            config.pool_size, "the tenant's share of the database connections is busy (pool_size)"
+        )
         self._lock = threading.Lock()
         self._idle: list[Pooled] = []
-        self._wanted = 0
         self._lost: deque[tuple[int, float]] = deque(maxlen=config.pool_size)
         """The backends whose connections broke in a transaction, and when."""
 
     @contextmanager
-    def connection(self, opening: str) -> Iterator[Pooled]:
+    def connection(self, tenant: str, opening: str) -> Iterator[Pooled]:
         """A connection in a transaction that began with `opening`, and ends in a rollback."""
-        with self._slot():
+        with self._slots.one(tenant, self._config.acquire_timeout_secs):
             pooled = self._begin(opening)
             try:
                 yield pooled
@@ -87,8 +91,7 @@ class Pool:
                 self._give_back(pooled)
 
     def use(self) -> PoolUse:
-        wanted, size = self._wanted, self._config.pool_size
-        return PoolUse(in_use=min(wanted, size), waiting=max(wanted - size, 0))
+        return PoolUse(self._slots.in_use, self._slots.waiting)
 
     def close(self) -> None:
         self._watch.close()
@@ -99,21 +102,6 @@ class Pool:
             idle, self._idle = self._idle, []
         for pooled in idle:
             _close(pooled)
-
-    @contextmanager
-    def _slot(self) -> Iterator[None]:
-        with self._lock:
-            self._wanted += 1
-        try:
-            if not self._slots.acquire(timeout=self._config.acquire_timeout_secs):
-                raise Unavailable("every database connection is busy (pool_size)")
-            try:
-                yield
-            finally:
-                self._slots.release()
-        finally:
-            with self._lock:
-                self._wanted -= 1
 
     def _begin(self, opening: str) -> Pooled:
         """An idle connection may have died with a restart of PostgreSQL; `opening` finds out."""
@@ -133,7 +121,8 @@ class Pool:
         with line.awaiting(3 * CONNECT_TIMEOUT_SECS):
             pooled = Pooled(dbapi.connect(url), line, self._answer_timeout_secs)
         with _starting(pooled) as cursor:
-            cursor.execute(_SESSION_SETTINGS)
+            stall_ms = round(self._config.stall_timeout_secs * 1000)
+            cursor.execute(_SESSION_SETTINGS.format(stall_ms=stall_ms))
             pooled.backend_pid = cursor.fetch_arrow_table()["pid"][0].as_py()
             pooled.connection.commit()
         return pooled
