@@ -37,6 +37,8 @@ from edmd_flight.store.in_force import Sizes, estimate_sizes, read_for_billing, 
 from edmd_flight.store.tiles import BLOCK_SERIES
 
 CHUNK_INTERVALS = 1_000_000
+INTERVAL_BYTES = 50
+"""Of memory, while it is read and sent."""
 
 
 class Virtual(Enum):
@@ -141,6 +143,9 @@ class Scan:
         """Each is read while the one before it is being sent."""
         if not (groups := self._chunk_groups()):
             return
+        if len(self.series) > 1:
+            held = min(self.estimated_rows, 2 * CHUNK_INTERVALS)
+            self.context.call.reserve(held * INTERVAL_BYTES)
         rows = self._only(groups[0])._read()
         with ThreadPoolExecutor(1, "read-ahead") as reader:
             for group in groups[1:]:

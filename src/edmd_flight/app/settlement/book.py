@@ -21,7 +21,7 @@ from domain.settlement.sharing import clip
 from domain.settlement.sheet import Sheet
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind, Sparte
-from edmd_flight.app.ahead import mapped_ahead
+from edmd_flight.app.ahead import WORKERS, mapped_ahead
 from edmd_flight.app.revalidation import without_settled_doubts
 from edmd_flight.app.settlement.directories import kept_directory, read_directory
 from edmd_flight.app.use_case import Context
@@ -31,6 +31,8 @@ from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
 
 SHEET_INTERVALS = 2_000_000
+INTERVAL_BYTES = 25
+"""Of memory, while its sheet is worked on."""
 SLOT_WEIGHT = 8
 """A value that is aligned with others takes as much memory as this many in a run."""
 HORIZON_US = 400 * DAY_US
@@ -240,6 +242,8 @@ class Book:
             np.minimum.at(places, links.owners.keys, places[links.melos])
         virtual = windows[directory.formula_spans.keys]
         weights[virtual.keys] += (virtual.ends_us - virtual.starts_us) // (HOUR_US // 4)
+        if self.tx is None:
+            reserve_sheets(self.context, int(weights[self.asked].sum()))
         order = np.flatnonzero(self.asked)[np.argsort(places[self.asked], kind="stable")]
         return [
             windows[np.sort(order[group])]
@@ -248,6 +252,11 @@ class Book:
 
     def _reading(self) -> AbstractContextManager[Transaction]:
         return nullcontext(self.tx) if self.tx else self.context.reading()
+
+
+def reserve_sheets(context: Context, intervals: int) -> None:
+    """The memory for working through so many, a few sheets at a time."""
+    context.call.reserve(min(intervals, WORKERS * SHEET_INTERVALS) * INTERVAL_BYTES)
 
 
 def _of_account(in_order: Runs, account: int) -> Runs:

@@ -23,7 +23,7 @@ from domain.settlement.periods import Period
 from edmd_flight.app.access import Action
 from edmd_flight.app.ahead import mapped_ahead
 from edmd_flight.app.models import Instant, Label, Model, optional_us
-from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.settlement.book import Book, reserve_sheets
 from edmd_flight.app.settlement.frozen import find_frozen, narrowed, reopened, within_scope
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.app.use_case import Context, use_case
@@ -63,6 +63,7 @@ def read_settlement_intervals(context: Context, request: OfSettlement) -> Figure
     lines = lines.filter(pc.field("interval_count") > 0)
     locations = ints_of(lines["malo_id"].combine_chunks().dictionary_encode().indices)
     groups = groups_of(locations, ints_of(lines["interval_count"]), CHUNK_INTERVALS)
+    reserve_sheets(context, int(ints_of(lines["interval_count"]).sum()))
     redraw = partial(_intervals, book, record.period)
     return Figures(
         INTERVALS, record.as_of_us, lambda: mapped_ahead(redraw, (lines[one] for one in groups))
