@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,8 +11,10 @@ from domain.calendar import from_us
 from domain.errors import FailedPrecondition, NotFound, PermissionDenied, Unavailable
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import Model, optional_instant
+from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Context, use_case
 from edmd_flight.store import clock
+from edmd_flight.store.archiver.archiver import CycleReport
 from edmd_flight.store.cold import catalog
 from edmd_flight.store.cold.status import tier_totals
 
@@ -97,18 +100,27 @@ def load_iceberg_table(context: Context, request: str) -> IcebergTable:
 
 def archive_what_is_due(app: App) -> None:
     """A background job: a cycle for each tenant whose last one was an interval ago."""
-    config = app.config
-    for tenant in app.archiver.tenants_idle_for(config.archive.maintenance_interval_secs):
-        if tenant in config.identity.tenants and not app.archiver.stopping.is_set():
-            try:
-                report = app.archiver.run_cycle(tenant)
-            except Unavailable as error:
-                log.warning("The maintenance cycle of %s was put off: %s", tenant, error)
-            except Exception:
-                log.exception("The maintenance cycle of %s failed", tenant)
-            else:
-                if report.archived_intervals:
-                    log.info("Archived %s intervals of %s", report.archived_intervals, tenant)
+    interval_secs = app.config.archive.maintenance_interval_secs
+    cycles: dict[str, Iterator[CycleReport | None]] = {}
+
+    def turn(context: Context) -> None:
+        tenant = context.tenant
+        cycle = cycles.pop(tenant, None) or context.archiver.cycle_in_turns(tenant)
+        try:
+            report = next(cycle)
+        except Unavailable as error:
+            log.warning("The maintenance cycle of %s was put off: %s", tenant, error)
+        except Exception:
+            log.exception("The maintenance cycle of %s failed", tenant)
+        else:
+            if report is None:
+                cycles[tenant] = cycle
+            elif report.archived_intervals:
+                log.info("Archived %s intervals of %s", report.archived_intervals, tenant)
+
+    take_turns(app, app.archiver.tenants_idle_for(interval_secs), turn)
+    while cycles and not app.stopping.is_set():
+        take_turns(app, [*app.archiver.tenants_idle_for(interval_secs), *cycles], turn)
 
 
 def _tables(context: Context) -> dict[str, IcebergTable]:

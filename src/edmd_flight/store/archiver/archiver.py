@@ -1,6 +1,8 @@
 """Runs maintenance cycles, one at a time for each tenant over all servers."""
 
+import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,6 +20,8 @@ from edmd_flight.store.cold.catalog import Archive
 from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.cold.writing import Destination
 from edmd_flight.store.database import NO_TENANT, Database
+from edmd_flight.store.fair_share import FairShare
+from edmd_flight.store.frozen_servers import kept_alive
 
 TURN_POLL_SECS = 0.2
 
@@ -38,7 +42,9 @@ class Archiver:
     tiering: Tiering
     grace_secs: float
     stopping: threading.Event = field(default_factory=threading.Event)
-    _busy: threading.Lock = field(default_factory=threading.Lock)
+    turn_secs: float = 30
+    """After this long, a cycle lets other tenants go first before its next step."""
+    _turns: FairShare = field(default_factory=lambda: FairShare(1, "the archiver is busy"))
 
     def tenants_idle_for(self, seconds: float) -> list[str]:
         """Those whose last cycle, on any server, began at least this long ago."""
@@ -51,33 +57,76 @@ class Archiver:
 
     def run_cycle(self, tenant: str) -> CycleReport:
         """Archive all that is due, compact, and clean up. Waits for a cycle that is under way."""
-        with self._busy, self._sole_cycle_of(tenant):
-            cycle, archive, due = self._begin(tenant)
-            marked_format = stored_format.check_warehouse(self.warehouse)
-            erased_us = self._follow_warehouse(cycle, archive)
-            # Making room comes first, in case the warehouse is full.
-            deleted = self._clean_up(cycle, erased_us)
-            if marked_format != stored_format.FORMAT:
-                stored_format.mark_warehouse(self.warehouse)
-            archived = 0
-            while step := self._next_step(cycle, due):
-                archived += fold(cycle, step)
-            with cycle.transaction() as tx:
-                tx.execute(
-                    "UPDATE archives SET watermark_us = :us WHERE tenant = :tenant",
-                    us=due.before_us,
-                )
-            compacted = compact(cycle, self.tiering, due.before_us)
-        return CycleReport(archived, compacted, deleted, due.before_us)
+        return next(filter(None, self.cycle_in_turns(tenant)))
+
+    def cycle_in_turns(self, tenant: str) -> Iterator[CycleReport | None]:
+        """Yields None after each turn, holding nothing, and the report after the last.
+
+        Each turn begins anew, as after a crash. The cycle ends once nothing is left of what was
+        due at first, so that a tenant's writes cannot keep it going.
+        """
+        archived, deleted, first_due = 0, 0, None
+        while True:
+            with self._turn_of(tenant) as is_ours:
+                if is_ours:
+                    cycle, due, cleaned = self._prepare(tenant)
+                    first_due = first_due or due
+                    folded, is_done = self._fold_for_a_turn(cycle, due, first_due)
+                    archived, deleted = archived + folded, deleted + cleaned
+                    if is_done:
+                        compacted = self._finish(cycle, due)
+                        break
+            if not is_ours:
+                self.stopping.wait(TURN_POLL_SECS)
+            yield None
+        yield CycleReport(archived, compacted, deleted, due.before_us)
 
     @contextmanager
-    def _sole_cycle_of(self, tenant: str) -> Iterator[None]:
-        """The lock saves wasted work. Should it be lost, the cycle's number keeps commits safe."""
-        with self.database.transaction(tenant) as tx:
-            while not locks.lock_archiver(tx):
-                if self.stopping.wait(TURN_POLL_SECS):
-                    raise Unavailable("the server is stopping")
-            yield
+    def _turn_of(self, tenant: str) -> Iterator[bool]:
+        """False while another server is at the tenant's archive.
+
+        The lock saves wasted work. Should it be lost, the cycle's number keeps commits safe.
+        """
+        self._check_running()
+        with (
+            self._turns.one(tenant, math.inf, self._check_running),
+            self.database.transaction(tenant) as tx,
+        ):
+            is_ours = locks.lock_archiver(tx)
+            with kept_alive(tx):
+                yield is_ours
+
+    def _check_running(self) -> None:
+        if self.stopping.is_set():
+            raise Unavailable("the server is stopping")
+
+    def _prepare(self, tenant: str) -> tuple[Cycle, Due, int]:
+        """Also returns how many files it deleted."""
+        cycle, archive, due = self._begin(tenant)
+        marked_format = stored_format.check_warehouse(self.warehouse)
+        erased_us = self._follow_warehouse(cycle, archive)
+        # Making room comes first, in case the warehouse is full.
+        deleted = self._clean_up(cycle, erased_us)
+        if marked_format != stored_format.FORMAT:
+            stored_format.mark_warehouse(self.warehouse)
+        return cycle, due, deleted
+
+    def _fold_for_a_turn(self, cycle: Cycle, due: Due, first_due: Due) -> tuple[int, bool]:
+        """How many intervals it archived, and whether those were all."""
+        archived, deadline = 0, time.monotonic() + self.turn_secs
+        while step := self._next_step(cycle, due):
+            archived += fold(cycle, step)
+            if time.monotonic() > deadline and self._next_step(cycle, first_due):
+                return archived, False
+        return archived, True
+
+    def _finish(self, cycle: Cycle, due: Due) -> int:
+        """Returns how many files it compacted."""
+        with cycle.transaction() as tx:
+            tx.execute(
+                "UPDATE archives SET watermark_us = :us WHERE tenant = :tenant", us=due.before_us
+            )
+        return compact(cycle, self.tiering, due.before_us)
 
     def _begin(self, tenant: str) -> tuple[Cycle, Archive, Due]:
         with self.database.transaction(tenant) as tx:
