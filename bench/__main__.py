@@ -22,6 +22,7 @@ SUITES = (
     "doors",
     "mscons",
     "http",
+    "pressure",
 )
 
 
