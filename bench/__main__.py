@@ -5,6 +5,7 @@
 
 import argparse
 import importlib
+import signal
 import sys
 
 from bench.report import print_report
@@ -27,6 +28,8 @@ SUITES = (
 
 
 def main():
+    # A run that is cut short still stops its servers and deletes their data.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.argv[1:2] == ["peers"]:
         return importlib.import_module("bench.peers.command").main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)

@@ -29,6 +29,7 @@ def main(arguments):
         return publish(options.out)
     if "households" in options.parts:
         households()
+    # Its library is in the extra `bench`, and by now is known to be there.
     from bench.peers.chart import draw
 
     results = Results(options.out, shlex.join(["python", "-m", "bench", "peers", *arguments]))

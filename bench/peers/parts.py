@@ -68,8 +68,8 @@ def _week(trial, skipped):
     if not isinstance(store, Edmd):
         return
     before = store.now()
-    trial.send("correct", store.correct, load.deliveries(Stage.CORRECTIONS))
-    if not skipped & {"export", "history"}:
+    corrected = trial.send("correct", store.correct, load.deliveries(Stage.CORRECTIONS))
+    if corrected and not skipped & {"export", "history"}:
         trial.export("export, corrections not archived", Stage.IN_FORCE)
         trial.export("export as of", Stage.FIRST, as_of=before)
     if "resend" not in skipped:
