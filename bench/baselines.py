@@ -11,7 +11,6 @@ from pyarrow import flight
 
 from bench.data import portfolio
 from bench.report import REPEATS, median_seconds, seconds
-from bench.rig import check
 from tests.support.archive import iceberg_tables
 from tests.support.server import sql
 
@@ -46,17 +45,6 @@ def _copy_seconds(rig, rows):
 
 def drain(stream):
     return sum(len(chunk.data) for chunk in stream)
-
-
-def export_ratio(wire, rows, **ticket):
-    """The export's rate, and that of a bare Flight server replaying its first batch."""
-    stream = wire.open_get(**ticket)
-    batch = stream.read_chunk().data
-    check(len(batch) + drain(stream) == rows, "the export has another number of rows")
-    copies = rows // len(batch)
-    bare_secs = bare_flight_seconds(batch, copies)
-    secs = median_seconds(lambda: drain(wire.open_get(**ticket)), repeats=5)
-    return rows / secs, copies * len(batch) / bare_secs
 
 
 def bare_flight_seconds(batch, copies):

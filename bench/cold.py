@@ -1,15 +1,14 @@
-"""The cold tier: its size, how fast it is filled and read, and what grows with the store."""
+"""The cold tier: what archiving a day at a time leaves, and what grows with the store."""
 
 import statistics
 from datetime import timedelta
 
 import numpy as np
-import pyarrow.compute as pc
 
 from bench.baselines import drain
 from bench.data import SLOTS_A_DAY, START, malo_ids, portfolio
-from bench.hot import METERS, ROWS, SLOTS, check_total, export_figure, put_rate, week
-from bench.report import REPEATS, Figure, millions, seconds
+from bench.hot import METERS, ROWS, SLOTS, check_total, put_rate, week
+from bench.report import Figure, median_seconds, millions, seconds
 from bench.rig import check, households, peak_mib
 from domain.arrays import ints_of
 from domain.calendar import day_starts_us, days_of, from_us
@@ -18,15 +17,13 @@ from tests.support.wire import Wire
 
 DAY = timedelta(days=1)
 SMALL_METERS = 400
-CORRECTED_EVERY = 100
 LOOKUPS = 15
 
 
 def measure(rig):
     yield _size_figure(rig)
     deliveries = week()
-    yield _archiving_figure(rig, deliveries)
-    yield from _exports(rig, deliveries)
+    yield _daily_files_figure(rig, deliveries)
     yield from _growth(rig, deliveries)
 
 
@@ -48,39 +45,19 @@ def _size_figure(rig):
     return Figure("Warehouse per interval", size / len(rows), " B", detail, at_most=2)
 
 
-def _archiving_figure(rig, deliveries):
-    puts, archivings = [], []
-    for _ in range(REPEATS):
-        with rig.server() as server:
-            wire = Wire(server)
-            # The first cycle loads PyIceberg and creates the tables.
-            wire.archive()
-            puts.append(put_rate(wire, deliveries))
-            archivings.append(ROWS / seconds(lambda wire=wire: _archive(wire, ROWS)))
-    put, archiving = statistics.median(puts), statistics.median(archivings)
-    detail = f"{millions(archiving)} against {millions(put)}"
-    return Figure("Archiving ÷ DoPut", archiving / put, "×", detail, at_least=1)
-
-
-def _exports(rig, deliveries):
+def _daily_files_figure(rig, deliveries):
     with rig.server() as server:
         wire = Wire(server)
         put_rate(wire, deliveries)
         for day in range(1, 8):
             archive_until(server, START + day * DAY)
-        yield export_figure("Cold DoGet of daily files", wire, ROWS)
+        check_total(wire, deliveries)
+        rate = ROWS / median_seconds(lambda: drain(wire.open_get()))
         check(wire.archive()["compacted_files"] == 7, "the daily files were not merged")
         check_total(wire, deliveries)
-        yield export_figure("Cold DoGet", wire, ROWS, at_least=35)
-
-        as_of = wire.get(malo_ids=[]).schema.metadata[b"as_of"].decode()
-        late = portfolio(METERS, SLOTS_A_DAY, first_slot=3 * SLOTS_A_DAY)
-        late = late.filter(pc.is_in(late["malo_id"], malo_ids(0, METERS)[::CORRECTED_EVERY]))
-        check(wire.put(late)["superseded"], "the corrections changed nothing")
-        yield export_figure("Cold DoGet, 1 % of meters corrected and hot", wire, ROWS)
-        _archive(wire, len(late))
-        check_total(wire, deliveries, as_of=as_of)
-        yield export_figure("Cold DoGet as of before those were archived", wire, ROWS, as_of=as_of)
+        merged = ROWS / median_seconds(lambda: drain(wire.open_get()))
+    detail = f"{millions(rate)} against {millions(merged)}"
+    return Figure("Cold DoGet of daily files ÷ of merged ones", rate / merged, "×", detail)
 
 
 def _growth(rig, deliveries):

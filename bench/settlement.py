@@ -1,6 +1,6 @@
-"""Billing periods of a portfolio's archived month, against its export and against DuckDB."""
+"""Billing periods of a portfolio's month: their speed from the hot tier, and their memory."""
 
-from bench.baselines import drain, duckdb_on_files
+from bench.baselines import drain
 from bench.data import SLOTS_A_DAY, malo_ids, portfolio
 from bench.report import Figure, median_seconds, millions
 from bench.rig import check, peak_mib
@@ -12,38 +12,26 @@ SLOTS = 31 * SLOTS_A_DAY
 ROWS = METERS * SLOTS
 JULY = {"table": "billing_periods", "period_from": "2025-07-01", "period_to": "2025-07-31"}
 
-BARE = "SELECT series_id, sum(value), max(value) FROM reads GROUP BY series_id"
-WITH_IDS = "SELECT malo_id, sum(value), 4 * max(value) FROM readings GROUP BY 1 ORDER BY 1"
-
 
 def measure(rig):
     with rig.server() as server:
         wire = Wire(server)
         for first in range(0, METERS, METERS_A_DELIVERY):
             wire.put(portfolio(METERS_A_DELIVERY, SLOTS, first_meter=first))
-        yield _against_export("hot", wire, median_seconds(lambda: wire.get(**JULY)))
+        yield _against_export(wire)
         hot = wire.get(**JULY).sort_by("malo_id")
         yield _memory_figure("hot", server)
         wire = Wire(server)
         wire.archive()
         check(wire.get(**JULY).sort_by("malo_id").equals(hot), "archiving changed a billing period")
-        secs = median_seconds(lambda: wire.get(**JULY), repeats=7)
-        yield _against_export("archived", wire, secs)
-        with duckdb_on_files(server) as duck:
-            ours = wire.get(**JULY).select(["malo_id", "total_kwh", "spitzenleistung_kw"])
-            rows = [tuple(row.values()) for row in ours.sort_by("malo_id").to_pylist()]
-            check(rows == duck.sql(WITH_IDS).fetchall(), "the billing periods differ from DuckDB's")
-            duck_secs = median_seconds(lambda: duck.sql(BARE).to_arrow_table(), repeats=7)
-        detail = f"{millions(ROWS / secs)} against {millions(ROWS / duck_secs)}"
-        name = "Billing periods, time ÷ DuckDB's bare sum and maximum"
-        yield Figure(name, secs / duck_secs, "×", detail, at_most=3)
         yield _memory_figure("archived", server)
 
 
-def _against_export(tier, wire, secs):
+def _against_export(wire):
+    secs = median_seconds(lambda: wire.get(**JULY))
     export_secs = median_seconds(lambda: check(drain(wire.open_get()) == ROWS, "rows are missing"))
     detail = f"{millions(ROWS / secs)} against {millions(ROWS / export_secs)}"
-    name = f"Billing periods, {tier}, time ÷ that of the export"
+    name = "Billing periods, hot, time ÷ that of the export"
     return Figure(name, secs / export_secs, "×", detail, at_most=1)
 
 

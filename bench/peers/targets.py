@@ -83,6 +83,8 @@ def _rows(parts):
     yield partial(_memory, month, week, year, homes)
     for name, part in ("month", month), ("week", week), ("three years", year):
         yield partial(_level, name, part)
+    yield partial(_archiving, month)
+    yield partial(_hot_size, month)
     yield partial(_speed, "Households: DoPut ÷ COPY", homes, "ingest", COPY)
     yield partial(_speed, "Households: DoPut ÷ ClickHouse's insert", homes, "ingest", "ClickHouse")
     yield partial(_against_limit, "Households: export", homes, "export")
@@ -147,6 +149,16 @@ def _size(name, part):
     ours, theirs = (part.of("cold size", who)["bytes_per_interval"] for who in (EDMD, "ClickHouse"))
     detail = f"{ours:.3f} B against {theirs:.3f} B an interval"
     return Figure(f"{name} ÷ ClickHouse's", ours / theirs, "×", detail, at_most=1)
+
+
+def _archiving(month):
+    ours, put = month.rate("archive"), month.rate("ingest")
+    return Figure("Archiving ÷ DoPut", ours / put, "×", _against(ours, put), at_least=1)
+
+
+def _hot_size(month):
+    size = month.of("hot size")["bytes_per_interval"]
+    return Figure("Hot bytes an interval", size, " B", "all tables and indexes", at_most=16)
 
 
 def _memory(*parts):
