@@ -1,0 +1,86 @@
+"""How `backup`, `restore` and `fsck` reach a store: as a server would, and with no token."""
+
+import argparse
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from domain.errors import SetupError
+from edmd_flight.cli.connection import default_data_dir, read_connection
+from edmd_flight.cli.serve import default_config_file
+
+if TYPE_CHECKING:
+    from edmd_flight.store.cold.warehouse import Warehouse
+    from edmd_flight.store.database import Database
+
+
+def add_store_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("store", "the same as for `edmd serve`")
+    group.add_argument(
+        "-c",
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="the configuration (default: $EDMD_CONFIG, or ./edmd.toml if it exists)",
+    )
+    group.add_argument(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="the data directory (default: $EDMD_DATA_DIR, or ./edmd-data)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+@contextmanager
+def opened_store(
+    args: argparse.Namespace, *, new: bool = False
+) -> Iterator[tuple["Database", "Warehouse"]]:
+    """A private PostgreSQL that no server is running is started for the block."""
+    # Imported late, so that client commands do not wait for the server's libraries.
+    from edmd_flight.config import ArchiveConfig, DatabaseConfig, load_config
+    from edmd_flight.store.cold.warehouse import Warehouse
+    from edmd_flight.store.database import Database
+
+    config_file = args.config or default_config_file()
+    config = load_config(config_file) if config_file else None
+    data_dir = (args.data_dir or default_data_dir()).absolute()
+    # What the store would log as it fails, these commands say in their one line.
+    for name in ("edmd_flight.store.cold.warehouse", "edmd_flight.store.database"):
+        logging.getLogger(name).addHandler(logging.NullHandler())
+    with ExitStack() as opened:
+        if config is not None and config.database.url is not None:
+            url = config.database.url.get_secret_value()
+        else:
+            url = opened.enter_context(_private_database(data_dir, new))
+        database = opened.enter_context(closing(Database(url, DatabaseConfig(pool_size=2))))
+        yield database, Warehouse.open(config.archive if config else ArchiveConfig(), data_dir)
+
+
+@contextmanager
+def _private_database(data_dir: Path, new: bool) -> Iterator[str]:
+    from edmd_flight.store.directory_lock import open_directory, sole_use_of, try_lock
+    from edmd_flight.store.private_postgres import private_postgres
+
+    if not new:
+        if not (data_dir / "postgres" / "cluster").is_dir():
+            raise SetupError(
+                f"{data_dir} holds no database: give the server's --data-dir, or its --config"
+            )
+        with open_directory(data_dir) as descriptor:
+            is_served = not try_lock(descriptor)
+        if is_served:
+            yield _served_database(data_dir)
+            return
+    with sole_use_of(data_dir), private_postgres(data_dir) as url:
+        yield url
+
+
+def _served_database(data_dir: Path) -> str:
+    if not (data_dir / "connection.json").exists():
+        raise SetupError(f"a server is starting in {data_dir}, or another command is using it")
+    if url := read_connection(data_dir).get("database"):
+        return url
+    raise SetupError(f"the server in {data_dir} uses another database: give its --config")

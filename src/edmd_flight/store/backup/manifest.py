@@ -1,0 +1,126 @@
+"""What a backup holds, and whether it still does. SHA256SUMS comes last, and makes it whole."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from pydantic import AwareDatetime, BaseModel, PositiveInt, StringConstraints, ValidationError
+
+from domain.errors import InvalidInput
+from edmd_flight.store.directory_lock import open_directory
+from edmd_flight.store.migrations import refuse_unknown
+from edmd_flight.store.stored_format import refuse_newer
+
+MANIFEST, CHECKSUMS = "manifest.json", "SHA256SUMS"
+DATABASE, WAREHOUSE = "database", "warehouse"
+
+# No part starts with a dot, so no path leads out of the backup or the warehouse.
+_Path = Annotated[str, StringConstraints(pattern=r"^(database|warehouse)(/\w[\w.-]*)+$")]
+
+
+class _Stamp(BaseModel):
+    """The one field that the manifests of all formats share."""
+
+    format: PositiveInt
+
+
+class Manifest(_Stamp):
+    last_migration: PositiveInt
+    edmd_version: str
+    taken_at: AwareDatetime
+    tenants: list[str]
+    table_rows: dict[str, int]
+    sequences: dict[str, int]
+    """The last value of each that has given one."""
+    file_bytes: dict[_Path, int]
+
+
+def table_file(table: str) -> str:
+    return f"{DATABASE}/{table}.parquet"
+
+
+@contextmanager
+def new_private_file(path: Path) -> Iterator[BinaryIO]:
+    """Only its owner can reach the file, whose content is on disk when the block ends."""
+    for folder in reversed([folder for folder in path.parents if not folder.exists()]):
+        folder.mkdir(mode=0o700)
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file)
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seal(directory: Path, manifest: Manifest, digests: Mapping[str, str]) -> None:
+    """The backup is whole and durable when this returns."""
+    with new_private_file(directory / MANIFEST) as file:
+        file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
+    digests = {MANIFEST: digest_of(directory / MANIFEST), **digests}
+    draft = directory / f"{CHECKSUMS}.draft"
+    with new_private_file(draft) as file:
+        file.writelines(f"{digest}  {name}\n".encode() for name, digest in digests.items())
+    for folder in {folder for name in digests for folder in Path(name).parents}:
+        _sync(directory / folder)
+    draft.rename(directory / CHECKSUMS)
+    _sync(directory)
+    _sync(directory.absolute().parent)
+
+
+def verify_backup(directory: Path) -> Manifest:
+    """Reads every byte. Raises `InvalidInput` if any is amiss, and `SetupError` if it is newer."""
+    manifest, digests = _read(directory)
+    for name, size in manifest.file_bytes.items():
+        if not (directory / name).is_file():
+            raise InvalidInput(f"the backup is incomplete: {directory / name} is missing")
+        if (found := (directory / name).stat().st_size) != size:
+            raise _damaged(directory / name, f"has {found:,} bytes instead of {size:,}")
+    for name in manifest.file_bytes:
+        _compare(directory, name, digests)
+    return manifest
+
+
+def _read(directory: Path) -> tuple[Manifest, dict[str, str]]:
+    if not any((directory / name).exists() for name in (MANIFEST, DATABASE)):
+        raise InvalidInput(f"{directory} is not a backup: name a directory that `edmd backup` made")
+    if not (directory / MANIFEST).is_file():
+        raise _unfinished(directory / MANIFEST)
+    text = (directory / MANIFEST).read_bytes()
+    try:
+        refuse_newer("the backup", _Stamp.model_validate_json(text).format)
+        manifest = Manifest.model_validate_json(text)
+    except ValidationError as error:
+        raise _damaged(directory / MANIFEST, f"is not valid ({error.errors()[0]['msg']})") from None
+    if not (directory / CHECKSUMS).is_file():
+        raise _unfinished(directory / CHECKSUMS)
+    lines = (directory / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
+    digests = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
+    _compare(directory, MANIFEST, digests)
+    refuse_unknown("the backup", manifest.last_migration, manifest.format)
+    return manifest, digests
+
+
+def _compare(directory: Path, name: str, digests: Mapping[str, str]) -> None:
+    if name not in digests:
+        raise _damaged(directory / CHECKSUMS, f"has no line for {name}")
+    if digest_of(directory / name) != digests[name]:
+        raise _damaged(directory / name, "does not match its checksum")
+
+
+def _damaged(path: Path, fault: str) -> InvalidInput:
+    return InvalidInput(f"the backup is damaged: {path} {fault}")
+
+
+def _unfinished(path: Path) -> InvalidInput:
+    return InvalidInput(f"the backup is incomplete: {path}, which is written last, is missing")
+
+
+def _sync(folder: Path) -> None:
+    with open_directory(folder) as descriptor:
+        os.fsync(descriptor)

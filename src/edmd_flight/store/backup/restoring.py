@@ -1,0 +1,123 @@
+"""Restores a backup into an empty database and an empty warehouse.
+
+All that it puts into the database is one transaction. Before that, it commits a mark that keeps
+servers out, and that lists the folders which the next attempt must clear if this one dies.
+"""
+
+import shutil
+from pathlib import Path
+
+from domain.errors import InvalidInput, SetupError
+from edmd_flight.store import migrations
+from edmd_flight.store.backup import tables
+from edmd_flight.store.backup.manifest import WAREHOUSE, Manifest, table_file
+from edmd_flight.store.cold import catalog, index
+from edmd_flight.store.cold.iceberg import publish
+from edmd_flight.store.cold.pins import allow_slow_work
+from edmd_flight.store.cold.warehouse import Warehouse
+from edmd_flight.store.cold.writing import Destination
+from edmd_flight.store.database import NO_TENANT, Database, Transaction
+from edmd_flight.store.migrations import SCHEMA_LOCK, UNFINISHED_RESTORE
+from edmd_flight.store.setup import as_setup_errors, naming_failures
+from edmd_flight.store.stored_format import MARKER_FOLDER, check_warehouse, mark_warehouse
+
+
+def restore_backup(
+    directory: Path, manifest: Manifest, database: Database, warehouse: Warehouse
+) -> None:
+    """The backup has been verified. The store is durable and up to date when this returns."""
+    with as_setup_errors(), database.transaction(NO_TENANT) as tx:
+        allow_slow_work(tx, pausing=True)
+        _take_database(tx)
+        _clear_warehouse(tx, warehouse)
+        with database.transaction(NO_TENANT) as marking:
+            marking.run_script(f"CREATE TABLE IF NOT EXISTS {UNFINISHED_RESTORE} (folder text)")
+            marking.commit()
+        _load_database(tx, directory, manifest)
+        # Should the two stores ever meet in one warehouse, neither sweeps up the other's files.
+        tenants = tx.query("SELECT tenant FROM archives")[0].to_pylist()
+        folders = {tenant: catalog.new_folder(tenant) for tenant in tenants}
+        with database.transaction(NO_TENANT) as marking:
+            rows = [{"folder": folder} for folder in folders.values()]
+            marking.execute_each(f"INSERT INTO {UNFINISHED_RESTORE} VALUES (:folder)", rows)
+            marking.commit()
+        with naming_failures(warehouse):
+            for tenant, folder in folders.items():
+                tx.tenant = tenant
+                _restore_archive(tx, directory, manifest, Destination(warehouse, folder, 0))
+            if manifest.table_rows["iceberg_tables"]:
+                mark_warehouse(warehouse)
+        tx.run_script(f"ANALYZE {', '.join(tables.list_tables(tx))}")
+        tx.run_script(f"DROP TABLE {UNFINISHED_RESTORE}")
+        tx.commit()
+
+
+def _take_database(tx: Transaction) -> None:
+    migrations.check_postgresql(tx)
+    if not tx.value(f"SELECT pg_try_advisory_xact_lock({SCHEMA_LOCK})"):
+        raise InvalidInput("another restore, or a server, is at work on the database")
+    if table := tx.value(
+        """
+        SELECT min(tablename)::text FROM pg_tables
+        WHERE schemaname = current_schema AND tablename <> :mark
+        """,
+        mark=UNFINISHED_RESTORE,
+    ):
+        raise InvalidInput(
+            f"the database holds tables already, such as {table}: restore into a new --data-dir,"
+            " or into a database that no server has used"
+        )
+
+
+def _clear_warehouse(tx: Transaction, warehouse: Warehouse) -> None:
+    """Deletes what an earlier attempt left, and refuses if there is anything else."""
+    own = {MARKER_FOLDER}
+    if migrations.has_table(tx, UNFINISHED_RESTORE):
+        own.update(tx.query(f"SELECT folder FROM {UNFINISHED_RESTORE}")[0].to_pylist())
+    with naming_failures(warehouse):
+        check_warehouse(warehouse)
+        paths = warehouse.paths_under("")
+        if others := [path for path in paths if path.partition("/")[0] not in own]:
+            raise InvalidInput(
+                f"the warehouse {warehouse.root_url} holds files already, such as {min(others)}:"
+                " restore into an empty folder, bucket or prefix"
+            )
+        for path in paths:
+            warehouse.delete(path)
+
+
+def _load_database(tx: Transaction, directory: Path, manifest: Manifest) -> None:
+    """The rows go into the tables as they were then, and later migrations find them there."""
+    scripts = migrations.all_migrations()
+    migrations.run_migrations(tx, scripts[: manifest.last_migration])
+    # PostgreSQL alters no table while a check on its rows is put off.
+    tx.run_script("SET CONSTRAINTS ALL IMMEDIATE")
+    for name in tables.list_tables(tx):
+        if table_file(name) not in manifest.file_bytes:
+            raise InvalidInput(f"the backup is incomplete: its manifest lacks the table {name}")
+        if tables.load_table(tx, name, directory / table_file(name)) != manifest.table_rows[name]:
+            raise SetupError(f"the table {name} did not get the backup's rows, and only those")
+    tables.set_sequences(tx, manifest.sequences)
+    migrations.run_migrations(tx, scripts[manifest.last_migration :])
+
+
+def _restore_archive(
+    tx: Transaction, directory: Path, manifest: Manifest, destination: Destination
+) -> None:
+    """Iceberg's metadata holds absolute paths, so it is written anew, as that of new tables."""
+    warehouse, old_folder = destination.warehouse, catalog.read_archive(tx).folder
+    for file in index.all_files(tx):
+        if (name := f"{WAREHOUSE}/{file.path}") not in manifest.file_bytes:
+            raise InvalidInput(f"the backup is incomplete: its manifest lacks {name}")
+        with (
+            (directory / name).open("rb") as source,
+            warehouse.creating(destination.folder + file.path.removeprefix(old_folder)) as place,
+            warehouse.filesystem.open_output_stream(place) as sink,
+        ):
+            shutil.copyfileobj(source, sink)
+    pointers = catalog.read_pointers(tx)
+    catalog.move_archive(tx, destination.folder, warehouse.root_url if pointers else None)
+    files = index.all_files(tx)
+    for table in pointers:
+        held = [file for file in files if file.table_name is table]
+        catalog.point_to(tx, publish(destination, table, held, previous=None))

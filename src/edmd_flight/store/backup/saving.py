@@ -1,0 +1,114 @@
+"""Takes a backup: one snapshot of the database, and the warehouse's files that it lists."""
+
+import hashlib
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from domain.calendar import from_us
+from domain.errors import InvalidInput, SetupError
+from edmd_flight.store.backup import tables
+from edmd_flight.store.backup.manifest import (
+    WAREHOUSE,
+    Manifest,
+    digest_of,
+    new_private_file,
+    seal,
+    table_file,
+)
+from edmd_flight.store.cold.pins import Pin, allow_slow_work, pinning
+from edmd_flight.store.cold.warehouse import Warehouse
+from edmd_flight.store.database import NO_TENANT, Database, Transaction
+from edmd_flight.store.directory_lock import open_directory, try_lock
+from edmd_flight.store.migrations import stored_versions
+from edmd_flight.store.setup import as_setup_errors, naming_failures, require_store
+from edmd_flight.store.stored_format import check_warehouse
+
+PIECE_BYTES = 8 * 2**20
+
+
+def take_backup(database: Database, warehouse: Warehouse, directory: Path) -> Manifest:
+    """Changes nothing in the store. The backup is durable when this returns."""
+    require_store(database)
+    with naming_failures(warehouse):
+        check_warehouse(warehouse)
+    with _filling(directory), as_setup_errors(), pinning(database) as pin:
+        # The snapshot ends before the long copy of the files, so that vacuum can go on.
+        with database.snapshot(NO_TENANT) as tx:
+            manifest = _save_database(tx, directory, pin)
+            files = tx.rows("SELECT path, size_bytes, footer_crc FROM data_files ORDER BY path")
+        digests = {
+            f"{WAREHOUSE}/{file['path']}": _save_file(warehouse, directory, pin, **file)
+            for file in files
+        }
+        digests |= {
+            name: digest_of(directory / name) for name in map(table_file, manifest.table_rows)
+        }
+        manifest.file_bytes = {name: (directory / name).stat().st_size for name in sorted(digests)}
+        seal(directory, manifest, digests)
+    return manifest
+
+
+@contextmanager
+def _filling(directory: Path) -> Iterator[None]:
+    """The directory is new or empty, and is left empty if the block fails."""
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open_directory(directory) as descriptor:
+        if not try_lock(descriptor) or any(directory.iterdir()):
+            raise InvalidInput(f"{directory} is not empty: give each backup a new directory")
+        directory.chmod(0o700)
+        try:
+            yield
+        except BaseException:
+            for entry in directory.iterdir():
+                (shutil.rmtree if entry.is_dir() else Path.unlink)(entry)
+            raise
+
+
+def _save_database(tx: Transaction, directory: Path, pin: Pin) -> Manifest:
+    allow_slow_work(tx)
+    taken_us, names = tx.value("SELECT now_us()"), tables.list_tables(tx)
+    # A migration must wait, because a table that it rewrites looks empty to an earlier snapshot.
+    tx.run_script(f"LOCK TABLE {', '.join(names)} IN ACCESS SHARE MODE")
+    table_rows = {}
+    for name in names:
+        with new_private_file(directory / table_file(name)) as file:
+            table_rows[name] = tables.save_table(tx, name, file, pin.renew)
+    last_migration, format_number = stored_versions(tx)
+    return Manifest(
+        format=format_number,
+        last_migration=last_migration,
+        edmd_version=version("edmd"),
+        taken_at=from_us(taken_us),
+        tenants=tx.query("SELECT tenant FROM tenants ORDER BY tenant")[0].to_pylist(),
+        table_rows=table_rows,
+        sequences=tables.read_sequences(tx),
+        file_bytes={},
+    )
+
+
+def _save_file(
+    warehouse: Warehouse, directory: Path, pin: Pin, path: str, size_bytes: int, footer_crc: int
+) -> str:
+    """Returns its digest."""
+    digest, copies = hashlib.sha256(), Warehouse.in_folder(directory / WAREHOUSE)
+    with new_private_file(Path(copies.locate(path))) as copy:
+        for piece in _pieces(warehouse, path):
+            copy.write(piece)
+            digest.update(piece)
+            pin.renew()
+        copied_bytes = copy.tell()
+    # The list has no checksum for the dimension tables.
+    if copied_bytes != size_bytes or footer_crc not in (0, zlib.crc32(copies.read_footer(path))):
+        raise SetupError(f"{warehouse.url(path)} is damaged; `edmd fsck` says what else is")
+    return digest.hexdigest()
+
+
+def _pieces(warehouse: Warehouse, path: str) -> Iterator[bytes]:
+    """As a generator, it does not take a failure to store a piece for the warehouse's own."""
+    with naming_failures(warehouse), warehouse.reading(path) as file:
+        while piece := file.read(PIECE_BYTES):
+            yield piece

@@ -1,0 +1,169 @@
+"""Reads every claim of both tiers, a bounded chunk of series at a time, and takes stock of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from domain.arrays import Ints, Mask, changes, groups_of, ints_of, mask_of
+from domain.calendar import EARLIEST_US, LATEST_US, rfc3339
+from domain.resolve import NEVER_US, OVERRIDDEN, resolve
+from domain.runs import Runs
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind
+from edmd_flight.store import hot
+from edmd_flight.store.cold import index, reading
+from edmd_flight.store.cold.index import DataFile
+from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.deliveries import read_parts
+from edmd_flight.store.fsck.files import Published
+from edmd_flight.store.fsck.report import Check, Inspection
+from edmd_flight.store.tiles import BLOCK_SERIES
+from edmd_flight.store.unpacking import unpack
+
+CHUNK_INTERVALS = 2_000_000
+
+_UNBILLED = next(kind for kind in SeriesKind if kind != SeriesKind.BILLING)
+"""All such kinds share one table of tiles."""
+
+
+def check_claims(inspection: Inspection, files: Sequence[DataFile], published: Published) -> None:
+    """The files and the tiles can be read."""
+    tx, files = inspection.tx, [file for file in files if file.table_name.holds_claims]
+    stock = _Stock(inspection, files, published)
+    windows = stock.windows()
+    if len(windows):
+        weights = reading.count_intervals(inspection.warehouse, files, windows)
+        for kind in (SeriesKind.BILLING, _UNBILLED):
+            weights += hot.count_intervals(tx, kind, windows)[0]
+        for chunk in groups_of(windows.keys, weights, CHUNK_INTERVALS):
+            stock.take(windows[chunk])
+            inspection.carry_on()
+    stock.compare_with_receipts()
+
+
+class _Stock:
+    def __init__(self, inspection: Inspection, files: list[DataFile], published: Published) -> None:
+        self._inspection, self._files, self._published = inspection, files, published
+        series = inspection.tx.query(
+            "SELECT series_id, kind = 'BILLING' AS billed FROM series WHERE tenant = :tenant"
+        )
+        series_ids, billed = ints_of(series["series_id"]), mask_of(series["billed"])
+        self._billed_ids, self._unbilled_ids = series_ids[billed], series_ids[~billed]
+        parts = inspection.tx.query(
+            """
+            SELECT part_id FROM parts JOIN deliveries USING (tenant, delivery_id)
+            WHERE tenant = :tenant ORDER BY part_id
+            """
+        )
+        self._part_ids = ints_of(parts["part_id"])
+        self._claim_counts = np.zeros(len(parts), np.int64)
+
+    def windows(self) -> Spans:
+        """All time, for every id that a tile or a file can hold."""
+        last_ids = [int(ids.max(initial=-1)) for ids in (self._billed_ids, self._unbilled_ids)]
+        last_id = max(*last_ids, *(file.last_series for file in self._files))
+        ids = np.arange((last_id // BLOCK_SERIES + 1) * BLOCK_SERIES)
+        return Spans(ids, np.full(len(ids), EARLIEST_US), np.full(len(ids), LATEST_US))
+
+    def take(self, windows: Spans) -> None:
+        tx, warehouse = self._inspection.tx, self._inspection.warehouse
+        in_force, superseded = (
+            reading.read_files(warehouse, [f for f in self._files if f.table_name is t], windows)
+            for t in (Table.IN_FORCE, Table.SUPERSEDED)
+        )
+        recent, unbilled = (
+            unpack(hot.read_tiles(tx, kind, windows)).overlapping(windows)
+            for kind in (SeriesKind.BILLING, _UNBILLED)
+        )
+        cold = Runs.concat([in_force, superseded])
+        billed = Runs.concat([cold, recent])
+        for runs, known_ids in ((billed, self._billed_ids), (unbilled, self._unbilled_ids)):
+            self._inspection.report.claims += runs.interval_count
+            unknown = ~np.isin(runs.series_ids, known_ids)
+            self._name(Check.REFERENCE, runs, unknown, "its series is unknown, or of another kind")
+            self._count(runs)
+            self._check_once(runs)
+        if len(cold):
+            self._check_archived(cold, in_force.in_order())
+
+    def compare_with_receipts(self) -> None:
+        """A receipt accounts for each claim that its delivery stored, and none is ever deleted."""
+        self._inspection.find(
+            Check.COUNT,
+            r"""
+            WITH stored AS (
+                SELECT delivery_id, sum(claims) AS claims
+                FROM unnest(:part_ids::bigint[], :claims::bigint[]) AS counted (part_id, claims)
+                JOIN parts USING (part_id) WHERE tenant = :tenant GROUP BY delivery_id
+            )
+            SELECT format(
+                'delivery %s stored %s claim(s), but the tiers hold %s',
+                delivery_id, stated, coalesce(claims, 0)
+            )
+            FROM deliveries LEFT JOIN stored USING (delivery_id), LATERAL (
+                SELECT sum(substring(receipt, '"' || effect || '": ?(\d+)')::bigint) AS stated
+                FROM unnest(ARRAY['inserted', 'superseded', 'unchanged', 'shadowed']) AS effect
+            ) AS receipted
+            WHERE tenant = :tenant AND stated IS DISTINCT FROM coalesce(claims, 0)
+            ORDER BY recorded_us LIMIT 1000
+            """,
+            part_ids=self._part_ids,
+            claims=self._claim_counts,
+        )
+
+    def _count(self, runs: Runs) -> None:
+        known = np.isin(runs.part_ids, self._part_ids)
+        self._name(Check.REFERENCE, runs, ~known, "its part, or that part's delivery, is unknown")
+        places = np.searchsorted(self._part_ids, runs.part_ids[known])
+        np.add.at(self._claim_counts, places, runs.counts[known])
+
+    def _check_once(self, runs: Runs) -> None:
+        """Only a claim that a later row of its own part overrode may overlap another of that."""
+        runs = runs[runs.cells.findings[runs.first_cells] < OVERRIDDEN]
+        runs = runs[np.lexsort((runs.starts_us, runs.part_ids, runs.series_ids))]
+        owners = np.cumsum(changes(runs.series_ids, runs.part_ids).astype(np.int64))
+        twice = Spans(owners, runs.starts_us, runs.ends_us).overlapping()
+        self._name(Check.TWICE, runs, twice, "it is stored twice")
+
+    def _check_archived(self, cold: Runs, in_force: Runs) -> None:
+        tx, published = self._inspection.tx, self._published
+        overlapping = in_force.spans.overlapping()
+        self._name(Check.OVERLAP, in_force, overlapping, "it overlaps another in meter_reads")
+        joinable = np.isin(cold.series_ids, published.series_ids)
+        joinable &= np.isin(cold.part_ids, published.part_ids)
+        self._name(Check.DIMENSION, cold, ~joinable, "the table series or deliveries lacks its row")
+
+        series_ids, places = np.unique(cold.series_ids, return_inverse=True)
+        settled, untils_us = index.settled_series(tx, series_ids, NEVER_US)
+        beyond = cold.ends_us > untils_us[places]
+        self._name(Check.REFERENCE, cold, beyond, "archived_series does not reach its end")
+        if not overlapping.any() and np.isin(cold.part_ids, self._part_ids).all():
+            self._check_in_force(cold, in_force, series_ids[settled])
+
+    def _check_in_force(self, cold: Runs, in_force: Runs, settled_ids: Ints) -> None:
+        """For the series on which nothing is waiting for the next cycle."""
+        cold, in_force = (runs[np.isin(runs.series_ids, settled_ids)] for runs in (cold, in_force))
+        due = resolve(cold.in_order().packed(), read_parts(self._inspection.tx, cold.part_ids)[0])
+        outlines = np.concatenate([_outline(due), _outline(in_force)])
+        rows, counts = np.unique(outlines, axis=0, return_counts=True)
+        for series_id in np.unique(rows[counts == 1, 0]).tolist():
+            self._inspection.found(
+                Check.IN_FORCE, f"meter_reads does not hold what is in force for series {series_id}"
+            )
+
+    def _name(self, check: Check, runs: Runs, faulty: Mask, fault: str) -> None:
+        """One finding for each series."""
+        runs = runs[faulty]
+        for first in np.unique(runs.series_ids, return_index=True)[1].tolist():
+            self._inspection.found(
+                check,
+                f"the claim of part {runs.part_ids[first]} on series {runs.series_ids[first]}"
+                f" at {rfc3339(int(runs.starts_us[first]))}: {fault}",
+            )
+
+
+def _outline(runs: Runs) -> Ints:
+    """A row for each run, which is as long as it can be."""
+    runs = runs.joined()
+    columns = runs.series_ids, runs.part_ids, runs.starts_us, runs.steps_us, runs.counts
+    return np.column_stack(columns)

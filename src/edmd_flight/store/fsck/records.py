@@ -1,0 +1,74 @@
+"""The checks that need only PostgreSQL: tiles, counters and frozen settlements."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pydantic_core import from_json, to_json
+
+from domain.settlement.digests import digest_of_settlement
+from domain.settlement.lines import totals_of_lines
+from domain.settlement.verification import line_faults
+from edmd_flight.store import settlements
+from edmd_flight.store.fsck.report import Check, Inspection
+from edmd_flight.store.settlements import SettlementRecord
+
+
+def check_tiles(inspection: Inspection) -> bool:
+    """Whether they can all be unpacked. The constraints say so only of rows as they are written."""
+    return not inspection.find(
+        Check.TILE,
+        r"""
+        SELECT format('a tile of part %s in block %s %s', part_id, block, fault)
+        FROM (TABLE tiles UNION ALL TABLE typ2_tiles) AS tile, LATERAL (SELECT CASE
+            WHEN members = 0 OR slots <= 0 THEN 'is empty'
+            WHEN end_us <= start_us OR (end_us - start_us) % slots <> 0
+                THEN 'has times that do not fit its slots'
+            WHEN length(qualities) <> slots * bit_count(members::bit(64))
+              OR length(millionths) NOT IN (4 * length(qualities), 8 * length(qualities))
+              OR length(findings) <> 2 * length(qualities)
+                THEN 'has columns of the wrong length'
+            WHEN length(ltrim(qualities, '\x0001020304050607'::bytea)) > 0
+                THEN 'has an unknown quality'
+            WHEN block NOT BETWEEN 0 AND (
+                SELECT coalesce(max(series_id) / 64, -1) FROM series WHERE tenant = :tenant
+            ) THEN 'lies beyond all series'
+        END AS fault) AS judged
+        WHERE tenant = :tenant AND fault IS NOT NULL LIMIT 1000
+        """,
+    )
+
+
+def check_counters(inspection: Inspection) -> None:
+    """A counter that lags would put new writes beneath, or before, stored ones."""
+    inspection.find(
+        Check.COUNTER,
+        """
+        SELECT 'the clock is behind the latest delivery' FROM tenants WHERE tenant = :tenant
+        AND clock_us < (SELECT max(recorded_us) FROM deliveries WHERE tenant = :tenant)
+        UNION ALL
+        SELECT 'the sequence part_ids is behind the latest part' FROM part_ids
+        WHERE last_value < (SELECT max(part_id) FROM parts WHERE tenant = :tenant)
+        """,
+    )
+
+
+def check_settlements(inspection: Inspection) -> None:
+    for record in settlements.find_settlements(inspection.tx, None):
+        inspection.report.settlements += 1
+        for fault in _settlement_faults(inspection, record):
+            inspection.found(Check.SETTLEMENT, f"{record.name}: {fault}")
+        inspection.carry_on()
+
+
+def _settlement_faults(inspection: Inspection, record: SettlementRecord) -> Iterator[str]:
+    try:
+        lines = settlements.read_lines(inspection.tx, record)
+    except pa.ArrowInvalid:
+        yield "a line's figures are not numbers"
+        return
+    yield from (f"line {fault.line}: {fault.problem}" for fault in line_faults(lines))
+    line_digests = lines["line_digest"].to_pylist()
+    if digest_of_settlement(record.period, record.as_of_us, line_digests) != record.digest:
+        yield "its period, as_of and lines do not give its digest"
+    elif from_json(to_json(totals_of_lines(lines))) != from_json(record.totals):
+        yield "its lines do not add up to its totals"
