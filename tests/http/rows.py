@@ -138,6 +138,7 @@ def _reading(held):
     series, billing, olap = "read-timeseries", "read-billing-period", "read-archive-olap"
     orders, flat = "read-reading-order", {"virtual_malo_id": "FLAT"}
     return {
+        "GET /archive/months/{year}/{month}": row(olap, None, year=2020, month=1),
         "GET /archive/olap/{malo_id}": row(olap, "read_count"),
         "GET /archive/portfolio": row(olap, MALO),
         "GET /archive/status": row("read-archive-status", None),

@@ -11,6 +11,8 @@ from pathlib import Path
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
+from tests.support.maven import classpath_of
+
 PATIENCE_SECS = 120
 # Nothing here runs long enough for the optimising compiler to pay for itself.
 _JAVA = ("java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
@@ -81,9 +83,8 @@ class Broker:
 @contextmanager
 def running_broker(directory):
     directory.mkdir(parents=True, exist_ok=True)
-    pom, jars = Path(__file__).with_name("kafka-pom.xml"), directory / "classpath"
-    _run("mvn", "-B", "-q", "-f", pom, "dependency:build-classpath", f"-Dmdep.outputFile={jars}")
-    java, (port, controller_port) = (*_JAVA, "-cp", jars.read_text()), _free_ports(2)
+    jars = classpath_of(Path(__file__).with_name("kafka-pom.xml"), directory)
+    java, (port, controller_port) = (*_JAVA, "-cp", jars), _free_ports(2)
     settings = directory / "server.properties"
     settings.write_text(_properties(directory / "log", port, controller_port))
     _run(*java, "kafka.tools.StorageTool", "format", "-t", "A" * 21 + "w", "-c", settings)

@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from edmd_flight.app.archive import ArchiveStatus, get_archive_status
+from edmd_flight.app.archived_months import ArchivedMonth, GetArchivedMonth, get_archived_month
 from edmd_flight.http.calls import Caller, needs, query_of_only
 
 router = APIRouter()
@@ -11,3 +12,14 @@ router = APIRouter()
 @router.get("/archive/status", dependencies=[*needs(get_archive_status), query_of_only()])
 def archive_status(caller: Caller) -> ArchiveStatus:
     return caller.run(get_archive_status, None)
+
+
+@router.get(
+    "/archive/months/{year}/{month}",
+    dependencies=[*needs(get_archived_month), query_of_only("unchanged_since")],
+)
+def archived_month(
+    caller: Caller, year: str, month: str, unchanged_since: str | None = None
+) -> ArchivedMonth:
+    fields = {"year": year, "month": month, "unchanged_since": unchanged_since}
+    return caller.run(get_archived_month, GetArchivedMonth.from_texts(fields))

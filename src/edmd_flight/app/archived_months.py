@@ -1,0 +1,102 @@
+"""Vouches for a month, so that an outside engine can settle it from the Iceberg tables alone."""
+
+import json
+from datetime import datetime
+from typing import Literal
+
+from domain.calendar import from_us, rfc3339, to_us
+from domain.errors import FailedPrecondition, PermissionDenied
+from domain.settlement.periods import Period
+from domain.vocabulary import Sparte
+from edmd_flight.app.access import Action
+from edmd_flight.app.models import Instant, Model, SparteName
+from edmd_flight.app.settlement.imbalance import InMonth
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store import clock, tombstones
+from edmd_flight.store.cold import catalog, gaps
+from edmd_flight.store.database import Transaction
+
+_NEXT_CYCLE = "wait for the next maintenance cycle, or start one with `edmd archive run`"
+
+
+class GetArchivedMonth(InMonth):
+    unchanged_since: Instant | None = None
+
+
+class DerivedLocation(Model):
+    malo_id: str
+    sparte: SparteName
+    cause: Literal["FORMULA", "HAS_MELOS", "IS_MELO"]
+
+
+class ArchivedMonth(Model):
+    namespace: str
+    as_of: datetime
+    """The snapshots hold what the server gives for the month as of this instant."""
+    snapshot_ids: dict[str, str]
+    """By table. They are text, because not every reader of JSON keeps 64 bits."""
+    archived_from: datetime
+    archived_to: datetime
+    """The same holds for all of this range, which includes the month."""
+    derived_locations: list[DerivedLocation]
+    """Their totals rest on formulas or master data, which the tables do not hold."""
+
+
+@use_case(Action.READ_ARCHIVE_OLAP)
+def get_archived_month(context: Context, request: GetArchivedMonth) -> ArchivedMonth:
+    """Refuses a month that is not fully archived. It lasts until the end of its last Gastag."""
+    if context.caller.sparte is not None:
+        raise PermissionDenied("an archived month holds every Sparte, and this key reads only one")
+    period = Period.of_month(request.year, request.month)
+    bounds_us, most = (
+        (period.from_us, period.gas_to_us),
+        context.config.limits.max_request_locations,
+    )
+    name = f"{request.year}-{request.month:02}"
+    with context.reading() as tx:
+        backlog = gaps.backlog_of(tx, *bounds_us)
+        if lack := _lack(tx, backlog, period):
+            raise FailedPrecondition(f"{name} is not fully archived: {lack}")
+        if request.unchanged_since and _has_changed(tx, bounds_us, to_us(request.unchanged_since)):
+            raise FailedPrecondition(f"{name} has changed since {request.unchanged_since}")
+        as_of_us, pointers = clock.reached_us(tx), catalog.read_pointers(tx)
+        derived = gaps.derived_accounts(tx, *bounds_us, limit=most + 1)
+    if len(derived) > most:
+        raise FailedPrecondition(
+            f"more than {most} locations (max_request_locations) are settled from formulas or "
+            "MeLos, which the Iceberg tables do not hold; read the server's billing_periods"
+        )
+    return ArchivedMonth(
+        namespace=context.tenant,
+        as_of=from_us(as_of_us),
+        snapshot_ids={
+            table.value: str(json.loads(pointer.metadata)["current-snapshot-id"])
+            for table, pointer in pointers.items()
+        },
+        archived_from=from_us(backlog.clear_from_us),
+        archived_to=from_us(backlog.clear_to_us),
+        derived_locations=[
+            DerivedLocation(**row | {"sparte": Sparte(row["sparte"]).name})
+            for row in derived.to_pylist()
+        ],
+    )
+
+
+def _lack(tx: Transaction, backlog: gaps.Backlog, period: Period) -> str | None:
+    archive = catalog.read_archive(tx)
+    if archive.watermark_us is None:
+        return f"nothing is archived yet; {_NEXT_CYCLE}"
+    if archive.watermark_us < period.gas_to_us:
+        return f"the archive reaches only to {rfc3339(archive.watermark_us)}"
+    if backlog.hot_intervals:
+        return f"{backlog.hot_intervals} value(s) are still in the hot tier; {_NEXT_CYCLE}"
+    if backlog.withdrawals:
+        return f"withdrawn values still stand in its files; {_NEXT_CYCLE}"
+    if tombstones.first_erasure_after(tx, archive.published_us) is not None:
+        return f"the tables still name an erased location; {_NEXT_CYCLE}"
+    return None
+
+
+def _has_changed(tx: Transaction, bounds_us: tuple[int, int], since_us: int) -> bool:
+    erased = tombstones.first_erasure_after(tx, since_us) is not None
+    return erased or gaps.changed_since(tx, *bounds_us, since_us)

@@ -1,0 +1,63 @@
+"""What an executor runs: the server's own billing rules, on the rows of some locations."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import ints_of
+from domain.claim_rows import cells_of, runs_of
+from domain.export import SPARTE_WORDS
+from domain.obis import UNLABELLED, Direction
+from domain.series import Series
+from domain.settlement.billing import BILLING_PERIODS, billing_periods
+from domain.settlement.directory import Directory
+from domain.settlement.periods import Period
+from domain.settlement.sheet import Sheet
+from domain.settlement.terms import TERMS
+
+_FIGURES = [
+    *("malo_id", "sparte", "direction", "unit", "dtm_from", "dtm_to"),
+    *("total_kwh", "ht_kwh", "nt_kwh", "spitzenleistung_kw", "peak_at"),
+    *("interval_count", "coverage_pct", "quality"),
+]
+TOTALS = pa.schema(
+    [
+        *(BILLING_PERIODS.field(name).with_nullable(True) for name in _FIGURES),
+        # The tables do not say which doubts were settled, so this is not `billing_blocked`.
+        pa.field("needs_review", pa.bool_()),
+    ]
+)
+
+_NO_PROVENANCE = pa.schema({"part_id": pa.int64(), "source": pa.string()}).empty_table()
+
+
+def totals(period: Period, direction: Direction, registers: pa.Table, reads: pa.Table) -> pa.Table:
+    """A row for each account that has a billable value. Both tables hold whole accounts."""
+    if not len(reads):
+        return TOTALS.empty_table()
+    series = _series_of(registers.sort_by("series_id"))
+    reads = reads.sort_by([("series_id", "ascending"), ("from", "ascending")])
+    values, qualities, findings = (
+        reads[name].combine_chunks() for name in ("value", "quality", "findings")
+    )
+    runs = runs_of(
+        ints_of(reads["series_id"]),
+        np.zeros(len(reads), np.int64),
+        ints_of(reads["from"]),
+        ints_of(reads["to"]),
+        cells_of(values, qualities.dictionary_encode(), findings),
+    )
+    directory = Directory.of(series, TERMS.empty_table(), [])
+    windows = period.windows(directory.accounts)
+    sheet = Sheet(directory, windows, series, runs, _NO_PROVENANCE, is_portfolio=True)
+    periods = billing_periods(sheet, direction).filter(pc.field("quality").is_valid())
+    return pa.table(periods.select([*_FIGURES, "billing_blocked"]).columns, schema=TOTALS)
+
+
+def _series_of(rows: pa.Table) -> Series:
+    return Series(
+        ids=ints_of(rows["series_id"]),
+        malo_ids=rows["malo_id"].combine_chunks(),
+        obis_codes=rows["obis_code"].fill_null(UNLABELLED).combine_chunks(),
+        spartes=np.asarray(pc.index_in(rows["sparte"], SPARTE_WORDS), np.uint8),
+    )

@@ -1,0 +1,87 @@
+"""Which time must be read for each account: its month, and whatever reaches over the edges.
+
+An amount for a year, say, is shared out only once that year's load profile is taken from it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sf
+
+from domain.settlement.periods import Period
+from domain.vocabulary import Sparte
+
+ACCOUNT = ["malo_id", "sparte"]
+MAX_WIDENINGS = 2
+"""The server reads no further either."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    series: DataFrame
+    """With `start_us` and `end_us`, which are the same for all series of an account, and `cut`,
+    which says that an interval reaches over one of them."""
+
+    @classmethod
+    def around(cls, period: Period, series: DataFrame, claims: DataFrame) -> Self:
+        """Nothing outside a window bears on what lies within, unless the window is `cut`.
+
+        Even a superseded claim can hide another, so `claims` includes those.
+        """
+        gas = sf.col("sparte") == Sparte.GAS.name
+        month = {
+            "start_us": sf.when(gas, period.gas_from_us).otherwise(period.from_us).cast("long"),
+            "end_us": sf.when(gas, period.gas_to_us).otherwise(period.to_us).cast("long"),
+            "cut": sf.lit(True),
+        }
+        series = series.withColumns(month)
+        # Nearly always there are none, and this filter finds that out without a join.
+        edges_us = (period.from_us, period.to_us, period.gas_from_us, period.gas_to_us)
+        first, *others = (_overlaps(sf.lit(edge_us), sf.lit(edge_us)) for edge_us in edges_us)
+        suspects = claims.where(first | others[0] | others[1] | others[2])
+        for widenings_left in range(MAX_WIDENINGS, -1, -1):
+            wider = _outgrown(cls(series.where("cut")).overlapping(suspects)).localCheckpoint()
+            if wider.isEmpty():
+                return cls(series.withColumn("cut", sf.lit(False)))
+            changes = {"cut": sf.col("first_us").isNotNull()}
+            if widenings_left:
+                changes["start_us"] = sf.least("start_us", "first_us")
+                changes["end_us"] = sf.greatest("end_us", "last_us")
+            series = series.join(wider, ACCOUNT, "left").withColumns(changes)
+            series, suspects = series.drop("first_us", "last_us"), claims
+        return cls(series)
+
+    def overlapping(self, claims: DataFrame) -> DataFrame:
+        """The claims that overlap their series' window, with the series' columns."""
+        # Iceberg skips files by constant bounds, and not by those of a join.
+        near = claims.where(_overlaps(*map(sf.lit, self._hull_us)))
+        return near.join(self.series, "series_id").where(
+            _overlaps(sf.col("start_us"), sf.col("end_us"))
+        )
+
+    def reaching_beyond(self, from_us: int, to_us: int) -> DataFrame:
+        """The accounts whose month may depend on values outside the range."""
+        beyond = sf.col("cut") | (sf.col("start_us") < from_us) | (sf.col("end_us") > to_us)
+        return self.series.where(beyond).select(ACCOUNT).distinct()
+
+    @cached_property
+    def _hull_us(self) -> tuple[int, int]:
+        [(start_us, end_us)] = self.series.agg(sf.min("start_us"), sf.max("end_us")).collect()
+        return start_us or 0, end_us or 0
+
+
+def _overlaps(start_us: Column, end_us: Column) -> Column:
+    start, end = sf.timestamp_micros(start_us), sf.timestamp_micros(end_us)
+    return (sf.col("from") < end) & (sf.col("to") > start)
+
+
+def _outgrown(claims: DataFrame) -> DataFrame:
+    """For each account with claims that reach beyond its window, how far those reach."""
+    from_us, to_us = sf.unix_micros("from"), sf.unix_micros("to")
+    return (
+        claims.where((from_us < sf.col("start_us")) | (to_us > sf.col("end_us")))
+        .groupBy(ACCOUNT)
+        .agg(sf.min(from_us).alias("first_us"), sf.max(to_us).alias("last_us"))
+    )
