@@ -14,7 +14,7 @@ SIZE = ("bytes an interval; less is better", lambda step: step["bytes_per_interv
 PANELS = (
     ("Ingest of whole days", "month", "ingest", RATE),
     ("Ingest of single values", "week", "single values", RATE),
-    ("Billing, or a bare sum and maximum", "month", "billing", RATE),
+    ("Billing, or bare sum and max", "month", "billing", RATE),
     ("The month's export", "month", "export", RATE),
     ("The week's export", "week", "export", RATE),
     ("One MaLo's year", "year", "look-up", LATENCY),
