@@ -83,6 +83,7 @@ def check_billing(who, table, right, ids):
 
 
 def millionths(column):
+    check(not column.null_count, "a quantity is null")
     if pa.types.is_decimal(column.type):
         return np.array([int(value * MILLION) for value in column.to_pylist()])
     return np.rint(np.asarray(column) * MILLION).astype(np.int64)
