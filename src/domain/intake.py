@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, ints_of, mask_of
+from domain.calendar import LATEST_US
 from domain.columns import Layout, read_layout
 from domain.errors import InvalidInput, LimitExceeded
 from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed, wrong_check_digits
@@ -20,6 +21,8 @@ from domain.vocabulary import Sparte
 # Large enough to hide the cost of a Python call, small enough to stay in the processor's cache.
 MIN_BATCH_ROWS = 16_384
 MAX_BATCH_ROWS = 131_072
+
+_WRONG_CHECK_DIGIT = "wrong check digit"
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Readings:
     warnings: list[str]
     erased: Runs = NO_RUNS
     """Rows that are dropped because they lie before their location's erasure."""
+    erased_ids: tuple[str, ...] = ()
+    """The locations of those, and of `dropped` rows that lie before their erasure too."""
 
     @classmethod
     def of(cls, series: Series, runs: Runs) -> Self:
@@ -54,6 +59,11 @@ class Readings:
         series = series[np.isin(series.ids, runs.series_ids)]
         runs = replace(runs, series_ids=series.index_of(runs.series_ids)).packed()
         return cls(replace(series, ids=np.arange(len(series))), runs, NO_RUNS, [])
+
+    @property
+    def earliest_us(self) -> int:
+        """The first start of any row, usable or not."""
+        return min(int(some.starts_us.min(initial=LATEST_US)) for some in (self.runs, self.dropped))
 
     @property
     def dropped_count(self) -> int:
@@ -200,11 +210,19 @@ def _series(
     return series, run_series
 
 
+def narrowed_warnings(warnings: list[str], series: Series) -> list[str]:
+    """For some of a delivery's series. They name no other location, which may be an erased one."""
+    others = [warning for warning in warnings if not warning.startswith(_WRONG_CHECK_DIGIT)]
+    if len(others) == len(warnings):
+        return warnings
+    return [*others, *_id_warnings(series.malo_ids.unique())]
+
+
 def _id_warnings(locations: pa.Array) -> Iterator[str]:
     wrong = locations.filter(wrong_check_digits(locations))
     if len(wrong):
         examples = ", ".join(wrong[:3].to_pylist()) + (", …" if len(wrong) > 3 else "")
-        yield f"wrong check digit in {len(wrong):,} MaLo id(s): {examples}"
+        yield f"{_WRONG_CHECK_DIGIT} in {len(wrong):,} MaLo id(s): {examples}"
 
 
 def _sparte_warnings(series: Series) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from domain.arrays import Ints, offsets_of, unroll
-from domain.intake import Readings
+from domain.intake import Readings, narrowed_warnings
 from domain.runs import Runs
 
 
@@ -33,7 +33,8 @@ def only_parts(readings: Readings, part_ids: Ints) -> Readings:
         )
 
     series = replace(readings.series[series_ids], ids=np.arange(len(series_ids)))
-    return replace(readings, series=series, runs=renumbered(runs), dropped=renumbered(dropped))
+    warnings = narrowed_warnings(readings.warnings, series)
+    return Readings(series, renumbered(runs), renumbered(dropped), warnings)
 
 
 def companions(readings: Readings, origins: Sequence[Hashable]) -> list[Ints]:

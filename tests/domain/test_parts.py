@@ -40,6 +40,16 @@ def test_some_parts_keep_only_their_own_series_and_rows():
     assert (values_by_part(some.runs), some.received) == ([(0, 2), (1, 3)], 3)
 
 
+def test_some_parts_are_not_warned_of_the_ids_in_others():
+    """Their receipt is stored, and the other part may be refused because its id was erased."""
+    wrong, also_wrong, right = "41373559240", "41373559242", "41373559241"
+    taken = taken_in(message(wrong, 0, 1), message(also_wrong, 0, 2), message(right, 0, 3))
+
+    warnings = [only_parts(taken, np.array([part])).warnings for part in (1, 2)]
+
+    assert warnings == [[f"wrong check digit in 1 MaLo id(s): {also_wrong}"], []]
+
+
 def test_only_a_row_of_the_same_part_overrides():
     twice = joined(message("A", 0, 1, 2), message("A", 1, 3))
     taken = taken_in(twice, message("A", 0, 4, 5))

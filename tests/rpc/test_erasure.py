@@ -262,6 +262,16 @@ def test_old_intervals_are_kept_out_and_new_ones_start_afresh(server, store, wir
         correct(rpc, correction(0, 5) | {"dtm_to": erased_at + QUARTER})
 
 
+def test_an_unusable_old_row_does_not_bring_the_id_back(server, wire, rpc):
+    erased_at = instant(erase(rpc).erased_at)
+    current = readings([2.0], start=erased_at + QUARTER, malo_id=OTHER_MALO)
+
+    receipt = wire.put(joined(readings([float("nan")]), current))
+
+    assert (receipt["inserted"], receipt["problems"][0]["malo_id"]) == (1, MALO)
+    assert tables_naming(server, MALO) == set()
+
+
 def test_no_correction_is_stored_in_part_because_of_an_erasure(wire, rpc):
     erased_at = instant(erase(rpc).erased_at)
     wire.put(readings([1, 2], start=erased_at))

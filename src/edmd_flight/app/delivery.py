@@ -9,7 +9,7 @@ import numpy as np
 
 from domain.arrangement import arrange, content_hash, for_storage, split_overridden
 from domain.arrays import Codes, mask_of
-from domain.calendar import DAY_US, LATEST_US, from_us
+from domain.calendar import DAY_US, from_us
 from domain.effects import effects_of
 from domain.errors import InvalidInput, PermissionDenied, SessionConflict
 from domain.gauges.revision import Revision
@@ -94,9 +94,7 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
         raise InvalidInput("source: DERIVED is kept for what the server derives from gauges")
     if session_key := delivery.session_key:
         locks.lock_session(tx, session_key)
-    outset = read_outset(
-        tx, int(delivery.readings.runs.starts_us.min(initial=LATEST_US)), session_key
-    )
+    outset = read_outset(tx, delivery.readings.earliest_us, session_key)
     if outset.may_be_erased:
         readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
         delivery = replace(delivery, readings=readings)

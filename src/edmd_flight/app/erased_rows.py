@@ -25,6 +25,11 @@ def set_erased_aside(tx: Transaction, readings: Readings, *, all_or_none: bool) 
             f"{series.malo_ids[erased.series_ids[0]]} was erased, and its intervals from before "
             f"{rfc3339(until_by_series_us[erased.series_ids[0]])} cannot be stored again"
         )
+    # The receipt names an unusable row's location too.
+    dropped = readings.dropped
+    unusable = dropped.series_ids[dropped.starts_us < until_by_series_us[dropped.series_ids]]
+    malo_ids = series.malo_ids.take(np.union1d(erased.series_ids, unusable))
+    readings = replace(readings, erased_ids=tuple(malo_ids.unique().to_pylist()))
     return replace(readings, runs=kept, erased=erased) if len(erased) else readings
 
 
@@ -32,12 +37,11 @@ def without_erased(
     readings: Readings, receipt: Receipt, session_id: str | None
 ) -> tuple[Receipt, str | None]:
     """The receipt and session id as they may be kept: naming no location that was erased."""
-    if not len(readings.erased):
+    if not readings.erased_ids:
         return receipt, session_id
-    malo_ids = readings.series.malo_ids.take(np.unique(readings.erased.series_ids)).to_pylist()
     document = {"receipt": receipt.model_dump(mode="json"), "session_id": session_id}
     text = str(document).upper()
-    for malo_id in malo_ids:
+    for malo_id in readings.erased_ids:
         if malo_id in text:
             document = Erased(malo_id).from_document(document)
     return Receipt.model_validate(document["receipt"]), session_id and str(document["session_id"])
