@@ -15,6 +15,8 @@ from tests.support.rpc import Rpc
 from tests.support.web import Web
 from tests.support.wire import Wire, readings
 
+JULY = {"from": "2025-06-30T22:00:00Z", "to": "2025-07-31T22:00:00Z"}
+
 
 @pytest.fixture(scope="module")
 def rows():
@@ -42,6 +44,20 @@ def test_a_large_delivery_waits_while_small_ones_pass(small, rows):
             assert Wire(quiet).put(large(meters=10))["inserted"] == 9600
             assert not waiting.done()
         assert waiting.result()["inserted"] == len(rows)
+    wait_until_idle(loud)
+
+
+def test_only_a_few_uploads_of_a_tenant_wait(small):
+    loud, quiet, row = small.fresh_tenant(), small.fresh_tenant(), readings([1])
+    with ThreadPoolExecutor(5) as senders, filling_the_budget(loud):
+        for _ in range(4):
+            senders.submit(Wire(loud).put, row, rows=100_000)
+        wait_for(loud, memory_waiting=4)
+        with pytest.raises(flight.FlightUnavailableError, match="too many uploads") as refusal:
+            Wire(loud).put(row, rows=100_000)
+        assert 5 <= json.loads(refusal.value.extra_info)["retry_after_secs"] <= 30
+        senders.submit(Wire(quiet).put, row, rows=100_000)
+        wait_for(loud, memory_waiting=5)
     wait_until_idle(loud)
 
 
@@ -89,6 +105,17 @@ def test_a_large_body_gets_503(impatient, path, body):
     assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
     assert "memory_budget_mib" in reply.json()["message"]
     wait_until_idle(server)
+
+
+def test_a_large_export_is_refused_and_a_small_one_is_not(impatient, rows):
+    server = impatient.fresh_tenant()
+    wire = Wire(server)
+    wire.put(rows)
+    with filling_the_budget(server):
+        assert len(wire.get(malo_ids=["M-0000"])) == 960
+        for ticket in ({}, {"table": "billing_periods", **JULY}):
+            with pytest.raises(flight.FlightUnavailableError, match="memory_budget_mib"):
+                wire.get(**ticket)
 
 
 def test_a_large_command_is_unavailable(impatient):

@@ -1,13 +1,17 @@
 """Keeps the requests that are under way within the server's threads and its memory budget."""
 
+import random
 from collections.abc import Callable
 
+from domain.errors import Unavailable
 from edmd_flight.app import metrics
 from edmd_flight.config import Limits
 from edmd_flight.store.fair_share import FairShare, Hold
 
 UNCOUNTED_BYTES = 2**19
 """A request that needs no more than this never waits for memory."""
+FEWEST_SEATS = 5
+BUDGET_MIB_PER_SEAT = 200
 
 
 class Load:
@@ -24,6 +28,12 @@ class Load:
             "(memory_budget_mib)",
             holds_grow=True,
         )
+        self.seats = FairShare(
+            max(limits.memory_budget_mib // BUDGET_MIB_PER_SEAT, FEWEST_SEATS),
+            f"too many uploads wait for the server's {limits.memory_budget_mib} MiB "
+            "(memory_budget_mib)",
+        )
+        """For uploads that wait. Flight's transport goes on taking in tens of MiB for each."""
         metrics.UNDER_WAY.set_function(lambda: self.places.in_use)
         metrics.MEMORY_RESERVED.set_function(lambda: self.memory.in_use)
         metrics.MEMORY_WAITING.set_function(lambda: self.memory.waiting)
@@ -52,6 +62,20 @@ class Visit:
         if total_bytes > UNCOUNTED_BYTES:
             load = self._load
             load.memory.grow(self._memory, total_bytes, load.queue_timeout_secs, check_wanted)
+
+    def reserve_for_upload(self, total_bytes: int, check_wanted: Callable[[], None]) -> None:
+        """Like `reserve`, while more is arriving. With no seat to wait in, it is refused."""
+        if self.try_reserve(total_bytes):
+            return
+        seats, seat = self._load.seats, Hold(self._place.tenant)
+        if not seats.try_grow(seat, 1):
+            # Spread out, so that those refused together come back as seats come free.
+            delay_secs = max(self._load.queue_timeout_secs * random.uniform(1 / 6, 1), 1)
+            raise Unavailable(seats.refusal, round(delay_secs, 1))
+        try:
+            self.reserve(total_bytes, check_wanted)
+        finally:
+            seats.release(seat)
 
     def close(self) -> None:
         self._load.memory.release(self._memory)

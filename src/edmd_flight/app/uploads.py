@@ -11,6 +11,9 @@ from domain.errors import InvalidInput
 from edmd_flight.app.models import Model
 from edmd_flight.app.use_case import Context
 
+SMALL_BYTES = 4 * 2**20
+"""A stream known to need no more leaves little in the transport while it waits."""
+
 
 class UploadOptions(Model):
     rows: NonNegativeInt | None = None
@@ -34,14 +37,16 @@ class Upload(Generic[Options]):
     ) -> Iterator[pa.RecordBatch]:
         """The batches, as the memory budget admits them. This ends only if the stream was whole.
 
-        A stream that announces its rows waits before it is read, and so holds nothing meanwhile.
+        A stream that announces its rows waits once, before it is read.
         """
         announced, rows = self.options.rows, 0
         check_rows(announced or 0)
-        context.call.reserve((announced or 0) * row_bytes)
+        needed = (announced or 0) * row_bytes
+        context.call.reserve(needed, is_arriving=needed > SMALL_BYTES)
         for batch in self.batches:
             check_rows(rows := rows + len(batch))
-            context.call.reserve(max(rows * row_bytes, batch.get_total_buffer_size()))
+            needed = max(rows * row_bytes, batch.get_total_buffer_size())
+            context.call.reserve(needed, is_arriving=True)
             yield batch
         self.check_not_abandoned()
         if announced not in (None, rows):

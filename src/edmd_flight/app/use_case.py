@@ -38,10 +38,11 @@ class Call:
     visit: Visit | None = None
     """Background jobs have none. Each is one thread that works in bounded steps."""
 
-    def reserve(self, total_bytes: int) -> None:
+    def reserve(self, total_bytes: int, *, is_arriving: bool = False) -> None:
         """Waits until the memory budget has this much for the request. Not in a transaction."""
         if self.visit:
-            self.visit.reserve(total_bytes, self.check_wanted)
+            reserve = self.visit.reserve_for_upload if is_arriving else self.visit.reserve
+            reserve(total_bytes, self.check_wanted)
 
     def check_wanted(self) -> None:
         if not self.is_wanted():

@@ -60,6 +60,8 @@ def serve_grpc(app: App) -> Iterator[int]:
     options = [
         ("grpc.so_reuseport", 0),
         ("grpc.max_receive_message_length", limits.max_message_mib * 2**20),
+        # A frozen caller answers no ping, and would keep its unread answers in memory.
+        ("grpc.keepalive_time_ms", min(round(limits.stall_timeout_secs * 1000), 2**31 - 1)),
     ]
     handlers = [service_handler(app, service) for service in SERVICES]
     threads = ThreadPoolExecutor(limits.max_concurrent_requests + SPARE_THREADS, "grpc")

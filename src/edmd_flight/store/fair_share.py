@@ -45,7 +45,7 @@ class FairShare:
     """Thread-safe. `refusal` is the message for one who has waited in vain."""
 
     def __init__(self, capacity: int, refusal: str, *, holds_grow: bool = False) -> None:
-        self._capacity, self._refusal, self._holds_grow = capacity, refusal, holds_grow
+        self._capacity, self.refusal, self._holds_grow = capacity, refusal, holds_grow
         self._lock = threading.Lock()
         self._holds: set[Hold] = set()
         self._largest: Hold | None = None
@@ -92,7 +92,7 @@ class FairShare:
             while not wish.granted.wait(min(deadline - time.monotonic(), POLL_SECS)):
                 check_wanted()
                 if time.monotonic() >= deadline:
-                    raise Unavailable(self._refusal)
+                    raise Unavailable(self.refusal)
         finally:
             with self._lock:
                 if not wish.granted.is_set():

@@ -82,7 +82,7 @@ def _received(context: Context, upload: FileUpload, max_mib: int) -> bytes:
         pieces.append(piece)
         if (expected := max(size := size + len(piece), announced or 0)) > max_mib << 20:
             raise LimitExceeded(f"a file holds at most {max_mib} MiB (max_file_mib)")
-        context.call.reserve(expected * BYTE_FACTOR)
+        context.call.reserve(expected * BYTE_FACTOR, is_arriving=size != announced)
     upload.check_not_abandoned()
     if announced not in (None, size):
         raise InvalidInput(f"the upload ended after {size:,} of {announced:,} bytes")
