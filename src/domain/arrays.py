@@ -42,6 +42,24 @@ def unroll(counts: Ints) -> tuple[Ints, Ints]:
     return groups, np.arange(len(groups)) - offsets_of(counts)[groups]
 
 
+def selects_all(index: Ints | Mask | slice, length: int) -> bool:
+    """Whether indexing so many rows would only copy them, as it nearly always would."""
+    if isinstance(index, slice):
+        return index == slice(None)
+    if len(index) != length or not length:
+        return False
+    if index.dtype == np.bool_:
+        return bool(index.all())
+    return bool(index[0] == 0 and index[-1] == length - 1 and (index[1:] > index[:-1]).all())
+
+
+def places_in(ids: Ints, wanted: Ints) -> Ints:
+    """Where each wanted id stands among sorted, distinct ids, or would be inserted."""
+    if len(ids) and len(wanted) > len(ids) and ids[-1] - ids[0] == len(ids) - 1:
+        return np.clip(wanted - ids[0], 0, len(ids))
+    return np.searchsorted(ids, wanted)
+
+
 def groups_of(keys: Ints, weights: Ints, weight: int) -> list[slice]:
     """Cut rows into groups of about this weight, never between neighbours with the same key."""
     firsts = np.flatnonzero(changes(keys))

@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, NarrowInts, mask_of
-from domain.compiled import kernel
+from domain.arrays import Codes, Ints, Mask, NarrowInts, mask_of
+from domain.compiled import kernel, step
 
 COMPACT = pa.dictionary(pa.int32(), pa.string())
+
+_ROWS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,19 @@ class Labels:
         return pa.DictionaryArray.from_arrays(indices, encoded.dictionary, safe=False)
 
 
+def text_changes(column: pa.Array) -> Mask:
+    """Mark the rows of a valid string column whose bytes differ from the row's before."""
+    return _changes(*_bytes_and_bounds(column))
+
+
+def _bytes_and_bounds(column: pa.Array) -> tuple[Codes, NarrowInts]:
+    _, bounds, text = column.buffers()
+    return (
+        np.frombuffer(text or b"", np.uint8),
+        np.frombuffer(bounds, np.int32, len(column) + 1, 4 * column.offset),
+    )
+
+
 def _decoded(labels: pa.Array, ends: Ints) -> pa.Array:
     return pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(ends, labels))
 
@@ -42,12 +57,7 @@ def _texts(labels: pa.Array, ends: Ints) -> pa.Array:
     if labels.null_count:
         stated = np.repeat(mask_of(labels.is_valid()), np.diff(ends, prepend=0))
         validity = pa.py_buffer(np.packbits(stated, bitorder="little"))
-    _, bounds, text = labels.buffers()
-    offsets, spread = _repeated(
-        np.frombuffer(text or b"", np.uint8),
-        np.frombuffer(bounds, np.int32, len(labels) + 1, 4 * labels.offset),
-        ends,
-    )
+    offsets, spread = _repeated(*_bytes_and_bounds(labels), ends)
     buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(spread)]
     return pa.Array.from_buffers(pa.string(), int(ends[-1]), buffers)
 
@@ -75,3 +85,26 @@ def _repeated(text: Codes, bounds: NarrowInts, ends: Ints) -> tuple[NarrowInts, 
             filled += count
             source = stretch[:filled]
     return offsets, spread
+
+
+@step
+def _all_repeat(text: Codes, bounds: NarrowInts, first: int, stop: int) -> bool:
+    """Whether each of these rows equals the one before it. With no early exit, it vectorises."""
+    width, difference = bounds[first] - bounds[first - 1], np.uint8(0)
+    for row in range(first, stop):
+        if bounds[row + 1] - bounds[row] != width:
+            return False
+    for at in range(np.uint64(bounds[first]), np.uint64(bounds[stop])):
+        difference = np.uint8(difference | text[at] ^ text[at - np.uint64(width)])
+    return bool(difference == 0)
+
+
+@kernel
+def _changes(text: Codes, bounds: NarrowInts) -> Mask:
+    changed = np.zeros(len(bounds) - 1, np.bool_)
+    for first in range(1, len(changed), _ROWS_AT_ONCE):
+        stop = min(first + _ROWS_AT_ONCE, len(changed))
+        if not _all_repeat(text, bounds, first, stop):
+            for row in range(first, stop):
+                changed[row] = not _all_repeat(text, bounds, row, row + 1)
+    return changed

@@ -17,6 +17,7 @@ from domain.calendar import EARLIEST_US, LATEST_US
 from domain.columns import Layout
 from domain.compiled import kernel
 from domain.errors import InvalidInput, LimitExceeded
+from domain.labels import text_changes
 from domain.obis import normalise_obis, register_of
 from domain.quantities import Conversion, Quantities, gas_factor, read_quantities
 from domain.units import needs_gas_factors, parse_unit
@@ -189,7 +190,10 @@ class BatchReader:
                 continue
             if pa.types.is_dictionary(column.type):
                 column = column.indices
-            changed[1:] |= mask_of(pc.not_equal(column[1:], column[:-1]))
+            if column.type == pa.string():
+                changed |= text_changes(column)
+            else:
+                changed[1:] |= mask_of(pc.not_equal(column[1:], column[:-1]))
             if column.null_count:
                 changed |= changes(mask_of(column.is_null()))
         return changed

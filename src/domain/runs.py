@@ -19,6 +19,7 @@ from domain.arrays import (
     bounds_of,
     changes,
     offsets_of,
+    selects_all,
     unroll,
 )
 from domain.calendar import HOUR_US, day_starts_us, days_of
@@ -71,6 +72,8 @@ class Runs:
         return len(self.counts)
 
     def __getitem__(self, index: Ints | Mask | slice) -> Self:
+        if selects_all(index, len(self)):
+            return self
         return type(self)(
             self.series_ids[index],
             self.part_ids[index],
@@ -147,8 +150,7 @@ class Runs:
 
     def in_order(self) -> Self:
         """Sorted by series, then start."""
-        order = order_of(self.series_ids, self.starts_us)
-        return self if isinstance(order, slice) else self[order]
+        return self[order_of(self.series_ids, self.starts_us)]
 
     def packed(self, *, shared: bool = False) -> Self:
         """With `cells` holding exactly these intervals, run by run.

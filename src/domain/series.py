@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of
+from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of, places_in
 from domain.calendar import HOUR_US
 from domain.erasure import PSEUDONYM_PREFIX
 from domain.lazy import lazy
@@ -50,7 +50,7 @@ class Series:
 
     def index_of(self, series_ids: Ints) -> Ints:
         """Where each id stands. The series must be sorted by id."""
-        return np.searchsorted(self.ids, series_ids)
+        return places_in(self.ids, series_ids)
 
     def windows(self, from_us: int, to_us: int) -> Spans:
         """The same range for each series."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from domain.arrays import Ints, Mask, bounds_of, changes, unroll
+from domain.arrays import Ints, Mask, bounds_of, changes, selects_all
 from domain.compiled import kernel
 
 
@@ -23,6 +23,8 @@ class Spans:
         return len(self.keys)
 
     def __getitem__(self, index: Ints | Mask | slice) -> Self:
+        if selects_all(index, len(self)):
+            return self
         return type(self)(self.keys[index], self.starts_us[index], self.ends_us[index])
 
     def __add__(self, other: Self) -> Self:
@@ -96,11 +98,26 @@ def overlaps(spans: Spans, disjoint: Spans) -> tuple[Ints, Ints, Spans]:
     """Every overlapping pair: the index on either side, and the time that the two share."""
     firsts = _search(disjoint.keys, disjoint.ends_us, spans.keys, spans.starts_us + 1)
     stops = _search(disjoint.keys, disjoint.starts_us, spans.keys, spans.ends_us)
-    left, positions = unroll(stops - firsts)
-    right = firsts[left] + positions
-    starts_us = np.maximum(spans.starts_us[left], disjoint.starts_us[right])
-    ends_us = np.minimum(spans.ends_us[left], disjoint.ends_us[right])
-    return left, right, Spans(spans.keys[left], starts_us, ends_us)
+    left, right = _pairs(firsts, stops)
+    spans = spans[left]
+    starts_us = np.maximum(spans.starts_us, disjoint.starts_us[right])
+    return (
+        left,
+        right,
+        Spans(spans.keys, starts_us, np.minimum(spans.ends_us, disjoint.ends_us[right])),
+    )
+
+
+@kernel
+def _pairs(firsts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Each row with every number from its first to its stop."""
+    count, found = np.maximum(stops - firsts, 0).sum(), 0
+    rows, numbers = np.empty(count, np.int64), np.empty(count, np.int64)
+    for row in range(len(firsts)):
+        for number in range(firsts[row], stops[row]):
+            rows[found], numbers[found] = row, number
+            found += 1
+    return rows, numbers
 
 
 @kernel
@@ -138,13 +155,17 @@ def _reached_before(keys: Ints, starts_us: Ints, ends_us: Ints) -> Ints:
 
 @kernel
 def _search(keys: Ints, times_us: Ints, wanted_keys: Ints, wanted_us: Ints) -> Ints:
-    """`searchsorted` on pairs."""
-    places = np.empty(len(wanted_keys), np.int64)
+    """`searchsorted` on pairs. Most are found where the one before was, or just after it."""
+    places, low = np.empty(len(wanted_keys), np.int64), 0
     for row in range(len(wanted_keys)):
-        low, high = 0, len(keys)
+        wanted, high = (wanted_keys[row], wanted_us[row]), low + 1
+        if low and (keys[low - 1], times_us[low - 1]) >= wanted:
+            low = 0
+        if high >= len(keys) or (keys[high], times_us[high]) < wanted:
+            high = len(keys)
         while low < high:
             middle = (low + high) // 2
-            if (keys[middle], times_us[middle]) < (wanted_keys[row], wanted_us[row]):
+            if (keys[middle], times_us[middle]) < wanted:
                 low = middle + 1
             else:
                 high = middle

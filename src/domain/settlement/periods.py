@@ -76,10 +76,11 @@ class Resolution(StrEnum):
         firsts = self._numbers(windows.starts_us, gas)
         window, nth = unroll(self._numbers(windows.ends_us - 1, gas) - firsts + 1)
         # Only inner edges are looked up, since a year can reach beyond the calendar's table.
-        buckets, inner = windows[window], np.flatnonzero(nth)
+        starts_us, ends_us = windows.starts_us[window], windows.ends_us[window]
+        inner = np.flatnonzero(nth)
         edges_us = self._starts_us((firsts[window] + nth)[inner], gas[window[inner]])
-        buckets.starts_us[inner] = buckets.ends_us[inner - 1] = edges_us
-        return buckets
+        starts_us[inner] = ends_us[inner - 1] = edges_us
+        return Spans(windows.keys[window], starts_us, ends_us)
 
     def edges_in(self, spans: Spans, gas: Mask) -> Ints:
         """How many of the calendar's buckets begin within each span."""
