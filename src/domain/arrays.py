@@ -74,6 +74,8 @@ def add_checksums(checksums: Sequence[int] | Ints) -> int:
 
 def ints_of(column: pa.Array | pa.ChunkedArray) -> Ints:
     """An integer or timestamp column with no nulls, without a copy where it is one chunk."""
+    if isinstance(column, pa.TimestampArray):
+        column = column.view(pa.int64())
     return np.asarray(column if column.type == pa.int64() else column.cast(pa.int64()))
 
 

@@ -44,6 +44,12 @@ def series_in_debt(in_force: Runs) -> Ints:
     return runs.where(runs.cells.qualities > int(Quality.CORRECTED)).series_ids
 
 
+def near_debts(windows: Spans, in_debt: Ints, estimates: Spans) -> Spans:
+    """The windows that may hold a debt, or open with an estimate that continues one."""
+    openings = replace(windows, ends_us=windows.starts_us + 1)
+    return windows[np.isin(windows.keys, np.append(in_debt, overlaps(openings, estimates)[2].keys))]
+
+
 def review(debts: Spans, recent: Mask, windows: Spans, in_force: Runs, estimates: Spans) -> Review:
     """Hold the debts, which are disjoint, against what is now in force in the windows.
 

@@ -6,12 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, Mask, NarrowInts, mask_of
-from domain.compiled import kernel, step
+from domain.arrays import Codes, Ints, Mask, NarrowInts, bounds_of, changes, mask_of
+from domain.compiled import kernel
 
 COMPACT = pa.dictionary(pa.int32(), pa.string())
-
-_ROWS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -35,16 +33,18 @@ class Labels:
 
 
 def text_changes(column: pa.Array) -> Mask:
-    """Mark the rows of a valid string column whose bytes differ from the row's before."""
-    return _changes(*_bytes_and_bounds(column))
+    """Mark the first row of a valid string column, and each that differs from the one before."""
+    text, bounds = _bytes_and_bounds(column)
+    changed = changes(bounds[1:] - bounds[:-1])
+    differing = _differing_bytes(text, bounds, bounds_of(changed))
+    changed[bounds.searchsorted(differing.nonzero()[0].astype(np.int32), side="right") - 1] = True
+    return changed
 
 
 def _bytes_and_bounds(column: pa.Array) -> tuple[Codes, NarrowInts]:
     _, bounds, text = column.buffers()
-    return (
-        np.frombuffer(text or b"", np.uint8),
-        np.frombuffer(bounds, np.int32, len(column) + 1, 4 * column.offset),
-    )
+    bounds = np.frombuffer(bounds, np.int32, len(column) + 1, 4 * column.offset)
+    return np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 
 
 def _decoded(labels: pa.Array, ends: Ints) -> pa.Array:
@@ -87,24 +87,13 @@ def _repeated(text: Codes, bounds: NarrowInts, ends: Ints) -> tuple[NarrowInts, 
     return offsets, spread
 
 
-@step
-def _all_repeat(text: Codes, bounds: NarrowInts, first: int, stop: int) -> bool:
-    """Whether each of these rows equals the one before it. With no early exit, it vectorises."""
-    width, difference = bounds[first] - bounds[first - 1], np.uint8(0)
-    for row in range(first, stop):
-        if bounds[row + 1] - bounds[row] != width:
-            return False
-    for at in range(np.uint64(bounds[first]), np.uint64(bounds[stop])):
-        difference = np.uint8(difference | text[at] ^ text[at - np.uint64(width)])
-    return bool(difference == 0)
-
-
 @kernel
-def _changes(text: Codes, bounds: NarrowInts) -> Mask:
-    changed = np.zeros(len(bounds) - 1, np.bool_)
-    for first in range(1, len(changed), _ROWS_AT_ONCE):
-        stop = min(first + _ROWS_AT_ONCE, len(changed))
-        if not _all_repeat(text, bounds, first, stop):
-            for row in range(first, stop):
-                changed[row] = not _all_repeat(text, bounds, row, row + 1)
-    return changed
+def _differing_bytes(text: Codes, bounds: NarrowInts, stretches: Ints) -> Mask:
+    """Within each stretch of equally long rows, mark the bytes unlike the previous row's."""
+    differing = np.zeros(bounds[-1], np.bool_)
+    for stretch in range(len(stretches) - 1):
+        first, stop = stretches[stretch], stretches[stretch + 1]
+        width = np.uint64(bounds[first + 1] - bounds[first])
+        for at in range(np.uint64(bounds[first + 1]), np.uint64(bounds[stop])):
+            differing[at] = text[at] != text[at - width]
+    return differing

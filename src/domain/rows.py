@@ -163,6 +163,8 @@ class BatchReader:
         self, name: str, rows: Ints, parse: Callable[[str], _Label]
     ) -> tuple[list[_Label], Ints]:
         """Parse each distinct text of these rows once. Also gives each row's place among them."""
+        if name not in self.layout.positions:
+            return [parse("")], np.zeros(len(rows), np.int64)
         encoded = self._text(name, rows).dictionary_encode()
         named, labels = ints_of(encoded.indices), []
         for text in encoded.dictionary[: MAX_CODES + 1].to_pylist():
@@ -199,10 +201,9 @@ class BatchReader:
         return changed
 
     def _text(self, name: str, rows: Ints) -> pa.Array:
-        column = self.layout.column(self.batch, name)
-        if column is None:
-            return pa.repeat("", len(rows))
-        return column.take(rows).cast(pa.string()).fill_null("")
+        texts = self.batch[name].take(rows)
+        texts = texts if texts.type == pa.string() else texts.cast(pa.string())
+        return texts.fill_null("") if texts.null_count else texts
 
     def _column(self, name: str) -> pa.Array:
         column = self.layout.column(self.batch, name)

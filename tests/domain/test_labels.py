@@ -35,4 +35,4 @@ def test_any_rows_of_a_column_are_its_labels_repeated(pairs, kind, data):
 def test_a_change_of_text_is_marked_wherever_it_falls(pairs):
     rows = spelt_out(pairs)
     marked = text_changes(pa.array(["cut off", *rows])[1:])
-    assert marked.tolist() == [False, *(before != row for before, row in pairwise(rows))]
+    assert marked.tolist() == [True, *(before != row for before, row in pairwise(rows))]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from domain.arrays import ints_of, mask_of
 from domain.calendar import DAY_US, from_us
-from domain.confirmations import Pieces, all_real, estimated, review, series_in_debt
+from domain.confirmations import Pieces, all_real, estimated, near_debts, review, series_in_debt
 from domain.export import INSTANT
 from domain.spans import Spans
 from edmd_flight.app.access import Action
@@ -76,13 +76,14 @@ def follow_estimates(context: Context, tx: Transaction, changes: Changes) -> Non
     if all_real(changes.before) and all_real(changes.after):
         return
     windows, estimates, now_us = changes.windows, estimated(changes.after), changes.now_us
-    concerned = np.isin(windows.keys, np.append(estimates.keys, series_in_debt(changes.before)))
+    in_debt = series_in_debt(changes.before)
+    concerned = np.isin(windows.keys, np.append(estimates.keys, in_debt))
     # No real value can arrive for an erased location.
     concerned &= ~changes.series.erased
     if not concerned.any():
         return
     windows = windows[concerned]
-    stored = confirmations.find_open(tx, windows)
+    stored = confirmations.find_open(tx, near_debts(windows, in_debt, estimates))
     debts = Spans(*(ints_of(stored[name]) for name in ("series_id", "start_us", "end_us")))
     opened_us, announced = ints_of(stored["opened_us"]), mask_of(stored["announced"])
     result = review(debts, opened_us > now_us - DAY_US, windows, changes.after, estimates)
