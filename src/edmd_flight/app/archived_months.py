@@ -1,6 +1,7 @@
 """Vouches for a month, so that an outside engine can settle it from the Iceberg tables alone."""
 
 import json
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -19,7 +20,16 @@ from edmd_flight.store.database import Transaction
 _NEXT_CYCLE = "wait for the next maintenance cycle, or start one with `edmd archive run`"
 
 
-class GetArchivedMonth(InMonth):
+@dataclass(frozen=True)
+class MonthQuery:
+    """As a URL has it. Like the Iceberg catalog, this is served over HTTP alone."""
+
+    year: str
+    month: str
+    unchanged_since: str | None
+
+
+class _Month(InMonth):
     unchanged_since: Instant | None = None
 
 
@@ -43,22 +53,23 @@ class ArchivedMonth(Model):
 
 
 @use_case(Action.READ_ARCHIVE_OLAP)
-def get_archived_month(context: Context, request: GetArchivedMonth) -> ArchivedMonth:
+def get_archived_month(context: Context, request: MonthQuery) -> ArchivedMonth:
     """Refuses a month that is not fully archived. It lasts until the end of its last Gastag."""
     if context.caller.sparte is not None:
         raise PermissionDenied("an archived month holds every Sparte, and this key reads only one")
-    period = Period.of_month(request.year, request.month)
+    asked = _Month.from_texts(vars(request))
+    period = Period.of_month(asked.year, asked.month)
     bounds_us, most = (
         (period.from_us, period.gas_to_us),
         context.config.limits.max_request_locations,
     )
-    name = f"{request.year}-{request.month:02}"
+    name = f"{asked.year}-{asked.month:02}"
     with context.reading() as tx:
         backlog = gaps.backlog_of(tx, *bounds_us)
         if lack := _lack(tx, backlog, period):
             raise FailedPrecondition(f"{name} is not fully archived: {lack}")
-        if request.unchanged_since and _has_changed(tx, bounds_us, to_us(request.unchanged_since)):
-            raise FailedPrecondition(f"{name} has changed since {request.unchanged_since}")
+        if asked.unchanged_since and _has_changed(tx, bounds_us, to_us(asked.unchanged_since)):
+            raise FailedPrecondition(f"{name} has changed since {asked.unchanged_since}")
         as_of_us, pointers = clock.reached_us(tx), catalog.read_pointers(tx)
         derived = gaps.derived_accounts(tx, *bounds_us, limit=most + 1)
     if len(derived) > most:

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from edmd_flight.app.archive import ArchiveStatus, get_archive_status
-from edmd_flight.app.archived_months import ArchivedMonth, GetArchivedMonth, get_archived_month
+from edmd_flight.app.archived_months import ArchivedMonth, MonthQuery, get_archived_month
 from edmd_flight.http.calls import Caller, needs, query_of_only
 
 router = APIRouter()
@@ -21,5 +21,4 @@ def archive_status(caller: Caller) -> ArchiveStatus:
 def archived_month(
     caller: Caller, year: str, month: str, unchanged_since: str | None = None
 ) -> ArchivedMonth:
-    fields = {"year": year, "month": month, "unchanged_since": unchanged_since}
-    return caller.run(get_archived_month, GetArchivedMonth.from_texts(fields))
+    return caller.run(get_archived_month, MonthQuery(year, month, unchanged_since))
