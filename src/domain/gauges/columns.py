@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.arrow_input import check_table
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.columns import INSTANT_TYPES, NUMBER_TYPES, TEXT_TYPES
 from domain.errors import InvalidInput
@@ -119,10 +120,7 @@ def _positions(schema: pa.Schema) -> dict[str, int]:
 def _accepted(table: pa.Table) -> pa.Table:
     positions = _positions(table.schema)
     table = table.select(list(positions.values())).rename_columns(list(positions))
-    try:
-        table.validate(full=True)
-    except pa.ArrowException as error:
-        raise InvalidInput(f"the readings are not valid Arrow data: {error}") from None
+    check_table(table)
     return table
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, changes, ints_of, mask_of, offsets_of
+from domain.arrow_input import check_schema, check_table
 from domain.calendar import DAY_US, EARLIEST_US, LATEST_US, day_starts_us, days_of
 from domain.errors import InvalidInput
 from domain.export import SPARTE_WORDS
@@ -40,10 +41,8 @@ _DIRECTIONS = pa.array([direction.value for direction in Direction])
 
 def check_columns(schema: pa.Schema) -> None:
     """An unknown column is refused, since a row replaces whatever it does not state."""
-    try:
-        names = schema.names
-    except UnicodeDecodeError:
-        raise InvalidInput("the name of a column is not UTF-8") from None
+    check_schema(schema)
+    names = schema.names
     for position, name in enumerate(names):
         if name not in MASTER_DATA.names:
             raise InvalidInput(f"column {name[:60]!r} is not one of {', '.join(MASTER_DATA.names)}")
@@ -55,6 +54,7 @@ def check_columns(schema: pa.Schema) -> None:
 
 def as_terms(rows: pa.Table) -> pa.Table:
     """The rows have passed `check_columns`."""
+    check_table(rows)
     reader = _Reader(rows)
     spartes = ints_of(reader.words("sparte", SPARTE_WORDS).fill_null(Sparte.STROM))
     froms_us, tos_us = reader.bounds_us(spartes == Sparte.GAS)
@@ -182,7 +182,6 @@ class _Reader:
 
 def _cast(name: str, column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
     try:
-        column.validate(full=True)
         return column.cast(kind)
     except pa.ArrowException as error:
         wanted = "a date such as 2026-07-01" if kind == pa.date32() else kind

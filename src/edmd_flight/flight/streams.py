@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import flight
 
+from domain.arrow_input import check_schema
 from domain.errors import InvalidInput, LimitExceeded, Unavailable
 from edmd_flight.app.readings import ArrowStream
 from edmd_flight.app.stalls import Watch
@@ -28,9 +29,11 @@ class Incoming:
     def schema(self) -> pa.Schema:
         try:
             with self.watch.waiting():
-                return self.reader.schema
+                schema = self.reader.schema
         except (pa.ArrowException, OSError) as error:
             raise InvalidInput(f"the stream has no valid Arrow schema: {error}") from None
+        check_schema(schema)
+        return schema
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         while chunk := self._next_chunk():
@@ -53,6 +56,9 @@ class Incoming:
                 return self.reader.read_chunk()
         except StopIteration:
             return None
+        except MemoryError:
+            # pyarrow allocates whatever size a compressed buffer states.
+            raise _too_large(self.max_message_mib) from None
         except (pa.ArrowException, OSError) as error:
             raise InvalidInput(f"the stream is not valid Arrow data: {error}") from None
 
@@ -75,10 +81,14 @@ def outgoing(
 
 def check_size(message_bytes: int, max_message_mib: int) -> None:
     if message_bytes > max_message_mib * 2**20:
-        raise LimitExceeded(
-            f"a message holds at most {max_message_mib} MiB (max_message_mib); "
-            "send smaller batches or requests"
-        )
+        raise _too_large(max_message_mib)
+
+
+def _too_large(max_message_mib: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"a message holds at most {max_message_mib} MiB (max_message_mib); "
+        "send smaller batches or requests"
+    )
 
 
 def _check_running(stopping: threading.Event) -> None:

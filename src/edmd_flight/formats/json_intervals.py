@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from pydantic import AliasChoices, ConfigDict, Field, WithJsonSchema, with_config
 from typing_extensions import TypedDict
 
-from domain.arrays import mask_of
+from domain.arrays import ints_of, mask_of
+from domain.arrow_input import check_text_bytes
 from domain.errors import InvalidInput
 from domain.obis import parse_obis
 from domain.rows import MAX_CODES
@@ -56,11 +57,15 @@ def as_rows(
     stated = Interval.__required_keys__ | Interval.__optional_keys__ & set().union(*intervals)
     own = pa.array(intervals, pa.struct(dict.fromkeys(stated, pa.string())))
     columns = {name: own.field(name) for name in stated}
-    places = pa.array(np.repeat(np.arange(len(documents)), list(map(len, documents))))
+    counts = list(map(len, documents))
+    places = pa.array(np.repeat(np.arange(len(documents)), counts))
     nothing = pa.nulls(len(intervals), pa.string())
     for name, entries in shared.items():
         if any(entry is not None for entry in entries):
-            spread = pa.array(entries, pa.string()).take(places)
+            texts = pa.array(entries, pa.string())
+            lengths = ints_of(pc.binary_length(texts).fill_null(0))
+            check_text_bytes(name, int(lengths @ counts), len(intervals))
+            spread = texts.take(places)
             own_entries = _blanks_as_null(columns[name]) if name in columns else nothing
             columns[name] = pc.coalesce(own_entries, spread)
     columns |= {name: _instants(name, columns[name]) for name in ("dtm_from", "dtm_to")}

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from domain.arrow_input import ColumnChecks, check_schema
 from domain.errors import InvalidInput
 from edmd_flight.app.models import Instant, Model
 from edmd_flight.app.readings import ArrowStream
@@ -51,6 +52,7 @@ def bind(handle: Handle, stream: Incoming) -> protocol.DoPutPreparedStatementRes
         for batch in filter(len, stream):
             if (rows := rows + len(batch)) > 1:
                 raise InvalidInput("a query takes one row of parameters; run it once for each")
+            _check_values(batch)
             writer.write_batch(batch)
     bound = Handle(query=handle.query, parameters=sink.getvalue().to_pybytes())
     return protocol.DoPutPreparedStatementResult(
@@ -99,8 +101,18 @@ def _parameters(handle: Handle) -> list[pa.Scalar]:
     if not handle.parameters:
         return []
     try:
-        row = pa.ipc.open_stream(handle.parameters).read_all()
-        row.validate(full=True)
+        row = next(filter(len, pa.ipc.open_stream(handle.parameters)), None)
     except (pa.ArrowException, OSError) as error:
         raise InvalidInput(f"the parameters are not valid Arrow data: {error}") from None
-    return [column[0] for column in row.columns if len(column)]
+    if row is None:
+        return []
+    _check_values(row)
+    return [column[0] for column in row.columns]
+
+
+def _check_values(row: pa.RecordBatch) -> None:
+    """Under one name, they share one allowance."""
+    check_schema(row.schema)
+    checks = ColumnChecks()
+    for column in row.columns:
+        checks.check("of parameters", column)
