@@ -1,5 +1,7 @@
 """Takes files out of their .gz and .zip wrappings, within a limit on their unpacked size."""
 
+import bz2
+import copy
 import gzip
 import io
 import lzma
@@ -22,7 +24,9 @@ _GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _ENCRYPTED = 0x1
-_PIECE_BYTES = 2**20
+_PIECE_BYTES = 2**14
+"""zipfile unpacks this much of an LZMA member at once, whatever comes of it: up to 110 MiB."""
+_DIRECTORY_ENTRY, _MAX_ENTRIES = b"PK\x01\x02", 20 * MAX_MEMBERS
 
 
 @dataclass(frozen=True)
@@ -81,22 +85,25 @@ class _Unpacker:
                 return [File(file.name, self._read(content))]
         if not file.data.startswith(_ZIP):
             return None
+        # Opening an archive makes an object of every entry, folders and litter too.
+        if file.data.count(_DIRECTORY_ENTRY) > _MAX_ENTRIES:
+            raise _too_many_files()
         with zipfile.ZipFile(io.BytesIO(file.data)) as archive:
             if _WORKBOOK_MEMBERS.intersection(archive.namelist()):
                 return None
             entries = sorted(filter(_is_wanted, archive.infolist()), key=lambda e: e.filename)
             self.member_count += len(entries)
             if self.member_count > MAX_MEMBERS:
-                raise LimitExceeded(f"an archive holds at most {MAX_MEMBERS:,} files")
+                raise _too_many_files()
             self._check_room(sum(entry.file_size for entry in entries))
             if any(entry.flag_bits & _ENCRYPTED for entry in entries):
                 raise InvalidInput("the archive needs a password; unpack it first")
             return [
-                File(f"{file.name}/{entry.filename}", self._read(archive.open(entry)))
+                File(f"{file.name}/{entry.filename}", self._read(_opened(archive, entry)))
                 for entry in entries
             ]
 
-    def _read(self, content: IO[bytes] | gzip.GzipFile) -> bytes:
+    def _read(self, content: IO[bytes] | io.BufferedIOBase) -> bytes:
         data = io.BytesIO()
         while piece := content.read(_PIECE_BYTES):
             self._check_room(data.write(piece))
@@ -107,6 +114,21 @@ class _Unpacker:
     def _check_room(self, size_bytes: int) -> None:
         if size_bytes > self.room_bytes:
             raise LimitExceeded(f"unpacked, a file holds at most {self.max_mib} MiB (max_file_mib)")
+
+
+def _too_many_files() -> LimitExceeded:
+    return LimitExceeded(f"an archive holds at most {MAX_MEMBERS:,} files")
+
+
+def _opened(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes] | io.BufferedIOBase:
+    """zipfile would unpack a few kilobytes of bzip2 into gigabytes in one step."""
+    if entry.compress_type != zipfile.ZIP_BZIP2:
+        return archive.open(entry)
+    packed = copy.copy(entry)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, entry.compress_size
+    # The entry's checksum is of the unpacked bytes, and bzip2 has its own.
+    del packed.CRC
+    return bz2.BZ2File(archive.open(packed))
 
 
 def _is_wanted(entry: zipfile.ZipInfo) -> bool:

@@ -55,8 +55,8 @@ def _separator(text: str) -> str:
     return max(_SEPARATORS, key=lambda mark: mask_of(pc.match_substring(lines, mark)).sum())
 
 
-def _split(text: str, separator: str, limits: SpreadsheetLimits) -> list[pa.Array]:
-    """Short rows are filled with nulls."""
+def _width(text: str, separator: str, limits: SpreadsheetLimits) -> int:
+    """Of the widest row. The two copies of the text that this takes are gone when it returns."""
     check_size(text.count("\n"), 1, limits)
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").values
     # A quoted line break spreads one row over two lines, which then hold its separators together.
@@ -64,7 +64,12 @@ def _split(text: str, separator: str, limits: SpreadsheetLimits) -> list[pa.Arra
     broken = pc.bit_wise_and(pc.count_substring(lines, '"'), 1).cast(pa.bool_())
     width = 1 + max(pc.max(counts).as_py(), pc.sum(counts.filter(broken)[:200]).as_py() or 0)
     check_size(len(lines), width, limits)
-    names = [str(column) for column in range(width)]
+    return int(width)
+
+
+def _split(text: str, separator: str, limits: SpreadsheetLimits) -> list[pa.Array]:
+    """Short rows are filled with nulls."""
+    names = [str(column) for column in range(_width(text, separator, limits))]
     data = text.encode() + b"\n" * (not text.endswith("\n"))
     try:
         table = csv.read_csv(
