@@ -49,7 +49,7 @@ class Document(Model):
     model_config = ConfigDict(extra="allow")
 
     intervals: list[Interval] = Field(
-        min_length=1, validation_alias=AliasChoices("intervals", "reads")
+        min_length=1, fail_fast=True, validation_alias=AliasChoices("intervals", "reads")
     )
     malo_id: Number | None = None
     sparte: SentSparte | None = None

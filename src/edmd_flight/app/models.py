@@ -28,6 +28,8 @@ from domain.quantities import MAX_MILLIONTHS, from_millionths, to_millionths
 from domain.vocabulary import Grade, Quality, SeriesKind, Sparte, SubstitutionMethod
 
 MAX_REPORTED_ERRORS = 5
+MAX_LISTED_ERRORS = 100_000
+"""pydantic lists all of its errors or none, at a kilobyte each."""
 
 
 class Model(BaseModel):
@@ -183,6 +185,8 @@ def optional_instant(instant_us: int | None) -> datetime | None:
 
 
 def invalid_input(error: ValidationError) -> InvalidInput:
+    if error.error_count() > MAX_LISTED_ERRORS:
+        return InvalidInput(f"{error.error_count():,} keys or values are wrong")
     problems = error.errors()
     too_many = any(map(_has_too_many, problems))
     return (LimitExceeded if too_many else InvalidInput)(describe_problems(problems))
@@ -194,7 +198,8 @@ def describe_problems(problems: Sequence[ErrorDetails]) -> str:
 
 def field_problems(error: ValidationError) -> list[tuple[str, str]]:
     """The first few fields that are at fault, each with a sentence that names it."""
-    return [(_key(problem), _describe(problem)) for problem in error.errors()[:MAX_REPORTED_ERRORS]]
+    problems = error.errors() if error.error_count() <= MAX_LISTED_ERRORS else []
+    return [(_key(problem), _describe(problem)) for problem in problems[:MAX_REPORTED_ERRORS]]
 
 
 def _has_too_many(problem: ErrorDetails) -> bool:

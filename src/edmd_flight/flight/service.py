@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import flight
 from pydantic import BaseModel
 
-from domain.errors import InvalidInput
+from domain.errors import InvalidInput, LimitExceeded
 from edmd_flight.app.archive import get_archive_status, run_archive
 from edmd_flight.app.files.imports import import_file
 from edmd_flight.app.gauges.imports import ImportOptions, import_raw_readings
@@ -21,6 +21,7 @@ from edmd_flight.app.settlement.master_data import MasterDataOptions, put_master
 from edmd_flight.app.stalls import Watch, Watchdog
 from edmd_flight.app.uploads import Upload
 from edmd_flight.app.use_case import App
+from edmd_flight.config import Limits
 from edmd_flight.flight.admission import Admission, Admitted, EmptyHandshake
 from edmd_flight.flight.call import Call
 from edmd_flight.flight.connections import cut_connection
@@ -38,6 +39,7 @@ from edmd_flight.flight.sql import methods as flight_sql
 from edmd_flight.flight.sql.envelope import envelope_in
 from edmd_flight.flight.sql.refusals import not_served
 from edmd_flight.flight.streams import Incoming, check_size, outgoing
+from edmd_flight.formats.json_text import FREE_VALUES, has_more_values
 
 _ACTIONS = {
     "limits": "The server's limits, as JSON.",
@@ -180,7 +182,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         """The middleware has identified and counted the caller."""
         admitted: Admitted = context.get_middleware("admission")
         follow_trace(next(iter(admitted.headers.get("traceparent", [])), None))
-        check_size(len(request or b""), self._app.config.limits.max_message_mib)
+        _check_request(request or b"", self._app.config.limits)
         is_over = partial(admitted.is_over, context)
         return Call(self._app, admitted.caller, admitted.headers, admitted.visit, is_over)
 
@@ -188,6 +190,17 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         admitted: Admitted = context.get_middleware("admission")
         cut = partial(cut_connection, self.port, context.peer())
         return admitted.until_the_end.enter_context(self.watchdog.watching(cut))
+
+
+def _check_request(request: bytes | pa.Buffer, limits: Limits) -> None:
+    """No list in a ticket or a command is longer than that of its locations."""
+    check_size(len(request), limits.max_message_mib)
+    text, most = bytes(request), max(FREE_VALUES, 2 * limits.max_request_locations)
+    if has_more_values(text, most) and not envelope_in(text):
+        raise LimitExceeded(
+            f"a ticket or command holds at most {most:,} values, and names at most "
+            f"{limits.max_request_locations:,} locations (max_request_locations)"
+        )
 
 
 def _command_of(descriptor: flight.FlightDescriptor) -> bytes:

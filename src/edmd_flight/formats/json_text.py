@@ -6,20 +6,36 @@ from typing import Any
 
 import pydantic_core
 
-from domain.errors import InvalidInput
+from domain.errors import InvalidInput, LimitExceeded
 
 MAX_DIGITS = 400
 """Room for any float. Making an integer of `1e999999999` would take hours."""
+FREE_VALUES = 250_000
+MIN_VALUE_BYTES = 10
 
 
 def read_json(text: bytes) -> Any:
     """A number with a fraction is a `Decimal`."""
+    check_value_count(text)
     try:
         # Unlike Python's parser, this one refuses deep nesting, NaN and half a surrogate pair.
         pydantic_core.from_json(text, allow_inf_nan=False)
         return json.loads(text, parse_float=_decimal)
     except (ValueError, ArithmeticError) as error:
         raise InvalidInput(f"Invalid JSON: {error}") from None
+
+
+def check_value_count(text: bytes) -> None:
+    """Parsed, a value takes about 100 bytes, however short it is spelt."""
+    if has_more_values(text, max(FREE_VALUES, len(text) // MIN_VALUE_BYTES)):
+        raise LimitExceeded(
+            f"JSON holds at most {FREE_VALUES:,} values, or one for every {MIN_VALUE_BYTES} bytes"
+        )
+
+
+def has_more_values(text: bytes, most: int) -> bool:
+    """Without parsing it, so the commas and brackets inside strings count too."""
+    return len(text) > most and sum(map(text.count, (b",", b"[", b"{"))) > most
 
 
 def _decimal(text: str) -> Decimal:

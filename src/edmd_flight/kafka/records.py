@@ -12,6 +12,7 @@ from edmd_flight.app.documents import Document
 from edmd_flight.app.models import invalid_input
 from edmd_flight.app.records import Record, Records, store_records
 from edmd_flight.app.use_case import App
+from edmd_flight.formats.json_text import check_value_count
 
 
 def store_messages(app: App, messages: Sequence[Message]) -> dict[str, EdmdError]:
@@ -49,6 +50,7 @@ def _written_us(message: Message) -> int | None:
 
 
 def _document(message: Message) -> Document:
+    check_value_count(message.value() or b"")
     try:
         return Document.model_validate_json(message.value() or b"")
     except ValidationError as error:

@@ -19,6 +19,7 @@ from edmd_flight.app.models import invalid_input
 from edmd_flight.app.observation import follow_trace
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.use_case import App, Call, UseCase
+from edmd_flight.rpc.entries import check_field_count
 from edmd_flight.rpc.errors import status_of
 from edmd_flight.rpc.messages import snake_case, to_fields, to_message
 
@@ -99,6 +100,7 @@ def _shorter_page(request: object, answer_bytes: int) -> PageRequest | None:
 
 def _request(case: UseCase[Any, Any], request_type: type[Message], wire_request: bytes) -> Any:
     try:
+        check_field_count(wire_request, request_type.DESCRIPTOR)
         return case.request_type.model_validate(to_fields(request_type.FromString(wire_request)))
     except DecodeError:
         raise InvalidInput(f"the message is not a {request_type.DESCRIPTOR.full_name}") from None

@@ -48,7 +48,7 @@ class MasterData(Model):
 
 
 class SetMasterData(Command):
-    rows: list[MasterData] = Field(min_length=1)
+    rows: list[MasterData] = Field(min_length=1, fail_fast=True)
 
 
 class DeleteMasterData(Command):
