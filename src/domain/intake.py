@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, ints_of, mask_of
+from domain.arrow_input import ColumnChecks
 from domain.calendar import LATEST_US
 from domain.columns import Layout, read_layout
 from domain.errors import InvalidInput, LimitExceeded
@@ -21,6 +22,7 @@ from domain.vocabulary import Sparte
 # Large enough to hide the cost of a Python call, small enough to stay in the processor's cache.
 MIN_BATCH_ROWS = 16_384
 MAX_BATCH_ROWS = 131_072
+_COPIED_BELOW_ROWS = 4096
 
 _WRONG_CHECK_DIGIT = "wrong check digit"
 
@@ -36,6 +38,32 @@ class IntakeRules:
             raise LimitExceeded(
                 f"a delivery holds at most {limit:,} intervals (max_delivery_intervals)"
             )
+
+    def check_locations(self, count: int) -> None:
+        if count > (limit := self.max_locations):
+            raise LimitExceeded(
+                f"a request names at most {limit:,} locations (max_request_locations)"
+            )
+
+
+class _LocationTally:
+    """Refuses a stream soon after it names too many locations. Most streams it never counts."""
+
+    def __init__(self, rules: IntakeRules) -> None:
+        self._rules, self._uncounted = rules, 0
+        self._ids = [pa.array([], pa.string())]
+        """The first are distinct."""
+
+    def add(self, ids: pa.Array) -> None:
+        self._ids.append(ids)
+        self._uncounted += len(ids)
+        known, most = len(self._ids[0]), self._rules.max_locations
+        # Counting goes over the known ids again, so it waits for a share of new ones.
+        if known + self._uncounted > most and self._uncounted > known // 4:
+            distinct = pa.chunked_array(self._ids).unique()
+            if len(distinct) > most:
+                self._rules.check_locations(len(normalise_locations(distinct).unique()))
+            self._ids, self._uncounted = [distinct], 0
 
 
 @dataclass(frozen=True)
@@ -79,9 +107,10 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
     warnings = [f"column {name!r} is unknown, and was ignored" for name in layout.ignored[:10]]
     codes: dict[str, int] = {}
     parts: list[BatchRuns] = []
-    rows = 0
+    rows, tally = 0, _LocationTally(rules)
     for batch in _evened(_checked(batches, layout, rules)):
         parts.append(BatchReader(layout, batch, rows, codes).read())
+        tally.add(parts[-1].heads["malo_id"])
         rows += len(batch)
     if not parts:
         no_text = pa.array([], pa.string())
@@ -113,18 +142,17 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
 def _checked(
     batches: Iterable[pa.RecordBatch], layout: Layout, rules: IntakeRules
 ) -> Iterator[pa.RecordBatch]:
-    rows = 0
-    for batch in batches:
+    rows, checks = 0, ColumnChecks()
+    for batch in filter(len, batches):
         rows += len(batch)
         rules.check_intervals(rows)
         selected = layout.select(batch)
         for position, name in enumerate(layout.positions):
-            try:
-                selected.column(position).validate(full=True)
-            except pa.ArrowException as error:
-                raise InvalidInput(f"column {name} is not valid Arrow data: {error}") from None
+            checks.check(name, selected.column(position))
             selected = _without_views(selected, position)
-        yield selected
+        # A small batch waits for others, and would meanwhile keep its whole message alive.
+        is_held = len(selected) < _COPIED_BELOW_ROWS and _joinable(selected)
+        yield pa.concat_batches([selected]) if is_held else selected
 
 
 def _without_views(batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
@@ -178,10 +206,7 @@ def _locations(as_sent: pa.Array, rows: Ints, rules: IntakeRules) -> pa.Dictiona
     locations = spellings
     if not normalised.equals(spellings.dictionary):
         locations = normalised.dictionary_encode().take(spellings.indices)
-    if len(locations.dictionary) > rules.max_locations:
-        raise LimitExceeded(
-            f"a request names at most {rules.max_locations:,} locations (max_request_locations)"
-        )
+    rules.check_locations(len(locations.dictionary))
     return locations
 
 
