@@ -28,6 +28,7 @@ from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, DatabaseConfig, Listener
 from edmd_flight.console.door import CONSOLE_PATHS, ConsoleDoor
 from edmd_flight.flight.server import serve_flight
+from edmd_flight.http.calls import read_body
 from edmd_flight.http.server import serve_http
 from edmd_flight.kafka.consumer import check_kafka, consume_kafka
 from edmd_flight.kafka.metrics import reporting
@@ -73,7 +74,8 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         grpc_port = running.enter_context(serve_grpc(app))
         grpc = _address(config.grpc, grpc_port)
         flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))
-        guests = {"/mcp": McpDoor(app)} | dict.fromkeys(CONSOLE_PATHS, ConsoleDoor(config))
+        mcp = McpDoor(app, read_body)
+        guests = {"/mcp": mcp} | dict.fromkeys(CONSOLE_PATHS, ConsoleDoor(config))
         http = _address(config.http, running.enter_context(serve_http(app, guests)))
         running.enter_context(subscribing(config))
         running.callback(archiver.stopping.set)
