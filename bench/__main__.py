@@ -24,6 +24,7 @@ SUITES = (
     "mscons",
     "http",
     "pressure",
+    "limits",
 )
 
 
