@@ -6,7 +6,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from bench.data import SLOTS_A_DAY, portfolio
+import numpy as np
+
+from bench.data import SLOTS_A_DAY, malo_ids, portfolio
 from bench.report import Figure, seconds
 from bench.rig import check, peak_mib
 from edmd_client import Client
@@ -26,11 +28,14 @@ def measure(rig):
 
 
 def _memory(server):
-    rows = portfolio(METERS, SLOTS)
+    month, firsts = portfolio(METERS, SLOTS), itertools.count(0, METERS)
 
     def send(_):
+        """Each for meters of its own, so that no delivery has earlier claims to read."""
+        locations = malo_ids(next(firsts), METERS).take(np.repeat(np.arange(METERS), SLOTS))
+        rows = month.set_column(0, "malo_id", locations)
         with Client(server.url, server.token) as client:
-            check(client.put(rows).received == len(rows), "rows are missing")
+            check(client.put(rows).inserted == len(rows), "rows are missing")
 
     def at_once(count):
         with ThreadPoolExecutor(count) as senders:
@@ -38,7 +43,7 @@ def _memory(server):
 
     send(None)
     few, many = (peak_mib(server, lambda count=count: at_once(count)) for count in (FEW, MANY))
-    detail = f"{many:.0f} MiB against {few:.0f} MiB, for {len(rows):,} intervals each"
+    detail = f"{many:.0f} MiB against {few:.0f} MiB, for {len(month):,} intervals each"
     name = f"Memory with {MANY} large deliveries at once"
     yield Figure(f"{name} ÷ with {FEW}", many / few, "×", detail, at_most=1.6)
     yield Figure(name, many / 1024, " GiB", at_most=1.5)
