@@ -16,6 +16,7 @@ import pytest
 from edmd_client import Client, Unauthenticated
 from edmd_flight.cli.logs import configure_logging
 from edmd_flight.store.private_postgres import private_postgres
+from tests.support.wire import readings
 
 EDMD = Path(sys.executable).with_name("edmd")
 FREE_PORTS = ("--http-port", "0", "--flight-port", "0", "--grpc-port", "0")
@@ -135,6 +136,21 @@ def test_it_starts_again_with_the_same_key_after_being_killed(edmd, tmp_path):
 
     assert count_rows(connection_in(data_dir), token) == 0
     assert server.stop(signal.SIGINT) == 0
+
+
+def test_it_serves_on_after_its_own_postgresql_was_killed(edmd, tmp_path):
+    data_dir = tmp_path / "edmd-data"
+    server = edmd("serve", *FREE_PORTS).wait_for()
+    connection = connection_in(data_dir)
+
+    with Client(connection["flight"], connection["token"]) as client:
+        client.put(readings([1, 2]))
+        pid = (data_dir / "postgres/cluster/postmaster.pid").read_text().split()[0]
+        os.kill(int(pid), signal.SIGKILL)
+        server.wait_for("The database answers again")
+
+        assert client.put(readings([1, 2, 3])).unchanged == 2
+    assert "Traceback" not in server.output
 
 
 def test_a_signal_during_start_up_stops_it_cleanly(edmd, tmp_path):

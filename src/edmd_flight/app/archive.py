@@ -9,6 +9,7 @@ from typing import Any
 
 from domain.calendar import from_us
 from domain.errors import FailedPrecondition, NotFound, PermissionDenied, Unavailable
+from edmd_flight.app import metrics
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import Model, optional_instant
 from edmd_flight.app.turns import take_turns
@@ -102,6 +103,7 @@ def archive_what_is_due(app: App) -> None:
     """A background job: a cycle for each tenant whose last one was an interval ago."""
     interval_secs = app.config.archive.maintenance_interval_secs
     cycles: dict[str, Iterator[CycleReport | None]] = {}
+    failures = metrics.JOB_FAILURES.labels(archive_what_is_due.__name__)
 
     def turn(context: Context) -> None:
         tenant = context.tenant
@@ -109,8 +111,10 @@ def archive_what_is_due(app: App) -> None:
         try:
             report = next(cycle)
         except Unavailable as error:
+            failures.inc()
             log.warning("The maintenance cycle of %s was put off: %s", tenant, error)
         except Exception:
+            failures.inc()
             log.exception("The maintenance cycle of %s failed", tenant)
         else:
             if report is None:

@@ -1,4 +1,4 @@
-"""Answers a Prometheus scrape: the process's counters, and how the database stands."""
+"""Answers a Prometheus scrape: the process's counters, and how the two tiers stand."""
 
 import threading
 import time
@@ -11,9 +11,15 @@ from prometheus_client.core import GaugeMetricFamily
 from domain.errors import Unavailable
 from edmd_flight.app.use_case import App
 from edmd_flight.store.backlogs import Backlogs, read_backlogs
+from edmd_flight.store.stored_format import FORMAT, MARKER_FOLDER
 
 REST_FACTOR = 20
 """Scrapes need no credential, so they may keep the database busy for a twentieth of the time."""
+
+
+def watch_warehouse(app: App) -> None:
+    """A background job, so that an outage shows before a request runs into it."""
+    app.archiver.warehouse.check_health(f"{MARKER_FOLDER}/{FORMAT}")
 
 
 class Monitor:
@@ -38,6 +44,7 @@ class Monitor:
         yield "db_pool_size", "The most connections for requests.", app.config.database.pool_size
         yield "db_pool_in_use", "Those that are in a transaction.", use.in_use
         yield "db_pool_waiting", "Transactions that wait for one.", use.waiting
+        yield "warehouse_up", "Whether the warehouse answers.", app.archiver.warehouse.health.is_up
         yield "db_up", "Whether the gauges below could be read.", backlogs is not None
         if backlogs is None:
             return

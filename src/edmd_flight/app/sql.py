@@ -103,7 +103,7 @@ def _batches(
     with running:
         yield None
         process.send(sources.order())
-        while (message := process.receive()) is not None:
+        while (message := process.receive(sources.check_files)) is not None:
             if not isinstance(message, Fetch):
                 yield pa.ipc.read_record_batch(message, schema)
                 continue

@@ -5,8 +5,12 @@ import os
 import sys
 import threading
 
+from cachetools import TTLCache
+
 from domain.errors import SetupError
 from edmd_flight.cli.log_formats import JsonLines, Redactor, TextLines
+
+REPEAT_SECS = 60
 
 _LEVELS = {
     "off": logging.CRITICAL + 1,
@@ -55,7 +59,29 @@ def _handler(option: str | None) -> logging.Handler:
         raise SetupError(f"the log format {name!r} is not one of {', '.join(_FORMATS)}")
     handler = logging.StreamHandler()
     handler.setFormatter(_FORMATS[name.lower()](_redactor))
+    handler.addFilter(_Repeats())
     return handler
+
+
+class _Repeats(logging.Filter):
+    """In an outage, every request and every run of a job gives the same warning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.Lock()
+        self._recent: TTLCache[str, None] = TTLCache(maxsize=1024, ttl=REPEAT_SECS)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        with self._lock:
+            if record.levelno == logging.INFO:
+                # It may say that the outage is over, and then the next one is news.
+                self._recent.clear()
+            if record.levelno != logging.WARNING:
+                return True
+            if (message := record.getMessage()) in self._recent:
+                return False
+            self._recent[message] = None
+            return True
 
 
 def _parse(text: str) -> tuple[dict[str, int], list[str]]:

@@ -38,6 +38,8 @@ def operations_router(app: App) -> APIRouter:
             await to_thread.run_sync(app.check_ready, limiter=threads)
         except Unavailable as error:
             return JSONResponse({"status": "unavailable", "message": str(error)}, 503)
+        if not app.archiver.warehouse.health.is_up:
+            return JSONResponse({"status": "ready", "message": "the warehouse is unavailable"})
         return JSONResponse({"status": "ready"})
 
     @router.get("/metrics", response_class=Response)

@@ -29,6 +29,8 @@ class DataFile:
     """See `Runs.checksum`."""
     footer_crc: int = 0
     """Parquet guards its pages, but not the statistics by which a reader skips them."""
+    file_crc: int = 0
+    """Zero where it was not taken."""
 
 
 _COLUMNS = ", ".join(field.name for field in fields(DataFile))
@@ -42,7 +44,7 @@ def find_files(tx: Transaction, windows: Spans) -> list[DataFile]:
     """At least the files of claims that overlap a series' window. The windows are in order."""
     if not len(windows):
         return []
-    return _files(
+    files = _files(
         tx,
         "first_series <= :last AND last_series >= :first AND start_us < :to AND end_us > :from_us",
         first=int(windows.keys[0]),
@@ -50,6 +52,23 @@ def find_files(tx: Transaction, windows: Spans) -> list[DataFile]:
         from_us=max(int(windows.starts_us.min()), EARLIEST_US),
         to=int(windows.ends_us.max()),
     )
+    # One yearly reading makes its file reach into the present. The recent values of other series
+    # must not depend on the warehouse for that.
+    may_be_recent = files and max(file.start_us for file in files) < windows.starts_us.min()
+    return [] if may_be_recent and not _reaches_archive(tx, windows) else files
+
+
+def _reaches_archive(tx: Transaction, windows: Spans) -> bool:
+    found = tx.query(
+        """
+        SELECT 1 FROM unnest(:ids::bigint[], :froms_us::bigint[]) AS windows (series_id, from_us)
+        JOIN archived_series USING (series_id)
+        WHERE tenant = :tenant AND until_us > from_us LIMIT 1
+        """,
+        ids=windows.keys,
+        froms_us=windows.starts_us,
+    )
+    return len(found) > 0
 
 
 def swap_files(tx: Transaction, removed: Sequence[DataFile], added: Sequence[DataFile]) -> None:

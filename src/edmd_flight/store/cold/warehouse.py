@@ -1,25 +1,33 @@
 """The folder or bucket that holds the cold tier. Files in it are written once, and never change."""
 
+import errno
 import logging
 import os
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
 import pyarrow as pa
+from prometheus_client import Counter
 from pyarrow import fs
 
 from domain.errors import SetupError, Unavailable
 from edmd_flight.config import ArchiveConfig
+from edmd_flight.store.cold.health import SILENCE_SECS, Health
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECS = 30
+S3_RETRIES = 2
+BLOCK_BYTES = 4 * 2**20
+
+_FAILURES = Counter("edmd_warehouse_failures", "Operations on the warehouse that failed.")
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,9 @@ class Warehouse:
     filesystem: fs.FileSystem
     root: str
     root_url: str
+    impatient: fs.FileSystem | None = field(default=None, kw_only=True)
+    """The same store with short timeouts, for what a caller waits for."""
+    health: Health = field(default_factory=Health, kw_only=True, compare=False)
 
     @classmethod
     def open(cls, config: ArchiveConfig, data_dir: Path) -> Self:
@@ -48,7 +59,8 @@ class Warehouse:
                 # A query may hold a secret, and the URL is written into every manifest.
                 url = config.storage_uri.partition("?")[0].rstrip("/")
                 return cls(*_azure(config.storage_uri), url)
-        return cls(_s3(config), place, f"s3://{place}")
+        patient, impatient = _s3(config, TIMEOUT_SECS), _s3(config, SILENCE_SECS)
+        return cls(patient, place, f"s3://{place}", impatient=impatient)
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self:
@@ -66,10 +78,33 @@ class Warehouse:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
+    def check_health(self, path: str) -> None:
+        """Asks about the file, which need not exist."""
+        self.health.check(lambda: self._reader.get_file_info(self.locate(path)))
+
+    def check_not_silent(self) -> None:
+        if self.health.is_silent:
+            raise failure(self.root_url, TimeoutError("it does not answer"))
+
     @contextmanager
     def reading(self, path: str) -> Iterator[pa.NativeFile]:
-        with _or_unavailable(path), self.filesystem.open_input_file(self.locate(path)) as file:
+        with self._asking(path), self._reader.open_input_file(self.locate(path)) as file:
             yield file
+
+    def version_of(self, path: str) -> tuple[int, int]:
+        """The file's size and time, which change if someone replaces it."""
+        with self._asking(path):
+            entry = self._reader.get_file_info(self.locate(path))
+            if not entry.is_file:
+                raise FileNotFoundError("there is no such file")
+        return entry.size, entry.mtime_ns
+
+    def crc_of(self, path: str) -> int:
+        crc = 0
+        with self.reading(path) as file:
+            while block := file.read_buffer(min(BLOCK_BYTES, file.size() - file.tell())):
+                crc = zlib.crc32(block, crc)
+        return crc
 
     def read_footer(self, path: str) -> bytes:
         """The end of a Parquet file, which holds all of its metadata."""
@@ -82,7 +117,7 @@ class Warehouse:
     def creating(self, path: str) -> Iterator[str]:
         """Yields where on `filesystem` to write. The file is durable when the block ends."""
         location = Path(self.locate(path))
-        with _or_unavailable(path):
+        with self._asking(path):
             if self.is_local:
                 Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
                 location.parent.mkdir(parents=True, exist_ok=True)
@@ -94,27 +129,43 @@ class Warehouse:
 
     def paths_under(self, folder: str) -> list[str]:
         selector = fs.FileSelector(self.locate(folder), allow_not_found=True, recursive=True)
-        with _or_unavailable(folder):
+        with self._asking(folder):
             entries = self.filesystem.get_file_info(selector)
         return [entry.path.removeprefix(f"{self.root}/") for entry in entries if entry.is_file]
 
     def delete(self, path: str) -> None:
-        with _or_unavailable(path), suppress(FileNotFoundError):
+        with self._asking(path), suppress(FileNotFoundError):
             self.filesystem.delete_file(self.locate(path))
 
+    @property
+    def _reader(self) -> fs.FileSystem:
+        return self.impatient or self.filesystem
 
-def failure(path: str, cause: object) -> Unavailable:
+    @contextmanager
+    def _asking(self, path: str) -> Iterator[None]:
+        self.check_not_silent()
+        try:
+            yield
+        except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise failure(path, error) from error
+
+
+def failure(path: str, cause: Exception | str) -> Unavailable:
     """A file that is missing or damaged must fail a request, and never shrink its answer."""
     log.warning("The warehouse failed on %s: %s", path, cause)
-    return Unavailable("the warehouse is unavailable; the server's log has the cause")
+    _FAILURES.inc()
+    return Unavailable(f"the warehouse {_condition(cause)}; the server's log has the cause")
 
 
-@contextmanager
-def _or_unavailable(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise failure(path, error) from error
+def _condition(cause: Exception | str) -> str:
+    match cause:
+        case FileNotFoundError():
+            return "lacks a file"
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return "is full"
+        case str() | pa.ArrowInvalid():
+            return "has a damaged file"
+    return "is unavailable"
 
 
 def _sync(path: Path) -> None:
@@ -149,7 +200,7 @@ def _azure(uri: str) -> tuple[fs.FileSystem, str]:
     return filesystem, root.rstrip("/")
 
 
-def _s3(config: ArchiveConfig) -> fs.FileSystem:
+def _s3(config: ArchiveConfig, timeout_secs: float) -> fs.FileSystem:
     endpoint = urlsplit(config.endpoint_url or "https://")
     key, secret = config.access_key_id, config.secret_access_key
     return fs.S3FileSystem(
@@ -158,6 +209,9 @@ def _s3(config: ArchiveConfig) -> fs.FileSystem:
         endpoint_override=endpoint.netloc or None,
         access_key=key.get_secret_value() if key else None,
         secret_key=secret.get_secret_value() if secret else None,
-        connect_timeout=TIMEOUT_SECS,
-        request_timeout=TIMEOUT_SECS,
+        connect_timeout=timeout_secs,
+        # This bounds a pause in a transfer, and not the whole of it.
+        request_timeout=timeout_secs,
+        # The standard strategy sleeps for seconds between its attempts.
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(S3_RETRIES),
     )

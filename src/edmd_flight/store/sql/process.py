@@ -44,10 +44,12 @@ class QueryProcess:
         with suppress(ConnectionError):
             self._connection.send(message)
 
-    def receive(self) -> Any:
+    def receive(self, check: Callable[[], None] = lambda: None) -> Any:
+        """`check` is called while the process works, and may raise to give it up."""
         _check_wanted(self._is_abandoned)
         while not self._connection.poll(POLL_SECS):
             _check_wanted(self._is_abandoned)
+            check()
         try:
             message = self._connection.recv()
         except (EOFError, OSError):
