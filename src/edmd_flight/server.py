@@ -20,6 +20,7 @@ from edmd_flight.app.frozen_servers import free_locks_of_frozen_servers
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
 from edmd_flight.app.gauges.gas_factors import follow_gas_factors, queue_gas_factors
 from edmd_flight.app.marktd import subscribing
+from edmd_flight.app.monitor import watch_warehouse
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.observation import tracing
 from edmd_flight.app.orders_steps import close_orders
@@ -45,6 +46,7 @@ GAS_FACTORS_POLL_SECS = 1
 HOUSEKEEPING_SECS = 3600
 LATE_CHANGES_POLL_SECS = 2
 SWEEP_POLL_SECS = 30
+WAREHOUSE_POLL_SECS = 5
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
     """The background jobs, each with the pause between its runs."""
     yield forget_old_requests, HOUSEKEEPING_SECS
     yield free_locks_of_frozen_servers, config.database.stall_timeout_secs / 2
+    yield watch_warehouse, WAREHOUSE_POLL_SECS
     yield follow_gas_factors, GAS_FACTORS_POLL_SECS
     if config.archives:
         yield (

@@ -36,13 +36,24 @@ def test_settled_readings_do_not_pass_through_the_server(july_file, analyst, mon
     assert analyst.value(f"SELECT sum(value) FROM {table}") == 33
 
 
-UNCHECKED = pytest.mark.xfail(strict=True, reason="DataFusion does not verify page checksums")
+def test_a_file_is_verified_once(july_file, analyst, monkeypatch):
+    assert analyst.value(TOTAL) == 33
+    monkeypatch.delattr(Warehouse, "crc_of")
+    assert analyst.value(TOTAL) == 33
 
 
 @pytest.mark.parametrize(
-    "damage", ["deleted", "cut short", "garbled", pytest.param("one bit flipped", marks=UNCHECKED)]
+    ("damage", "has_crc"),
+    [
+        *((damage, True) for damage in ("deleted", "cut short", "garbled", "one bit flipped")),
+        ("one bit flipped", False),
+    ],
 )
-def test_a_damaged_file_fails_only_the_queries_that_need_it(july_file, analyst, damage):
+def test_a_damaged_file_fails_only_the_queries_that_need_it(
+    server, july_file, analyst, damage, has_crc
+):
+    if not has_crc:
+        server.sql(f"UPDATE data_files SET file_crc = 0 WHERE tenant = '{server.tenant}'")
     assert analyst.value(TOTAL) == 33
     content = july_file.read_bytes()
     if damage == "deleted":

@@ -144,8 +144,9 @@ class _MonthWriter:
                 file, size_bytes=self._sink.tell(), checksum=add_checksums(self._checksums)
             )
             self.open_file.close()
-            footer = self._destination.warehouse.read_footer(file.path)
-            self._written.append(replace(file, footer_crc=zlib.crc32(footer)))
+            warehouse = self._destination.warehouse
+            file = replace(file, footer_crc=zlib.crc32(warehouse.read_footer(file.path)))
+            self._written.append(replace(file, file_crc=warehouse.crc_of(file.path)))
 
 
 def _parquet_writer(sink: pa.NativeFile) -> pq.ParquetWriter:
