@@ -26,6 +26,7 @@ SUITES = (
     "pressure",
     "limits",
 )
+SOAK = "soak"
 
 
 def main():
@@ -34,14 +35,22 @@ def main():
     if sys.argv[1:2] == ["peers"]:
         return importlib.import_module("bench.peers.command").main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
-    suites = parser.parse_args().suites or SUITES
-    if unknown := set(suites) - set(SUITES):
+    parser.add_argument(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"{SOAK}, or any of {', '.join(SUITES)}",
+    )
+    parser.add_argument("--minutes", type=float, default=20, help="how long the soak runs")
+    options = parser.parse_args()
+    suites = options.suites or SUITES
+    if unknown := set(suites) - {*SUITES, SOAK}:
         parser.error(f"unknown suite: {', '.join(unknown)}")
     figures = []
     with Rig.open() as rig:
         for suite in suites:
-            for figure in importlib.import_module(f"bench.{suite}").measure(rig):
+            settings = {"minutes": options.minutes} if suite == SOAK else {}
+            for figure in importlib.import_module(f"bench.{suite}").measure(rig, **settings):
                 print(f"{figure.name}: {figure.value:.3g} ({figure.detail})", file=sys.stderr)
                 figures.append(figure)
     print_report(figures)
