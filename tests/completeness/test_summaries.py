@@ -8,12 +8,14 @@ from datetime import datetime
 
 import pytest
 
+from edmd_flight.app.completeness.batches import BATCH_LOCATIONS
 from tests.completeness.helpers import WEEK, causes, overview, stakes, supplied, work
 from tests.rpc.helpers import (
     ERROR_CODE,
     EXPORT,
     instant,
     slot,
+    slots,
     stored_rows,
     with_holes,
     withdraw,
@@ -103,6 +105,19 @@ def test_surveys_that_race_count_nothing_twice(wire, rpc):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(deliver, range(4)))
     assert overview(rpc)[:2] == [{"complete": 4}, {}]
+
+
+def test_a_malo_is_judged_whole_though_its_melos_lie_a_batch_apart(wire, rpc):
+    others = [f"M{number}" for number in range(BATCH_LOCATIONS)]
+    rpc.SetMasterData(rows=[supplied("HOUSE", melo_ids=["A-FIRST", "Z-LAST"])])
+    names, day = ["A-FIRST", *others, "Z-LAST", "Z-NEXT-BATCH"], slots(0, 96)
+    wire.put(readings([1] * len(names), malo_id=names, **day))
+
+    assert overview(rpc)[0] == {"complete": len(others) + 2}
+    assert rpc.ListWorkItems(page_size=1).total_size == len(others) + 1
+
+    wire.put(readings([1], malo_id="Z-LAST", quality="FAULTY", **day))
+    assert overview(rpc)[0] == {"complete": len(others) + 1, "blocked": 1}
 
 
 def _change(chance, wire, rpc, receipts):

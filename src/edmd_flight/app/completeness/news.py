@@ -15,9 +15,10 @@ from domain.obis import Direction
 from domain.settlement.directory import Directory
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind
+from edmd_flight.app.completeness.batches import BATCH_LOCATIONS
 from edmd_flight.app.settlement.book import SHEET_INTERVALS
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import deliveries
+from edmd_flight.store import deliveries, registry
 from edmd_flight.store.claims import read_claims_around
 from edmd_flight.store.completeness import surveys, tracks
 from edmd_flight.store.completeness.surveys import Progress
@@ -30,6 +31,7 @@ class News:
     """What has happened since the last survey."""
 
     first_new_series: int
+    series_count: int
     changed: Spans
     """One window for each series whose values may have changed."""
     redescribed: pa.Array
@@ -42,13 +44,27 @@ class News:
         count = deliveries.series_count(tx, progress.clock_us)
         return cls(
             deliveries.series_count(tx, progress.as_of_us),
+            count,
             _hulls(surveys.changed_series(tx, *instants_us), count),
             surveys.redescribed_locations(tx, *instants_us),
             tracks.locations_to_review(tx, progress.now_us if progress.has_policy else LATEST_US),
         )
 
-    def __bool__(self) -> bool:
-        return any(map(len, (self.changed, self.redescribed, self.to_review)))
+    def locations(self, tx: Transaction) -> pa.Array:
+        """All that it names. Those with values come first, in the order in which these lie."""
+        ids = np.union1d(self.changed.keys, np.arange(self.first_new_series, self.series_count))
+        with_values = [
+            registry.series_by_id(tx, ids[first : first + BATCH_LOCATIONS]).malo_ids
+            for first in range(0, len(ids), BATCH_LOCATIONS)
+        ]
+        return pa.concat_arrays([*with_values, self.to_review, self.redescribed]).unique()
+
+    def among(self, malo_ids: pa.Array) -> Self:
+        """Its lists of locations, cut down to these."""
+        redescribed, to_review = (
+            names.filter(pc.is_in(names, malo_ids)) for names in (self.redescribed, self.to_review)
+        )
+        return replace(self, redescribed=redescribed, to_review=to_review)
 
     def windows(self, context: Context, directory: Directory) -> Spans:
         """A new register or new master data can change what counts at any time."""

@@ -1,7 +1,8 @@
 """The survey keeps the summaries up to date, so that no write and no read has to.
 
-It follows the tenant's clock and reads only what has changed. It holds no lock while it reads,
-and then commits everything at once, or nothing if someone else has changed the summaries.
+It follows the tenant's clock and reads only what has changed, a batch of locations at a time. It
+holds no lock while it reads one, and gives up if someone else has changed the summaries meanwhile.
+The next survey may then read that batch's news again, which changes nothing.
 """
 
 import time
@@ -23,6 +24,7 @@ from domain.completeness.tracks import DIRECTIONS, accounts_of, directions_of, t
 from domain.errors import Abandoned, Unavailable
 from domain.settlement.directory import Directory
 from edmd_flight.app.completeness.alerts import announce_changes
+from edmd_flight.app.completeness.batches import batches
 from edmd_flight.app.completeness.news import News
 from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.turns import take_turns
@@ -37,6 +39,8 @@ REST_FACTOR, MAX_REST_SECS = 20, 300
 """The job rests this many times as long as it worked, which leaves the machine to the writers."""
 FAILURE_REST_SECS = 60
 """A tenant whose survey fails must not hold back the others."""
+LEASE_SECS = 300
+"""After this long, another server takes a survey for dead."""
 MAX_ATTEMPTS = 5
 
 _DIRECTION_WORDS = pa.array(DIRECTIONS, pa.string())
@@ -60,6 +64,10 @@ def survey_what_is_due(app: App) -> None:
 
 
 def _survey_and_rest(context: Context) -> None:
+    with context.database.transaction(context.tenant) as tx:
+        if not surveys.claim(tx, LEASE_SECS * 10**6):
+            return
+        tx.commit()
     started, rest_secs = time.monotonic(), float(FAILURE_REST_SECS)
     try:
         with suppress(Abandoned):
@@ -111,28 +119,33 @@ class _Revision:
 
 
 def _survey(context: Context) -> bool:
-    """False if it was overtaken, and so stored nothing."""
+    """False if it was overtaken."""
     with context.reading() as tx:
         progress = progress_of(context, tx)
         if progress.is_current:
             return True
         news = News.read(tx, progress)
-    revision = _revise(context, progress, news) if news else None
-    with context.writing() as tx:
-        if surveys.take_turn(tx) != progress.turn:
-            return False
-        if revision:
+        malo_ids, turn = news.locations(tx), progress.turn
+    for batch, book in batches(context, malo_ids, progress.clock_us):
+        revision = _revise(book, progress, news.among(batch))
+        with context.writing() as tx:
+            if surveys.take_turn(tx) != turn:
+                return False
             _store(tx, revision)
             before = revision.stored.rows.append_column("track", pa.array(revision.stored_tracks))
             announce_changes(context, tx, revision.names, revision.verdict, before)
+            tx.commit()
+        turn += 1
+    with context.writing() as tx:
+        if surveys.take_turn(tx) != turn:
+            return False
         surveys.note_survey(tx, progress.clock_us, str(policy_of(context.config)))
         tx.commit()
     return True
 
 
-def _revise(context: Context, progress: Progress, news: News) -> _Revision:
-    book = Book.open(context, None, progress.clock_us)
-    directory, accounts = book.directory, book.directory.accounts
+def _revise(book: Book, progress: Progress, news: News) -> _Revision:
+    context, directory, accounts = book.context, book.directory, book.directory.accounts
     changed = news.windows(context, directory)
     changed = changed[~accounts.erased[changed.keys]]
     # The book wants a window for every account, though it reads only those that are asked about.
@@ -170,4 +183,3 @@ def _store(tx: Transaction, revision: _Revision) -> None:
     for name in names.schema.names:
         items = items.append_column(name, names[name].take(items["track"]))
     summaries.add_items(tx, items.drop_columns("track"))
-    summaries.count_items(tx)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from domain.arrays import ints_of
 from domain.completeness.days import MEASURES
 from domain.completeness.shortfalls import ShortfallCause
 from domain.vocabulary import Sparte
@@ -59,18 +60,42 @@ def days_with_values(tx: Transaction, spartes: Sequence[Sparte]) -> tuple[int | 
 
 def add_items(tx: Transaction, items: pa.Table) -> None:
     tx.copy("completeness_items", dict(zip(items.schema.names, items.columns, strict=True)))
-
-
-def count_items(tx: Transaction) -> None:
-    """Bring the totals into line with the items."""
-    tx.execute("DELETE FROM completeness_totals WHERE tenant = :tenant")
     tx.execute(
         """
-        INSERT INTO completeness_totals
-        SELECT tenant, sparte, cause, count(*), coalesce(sum(stake_wh), 0)
-        FROM completeness_items WHERE tenant = :tenant GROUP BY tenant, sparte, cause
-        """
+        INSERT INTO completeness_totals AS old
+        SELECT :tenant, sparte, cause, count(*), sum(stake_wh)
+        FROM unnest(:spartes::bigint[], :causes::text[], :stakes_wh::bigint[])
+            AS new (sparte, cause, stake_wh)
+        GROUP BY sparte, cause
+        ON CONFLICT (tenant, sparte, cause) DO UPDATE
+        SET item_count = old.item_count + excluded.item_count,
+            stake_wh = old.stake_wh + excluded.stake_wh
+        """,
+        spartes=ints_of(items["sparte"]),
+        causes=items["cause"].combine_chunks(),
+        stakes_wh=ints_of(items["stake_wh"].fill_null(0)),
     )
+
+
+def remove_items(tx: Transaction, malo_ids: pa.Array) -> None:
+    tx.execute(
+        """
+        WITH removed AS (
+            DELETE FROM completeness_items
+            WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])
+            RETURNING sparte, cause, stake_wh
+        )
+        UPDATE completeness_totals AS old
+        SET item_count = old.item_count - gone.item_count, stake_wh = old.stake_wh - gone.stake_wh
+        FROM (
+            SELECT sparte, cause, count(*) AS item_count, coalesce(sum(stake_wh), 0) AS stake_wh
+            FROM removed GROUP BY sparte, cause
+        ) AS gone
+        WHERE tenant = :tenant AND (old.sparte, old.cause) = (gone.sparte, gone.cause)
+        """,
+        malo_ids=malo_ids,
+    )
+    tx.execute("DELETE FROM completeness_totals WHERE tenant = :tenant AND item_count = 0")
 
 
 def read_totals(tx: Transaction, spartes: Sequence[Sparte]) -> list[dict[str, Any]]:

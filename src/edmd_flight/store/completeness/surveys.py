@@ -79,6 +79,20 @@ def note_survey(tx: Transaction, as_of_us: int, policy: str) -> None:
     )
 
 
+def claim(tx: Transaction, lease_us: int) -> bool:
+    """Keep other servers' jobs from the tenant for this long. False if it is resting or taken."""
+    claimed = tx.execute(
+        """
+        INSERT INTO completeness_surveys AS old (tenant, rest_until_us)
+        VALUES (:tenant, now_us() + :lease_us)
+        ON CONFLICT (tenant) DO UPDATE SET rest_until_us = excluded.rest_until_us
+        WHERE old.rest_until_us <= now_us()
+        """,
+        lease_us=lease_us,
+    )
+    return claimed > 0
+
+
 def rest(tx: Transaction, pause_us: int) -> None:
     """No server's job takes the tenant up again for this long."""
     tx.execute(

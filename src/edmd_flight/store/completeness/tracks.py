@@ -70,11 +70,13 @@ def locations_to_review(tx: Transaction, now_us: int) -> pa.Array:
 
 def remove(tx: Transaction, malo_ids: pa.Array) -> None:
     """The locations' tracks and work items."""
-    for table in ("completeness_tracks", "completeness_items"):
-        tx.execute(
-            f"DELETE FROM {table} WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])",
-            malo_ids=malo_ids,
-        )
+    tx.execute(
+        """
+        DELETE FROM completeness_tracks WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])
+        """,
+        malo_ids=malo_ids,
+    )
+    summaries.remove_items(tx, malo_ids)
 
 
 def add(tx: Transaction, names: pa.Table, verdict: Verdict, habits: Habits) -> None:
@@ -116,4 +118,3 @@ def erase(tx: Transaction, erased: Erased) -> None:
     stored = find_tracks(tx, malo_ids)
     summaries.add_steps(tx, steps_of(stored.standing, stored.spartes, sign=-1))
     remove(tx, malo_ids)
-    summaries.count_items(tx)
