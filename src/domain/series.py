@@ -33,8 +33,11 @@ class Series:
         return len(self.ids)
 
     def __getitem__(self, index: Ints | Mask | slice) -> Self:
-        every = np.arange(len(self))
-        if np.array_equal(rows := every[index], every):
+        """Picking a few by their places costs nothing for each of the others."""
+        are_places = isinstance(index, np.ndarray) and index.dtype != np.bool_
+        rows = np.asarray(index if are_places else np.arange(len(self))[index], np.int64)
+        rows = np.where(rows < 0, rows + len(self), rows)
+        if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
             return self
         return type(self)(
             self.ids[rows], self.malo_ids.take(rows), self.obis_codes.take(rows), self.spartes[rows]
