@@ -55,6 +55,19 @@ class Archiver:
             )
         return list(tenants["tenant"].to_pylist())
 
+    def claim_cycle(self, tenant: str, idle_secs: float) -> bool:
+        """True for just one of the servers that find the tenant idle for so long."""
+        with self.database.transaction(tenant) as tx:
+            claimed = tx.execute(
+                """
+                UPDATE archives SET cycle_us = now_us()
+                WHERE tenant = :tenant AND cycle_us <= now_us() - :us
+                """,
+                us=round(idle_secs * 10**6),
+            )
+            tx.commit()
+        return claimed > 0
+
     def run_cycle(self, tenant: str) -> CycleReport:
         """Archive all that is due, compact, and clean up. Waits for a cycle that is under way."""
         return next(filter(None, self.cycle_in_turns(tenant)))
