@@ -107,6 +107,8 @@ def archive_what_is_due(app: App) -> None:
 
     def turn(context: Context) -> None:
         tenant = context.tenant
+        if tenant not in cycles and not context.archiver.claim_cycle(tenant, interval_secs):
+            return
         cycle = cycles.pop(tenant, None) or context.archiver.cycle_in_turns(tenant)
         try:
             report = next(cycle)
