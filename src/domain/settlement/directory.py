@@ -1,7 +1,8 @@
 """What is known of some locations apart from their values: series, master data and formulas.
 
 Sparten are never added together, so the unit of settlement is an *account*: one location's one
-Sparte. Accounts are numbered within a directory.
+Sparte. Accounts are numbered within a directory. Every sheet of a portfolio asks the same things of
+it, so answers that take a pass over all series are kept.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.arrays import Codes, Ints, Mask, ints_of, mask_of, offsets_of, unroll
 from domain.lazy import lazy
 from domain.obis import Direction, GasFactor
 from domain.series import Series
@@ -143,23 +144,24 @@ class Directory:
 
     def serving(self, direction: Direction) -> Mask:
         """Mark the accounts that have, or are expected to have, energy in this direction."""
-        equipped = {one: self._equipped(one) for one in Direction}
-        served = equipped[direction]
-        served[self.term_spans.keys[mask_of(pc.equal(self.terms["direction"], direction))]] = True
-        if direction is Direction.IMPORT:
-            undecided = self.term_spans.keys[mask_of(self.terms["direction"].is_null())]
-            served[undecided[~equipped[Direction.EXPORT][undecided]]] = True
-        return served
+        return self._serving[direction]
 
     def serving_as_melo(self, direction: Direction) -> Mask:
         """Mark all accounts but those whose registers are only of the other direction."""
-        registers = {one: self._has_registers(one) for one in Direction}
-        return registers[direction] | ~(registers[Direction.IMPORT] | registers[Direction.EXPORT])
+        return self._serving_as_melo[direction]
 
-    def bearing_on(self, directions: Sequence[Direction]) -> Mask:
-        """Mark the series that bill in these directions, and the gas factors."""
-        billed = [self.series.billed_as(direction) for direction in directions]
-        return np.asarray(np.logical_or.reduce([*billed, self._gas_factors]))
+    def series_places(self, accounts: Ints, directions: Sequence[Direction] | None) -> Ints:
+        """In order, where the series of these distinct accounts stand.
+
+        With `directions`, only those that bill in these, and the gas factors.
+        """
+        order, bounds = self._by_account
+        account, nth = unroll(bounds[accounts + 1] - bounds[accounts])
+        places = np.sort(order[bounds[accounts][account] + nth])
+        if directions is None:
+            return places
+        wanted = [self._gas_factors, *(self._billed[direction] for direction in directions)]
+        return np.compress(np.any([marks[places] for marks in wanted], axis=0), places)
 
     def cut_by_terms(self, periods: Spans) -> tuple[Spans, pa.Table]:
         """Disjoint periods cut wherever master data changes, and each piece's; null if none."""
@@ -174,6 +176,15 @@ class Directory:
         in_term = np.bincount(overlaps(self.term_spans, spans)[1], minlength=len(spans)) > 0
         return np.asarray(in_term | ~np.isin(spans.keys, self.term_spans.keys))
 
+    def _served(self, direction: Direction) -> Mask:
+        equipped = {one: self._equipped(one) for one in Direction}
+        served = equipped[direction]
+        served[self.term_spans.keys[mask_of(pc.equal(self.terms["direction"], direction))]] = True
+        if direction is Direction.IMPORT:
+            undecided = self.term_spans.keys[mask_of(self.terms["direction"].is_null())]
+            served[undecided[~equipped[Direction.EXPORT][undecided]]] = True
+        return served
+
     def _equipped(self, direction: Direction) -> Mask:
         equipped, links = self._has_registers(direction), self.links(direction)
         equipped[links.owners.keys[equipped[links.melos]]] = True
@@ -181,8 +192,28 @@ class Directory:
         return equipped
 
     def _has_registers(self, direction: Direction) -> Mask:
-        accounts = self.series_accounts[self.series.billed_as(direction)]
+        accounts = self.series_accounts[self._billed[direction]]
         return np.bincount(accounts, minlength=len(self.accounts)) > 0
+
+    @lazy
+    def _billed(self) -> dict[Direction, Mask]:
+        return {one: self.series.billed_as(one) for one in Direction}
+
+    @lazy
+    def _serving(self) -> dict[Direction, Mask]:
+        return {one: self._served(one) for one in Direction}
+
+    @lazy
+    def _serving_as_melo(self) -> dict[Direction, Mask]:
+        registers = {one: self._has_registers(one) for one in Direction}
+        neither = ~(registers[Direction.IMPORT] | registers[Direction.EXPORT])
+        return {one: registers[one] | neither for one in Direction}
+
+    @lazy
+    def _by_account(self) -> tuple[Ints, Ints]:
+        """The series' places in the order of their accounts, and where each account's begin."""
+        counts = np.bincount(self.series_accounts, minlength=len(self.accounts))
+        return np.argsort(self.series_accounts, kind="stable"), offsets_of(counts)
 
     @lazy
     def _gas_factors(self) -> Mask:

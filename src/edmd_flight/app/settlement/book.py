@@ -218,9 +218,7 @@ class Book:
             link, window, _ = overlaps(links.owners, windows)
             needs.append(replace(windows[window], keys=links.melos[link]))
         needed = Spans.concat(needs).hulls()
-        wanted = np.isin(directory.series_accounts, needed.keys)
-        if directions is not None:
-            wanted &= directory.bearing_on(directions)
+        wanted = directory.series_places(needed.keys, directions)
         series = directory.series[wanted]
         own = needed[np.searchsorted(needed.keys, directory.series_accounts[wanted])]
         return series, replace(own, keys=series.ids)
