@@ -25,6 +25,7 @@ SUITES = (
     "http",
     "pressure",
     "limits",
+    "scale",
 )
 SOAK = "soak"
 
