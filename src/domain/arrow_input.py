@@ -36,7 +36,7 @@ class ColumnChecks:
             self._text_bytes[name] += _spelt_bytes(name, column)
             self._rows[name] += len(column)
             check_text_bytes(name, self._text_bytes[name], self._rows[name])
-            column.validate(full=True)
+            _as_bytes_if_ascii(column).validate(full=True)
         except pa.ArrowException as error:
             raise InvalidInput(f"column {name} is not valid Arrow data: {error}") from None
 
@@ -65,6 +65,16 @@ def check_text_bytes(name: str, text_bytes: int, row_count: int) -> None:
             f"spelt out, column {name} holds at most {ROW_TEXT_BYTES} bytes a row and "
             f"{SPARE_TEXT_BYTES >> 20} MiB more"
         )
+
+
+def _as_bytes_if_ascii(column: pa.Array) -> pa.Array:
+    """ASCII is UTF-8 wherever it is cut, which Arrow would check row by row."""
+    if column.type != pa.string() or not len(column):
+        return column
+    _, bounds, text = column.buffers()
+    ends = np.frombuffer(bounds, np.int32, len(column) + 1, 4 * column.offset)
+    is_ascii = np.frombuffer(text or b"", np.uint8)[ends[0] : ends[-1]].max(initial=0) < 128
+    return column.view(pa.binary()) if is_ascii else column
 
 
 def _spelt_bytes(name: str, column: pa.Array) -> int:

@@ -118,6 +118,13 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
         return Readings(nothing, NO_RUNS, NO_RUNS, warnings)
 
     heads = pa.concat_batches([part.heads for part in parts])
+    cells = Cells(
+        np.concatenate([part.values for part in parts]),
+        np.concatenate([part.qualities for part in parts]),
+        np.zeros(rows, np.uint16),
+    )
+    # Rows that are sorted by time are a run each, and two copies of those would weigh heavily.
+    del parts, tally
     first_rows = ints_of(heads["row"])
     locations = _locations(heads["malo_id"], first_rows, rules)
     series, run_series = _series(locations, heads, list(codes))
@@ -128,11 +135,7 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
         steps_us=ints_of(heads["step_us"]),
         counts=np.diff(first_rows, append=rows),
         first_cells=first_rows,
-        cells=Cells(
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.qualities for part in parts]),
-            np.zeros(rows, np.uint16),
-        ),
+        cells=cells,
     )
     kept = mask_of(heads["usable"]) & (runs.steps_us > 0)
     warnings += [*_id_warnings(locations.dictionary), *_sparte_warnings(series)]

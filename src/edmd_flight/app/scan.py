@@ -37,7 +37,7 @@ from edmd_flight.store.in_force import Sizes, estimate_sizes, read_for_billing, 
 from edmd_flight.store.tiles import BLOCK_SERIES
 
 CHUNK_INTERVALS = 1_000_000
-INTERVAL_BYTES = 50
+INTERVAL_BYTES = 25
 """Of memory, while it is read and sent."""
 
 

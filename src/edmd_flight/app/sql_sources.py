@@ -1,6 +1,7 @@
 """Meets a query's demands with scans, and with the archive's files where they can stand in."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -149,7 +150,8 @@ def _raw_chunks(table: str, scan: RawScan, columns: Sequence[str]) -> _Chunks:
 
 
 def _chunks(scan: Scan, columns: Sequence[str]) -> _Chunks:
-    return map(partial(_batches, columns=columns), scan.chunks())
+    selection = replace(scan.selection, columns=[_EXPORTED_AS.get(name, name) for name in columns])
+    return map(partial(_batches, columns=columns), replace(scan, selection=selection).chunks())
 
 
 def _array(choice: Choice) -> pa.Array | None:
