@@ -1,0 +1,40 @@
+"""The short form of `make torture`: one seed, the hardest faults, and no Kafka."""
+
+import os
+
+import pytest
+
+from tests.support.minio import installed_minio
+from torture.faults import Havoc
+from torture.planted import bugs
+from torture.planted.catalogue import BUGS
+from torture.run import run_seed
+from torture.stage import running_services
+
+FAULTS = (
+    Havoc.kill_both_servers_at_commit,
+    Havoc.kill_archiving_server,
+    Havoc.kill_postgres,
+    Havoc.kill_streaming_client,
+    Havoc.lose_receipts,
+    Havoc.lose_commit_confirmations,
+    Havoc.lose_object_store_replies,
+    Havoc.fill_object_store,
+)
+
+
+def test_two_servers_keep_the_promises_under_faults(tmp_path):
+    try:
+        installed_minio()
+    except Exception as error:  # Rattler's errors share no other base class.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot install MinIO: {error}")
+    with running_services(tmp_path / "services", with_kafka=False) as services:
+        verdict = run_seed(services, 1, tmp_path / "run", FAULTS)
+    assert verdict.violations == []
+
+
+@pytest.mark.parametrize("name", [bug.name for bug in BUGS])
+def test_a_planted_bug_still_finds_the_code_that_it_replaces(name):
+    """Entering raises `AttributeError` if that code has been renamed."""
+    with getattr(bugs, name)():
+        pass

@@ -1,0 +1,1 @@
+"""Two real servers under load and faults, and an independent audit. See docs/promises.md."""

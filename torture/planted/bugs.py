@@ -1,0 +1,105 @@
+"""Each function is a context in which the server's code has one bug."""
+
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+
+from domain.errors import Unavailable
+from domain.runs import NO_RUNS
+from edmd_flight.app import erasure
+from edmd_flight.app.delivery import Delivery
+from edmd_flight.app.scan import Scan
+from edmd_flight.app.use_case import App, Context
+from edmd_flight.flight.streams import Incoming
+from edmd_flight.store import claims, clock, deliveries, in_force
+from edmd_flight.store.archiver.due import Due
+
+
+def _around(owner, name, replacement):
+    """The replacement gets the real function as its first argument."""
+    real = getattr(owner, name)
+    return patch.object(owner, name, lambda *args, **named: replacement(real, *args, **named))
+
+
+def _unless_unavailable(fallback):
+    def attempt(real, *args, **named):
+        with suppress(Unavailable):
+            return real(*args, **named)
+        return fallback(*args, **named)
+
+    return attempt
+
+
+def ack_before_commit():
+    @contextmanager
+    def writing(real, context, **named):
+        with ExitStack() as open_transaction:
+            tx = open_transaction.enter_context(real(context, **named))
+            with patch.object(tx, "commit") as commit:
+                yield tx
+            if commit.called:
+                threading.Timer(0.2, commit_late, [tx, open_transaction.pop_all()]).start()
+
+    def commit_late(tx, open_transaction):
+        with suppress(Unavailable), open_transaction:
+            tx.commit()
+
+    return _around(Context, "writing", writing)
+
+
+def lost_idempotency():
+    return patch.object(Delivery, "session_key", None)
+
+
+def half_stream_stored():
+    return patch.object(Incoming, "check_not_abandoned", lambda stream: None)
+
+
+def stamp_by_slow_clock():
+    return _around(clock, "stamp", lambda real, *args, **named: real(*args, **named) - 3 * 10**6)
+
+
+@contextmanager
+def archiver_drops_rows():
+    def delete(real, *args):
+        # The archiver's own count would notice.
+        with suppress(ArithmeticError):
+            real(*args)
+
+    def read_runs(real, *args):
+        runs = real(*args)
+        return runs[:-1] if len(runs) > 1 else runs
+
+    with _around(Due, "read_runs", read_runs), _around(Due, "delete", delete):
+        yield
+
+
+def both_tiers_counted():
+    return _around(Scan, "split", lambda real, scan: replace(real(scan), rest=scan))
+
+
+@contextmanager
+def cold_error_swallowed():
+    no_counts = _unless_unavailable(lambda _, files, windows: np.ones(len(windows), np.int64))
+    with (
+        _around(claims, "read_files", _unless_unavailable(lambda *_: NO_RUNS)),
+        _around(in_force, "count_intervals", no_counts),
+    ):
+        yield
+
+
+def tenant_leak():
+    def call(real, app, case, caller, *args):
+        if case.name == "read_billing_periods":
+            caller = replace(caller, tenant=app.config.identity.tenant)
+        return real(app, case, caller, *args)
+
+    return _around(App, "call", call)
+
+
+def erasure_skips_deliveries():
+    others = [erase for erase in erasure._ERASERS if erase is not deliveries.erase]
+    return patch.object(erasure, "_ERASERS", others)
