@@ -5,6 +5,7 @@ DENO := DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 PROTO_BASELINE := proto/released.binpb
 
 .PHONY: install demo test lint format generate generate-python generate-go proto-baseline bench
+.PHONY: torture torture-planted
 
 install: .venv/.installed
 
@@ -59,3 +60,9 @@ proto-baseline: install
 
 bench: install
 	$(BIN)/python -m bench
+
+torture: install
+	$(BIN)/python -m torture
+
+torture-planted: install
+	$(BIN)/python -m torture --planted --no-kafka
