@@ -12,6 +12,7 @@ from domain.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from domain.vocabulary import Sparte
 from edmd_flight.config import Config, load_config, settings_without_effect
 from edmd_flight.config.server import ThresholdOverrides
+from tests.manual.pages import examples
 
 MANUAL = Path(__file__).parents[1] / "docs" / "configuration.md"
 IDENTITY = '[identity]\ntenant = "north"\n'
@@ -184,7 +185,7 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
 def test_the_manual_s_example_loads(load, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgresql://edmd@localhost/edmd")
     monkeypatch.setenv("HEAD_END_KEY", SECRET)
-    example = re.search(r"```toml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
+    example = examples("docs/configuration.md")[0].text
 
     assert load(example).oidc.service_keys[0].key.get_secret_value() == SECRET
 

@@ -1,7 +1,5 @@
-"""The Python client, and the manual's examples, which print what it says."""
+"""Gauges through the Python client."""
 
-import json
-import re
 from decimal import Decimal
 
 import pyarrow as pa
@@ -24,19 +22,6 @@ from tests.support.wire import MALO
 def client(server):
     with Client(server.url, server.token) as client:
         yield client
-
-
-def test_the_examples_run_in_order(server, tmp_path, monkeypatch, pytestconfig, capsys):
-    manual = (pytestconfig.rootpath / "docs" / "gauges.md").read_text("utf-8")
-    examples = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
-    (tmp_path / "edmd-data").mkdir()
-    connection = {"flight": server.url, "grpc": server.grpc, "token": server.token}
-    (tmp_path / "edmd-data" / "connection.json").write_text(json.dumps(connection))
-    monkeypatch.chdir(tmp_path)
-
-    exec(examples, {})
-
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# (.*)", examples)
 
 
 def test_a_gauge_is_set_up_fed_and_read(client):

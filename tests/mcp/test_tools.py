@@ -2,7 +2,6 @@
 
 import re
 
-import anyio
 import jsonschema
 import pytest
 from mcp import MCPError
@@ -38,16 +37,6 @@ def test_every_tool_is_listed_and_answers_a_call_that_fits_its_schema(server, mo
             assert tools[name].annotations.read_only_hint != name.startswith("trigger_")
             answer = assistant.ask(name, **arguments)
             assert at(answer, path) == expected, (name, answer)
-
-
-def test_the_manuals_example_runs(server, wire, pytestconfig):
-    wire.put(readings([1, 2]))
-    [example] = re.findall(
-        r"```python\n(.*?)```", (pytestconfig.rootpath / "docs/mcp.md").read_text(), re.S
-    )
-    exec(example, defined := {})
-
-    assert anyio.run(defined["total_for_july"], server.http, server.token) == "3.000000"
 
 
 def test_a_preview_stores_nothing(server, wire, assistant):

@@ -1,8 +1,6 @@
 """Placeholders, calendar functions, result types, and what is refused."""
 
-import re
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -104,15 +102,6 @@ def test_results_have_plain_types(wire, analyst):
 
 def test_a_union_has_the_type_that_holds_both_sides(analyst):
     assert sorted(analyst.rows("SELECT 1 UNION ALL SELECT 1.5")) == [(1,), (1.5,)]
-
-
-def test_the_manuals_examples_find_rows(wire, analyst):
-    wire.put(readings([1] * 96))
-    manual = (Path(__file__).parents[2] / "docs/sql.md").read_text()
-    examples = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
-    assert len(examples) > 1
-    for example in examples:
-        assert analyst.rows(example), example
 
 
 def test_batches_stay_small(analyst):

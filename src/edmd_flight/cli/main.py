@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: list[str]) -> int:
     argv = ["serve", *argv] if _implies_serve(argv) else argv or ["--help"]
     # The other commands are slow to load, and the server must be ready for signals at once.
-    args = _parser(["serve"] if argv[0] == "serve" else _COMMAND_MODULES).parse_args(argv)
+    args = command_parser(["serve"] if argv[0] == "serve" else _COMMAND_MODULES).parse_args(argv)
     try:
         return int(args.run(args))
     except _expected_errors() as error:
@@ -47,7 +47,7 @@ def _expected_errors() -> tuple[type[Exception], ...]:
     return EdmdError, edmd_client.EdmdError, OSError
 
 
-def _parser(command_modules: Sequence[str]) -> argparse.ArgumentParser:
+def command_parser(command_modules: Sequence[str] = _COMMAND_MODULES) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="edmd",
         description="A meter data server for the German energy market, and its clients.",
