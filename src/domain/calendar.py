@@ -9,7 +9,10 @@ import numpy as np
 from domain.arrays import Ints, Mask
 
 BERLIN = ZoneInfo("Europe/Berlin")
-HOUR_US = 3_600_000_000
+SECOND_US = 1_000_000
+MINUTE_US = 60 * SECOND_US
+QUARTER_HOUR_US = 15 * MINUTE_US
+HOUR_US = 60 * MINUTE_US
 DAY_US = 24 * HOUR_US
 GAS_DAY_HOUR = 6
 

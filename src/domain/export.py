@@ -15,7 +15,7 @@ from domain.quantities import DECIMAL, MILLION, to_decimals
 from domain.runs import Runs
 from domain.series import Series
 from domain.units import Unit
-from domain.vocabulary import Quality, Sparte
+from domain.vocabulary import Grade, Quality, Sparte
 
 INSTANT = pa.timestamp("us", "UTC")
 FIELDS = pa.schema(
@@ -49,6 +49,7 @@ _OF_PARTS = {
     name: name for name in ("pid", "source", "sender_mp_id", "allocation_version", "delivery_id")
 } | {"recorded_at": "recorded_us"}
 """The columns that describe a value's part, and what its provenance calls them."""
+GRADE_WORDS = pa.array(list(Grade.__members__))
 QUALITY_WORDS, SPARTE_WORDS, UNIT_WORDS = (
     pa.array(list(words.__members__)) for words in (Quality, Sparte, Unit)
 )

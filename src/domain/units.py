@@ -18,6 +18,10 @@ class Unit(IntEnum):
     KVAR = 4
 
 
+ENERGY_OF = {Unit.KW: Unit.KWH, Unit.KVAR: Unit.KVARH}
+"""What an hour at each unit of power comes to."""
+
+
 class ScaledUnit(NamedTuple):
     unit: Unit
     factor: Fraction = Fraction(1)

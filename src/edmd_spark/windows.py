@@ -4,12 +4,12 @@ An amount for a year, say, is shared out only once that year's load profile is t
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
+from domain.lazy import lazy
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 
@@ -66,7 +66,7 @@ class Windows:
         beyond = sf.col("cut") | (sf.col("start_us") < from_us) | (sf.col("end_us") > to_us)
         return self.series.where(beyond).select(ACCOUNT).distinct()
 
-    @cached_property
+    @lazy
     def _hull_us(self) -> tuple[int, int]:
         [(start_us, end_us)] = self.series.agg(sf.min("start_us"), sf.max("end_us")).collect()
         return start_us or 0, end_us or 0

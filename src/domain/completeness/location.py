@@ -9,6 +9,7 @@ from domain.calendar import days_of
 from domain.completeness.days import DayState, day_states
 from domain.completeness.standing import Standing
 from domain.completeness.tracks import accounts_of, within
+from domain.export import GRADE_WORDS
 from domain.obis import Direction
 from domain.settlement.periods import Resolution
 from domain.settlement.resampling import expected_counts
@@ -16,9 +17,8 @@ from domain.settlement.sheet import Sheet
 from domain.settlement.summary import shape_of
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
-from domain.vocabulary import Grade
 
-_STATES, _GRADES = pa.array(list(DayState), pa.string()), pa.array(list(Grade.__members__))
+_STATES = pa.array(list(DayState), pa.string())
 
 
 def location_days(
@@ -44,6 +44,6 @@ def location_days(
             "received_count": shape_of(metered.runs, buckets).interval_counts,
             "coverage_pct": tally.coverage_pct,
             "quality": tally.totals.quality_words,
-            "grade": _GRADES.take(tally.grades),
+            "grade": GRADE_WORDS.take(tally.grades),
         }
     )

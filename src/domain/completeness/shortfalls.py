@@ -6,14 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Floats, bounds_of, changes
-from domain.calendar import HOUR_US
+from domain.calendar import HOUR_US, QUARTER_HOUR_US
 from domain.completeness.days import as_time, days_touched
 from domain.completeness.standing import Verdict
 from domain.completeness.tracks import durations_us, outside, within
 from domain.spans import Spans
 
 MAX_STAKE_WH = 10**15
-_QUARTER_HOUR_US = HOUR_US // 4
 
 
 class ShortfallCause(StrEnum):
@@ -26,7 +25,7 @@ class ShortfallCause(StrEnum):
 def shortfalls(verdict: Verdict) -> dict[ShortfallCause, Spans]:
     """What is missing ends with the last full quarter-hour, so that it can be substituted."""
     standing = verdict.standing
-    until_us = verdict.now_us - verdict.now_us % _QUARTER_HOUR_US
+    until_us = verdict.now_us - verdict.now_us % QUARTER_HOUR_US
     missing = standing.missing[standing.missing.starts_us < until_us]
     missing = Spans(missing.keys, missing.starts_us, np.minimum(missing.ends_us, until_us))
     return {

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Mask, ints_of, mask_of
-from domain.export import INSTANT
+from domain.export import GRADE_WORDS, INSTANT
 from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
@@ -16,7 +16,7 @@ from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import PERCENT, TOTAL, shape_of, totals_of
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
-from domain.vocabulary import Grade, Source, Sparte
+from domain.vocabulary import Source, Sparte
 
 HIGH_TARIFF, LOW_TARIFF = 1, 2
 
@@ -38,8 +38,6 @@ BILLING_PERIODS = pa.schema(
         pa.field("billing_blocked", pa.bool_(), nullable=False),
     ]
 )
-
-_GRADES = pa.array(list(Grade.__members__))
 
 
 class Messtyp(StrEnum):
@@ -71,7 +69,7 @@ def billing_periods(sheet: Sheet, direction: Direction) -> pa.Table:
         "interval_count": shape.interval_counts,
         "coverage_pct": tally.coverage_pct,
         "quality": totals.quality_words,
-        "grade": _GRADES.take(tally.grades),
+        "grade": GRADE_WORDS.take(tally.grades),
         "billing_blocked": tally.blocked,
     }
     return pa.table(columns, schema=BILLING_PERIODS)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, changes, offsets_of
-from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, from_local_us, to_local_us
+from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, MINUTE_US, from_local_us, to_local_us
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
 from domain.runs import Runs
@@ -17,9 +17,8 @@ from domain.spans import Spans, overlaps
 from domain.validation import cadences_us
 from domain.vocabulary import WORST_BILLABLE
 
-_MINUTE_US = HOUR_US // 60
 _WIDTHS_US = [
-    *(minutes * _MINUTE_US for minutes in (1, 5, 15, 30, 60, 120, 180, 360, 720)),
+    *(minutes * MINUTE_US for minutes in (1, 5, 15, 30, 60, 120, 180, 360, 720)),
     *(DAY_US << doublings for doublings in range(17)),
 ]
 _CLOCK_SLACK = 2

@@ -100,10 +100,9 @@ def correct_readings(context: Context, tx: Transaction, request: CorrectReadings
         Source.CORRECTION,
         list(parts),
         is_patch=True,
-        around=around,
     )
     # A dry run is recorded too, so that settlements can be drawn with it. The command rolls back.
-    receipt = write_delivery(context, tx, delivery)
+    receipt = write_delivery(context, tx, delivery, around)
     if not request.validate_only:
         return Corrected(receipt=receipt)
     unrecorded = receipt.model_copy(update={"delivery_id": None, "recorded_at": None})

@@ -12,7 +12,6 @@ from domain.arrays import Codes, mask_of
 from domain.calendar import DAY_US, from_us
 from domain.effects import effects_of
 from domain.errors import InvalidInput, PermissionDenied, SessionConflict
-from domain.gauges.revision import Revision
 from domain.grades import grade_delivery, grade_patch
 from domain.intake import Readings
 from domain.plausibility import NO_CAPACITIES, Peaks, SpikeCheck
@@ -63,14 +62,10 @@ class Delivery:
     """Tells apart deliveries that may rightly have the same session id."""
     doubts_spikes: bool = False
     """Whether a V04 value is stored as PRELIMINARY."""
-    around: tuple[Spans, Claims] | None = None
-    """What `read_claims_around` gives for the rows, if the caller has read it under the locks."""
-    revision: Revision | None = None
+    is_derived: bool = False
     """Set by the derivation from gauges, which alone has the source DERIVED."""
-
-    @property
-    def is_scattered(self) -> bool:
-        return self.is_patch or (self.revision is not None and self.revision.is_scattered)
+    is_scattered: bool = False
+    """It is no patch, but is judged value by value like one."""
 
     @property
     def is_correction(self) -> bool:
@@ -84,13 +79,19 @@ class Delivery:
         return hashlib.sha256(f"{scope}\n{self.session_id}".encode()).digest()
 
 
-def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Receipt:
+def write_delivery(
+    context: Context,
+    tx: Transaction,
+    delivery: Delivery,
+    around: tuple[Spans, Claims] | None = None,
+) -> Receipt:
     """Validate and store a delivery. It is durable once `tx` commits, which must follow at once.
 
     If its session was stored before, nothing is written, and the first receipt is returned.
+    `around` is what `read_claims_around` gives for the rows, if it was read under their locks.
     """
     _check_sparte(context, delivery.readings.series)
-    if delivery.source == Source.DERIVED and delivery.revision is None:
+    if delivery.source == Source.DERIVED and not delivery.is_derived:
         raise InvalidInput("source: DERIVED is kept for what the server derives from gauges")
     if session_key := delivery.session_key:
         locks.lock_session(tx, session_key)
@@ -104,7 +105,7 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
         return _replay(delivery, digest, *outset.session)
 
     validated, grades = _validate(context, tx, delivery, outset, runs, series, peaks)
-    if delivery.around is None:
+    if around is None:
         locks.lock_series(tx, series.ids)
     risen = validated.noteworthy_peaks
     registry.store_peaks(tx, series.ids[risen], validated.peaks[risen])
@@ -112,7 +113,7 @@ def write_delivery(context: Context, tx: Transaction, delivery: Delivery) -> Rec
     delivery_id = str(uuid.uuid4())
     new, parts, arrived_us = _record_parts(tx, delivery, delivery_id, validated.runs, series)
     cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))
-    windows, stored = delivery.around or read_claims_around(
+    windows, stored = around or read_claims_around(
         tx, context.warehouse, delivery.kind, new.spans.hulls()
     )
     hot.write_runs(tx, delivery.kind, new)
@@ -193,7 +194,7 @@ def _validate(
     validated = validate(check, outset.now_us)
     if delivery.doubts_spikes:
         validated = validated.with_spikes_preliminary()
-    if delivery.is_scattered:
+    if delivery.is_patch or delivery.is_scattered:
         validated = validated.value_by_value()
         # A derivation's voids come with the bit that keeps them out of force.
         findings = validated.runs.cells.findings | runs.cells.findings & np.uint16(OVERRIDDEN)

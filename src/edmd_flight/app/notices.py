@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import bounds_of, changes
 from domain.calendar import from_us
-from domain.export import INSTANT
+from domain.export import GRADE_WORDS, INSTANT
 from domain.obis import UNLABELLED
 from domain.runs import Runs
 from domain.series import Series
@@ -16,8 +16,6 @@ from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.events import EventType, emit, emit_items, has_listener
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.database import Transaction
-
-_GRADES = pa.array(list(Grade.__members__))
 
 
 def announce_delivery(context: Context, tx: Transaction, changed: Changes) -> None:
@@ -80,6 +78,6 @@ def _warnings(series: Series, arrival: Arrival) -> pa.Table:
     )
     names = pa.array([Finding.names_in(bits) for bits in found.tolist()], pa.list_(pa.string()))
     items = series_items(series, runs.spans.hulls())
-    return items.append_column("grade", _GRADES.take(arrival.grades[poor])).append_column(
+    return items.append_column("grade", GRADE_WORDS.take(arrival.grades[poor])).append_column(
         "findings", names.take(places)
     )

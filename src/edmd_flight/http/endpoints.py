@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from starlette.datastructures import QueryParams
 
+from domain.lazy import lazy
 from edmd_flight.app.models import Model
 from edmd_flight.app.use_case import UseCase
 from edmd_flight.formats.json_text import read_json
@@ -37,7 +37,7 @@ class Endpoint:
     fixed: Mapping[str, object] = field(default_factory=dict)
     defaults: Mapping[str, object] = field(default_factory=dict)
 
-    @cached_property
+    @lazy
     def form(self) -> Form:
         return Form(self.adapter or self.case.request_type, self.renamed, self.fixed, self.defaults)
 

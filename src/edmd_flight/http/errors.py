@@ -12,7 +12,8 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from domain import errors
-from edmd_flight.app.models import Model, describe_problems
+from edmd_flight.app.models import Model
+from edmd_flight.app.refusals import describe_problems
 
 
 class BodyTooLarge(errors.LimitExceeded):

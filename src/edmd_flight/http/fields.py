@@ -10,7 +10,8 @@ from starlette.datastructures import ImmutableMultiDict
 
 from domain.errors import InvalidInput
 from domain.lazy import lazy
-from edmd_flight.app.models import Model, invalid_input
+from edmd_flight.app.models import Model
+from edmd_flight.app.refusals import invalid_input
 from edmd_flight.app.spelling import own_name, range_names
 
 _LOST_PLUS = re.compile(r"^(\d{4}-\d\d-\d\dT[\d:.]+) (\d\d:\d\d)$")

@@ -9,8 +9,8 @@ from domain.errors import EdmdError, InvalidInput, Unauthenticated
 from domain.signatures import MAKO_HEADER, has_mako_signature
 from edmd_flight.app.access import Principal
 from edmd_flight.app.documents import Document
-from edmd_flight.app.models import invalid_input
 from edmd_flight.app.records import Record, Records, store_records
+from edmd_flight.app.refusals import invalid_input
 from edmd_flight.app.use_case import App
 from edmd_flight.formats.json_text import check_value_count
 

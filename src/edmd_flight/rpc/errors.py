@@ -10,7 +10,7 @@ from grpc_status import rpc_status
 from pydantic import ValidationError
 
 from domain import errors
-from edmd_flight.app.models import field_problems
+from edmd_flight.app.refusals import field_problems
 
 log = logging.getLogger(__name__)
 

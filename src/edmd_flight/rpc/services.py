@@ -15,9 +15,9 @@ from pydantic import ValidationError
 import edmd.v1
 from domain.errors import Abandoned, InvalidInput
 from edmd_flight.app.catalogue import USE_CASES
-from edmd_flight.app.models import invalid_input
 from edmd_flight.app.observation import follow_trace
 from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.refusals import invalid_input
 from edmd_flight.app.use_case import App, Call, UseCase
 from edmd_flight.rpc.entries import check_field_count
 from edmd_flight.rpc.errors import status_of

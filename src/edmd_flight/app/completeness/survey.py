@@ -8,7 +8,6 @@ The next survey may then read that batch's news again, which changes nothing.
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +21,7 @@ from domain.completeness.shortfalls import work_items
 from domain.completeness.standing import Policy, Verdict, judge
 from domain.completeness.tracks import DIRECTIONS, accounts_of, directions_of, tracks_of
 from domain.errors import Abandoned, Unavailable
+from domain.lazy import lazy
 from domain.settlement.directory import Directory
 from edmd_flight.app.completeness.alerts import announce_changes
 from edmd_flight.app.completeness.batches import batches
@@ -105,7 +105,7 @@ class _Revision:
     verdict: Verdict
     habits: Habits
 
-    @cached_property
+    @lazy
     def names(self) -> pa.Table:
         """The key columns of every track."""
         numbers, accounts = np.arange(len(self.habits.cadences_us)), self.directory.accounts

@@ -8,7 +8,8 @@ from pydantic import Field, StringConstraints, ValidationError
 from domain.errors import InvalidInput, NotFound, PermissionDenied
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
-from edmd_flight.app.models import Label, Model, invalid_input
+from edmd_flight.app.models import Label, Model
+from edmd_flight.app.refusals import invalid_input
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 from edmd_flight.store import import_profiles

@@ -59,7 +59,10 @@ def derive_again(
     if not len(revision.runs):
         parts, stated = [_VOIDS], replace(stated, part_ids=np.zeros_like(stated.part_ids))
     rows = Readings.of(replace(named, ids=series_ids)[by_id], stated)
-    return Delivery(rows, Source.DERIVED, parts, revision=revision), findings
+    delivery = Delivery(
+        rows, Source.DERIVED, parts, is_derived=True, is_scattered=revision.is_scattered
+    )
+    return delivery, findings
 
 
 def derive_around(gauges: Gauges, changed: Spans, readings: Raw) -> tuple[Spans, Derived]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from domain.arrays import Ints, ints_of
 from domain.calendar import from_us, rfc3339
 from domain.errors import InvalidInput
 from domain.export import SPARTE_WORDS
+from domain.lazy import lazy
 from domain.obis import Direction
 from domain.settlement.line_changes import CHANGES, ChangeCause, line_changes
 from domain.settlement.periods import Period
@@ -116,7 +116,7 @@ class _Diff:
             yield places[order], rows.take(order).rename_columns(DIFF.names).cast(DIFF)
             first, count = first + count, min(2 * count, MOST_LOCATIONS)
 
-    @cached_property
+    @lazy
     def _locations(self) -> pa.Array:
         """The frozen ones, and then those that have come since."""
         current = self.book.directory.accounts.malo_ids.filter(self.book.asked)

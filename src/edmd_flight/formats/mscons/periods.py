@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of, unroll
-from domain.calendar import LATEST_US
+from domain.calendar import LATEST_US, MINUTE_US
 from edmd_flight.formats.mscons.lines import Lines
 from edmd_flight.formats.mscons.outline import Outline, first_present, last_before
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
-from edmd_flight.formats.mscons.times import MINUTE_US, Shape, Stamps
+from edmd_flight.formats.mscons.times import Shape, Stamps
 
 _MOMENTS = ("7", "9", "60")
 """The time at which a state counts, at which it was read, and at which the meter was changed."""

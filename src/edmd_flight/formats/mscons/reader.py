@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
 from domain.errors import InvalidInput
+from domain.export import INSTANT
 from domain.obis import parse_obis
 from domain.units import Unit
 from domain.vocabulary import Quality, Sparte
@@ -32,8 +33,6 @@ from edmd_flight.formats.mscons.periods import Periods, read_periods
 from edmd_flight.formats.mscons.syntax import Segments, tokenize
 from edmd_flight.formats.mscons.values import Values, read_values
 from edmd_flight.formats.text import USUAL_ENCODINGS, decode
-
-_INSTANT = pa.timestamp("us", "UTC")
 
 
 @dataclass(frozen=True)
@@ -93,14 +92,14 @@ class _Contents:
         is_unfit = self._is_gas_volume() | self._is_idle_state() | self._is_state_of_period()
         columns = {
             "message": lines.messages[line],
-            "version": pa.array(lines.versions_us[line], _INSTANT),
+            "version": pa.array(lines.versions_us[line], INSTANT),
             "malo_id": lines.malo_ids.dictionary_encode().take(line),
             "obis_code": lines.obis_codes.dictionary_encode().take(line),
             "sparte": _named(lines.spartes[line], Sparte),
             "value": pc.if_else(is_unfit, None, values.decimals),
             "quality": _named(self._qualities(), Quality),
         }
-        froms, tos = (pa.array(us, _INSTANT) for us in (periods.froms_us, periods.tos_us))
+        froms, tos = (pa.array(us, INSTANT) for us in (periods.froms_us, periods.tos_us))
         intervals = pa.table(columns | {"dtm_from": froms, "dtm_to": tos})
         meters = lines.meters.dictionary_encode().take(line)
         states = pa.table(

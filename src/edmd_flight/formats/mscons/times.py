@@ -14,13 +14,12 @@ from domain.calendar import (
     EARLIEST_US,
     HOUR_US,
     LATEST_US,
+    MINUTE_US,
     day_starts_us,
     from_local_us,
     month_starts_us,
 )
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
-
-MINUTE_US = HOUR_US // 60
 
 _FORMATS = pa.array(["", "102", "203", "204", "205", "303", "304", "610"])
 _STAMP = (

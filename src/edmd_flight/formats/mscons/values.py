@@ -11,7 +11,7 @@ from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
 from domain.calendar import DAY_US, HOUR_US
 from domain.obis import register_of
 from domain.quantities import Conversion, read_quantities, to_decimals
-from domain.units import Unit
+from domain.units import ENERGY_OF, Unit
 from domain.vocabulary import Sparte
 from edmd_flight.formats.mscons.codes import UNITS, implied_unit, is_metered
 from edmd_flight.formats.mscons.lines import Lines, Product
@@ -19,7 +19,6 @@ from edmd_flight.formats.mscons.outline import Outline, last_before
 from edmd_flight.formats.mscons.syntax import Segments
 
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)$"
-_ENERGY_OF = {Unit.KW: Unit.KWH, Unit.KVAR: Unit.KVARH}
 
 
 @dataclass(frozen=True)
@@ -103,6 +102,6 @@ def _conversion(product: Product, stated: str) -> tuple[Unit, int, int, bool]:
         raise ValueError(f"known units are {', '.join(UNITS)}")
     if sent.unit == stored or (sent.unit, product.sparte) == (Unit.M3, Sparte.GAS):
         return sent.unit, *sent.factor.as_integer_ratio(), False
-    if _ENERGY_OF.get(sent.unit) == stored:
+    if ENERGY_OF.get(sent.unit) == stored:
         return stored, 1, 1, True
     raise ValueError(f"register {product.code} holds {stored.name}, not {sent.unit.name}")

@@ -3,11 +3,11 @@
 import numpy as np
 
 from domain.arrays import Ints, bounds_of, changes
-from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, to_local_us
+from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, MINUTE_US, to_local_us
 from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.entries import Entries
-from edmd_flight.formats.spreadsheet.stamps import ABSENT, MINUTE_US
+from edmd_flight.formats.spreadsheet.stamps import ABSENT
 from edmd_flight.formats.spreadsheet.timeline import Times
 from edmd_flight.formats.spreadsheet.words import Side
 

@@ -5,13 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from domain.arrays import Ints, Mask, changes
-from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, from_local_us, to_local_us
+from domain.calendar import (
+    DAY_US,
+    GAS_DAY_HOUR,
+    HOUR_US,
+    MINUTE_US,
+    SECOND_US,
+    from_local_us,
+    to_local_us,
+)
 from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.cadence import MONTHLY, find_side, find_steps_us
 from edmd_flight.formats.spreadsheet.clock import Instants, locate
 from edmd_flight.formats.spreadsheet.entries import Entries
-from edmd_flight.formats.spreadsheet.stamps import ABSENT, MINUTE_US, SECOND_US
+from edmd_flight.formats.spreadsheet.stamps import ABSENT
 from edmd_flight.formats.spreadsheet.timeline import Times
 
 _GRID_US = 5 * MINUTE_US

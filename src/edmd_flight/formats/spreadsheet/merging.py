@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, bounds_of, changes
 from domain.calendar import BERLIN, from_us
 from domain.errors import InvalidInput
+from domain.export import INSTANT
 from domain.quantities import to_decimals
 from domain.spans import Spans, overlaps
 from domain.units import Unit, symbol_of
@@ -20,8 +21,6 @@ from edmd_flight.formats.spreadsheet.names import Target
 from edmd_flight.formats.spreadsheet.readings import Readings
 from edmd_flight.formats.spreadsheet.sheet import Sheet
 from edmd_flight.formats.spreadsheet.understanding import MAX_LISTED_SERIES, SeriesRead
-
-_INSTANT = pa.timestamp("us", "UTC")
 
 
 @dataclass(frozen=True)
@@ -125,8 +124,8 @@ class Merged:
         return pa.table(
             {key: pa.array(texts, pa.string()).take(self._series) for key, texts in labels.items()}
             | {
-                "dtm_from": pa.array(readings.starts_us, _INSTANT),
-                "dtm_to": pa.array(readings.ends_us, _INSTANT),
+                "dtm_from": pa.array(readings.starts_us, INSTANT),
+                "dtm_to": pa.array(readings.ends_us, INSTANT),
                 "value": to_decimals(readings.values),
                 "quality": pa.array(list(Quality.__members__)).take(readings.qualities),
             }

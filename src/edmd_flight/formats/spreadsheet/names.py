@@ -7,14 +7,13 @@ from fractions import Fraction
 from domain.errors import InvalidInput
 from domain.identifiers import LOCATION_RULE
 from domain.obis import Direction, normalise_obis, parse_obis, register_of
-from domain.units import Unit, parse_unit
+from domain.units import ENERGY_OF, Unit, parse_unit
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.entries import Group
 from edmd_flight.formats.spreadsheet.words import UNITS, Facts, Flow
 
 _POWER_FACTORS = {"W": Fraction(1, 1000), "MW": Fraction(1000)}
-_ENERGY_OF = {Unit.KW: Unit.KWH, Unit.KVAR: Unit.KVARH}
 _QUANTITIES = {Flow.IMPORT: 1, Flow.EXPORT: 2}
 
 
@@ -164,7 +163,7 @@ def _target(group: Group, location: str, code: str, account: Account) -> Target:
     except InvalidInput as error:
         raise InvalidInput(f"the unit {written[:40]!r} is unknown: {error}, W, MW") from None
     stored = register_of(code, sparte).unit
-    is_power = _ENERGY_OF.get(sent) == stored
+    is_power = ENERGY_OF.get(sent) == stored
     is_gas_volume = (sent, stored, sparte) == (Unit.M3, Unit.KWH, Sparte.GAS)
     if is_gas_volume and (options.brennwert is None or options.zustandszahl is None):
         account.ask("--brennwert and --zustandszahl", f"column {group.column} is gas in {written}")

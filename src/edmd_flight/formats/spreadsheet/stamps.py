@@ -9,13 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
-from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US
+from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US, MINUTE_US, SECOND_US
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.sheet import matches, parts_of
 
-SECOND_US = 1_000_000
-MINUTE_US = 60 * SECOND_US
 ABSENT = np.iinfo(np.int64).min
 
 _NAMED_OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "mez": 1, "cet": 1, "b": 1}

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from domain.arrays import Ints, Mask
-from domain.calendar import DAY_US, HOUR_US
+from domain.calendar import DAY_US, HOUR_US, SECOND_US
 from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.account import Account
@@ -14,7 +14,6 @@ from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
 from edmd_flight.formats.spreadsheet.sheet import Kind, matches, parts_of
 from edmd_flight.formats.spreadsheet.stamps import (
     ABSENT,
-    SECOND_US,
     Stamps,
     read_offsets_us,
     read_stamps,
