@@ -4,10 +4,13 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tomllib
 from doctest import ELLIPSIS, OutputChecker
 from pathlib import Path
+
+import pytest
 
 from edmd_flight.cli.main import command_parser, main
 from edmd_flight.config import Config
@@ -87,6 +90,8 @@ class Reader:
             self._shell_setup.append(command)
         else:
             assert program == "curl", "it cannot be run, and not_run.py gives no reason"
+            if not shutil.which("curl") and not os.environ.get("CI"):
+                pytest.skip("the example needs curl")
             script = "\n".join([*self._shell_setup, command])
             done = subprocess.run(["bash", "-euc", script], capture_output=True, timeout=120)
             assert done.returncode == exit_status, done.stderr + done.stdout
