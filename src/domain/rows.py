@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, bounds_of, changes, ints_of, mask_of
-from domain.calendar import EARLIEST_US, LATEST_US
+from domain.calendar import EARLIEST_US, LATEST_US, TICKS_PER_SECOND
 from domain.columns import Layout
 from domain.compiled import kernel
 from domain.errors import InvalidInput, LimitExceeded
@@ -27,7 +27,6 @@ MAX_CODES = 4096
 
 _Label = TypeVar("_Label")
 _Word = TypeVar("_Word", bound=IntEnum)
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ class BatchReader:
         column = self._column(name)
         if column.null_count:
             self._refuse(name, mask_of(column.is_null()).argmax(), "a time is required")
-        ticks, per_second = ints_of(column), _TICKS_PER_SECOND[column.type.unit]
+        ticks, per_second = ints_of(column), TICKS_PER_SECOND[column.type.unit]
         earliest, latest = (bound // 10**6 * per_second for bound in (EARLIEST_US, LATEST_US))
         if ticks.min() < earliest or ticks.max() > latest:
             outside = (ticks < earliest) | (ticks > latest)

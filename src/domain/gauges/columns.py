@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.arrow_input import check_table
-from domain.calendar import EARLIEST_US, LATEST_US
+from domain.calendar import EARLIEST_US, LATEST_US, TICKS_PER_SECOND
 from domain.columns import INSTANT_TYPES, NUMBER_TYPES, TEXT_TYPES
 from domain.errors import InvalidInput
 from domain.gauges.vocabulary import (
@@ -40,7 +40,6 @@ _WORDS = ["type", "direction", "tariff", "format", "unit", "lifecycle_state", "m
 _ACCEPTED = _REQUIRED | dict.fromkeys(_WORDS, TEXT_TYPES) | {"period_from": INSTANT_TYPES}
 # An export carries these. They describe the rows that it came from, not the new ones.
 _PROVENANCE = {"id", "malo_id", "import_id", "created_at", "created_by", "updated_at", "updated_by"}
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ class _Reader:
         if self._is_absent(name):
             return np.full(len(self.table), NO_TIME)
         column = self.plain(name)
-        given, per_second = mask_of(column.is_valid()), _TICKS_PER_SECOND[column.type.unit]
+        given, per_second = mask_of(column.is_valid()), TICKS_PER_SECOND[column.type.unit]
         ticks = ints_of(column.cast(pa.int64()).fill_null(0))
         earliest, latest = (bound // 10**6 * per_second for bound in (EARLIEST_US, LATEST_US))
         outside = (ticks <= earliest) | (ticks >= latest)

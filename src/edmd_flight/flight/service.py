@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import pyarrow as pa
@@ -82,7 +83,8 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
                 reply = flight_sql.do_put(call, command, stream)
             else:
                 reply = self._put(call, _command_of(descriptor), stream).model_dump_json().encode()
-            with watch.waiting():
+            # A sender that has gone gets the receipt when it sends the session again.
+            with watch.waiting(), suppress(OSError):
                 writer.write(pa.py_buffer(reply))
 
     def do_get(

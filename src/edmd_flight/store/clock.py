@@ -4,7 +4,7 @@ A read `as_of` an instant that the clock has reached can therefore never see a d
 """
 
 from domain.calendar import rfc3339
-from domain.errors import InvalidInput
+from domain.errors import InvalidInput, OutcomeUnknown, Unavailable
 from edmd_flight.store.database import Database, Transaction
 
 NOW_US = "greatest(now_us(), clock_us + 1)"
@@ -55,5 +55,9 @@ def settle(database: Database, tenant: str, as_of_us: int | None) -> int:
             "UPDATE tenants SET clock_us = greatest(clock_us, :as_of_us) WHERE tenant = :tenant",
             as_of_us=as_of_us,
         )
-        tx.commit()
+        try:
+            tx.commit()
+        except OutcomeUnknown as error:
+            # The caller only reads, and has no outcome to find out.
+            raise Unavailable("the database is unavailable") from error
         return as_of_us
