@@ -10,8 +10,10 @@ import pytest
 from domain.errors import SetupError
 from edmd_flight.config import DatabaseConfig
 from edmd_flight.store import migrations
-from edmd_flight.store.database import Database
+from edmd_flight.store.database import NO_TENANT, Database
 from edmd_flight.store.setup import check_database, prepare_database
+from tests.archive.helpers import wait_until
+from tests.support.locks import awaits_a_lock
 from tests.support.server import new_database, sql
 
 NUMBERS = sorted(int(file.name[:4]) for file in files(migrations).glob("*.sql"))
@@ -56,6 +58,24 @@ def test_servers_that_start_together_migrate_once(url):
 
     assert column(url, "SELECT number FROM edmd_migrations ORDER BY 1") == NUMBERS
     assert column(url, "SELECT tenant FROM tenants ORDER BY 1") == ["north", "south"]
+
+
+def test_a_server_waits_for_anothers_migration_longer_than_for_any_other_lock(url):
+    def migrate():
+        with database.transaction(NO_TENANT) as tx:
+            tx.run_script("SET LOCAL lock_timeout = '1ms'")
+            migrations.migrate(tx)
+
+    with (
+        ThreadPoolExecutor(1) as threads,
+        closing(Database(url, DatabaseConfig())) as database,
+        database.transaction(NO_TENANT) as first,
+    ):
+        migrations.migrate(first)
+        second = threads.submit(migrate)
+        wait_until(lambda: second.done() or awaits_a_lock(url))
+        first.commit()
+        assert second.exception() is None
 
 
 def test_a_restart_adds_new_tenants_and_resets_no_clock(url):

@@ -14,7 +14,8 @@ UNFINISHED_RESTORE = "edmd_unfinished_restore"
 
 
 def migrate(tx: Transaction) -> None:
-    """Bring the schema up to date. Servers that start together take turns."""
+    """Bring the schema up to date. Servers that start together take turns, however long."""
+    tx.run_script("SET LOCAL lock_timeout = 0")
     tx.execute(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")
     run_migrations(tx, pending_migrations(tx))
 
