@@ -2,6 +2,8 @@
 
 import json
 import stat
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -15,6 +17,7 @@ from edmd_flight.store.database import NO_TENANT, Database
 from edmd_flight.store.setup import prepare_database
 from edmd_flight.store.stored_format import FORMAT
 from tests.archive.helpers import wait_until
+from tests.support.locks import awaits_a_lock
 
 TILES = "database/tiles.parquet"
 
@@ -116,6 +119,36 @@ def test_a_damaged_store_gives_no_backup(store, edmd, tmp_path):
     assert (damaged.status, f"{path.name} is damaged" in damaged.err) == (1, True)
     assert (missing.status, path.name in missing.err) == (1, True)
     assert list((tmp_path / "saved").iterdir()) == []
+
+
+def test_damage_that_only_the_files_checksum_shows_gives_no_backup_and_is_found(store, edmd):
+    path = max(store.warehouse.glob("*/meter_reads/data/*"))
+    content = path.read_bytes()
+    store.sql(f"UPDATE data_files SET file_crc = {zlib.crc32(content)} WHERE path ~ '{path.name}'")
+    assert edmd("backup", "sound", *store.options).status == 0
+    path.write_bytes(b"X" + content[1:])
+
+    saved, checked = edmd("backup", "saved", *store.options), edmd("fsck", *store.options)
+
+    assert (saved.status, f"{path.name} is damaged" in saved.err) == (1, True)
+    assert (checked.status, f"{path.name}: its file_crc" in checked.out) == (3, True)
+
+
+def test_a_backup_that_waited_for_a_migration_has_the_rows_that_it_rewrote(store, edmd, tmp_path):
+    url = store.process.database_url
+    with (
+        ThreadPoolExecutor(1) as threads,
+        closing(Database(url, DatabaseConfig())) as database,
+        database.transaction(NO_TENANT) as migrating,
+    ):
+        migrating.run_script("ALTER TABLE tiles ADD added float8 DEFAULT random()")
+        saved = threads.submit(edmd, "backup", "saved", *store.options)
+        wait_until(lambda: awaits_a_lock(url))
+        migrating.commit()
+        assert saved.result().status == 0
+
+    manifest = json.loads((tmp_path / "saved" / "manifest.json").read_text())
+    assert manifest["table_rows"]["tiles"] == len(store.sql("SELECT 1 FROM tiles")) > 0
 
 
 def test_a_holder_that_hangs_loses_its_pin_and_learns_of_it(empty, monkeypatch):

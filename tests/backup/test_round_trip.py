@@ -107,6 +107,7 @@ def test_a_restored_backup_reproduces_a_frozen_settlements_digest(
         checked = edmd("fsck", "--json")
     assert (saved.status, saved.err, deleted) == (0, "", [0])
     assert (checked.status, checked.json["findings"]) == (0, [])
+    assert sql(source.database, "SELECT path FROM data_files WHERE file_crc = 0") == []
     churn(source, 8)
     copied = {
         path.relative_to(tmp_path / "saved") for path in tmp_path.glob("saved/warehouse/*/*/data/*")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from domain.calendar import from_us
 from domain.errors import InvalidInput, SetupError
@@ -36,12 +37,18 @@ def take_backup(database: Database, warehouse: Warehouse, directory: Path) -> Ma
     with naming_failures(warehouse):
         check_warehouse(warehouse)
     with _filling(directory), as_setup_errors(), pinning(database) as pin:
+        with database.snapshot(NO_TENANT) as tx:
+            names = tables.list_tables(tx)
         # The snapshot ends before the long copy of the files, so that vacuum can go on.
         with database.snapshot(NO_TENANT) as tx:
+            allow_slow_work(tx)
+            # A table that a migration rewrites looks empty to an earlier snapshot. The first
+            # query takes the snapshot, so the lock comes before it.
+            tx.run_script(f"LOCK TABLE {', '.join(names)} IN ACCESS SHARE MODE")
             manifest = _save_database(tx, directory, pin)
-            files = tx.rows("SELECT path, size_bytes, footer_crc FROM data_files ORDER BY path")
+            files = tx.rows("SELECT * FROM data_files ORDER BY path")
         digests = {
-            f"{WAREHOUSE}/{file['path']}": _save_file(warehouse, directory, pin, **file)
+            f"{WAREHOUSE}/{file['path']}": _save_file(warehouse, directory, pin, file)
             for file in files
         }
         digests |= {
@@ -69,12 +76,8 @@ def _filling(directory: Path) -> Iterator[None]:
 
 
 def _save_database(tx: Transaction, directory: Path, pin: Pin) -> Manifest:
-    allow_slow_work(tx)
-    taken_us, names = tx.value("SELECT now_us()"), tables.list_tables(tx)
-    # A migration must wait, because a table that it rewrites looks empty to an earlier snapshot.
-    tx.run_script(f"LOCK TABLE {', '.join(names)} IN ACCESS SHARE MODE")
-    table_rows = {}
-    for name in names:
+    taken_us, table_rows = tx.value("SELECT now_us()"), {}
+    for name in tables.list_tables(tx):
         with new_private_file(directory / table_file(name)) as file:
             table_rows[name] = tables.save_table(tx, name, file, pin.renew)
     last_migration, format_number = stored_versions(tx)
@@ -90,19 +93,23 @@ def _save_database(tx: Transaction, directory: Path, pin: Pin) -> Manifest:
     )
 
 
-def _save_file(
-    warehouse: Warehouse, directory: Path, pin: Pin, path: str, size_bytes: int, footer_crc: int
-) -> str:
+def _save_file(warehouse: Warehouse, directory: Path, pin: Pin, listed: dict[str, Any]) -> str:
     """Returns its digest."""
+    path, file_crc = listed["path"], 0
     digest, copies = hashlib.sha256(), Warehouse.in_folder(directory / WAREHOUSE)
     with new_private_file(Path(copies.locate(path))) as copy:
         for piece in _pieces(warehouse, path):
             copy.write(piece)
             digest.update(piece)
+            file_crc = zlib.crc32(piece, file_crc)
             pin.renew()
         copied_bytes = copy.tell()
-    # The list has no checksum for the dimension tables.
-    if copied_bytes != size_bytes or footer_crc not in (0, zlib.crc32(copies.read_footer(path))):
+    # A checksum that was not taken is zero, and a database that is not yet migrated lacks one.
+    if (
+        copied_bytes != listed["size_bytes"]
+        or listed.get("file_crc", 0) not in (0, file_crc)
+        or listed["footer_crc"] not in (0, zlib.crc32(copies.read_footer(path)))
+    ):
         raise SetupError(f"{warehouse.url(path)} is damaged; `edmd fsck` says what else is")
     return digest.hexdigest()
 

@@ -53,7 +53,8 @@ def write_dimension(destination: Destination, table: Table, month: int, rows: pa
     with warehouse.creating(path) as place, warehouse.filesystem.open_output_stream(place) as sink:
         rows = rows.select(table.schema.names).cast(table.schema)
         pq.write_table(rows, sink, compression="zstd", write_statistics=False, store_schema=False)
-        return DataFile(path, table, month, len(rows), sink.tell())
+        size_bytes = sink.tell()
+    return DataFile(path, table, month, len(rows), size_bytes, file_crc=warehouse.crc_of(path))
 
 
 @contextmanager

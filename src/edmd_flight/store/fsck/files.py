@@ -55,6 +55,8 @@ def check_files(inspection: Inspection, files: Sequence[DataFile]) -> Published 
         try:
             if len(content) != file.size_bytes:
                 raise ValueError(f"it has {len(content):,} bytes instead of {file.size_bytes:,}")
+            if file.file_crc:
+                _compare(file, replace(file, file_crc=zlib.crc32(content)))
             if file.table_name.holds_claims:
                 _compare(file, _described(file, content))
             else:
