@@ -1,10 +1,11 @@
 """Connections are bounded, reused clean, and replaced when they die."""
 
 import socket
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from domain.errors import OutcomeUnknown, Unavailable
@@ -178,6 +179,28 @@ def test_a_connection_that_goes_silent_is_given_up_with_its_locks(relay, step, f
 
         assert raised.type is failure
         assert ask(database, lock) == 1
+
+
+def test_silence_is_still_watched_after_the_process_ran_out_of_files(relay, monkeypatch, caplog):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise OSError("Too many open files")
+
+    def ask_in_vain():
+        with database.transaction("north") as tx:
+            relay.go_silent()
+            tx.value("SELECT 1")
+
+    monkeypatch.setattr(psutil.Process, "net_connections", fail_once)
+    with (
+        ThreadPoolExecutor(1) as threads,
+        closing(Database(relay.url, DatabaseConfig(), answer_timeout_secs=1)) as database,
+    ):
+        outcome = threads.submit(ask_in_vain)
+        wait([outcome], 20)
+        relay.cut()
+    assert isinstance(outcome.exception(), Unavailable)
+    assert "did not answer in time" in caplog.text
 
 
 def test_silence_cuts_no_other_connection_and_idle_ones_cost_one_timeout(relay, url, caplog):

@@ -80,4 +80,7 @@ class Watch:
         while not self._closed.wait(CHECK_SECS):
             for line in list(self.deadlines):
                 if self.deadlines.get(line, math.inf) < time.monotonic():
-                    line.cut()
+                    try:
+                        line.cut()
+                    except (OSError, psutil.Error) as error:
+                        log.warning("A silent connection to PostgreSQL stays open: %s", error)
