@@ -117,10 +117,11 @@ def test_grpc_calls_whose_request_does_not_come_are_cancelled(impatient):
         yield from ()
 
     calls = [
-        rpc.channel.stream_stream(path)(nothing(), metadata=rpc.metadata)
+        rpc.channel.stream_stream(path)(nothing(), 30, rpc.metadata)
         for path in (
             f"/{service}/SetMasterData",
             "/grpc.health.v1.Health/Check",
+            "/grpc.health.v1.Health/Watch",
             "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
         )
     ]
@@ -128,5 +129,5 @@ def test_grpc_calls_whose_request_does_not_come_are_cancelled(impatient):
         with suppress(grpc.RpcError):
             next(call)
     done.set()
-    assert [call.code() for call in calls] == [grpc.StatusCode.CANCELLED] * 3
+    assert [call.code() for call in calls] == [grpc.StatusCode.CANCELLED] * 4
     wait_until_idle(server)

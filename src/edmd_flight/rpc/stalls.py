@@ -1,6 +1,7 @@
 """Cancels calls whose request does not arrive. Each would hold a thread for ever."""
 
 from collections.abc import Callable, Iterator
+from functools import wraps
 from typing import Any
 
 import grpc
@@ -18,14 +19,21 @@ class Impatient(grpc.ServerInterceptor):
         self, continuation: Callable[[grpc.HandlerCallDetails], Any], details: Any
     ) -> Any:
         handler = continuation(details)
-        if handler is None or handler.unary_stream:
-            return handler
+        if handler is None:
+            return None
+        behaviour = (
+            handler.unary_unary
+            or handler.unary_stream
+            or handler.stream_unary
+            or handler.stream_stream
+        )
 
-        def serve(requests: Iterator[Any], context: grpc.ServicerContext) -> Any:
+        # The health watch answers through a callback, and is marked so among its attributes.
+        @wraps(behaviour, assigned=())
+        def serve(requests: Iterator[Any], context: grpc.ServicerContext, *callback: Any) -> Any:
             watched = self._watched(requests, context)
-            if handler.unary_unary:
-                return handler.unary_unary(_only_request(watched, context), context)
-            return (handler.stream_unary or handler.stream_stream)(watched, context)
+            asked = watched if handler.request_streaming else _only_request(watched, context)
+            return behaviour(asked, context, *callback)
 
         method: Any = grpc.stream_unary_rpc_method_handler
         if handler.response_streaming:
