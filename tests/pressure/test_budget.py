@@ -2,13 +2,16 @@
 
 import gzip
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 
 import grpc
+import psutil
 import pytest
 from pyarrow import flight
 
 from edmd_client import Client, RetryPolicy, Unavailable
+from tests.limits.inputs import workbook
 from tests.pressure.helpers import filling_the_budget, large, wait_for, wait_until_idle
 from tests.support.metrics import scrape, scrape_until
 from tests.support.rpc import Rpc
@@ -59,6 +62,24 @@ def test_only_a_few_uploads_of_a_tenant_wait(small):
         senders.submit(Wire(quiet).put, row, rows=100_000)
         wait_for(loud, memory_waiting=5)
     wait_until_idle(loud)
+
+
+def test_small_workbooks_take_turns_because_each_gets_a_process(small):
+    server, most = small.fresh_tenant(), 0
+
+    def readers():
+        found = 0
+        for child in psutil.Process(small.popen.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                found += "workbook_process" in "".join(child.cmdline())
+        return found
+
+    with ThreadPoolExecutor(5) as senders:
+        replies = [senders.submit(Web(server).post, "/imports", workbook("")) for _ in range(5)]
+        while wait(replies, 0.02).not_done:
+            most = max(most, readers())
+    assert 0 < most <= 2
+    assert all(reply.result().status_code < 500 for reply in replies)
 
 
 def test_a_sender_who_leaves_gives_up_its_place_in_the_queue(small, rows):

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from domain.errors import Unavailable
 from edmd_flight.app import metrics
@@ -12,6 +13,7 @@ UNCOUNTED_BYTES = 2**19
 """A request that needs no more than this never waits for memory."""
 FEWEST_SEATS = 5
 BUDGET_MIB_PER_SEAT = 200
+WORKBOOKS_AT_ONCE = 2
 
 
 class Load:
@@ -34,6 +36,10 @@ class Load:
             "(memory_budget_mib)",
         )
         """For uploads that wait. Flight's transport goes on taking in tens of MiB for each."""
+        self.workbooks = FairShare(
+            WORKBOOKS_AT_ONCE, f"the server reads at most {WORKBOOKS_AT_ONCE} workbooks at once"
+        )
+        """Each gets a process, and even a tiny one can fill all the memory that this may take."""
         metrics.UNDER_WAY.set_function(lambda: self.places.in_use)
         metrics.MEMORY_RESERVED.set_function(lambda: self.memory.in_use)
         metrics.MEMORY_WAITING.set_function(lambda: self.memory.waiting)
@@ -76,6 +82,11 @@ class Visit:
             self.reserve(total_bytes, check_wanted)
         finally:
             seats.release(seat)
+
+    def workbook_turn(self, check_wanted: Callable[[], None]) -> AbstractContextManager[None]:
+        """Reserve no memory within it: those who hold some may be waiting for a turn."""
+        load = self._load
+        return load.workbooks.one(self._place.tenant, load.queue_timeout_secs, check_wanted)
 
     def close(self) -> None:
         self._load.memory.release(self._memory)

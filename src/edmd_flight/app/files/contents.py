@@ -1,6 +1,7 @@
 """Turns a file's bytes into what is to be stored, before any transaction begins."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +25,7 @@ from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import ARROW_STARTS, File
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.reader import read_spreadsheet
+from edmd_flight.formats.spreadsheet.workbook import is_workbook
 
 MAX_CANCELLATIONS = 10_000
 
@@ -70,12 +72,15 @@ def read_contents(
 def _of_spreadsheet(
     context: Context, file: File, options: SpreadsheetOptions, table: TableName
 ) -> Contents:
-    limits = context.config.limits
-    sheet = read_spreadsheet(
-        file.data,
-        options,
-        SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals),
-    )
+    limits, call = context.config.limits, context.call
+    with ExitStack() as reading:
+        if call.visit and is_workbook(file.data):
+            reading.enter_context(call.visit.workbook_turn(call.check_wanted))
+        sheet = read_spreadsheet(
+            file.data,
+            options,
+            SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals),
+        )
     delivery = Delivery(_taken_in(context, sheet.readings), Source.API_IMPORT, kind=table.kind)
     understood = sheet.understood
     report = FileReport(name=file.name, understood=understood.lines(), spreadsheet=understood)
