@@ -43,8 +43,9 @@ def filling_the_budget(server):
     writer, _ = own_wire(server).open_put(piece.schema, rows=LARGEST)
 
     def keep_sending():
-        while not done.wait(0.1):
-            writer.write_table(piece)
+        with suppress(flight.FlightUnavailableError):
+            while not done.wait(0.1):
+                writer.write_table(piece)
 
     sender = threading.Thread(target=keep_sending)
     sender.start()

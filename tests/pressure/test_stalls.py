@@ -10,6 +10,7 @@ from pyarrow import flight
 
 from edmd_client import Client
 from tests.pressure.helpers import (
+    filling_the_budget,
     http_head,
     http_socket,
     large,
@@ -70,6 +71,23 @@ def test_a_slow_sender_is_not_cut_off(impatient):
             writer.write_batch(batch)
             time.sleep(0.25)
     assert len(Wire(server).values()) == len(rows)
+
+
+def test_a_slow_sender_who_fills_the_budget_makes_way_for_another_tenant(impatient):
+    slow, other = impatient.fresh_tenant(), impatient.fresh_tenant()
+    stalls, rows = Stalls(slow, "flight"), large()
+
+    def gets_through():
+        with suppress(flight.FlightUnavailableError):
+            return Wire(other).put(rows, rows=len(rows))["inserted"] == len(rows)
+        time.sleep(0.1)
+        return False
+
+    with filling_the_budget(slow):
+        assert not gets_through()
+        assert any(gets_through() for _ in range(200))
+        stalls.wait_for_one()
+    assert Wire(slow).values() == []
 
 
 def test_a_stalled_reader_gets_an_error_and_never_a_shorter_answer(stocked):

@@ -19,6 +19,7 @@ WORKBOOKS_AT_ONCE = 2
 class Load:
     def __init__(self, limits: Limits) -> None:
         self.queue_timeout_secs = limits.queue_timeout_secs
+        self.stall_timeout_secs = limits.stall_timeout_secs
         self.places = FairShare(
             limits.max_concurrent_requests,
             f"the tenant has its share of the {limits.max_concurrent_requests} requests that the "
@@ -82,6 +83,12 @@ class Visit:
             self.reserve(total_bytes, check_wanted)
         finally:
             seats.release(seat)
+
+    def owed_bytes_per_sec(self) -> float:
+        """How fast an upload must arrive, so that a slow one cannot keep other tenants out."""
+        load, held = self._load, self._memory
+        crowds = held.amount and load.memory.denied_others(held.tenant, load.stall_timeout_secs)
+        return held.amount / load.stall_timeout_secs if crowds else 0
 
     def workbook_turn(self, check_wanted: Callable[[], None]) -> AbstractContextManager[None]:
         """Reserve no memory within it: those who hold some may be waiting for a turn."""

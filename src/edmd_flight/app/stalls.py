@@ -22,8 +22,8 @@ class Patience:
         self.tick_secs = timeout_secs / TICKS
         self._left_ticks: float = TICKS
 
-    def earn(self, moved_bytes: int) -> None:
-        earned = moved_bytes / SLOWEST_BYTES_PER_SEC / self.tick_secs
+    def earn(self, moved_bytes: int, owed_bytes_per_sec: float = 0) -> None:
+        earned = moved_bytes / max(owed_bytes_per_sec, SLOWEST_BYTES_PER_SEC) / self.tick_secs
         self._left_ticks = min(self._left_ticks + earned, TICKS)
 
     def renew(self) -> None:

@@ -78,7 +78,7 @@ class FlightService(flight.FlightServerBase):  # type: ignore[misc]
         with as_flight_errors():
             call = self._admit(context, descriptor.command)
             watch, max_mib = self._watch(context), self._app.config.limits.max_message_mib
-            stream = Incoming(context, reader, max_mib, self.stopping, watch)
+            stream = Incoming(context, reader, max_mib, self.stopping, watch, call.visit)
             if command := envelope_in(descriptor.command):
                 reply = flight_sql.do_put(call, command, stream)
             else:

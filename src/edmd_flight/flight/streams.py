@@ -9,6 +9,7 @@ from pyarrow import flight
 
 from domain.arrow_input import check_schema
 from domain.errors import InvalidInput, LimitExceeded, Unavailable
+from edmd_flight.app.load import Visit
 from edmd_flight.app.readings import ArrowStream
 from edmd_flight.app.stalls import Watch
 from edmd_flight.flight.errors import as_flight_errors
@@ -24,6 +25,7 @@ class Incoming:
     max_message_mib: int
     stopping: threading.Event
     watch: Watch
+    visit: Visit
 
     @property
     def schema(self) -> pa.Schema:
@@ -43,7 +45,7 @@ class Incoming:
             check_size(len(chunk.app_metadata or b""), self.max_message_mib)
             if chunk.data is not None:
                 check_size(size := chunk.data.get_total_buffer_size(), self.max_message_mib)
-                self.watch.earn(size)
+                self.watch.earn(size, self.visit.owed_bytes_per_sec())
                 yield chunk.data
 
     def check_not_abandoned(self) -> None:

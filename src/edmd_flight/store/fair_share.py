@@ -51,6 +51,7 @@ class FairShare:
         self._largest: Hold | None = None
         self._held: Counter[str] = Counter()
         self._served_at: Counter[str] = Counter()
+        self._denied_at: dict[str, float] = {}
         self._grants = 0
         self._wishes: list[_Wish] = []
         self.in_use = 0
@@ -58,6 +59,13 @@ class FairShare:
     @property
     def waiting(self) -> int:
         return len(self._wishes)
+
+    def denied_others(self, tenant: str, within_secs: float) -> bool:
+        """Whether another tenant waits, or has had to lately."""
+        with self._lock:
+            since = time.monotonic() - within_secs
+            denied = {name for name, at in self._denied_at.items() if at > since}
+            return bool(denied.union(wish.hold.tenant for wish in self._wishes) - {tenant})
 
     @contextmanager
     def one(
@@ -126,6 +134,7 @@ class FairShare:
         if amount <= hold.amount or hold.is_released:
             return True
         if not self._fits(hold, amount):
+            self._denied_at[hold.tenant] = time.monotonic()
             return False
         if self._holds_grow and (self._largest is None or amount > self._largest.amount):
             self._largest = hold

@@ -32,7 +32,6 @@ class Line:
     def __init__(self, watch: "Watch") -> None:
         self._watch = watch
         self._mark_ms = _MARKS_MS[next(_line_numbers) % len(_MARKS_MS)]
-        self.was_cut = False
 
     @property
     def url_parameters(self) -> str:
@@ -55,7 +54,6 @@ class Line:
                 socket.fromfd(open_socket.fd, open_socket.family, open_socket.type) as duplicate,
             ):
                 if self._has_mark(duplicate):
-                    self.was_cut = True
                     duplicate.shutdown(socket.SHUT_RDWR)
                     log.warning("Closed a connection on which PostgreSQL did not answer in time")
 
