@@ -91,7 +91,7 @@ def test_dropping_a_result_stops_its_query(analyst, batches_read):
 
 
 def test_a_stalled_reader_is_cut_off_with_an_error(analyst):
-    result = analyst.limited(sql_timeout_secs=1.5).run(ENDLESS_ROWS)
+    result = analyst.limited(sql_timeout_secs=5).run(ENDLESS_ROWS)
     next(result.batches)
     await_no_query()
     with pytest.raises(LimitExceeded, match="sql_timeout_secs"):

@@ -211,8 +211,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _keys_belong_to_tenants(self) -> Self:
+        tenants = set(self.identity.tenants)
         for key in self.oidc.service_keys if self.oidc else ():
-            if key.tenant is not None and key.tenant not in self.identity.tenants:
+            if key.tenant is not None and key.tenant not in tenants:
                 raise ValueError(
                     f"the service key {key.name!r} is for the tenant {key.tenant!r},"
                     " which [identity] does not list"
