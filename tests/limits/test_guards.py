@@ -11,9 +11,12 @@ import pytest
 from google.protobuf.message import DecodeError
 
 from domain.arrow_input import ROW_TEXT_BYTES, SPARE_TEXT_BYTES, ColumnChecks
-from domain.errors import InvalidInput, LimitExceeded
+from domain.errors import InvalidInput, LimitExceeded, Unavailable
 from domain.intake import MIN_BATCH_ROWS, IntakeRules, take_in
 from edmd.v1.master_data_pb2 import SetMasterDataRequest
+from edmd_flight.app.access import Action, Gatekeeper
+from edmd_flight.app.use_case import App, Context, use_case
+from edmd_flight.config import Config
 from edmd_flight.formats.json_text import FREE_VALUES, read_json
 from edmd_flight.formats.packed import File, unpack
 from edmd_flight.rpc import entries
@@ -94,3 +97,15 @@ def test_bzip2_is_not_unpacked_past_the_limit():
         assert tracemalloc.get_traced_memory()[1] < 10 * MIB
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("allocate", [bytearray, pa.allocate_buffer])
+def test_a_failed_allocation_is_a_refusal_and_no_fault(allocate):
+    @use_case(Action.READ_TIMESERIES)
+    def greedy(context: Context, request: int) -> object:
+        return allocate(request)
+
+    config = Config(allow_insecure_no_auth=True, identity={"tenant": "t0"})
+    app = App(config, None, None, Gatekeeper(config))
+    with pytest.raises(Unavailable, match="too little memory"):
+        app.call(greedy, app.admit(None), 2**60)

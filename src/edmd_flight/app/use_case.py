@@ -151,7 +151,10 @@ class App:
     ) -> Result:
         self.gatekeeper.authorise(caller, case.action)
         with observed(self.tracer, case.name, caller):
-            return case.handler(self._context(caller, call), request)
+            try:
+                return case.handler(self._context(caller, call), request)
+            except MemoryError as error:
+                raise Unavailable("the server has too little memory for this request") from error
 
     def as_server(self, tenant: str) -> Context:
         """For background jobs, which act for no caller."""
