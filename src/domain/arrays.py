@@ -83,3 +83,10 @@ def ints_of(column: pa.Array | pa.ChunkedArray) -> Ints:
 def mask_of(column: pa.Array | pa.ChunkedArray) -> Mask:
     """A boolean column, with null counted as false."""
     return np.array(column.fill_null(False) if column.null_count else column, np.bool_)
+
+
+def bytes_and_bounds(column: pa.Array) -> tuple[Codes, NarrowInts]:
+    """A string or binary column's bytes, without a copy, and where each row begins among them."""
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints
+from domain.arrays import Ints, bytes_and_bounds
 from domain.errors import InvalidInput, LimitExceeded
 
 ROW_TEXT_BYTES = 64
@@ -71,10 +71,8 @@ def _as_bytes_if_ascii(column: pa.Array) -> pa.Array:
     """ASCII is UTF-8 wherever it is cut, which Arrow would check row by row."""
     if column.type != pa.string() or not len(column):
         return column
-    _, bounds, text = column.buffers()
-    ends = np.frombuffer(bounds, np.int32, len(column) + 1, 4 * column.offset)
-    is_ascii = np.frombuffer(text or b"", np.uint8)[ends[0] : ends[-1]].max(initial=0) < 128
-    return column.view(pa.binary()) if is_ascii else column
+    text, _ = bytes_and_bounds(column)
+    return column.view(pa.binary()) if text.max(initial=0) < 128 else column
 
 
 def _spelt_bytes(name: str, column: pa.Array) -> int:

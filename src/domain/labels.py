@@ -6,7 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, Mask, NarrowInts, bounds_of, changes, mask_of
+from domain.arrays import (
+    Codes,
+    Ints,
+    Mask,
+    NarrowInts,
+    bounds_of,
+    bytes_and_bounds,
+    changes,
+    mask_of,
+)
 from domain.compiled import kernel
 
 COMPACT = pa.dictionary(pa.int32(), pa.string())
@@ -34,17 +43,11 @@ class Labels:
 
 def text_changes(column: pa.Array) -> Mask:
     """Mark the first row of a valid string column, and each that differs from the one before."""
-    text, bounds = _bytes_and_bounds(column)
+    text, bounds = bytes_and_bounds(column)
     changed = changes(bounds[1:] - bounds[:-1])
     differing = _differing_bytes(text, bounds, bounds_of(changed))
     changed[bounds.searchsorted(differing.nonzero()[0].astype(np.int32), side="right") - 1] = True
     return changed
-
-
-def _bytes_and_bounds(column: pa.Array) -> tuple[Codes, NarrowInts]:
-    _, bounds, text = column.buffers()
-    bounds = np.frombuffer(bounds, np.int32, len(column) + 1, 4 * column.offset)
-    return np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 
 
 def _decoded(labels: pa.Array, ends: Ints) -> pa.Array:
@@ -57,7 +60,7 @@ def _texts(labels: pa.Array, ends: Ints) -> pa.Array:
     if labels.null_count:
         stated = np.repeat(mask_of(labels.is_valid()), np.diff(ends, prepend=0))
         validity = pa.py_buffer(np.packbits(stated, bitorder="little"))
-    offsets, spread = _repeated(*_bytes_and_bounds(labels), ends)
+    offsets, spread = _repeated(*bytes_and_bounds(labels), ends)
     buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(spread)]
     return pa.Array.from_buffers(pa.string(), int(ends[-1]), buffers)
 

@@ -145,8 +145,7 @@ def _read_directly(column: pa.Array) -> tuple[Ints, Mask]:
     """Millionths by 64-bit arithmetic, and the rows for which that is certain to be exact."""
     kind = column.type
     if pa.types.is_decimal128(kind) and 0 <= kind.scale <= 6 and len(column):
-        words = np.frombuffer(column.buffers()[1], np.int64, 2 * (column.offset + len(column)))
-        millionths, certain = _from_words(words[2 * column.offset :], 10 ** (6 - kind.scale))
+        millionths, certain = _from_words(words_of(column), 10 ** (6 - kind.scale))
         return millionths, certain & mask_of(column.is_valid()) if column.null_count else certain
     if pa.types.is_float64(kind) or pa.types.is_integer(kind):
         return _from_floats(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

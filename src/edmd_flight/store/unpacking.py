@@ -6,7 +6,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from domain.arrays import Bits, Codes, Ints, NarrowInts, bounds_of, changes, ints_of, offsets_of
+from domain.arrays import (
+    Bits,
+    Codes,
+    Ints,
+    NarrowInts,
+    bounds_of,
+    bytes_and_bounds,
+    changes,
+    ints_of,
+    offsets_of,
+)
 from domain.compiled import kernel, step
 from domain.resolve import OVERRIDDEN
 from domain.runs import NO_RUNS, Cells, Runs
@@ -59,9 +69,7 @@ def unpack(tiles: pa.Table, kinships: Ints | None = None) -> Runs:
 
 
 def _as_array(column: pa.Array, dtype: str, length: int) -> NDArray[Any]:
-    _, offsets, data = column.buffers()
-    first, stop = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)[[0, -1]]
-    return np.frombuffer(data[first:stop], dtype, length)
+    return np.frombuffer(bytes_and_bounds(column)[0].data, dtype, length)
 
 
 @step
