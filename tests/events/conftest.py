@@ -1,11 +1,14 @@
 """One server that posts its events to one receiver."""
 
+import time
+
 import pytest
 
-from tests.support.receiver import Receiver
+from tests.support.receiver import PATIENCE_SECS, Receiver
 from tests.support.server import ServerProcess, new_database
 
 TENANTS = [f"e{number}" for number in range(40)]
+TIMEOUT_SECS = 60
 
 
 @pytest.fixture(scope="package")
@@ -22,7 +25,8 @@ def posting_process(postgres, shared_receiver, tmp_path_factory):
         new_database(postgres),
         TENANTS,
         env={"RUST_LOG": "debug"},
-        webhook=shared_receiver.settings | {"erp_webhook_url": url, "erp_webhook_timeout_secs": 60},
+        webhook=shared_receiver.settings
+        | {"erp_webhook_url": url, "erp_webhook_timeout_secs": TIMEOUT_SECS},
         confirmation={"check_interval_secs": 0.2},
         smgw={"sweep_interval_secs": 0.3},
     )
@@ -37,8 +41,19 @@ def server(posting_process):
 
 @pytest.fixture
 def receiver(shared_receiver, server):
-    shared_receiver.answer = lambda post: 204
     shared_receiver.posts.clear()
     shared_receiver.accepted.clear()
     yield shared_receiver
-    server.sql("DELETE FROM outbox")
+    shared_receiver.answer = lambda post: 204
+    _drain(server)
+
+
+def _drain(server):
+    """Drops the waiting events, and lets those under way arrive, lest the next test gets them.
+
+    Only a lease, which lasts several timeouts, puts an event's next try so far ahead.
+    """
+    deadline = time.monotonic() + PATIENCE_SECS
+    while server.sql("SELECT 1 AS one FROM outbox LIMIT 1"):
+        assert time.monotonic() < deadline, "events are still under way"
+        server.sql(f"DELETE FROM outbox WHERE next_try_us < now_us() + {2 * TIMEOUT_SECS * 10**6}")
