@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from edmd_flight.store.cold import reading
+from edmd_flight.store.cold import footers, reading
 from edmd_flight.store.cold.warehouse import Warehouse
 
 
@@ -17,7 +17,7 @@ def watched(archiver, announce):
 
 
 def forget_cached_files():
-    reading._footer.cache_clear()
+    footers.read_footer.cache_clear()
     reading._row_group.cache_clear()
 
 

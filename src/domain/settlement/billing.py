@@ -1,19 +1,23 @@
 """Billing periods: what an invoice needs to know of each account."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Mask, ints_of, mask_of
+from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.export import GRADE_WORDS, INSTANT
 from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
+from domain.settlement.directory import Directory
 from domain.settlement.gas_factors import mean_factors
 from domain.settlement.sheet import Metered, Sheet
-from domain.settlement.summary import PERCENT, TOTAL, shape_of, totals_of
+from domain.settlement.subtotals import Subtotals
+from domain.settlement.summary import PERCENT, TOTAL, Shape, shape_of, totals_of
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
 from domain.vocabulary import Source, Sparte
@@ -46,23 +50,78 @@ class Messtyp(StrEnum):
     SLP = "SLP"
 
 
+@dataclass(frozen=True)
+class Bills:
+    """Rows of `BILLING_PERIODS`, and the account of each."""
+
+    accounts: Ints
+    rows: pa.Table
+
+
 def billing_periods(sheet: Sheet, direction: Direction) -> pa.Table:
+    return bills_from_sheet(sheet, direction).rows
+
+
+def bills_from_sheet(sheet: Sheet, direction: Direction) -> Bills:
     metered = sheet.metered(direction)
     periods = sheet.listed(metered, direction)
-    tally, shape = Tally.of(metered, periods), shape_of(metered.runs, periods)
-    totals, covered_us = tally.totals, tally.covered_us
-    electric = sheet.directory.accounts.spartes[periods.keys] == Sparte.STROM
-    messtypen = np.select(
-        [_from_gateways(sheet, metered, periods), 2 * shape.short_us > covered_us], [0, 1], 2
-    )
-    columns = account_columns(sheet.directory, periods, direction) | {
-        "total_kwh": totals.sums,
+    extras = {
         "ht_kwh": _tariff_totals(sheet, periods, direction, HIGH_TARIFF),
         "nt_kwh": _tariff_totals(sheet, periods, direction, LOW_TARIFF),
-        "spitzenleistung_kw": pc.if_else(electric, shape.peaks_kw, None),
-        "peak_at": pc.if_else(electric, shape.peak_starts, None),
         "brennwert_kwh_per_m3": mean_factors(sheet, periods, GasFactor.BRENNWERT),
         "zustandszahl": mean_factors(sheet, periods, GasFactor.ZUSTANDSZAHL),
+    }
+    tally, shape = Tally.of(metered, periods), shape_of(metered.runs, periods)
+    pushed = _from_gateways(sheet, metered, periods)
+    return _bills(sheet.directory, periods, direction, tally, shape, pushed, extras)
+
+
+def bills_from_subtotals(
+    directory: Directory, windows: Spans, direction: Direction, subtotals: Subtotals
+) -> Bills:
+    """The subtotals are of `sole_registers`, and make up their accounts' windows."""
+    subtotals = replace(subtotals, keys=directory.accounts_of(subtotals.keys))
+    periods = windows[np.isin(windows.keys, subtotals.keys)]
+    covered_us = subtotals.added(subtotals.covered_us, periods)
+    tally = Tally(subtotals.totals(periods), covered_us, periods.ends_us - periods.starts_us)
+    pushed = subtotals.added(subtotals.pushed, periods) > 0
+    return _bills(directory, periods, direction, tally, subtotals.shape(periods), pushed, {})
+
+
+def sole_registers(directory: Directory, windows: Spans, direction: Direction) -> Spans:
+    """The windows of the accounts whose bill rests on one series alone, under that series' id."""
+    places = directory.series_places(windows.keys, [direction])
+    series, accounts = directory.series[places], directory.series_accounts[places]
+    links = directory.all_links
+    entangled = np.concatenate([links.owners.keys, links.melos, directory.formula_spans.keys])
+    sole = (np.bincount(accounts)[accounts] == 1) & ~np.isin(accounts, entangled)
+    sole &= series.billed_as(direction) & (series.tariffs == 0)
+    return replace(windows[np.searchsorted(windows.keys, accounts[sole])], keys=series.ids[sole])
+
+
+def in_order_of_accounts(bills: Sequence[Bills]) -> pa.Table:
+    order = np.argsort(np.concatenate([some.accounts for some in bills]))
+    return pa.concat_tables(some.rows for some in bills).take(order)
+
+
+def _bills(
+    directory: Directory,
+    periods: Spans,
+    direction: Direction,
+    tally: Tally,
+    shape: Shape,
+    pushed: Mask,
+    extras: dict[str, pa.Array],
+) -> Bills:
+    """A column of tariffs or gas factors that is not among the `extras` is null."""
+    totals = tally.totals
+    electric = directory.accounts.spartes[periods.keys] == Sparte.STROM
+    messtypen = np.select([pushed, 2 * shape.short_us > tally.covered_us], [0, 1], 2)
+    nulls = {field.name: pa.nulls(len(periods), field.type) for field in BILLING_PERIODS}
+    columns = account_columns(directory, periods, direction) | {
+        "total_kwh": totals.sums,
+        "spitzenleistung_kw": pc.if_else(electric, shape.peaks_kw, None),
+        "peak_at": pc.if_else(electric, shape.peak_starts, None),
         "messtyp": pa.array(list(Messtyp), pa.string()).take(
             pa.array(messtypen, mask=~totals.has_values)
         ),
@@ -72,7 +131,7 @@ def billing_periods(sheet: Sheet, direction: Direction) -> pa.Table:
         "grade": GRADE_WORDS.take(tally.grades),
         "billing_blocked": tally.blocked,
     }
-    return pa.table(columns, schema=BILLING_PERIODS)
+    return Bills(periods.keys, pa.table(nulls | columns | extras, schema=BILLING_PERIODS))
 
 
 def _tariff_totals(sheet: Sheet, periods: Spans, direction: Direction, tariff: int) -> pa.Array:

@@ -1,6 +1,6 @@
 """Sums up metered energy period by period. Nearly every settlement figure is read off this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from math import floor
@@ -93,22 +93,23 @@ def shape_of(runs: Runs, periods: Spans) -> Shape:
     np.add.at(counts, places, stops - firsts - (leads_us > 0))
     short = np.flatnonzero(flat.steps_us <= HOUR_US)
     np.add.at(short_us, places[short], (shared.ends_us - shared.starts_us)[short])
-    touched, cells = flat.pieces(short, firsts[short], (stops - firsts)[short]), flat.cells
-    best, nth = _peaks(
-        cells.values,
-        cells.findings,
-        touched.first_cells,
-        touched.counts,
-        touched.steps_us,
-        places[short],
-        len(periods),
-    )
-    found = best >= 0
-    peaks = touched.pieces(best[found], nth[found], np.ones(found.sum(), np.int64))
-    powers = powers_kw(cells.values[peaks.first_cells], peaks.steps_us)
+    touched = flat.pieces(short, firsts[short], (stops - firsts)[short])
+    peaks = peaks_by_key(replace(touched, series_ids=places[short]), len(periods))
+    found = np.bincount(peaks.series_ids, minlength=len(periods)) > 0
+    powers = powers_kw(peaks.cells.values[peaks.first_cells], peaks.steps_us)
     spread_out = pa.array(np.cumsum(found) - 1, mask=~found)
     starts = pa.array(peaks.starts_us, INSTANT)
     return Shape(counts, short_us, powers.take(spread_out), starts.take(spread_out))
+
+
+def peaks_by_key(runs: Runs, key_count: int) -> Runs:
+    """Of each key's intervals, the first with the highest power, if any shows one."""
+    values, findings = runs.cells.values, runs.cells.findings
+    best, nth = _peaks(
+        values, findings, runs.first_cells, runs.counts, runs.steps_us, runs.series_ids, key_count
+    )
+    found = best >= 0
+    return runs.pieces(best[found], nth[found], np.ones(found.sum(), np.int64))
 
 
 def time_within(spans: Spans, periods: Spans) -> Ints:

@@ -188,6 +188,19 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
     return parts, table
 
 
+def parts_from(tx: Transaction, part_ids: Ints, source: Source) -> Ints:
+    """Those of the parts, which may repeat, that arrived by this way."""
+    table = tx.query(
+        """
+        SELECT part_id FROM parts JOIN deliveries USING (tenant, delivery_id)
+        WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[]) AND source = :source
+        """,
+        part_ids=pc.unique(pa.array(part_ids)),
+        source=source,
+    )
+    return ints_of(table["part_id"])
+
+
 def _select_parts(tx: Transaction, distinct_ids: pa.Array) -> pa.Table:
     table = tx.query(
         f"""

@@ -1,15 +1,25 @@
 """Billing periods, of one location or of a portfolio."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from domain.calendar import from_us
 from domain.obis import Direction
-from domain.settlement.billing import BILLING_PERIODS, Messtyp, billing_periods
+from domain.settlement.billing import (
+    BILLING_PERIODS,
+    Messtyp,
+    billing_periods,
+    bills_from_sheet,
+    bills_from_subtotals,
+    in_order_of_accounts,
+    sole_registers,
+)
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
@@ -28,6 +38,8 @@ from edmd_flight.app.settlement.queries import (
 )
 from edmd_flight.app.settlement.register_states import RegisterState, state_figures, states_of
 from edmd_flight.app.use_case import Context, use_case
+
+ACCOUNTS_AT_ONCE = 16_384
 
 
 class BillingPeriods(InPeriod, OfPortfolio):
@@ -116,5 +128,19 @@ def list_billing_periods(context: Context, request: ListBillingPeriods) -> Billi
 
 
 def billing_figures(book: Book, period: Period, direction: Direction) -> Figures:
-    figure = partial(billing_periods, direction=direction)
-    return Figures(BILLING_PERIODS, book.as_of_us, lambda: book.map(period, figure, [direction]))
+    return Figures(BILLING_PERIODS, book.as_of_us, partial(_bills, book, period, direction))
+
+
+def _bills(book: Book, period: Period, direction: Direction) -> Iterator[pa.Table]:
+    """From the archive's subtotals where those tell all, and from sheets for the rest."""
+    directory, asked = book.directory, np.flatnonzero(book.asked)
+    windows = period.windows(directory.accounts)
+    for first in range(0, len(asked), ACCOUNTS_AT_ONCE):
+        book.context.call.check_wanted()
+        some = windows[asked[first : first + ACCOUNTS_AT_ONCE]]
+        subtotals = book.subtotals(sole_registers(directory, some, direction))
+        summed = bills_from_subtotals(directory, some, direction, subtotals)
+        rest = np.isin(windows.keys, some.keys) & ~np.isin(windows.keys, summed.accounts)
+        figure = partial(bills_from_sheet, direction=direction)
+        others = replace(book, asked=rest).map_windows(windows, figure, [direction])
+        yield in_order_of_accounts([summed, *others])

@@ -19,6 +19,7 @@ from domain.settlement.formulas import Aligned, Formula, evaluate
 from domain.settlement.periods import Period
 from domain.settlement.sharing import clip
 from domain.settlement.sheet import Sheet
+from domain.settlement.subtotals import Subtotals
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.ahead import WORKERS, mapped_ahead
@@ -27,6 +28,7 @@ from edmd_flight.app.settlement.directories import kept_directory, read_director
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock
 from edmd_flight.store.claims import View
+from edmd_flight.store.cold.subtotals import read_subtotals
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
 
@@ -122,6 +124,10 @@ class Book:
         sheet = Sheet(self.directory, windows, series, runs, claims.provenance, self.is_portfolio)
         wanted = list(Direction) if directions is None else directions
         return replace(sheet, calculated=self._calculate(windows, wanted))
+
+    def subtotals(self, series_windows: Spans) -> Subtotals:
+        with self._reading() as tx:
+            return read_subtotals(tx, self.context.warehouse, series_windows, self.as_of_us)
 
     def read_whole(self, windows: Spans, directions: Sequence[Direction]) -> Sheet:
         """Like `read`, but an interval that reaches beyond its window is right throughout."""

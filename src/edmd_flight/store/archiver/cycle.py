@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
-from domain.arrays import add_checksums
+from domain.arrays import Ints, add_checksums
 from domain.errors import Unavailable
-from edmd_flight.store import locks
+from domain.vocabulary import Source
+from edmd_flight.store import deliveries, locks
 from edmd_flight.store.archiver import dimensions, retirement
 from edmd_flight.store.cold import catalog, index
 from edmd_flight.store.cold.index import DataFile
@@ -48,6 +49,10 @@ class Cycle:
     def snapshot(self) -> AbstractContextManager[Transaction]:
         self.check_running()
         return self.database.snapshot(self.tenant)
+
+    def pushed_among(self, part_ids: Ints) -> Ints:
+        with self.snapshot() as tx:
+            return deliveries.parts_from(tx, part_ids, Source.DIRECT_PUSH)
 
     def check_running(self) -> None:
         if self.stopping.is_set():

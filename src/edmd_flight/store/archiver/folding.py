@@ -39,7 +39,7 @@ def fold(cycle: Cycle, due: Due) -> int:
         files = [file for file in index.all_files(tx) if file.table_name.holds_claims]
     weights = hot_intervals + count_intervals(warehouse, files, windows)
     added: list[DataFile] = []
-    with claim_writers(cycle.destination, added) as write:
+    with claim_writers(cycle.destination, added, cycle.pushed_among) as write:
         folding = _Folding(cycle, due, files, write)
         for chunk in groups_of(windows.keys // BLOCK_SERIES, weights, CHUNK_INTERVALS):
             folding.fold_chunk(windows[chunk])

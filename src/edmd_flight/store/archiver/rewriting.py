@@ -36,7 +36,7 @@ def rewrite(
     windows = whole(files)
     weights = count_intervals(warehouse, files, windows)
     written: list[DataFile] = []
-    with claim_writers(cycle.destination, written) as write:
+    with claim_writers(cycle.destination, written, cycle.pushed_among) as write:
         for chunk in groups_of(windows.keys, weights, CHUNK_INTERVALS):
             cycle.check_running()
             runs = read_files(warehouse, files, windows[chunk]).in_order()

@@ -32,6 +32,12 @@ class DataFile:
     file_crc: int = 0
     """Zero where it was not taken."""
 
+    def within(self, windows: Spans) -> Spans:
+        """Those of the windows, which are in order, that the file may hold a claim for."""
+        first, stop = np.searchsorted(windows.keys, [self.first_series, self.last_series + 1])
+        windows = windows[first:stop]
+        return windows[(windows.starts_us < self.end_us) & (windows.ends_us > self.start_us)]
+
 
 _COLUMNS = ", ".join(field.name for field in fields(DataFile))
 
@@ -95,11 +101,14 @@ def note_archived(tx: Transaction, series_ids: Ints, untils_us: Ints, as_of_us: 
     )
 
 
-def settled_series(tx: Transaction, series_ids: Ints, as_of_us: int) -> tuple[Mask, Ints]:
+def settled_series(
+    tx: Transaction, series_ids: Ints, as_of_us: int, complete_us: Ints | int = EARLIEST_US
+) -> tuple[Mask, Ints]:
     """Mark the series for which `meter_reads` holds just the archived values in force at `as_of`.
 
     That is so unless something recorded later shaped the table, or something that is not archived
     yet overlaps it. Also gives where each series' archived claims end. The ids are sorted.
+    A series is not marked if anything that is not archived starts before its `complete_us`.
     """
     archived = tx.query(
         """
@@ -113,10 +122,11 @@ def settled_series(tx: Transaction, series_ids: Ints, as_of_us: int) -> tuple[Ma
     settled[places] = ints_of(archived["as_of_us"]) <= as_of_us
     untils_us[places] = ints_of(archived["until_us"])
     if settled.any():
-        late = _earliest_unarchived(tx, series_ids[settled], int(untils_us.max()))
+        quiet_us = np.maximum(untils_us, complete_us)
+        late = _earliest_unarchived(tx, series_ids[settled], int(quiet_us.max()))
         late = late[np.isin(late.keys, series_ids)]
         places = np.searchsorted(series_ids, late.keys)
-        settled[places[late.starts_us < untils_us[places]]] = False
+        settled[places[late.starts_us < quiet_us[places]]] = False
     return settled, untils_us
 
 

@@ -11,6 +11,8 @@ GROUP_CHECKSUMS = b"edmd.row-group-checksums"
 """The key in a file's footer under which each row group's `Runs.checksum` is listed, as JSON."""
 GROUP_OUTLINES = b"edmd.row-group-outlines"
 """Likewise for each row group's outline, or null."""
+SUBTOTALS = b"edmd.subtotals"
+"""The key of the `Subtotals` of a file of `meter_reads`. A file need not have them."""
 
 
 class Table(StrEnum):

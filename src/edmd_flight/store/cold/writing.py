@@ -11,18 +11,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from domain.arrays import add_checksums
+from domain.arrays import Ints, add_checksums
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.quantities import to_decimals
 from domain.runs import NO_RUNS, Runs
+from domain.settlement.subtotals import Subtotals
 from domain.tiering import FILE_ROWS
 from edmd_flight.store.cold.index import DataFile
 from edmd_flight.store.cold.outlines import outline_of
-from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, GROUP_OUTLINES, Table
+from edmd_flight.store.cold.packing import as_text
+from edmd_flight.store.cold.tables import GROUP_CHECKSUMS, GROUP_OUTLINES, SUBTOTALS, Table
 from edmd_flight.store.cold.warehouse import Warehouse
 
 GROUP_ROWS = 65_536
 """A reader of one series decodes a whole row group. Smaller ones would compress worse."""
+MAX_SUBTOTALS = 32_768
+"""A file of more series, such as a large portfolio's day, has none, to keep its footer small."""
 
 _DELTA_ENCODED = ("series_id", "from", "to", "part_id")
 _QUALITY = Table.IN_FORCE.schema.get_field_index("quality")
@@ -59,17 +63,18 @@ def write_dimension(destination: Destination, table: Table, month: int, rows: pa
 
 @contextmanager
 def claim_writers(
-    destination: Destination, written: list[DataFile]
+    destination: Destination, written: list[DataFile], pushed_among: Callable[[Ints], Ints]
 ) -> Iterator[Callable[[Table, int, Runs], None]]:
     """Yields `write(table, month, runs)`, which takes a month's runs in order.
 
     When the block ends without an error, all files are durable and have been added to `written`.
+    `pushed_among` gives those of some parts that a gateway pushed.
     """
     writers: dict[tuple[Table, int], _MonthWriter] = {}
 
     def write(table: Table, month: int, runs: Runs) -> None:
         if (table, month) not in writers:
-            writers[table, month] = _MonthWriter(destination, table, month, written)
+            writers[table, month] = _MonthWriter(destination, table, month, written, pushed_among)
         writers[table, month].write(runs)
 
     try:
@@ -88,16 +93,25 @@ class _MonthWriter:
     """Fills row groups, and starts another file whenever one is full."""
 
     def __init__(
-        self, destination: Destination, table: Table, month: int, written: list[DataFile]
+        self,
+        destination: Destination,
+        table: Table,
+        month: int,
+        written: list[DataFile],
+        pushed_among: Callable[[Ints], Ints],
     ) -> None:
         self._destination, self._table, self._month = destination, table, month
-        self._written = written
+        self._written, self._pushed_among = written, pushed_among
+        self._pushed_part_ids = NO_RUNS.part_ids
         self._pending = NO_RUNS
         self._file: DataFile | None = None
+        self._subtotals: list[Subtotals] | None = None
         self.open_file = ExitStack()
 
     def write(self, runs: Runs) -> None:
         runs = Runs.concat([self._pending, runs])
+        if self._table is Table.IN_FORCE:
+            self._pushed_part_ids = self._pushed_among(runs.part_ids)
         whole_rows = runs.interval_count // GROUP_ROWS * GROUP_ROWS
         for first in range(0, whole_rows, GROUP_ROWS):
             self._write_group(runs.intervals(first, first + GROUP_ROWS).packed())
@@ -113,6 +127,10 @@ class _MonthWriter:
         self._parquet.write_batch(_rows(runs, self._month))
         self._checksums.append(runs.checksum)
         self._outlines.append(outline_of(runs))
+        if self._subtotals is not None:
+            self._subtotals.append(Subtotals.of(runs, self._pushed_part_ids))
+            if sum(map(len, self._subtotals)) > MAX_SUBTOTALS:
+                self._subtotals = None
         self._file = replace(
             file,
             row_count=file.row_count + runs.interval_count,
@@ -132,6 +150,7 @@ class _MonthWriter:
         self._parquet = self.open_file.enter_context(_parquet_writer(self._sink))
         self._checksums: list[int] = []
         self._outlines: list[str | None] = []
+        self._subtotals = [] if self._table is Table.IN_FORCE else None
         series_id, start_us = int(first.series_ids[0]), int(first.starts_us[0])
         return DataFile(path, self._table, self._month, 0, 0, series_id, series_id, start_us)
 
@@ -139,7 +158,10 @@ class _MonthWriter:
         file, self._file = self._file, None
         if file:
             lists = {GROUP_CHECKSUMS: self._checksums, GROUP_OUTLINES: self._outlines}
-            self._parquet.add_key_value_metadata({key: json.dumps(lists[key]) for key in lists})
+            notes = {key: json.dumps(lists[key]) for key in lists}
+            if self._subtotals is not None:
+                notes[SUBTOTALS] = as_text(Subtotals.concat(self._subtotals).columns)
+            self._parquet.add_key_value_metadata(notes)
             self._parquet.close()
             file = replace(
                 file, size_bytes=self._sink.tell(), checksum=add_checksums(self._checksums)

@@ -1,0 +1,120 @@
+"""Subtotals: all that an invoice needs to know of a stretch of one series' billable values.
+
+The archive keeps them beside its rows, so that a settled month is billed without reading those.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Ints, Mask, bounds_of, changes
+from domain.calendar import HOUR_US
+from domain.quantities import MAX_MILLIONTHS, words_of
+from domain.runs import Cells, Runs
+from domain.settlement.summary import Shape, Totals, peaks_by_key, shape_of, totals_by_key
+from domain.spans import Spans
+
+
+@dataclass(frozen=True)
+class Subtotals:
+    """One entry for each subtotal in every array. Files store them in this order."""
+
+    keys: Ints
+    """The series."""
+    starts_us: Ints
+    ends_us: Ints
+    millionths: Ints
+    interval_counts: Ints
+    covered_us: Ints
+    short_us: Ints
+    """The time that has intervals of an hour or less. If there is none, neither is a peak."""
+    peak_millionths: Ints
+    peak_starts_us: Ints
+    peak_steps_us: Ints
+    qualities: Ints
+    findings: Ints
+    pushed: Ints
+    """One if a gateway pushed any of the values."""
+    final: Ints
+    """Zero if only the values can tell: a doubt may be lifted later, or the sum is too large."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, index: Ints | Mask) -> Self:
+        return type(self)(*(column[index] for column in self.columns))
+
+    @property
+    def columns(self) -> list[Ints]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    @classmethod
+    def concat(cls, many: Sequence[Self]) -> Self:
+        nothing = np.empty((len(fields(cls)), 0), np.int64)
+        return cls(*np.hstack([nothing, *(some.columns for some in many)]))
+
+    @classmethod
+    def of(cls, in_force: Runs, pushed_part_ids: Ints) -> Self:
+        """One for each stretch of disjoint runs, in order, that belong to one series."""
+        runs = in_force.billable()
+        heads = changes(runs.series_ids)
+        firsts = bounds_of(heads)[:-1]
+        numbered = replace(runs, series_ids=np.cumsum(heads) - 1)
+        totals, is_short = totals_by_key(numbered, len(firsts)), runs.steps_us <= HOUR_US
+        lows, highs = words_of(totals.sums).reshape(-1, 2).T
+        fits = (highs == lows >> 63) & (lows >= -MAX_MILLIONTHS) & (lows <= MAX_MILLIONTHS)
+        highest = peaks_by_key(numbered[is_short], len(firsts))
+        peaks = np.zeros((3, len(firsts)), np.int64)
+        values = runs.cells.values[highest.first_cells]
+        peaks[:, highest.series_ids] = values, highest.starts_us, highest.steps_us
+        hulls, lengths_us = runs.spans.merged(heads), runs.ends_us - runs.starts_us
+        columns = [
+            *(hulls.keys, hulls.starts_us, hulls.ends_us, lows * fits),
+            *np.add.reduceat([runs.counts, lengths_us, lengths_us * is_short], firsts, axis=1),
+            *(*peaks, totals.qualities, totals.findings),
+            np.logical_or.reduceat(np.isin(runs.part_ids, pushed_part_ids), firsts),
+            fits & ~totals.doubted,
+        ]
+        return cls(*np.array(columns, np.int64))
+
+    def making_up(self, windows: Spans) -> Self:
+        """Those of the series whose window they sum up exactly. There is one window a series.
+
+        These must be all the subtotals that overlap the windows.
+        """
+        ours = self[np.isin(self.keys, windows.keys)]
+        own = windows[np.searchsorted(windows.keys, ours.keys)]
+        overlapping = (ours.starts_us < own.ends_us) & (ours.ends_us > own.starts_us)
+        usable = (
+            (ours.starts_us >= own.starts_us) & (ours.ends_us <= own.ends_us) & (ours.final > 0)
+        )
+        return ours[overlapping & ~np.isin(ours.keys, ours.keys[overlapping & ~usable])]
+
+    def totals(self, periods: Spans) -> Totals:
+        """The periods are in order, and each holds all the subtotals with its key."""
+        cells = Cells(
+            self.millionths, self.qualities.astype(np.uint8), self.findings.astype(np.uint16)
+        )
+        spans = Spans(self._places(periods), self.starts_us, self.ends_us)
+        return totals_by_key(Runs.of_singles(spans, self.keys, cells), len(periods))
+
+    def shape(self, periods: Spans) -> Shape:
+        ours = self[self.short_us > 0]
+        spans = Spans(ours.keys, ours.peak_starts_us, ours.peak_starts_us + ours.peak_steps_us)
+        flags = np.zeros(len(ours), np.uint8), np.zeros(len(ours), np.uint16)
+        peaks = Runs.of_singles(spans, ours.keys, Cells(ours.peak_millionths, *flags))
+        return replace(
+            shape_of(peaks, periods),
+            interval_counts=self.added(self.interval_counts, periods),
+            short_us=self.added(self.short_us, periods),
+        )
+
+    def added(self, column: Ints, periods: Spans) -> Ints:
+        sums = np.zeros(len(periods), np.int64)
+        np.add.at(sums, self._places(periods), column)
+        return sums
+
+    def _places(self, periods: Spans) -> Ints:
+        return np.searchsorted(periods.keys, self.keys)

@@ -1,0 +1,127 @@
+"""Bills from the archive's subtotals are those that the values give."""
+
+import random
+from decimal import Decimal
+
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import flight
+
+from edmd_flight.store.cold import writing
+from tests.archive.helpers import data_files
+from tests.settlement.figures import AMOUNT, GAS, HT, NT, days
+from tests.settlement.locations import (
+    DAY,
+    EXPORT,
+    HOUR,
+    JULY,
+    define,
+    july,
+    portfolio,
+    put_rows,
+    row,
+    total,
+)
+from tests.support.archive import archive_until
+from tests.support.wire import PROFILE, QUARTER, joined, readings
+
+PERIODS = [JULY, days("2025-06-01", "2025-08-31"), days("2025-07-02", "2025-07-31")]
+QUALITIES = ["MEASURED"] * 20 + ["ESTIMATED", "SUBSTITUTED", "FAULTY"]
+REGISTERS = [[PROFILE]] * 6 + [[EXPORT], [PROFILE, EXPORT], [HT], [HT, NT], [PROFILE, AMOUNT]]
+
+
+def bills(wire, **ticket):
+    return [
+        wire.get(table="billing_periods", direction=direction, **period, **ticket).to_pylist()
+        for period in PERIODS
+        for direction in ("import", "export")
+    ]
+
+
+def stretch(chance, malo_id, **columns):
+    """Equal powers are frequent, so that the first of several peaks must be found."""
+    step = chance.choice([QUARTER, QUARTER, HOUR, DAY])
+    start = july(chance.choice([1, 1, 1, 2, 9, 31])) + chance.choice([0, 0, -1, 3, 24]) * HOUR
+    values = [chance.randrange(4) * (step // QUARTER) for _ in range(chance.randint(1, 30))]
+    values[0] = chance.choice([values[0]] * 20 + [-1, 10**6])
+    qualities = chance.choices(QUALITIES, k=len(values))
+    return readings(values, start, step, malo_id, quality=qualities, **columns)
+
+
+def destroy_rows(server):
+    for path in data_files(server):
+        content = path.read_bytes()
+        pages = len(content) - pq.read_metadata(path).serialized_size - 8
+        path.write_bytes(bytes(pages) + content[pages:])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_archiving_changes_no_bill(server, wire, rpc, seed, monkeypatch):
+    monkeypatch.setattr(writing, "GROUP_ROWS", 50)
+    chance = random.Random(seed)
+    series = [
+        (f"M-{number}", {"obis_code": code, "sparte": "STROM"})
+        for number in range(60)
+        for code in chance.choice(REGISTERS)
+    ] + [(f"G-{number}", GAS) for number in range(10)]
+    put_rows(wire, row("M-0", melo_ids=["M-1", "M-2"]))
+    define(rpc, "M-3", **total("M-4", "M-5"))
+    history = {}
+
+    for source in ("API_IMPORT", "DIRECT_PUSH", "API_IMPORT"):
+        some = chance.sample(series, len(series) // 2)
+        rows = joined(*(stretch(chance, malo_id, **columns) for malo_id, columns in some))
+        recorded_at = wire.put(rows, source=source)["recorded_at"]
+        # No subtotal speaks for the past, so what a later delivery touches is read value by value.
+        history[recorded_at] = bills(wire)
+        archive_until(server, None, file_bytes=chance.choice([1, 2**20]), compacting=seed == 1)
+        assert bills(wire) == history[recorded_at]
+
+    assert {as_of: bills(wire, as_of=as_of) for as_of in history} == history
+    found = {(bill["messtyp"], bill["quality"]) for bill in history[recorded_at][0]}
+    assert found >= {("IMSYS", "ESTIMATED"), ("RLM", "MEASURED")}
+
+
+def test_a_settled_month_is_billed_without_its_rows(server, wire):
+    wire.put(joined(readings([1, 3, 3, 2], july(1)), readings([5, 6], july(31), malo_id="OTHER")))
+    before = wire.get(table="billing_periods", **JULY)
+    wire.archive()
+
+    destroy_rows(server)
+
+    assert wire.get(table="billing_periods", **JULY) == before
+    assert before["total_kwh"].to_pylist() == [9, 11]
+    with pytest.raises(flight.FlightUnavailableError):
+        wire.get(table="billing_periods", from_=july(1), to=july(1) + 2 * QUARTER)
+
+
+def test_what_came_after_the_archiving_counts(server, wire, rpc):
+    wire.put(joined(*(readings([1, 1], july(1), malo_id=name) for name in "ABC")))
+    mistake = wire.put(readings([5], july(1), malo_id="C"))["delivery_id"]
+    wire.archive()
+    assert portfolio(wire) == {"A": 2, "B": 2, "C": 6}
+
+    wire.put(readings([7], july(1), malo_id="A"))
+    wire.put(readings([4], july(20), malo_id="B"))
+    rpc.WithdrawDelivery(delivery_id=mistake, reason="wrong meter")
+
+    assert portfolio(wire) == {"A": 8, "B": 6, "C": 2}
+
+
+def test_a_file_without_subtotals_is_read(server, wire, monkeypatch):
+    wire.put(readings([1, 2], july(1), malo_id="A"))
+    archive_until(server, july(2))
+    monkeypatch.setattr(writing, "MAX_SUBTOTALS", 0)
+    wire.put(readings([4], july(2), malo_id="A"))
+    archive_until(server, july(3))
+
+    assert len(data_files(server)) == 2
+    assert portfolio(wire) == {"A": 7}
+
+
+def test_a_sum_beyond_64_bits_is_exact(wire):
+    put_rows(wire, row("A", capacity_kw=10**11))
+    wire.put(readings([Decimal(10**12 - 1)] * 20, july(1), DAY, "A"))
+    wire.archive()
+
+    assert portfolio(wire) == {"A": 20 * (10**12 - 1)}
