@@ -42,7 +42,7 @@ DEFAULT_COLUMNS = tuple(FIELDS.names[:8])
 
 MAX_BATCH_BYTES = 3 * 2**20
 """Common gRPC clients refuse a message above 4 MiB."""
-BATCHES_AT_ONCE = 4
+BATCHES_AT_ONCE = 8
 """Building these together spares Python's time, and they still fit the processor's cache."""
 
 _OF_PARTS = {

@@ -36,3 +36,12 @@ class Changes:
     now_us: int
     arrival: Arrival | None = None
     """None for a withdrawal, which may be reported in several pieces."""
+
+    @property
+    def restates_only(self) -> bool:
+        """Whether the same intervals are in force as before, with the same values and qualities."""
+        return (
+            self.arrival is not None
+            and self.arrival.receipt.unchanged == self.arrival.runs.interval_count
+            and self.before.interval_count == self.after.interval_count
+        )

@@ -73,7 +73,7 @@ def list_confirmations(context: Context, request: ListConfirmations) -> Confirma
 
 def follow_estimates(context: Context, tx: Transaction, changes: Changes) -> None:
     """Open, confirm and drop confirmations as the values in force change."""
-    if all_real(changes.before) and all_real(changes.after):
+    if changes.restates_only or (all_real(changes.before) and all_real(changes.after)):
         return
     windows, estimates, now_us = changes.windows, estimated(changes.after), changes.now_us
     in_debt = series_in_debt(changes.before)

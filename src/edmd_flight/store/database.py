@@ -24,6 +24,8 @@ NO_TENANT = ""
 
 PROBE_TIMEOUT_SECS = 2
 
+_COPY_BATCH_BYTES = 2**16
+"""PostgreSQL stores one batch while the driver encodes the next."""
 _PROBES = DatabaseConfig(pool_size=2, acquire_timeout_secs=PROBE_TIMEOUT_SECS)
 _PLACEHOLDER = re.compile(r"(?<![:\w]):([a-z_]+)")
 # Lost connections, deadlocks, exhausted resources, timeouts, cancellations and I/O errors.
@@ -96,6 +98,8 @@ class Transaction:
 
     def load(self, table: str, rows: pa.Table, *, temporary: bool = False) -> None:
         """Like `copy`, for rows that say themselves whose they are."""
+        batch_rows = max(len(rows) * _COPY_BATCH_BYTES // max(rows.nbytes, 1), 1)
+        rows = pa.Table.from_batches(rows.to_batches(batch_rows), rows.schema)
         with self._awaiting(), self._connection.cursor() as cursor:
             cursor.adbc_ingest(table, rows, mode="append", temporary=temporary)
 

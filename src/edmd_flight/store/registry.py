@@ -16,6 +16,13 @@ from edmd_flight.store.database import Transaction
 from edmd_flight.store.locks import lock_registry
 
 SERIES_OF_LOCATION = "SELECT series_id FROM series WHERE tenant = :tenant AND malo_id = :malo_id"
+MIN_NEIGHBOURS = 256
+
+_SAMPLE_SIZE = 8
+_OF_KIND = """
+    SELECT series_id, malo_id, obis_code, sparte, peak_kw, peak_day
+    FROM series WHERE tenant = :tenant AND kind = :kind
+"""
 
 
 def find_series(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None = None) -> Series:
@@ -110,11 +117,13 @@ def store_peaks(tx: Transaction, series_ids: Ints, peaks: Peaks) -> None:
             """
             UPDATE series SET peak_kw = new.kw, peak_day = new.day
             FROM unnest(:ids::bigint[], :kw::float8[], :days::bigint[]) AS new (id, kw, day)
-            WHERE tenant = :tenant AND series_id = new.id
+            WHERE tenant = :tenant AND series_id = new.id AND series_id BETWEEN :first AND :last
             """,
             ids=series_ids,
             kw=peaks.kw,
             days=peaks.days,
+            first=int(series_ids.min()),
+            last=int(series_ids.max()),
         )
 
 
@@ -136,21 +145,45 @@ def _as_series(table: pa.Table) -> Series:
 
 def _select(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None) -> pa.Table:
     located = "" if malo_ids is None else "AND malo_id = ANY(:malo_ids::text[])"
-    return tx.query(
-        f"""
-        SELECT series_id, malo_id, obis_code, sparte, peak_kw, peak_day
-        FROM series WHERE tenant = :tenant AND kind = :kind {located}
-        """,
-        kind=kind,
-        malo_ids=malo_ids,
-    )
+    return tx.query(f"{_OF_KIND} {located}", kind=kind, malo_ids=malo_ids)
 
 
 def _look_up(tx: Transaction, kind: SeriesKind, named: Series) -> pa.Table:
     """A row for each named series, all null where it is not stored."""
-    stored = _select(tx, kind, named.malo_ids)
-    stored_keys = _keys(stored["malo_id"], stored["obis_code"])
-    return stored.take(pc.index_in(_keys(named.malo_ids, named.obis_codes), stored_keys))
+    keys, found, missing = _keys(named.malo_ids, named.obis_codes), [], named.malo_ids
+    searches = [_neighbours, _select] if len(named) >= MIN_NEIGHBOURS else [_select]
+    for search in searches:
+        found.append(search(tx, kind, missing))
+        stored = pa.concat_tables(found)
+        places = pc.index_in(keys, _keys(stored["malo_id"], stored["obis_code"]))
+        if not places.null_count:
+            break
+        missing = named.malo_ids.filter(places.is_null())
+    return stored.take(places)
+
+
+def _neighbours(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array) -> pa.Table:
+    """The series between a few of these locations, unless they are more than twice as many.
+
+    A sender's meters were mostly registered together, in the order of their ids, and a range of
+    series is read three times as fast as each is found.
+    """
+    extremes = pa.array(pc.min_max(malo_ids).as_py().values(), pa.string())
+    sample = malo_ids.take(np.linspace(0, len(malo_ids) - 1, _SAMPLE_SIZE).astype(np.int64))
+    return tx.query(
+        f"""
+        WITH extent AS (
+            SELECT min(series_id) AS first_id, max(series_id) AS last_id FROM series
+            WHERE tenant = :tenant AND kind = :kind AND malo_id = ANY(:sample::text[])
+            HAVING max(series_id) - min(series_id) < :most
+        )
+        {_OF_KIND}
+        AND series_id BETWEEN (SELECT first_id FROM extent) AND (SELECT last_id FROM extent)
+        """,
+        kind=kind,
+        sample=pa.concat_arrays([extremes, sample]),
+        most=2 * len(malo_ids),
+    )
 
 
 def _add(tx: Transaction, kind: SeriesKind, new: Series) -> Ints:

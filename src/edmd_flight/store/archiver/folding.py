@@ -23,7 +23,7 @@ from edmd_flight.store.archiver.due import Due
 from edmd_flight.store.archiver.rewriting import CHUNK_INTERVALS, rewrite
 from edmd_flight.store.cold import index
 from edmd_flight.store.cold.index import DataFile
-from edmd_flight.store.cold.reading import count_intervals, read_file, read_files
+from edmd_flight.store.cold.reading import count_intervals, holds_any, read_files
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.cold.writing import claim_writers
 from edmd_flight.store.database import Transaction
@@ -102,5 +102,5 @@ class _Folding:
             return windows, old
         self.replaced.append(affected)
         untouched = [file for file in self.files if file not in self.touched]
-        self.touched.update(file for file in untouched if read_file(warehouse, file, affected))
+        self.touched.update(file for file in untouched if holds_any(warehouse, file, affected))
         return affected, old

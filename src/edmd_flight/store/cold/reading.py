@@ -1,8 +1,12 @@
 """Reads claims from the cold tier's files, touching only the row groups that can hold them."""
 
+import operator
+import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +26,8 @@ from edmd_flight.store.cold.warehouse import Warehouse, failure
 CACHED_GROUP_BYTES = 48 * 2**20
 """Room for a row group from each of a month's daily files, which neighbouring chunks share."""
 GROUPS_AT_ONCE = 8
+THREADS = min(os.cpu_count() or 1, 4)
+MIN_THREADED_PIECES = 16
 
 _CELL_COLUMNS = ["value", "quality", "findings"]
 _COLUMNS = ["series_id", "from", "to", *_CELL_COLUMNS, "part_id"]
@@ -29,18 +35,17 @@ _COLUMNS = ["series_id", "from", "to", *_CELL_COLUMNS, "part_id"]
 
 def read_files(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) -> Runs:
     """The claims that overlap their series' window. Each has one, and they are in order."""
-    return Runs.concat([runs for file in files for runs in read_file(warehouse, file, windows)])
+    pieces = [piece for file in files for piece in _pieces(warehouse, file, windows)]
+    # Threads cost more than they gain on a few pieces, unless each waits for an object store.
+    if len(pieces) < (MIN_THREADED_PIECES if warehouse.is_local else 2):
+        return Runs.concat([piece() for piece in pieces])
+    with ThreadPoolExecutor(THREADS, "decode") as threads:
+        return Runs.concat(list(threads.map(operator.call, pieces)))
 
 
-def read_file(warehouse: Warehouse, file: DataFile, windows: Spans) -> list[Runs]:
-    """Like `read_files`, but a few row groups at a time, and with none that is empty."""
-    windows = file.within(windows)
-    if not len(windows):
-        return []
-    groups = read_footer(warehouse, file).holding(windows).tolist()
-    # Packing lets go of the rest of the row groups.
-    found = (runs.overlapping(windows).packed() for runs in _in_turn(warehouse, file, groups))
-    return [runs for runs in found if len(runs)]
+def holds_any(warehouse: Warehouse, file: DataFile, windows: Spans) -> bool:
+    """Whether `read_files` would find a claim in the file."""
+    return any(len(piece()) for piece in _pieces(warehouse, file, windows))
 
 
 def count_intervals(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) -> Ints:
@@ -70,13 +75,28 @@ def _bytes_of(runs: Runs) -> int:
     return 11 * len(runs.cells) + 64 * len(runs)
 
 
-def _in_turn(warehouse: Warehouse, file: DataFile, groups: list[int]) -> Iterator[Runs]:
-    """Only the first and the last row group are kept, because other chunks may want those too."""
-    inner = groups[1:-1]
-    yield from (_row_group(warehouse, file, group) for group in groups[:1])
-    for first in range(0, len(inner), GROUPS_AT_ONCE):
-        yield _row_groups(warehouse, file, inner[first : first + GROUPS_AT_ONCE])
-    yield from (_row_group(warehouse, file, group) for group in groups[1:][-1:])
+def _pieces(warehouse: Warehouse, file: DataFile, windows: Spans) -> list[Callable[[], Runs]]:
+    """Each reads a few row groups. Only the outermost are cached, as other chunks may want them."""
+
+    def outer(group: int) -> Runs:
+        # Packing lets go of the rest of the row group.
+        return _row_group(warehouse, file, group).overlapping(windows).packed()
+
+    def inner(groups: list[int]) -> Runs:
+        return _row_groups(warehouse, file, groups).overlapping(windows).packed()
+
+    if not len(windows := file.within(windows)):
+        return []
+    groups = read_footer(warehouse, file).holding(windows).tolist()
+    between = groups[1:-1]
+    return [
+        *(partial(outer, group) for group in groups[:1]),
+        *(
+            partial(inner, between[first : first + GROUPS_AT_ONCE])
+            for first in range(0, len(between), GROUPS_AT_ONCE)
+        ),
+        *(partial(outer, group) for group in groups[1:][-1:]),
+    ]
 
 
 @cached(
