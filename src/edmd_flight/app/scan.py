@@ -33,11 +33,12 @@ from edmd_flight.store.claims import Claims, View
 from edmd_flight.store.cold.index import DataFile, find_files, settled_series
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.formulas import find_definitions
 from edmd_flight.store.in_force import Sizes, estimate_sizes, read_for_billing, read_in_force
 from edmd_flight.store.tiles import BLOCK_SERIES
 
 CHUNK_INTERVALS = 1_000_000
-INTERVAL_BYTES = 25
+INTERVAL_BYTES = 35
 """Of memory, while it is read and sent."""
 
 
@@ -86,9 +87,16 @@ class Scan:
 
     @classmethod
     def open(cls, context: Context, selection: Selection, as_of_us: int | None) -> Self:
-        as_of_us = clock.settle(context.database, context.tenant, as_of_us)
-        with context.database.snapshot(context.tenant) as tx:
+        if as_of_us is not None:
+            as_of_us = clock.settle(context.database, context.tenant, as_of_us)
+        with context.reading() as tx:
+            as_of_us = clock.reached_us(tx) if as_of_us is None else as_of_us
             series = registry.find_series(tx, selection.kind, selection.malo_ids)
+            defined = (
+                find_definitions(tx, selection.malo_ids, as_of_us)
+                if selection.reads_virtual
+                else []
+            )
         if selection.virtual is Virtual.ONLY:
             series = series[:0]
         if context.caller.sparte is not None:
@@ -99,10 +107,7 @@ class Scan:
         else:
             series = series[series.billed_as(selection.registers)]
             places = series.ids[np.unique(series.locations, return_index=True)[1]][series.locations]
-        virtual = None
-        if selection.reads_virtual:
-            virtual = VirtualSeries.find(context, selection.malo_ids, selection.registers, as_of_us)
-        if virtual:
+        if virtual := VirtualSeries.of(context, defined, selection.registers, as_of_us):
             series, places = series + virtual.series, np.append(places, virtual.series.ids)
         froms_us = np.full(len(series), selection.from_us)
         return cls(context, selection, as_of_us, series, places, froms_us, virtual)

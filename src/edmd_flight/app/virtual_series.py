@@ -1,5 +1,6 @@
 """Lets a scan read virtual meters as if each were an unlabelled series."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,13 +12,13 @@ from domain.export import Rows
 from domain.obis import UNLABELLED, Direction
 from domain.runs import Runs
 from domain.series import Series
+from domain.settlement.formulas import Definition
 from domain.settlement.sharing import REMAINDER, SPREAD
 from domain.settlement.sheet import VIRTUAL
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
 from edmd_flight.app.settlement.book import SLOT_WEIGHT, Book
 from edmd_flight.app.use_case import Context
-from edmd_flight.store.formulas import find_definitions
 from edmd_flight.store.in_force import Sizes, estimate_sizes
 
 FIRST_VIRTUAL_ID = 2**48
@@ -33,12 +34,14 @@ class VirtualSeries:
     directions: list[Direction]
 
     @classmethod
-    def find(
-        cls, context: Context, malo_ids: pa.Array | None, direction: Direction | None, as_of_us: int
+    def of(
+        cls,
+        context: Context,
+        definitions: Sequence[Definition],
+        direction: Direction | None,
+        as_of_us: int,
     ) -> Self | None:
-        """Those among the locations, or all. None if there is none."""
-        with context.reading() as tx:
-            definitions = find_definitions(tx, malo_ids, as_of_us)
+        """None if the caller sees none of them in this direction."""
         # No two virtual meters are recorded at one instant. That makes an id which is the same
         # in every request with this `as_of`, as the tickets of a partitioned read need.
         ids = {

@@ -177,6 +177,8 @@ def _parquet_writer(sink: pa.NativeFile) -> pq.ParquetWriter:
         sink,
         _CLAIMS_AS_WRITTEN,
         compression="zstd",
+        # Real meters repeat themselves, and this level finds nearly all that higher ones do.
+        compression_level=4,
         use_dictionary=[name for name in _CLAIMS_AS_WRITTEN.names if name not in _DELTA_ENCODED],
         column_encoding=dict.fromkeys(_DELTA_ENCODED, "DELTA_BINARY_PACKED"),
         write_statistics=[*_DELTA_ENCODED, "month"],
