@@ -36,6 +36,8 @@ def _month(trial, skipped):
     variants = isinstance(store, Edmd) and corrected and not skipped & {"export", "history"}
     if variants:
         trial.export("export, corrections not archived", Stage.IN_FORCE)
+    if isinstance(store, Edmd) and corrected and not skipped & {"billing", "history"}:
+        trial.bill("billing, corrections not archived", Stage.IN_FORCE)
     if not isinstance(store, Edmd):
         trial.settle("archive", intervals)
     elif corrected:
@@ -45,6 +47,8 @@ def _month(trial, skipped):
         _export(trial, Stage.IN_FORCE, skipped)
         if isinstance(store, Duck):
             trial.export("export in stored order", Stage.IN_FORCE, ordered=False)
+        if isinstance(store, Edmd):
+            trial.export("compact export", Stage.IN_FORCE, encoding="compact")
     if variants:
         trial.export("export as of", Stage.FIRST, as_of=before)
     if "billing" not in skipped:

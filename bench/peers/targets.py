@@ -73,10 +73,13 @@ def _rows(parts):
         yield partial(_against_limit, name, part, step, at_least=50)
         yield partial(_speed, f"{name} ÷ the best peer", part, step, at_least=3)
     yield partial(_stored_order, month)
+    yield partial(_compact, month)
     for name, part in ("The month", month), ("The week", week):
         yield partial(_slowdown, f"{name} with `as_of`", part, "export as of")
         yield partial(_slowdown, f"{name} with corrections not archived", part, UNARCHIVED)
     yield partial(_billing, "Billing periods", month, at_most=1.5)
+    unarchived = "billing, corrections not archived"
+    yield partial(_billing, "The same with corrections not archived", month, unarchived)
     yield partial(_look_up, "One MaLo's year", year, "look-up", at_most=1)
     yield partial(_look_up, "The same during bulk ingest", year, "look-up during ingest", at_most=3)
     yield partial(_size, "Cold bytes", month)
@@ -127,14 +130,21 @@ def _stored_order(month):
     return Figure(name, ours / theirs, "×", _against(ours, theirs))
 
 
+def _compact(month):
+    peer = month.best_peer("export")
+    ours, theirs = month.rate("compact export"), month.rate("export", peer)
+    name = "The month from cold with dictionary columns ÷ the best peer"
+    return Figure(name, ours / theirs, "×", _against(ours, theirs, peer))
+
+
 def _slowdown(name, part, step):
     ours, plain = part.rate(step), part.rate("export")
     return Figure(f"{name}, time ÷ without", plain / ours, "×", _against(ours, plain), at_most=1.5)
 
 
-def _billing(name, part, **target):
+def _billing(name, part, step="billing", **target):
     peer = part.best_peer("billing")
-    ours, theirs = part.rate("billing"), part.rate("billing", peer)
+    ours, theirs = part.rate(step), part.rate("billing", peer)
     name = f"{name}, time ÷ the best peer's bare sum and maximum"
     return Figure(name, theirs / ours, "×", _against(ours, theirs, peer), **target)
 

@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from bench.baselines import bare_flight_seconds
@@ -62,7 +63,10 @@ class Trial:
             check(rows == intervals, f"{self.store.name} exports {rows} rows, not {intervals}")
 
         with self.store.costs() as first:
-            check_export(self.store.name, self.store.export(load, **options), right, load.ids)
+            batches = self.store.export(load, **options)
+            if "encoding" in options:
+                batches = (batch.cast(_spelt_out(batch.schema)) for batch in batches)
+            check_export(self.store.name, batches, right, load.ids)
         with self.store.costs() as costs:
             runs = _repeat(drain, REPEATS)
         self._note(step, intervals, runs, _with_peak_of(first, costs))
@@ -146,6 +150,10 @@ def _repeat(work, at_most):
     while len(runs) < at_most and sum(runs) < ENOUGH_SECS:
         runs.append(seconds(work))
     return runs
+
+
+def _spelt_out(schema):
+    return pa.schema(one.with_type(getattr(one.type, "value_type", one.type)) for one in schema)
 
 
 def _with_peak_of(first, costs):

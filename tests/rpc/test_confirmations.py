@@ -54,6 +54,14 @@ def test_real_values_close_their_share_of_a_range(store, rpc):
     assert listed(rpc, "OFFEN") == [(1, 3, "OFFEN"), (3, 5, "OFFEN")]
 
 
+def test_the_same_values_again_change_a_range_only_with_another_quality(store, rpc):
+    for _ in range(2):
+        store(readings([1, 1], quality="ESTIMATED"))
+        assert listed(rpc) == [(0, 2, "OFFEN")]
+    store(readings([1, 1], quality=["ESTIMATED", "MEASURED"]))
+    assert listed(rpc) == [(0, 1, "OFFEN"), (1, 2, "BESTAETIGT")]
+
+
 def test_estimates_that_never_come_into_force_or_are_typ_2_owe_nothing(wire, rpc):
     wire.put(readings([1]))
     wire.put(readings([2], quality="ESTIMATED"), version=slot(0))

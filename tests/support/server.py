@@ -20,6 +20,10 @@ from adbc_driver_manager import AdbcConnection, AdbcStatement
 EDMD = str(Path(sys.executable).with_name("edmd"))
 START_TIMEOUT_SECS = 180
 
+_HIDING = [str(Path(__file__).with_name("not_installed")), *filter(None, [os.getenv("PYTHONPATH")])]
+_AS_INSTALLED = {"PYTHONPATH": os.pathsep.join(_HIDING)}
+"""The server does not depend on pandas or Polars, but its libraries load them if they are there."""
+
 
 @cache
 def _driver(url):
@@ -122,7 +126,7 @@ class ServerProcess:
             self.popen = subprocess.Popen(
                 [EDMD, "serve", "--config", "edmd.toml", "--data-dir", "."],
                 cwd=self.directory,
-                env=os.environ | self.env,
+                env=os.environ | _AS_INSTALLED | self.env,
                 stdout=log,
                 stderr=log,
             )

@@ -1,0 +1,1 @@
+raise ModuleNotFoundError("hidden from the server, which must run without it")
