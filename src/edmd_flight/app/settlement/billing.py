@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from domain.calendar import from_us
+from domain.calendar import DAY_US, from_us
 from domain.obis import Direction
 from domain.settlement.billing import (
     BILLING_PERIODS,
@@ -39,7 +39,9 @@ from edmd_flight.app.settlement.queries import (
 from edmd_flight.app.settlement.register_states import RegisterState, state_figures, states_of
 from edmd_flight.app.use_case import Context, use_case
 
-ACCOUNTS_AT_ONCE = 16_384
+ACCOUNT_DAYS_AT_ONCE = 2**19
+"""Each can have a subtotal of its own, until its month's files are merged."""
+FEWEST_ACCOUNTS, MOST_ACCOUNTS = 256, 2**17
 
 
 class BillingPeriods(InPeriod, OfPortfolio):
@@ -135,12 +137,15 @@ def _bills(book: Book, period: Period, direction: Direction) -> Iterator[pa.Tabl
     """From the archive's subtotals where those tell all, and from sheets for the rest."""
     directory, asked = book.directory, np.flatnonzero(book.asked)
     windows = period.windows(directory.accounts)
-    for first in range(0, len(asked), ACCOUNTS_AT_ONCE):
+    days = (period.to_us - period.from_us) // DAY_US + 1
+    step = min(max(ACCOUNT_DAYS_AT_ONCE // days, FEWEST_ACCOUNTS), MOST_ACCOUNTS)
+    for first in range(0, len(asked), step):
         book.context.call.check_wanted()
-        some = windows[asked[first : first + ACCOUNTS_AT_ONCE]]
+        some = windows[asked[first : first + step]]
         subtotals = book.subtotals(sole_registers(directory, some, direction))
         summed = bills_from_subtotals(directory, some, direction, subtotals)
-        rest = np.isin(windows.keys, some.keys) & ~np.isin(windows.keys, summed.accounts)
+        rest = np.zeros(len(windows), np.bool_)
+        rest[some.keys], rest[summed.accounts] = True, False
         figure = partial(bills_from_sheet, direction=direction)
         others = replace(book, asked=rest).map_windows(windows, figure, [direction])
         yield in_order_of_accounts([summed, *others])

@@ -22,9 +22,6 @@ def read_subtotals(
     There is one window a series, in order.
     """
     files = [file for file in index.find_files(tx, windows) if file.table_name is Table.IN_FORCE]
-    if not files:
-        return Subtotals.concat([])
-    windows = windows[index.settled_series(tx, windows.keys, as_of_us, windows.ends_us)[0]]
     found = []
     for file in files:
         if not len(wanted := file.within(windows)):
@@ -34,4 +31,6 @@ def read_subtotals(
             continue
         subtotals = Subtotals(*from_text(text, len(fields(Subtotals))))
         found.append(subtotals[np.isin(subtotals.keys, wanted.keys)])
+    if found:
+        windows = windows[index.settled_series(tx, windows.keys, as_of_us, windows.ends_us)[0]]
     return Subtotals.concat(found).making_up(windows)
