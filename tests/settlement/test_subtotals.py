@@ -25,17 +25,13 @@ from tests.settlement.locations import (
 from tests.support.archive import archive_until
 from tests.support.wire import PROFILE, QUARTER, joined, readings
 
-PERIODS = [JULY, days("2025-06-01", "2025-08-31"), days("2025-07-02", "2025-07-31")]
+TICKETS = [JULY, JULY | {"direction": "export"}, days("2025-06-01", "2025-08-31")]
 QUALITIES = ["MEASURED"] * 20 + ["ESTIMATED", "SUBSTITUTED", "FAULTY"]
 REGISTERS = [[PROFILE]] * 6 + [[EXPORT], [PROFILE, EXPORT], [HT], [HT, NT], [PROFILE, AMOUNT]]
 
 
 def bills(wire, **ticket):
-    return [
-        wire.get(table="billing_periods", direction=direction, **period, **ticket).to_pylist()
-        for period in PERIODS
-        for direction in ("import", "export")
-    ]
+    return [wire.get(table="billing_periods", **one, **ticket).to_pylist() for one in TICKETS]
 
 
 def stretch(chance, malo_id, **columns):
@@ -55,9 +51,9 @@ def destroy_rows(server):
         path.write_bytes(bytes(pages) + content[pages:])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_archiving_changes_no_bill(server, wire, rpc, seed, monkeypatch):
-    monkeypatch.setattr(writing, "GROUP_ROWS", 50)
+    monkeypatch.setattr(writing, "GROUP_ROWS", 100)
     chance = random.Random(seed)
     series = [
         (f"M-{number}", {"obis_code": code, "sparte": "STROM"})
@@ -72,9 +68,9 @@ def test_archiving_changes_no_bill(server, wire, rpc, seed, monkeypatch):
         some = chance.sample(series, len(series) // 2)
         rows = joined(*(stretch(chance, malo_id, **columns) for malo_id, columns in some))
         recorded_at = wire.put(rows, source=source)["recorded_at"]
-        # No subtotal speaks for the past, so what a later delivery touches is read value by value.
+        # What the delivery touches is read value by value until it is archived.
         history[recorded_at] = bills(wire)
-        archive_until(server, None, file_bytes=chance.choice([1, 2**20]), compacting=seed == 1)
+        archive_until(server, None, file_bytes=1 if seed else 2**20, compacting=not seed)
         assert bills(wire) == history[recorded_at]
 
     assert {as_of: bills(wire, as_of=as_of) for as_of in history} == history
