@@ -1,14 +1,18 @@
 """Each kind of damage is planted in a copy of the committed store, and must be named."""
 
 import zlib
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from domain.settlement.subtotals import Subtotals
 from edmd_flight.store import locks
+from edmd_flight.store.cold import writing
 from edmd_flight.store.fsck.report import Check
-from tests.support.archive import archiver_of
+from tests.support.archive import archive_until, archiver_of
 from tests.support.server import Tenant
 
 NORTH = "tenant = 'north'"
@@ -179,6 +183,20 @@ def test_damage_is_named(store, edmd, plant, checks, words):
     assert (result.status, result.err) == (3, "")
     assert (result.json["sound"], set(result.json["counts"])) == (False, set(checks.split()))
     assert any(words in finding["detail"] for finding in result.json["findings"])
+
+
+def test_subtotals_that_were_written_wrongly_are_named(store, edmd, monkeypatch):
+    def one_too_many(*arguments):
+        right = Subtotals.of(*arguments)
+        return replace(right, millionths=right.millionths + 1)
+
+    monkeypatch.setattr(writing, "Subtotals", Mock(of=one_too_many, concat=Subtotals.concat))
+    archive_until(Tenant(store.process, "north"), None, compacting=True)
+
+    result = edmd("fsck", "--tenant", "north", "--json", *store.options)
+
+    assert set(result.json["counts"]) == {"damaged-file"}
+    assert all("its subtotals are not" in finding["detail"] for finding in result.json["findings"])
 
 
 def test_orphans_are_listed_but_are_no_damage_nor_are_a_running_cycles_files(store, edmd):

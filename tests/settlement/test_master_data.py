@@ -84,6 +84,7 @@ def test_many_rows_come_in_one_stream_and_go_out_in_pages(wire, rpc):
     listed = all_pages(rpc.ListMasterData, "rows", supplier="odd", page_size=1000)
     assert [one.malo_id for one in listed] == [str(number) for number in range(10_000, 15_000, 2)]
     assert listed[1].melo_ids == ["M2", "N2"]
+    assert [one.melo_ids[1] for one in listed] == [f"N{number}" for number in range(0, 5000, 2)]
 
 
 BAD_ROWS = [

@@ -1,12 +1,17 @@
 """Bills from the archive's subtotals are those that the values give."""
 
+import base64
 import random
+import zlib
 from decimal import Decimal
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import flight
 
+from domain.calendar import to_us
+from edmd_flight.app.settlement.billing import FEWEST_ACCOUNTS
 from edmd_flight.store.cold import writing
 from tests.archive.helpers import data_files
 from tests.settlement.figures import AMOUNT, GAS, HT, NT, days
@@ -107,7 +112,7 @@ def test_what_came_after_the_archiving_counts(server, wire, rpc):
 def test_a_file_without_subtotals_is_read(server, wire, monkeypatch):
     wire.put(readings([1, 2], july(1), malo_id="A"))
     archive_until(server, july(2))
-    monkeypatch.setattr(writing, "MAX_SUBTOTALS", 0)
+    monkeypatch.setattr(writing, "MAX_DENSE_SUBTOTALS", 0)
     wire.put(readings([4], july(2), malo_id="A"))
     archive_until(server, july(3))
 
@@ -121,3 +126,39 @@ def test_a_sum_beyond_64_bits_is_exact(wire):
     wire.archive()
 
     assert portfolio(wire) == {"A": 20 * (10**12 - 1)}
+
+
+def test_values_that_are_not_billable_are_archived_and_not_billed(wire):
+    wire.put(readings([1, 2], july(1), malo_id="A", quality="FAULTY"))
+    assert wire.archive()["archived_rows"] == 2
+    assert portfolio(wire) == {"A": 0}
+
+
+def test_a_long_period_is_billed_in_steps(wire):
+    count = FEWEST_ACCOUNTS + 50
+    wire.put(joined(*(readings([n], july(1), malo_id=f"M-{n:03}") for n in range(count))))
+    wire.archive()
+    wire.put(joined(*(readings([1], july(2), malo_id=f"M-{n:03}") for n in range(0, count, 7))))
+
+    decade = wire.get(table="billing_periods", **days("2020-01-01", "2029-12-31"))
+
+    assert decade["total_kwh"].to_pylist() == [n + (n % 7 == 0) for n in range(count)]
+
+
+def test_the_stored_form_stays_as_it_is(server, wire):
+    """Files keep it for ever. Another meaning of any column needs another key."""
+    qualities = ["MEASURED", "ESTIMATED", "FAULTY", "MEASURED"]
+    wire.put(readings([1, 3, 9, 2], july(1), quality=qualities), source="DIRECT_PUSH")
+    wire.put(readings([10], july(2), DAY))
+    wire.archive()
+    [path] = data_files(server)
+
+    text = pq.read_metadata(path).metadata[b"edmd.subtotals.1"]
+
+    start_us, quarter_us = to_us(july(1)), 900_000_000
+    assert np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i8").tolist() == [
+        *(0, start_us, start_us + 192 * quarter_us),
+        *(16_000_000, 4, 99 * quarter_us, 3 * quarter_us),
+        *(3_000_000, start_us + quarter_us, quarter_us),
+        *(4, 0, 1, 1),
+    ]

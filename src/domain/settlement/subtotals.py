@@ -1,6 +1,7 @@
 """Subtotals: all that an invoice needs to know of a stretch of one series' billable values.
 
 The archive keeps them beside its rows, so that a settled month is billed without reading those.
+Their fields and the rules behind them are thus a stored format: a change needs a new footer key.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ class Subtotals:
     """One entry for each subtotal in every array. Files store them in this order."""
 
     keys: Ints
-    """The series."""
+    """The series, or its account."""
     starts_us: Ints
     ends_us: Ints
     millionths: Ints
@@ -37,7 +38,7 @@ class Subtotals:
     findings: Ints
     pushed: Ints
     """One if a gateway pushed any of the values."""
-    final: Ints
+    conclusive: Ints
     """Zero if only the values can tell: a doubt may be lifted later, or the sum is too large."""
 
     def __len__(self) -> int:
@@ -70,16 +71,25 @@ class Subtotals:
         values = runs.cells.values[highest.first_cells]
         peaks[:, highest.series_ids] = values, highest.starts_us, highest.steps_us
         hulls, lengths_us = runs.spans.merged(heads), runs.ends_us - runs.starts_us
-        columns = [
-            *(hulls.keys, hulls.starts_us, hulls.ends_us, lows * fits),
-            *np.add.reduceat([runs.counts, lengths_us, lengths_us * is_short], firsts, axis=1),
-            *(*peaks, totals.qualities, totals.findings),
-            np.logical_or.reduceat(np.isin(runs.part_ids, pushed_part_ids), firsts),
-            fits & ~totals.doubted,
-        ]
-        return cls(*np.array(columns, np.int64))
+        pushed = np.isin(runs.part_ids, pushed_part_ids)
+        return cls(
+            keys=hulls.keys,
+            starts_us=hulls.starts_us,
+            ends_us=hulls.ends_us,
+            millionths=lows * fits,
+            interval_counts=np.add.reduceat(runs.counts, firsts),
+            covered_us=np.add.reduceat(lengths_us, firsts),
+            short_us=np.add.reduceat(lengths_us * is_short, firsts),
+            peak_millionths=peaks[0],
+            peak_starts_us=peaks[1],
+            peak_steps_us=peaks[2],
+            qualities=totals.qualities.astype(np.int64),
+            findings=totals.findings.astype(np.int64),
+            pushed=np.logical_or.reduceat(pushed, firsts).astype(np.int64),
+            conclusive=(fits & ~totals.doubted).astype(np.int64),
+        )
 
-    def making_up(self, windows: Spans) -> Self:
+    def summing_up(self, windows: Spans) -> Self:
         """Those of the series whose window they sum up exactly. There is one window a series.
 
         These must be all the subtotals that overlap the windows.
@@ -87,9 +97,8 @@ class Subtotals:
         ours = self[np.isin(self.keys, windows.keys)]
         own = windows[np.searchsorted(windows.keys, ours.keys)]
         overlapping = (ours.starts_us < own.ends_us) & (ours.ends_us > own.starts_us)
-        usable = (
-            (ours.starts_us >= own.starts_us) & (ours.ends_us <= own.ends_us) & (ours.final > 0)
-        )
+        inside = (ours.starts_us >= own.starts_us) & (ours.ends_us <= own.ends_us)
+        usable = inside & (ours.conclusive > 0)
         return ours[overlapping & ~np.isin(ours.keys, ours.keys[overlapping & ~usable])]
 
     def totals(self, periods: Spans) -> Totals:

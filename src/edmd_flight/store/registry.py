@@ -17,6 +17,7 @@ from edmd_flight.store.locks import lock_registry
 
 SERIES_OF_LOCATION = "SELECT series_id FROM series WHERE tenant = :tenant AND malo_id = :malo_id"
 MIN_NEIGHBOURS = 256
+"""Fewer series are found one by one in about the time of a second query."""
 
 _SAMPLE_SIZE = 8
 _OF_KIND = """

@@ -45,8 +45,13 @@ class Footer:
         return np.asarray(ends_us - np.maximum(self.starts_us, windows.starts_us.min()))
 
 
+def _bytes_of(footer: Footer) -> int:
+    """The subtotals are held twice, since they are also part of the metadata."""
+    return _GROUP_BYTES * len(footer.row_counts) + 2 * len(footer.subtotals or "")
+
+
 @cached(
-    LRUCache(CACHED_BYTES, lambda f: _GROUP_BYTES * len(f.row_counts) + 2 * len(f.subtotals or "")),
+    LRUCache(CACHED_BYTES, _bytes_of),
     lambda warehouse, file: warehouse.url(file.path),
     threading.Lock(),
 )

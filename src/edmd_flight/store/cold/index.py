@@ -107,8 +107,8 @@ def settled_series(
     """Mark the series for which `meter_reads` holds just the archived values in force at `as_of`.
 
     That is so unless something recorded later shaped the table, or something that is not archived
-    yet overlaps it. Also gives where each series' archived claims end. The ids are sorted.
-    A series is not marked if anything that is not archived starts before its `complete_us`.
+    yet starts before the end of those values or before `complete_us`. Also gives where each
+    series' archived claims end. The ids are sorted.
     """
     archived = tx.query(
         """

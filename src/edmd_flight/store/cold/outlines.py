@@ -15,6 +15,7 @@ from edmd_flight.store.cold.packing import as_text, from_text
 
 MAX_RUNS = 2048
 """With more, an outline would cost more room than it saves time."""
+_COLUMN_COUNT = 5
 
 
 def outline_of(packed: Runs) -> str | None:
@@ -29,7 +30,7 @@ def outline_of(packed: Runs) -> str | None:
 
 def runs_from(outlines: Sequence[str], cells: Cells) -> Runs:
     """The runs of some row groups, whose cells follow each other."""
-    columns = np.concatenate([from_text(outline, 5) for outline in outlines], axis=1)
+    columns = np.concatenate([from_text(outline, _COLUMN_COUNT) for outline in outlines], axis=1)
     series_ids, part_ids, starts_us, steps_us, counts = columns
     offsets = offsets_of(counts)
     if offsets[-1] != len(cells):

@@ -29,6 +29,8 @@ GROUPS_AT_ONCE = 8
 THREADS = min(os.cpu_count() or 1, 4)
 MIN_THREADED_PIECES = 16
 
+_threaded = threading.Lock()
+"""Only one read at a time has threads, which bounds the memory that they add."""
 _CELL_COLUMNS = ["value", "quality", "findings"]
 _COLUMNS = ["series_id", "from", "to", *_CELL_COLUMNS, "part_id"]
 
@@ -37,10 +39,14 @@ def read_files(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) 
     """The claims that overlap their series' window. Each has one, and they are in order."""
     pieces = [piece for file in files for piece in _pieces(warehouse, file, windows)]
     # Threads cost more than they gain on a few pieces, unless each waits for an object store.
-    if len(pieces) < (MIN_THREADED_PIECES if warehouse.is_local else 2):
+    is_long = len(pieces) >= (MIN_THREADED_PIECES if warehouse.is_local else 2)
+    if not (is_long and _threaded.acquire(blocking=False)):
         return Runs.concat([piece() for piece in pieces])
-    with ThreadPoolExecutor(THREADS, "decode") as threads:
-        return Runs.concat(list(threads.map(operator.call, pieces)))
+    try:
+        with ThreadPoolExecutor(THREADS, "decode") as threads:
+            return Runs.concat(list(threads.map(operator.call, pieces)))
+    finally:
+        _threaded.release()
 
 
 def holds_any(warehouse: Warehouse, file: DataFile, windows: Spans) -> bool:
@@ -77,6 +83,8 @@ def _bytes_of(runs: Runs) -> int:
 
 def _pieces(warehouse: Warehouse, file: DataFile, windows: Spans) -> list[Callable[[], Runs]]:
     """Each reads a few row groups. Only the outermost are cached, as other chunks may want them."""
+    if not len(windows := file.within(windows)):
+        return []
 
     def outer(group: int) -> Runs:
         # Packing lets go of the rest of the row group.
@@ -85,8 +93,6 @@ def _pieces(warehouse: Warehouse, file: DataFile, windows: Spans) -> list[Callab
     def inner(groups: list[int]) -> Runs:
         return _row_groups(warehouse, file, groups).overlapping(windows).packed()
 
-    if not len(windows := file.within(windows)):
-        return []
     groups = read_footer(warehouse, file).holding(windows).tolist()
     between = groups[1:-1]
     return [

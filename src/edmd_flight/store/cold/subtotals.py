@@ -21,16 +21,19 @@ def read_subtotals(
 
     There is one window a series, in order.
     """
-    files = [file for file in index.find_files(tx, windows) if file.table_name is Table.IN_FORCE]
-    found = []
-    for file in files:
-        if not len(wanted := file.within(windows)):
-            continue
-        if (text := read_footer(warehouse, file).subtotals) is None:
-            windows = windows[~np.isin(windows.keys, wanted.keys)]
-            continue
-        subtotals = Subtotals(*from_text(text, len(fields(Subtotals))))
-        found.append(subtotals[np.isin(subtotals.keys, wanted.keys)])
-    if found:
+    texts = {}
+    for file in index.find_files(tx, windows):
+        if file.table_name is Table.IN_FORCE and len(wanted := file.within(windows)):
+            if (text := read_footer(warehouse, file).subtotals) is None:
+                windows = windows[~np.isin(windows.keys, wanted.keys)]
+            else:
+                texts[file] = text
+    if texts:
         windows = windows[index.settled_series(tx, windows.keys, as_of_us, windows.ends_us)[0]]
-    return Subtotals.concat(found).making_up(windows)
+    in_files = (subtotals_in(text) for file, text in texts.items() if len(file.within(windows)))
+    found = [some[np.isin(some.keys, windows.keys)] for some in in_files]
+    return Subtotals.concat(found).summing_up(windows)
+
+
+def subtotals_in(text: bytes) -> Subtotals:
+    return Subtotals(*from_text(text, len(fields(Subtotals))))

@@ -11,7 +11,7 @@ GROUP_CHECKSUMS = b"edmd.row-group-checksums"
 """The key in a file's footer under which each row group's `Runs.checksum` is listed, as JSON."""
 GROUP_OUTLINES = b"edmd.row-group-outlines"
 """Likewise for each row group's outline, or null."""
-SUBTOTALS = b"edmd.subtotals"
+SUBTOTALS = b"edmd.subtotals.1"
 """The key of the `Subtotals` of a file of `meter_reads`. A file need not have them."""
 
 

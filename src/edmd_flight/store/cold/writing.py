@@ -25,8 +25,10 @@ from edmd_flight.store.cold.warehouse import Warehouse
 
 GROUP_ROWS = 65_536
 """A reader of one series decodes a whole row group. Smaller ones would compress worse."""
-MAX_SUBTOTALS = 32_768
-"""A file of more series, such as a large portfolio's day, has none, to keep its footer small."""
+MAX_SUBTOTALS = 2**18
+MAX_DENSE_SUBTOTALS = 2**15
+"""A file with more has none, which keeps its footer small. The lower limit is for one that holds
+most of the series in its range, such as a day's: it will be merged before its month is billed."""
 
 _DELTA_ENCODED = ("series_id", "from", "to", "part_id")
 _QUALITY = Table.IN_FORCE.schema.get_field_index("quality")
@@ -127,10 +129,6 @@ class _MonthWriter:
         self._parquet.write_batch(_rows(runs, self._month))
         self._checksums.append(runs.checksum)
         self._outlines.append(outline_of(runs))
-        if self._subtotals is not None:
-            self._subtotals.append(Subtotals.of(runs, self._pushed_part_ids))
-            if sum(map(len, self._subtotals)) > MAX_SUBTOTALS:
-                self._subtotals = None
         self._file = replace(
             file,
             row_count=file.row_count + runs.interval_count,
@@ -139,6 +137,12 @@ class _MonthWriter:
             start_us=min(file.start_us, int(runs.starts_us.min())),
             end_us=max(file.end_us, int(runs.ends_us.max())),
         )
+        if self._subtotals is not None:
+            self._subtotals.append(Subtotals.of(runs, self._pushed_part_ids))
+            count = sum(map(len, self._subtotals))
+            is_dense = 2 * count > self._file.last_series - self._file.first_series
+            if count > (MAX_DENSE_SUBTOTALS if is_dense else MAX_SUBTOTALS):
+                self._subtotals = None
         if self._sink.tell() >= self._destination.file_bytes or self._file.row_count >= FILE_ROWS:
             self._close_file()
 

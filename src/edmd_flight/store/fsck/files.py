@@ -14,10 +14,15 @@ from domain.calendar import EARLIEST_US, LATEST_US
 from domain.claim_rows import cells_of, runs_of
 from domain.erasure import PSEUDONYM_PREFIX
 from domain.errors import Unavailable
+from domain.settlement.subtotals import Subtotals
+from domain.vocabulary import Source
 from edmd_flight.store import tombstones
 from edmd_flight.store.cold import catalog
 from edmd_flight.store.cold.index import DataFile
-from edmd_flight.store.cold.tables import Table
+from edmd_flight.store.cold.subtotals import subtotals_in
+from edmd_flight.store.cold.tables import SUBTOTALS, Table
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.deliveries import parts_from
 from edmd_flight.store.fsck.report import Check, Inspection
 
 _UNREADABLE = (OSError, pa.ArrowException, LookupError, ValueError)
@@ -58,7 +63,7 @@ def check_files(inspection: Inspection, files: Sequence[DataFile]) -> Published 
             if file.file_crc:
                 _compare(file, replace(file, file_crc=zlib.crc32(content)))
             if file.table_name.holds_claims:
-                _compare(file, _described(file, content))
+                _compare(file, _described(inspection.tx, file, content))
             else:
                 rows = pq.read_table(pa.BufferReader(content)).cast(file.table_name.schema)
                 _compare(file, replace(file, row_count=len(rows)))
@@ -75,7 +80,7 @@ def _compare(listed: DataFile, found: DataFile) -> None:
             raise ValueError(f"its {name} is {value}, but the list says {getattr(listed, name)}")
 
 
-def _described(file: DataFile, content: bytes) -> DataFile:
+def _described(tx: Transaction, file: DataFile, content: bytes) -> DataFile:
     """From the columns themselves, of which the server's own reads skip half."""
     footer = content[-8 - int.from_bytes(content[-8:-4], "little") :]
     _compare(file, replace(file, footer_crc=zlib.crc32(footer)))
@@ -85,6 +90,7 @@ def _described(file: DataFile, content: bytes) -> DataFile:
     first_day = np.datetime64(file.month, "M").item()
     found = replace(file, row_count=0, checksum=0, first_series=2**62, last_series=0)
     found = replace(found, start_us=LATEST_US, end_us=EARLIEST_US)
+    stated, subtotals = (parquet.metadata.metadata or {}).get(SUBTOTALS), []
     for group in range(parquet.num_row_groups):
         [rows] = parquet.read_row_group(group).combine_chunks().to_batches()
         if pc.unique(rows["month"]).to_pylist() != [first_day]:
@@ -94,6 +100,8 @@ def _described(file: DataFile, content: bytes) -> DataFile:
         )
         cells = cells_of(rows["value"], rows["quality"], rows["findings"])
         runs = runs_of(series_ids, part_ids, froms_us, tos_us, cells)
+        if stated:
+            subtotals.append(Subtotals.of(runs, parts_from(tx, runs.part_ids, Source.DIRECT_PUSH)))
         found = replace(
             found,
             row_count=found.row_count + len(rows),
@@ -103,6 +111,10 @@ def _described(file: DataFile, content: bytes) -> DataFile:
             start_us=int(runs.starts_us.min(initial=found.start_us)),
             end_us=int(runs.ends_us.max(initial=found.end_us)),
         )
+    if stated and not np.array_equal(
+        subtotals_in(stated).columns, Subtotals.concat(subtotals).columns
+    ):
+        raise ValueError("its subtotals are not those of its rows")
     return found
 
 
