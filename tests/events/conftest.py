@@ -1,4 +1,7 @@
-"""One server that posts its events to one receiver."""
+"""One server that posts its events to one receiver.
+
+Its jobs run often, so it must not outlive the file that needs it.
+"""
 
 import time
 
@@ -11,13 +14,13 @@ TENANTS = [f"e{number}" for number in range(40)]
 TIMEOUT_SECS = 60
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def shared_receiver():
     with Receiver() as receiver:
         yield receiver
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def posting_process(postgres, shared_receiver, tmp_path_factory):
     url = shared_receiver.url.replace("//", "//erp:pass%20word@") + "?token=url-token"
     process = ServerProcess(

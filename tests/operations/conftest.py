@@ -8,13 +8,13 @@ from tests.operations.collector import Collector
 from tests.support.server import ServerProcess, new_database
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def collector():
     with Collector() as collector:
         yield collector
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def watched_process(postgres, collector, tmp_path_factory):
     # The listener's port is ours but takes no call, so events stay in the queue.
     with socket.socket() as deaf:

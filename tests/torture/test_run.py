@@ -1,5 +1,6 @@
 """The short form of `make torture`: one seed, the hardest faults, and no Kafka."""
 
+import multiprocessing
 import os
 
 import pytest
@@ -28,6 +29,10 @@ def test_two_servers_keep_the_promises_under_faults(tmp_path):
         installed_minio()
     except Exception as error:  # Rattler's errors share no other base class.
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot install MinIO: {error}")
+    # A process has one fork server, and the SQL tests that follow would import anew for each query.
+    multiprocessing.set_forkserver_preload(
+        ["torture.clients.crews", "edmd_flight.store.sql.worker"]
+    )
     with running_services(tmp_path / "services", with_kafka=False) as services:
         verdict = run_seed(services, 1, tmp_path / "run", FAULTS)
     assert verdict.violations == []

@@ -94,12 +94,12 @@ class Transaction:
         """Append this tenant's rows by binary COPY. Their types must be the table's exactly."""
         rows = pa.table(columns)
         if len(rows):
-            self.load(table, rows.append_column("tenant", pa.repeat(self.tenant, len(rows))))
+            rows = rows.append_column("tenant", pa.repeat(self.tenant, len(rows)))
+            batch_rows = max(len(rows) * _COPY_BATCH_BYTES // max(rows.nbytes, 1), 1)
+            self.load(table, pa.Table.from_batches(rows.to_batches(batch_rows)))
 
     def load(self, table: str, rows: pa.Table, *, temporary: bool = False) -> None:
         """Like `copy`, for rows that say themselves whose they are."""
-        batch_rows = max(len(rows) * _COPY_BATCH_BYTES // max(rows.nbytes, 1), 1)
-        rows = pa.Table.from_batches(rows.to_batches(batch_rows), rows.schema)
         with self._awaiting(), self._connection.cursor() as cursor:
             cursor.adbc_ingest(table, rows, mode="append", temporary=temporary)
 
