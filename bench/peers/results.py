@@ -4,6 +4,7 @@ import json
 import platform
 import re
 import shutil
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -30,16 +31,18 @@ class Results:
         self.folder, self.parts, self.setups = folder, {}, {}
         self.raw = {"command": command, "hardware": _hardware(), "complete": False}
         self.raw |= {"contestants": self.setups, "parts": self.parts}
-        self._started = time.monotonic()
+        self._started, self._cpu_times = time.monotonic(), psutil.cpu_times()
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "peers.svg").unlink(missing_ok=True)
 
     def record(self, part, step, figures, who):
         if "bytes" in figures:
             figures["bytes_per_interval"] = figures["bytes"] / figures["intervals"]
+        figures["stolen_pct"] = self._stolen_pct()
         self.parts.setdefault(part, {}).setdefault(step, {})[who] = figures
         minutes, secs = divmod(int(time.monotonic() - self._started), 60)
-        print(f"{minutes:2}:{secs:02} {part}, {who}, {step}: {_cell(figures)}", file=sys.stderr)
+        outcome = f"{_cell(figures)}, {figures['stolen_pct']} % stolen"
+        print(f"{minutes:2}:{secs:02} {part}, {who}, {step}: {outcome}", file=sys.stderr)
         self.save()
 
     def save(self):
@@ -49,7 +52,7 @@ class Results:
     def page(self):
         cut = "" if self.raw["complete"] else " **The run did not finish.**"
         sections = (
-            f"`{self.raw['command']}` on {self.raw['hardware']}.{cut}",
+            f"`{self.raw['command']}` on {self.raw['hardware']}.{cut}\n{self._disturbance()}",
             report_table(figures_of(self.parts)),
             "![Each contestant's figures as bars](peers.svg)",
             self._steps_table(),
@@ -58,6 +61,20 @@ class Results:
             self._setups_table(),
         )
         return "\n\n".join(sections) + "\n"
+
+    def _stolen_pct(self):
+        """Since the last step: the share of the cores' time that a host gave to other machines."""
+        before, now = self._cpu_times, psutil.cpu_times()
+        self._cpu_times = now
+        stolen_secs = getattr(now, "steal", 0) - getattr(before, "steal", 0)
+        return round(100 * stolen_secs / max(sum(now) - sum(before), 1))
+
+    def _disturbance(self):
+        shares = [figures["stolen_pct"] for _, of in self._steps() for figures in of.values()]
+        return (
+            f"Other machines on its host took {statistics.median(shares or [0]):g} % of the cores' "
+            f"time in the median step, and {max(shares, default=0)} % in the worst."
+        )
 
     def _steps(self):
         for part, steps in self.parts.items():
