@@ -2,6 +2,8 @@
 
 import argparse
 import shlex
+import subprocess
+import sys
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -90,4 +92,7 @@ def _parse(arguments):
     for package in ["matplotlib", *(["chdb"] if "clickhouse" in options.only else [])]:
         if not options.publish and not find_spec(package):
             parser.error(f"{package} is missing: pip install --editable '.[dev,bench]'")
+    if "clickhouse" in options.only and not options.publish:
+        # Tried now, so that a broken one ends the run early, but apart, as it starts threads.
+        subprocess.run([sys.executable, "-c", "import chdb.arrow"], check=True)
     return options
