@@ -72,8 +72,10 @@ def _rows(parts):
     ):
         yield partial(_against_limit, name, part, step, at_least=50)
         yield partial(_speed, f"{name} ÷ the best peer", part, step, at_least=3)
-    yield partial(_stored_order, month)
-    yield partial(_compact, month)
+    name = "The month from cold ÷ DuckDB's sorted table with no `ORDER BY`"
+    yield partial(_speed, name, month, "export", "DuckDB", "export in stored order")
+    name = "The month from cold with dictionary columns ÷ the best peer"
+    yield partial(_speed, name, month, "compact export", their_step="export")
     for name, part in ("The month", month), ("The week", week):
         yield partial(_slowdown, f"{name} with `as_of`", part, "export as of")
         yield partial(_slowdown, f"{name} with corrections not archived", part, UNARCHIVED)
@@ -100,9 +102,10 @@ def _against(ours, theirs, whose=None):
     return f"{millions(ours)} against {millions(theirs)}" + (f" of {whose}" if whose else "")
 
 
-def _speed(name, part, step, other=None, **target):
-    other = other or part.best_peer(step)
-    ours, theirs = part.rate(step), part.rate(step, other)
+def _speed(name, part, step, other=None, their_step=None, **target):
+    their_step = their_step or step
+    other = other or part.best_peer(their_step)
+    ours, theirs = part.rate(step), part.rate(their_step, other)
     return Figure(name, ours / theirs, "×", _against(ours, theirs, other), **target)
 
 
@@ -122,19 +125,6 @@ def _again(name, part):
 def _against_limit(name, part, step, **target):
     ours, bare = part.rate(step), part.rate("export", BARE)
     return Figure(f"{name} ÷ bare Flight", 100 * ours / bare, " %", _against(ours, bare), **target)
-
-
-def _stored_order(month):
-    ours, theirs = month.rate("export"), month.rate("export in stored order", "DuckDB")
-    name = "The month from cold ÷ DuckDB's sorted table with no `ORDER BY`"
-    return Figure(name, ours / theirs, "×", _against(ours, theirs))
-
-
-def _compact(month):
-    peer = month.best_peer("export")
-    ours, theirs = month.rate("compact export"), month.rate("export", peer)
-    name = "The month from cold with dictionary columns ÷ the best peer"
-    return Figure(name, ours / theirs, "×", _against(ours, theirs, peer))
 
 
 def _slowdown(name, part, step):

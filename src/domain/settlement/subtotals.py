@@ -92,14 +92,13 @@ class Subtotals:
     def summing_up(self, windows: Spans) -> Self:
         """Those of the series whose window they sum up exactly. There is one window a series.
 
-        These must be all the subtotals that overlap the windows.
+        These must be of those series alone, and include all that overlap the windows.
         """
-        ours = self[np.isin(self.keys, windows.keys)]
-        own = windows[np.searchsorted(windows.keys, ours.keys)]
-        overlapping = (ours.starts_us < own.ends_us) & (ours.ends_us > own.starts_us)
-        inside = (ours.starts_us >= own.starts_us) & (ours.ends_us <= own.ends_us)
-        usable = inside & (ours.conclusive > 0)
-        return ours[overlapping & ~np.isin(ours.keys, ours.keys[overlapping & ~usable])]
+        own = windows[np.searchsorted(windows.keys, self.keys)]
+        overlapping = (self.starts_us < own.ends_us) & (self.ends_us > own.starts_us)
+        inside = (self.starts_us >= own.starts_us) & (self.ends_us <= own.ends_us)
+        usable = inside & (self.conclusive > 0)
+        return self[overlapping & ~np.isin(self.keys, self.keys[overlapping & ~usable])]
 
     def totals(self, periods: Spans) -> Totals:
         """The periods are in order, and each holds all the subtotals with its key."""

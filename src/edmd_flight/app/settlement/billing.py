@@ -143,6 +143,7 @@ def _bills(book: Book, period: Period, direction: Direction) -> Iterator[pa.Tabl
     days = (period.to_us - period.from_us) // DAY_US + 1
     step = min(max(ACCOUNT_DAYS_AT_ONCE // days, FEWEST_ACCOUNTS), MOST_ACCOUNTS)
     reserve_sheets(book.context, min(len(asked), step) * days * SUBTOTAL_WEIGHT)
+    figure = partial(bills_from_sheet, direction=direction)
     for first in range(0, len(asked), step):
         book.context.call.check_wanted()
         some = windows[asked[first : first + step]]
@@ -150,6 +151,5 @@ def _bills(book: Book, period: Period, direction: Direction) -> Iterator[pa.Tabl
         summed = bills_from_subtotals(directory, some, direction, subtotals)
         rest = np.zeros(len(windows), np.bool_)
         rest[some.keys], rest[summed.accounts] = True, False
-        figure = partial(bills_from_sheet, direction=direction)
         others = replace(book, asked=rest).map_windows(windows, figure, [direction])
         yield in_order_of_accounts([summed, *others])
