@@ -115,3 +115,33 @@ def test_errors_are_named_before_a_bounded_number_of_warnings(wire, rpc):
 
     assert [one.findings for one in marked] == [["V03"]] + [["V05"]] * 999
     assert (slots_of(marked[0]), marked[0].value) == ((1200, 1201), "-1.000000")
+
+
+def test_a_verdict_rests_on_the_peaks_before_a_value_and_not_on_todays(store, wire, rpc):
+    def day(number, base_kwh, peak_kwh):
+        return readings([base_kwh] * 95 + [peak_kwh], start=slot(96 * number))
+
+    def marked(**as_of):
+        answer = rpc.ValidateReadings(malo_id=MALO, **slots(96 * 9, 96 * 10), **as_of)
+        return [(one.value, one.findings) for one in answer.marked]
+
+    store(day(0, 5, 5))
+    receipt = wire.put(day(9, 0.25, 25))
+    assert marked() == []
+    # By now the peak has faded, and this day's takes its place.
+    store(day(200, 1.25, 1.25))
+
+    assert marked(as_of=datetime.fromisoformat(receipt["recorded_at"])) == marked() == []
+
+
+def test_a_peak_that_was_withdrawn_vouches_for_nothing(wire, rpc):
+    vouching = wire.put(readings([5] * 96))
+    receipt = wire.put(readings([0.25] * 95 + [25], start=slot(96 * 9)))
+    withdraw(rpc, vouching)
+
+    def findings(**as_of):
+        answer = rpc.ValidateReadings(malo_id=MALO, **slots(96 * 9, 96 * 10), **as_of)
+        return [one.findings for one in answer.marked]
+
+    assert findings() == [["V04"]]
+    assert findings(as_of=datetime.fromisoformat(receipt["recorded_at"])) == []

@@ -28,9 +28,10 @@ from edmd_flight.app.metrics import count_delivery
 from edmd_flight.app.receipts import Receipt, draw_up_receipt
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import cancellations, clock, deliveries, hot, locks, registry
-from edmd_flight.store.claims import Claims, read_claims, read_claims_around
+from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import DeliveryRecord, Footprint, PartRecord
+from edmd_flight.store.in_force import read_in_force
 from edmd_flight.store.outset import Outset, read_outset
 
 
@@ -189,8 +190,8 @@ def _validate(
     if len(openings := check.wanting_previous()):
         locks.lock_series(tx, series.ids)
         just_before = Spans(openings.series_ids, openings.starts_us - 1, openings.starts_us)
-        claims = read_claims(tx, context.warehouse, delivery.kind, just_before)
-        check = check.with_previous(resolve(claims.runs, claims.parts).overlapping(just_before))
+        _, previous = read_in_force(tx, context.warehouse, delivery.kind, just_before)
+        check = check.with_previous(previous)
     validated = validate(check, outset.now_us)
     if delivery.doubts_spikes:
         validated = validated.with_spikes_preliminary()

@@ -4,18 +4,21 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Mask, ints_of, mask_of
-from domain.calendar import DAY_US
-from domain.plausibility import SpikeCheck
-from domain.resolve import resolve
+from domain.calendar import DAY_US, EARLIEST_US
+from domain.plausibility import Peaks, SpikeCheck
 from domain.runs import Runs
 from domain.series import Series
 from domain.validation import validate
-from domain.vocabulary import DOUBTS, SeriesKind
+from domain.vocabulary import DOUBTS, Finding, SeriesKind
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import acceptances, registry
-from edmd_flight.store.claims import Claims, View, read_claims
+from edmd_flight.store import acceptances
+from edmd_flight.store.claims import Claims, View
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import read_in_force
+
+PEAKS_LAST_US = 365 * DAY_US
+"""An older peak has faded to less than a thousandth."""
 
 _KEYS = ["series_id", "start_us", "end_us", "millionths"]
 
@@ -23,25 +26,35 @@ _KEYS = ["series_id", "start_us", "end_us", "millionths"]
 def revalidate(
     context: Context, tx: Transaction, series: Series, from_us: int, to_us: int, as_of_us: int
 ) -> tuple[Runs, Claims]:
-    """The values in force that start in the range, packed, with their findings as of today.
+    """The values in force that start in the range, packed, with their findings at that instant.
 
     A day on either side is validated too, so that the verdict on a value does not depend on
     where the range was cut. A doubt that was raised on delivery stays.
     """
-    windows = series.windows(from_us - DAY_US, to_us + DAY_US)
-    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows, View(as_of_us))
-    runs = resolve(claims.runs, claims.parts, as_of_us).overlapping(windows).packed()
+    windows = series.windows(from_us - DAY_US - PEAKS_LAST_US, to_us + DAY_US)
+    claims, known = read_in_force(
+        tx, context.warehouse, SeriesKind.BILLING, windows, View(as_of_us)
+    )
+    runs = known.overlapping(series.windows(from_us - DAY_US, to_us + DAY_US)).packed()
     series = series[np.isin(series.ids, runs.series_ids)]
     if not len(series):
         return runs, claims
-    runs = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
-    runs = runs.with_findings(runs.cells.findings & np.uint16(DOUBTS))
-    peaks = registry.read_peaks(tx, SeriesKind.BILLING, series)
-    capacities = find_capacities(tx, series, as_of_us)
-    check = SpikeCheck(
-        runs, series, peaks, context.config.quality.thresholds, np.zeros(len(series)), capacities
+    thresholds, capacities = (
+        context.config.quality.thresholds,
+        find_capacities(tx, series, as_of_us),
     )
-    return validate(check, as_of_us).runs.starting_within(from_us, to_us).packed(), claims
+
+    def check(some: Runs, peaks: Peaks) -> SpikeCheck:
+        some = some.cut_at_days(series.gas[series.index_of(some.series_ids)])
+        return SpikeCheck(some, series, peaks, thresholds, np.zeros(len(series)), capacities)
+
+    # The stored peaks have no history, and would let later deliveries change this verdict.
+    earlier = known.overlapping(series.windows(EARLIEST_US, from_us - DAY_US)).packed()
+    earlier = earlier.where(earlier.cells.findings & int(Finding.V10) == 0).packed()
+    _, peaks = check(earlier, Peaks.none(len(series))).run()
+    runs = runs.with_findings(runs.cells.findings & np.uint16(DOUBTS))
+    validated = validate(check(runs, peaks), as_of_us)
+    return validated.runs.starting_within(from_us, to_us).packed(), claims
 
 
 def doubted(runs: Runs, claims: Claims) -> Runs:

@@ -33,6 +33,7 @@ from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, locks
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import read_in_force
 
 _LISTED = Room(40_000, "40,000 intervals of one series")
 """A year of quarter-hours. An answer that lists more would be too large for gRPC clients."""
@@ -180,9 +181,8 @@ def substitute_gaps(context: Context, tx: Transaction, request: SubstituteGaps) 
 
 def _in_force(context: Context, tx: Transaction, series: Series, request: _Substitution) -> Runs:
     windows = series.windows(*request.surroundings_us)
-    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
-    in_force = resolve(claims.runs, claims.parts).overlapping(windows).packed()
-    return without_settled_doubts(tx, in_force, claims, NEVER_US)
+    claims, in_force = read_in_force(tx, context.warehouse, SeriesKind.BILLING, windows)
+    return without_settled_doubts(tx, in_force.packed(), claims, NEVER_US)
 
 
 def _form(

@@ -7,7 +7,7 @@ import numpy as np
 from domain.arrays import Ints
 from domain.lazy import lazy
 from domain.registers import periods_to_read
-from domain.resolve import resolve
+from domain.resolve import NEVER_US, resolve
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
@@ -65,11 +65,16 @@ def estimate_sizes(
 
 
 def read_in_force(
-    tx: Transaction, warehouse: Warehouse, kind: SeriesKind, windows: Spans, view: View
+    tx: Transaction,
+    warehouse: Warehouse,
+    kind: SeriesKind,
+    windows: Spans,
+    view: View | None = None,
 ) -> tuple[Claims, Runs]:
-    """In order, the intervals that overlap their series' window."""
+    """In order, the intervals that overlap their series' window. With no `view`, the latest."""
     claims = read_claims(tx, warehouse, kind, windows, view)
-    return claims, resolve(claims.runs, claims.parts, view.as_of_us).overlapping(windows)
+    in_force = resolve(claims.runs, claims.parts, view.as_of_us if view else NEVER_US - 1)
+    return claims, in_force.overlapping(windows)
 
 
 def read_for_billing(

@@ -48,10 +48,6 @@ def look_up_ids(tx: Transaction, kind: SeriesKind, named: Series) -> Ints:
     return ints_of(_look_up(tx, kind, named)["series_id"].fill_null(-1))
 
 
-def read_peaks(tx: Transaction, kind: SeriesKind, series: Series) -> Peaks:
-    return _as_peaks(_look_up(tx, kind, series))
-
-
 def erase(tx: Transaction, erased: Erased) -> bool:
     """Give the location a pseudonym, so that its registers still belong together.
 

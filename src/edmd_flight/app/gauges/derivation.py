@@ -24,6 +24,7 @@ from edmd_flight.app.use_case import Context
 from edmd_flight.store import locks, registry
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import read_in_force
 
 _VOIDS = Part(reason="the gauge's readings no longer give these intervals")
 
@@ -93,8 +94,7 @@ def as_intervals(
     locations = ints_of(pc.index_in(gauges.malo_ids, gauges.malo_ids))
     of_factors = ints_of(pc.index_in(factors.malo_ids, gauges.malo_ids))
     windows = factors.windows(volumes.starts_us.min(), volumes.ends_us.max())
-    claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
-    in_force = resolve(claims.runs, claims.parts).overlapping(windows)
+    _, in_force = read_in_force(tx, context.warehouse, SeriesKind.BILLING, windows)
     places = factors.index_of(in_force.series_ids)
     located = replace(in_force, series_ids=of_factors[places])
     brennwerte, zustandszahlen = (
