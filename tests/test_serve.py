@@ -12,10 +12,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import requests
 
 from edmd_client import Client, Unauthenticated
 from edmd_flight.cli.logs import configure_logging
 from edmd_flight.store.private_postgres import private_postgres
+from tests.support.waiting import wait_until
 from tests.support.wire import readings
 
 EDMD = Path(sys.executable).with_name("edmd")
@@ -147,7 +149,8 @@ def test_it_serves_on_after_its_own_postgresql_was_killed(edmd, tmp_path):
         client.put(readings([1, 2]))
         pid = (data_dir / "postgres/cluster/postmaster.pid").read_text().split()[0]
         os.kill(int(pid), signal.SIGKILL)
-        server.wait_for("The database answers again")
+        server.wait_for("PostgreSQL has stopped; starting it again")
+        wait_until(lambda: requests.get(f"{connection['http']}/health/ready", timeout=60).ok)
 
         assert client.put(readings([1, 2, 3])).unchanged == 2
     assert "Traceback" not in server.output

@@ -42,6 +42,10 @@ LATEST_US = to_us(datetime(2100, 1, 1, tzinfo=UTC))
 """Intervals lie within these bounds. A time outside them was written in the wrong unit."""
 
 
+def berlin_day(instant_us: int) -> date:
+    return from_us(instant_us).astimezone(BERLIN).date()
+
+
 def day_start_us(day: date, *, gas: bool = False) -> int:
     """When the day begins: at midnight, or for a Gastag at six in the morning."""
     return to_us(datetime(day.year, day.month, day.day, GAS_DAY_HOUR * gas, tzinfo=BERLIN))

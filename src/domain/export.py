@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, bounds_of, changes, ints_of
 from domain.labels import COMPACT, Labels
 from domain.lazy import lazy
-from domain.obis import UNLABELLED
 from domain.quantities import DECIMAL, MILLION, to_decimals
 from domain.runs import Runs
 from domain.series import Series
@@ -124,8 +123,7 @@ class Rows:
             case "malo_id":
                 return self._by_series(series.malo_ids)
             case "obis_code":
-                unlabelled = pc.equal(series.obis_codes, UNLABELLED)
-                return self._by_series(pc.if_else(unlabelled, None, series.obis_codes))
+                return self._by_series(series.stated_codes)
             case "sparte":
                 return self._by_series(SPARTE_WORDS.take(series.spartes))
             case "unit":

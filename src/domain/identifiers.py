@@ -1,11 +1,14 @@
 """Location ids: a MaLo, a MeLo, or an id of another scheme."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.erasure import PSEUDONYM_PREFIX
+from domain.errors import LimitExceeded
 
 LOCATION_RULE = "a location id has 1 to 40 letters, digits and hyphens"
 
@@ -37,3 +40,16 @@ def wrong_check_digits(normalised_ids: pa.Array) -> Mask:
     wrong = mask_of(is_malo)
     wrong[wrong] = check_digits(numbers // 10) != numbers % 10
     return wrong
+
+
+def refusals(normalised: pa.Array, *, strict: bool) -> Iterator[tuple[str, Mask]]:
+    """Each rule that some of the ids break, with a mark on those."""
+    if (malformed := ~well_formed(normalised)).any():
+        yield LOCATION_RULE, malformed
+    if strict and (wrong := wrong_check_digits(normalised)).any():
+        yield "its check digit is wrong (strict_ids)", wrong
+
+
+def check_location_count(count: int, most: int) -> None:
+    if count > most:
+        raise LimitExceeded(f"a request names at most {most:,} locations (max_request_locations)")

@@ -12,7 +12,12 @@ from domain.arrow_input import ColumnChecks
 from domain.calendar import LATEST_US
 from domain.columns import Layout, read_layout
 from domain.errors import InvalidInput, LimitExceeded
-from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed, wrong_check_digits
+from domain.identifiers import (
+    check_location_count,
+    normalise_locations,
+    refusals,
+    wrong_check_digits,
+)
 from domain.obis import parse_obis
 from domain.rows import BatchReader, BatchRuns
 from domain.runs import NO_RUNS, Cells, Runs
@@ -40,10 +45,7 @@ class IntakeRules:
             )
 
     def check_locations(self, count: int) -> None:
-        if count > (limit := self.max_locations):
-            raise LimitExceeded(
-                f"a request names at most {limit:,} locations (max_request_locations)"
-            )
+        check_location_count(count, self.max_locations)
 
 
 class _LocationTally:
@@ -198,14 +200,10 @@ def _locations(as_sent: pa.Array, rows: Ints, rules: IntakeRules) -> pa.Dictiona
     """Each run's location id, normalised."""
     spellings = as_sent.dictionary_encode()
     normalised = normalise_locations(spellings.dictionary)
-    refusals = {LOCATION_RULE: ~well_formed(normalised)}
-    if rules.strict_ids:
-        refusals["its check digit is wrong (strict_ids)"] = wrong_check_digits(normalised)
-    for why, refused in refusals.items():
-        if refused.any():
-            run = int(refused[ints_of(spellings.indices)].argmax())
-            shown = repr(as_sent[run].as_py()[:60]) if as_sent[run].as_py() else "empty"
-            raise InvalidInput(f"column malo_id, row {rows[run]} is {shown}: {why}")
+    for why, refused in refusals(normalised, strict=rules.strict_ids):
+        run = int(refused[ints_of(spellings.indices)].argmax())
+        shown = repr(as_sent[run].as_py()[:60]) if as_sent[run].as_py() else "empty"
+        raise InvalidInput(f"column malo_id, row {rows[run]} is {shown}: {why}")
     locations = spellings
     if not normalised.equals(spellings.dictionary):
         locations = normalised.dictionary_encode().take(spellings.indices)

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from domain.arrays import Ints, Mask
-from domain.calendar import BERLIN, day_starts_us, from_us
+from domain.calendar import day_starts_us
 from domain.errors import FailedPrecondition
 from domain.runs import Runs
 from domain.spans import Spans, overlaps
@@ -95,10 +95,6 @@ def status_after(status: OrderStatus, step: Step, *, has_register_state: bool) -
 
 def usual_deadline(anlass: Anlass, planned: date) -> date:
     return planned + timedelta(_DAYS_ALLOWED.get(anlass, _USUAL_DAYS_ALLOWED))
-
-
-def berlin_day(instant_us: int) -> date:
-    return from_us(instant_us).astimezone(BERLIN).date()
 
 
 def fulfilled(arrived: Runs, series_ids: Ints, planned_days: Ints) -> Mask:

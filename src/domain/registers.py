@@ -14,6 +14,9 @@ from domain.series import Series
 from domain.spans import Spans, order_of, overlaps, uncovered
 from domain.vocabulary import WORST_BILLABLE, Quality
 
+MAX_WIDENINGS = 2
+"""How often a reader follows `periods_to_read`."""
+
 
 def choose_registers(in_force: Runs, series: Series, mark: int = 0) -> Runs:
     """The billable intervals of the best source at each moment, in order.
@@ -95,9 +98,8 @@ def _lent(spans: Spans, lenders: Ints, borrowers: Ints) -> Spans:
 def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
     """The series' windows, widened to all that their location's runs cover; None if they do."""
     # A gas factor can hold for years, and no other register bears on it.
-    billed = np.logical_or(*map(series.billed_as, Direction))
     outgrown = in_force.outgrown(windows)
-    outgrown = outgrown[billed[series.index_of(outgrown.keys)]]
+    outgrown = outgrown[series.billed[series.index_of(outgrown.keys)]]
     locations = series.locations
     outgrown = outgrown[np.bincount(locations)[locations[series.index_of(outgrown.keys)]] > 1]
     if not len(outgrown):

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of, places_in
-from domain.calendar import HOUR_US
+from domain.calendar import QUARTER_HOUR_US
 from domain.erasure import PSEUDONYM_PREFIX
 from domain.lazy import lazy
-from domain.obis import Direction, GasFactor, Register, parse_obis, register_of
+from domain.obis import UNLABELLED, Direction, GasFactor, Register, parse_obis, register_of
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 
@@ -62,7 +62,7 @@ class Series:
     def in_chunks(self, duration_us: int) -> Iterator[Self]:
         """Whole locations, few enough for their quarter-hours over that time to fit in memory."""
         order = np.argsort(self.locations, kind="stable")
-        weights = np.full(len(self), duration_us // (HOUR_US // 4) + 1)
+        weights = np.full(len(self), duration_us // QUARTER_HOUR_US + 1)
         for group in groups_of(self.locations[order], weights, CHUNK_QUARTER_HOURS):
             yield self[np.sort(order[group])]
 
@@ -72,6 +72,16 @@ class Series:
     def code_of(self, series_id: int) -> str | None:
         """None for an unlabelled series."""
         return str(self.obis_codes[int(np.searchsorted(self.ids, series_id))]) or None
+
+    @property
+    def stated_codes(self) -> pa.Array:
+        """The OBIS codes, with null where a series is unlabelled."""
+        return pc.if_else(pc.equal(self.obis_codes, UNLABELLED), None, self.obis_codes)
+
+    @property
+    def billed(self) -> Mask:
+        """Those that are billed in either direction."""
+        return self.billed_as(Direction.IMPORT) | self.billed_as(Direction.EXPORT)
 
     @property
     def erased(self) -> Mask:

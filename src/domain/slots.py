@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from domain.arrays import Ints, Mask, changes, unroll
+from domain.cadence import cadences_us, nominal_us
 from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, from_local_us, to_local_us
 from domain.errors import LimitExceeded
 from domain.runs import Runs
 from domain.spans import Spans, uncovered
-from domain.validation import cadences_us, nominal_us
 
 
 @dataclass(frozen=True)

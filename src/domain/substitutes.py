@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from domain.arrays import Bits, Ints, Mask
+from domain.cadence import nominal_us
 from domain.calendar import DAY_US, HOUR_US, to_local_us
 from domain.quantities import MILLION, blend, scale
 from domain.runs import Cells, Runs
@@ -12,7 +13,6 @@ from domain.series import Series
 from domain.slots import Slots, are_berlin_days, clock_us
 from domain.spans import Spans
 from domain.thresholds import Thresholds, per_series
-from domain.validation import nominal_us
 from domain.vocabulary import DOUBTS, Finding, Quality, Sparte, SubstitutionMethod
 
 WEEK_US = 7 * DAY_US

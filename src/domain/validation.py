@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from domain.arrays import Bits, Codes, Floats, Ints, Mask, bounds_of, changes
-from domain.calendar import DAY_US, HOUR_US, autumn_changes_us
+from domain.cadence import cadences_us, nominal_us
+from domain.calendar import HOUR_US, autumn_changes_us
 from domain.compiled import kernel, step
 from domain.hampel import hampel_outliers
 from domain.plausibility import Peaks, SpikeCheck
@@ -61,29 +62,6 @@ def validate(check: SpikeCheck, now_us: int) -> Validated:
         peaks=peaks,
         noteworthy_peaks=check.noteworthy(peaks) & ~register_states,
     )
-
-
-def cadences_us(runs: Runs) -> Ints:
-    """For runs in order: the median nominal interval of each run's series."""
-    lengths_us = nominal_us(runs.steps_us)
-    heads = changes(runs.series_ids)
-    if np.array_equal(heads, changes(runs.series_ids, lengths_us)):
-        return lengths_us
-    bounds = bounds_of(heads)
-    by_length = np.lexsort((lengths_us, runs.series_ids))
-    middles = (runs.offsets[bounds[:-1]] + runs.offsets[bounds[1:]] - 1) // 2
-    medians = np.searchsorted(np.cumsum(runs.counts[by_length]), middles, side="right")
-    return np.repeat(lengths_us[by_length[medians]], np.diff(bounds))
-
-
-def nominal_us(steps_us: Ints) -> Ints:
-    """A calendar day, month or year has one nominal length, whatever the clock did in it."""
-    if steps_us.max(initial=0) < DAY_US - HOUR_US:
-        return steps_us
-    days = (steps_us + HOUR_US) // DAY_US
-    whole_days = (days > 0) & np.isin(steps_us - days * DAY_US, (-HOUR_US, 0, HOUR_US))
-    days = np.where((days >= 28) & (days <= 31), 30, np.where(days == 366, 365, days))
-    return np.where(whole_days, days * DAY_US, steps_us)
 
 
 def _add_time_findings(findings: Bits, runs: Runs, now_us: int) -> None:

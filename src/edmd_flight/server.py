@@ -23,7 +23,7 @@ from edmd_flight.app.marktd import subscribing
 from edmd_flight.app.monitor import watch_warehouse
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.observation import tracing
-from edmd_flight.app.orders_steps import close_orders
+from edmd_flight.app.orders.arrivals import close_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, DatabaseConfig, Listener

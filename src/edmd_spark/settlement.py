@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from domain.calendar import HOUR_US, to_us
+from domain.calendar import QUARTER_HOUR_US, to_us
 from domain.obis import Direction
 from domain.series import CHUNK_QUARTER_HOURS
 from domain.settlement.periods import Period
@@ -98,7 +98,7 @@ class Month:
         self, period: Period, direction: Direction, windows: Windows, reads: DataFrame
     ) -> DataFrame:
         """Each bucket holds whole locations, and few enough to fit in an executor's memory."""
-        slots = (sf.col("end_us") - sf.col("start_us")) / (HOUR_US // 4)
+        slots = (sf.col("end_us") - sf.col("start_us")) / QUARTER_HOUR_US
         [(quarter_hours,)] = windows.series.agg(sf.sum(slots)).collect()
         needed = int((quarter_hours or 0) // CHUNK_QUARTER_HOURS) + 1
         bucket = sf.pmod(sf.xxhash64("malo_id"), max(needed, MIN_BUCKETS)).alias("bucket")

@@ -10,12 +10,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
 from domain.lazy import lazy
+from domain.registers import MAX_WIDENINGS
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 
 ACCOUNT = ["malo_id", "sparte"]
-MAX_WIDENINGS = 2
-"""The server reads no further either."""
 
 
 @dataclass(frozen=True)

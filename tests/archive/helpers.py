@@ -1,6 +1,5 @@
 """Data for the archive's tests, and what they look at afterwards."""
 
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from tests.support.wire import joined, readings
 DAY = timedelta(days=1)
 QUARTER_US = 900_000_000
 EVERYTHING = ["malo_id", "dtm_from", "dtm_to", "value", "quality", "findings", "delivery_id"]
-WAIT_SECS = 60
 
 
 def berlin(month, day, hour=0, year=2025):
@@ -109,10 +107,3 @@ def let_pass(server, seconds):
         WHERE tenant = '{server.tenant}'
         """
     )
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + WAIT_SECS
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)

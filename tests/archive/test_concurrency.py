@@ -14,10 +14,10 @@ from tests.archive.helpers import (
     iceberg_total,
     meter_days,
     tiers,
-    wait_until,
 )
 from tests.archive.watched import watched
 from tests.support.archive import archiver_of, warehouse_folder
+from tests.support.waiting import wait_until
 from tests.support.wire import Wire, readings
 
 STEPS_WITHOUT_LOCKS = ("begin", "snapshot", "confirm commit")

@@ -24,10 +24,10 @@ from tests.archive.helpers import (
     let_pass,
     tenant_folder,
     tiers,
-    wait_until,
 )
 from tests.archive.watched import watched
 from tests.support.archive import archiver_of
+from tests.support.waiting import wait_until
 from tests.support.wire import OTHER_MALO, Wire, joined, readings
 
 CHANGING_TABLES = (

@@ -19,9 +19,9 @@ from tests.archive.helpers import (
     status,
     tenant_folder,
     tiers,
-    wait_until,
 )
 from tests.support.archive import archive_until, warehouse_folder
+from tests.support.waiting import wait_until
 from tests.support.wire import Wire, joined, readings
 
 ON_REQUEST = {"maintenance_interval_secs": 10**7}

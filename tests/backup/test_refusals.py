@@ -16,8 +16,8 @@ from edmd_flight.store.cold import pins
 from edmd_flight.store.database import NO_TENANT, Database
 from edmd_flight.store.setup import prepare_database
 from edmd_flight.store.stored_format import FORMAT
-from tests.archive.helpers import wait_until
 from tests.support.locks import awaits_a_lock
+from tests.support.waiting import wait_until
 
 TILES = "database/tiles.parquet"
 

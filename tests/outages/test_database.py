@@ -5,13 +5,14 @@ import pytest
 import requests
 from pyarrow import flight
 
-from tests.archive.helpers import tiers, wait_until
+from tests.archive.helpers import tiers
 from tests.rpc.helpers import correct, correction
 from tests.support.metrics import scrape_until
 from tests.support.receiver import Receiver
 from tests.support.relay import relay_to
 from tests.support.rpc import Rpc
 from tests.support.server import new_database
+from tests.support.waiting import wait_until
 from tests.support.web import Web
 from tests.support.wire import MALO, Wire, readings
 

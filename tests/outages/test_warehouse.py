@@ -15,13 +15,14 @@ from domain.errors import Unavailable
 from edmd_flight.cli.main import main
 from edmd_flight.store.cold import health, warehouse
 from edmd_flight.store.cold.warehouse import Warehouse
-from tests.archive.helpers import DAY, berlin, days_ago, meter_days, wait_until
+from tests.archive.helpers import DAY, berlin, days_ago, meter_days
 from tests.archive.test_s3 import open_warehouse, write
 from tests.gauges.helpers import Meter
 from tests.http.rows import stock
 from tests.rpc.helpers import correct, correction
 from tests.support.metrics import scrape, scrape_until
 from tests.support.rpc import Rpc
+from tests.support.waiting import wait_until
 from tests.support.web import ARROW, Web
 from tests.support.wire import MALO, MONDAY, OTHER_MALO, QUARTER, Wire, joined, readings
 

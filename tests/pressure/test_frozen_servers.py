@@ -14,9 +14,9 @@ from edmd_flight.config import DatabaseConfig
 from edmd_flight.store import locks
 from edmd_flight.store.database import Database
 from edmd_flight.store.frozen_servers import end_stalled_statements, kept_alive
-from tests.archive.helpers import wait_until
 from tests.pressure.helpers import writes_held_up
 from tests.support.server import new_database, sql
+from tests.support.waiting import wait_until
 from tests.support.wire import Wire, readings
 
 WAITING = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = '{}'"

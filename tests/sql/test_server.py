@@ -1,22 +1,15 @@
 """Queries' processes under a real server."""
 
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from edmd_client import Client, EdmdError, RetryPolicy
+from tests.support.waiting import wait_until
 
 ENDLESS = "SELECT sum(value) FROM range(1000000000000000)"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_alive(process):

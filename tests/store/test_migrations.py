@@ -12,9 +12,9 @@ from edmd_flight.config import DatabaseConfig
 from edmd_flight.store import migrations
 from edmd_flight.store.database import NO_TENANT, Database
 from edmd_flight.store.setup import check_database, prepare_database
-from tests.archive.helpers import wait_until
 from tests.support.locks import awaits_a_lock
 from tests.support.server import new_database, sql
+from tests.support.waiting import wait_until
 
 NUMBERS = sorted(int(file.name[:4]) for file in files(migrations).glob("*.sql"))
 

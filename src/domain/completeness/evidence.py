@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Floats, Ints, changes
+from domain.cadence import cadences_us
 from domain.calendar import DAY_US, EARLIEST_US, HOUR_US
 from domain.completeness.tracks import DIRECTIONS, durations_us, on_track, outside, within
 from domain.confirmations import estimated
@@ -21,7 +22,6 @@ from domain.settlement.sharing import REMAINDER
 from domain.settlement.sheet import Sheet
 from domain.settlement.summary import time_within, totals_of
 from domain.spans import Spans
-from domain.validation import cadences_us
 from domain.vocabulary import DOUBTS
 
 MEMORY_US = 28 * DAY_US

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.cadence import nominal_us
 from domain.calendar import DAY_US, HOUR_US, LATEST_US
 from domain.completeness.evidence import Evidence
 from domain.completeness.tracks import (
@@ -21,7 +22,6 @@ from domain.obis import Direction
 from domain.settlement.directory import Directory
 from domain.settlement.periods import Period
 from domain.spans import Spans, overlaps
-from domain.validation import nominal_us
 
 _LONGEST_US = {DAY_US: DAY_US + HOUR_US, 30 * DAY_US: 31 * DAY_US, 365 * DAY_US: 366 * DAY_US}
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, changes, offsets_of
+from domain.cadence import cadences_us
 from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, MINUTE_US, from_local_us, to_local_us
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
@@ -14,7 +15,6 @@ from domain.settlement.sharing import flatten
 from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import percentages, powers_kw, time_within, totals_of
 from domain.spans import Spans, overlaps
-from domain.validation import cadences_us
 from domain.vocabulary import WORST_BILLABLE
 
 _WIDTHS_US = [

@@ -94,7 +94,7 @@ class Explanation:
     def left_out(self, claims: Runs, parts: Parts, as_of_us: int) -> pa.Table:
         """`claims` are all within reach of `relevant`, whenever they were recorded."""
         series, in_force = self.sheet.series, self.sheet.in_force.packed()
-        is_energy = np.logical_or.reduce([series.billed_as(one) for one in Direction])
+        is_energy = series.billed
         index = series.index_of(in_force.series_ids)
         is_wanted = series.billed_as(self.direction)[index]
         wanted = in_force[is_wanted].packed()

@@ -14,10 +14,10 @@ from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, TOTAL, time_within, totals_of
 from domain.spans import overlaps
 
-PARTIES = ("balancing_group", "supplier")
+GROUPINGS = ("balancing_group", "supplier")
 GROUP_SUMS = pa.schema(
     [
-        *(pa.field(party, pa.string()) for party in PARTIES),
+        *(pa.field(party, pa.string()) for party in GROUPINGS),
         *ACCOUNT_FIELDS[1:],
         pa.field("total_kwh", TOTAL, nullable=False),
         pa.field("location_count", pa.int64(), nullable=False),
@@ -43,7 +43,7 @@ _DURATION = pa.decimal128(24, 0)
 def partial_sums(
     sheet: Sheet, direction: Direction, parties: Sequence[str], resolution: Resolution | None
 ) -> pa.Table:
-    """One sheet's part of `group_sums`, by some of the `PARTIES`."""
+    """One sheet's part of `group_sums`, by some of the `GROUPINGS`."""
     directory, metered = sheet.directory, sheet.metered(direction)
     buckets = sheet.listed(metered, direction)
     if resolution is not None:
@@ -55,7 +55,8 @@ def partial_sums(
     rows = pa.table(
         {
             **{
-                p: terms[p] if p in parties else pa.nulls(len(pieces), pa.string()) for p in PARTIES
+                p: terms[p] if p in parties else pa.nulls(len(pieces), pa.string())
+                for p in GROUPINGS
             },
             **about,
             "total_kwh": totals.sums,

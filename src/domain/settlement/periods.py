@@ -12,6 +12,7 @@ from domain.calendar import (
     EARLIEST_US,
     HOUR_US,
     LATEST_US,
+    QUARTER_HOUR_US,
     day_start_us,
     day_starts_us,
     days_of,
@@ -107,4 +108,4 @@ class Resolution(StrEnum):
 
 
 _MONTHS = {Resolution.MONTH: 1, Resolution.YEAR: 12}
-_LENGTHS_US = {Resolution.QUARTER_HOUR: HOUR_US // 4, Resolution.HOUR: HOUR_US}
+_LENGTHS_US = {Resolution.QUARTER_HOUR: QUARTER_HOUR_US, Resolution.HOUR: HOUR_US}

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, mask_of
+from domain.cadence import cadences_us
 from domain.calendar import QUARTER_HOUR_US
 from domain.obis import Direction
 from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, percentages, time_within
 from domain.spans import uncovered
-from domain.validation import cadences_us
 
 SHARING_READINESS = pa.schema(
     [

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, changes, ints_of
+from domain.cadence import cadences_us, nominal_us
 from domain.calendar import DAY_US
 from domain.obis import Direction
 from domain.runs import Runs
@@ -16,7 +17,6 @@ from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, TOTAL, shape_of
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
-from domain.validation import cadences_us, nominal_us
 from domain.vocabulary import Sparte
 
 RESAMPLED = pa.schema(

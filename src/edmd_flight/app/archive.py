@@ -71,7 +71,7 @@ def run_archive(context: Context, request: None) -> ArchiveRun:
 
 @use_case(Action.READ_ARCHIVE_STATUS)
 def get_archive_status(context: Context, request: None) -> ArchiveStatus:
-    with context.database.snapshot(context.tenant) as tx:
+    with context.reading() as tx:
         now_us, archive = clock.now_us(tx), catalog.read_archive(tx)
         due_us = max(context.archiver.tiering.watermark_us(now_us), archive.watermark_us or 0)
         totals = tier_totals(tx, due_us)
@@ -132,7 +132,7 @@ def archive_what_is_due(app: App) -> None:
 def _tables(context: Context) -> dict[str, IcebergTable]:
     if context.caller.sparte is not None:
         raise PermissionDenied("the Iceberg tables hold every Sparte, and this key reads only one")
-    with context.database.snapshot(context.tenant) as tx:
+    with context.reading() as tx:
         root, pointers = catalog.read_archive(tx).warehouse_url, catalog.read_pointers(tx)
     return {
         table.value: IcebergTable(f"{root}/{pointer.metadata_path}", json.loads(pointer.metadata))

@@ -23,7 +23,8 @@ from edmd_flight.app.pages import MAX_PAGE_SIZE, PageRequest
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store.acceptances import find_acceptances
 from edmd_flight.store.claims import read_claims_around
-from edmd_flight.store.delivery_log import Row, describe_parts
+from edmd_flight.store.database import Row
+from edmd_flight.store.delivery_log import describe_parts
 
 
 class ChangeKind(StrEnum):

@@ -9,12 +9,6 @@ from edmd_flight.store import cancellations, locks, stated_states
 from edmd_flight.store.database import Transaction
 
 
-def cancel_message(
-    context: Context, tx: Transaction, sender_mp_id: str, document_number: str, reason: str
-) -> int:
-    return cancel_messages(context, tx, {(sender_mp_id, document_number): reason})
-
-
 def cancel_messages(
     context: Context, tx: Transaction, reasons: Mapping[tuple[str, str], str]
 ) -> int:

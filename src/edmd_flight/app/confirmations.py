@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,8 @@ def list_confirmations(context: Context, request: ListConfirmations) -> Confirma
             first_id=request.first_key(0),
             limit=request.size + 1,
         )
-    shares, token = request.fill((row["confirmation_id"], [row]) for row in rows)
-    found = [_confirmation(row, deadline_us, now_us) for share in shares for row in share]
+    rows, token = request.page(rows, itemgetter("confirmation_id"))
+    found = [_confirmation(row, deadline_us, now_us) for row in rows]
     return ConfirmationPage(confirmations=found, next_page_token=token)
 
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from itertools import groupby
+from operator import itemgetter
 from typing import Annotated
 
 import numpy as np
@@ -27,8 +28,8 @@ from edmd_flight.app.models import (
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.use_case import Context, use_case
-from edmd_flight.store.database import Transaction
-from edmd_flight.store.delivery_log import DeliveryFilter, Row, find_deliveries, find_parts
+from edmd_flight.store.database import Row, Transaction
+from edmd_flight.store.delivery_log import DeliveryFilter, find_deliveries, find_parts
 
 LISTED_PARTS = 10
 SHOWN_PARTS = 100
@@ -115,8 +116,8 @@ def list_deliveries(context: Context, request: ListDeliveries) -> DeliveryPage:
             series_ids=series_ids,
         )
         rows = find_deliveries(tx, wanted, request.size + 1)
-        shares, token = request.fill((row["recorded_us"], [row]) for row in rows)
-        found = _with_parts(tx, [row for share in shares for row in share])
+        rows, token = request.page(rows, itemgetter("recorded_us"))
+        found = _with_parts(tx, rows)
     return DeliveryPage(deliveries=found, next_page_token=token)
 
 
@@ -133,8 +134,8 @@ def list_delivery_parts(context: Context, request: ListDeliveryParts) -> PartPag
     with context.reading() as tx:
         find_delivery(context, tx, request.delivery_id)
         rows = find_parts(tx, [request.delivery_id], request.size + 1, request.first_key(0))
-    shares, token = request.fill((row["part_id"], [row]) for row in rows)
-    return PartPage(parts=[_part(row) for share in shares for row in share], next_page_token=token)
+    rows, token = request.page(rows, itemgetter("part_id"))
+    return PartPage(parts=[_part(row) for row in rows], next_page_token=token)
 
 
 def find_delivery(context: Context, tx: Transaction, delivery_id: str) -> Row:

@@ -11,7 +11,7 @@ from domain.arrangement import arrange, content_hash, for_storage, split_overrid
 from domain.arrays import Codes, mask_of
 from domain.calendar import DAY_US, from_us
 from domain.effects import effects_of
-from domain.errors import InvalidInput, PermissionDenied, SessionConflict
+from domain.errors import InvalidInput, SessionConflict
 from domain.grades import grade_delivery, grade_patch
 from domain.intake import Readings
 from domain.plausibility import NO_CAPACITIES, Peaks, SpikeCheck
@@ -20,7 +20,7 @@ from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.validation import Validated, validate
-from domain.vocabulary import SeriesKind, Source, Sparte, SubstitutionMethod
+from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
@@ -91,7 +91,7 @@ def write_delivery(
     If its session was stored before, nothing is written, and the first receipt is returned.
     `around` is what `read_claims_around` gives for the rows, if it was read under their locks.
     """
-    _check_sparte(context, delivery.readings.series)
+    context.caller.check_writes(np.unique(delivery.readings.series.spartes).tolist())
     if delivery.source == Source.DERIVED and not delivery.is_derived:
         raise InvalidInput("source: DERIVED is kept for what the server derives from gauges")
     if session_key := delivery.session_key:
@@ -136,12 +136,6 @@ def write_delivery(
     if cancelled:
         cancellations.withdraw_on_arrival(tx, delivery_id)
     return receipt
-
-
-def _check_sparte(context: Context, series: Series) -> None:
-    allowed = context.caller.sparte
-    if allowed is not None and (others := series.spartes[series.spartes != allowed]).size:
-        raise PermissionDenied(f"this key writes only {allowed.name}, not {Sparte(others[0]).name}")
 
 
 def _register(tx: Transaction, delivery: Delivery) -> tuple[Series, Peaks, Runs]:

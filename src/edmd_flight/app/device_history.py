@@ -10,8 +10,8 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.gateways.registry import GetGateway, get_gateway
 from edmd_flight.app.gauges.definitions import ListGauges, list_gauges
 from edmd_flight.app.models import LocationId, Model
-from edmd_flight.app.orders_lists import ListReadingOrders, list_reading_orders
-from edmd_flight.app.orders_models import ReadingOrder
+from edmd_flight.app.orders.lists import ListReadingOrders, list_reading_orders
+from edmd_flight.app.orders.models import ReadingOrder
 from edmd_flight.app.pages import MAX_PAGE_SIZE
 from edmd_flight.app.use_case import Context, use_case
 

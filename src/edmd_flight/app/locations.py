@@ -1,5 +1,6 @@
-"""Finds the series that a request about one location means."""
+"""Checks the locations that a request names, and finds their series."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
 
@@ -9,7 +10,8 @@ from pydantic import model_validator
 
 from domain.arrays import mask_of
 from domain.calendar import EARLIEST_US, LATEST_US, to_us
-from domain.errors import NotFound
+from domain.errors import InvalidInput, NotFound
+from domain.identifiers import check_location_count, normalise_locations, refusals
 from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind
@@ -45,6 +47,22 @@ class LocationRange(Model):
     def find(self, context: Context, tx: Transaction) -> tuple[Series, Spans]:
         series = series_of(context, tx, self.malo_id, self.obis_code)
         return series, series.windows(self.from_us, self.to_us)
+
+
+def named_locations(
+    context: Context, ids: Sequence[str | int], *, strict: bool = False
+) -> pa.Array:
+    """As `checked_locations`, for no more than a request may name."""
+    check_location_count(len(ids), context.config.limits.max_request_locations)
+    return checked_locations(ids, strict=strict)
+
+
+def checked_locations(ids: Sequence[str | int], *, strict: bool) -> pa.Array:
+    """The ids as they are stored. One that could not be stored is a mistake, not a miss."""
+    locations = normalise_locations(pa.array(map(str, ids), pa.string()))
+    for why, refused in refusals(locations, strict=strict):
+        raise InvalidInput(f"{str(ids[int(refused.argmax())])[:60]!r} is no location: {why}")
+    return locations
 
 
 def visible_series(

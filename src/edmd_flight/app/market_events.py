@@ -10,20 +10,20 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, model_validator
 
-from domain.calendar import to_us
+from domain.calendar import berlin_day, to_us
 from domain.errors import InvalidInput, SessionConflict
-from domain.orders import Anlass, Marktrolle, berlin_day
+from domain.orders import Anlass, Marktrolle
 from domain.pids import CANCELLATION_PID, GAS_QUALITY_PID, MSCONS_PIDS, kind_of, sparte_of
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
-from edmd_flight.app.cancellations import cancel_message
+from edmd_flight.app.cancellations import cancel_messages
 from edmd_flight.app.commands import Command, carry_out
 from edmd_flight.app.days import Day
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.documents import Document, take_in_documents
 from edmd_flight.app.ingest import SenderId
 from edmd_flight.app.models import Label, LocationId, MeteringInstant, Model, optional_us
-from edmd_flight.app.orders import CreateReadingOrder, raise_order
+from edmd_flight.app.orders.raising import CreateReadingOrder, raise_order
 from edmd_flight.app.settlement.gas_quality import SetGasQuality, write_gas_quality
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock
@@ -183,9 +183,8 @@ def _readings(context: Context, event: MarketEvent, pid: int) -> _Work:
 
 def _cancel(context: Context, tx: Transaction, data: _Cancellation) -> None:
     by_message = f" in message {data.message_ref}" if data.message_ref else ""
-    cancel_message(
-        context, tx, data.sender, data.cancels_ref, f"cancelled by its sender{by_message}"
-    )
+    reasons = {(data.sender, data.cancels_ref): f"cancelled by its sender{by_message}"}
+    cancel_messages(context, tx, reasons)
 
 
 def _gas_quality(event: MarketEvent, data: _GasQuality) -> _Work:

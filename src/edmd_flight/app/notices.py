@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from domain.arrays import bounds_of, changes
 from domain.calendar import from_us
 from domain.export import GRADE_WORDS, INSTANT
-from domain.obis import UNLABELLED
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
@@ -53,7 +52,7 @@ def series_items(series: Series, spans: Spans) -> pa.Table:
     named = series[series.index_of(spans.keys)]
     columns = {
         "malo_id": named.malo_ids,
-        "obis_code": pc.if_else(pc.equal(named.obis_codes, UNLABELLED), None, named.obis_codes),
+        "obis_code": named.stated_codes,
         "dtm_from": pa.array(spans.starts_us, INSTANT),
         "dtm_to": pa.array(spans.ends_us, INSTANT),
     }

@@ -3,7 +3,7 @@
 import base64
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Protocol, Self, TypeVar
 
@@ -24,6 +24,7 @@ class _Group(Protocol):
 
 
 _G = TypeVar("_G", bound=_Group)
+_Entry = TypeVar("_Entry")
 
 
 class PageRequest(Model):
@@ -58,6 +59,13 @@ class PageRequest(Model):
                 return shares, self.token_at(key, first + room)
             room -= len(shares[-1])
         return shares, ""
+
+    def page(
+        self, entries: Iterable[_Entry], key: Callable[[_Entry], int], most: int = 0
+    ) -> tuple[list[_Entry], str]:
+        """Like `fill`, where each entry has a key of its own."""
+        shares, token = self.fill(((key(entry), [entry]) for entry in entries), most)
+        return [entry for share in shares for entry in share], token
 
     @property
     def place(self) -> tuple[int, int]:

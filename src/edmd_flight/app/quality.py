@@ -28,8 +28,8 @@ from edmd_flight.app.revalidation import revalidate, without_settled_doubts
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, locks, rescorings
 from edmd_flight.store.claims import read_claims
-from edmd_flight.store.database import Transaction
-from edmd_flight.store.delivery_log import DeliveryFilter, Row, find_deliveries, find_parts
+from edmd_flight.store.database import Row, Transaction
+from edmd_flight.store.delivery_log import DeliveryFilter, find_deliveries, find_parts
 
 RESCORE = "RESCORE"
 MAX_MARKED = 1000
@@ -115,7 +115,7 @@ def rescore_readings(context: Context, tx: Transaction, request: RescoreReadings
 
 @use_case(Action.READ_TIMESERIES)
 def validate_readings(context: Context, request: ValidateReadings) -> Validation:
-    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+    as_of_us = context.settle(optional_us(request.as_of))
     with context.reading() as tx:
         series, _ = request.find(context, tx)
         assessed_us = as_of_us if request.as_of else clock.now_us(tx)

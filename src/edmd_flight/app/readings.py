@@ -8,12 +8,12 @@ import pyarrow as pa
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from domain.calendar import EARLIEST_US, LATEST_US, from_us, rfc3339, to_us
-from domain.errors import InvalidInput, LimitExceeded
+from domain.errors import InvalidInput
 from domain.export import DEFAULT_COLUMNS, FIELDS, export_schema
-from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
 from domain.obis import Direction, normalise_obis
 from domain.rows import MAX_CODES
 from edmd_flight.app.access import Action
+from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, Model, TableName, optional_us
 from edmd_flight.app.scan import Scan, Selection
 from edmd_flight.app.use_case import Context, use_case
@@ -103,16 +103,6 @@ def plan_readings(context: Context, request: PlanQuery) -> ReadPlan:
     scan = _open(context, request)
     queries = [_share(request, scan, *places) for places in scan.partitions(request.partitions)]
     return ReadPlan(request.schema_at(scan.as_of_us), queries, scan.estimated_rows)
-
-
-def named_locations(context: Context, ids: list[str | int]) -> pa.Array:
-    """The ids as they are stored. One that could not be stored is a mistake, not a miss."""
-    if len(ids) > (limit := context.config.limits.max_request_locations):
-        raise LimitExceeded(f"a request names at most {limit:,} locations (max_request_locations)")
-    locations = normalise_locations(pa.array(map(str, ids), pa.string()))
-    if not (accepted := well_formed(locations)).all():
-        raise InvalidInput(f"{str(ids[accepted.argmin()])[:60]!r} is no location: {LOCATION_RULE}")
-    return locations
 
 
 def _share(request: PlanQuery, scan: Scan, first: int, stop: int) -> ReadQuery:

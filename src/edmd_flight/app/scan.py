@@ -88,7 +88,7 @@ class Scan:
     @classmethod
     def open(cls, context: Context, selection: Selection, as_of_us: int | None) -> Self:
         if as_of_us is not None:
-            as_of_us = clock.settle(context.database, context.tenant, as_of_us)
+            as_of_us = context.settle(as_of_us)
         with context.reading() as tx:
             as_of_us = clock.reached_us(tx) if as_of_us is None else as_of_us
             series = registry.find_series(tx, selection.kind, selection.malo_ids)
@@ -126,7 +126,7 @@ class Scan:
 
     def split(self) -> "Split":
         """Set apart what can be taken from the archive's files as it stands."""
-        with self.context.database.snapshot(self.context.tenant) as tx:
+        with self.context.reading() as tx:
             files = find_files(tx, self._windows) if self._reaches_cold_tier else []
             settled, untils_us = settled_series(tx, self.series.ids, self.as_of_us)
         settled &= self._reaches_cold_tier & _has_code(self.series, self.selection)
@@ -223,7 +223,7 @@ class Scan:
         if self.virtual and not self._stored_count:
             return self.virtual.read(self._windows)
         selection, series = self.selection, self.series
-        with self.context.database.snapshot(self.context.tenant) as tx:
+        with self.context.reading() as tx:
             if selection.registers is None:
                 claims, runs = read_in_force(
                     tx, self.context.warehouse, selection.kind, self._windows, self._view

@@ -14,7 +14,6 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.models import optional_us
 from edmd_flight.app.sql_sources import Sources
 from edmd_flight.app.use_case import Context, use_case
-from edmd_flight.store import clock
 from edmd_flight.store.sql.messages import Fetch, Plan, Statement
 from edmd_flight.store.sql.process import QueryProcess, query_process
 from edmd_flight.store.sql.tables import BILLABLE_ENERGY, TABLES, VIRTUAL_READS
@@ -63,7 +62,7 @@ def run_sql(context: Context, request: SqlQuery) -> SqlResult:
             query_process(context.tenant, context.config.limits, request.is_abandoned)
         )
         process.send(Statement(request.sql, list(request.parameters)))
-        as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+        as_of_us = context.settle(optional_us(request.as_of))
         plan: Plan = process.receive()
         sources = Sources(context, plan.uses, as_of_us)
         hot, cold = sources.tiers

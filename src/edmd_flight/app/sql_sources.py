@@ -9,13 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.errors import LimitExceeded
-from domain.export import Rows, export_schema
+from domain.export import SPARTE_WORDS, UNIT_WORDS, Rows, export_schema
 from domain.gauges.tables import gauge_rows
 from domain.identifiers import is_pseudonym, well_formed
-from domain.obis import UNLABELLED, Direction
+from domain.obis import Direction
 from domain.series import Series
-from domain.units import Unit
-from domain.vocabulary import Sparte
 from edmd_flight.app.gauges.scan import RawScan
 from edmd_flight.app.scan import Scan, Selection, Virtual
 from edmd_flight.app.use_case import Context
@@ -37,7 +35,6 @@ FEW_LOCATIONS = 32
 MAX_OPEN_SCANS = 256
 
 _EXPORTED_AS = {"from": "dtm_from", "to": "dtm_to"}
-_SPARTEN, _UNITS = (pa.array(list(words.__members__)) for words in (Sparte, Unit))
 
 _Chunks = Iterator[Iterator[pa.RecordBatch]]
 
@@ -164,11 +161,9 @@ def _labels(scan: Scan, series: Series) -> pa.Table:
         {
             "series_id": ids,
             "malo_id": series.malo_ids,
-            "sparte": _SPARTEN.take(series.spartes),
-            "obis_code": pc.if_else(
-                pc.equal(series.obis_codes, UNLABELLED), None, series.obis_codes
-            ),
-            "unit": _UNITS.take(series.units),
+            "sparte": SPARTE_WORDS.take(series.spartes),
+            "obis_code": series.stated_codes,
+            "unit": UNIT_WORDS.take(series.units),
             "tenant": pa.repeat(scan.context.tenant, len(series)),
             "subject_ref": pc.binary_join_element_wise("s", ids.cast(pa.string()), ""),
             "direction": pa.repeat(str(scan.selection.registers or ""), len(series)),

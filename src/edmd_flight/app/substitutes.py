@@ -8,10 +8,9 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US, from_us, to_us
+from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US, QUARTER_HOUR_US, from_us, to_us
 from domain.errors import LimitExceeded
 from domain.intake import Readings
-from domain.obis import Direction
 from domain.quantities import from_millionths
 from domain.registers import covered_otherwise, taking_turns
 from domain.resolve import NEVER_US, resolve
@@ -24,9 +23,8 @@ from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
-from edmd_flight.app.locations import series_of, visible_series
+from edmd_flight.app.locations import named_locations, series_of, visible_series
 from edmd_flight.app.models import LocationId, MeteringInstant, MethodName, Model, ObisCode, Reason
-from edmd_flight.app.readings import named_locations
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.revalidation import without_settled_doubts
 from edmd_flight.app.use_case import Context
@@ -37,7 +35,7 @@ from edmd_flight.store.in_force import read_in_force
 
 _LISTED = Room(40_000, "40,000 intervals of one series")
 """A year of quarter-hours. An answer that lists more would be too large for gRPC clients."""
-DEFAULT_STEP_US = HOUR_US // 4
+DEFAULT_STEP_US = QUARTER_HOUR_US
 
 
 class _Substitution(Command):
@@ -146,9 +144,9 @@ def substitute_gaps(context: Context, tx: Transaction, request: SubstituteGaps) 
     Time before a series' first value is no gap, and nor is time that another register of the
     location accounts for. A series with no value in reach is taken to have ended.
     """
-    malo_ids = None if request.malo_ids is None else named_locations(context, [*request.malo_ids])
+    malo_ids = None if request.malo_ids is None else named_locations(context, request.malo_ids)
     series = visible_series(context, tx, malo_ids)
-    series = series[series.billed_as(Direction.IMPORT) | series.billed_as(Direction.EXPORT)]
+    series = series[series.billed]
     series = series[~series.erased]
     locks.lock_series(tx, series.ids)
     start_us, until_us = to_us(request.gap_from), min(to_us(request.gap_to), clock.now_us(tx))

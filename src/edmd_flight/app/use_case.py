@@ -16,7 +16,7 @@ from edmd_flight.app.changes import Changes
 from edmd_flight.app.load import Load, Visit
 from edmd_flight.app.observation import observed
 from edmd_flight.config import Config
-from edmd_flight.store import locks
+from edmd_flight.store import clock, locks
 from edmd_flight.store.archiver import Archiver
 from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database, Transaction
@@ -84,6 +84,10 @@ class Context:
 
     def reading(self) -> AbstractContextManager[Transaction]:
         return self.database.snapshot(self.tenant)
+
+    def settle(self, as_of_us: int | None) -> int:
+        """The instant of a read: this one, or the latest. Nothing is recorded up to it again."""
+        return clock.settle(self.database, self.tenant, as_of_us)
 
     def react(self, tx: Transaction, changes: Changes) -> None:
         for reaction in self.on_delivery:

@@ -23,7 +23,7 @@ from edmd_flight.app.models import Label, Model, Reason
 from edmd_flight.app.notices import extent
 from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of_write
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import clock, delivery_log, locks, registry
+from edmd_flight.store import clock, delivery_log, locks, registry, withdrawals
 from edmd_flight.store.claims import read_claims_around
 from edmd_flight.store.database import Transaction
 
@@ -55,7 +55,7 @@ def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Wi
             "it is derived from a gauge; change its readings, or undo their import"
         )
     kind = SeriesKind(delivery["kind"])
-    footprints = delivery_log.standing_footprints(tx, request.delivery_id)
+    footprints = withdrawals.standing_footprints(tx, request.delivery_id)
     if request.part_id is not None:
         part = delivery_log.describe_parts(tx, np.array([request.part_id])).get(request.part_id)
         if part is None or part["delivery_id"] != request.delivery_id:
@@ -69,13 +69,13 @@ def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Wi
     locks.lock_series(tx, series.ids)
     removed, restored = _take_out(context, tx, kind, series, windows, part_ids)
     if kind == SeriesKind.BILLING and len(windows):
-        delivery_log.mark_stale(tx, windows)
+        withdrawals.mark_stale(tx, windows)
     if kind == SeriesKind.BILLING and removed + restored:
         data = request.model_dump(include={"delivery_id", "reason"})
         data |= {"part_ids": list(footprints), "removed": removed, "restored": restored}
         emit(context, tx, EventType.WITHDRAWN, data | extent(series, windows))
     withdrawn_us = clock.stamp(tx)
-    delivery_log.withdraw(tx, part_ids, withdrawn_us, context.caller.name, request.reason)
+    withdrawals.withdraw(tx, part_ids, withdrawn_us, context.caller.name, request.reason)
     return Withdrawal(
         withdrawn_at=None if request.validate_only else from_us(withdrawn_us),
         part_ids=list(footprints),

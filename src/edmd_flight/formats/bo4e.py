@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, bounds_of, changes
+from domain.cadence import cadences_us
 from domain.calendar import DAY_US
 from domain.export import Rows
 from domain.obis import GasFactor
@@ -19,7 +20,6 @@ from domain.runs import Runs
 from domain.series import Series
 from domain.settlement.sheet import VIRTUAL
 from domain.units import Unit
-from domain.validation import cadences_us
 from domain.vocabulary import WORST_BILLABLE, Quality, Source, Sparte
 
 PIECE_INTERVALS = 4096

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from edmd_flight.app import orders, orders_lists, orders_steps, quality
+from edmd_flight.app import quality
 from edmd_flight.app.audit import list_reading_changes
 from edmd_flight.app.bo4e import stream_bo4e
 from edmd_flight.app.confirmations import list_confirmations
 from edmd_flight.app.corrections import correct_readings
 from edmd_flight.app.erasure import erase_location
 from edmd_flight.app.models import TableName
+from edmd_flight.app.orders import campaigns, lists, raising, steps
 from edmd_flight.app.readings import get_readings
 from edmd_flight.app.settlement import (
     billing,
@@ -122,35 +123,35 @@ _ORDERS = [
     Endpoint(
         "POST",
         "/reading-orders",
-        orders.create_reading_order,
+        raising.create_reading_order,
         Result(shapes.Order, is_new=lambda made: made.created),
     ),
     Endpoint(
         "GET",
         "/reading-orders",
-        orders_lists.list_reading_orders,
+        lists.list_reading_orders,
         WholeList(shapes.Orders),
         renamed={"limit": "page_size"},
     ),
     Endpoint(
         "POST",
         "/reading-orders/campaign",
-        orders.run_reading_campaign,
+        campaigns.run_reading_campaign,
         Result(is_new=lambda campaign: campaign.created),
         renamed={"dry_run": "validate_only"},
     ),
     Endpoint(
         "GET",
         "/reading-orders/{id}",
-        orders_lists.get_reading_order,
+        lists.get_reading_order,
         Result(shapes.Order),
         renamed=_BY_ID,
     ),
-    _step("dispatch", orders_steps.dispatch_reading_order),
-    _step("complete", orders_steps.complete_reading_order),
-    _step("cancel", orders_steps.cancel_reading_order),
-    _step("fail", orders_steps.fail_reading_order),
-    Endpoint("GET", "/compliance/jahresablesung/{year}", orders_lists.get_compliance_report),
+    _step("dispatch", steps.dispatch_reading_order),
+    _step("complete", steps.complete_reading_order),
+    _step("cancel", steps.cancel_reading_order),
+    _step("fail", steps.fail_reading_order),
+    Endpoint("GET", "/compliance/jahresablesung/{year}", lists.get_compliance_report),
 ]
 
 _VIRTUAL_METERS = [

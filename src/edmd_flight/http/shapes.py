@@ -16,7 +16,7 @@ from edmd_flight.app.commands import Command
 from edmd_flight.app.corrections import Corrected, Correction
 from edmd_flight.app.erasure import Erasure
 from edmd_flight.app.models import KnownId, Label, MeteringInstant, MethodName, Model, SparteName
-from edmd_flight.app.orders_models import ReadingOrder
+from edmd_flight.app.orders.models import ReadingOrder
 from edmd_flight.app.quality import Rescoring
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.settlement import virtual_models as rules

@@ -8,11 +8,12 @@ from pydantic import Field, NonNegativeInt
 
 from domain.obis import Direction
 from domain.vocabulary import Finding, Grade
-from edmd_flight.app import audit, orders, orders_lists, quality, substitutes
+from edmd_flight.app import audit, quality, substitutes
 from edmd_flight.app.access import Principal
 from edmd_flight.app.device_history import GetDeviceHistory, get_device_history
 from edmd_flight.app.locations import LocationRange
 from edmd_flight.app.models import Instant, Model, TableName
+from edmd_flight.app.orders import campaigns, lists
 from edmd_flight.app.readings import ReadQuery, get_readings
 from edmd_flight.app.settlement import billing, forecast, gas_quality, imbalance, resampling
 from edmd_flight.app.use_case import App, UseCase
@@ -151,14 +152,14 @@ TOOLS = {
         _history,
     ),
     "list_reading_orders": Tool(
-        orders_lists.list_reading_orders, "The orders to read a meter, for one location or all."
+        lists.list_reading_orders, "The orders to read a meter, for one location or all."
     ),
     "list_overdue_reading_orders": Tool(
-        orders_lists.list_overdue_reading_orders,
+        lists.list_overdue_reading_orders,
         "The reading orders that are still owed after their deadline.",
     ),
     "trigger_jahresablesung": Tool(
-        orders.run_reading_campaign,
+        campaigns.run_reading_campaign,
         "Orders the annual reading of every location that lacks one, or of malo_ids, for the grid"
         " operator nb_mp_id. Preview it with validate_only.",
     ),

@@ -19,6 +19,8 @@ from edmd_flight.store.pool import Pool, Pooled, PoolUse
 
 log = logging.getLogger(__name__)
 
+Row = dict[str, Any]
+
 NO_TENANT = ""
 """For the few statements that concern the whole database."""
 
@@ -57,7 +59,7 @@ class Transaction:
             with pa.RecordBatchReader.from_stream(stream) as batches:
                 yield batches
 
-    def rows(self, sql: str, **parameters: object) -> list[dict[str, Any]]:
+    def rows(self, sql: str, **parameters: object) -> list[Row]:
         return list(self.query(sql, **parameters).to_pylist())
 
     def value(self, sql: str, **parameters: object) -> Any:

@@ -1,21 +1,15 @@
-"""Looks deliveries up for people, and records their withdrawal."""
+"""Looks deliveries up for people."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Ints, bounds_of, changes
+from domain.arrays import Ints
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.resolve import NEVER_US
-from domain.spans import Spans
 from domain.vocabulary import Sparte
-from edmd_flight.store.database import Transaction
-from edmd_flight.store.deliveries import HAS_SERIES, IS_CORRECTION, Footprint, next_part_id
-from edmd_flight.store.tiles import BLOCK_SERIES, member_bits
-
-Row = dict[str, Any]
+from edmd_flight.store.database import Row, Transaction
+from edmd_flight.store.deliveries import HAS_SERIES, IS_CORRECTION
 
 _HAS_CLAIMS = f"""
     AND EXISTS (
@@ -95,59 +89,3 @@ def describe_parts(tx: Transaction, part_ids: Ints) -> dict[int, Row]:
         part_ids=part_ids,
     )
     return {row["part_id"]: row for row in rows}
-
-
-def standing_footprints(tx: Transaction, delivery_id: str) -> dict[int, Footprint]:
-    """By part, for those that are not withdrawn. Other withdrawals of them wait for `tx`."""
-    rows = tx.rows(
-        """
-        SELECT part_id, first_series, series_bits, start_us, end_us FROM parts
-        WHERE tenant = :tenant AND delivery_id = :delivery_id AND withdrawn_us IS NULL
-        ORDER BY part_id FOR UPDATE
-        """,
-        delivery_id=delivery_id,
-    )
-    return {row.pop("part_id"): Footprint(**row) for row in rows}
-
-
-def mark_stale(tx: Transaction, windows: Spans) -> None:
-    """Have the archiver resolve these windows again. Their series are locked, and in order."""
-    blocks = windows.keys // BLOCK_SERIES
-    heads = changes(blocks, windows.starts_us, windows.ends_us)
-    firsts = bounds_of(heads)[:-1]
-    columns = {
-        "block": blocks[firsts],
-        "members": np.bitwise_or.reduceat(member_bits(windows.keys), firsts),
-        "turn": np.full(len(firsts), next_part_id(tx)),
-        "start_us": windows.starts_us[firsts],
-        "end_us": windows.ends_us[firsts],
-    }
-    tx.copy("stale_ranges", columns)
-
-
-def withdraw(tx: Transaction, part_ids: Ints, withdrawn_us: int, actor: str, reason: str) -> None:
-    """The session of a delivery that is withdrawn whole is free again, for importing it anew."""
-    tx.execute(
-        """
-        UPDATE parts SET withdrawn_us = :us, withdrawn_by = :actor, withdrawal_reason = :reason
-        WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[])
-        """,
-        us=withdrawn_us,
-        actor=actor,
-        reason=reason,
-        part_ids=part_ids,
-    )
-    tx.execute(
-        """
-        UPDATE deliveries SET session_key = NULL
-        WHERE tenant = :tenant
-          AND delivery_id = (
-              SELECT delivery_id FROM parts WHERE tenant = :tenant AND part_id = :one
-          )
-          AND NOT EXISTS (
-              SELECT FROM parts WHERE tenant = :tenant AND delivery_id = deliveries.delivery_id
-                 AND withdrawn_us IS NULL
-          )
-        """,
-        one=int(part_ids[0]),
-    )

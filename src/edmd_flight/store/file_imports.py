@@ -7,9 +7,8 @@ import pyarrow as pa
 from domain.erasure import STRUCK, Erased
 from domain.resolve import NEVER_US
 from domain.vocabulary import Sparte
-from edmd_flight.store.database import Transaction
+from edmd_flight.store.database import Row, Transaction
 from edmd_flight.store.deliveries import HAS_SERIES, Footprint
-from edmd_flight.store.delivery_log import Row
 from edmd_flight.store.registry import SERIES_OF_LOCATION
 from edmd_flight.store.scrubbing import parameters_of, scrub_texts
 

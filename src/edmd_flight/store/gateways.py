@@ -6,16 +6,13 @@ waits for several rows locks them by position.
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pyarrow as pa
 
 from domain.calendar import DAY_US
 from domain.erasure import Erased
-from edmd_flight.store.database import Transaction
+from edmd_flight.store.database import Row, Transaction
 from edmd_flight.store.scrubbing import scrub_documents, scrub_texts
-
-Row = dict[str, Any]
 
 _ISSUE_TEXTS = ("device_id", "description", "cert_serial", "channel_id")
 _ISSUE = pa.schema(

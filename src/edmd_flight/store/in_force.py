@@ -6,7 +6,7 @@ import numpy as np
 
 from domain.arrays import Ints
 from domain.lazy import lazy
-from domain.registers import periods_to_read
+from domain.registers import MAX_WIDENINGS, periods_to_read
 from domain.resolve import NEVER_US, resolve
 from domain.runs import Runs
 from domain.series import Series
@@ -21,7 +21,6 @@ from edmd_flight.store.database import Transaction
 
 RUN_WEIGHT = 6
 """A run takes as much memory as this many intervals."""
-MAX_WIDENINGS = 2
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from datetime import date
-from typing import Any
 
 import pyarrow as pa
 
 from domain.erasure import PSEUDONYM_PREFIX, Erased
 from domain.vocabulary import Sparte
-from edmd_flight.store.database import Transaction
+from edmd_flight.store.database import Row, Transaction
 from edmd_flight.store.scrubbing import scrub_texts
-
-Row = dict[str, Any]
 
 _PAST_DEADLINE = "ausfuehrt_bis < (now() AT TIME ZONE 'Europe/Berlin')::date"
 # Whatever becomes of a later order for the same year, the debt has passed to it.

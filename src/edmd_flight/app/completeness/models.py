@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from domain.calendar import BERLIN, EARLIEST_US, from_us
+from domain.calendar import EARLIEST_US, berlin_day, from_us
 from domain.completeness.shortfalls import ShortfallCause
 from domain.errors import LimitExceeded
 from edmd_flight.app.days import FIRST_DAY, Day
@@ -35,7 +35,7 @@ class OnDays(Model):
         return self
 
     def days(self, now_us: int) -> tuple[date, date]:
-        today = from_us(now_us).astimezone(BERLIN).date()
+        today = berlin_day(now_us)
         last = self.period_to or max(today, self.period_from or today)
         first = self.period_from or max(last - timedelta(DEFAULT_DAYS - 1), FIRST_DAY)
         if (last - first).days >= MAX_DAYS:

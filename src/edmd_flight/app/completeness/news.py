@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Mask, groups_of, mask_of
+from domain.arrays import groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.completeness.spread import with_dependants
-from domain.obis import Direction
 from domain.settlement.directory import Directory
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind
@@ -71,7 +70,7 @@ class News:
         accounts, series = directory.accounts, directory.series
         anew = mask_of(pc.is_in(accounts.malo_ids, self.redescribed))
         anew[directory.series_accounts[series.ids >= self.first_new_series]] = True
-        changed = self.changed[np.isin(self.changed.keys, series.ids[_billed(directory)])]
+        changed = self.changed[np.isin(self.changed.keys, series.ids[directory.series.billed])]
         changed = replace(changed, keys=directory.accounts_of(changed.keys))
         felt = _felt(context, directory, changed[~anew[changed.keys]].hulls())
         return with_dependants(directory, accounts.windows(EARLIEST_US, LATEST_US)[anew] + felt)
@@ -85,13 +84,9 @@ def _hulls(footprints: Iterable[Spans], series_count: int) -> Spans:
     return Spans(np.arange(series_count), starts_us, ends_us)[starts_us < ends_us]
 
 
-def _billed(directory: Directory) -> Mask:
-    return np.asarray(np.logical_or(*map(directory.series.billed_as, Direction)))
-
-
 def _felt(context: Context, directory: Directory, changed: Spans) -> Spans:
     """The accounts' windows, widened: one new quarter-hour can put a whole month out of force."""
-    billed = _billed(directory)
+    billed = directory.series.billed
     lifetimes = directory.series[billed].windows(EARLIEST_US, LATEST_US)
     holders, _, shared = overlaps(
         replace(lifetimes, keys=directory.series_accounts[billed]), changed

@@ -1,6 +1,7 @@
 """The imports that were made: listing them, knowing one again, and undoing one."""
 
 from datetime import datetime
+from operator import itemgetter
 
 from domain.calendar import from_us
 from domain.errors import NotFound
@@ -18,8 +19,7 @@ from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.withdrawal import WithdrawDelivery, withdraw
 from edmd_flight.store import cancellations, clock, file_imports, locks, stated_states
-from edmd_flight.store.database import Transaction
-from edmd_flight.store.delivery_log import Row
+from edmd_flight.store.database import Row, Transaction
 
 
 class FileImport(Model):
@@ -63,8 +63,8 @@ def list_file_imports(context: Context, request: ListFileImports) -> FileImportP
     with context.reading() as tx:
         last_us = request.first_key(NEVER_US)
         rows = file_imports.list_imports(tx, context.caller.sparte, request.size + 1, last_us)
-    shares, token = request.fill((row["recorded_us"], [row]) for row in rows)
-    imports = [_import(row) for share in shares for row in share]
+    rows, token = request.page(rows, itemgetter("recorded_us"))
+    imports = [_import(row) for row in rows]
     return FileImportPage(imports=imports, next_page_token=token)
 
 

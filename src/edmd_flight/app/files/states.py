@@ -21,7 +21,6 @@ from edmd_flight.app.gauges.imports import check_size
 from edmd_flight.app.gauges.located_states import stage_register_states
 from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.gauges.receipts import GaugeReceipt
-from edmd_flight.app.settlement.master_data import check_writable
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import stated_states, tombstones
 from edmd_flight.store.database import Transaction
@@ -46,7 +45,7 @@ def store_states(
     """Takes the MSCONS reader's table, and gives warnings too. `tx` must be writing alone."""
     rows = _as_stated(states, import_id)
     check_size(context, len(rows))
-    check_writable(context, rows["sparte"].unique().to_pylist())
+    context.caller.check_writes(rows["sparte"].unique().to_pylist())
     locations = rows["malo_id"].combine_chunks().dictionary_encode()
     untils_us = tombstones.erased_until_us(tx, locations.dictionary)[ints_of(locations.indices)]
     qualities = _codes(states["quality"], Quality)

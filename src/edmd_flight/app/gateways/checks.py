@@ -12,8 +12,7 @@ from edmd_flight.app.gateways.models import GatewayIssue
 from edmd_flight.app.models import optional_instant
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, gateways
-from edmd_flight.store.database import Transaction
-from edmd_flight.store.gateways import Row
+from edmd_flight.store.database import Row, Transaction
 
 _GATEWAY = TypeAdapter(Gateway)
 

@@ -1,6 +1,7 @@
 """The use cases that register a gateway, show one, and list the fleet."""
 
 from datetime import datetime, timedelta
+from operator import itemgetter
 
 import pyarrow as pa
 
@@ -17,7 +18,7 @@ from edmd_flight.app.models import LocationId, Model
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, gateways
-from edmd_flight.store.database import Transaction
+from edmd_flight.store.database import Row, Transaction
 
 RECENT_ISSUES = 10
 MAX_CLOCK_SKEW = timedelta(hours=1)
@@ -93,15 +94,14 @@ def list_gateways(context: Context, request: ListGateways) -> GatewayPage:
     require_strom(context)
     with context.reading() as tx:
         rows = gateways.find_with_counts(tx, request.status, request.first_key(0), request.size + 1)
-    shares, token = request.fill((row["position"], [row]) for row in rows)
+    rows, token = request.page(rows, itemgetter("position"))
     sessions = [
         GatewayOverview(
             **vars(_registered(row)),
             critical_issues_24h=row["critical_issues_24h"],
             warning_issues_24h=row["warning_issues_24h"],
         )
-        for share in shares
-        for row in share
+        for row in rows
     ]
     return GatewayPage(sessions=sessions, next_page_token=token)
 
@@ -120,7 +120,7 @@ def _check_session(context: Context, session: GatewaySession, now: datetime) -> 
         raise InvalidInput("last_contact_at: lies in the future, and would hide a silence")
 
 
-def _registered(row: gateways.Row) -> _Registered:
+def _registered(row: Row) -> _Registered:
     gateway = gateway_of(row)
     return _Registered(
         malo_id=row["malo_id"],

@@ -15,7 +15,7 @@ from edmd_flight.app.models import Model
 from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Context, use_case
 from edmd_flight.store import clock, gateways
-from edmd_flight.store.database import NO_TENANT, Transaction
+from edmd_flight.store.database import NO_TENANT, Row, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def _sweep(context: Context, due_us: int) -> None:
     )
 
 
-def _fleet(tx: Transaction, *, lock: bool) -> Iterator[list[gateways.Row]]:
+def _fleet(tx: Transaction, *, lock: bool) -> Iterator[list[Row]]:
     position = 0
     while rows := gateways.find_from(tx, position, BATCH_GATEWAYS, lock=lock):
         yield rows

@@ -33,7 +33,6 @@ from edmd_flight.app.gauges.receipts import GaugeChange
 from edmd_flight.app.gauges.spartes import likely_spartes
 from edmd_flight.app.models import LocationId, MeteringInstant, Model, Reason, SparteName
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.settlement.master_data import check_writable
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import locks
 from edmd_flight.store.database import Transaction
@@ -191,10 +190,8 @@ def list_gauges(context: Context, request: ListGauges) -> GaugePage:
             first_number=request.first_key(0),
             limit=request.size + 1,
         )
-    shares, token = request.fill(
-        (number, [place]) for place, number in enumerate(gauges.numbers.tolist())
-    )
-    found = [Gauge.at(gauges, place) for share in shares for place in share]
+    places, token = request.page(range(len(gauges)), lambda place: int(gauges.numbers[place]))
+    found = [Gauge.at(gauges, place) for place in places]
     return GaugePage(gauges=found, next_page_token=token)
 
 
@@ -220,9 +217,7 @@ def whole_gauges(gauges: Gauges, first_us: int, last_us: int = LATEST_US) -> Spa
 
 
 def _sparte(context: Context, tx: Transaction, request: CreateGauge, unit: GaugeUnit) -> Sparte:
-    stated = context.caller.sparte if request.sparte is None else request.sparte
-    if stated is not None:
-        check_writable(context, [stated])
+    if (stated := context.caller.sparte_to_write(request.sparte)) is not None:
         return stated
     likely, *others = likely_spartes(tx, request.malo_id, unit)
     if others:

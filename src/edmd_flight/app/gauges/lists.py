@@ -59,7 +59,7 @@ class OfGaugeInRange(OfGauge, PageRequest):
     def windows(self, gauges: Gauges) -> Spans:
         return every_register(whole_gauges(gauges, self.first_us, self.last_us))
 
-    def page(self, instants_us: list[int]) -> tuple[list[int], str]:
+    def places(self, instants_us: list[int]) -> tuple[list[int], str]:
         """The places of this page's entries among those of the instants, and the next token."""
         groups = groupby(range(len(instants_us)), instants_us.__getitem__)
         shares, token = self.fill((at_us, list(places)) for at_us, places in groups)
@@ -157,7 +157,7 @@ def list_gauge_findings(context: Context, request: OfGaugeInRange) -> GaugeFindi
     ends_us = found.spans.ends_us
     order = np.lexsort((found.kinds, found.spans.keys, ends_us))
     found = found[order[((request.first_us <= ends_us) & (ends_us <= request.last_us))[order]]]
-    places, token = request.page(found.spans.ends_us.tolist())
+    places, token = request.places(found.spans.ends_us.tolist())
     problems = problems_of(found[np.array(places, np.int64)], gauges)
     return GaugeFindingPage(problems=problems, next_page_token=token)
 
@@ -172,6 +172,6 @@ def _page(
     with context.reading() as tx:
         gauges = find_all(context, tx, request.gauge_ids)
         stored = find(tx, request.windows(gauges), request.size + 1)
-    places, token = request.page(stored["read_us"].to_pylist())
+    places, token = request.places(stored["read_us"].to_pylist())
     stored = stored.take(np.array(places, np.int64))
     return stored, [GaugeReading(**row) for row in describe(stored, gauges).to_pylist()], token

@@ -27,7 +27,6 @@ from domain.gauges.vocabulary import (
 from domain.vocabulary import Sparte
 from edmd_flight.app.gauges.imports import check_size
 from edmd_flight.app.gauges.operation import Operation, new_ids
-from edmd_flight.app.settlement.master_data import check_writable
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import locks, tombstones
 from edmd_flight.store.database import Transaction
@@ -53,7 +52,7 @@ def stage_register_states(context: Context, tx: Transaction, states: pa.Table) -
     deliveries would take them out of order, so it must be opened with `alone=True`.
     """
     check_size(context, len(states), len(states["malo_id"].unique()))
-    check_writable(context, states["sparte"].unique().to_pylist())
+    context.caller.check_writes(states["sparte"].unique().to_pylist())
     kept = _after_erasures(tx, states)
     unplaced = kept.drop_columns("sparte").append_column("gauge_id", kept["malo_id"])
     stated = read_stated(unplaced)

@@ -12,7 +12,7 @@ from domain.vocabulary import Sparte
 from edmd_flight.app.gauges.located_states import stage_register_states
 from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.gauges.spartes import likely_spartes
-from edmd_flight.app.orders_models import ReadingOrder
+from edmd_flight.app.orders.models import ReadingOrder
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import master_data
 from edmd_flight.store.database import Transaction

@@ -17,11 +17,11 @@ from domain.gauges.tables import READINGS
 from domain.spans import Spans
 from edmd_flight.app.access import Action
 from edmd_flight.app.gauges.models import Uuid
+from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import optional_us
-from edmd_flight.app.readings import TimedQuery, named_locations
+from edmd_flight.app.readings import TimedQuery
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.app.use_case import Context, use_case
-from edmd_flight.store import clock
 from edmd_flight.store.gauges.definitions import find_gauges
 from edmd_flight.store.gauges.history import read_page
 from edmd_flight.store.gauges.operations import find_import
@@ -91,7 +91,7 @@ def export_raw_readings(context: Context, request: RawQuery) -> Figures:
         raise LimitExceeded(f"a request names at most {most:,} gauges (max_request_locations)")
     scan = RawScan(
         context,
-        clock.settle(context.database, context.tenant, optional_us(request.as_of)),
+        context.settle(optional_us(request.as_of)),
         None if request.gauge_ids is None else pa.array(request.gauge_ids, pa.string()),
         None if request.malo_ids is None else named_locations(context, request.malo_ids),
         to_us(request.from_) if request.from_ else EARLIEST_US,

@@ -23,9 +23,9 @@ from domain.settlement.billing import (
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import GradeName, Instant, Model, QualityName, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.readings import named_locations
 from edmd_flight.app.settlement.answers import AccountFigure, only_row
 from edmd_flight.app.settlement.book import Book, reserve_sheets
 from edmd_flight.app.settlement.gas_quality import GasFactors, factors_of
@@ -117,7 +117,7 @@ def get_billing_period(context: Context, request: GetBillingPeriod) -> FoundBill
 @use_case(Action.READ_BILLING_PERIOD)
 def list_billing_periods(context: Context, request: ListBillingPeriods) -> BillingPeriodPage:
     """The token holds the first page's instant, at which accounts keep their numbers."""
-    malo_ids = named_locations(context, [*request.malo_ids]) if request.malo_ids else None
+    malo_ids = named_locations(context, request.malo_ids) if request.malo_ids else None
     as_of_us = request.first_key(0) if request.page_token else optional_us(request.as_of)
     book = Book.open(context, malo_ids, as_of_us)
     book = book if request.sparte is None else book.only(request.sparte)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, groups_of, mask_of
-from domain.calendar import DAY_US, HOUR_US
+from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US
 from domain.obis import Direction
 from domain.runs import Runs
 from domain.series import CHUNK_QUARTER_HOURS, Series
@@ -26,7 +26,6 @@ from edmd_flight.app.ahead import WORKERS, mapped_ahead
 from edmd_flight.app.revalidation import without_settled_doubts
 from edmd_flight.app.settlement.directories import kept_directory, read_directory
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import clock
 from edmd_flight.store.claims import View
 from edmd_flight.store.cold.subtotals import read_subtotals
 from edmd_flight.store.database import Transaction
@@ -66,7 +65,7 @@ class Book:
         """With no locations named, it is the whole portfolio. With `tx`, `as_of_us` is settled."""
         is_revisited = malo_ids is None and as_of_us is not None and tx is None
         if tx is None or as_of_us is None:
-            as_of_us = clock.settle(context.database, context.tenant, as_of_us)
+            as_of_us = context.settle(as_of_us)
         if is_revisited:
             directory = kept_directory(context, as_of_us)
         else:
@@ -116,7 +115,7 @@ class Book:
     def read(self, windows: Spans, directions: Sequence[Direction] | None = None) -> Sheet:
         """There is one window for each of some accounts, in order."""
         series, series_windows = self._sources(windows, directions)
-        with self._reading() as tx:
+        with self.reading() as tx:
             claims, runs = read_for_billing(
                 tx, self.context.warehouse, series, series_windows, View(self.as_of_us)
             )
@@ -126,7 +125,7 @@ class Book:
         return replace(sheet, calculated=self._calculate(windows, wanted))
 
     def subtotals(self, series_windows: Spans) -> Subtotals:
-        with self._reading() as tx:
+        with self.reading() as tx:
             return read_subtotals(tx, self.context.warehouse, series_windows, self.as_of_us)
 
     def read_whole(self, windows: Spans, directions: Sequence[Direction]) -> Sheet:
@@ -180,7 +179,7 @@ class Book:
                 from_us, leap_us = from_us + leap_us, 2 * leap_us
 
     def _is_empty(self, windows: Spans) -> bool:
-        with self._reading() as tx:
+        with self.reading() as tx:
             sizes = estimate_sizes(tx, self.context.warehouse, SeriesKind.BILLING, windows)
         return not sizes.intervals.any()
 
@@ -235,7 +234,7 @@ class Book:
         """Accounts whose series lie near each other are read together."""
         directory = self.directory
         series, series_windows = self._sources(windows[self.asked], directions)
-        with self._reading() as tx:
+        with self.reading() as tx:
             sizes = estimate_sizes(tx, self.context.warehouse, SeriesKind.BILLING, series_windows)
         accounts = directory.accounts_of(series.ids)
         weights, places = np.full(len(windows), SLOT_WEIGHT * rows), np.full(len(windows), 2**62)
@@ -245,7 +244,7 @@ class Book:
             np.add.at(weights, links.owners.keys, weights[links.melos])
             np.minimum.at(places, links.owners.keys, places[links.melos])
         virtual = windows[directory.formula_spans.keys]
-        weights[virtual.keys] += (virtual.ends_us - virtual.starts_us) // (HOUR_US // 4)
+        weights[virtual.keys] += (virtual.ends_us - virtual.starts_us) // QUARTER_HOUR_US
         if self.tx is None:
             reserve_sheets(self.context, int(weights[self.asked].sum()))
         order = np.flatnonzero(self.asked)[np.argsort(places[self.asked], kind="stable")]
@@ -254,7 +253,7 @@ class Book:
             for group in groups_of(order, weights[order], SHEET_INTERVALS)
         ]
 
-    def _reading(self) -> AbstractContextManager[Transaction]:
+    def reading(self) -> AbstractContextManager[Transaction]:
         return nullcontext(self.tx) if self.tx else self.context.reading()
 
 

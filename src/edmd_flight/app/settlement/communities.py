@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from domain.calendar import BERLIN, from_us
+from domain.calendar import berlin_day, from_us
 from domain.errors import LimitExceeded, NotFound
 from domain.obis import Direction
 from domain.settlement.community import COMMUNITY_ALLOCATION, Community
@@ -21,8 +21,8 @@ from domain.settlement.readiness import SHARING_READINESS, Readiness, readiness,
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, KnownId, Model, QualityName, optional_us
-from edmd_flight.app.readings import named_locations
 from edmd_flight.app.settlement.answers import MAX_ANSWER_ROWS
 from edmd_flight.app.settlement.book import HORIZON_US, Book
 from edmd_flight.app.settlement.queries import Figures, InPeriod
@@ -137,7 +137,7 @@ def _allocation(
     context: Context, request: GetCommunityAllocation, resolution: Resolution | None
 ) -> Figures:
     plant, period = request.plant_melo_id, request.period
-    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+    as_of_us = context.settle(optional_us(request.as_of))
     with context.reading() as tx:
         users = find_users(tx, pa.array([plant]), as_of_us)
     allocations = [one for one in users if one.rule.allocates and one.plant == plant]
@@ -175,9 +175,9 @@ def _readiness(context: Context, request: GetSharingReadiness) -> tuple[Figures,
     if not request.is_dated:
         with context.reading() as tx:
             as_of_us = clock.now_us(tx) if as_of_us is None else as_of_us
-        today = max(from_us(as_of_us).astimezone(BERLIN).date(), date(1981, 1, 1))
+        today = max(berlin_day(as_of_us), date(1981, 1, 1))
         period = Period.of_days(today - timedelta(OBSERVED_DAYS), today - timedelta(1))
-    named = None if request.malo_ids is None else named_locations(context, [*request.malo_ids])
+    named = None if request.malo_ids is None else named_locations(context, request.malo_ids)
     book = Book.open(context, named, as_of_us).only(Sparte.STROM)
     accounts = book.directory.accounts
     # A MeLo takes part in a community by itself, so it is judged beside its MaLo.

@@ -15,16 +15,16 @@ from pydantic_core import from_json, to_json
 
 from domain.arrays import ints_of
 from domain.calendar import from_us, rfc3339
-from domain.errors import NotFound, PermissionDenied, SessionConflict
+from domain.errors import NotFound, SessionConflict
 from domain.export import SPARTE_WORDS
 from domain.settlement.digests import digest_of_settlement, sealed
 from domain.settlement.lines import totals_of_lines
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.readings import named_locations
 from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.frozen import find_frozen, lines_of, refuse_if_erased_since
 from edmd_flight.app.settlement.queries import DirectionName, InPeriod
@@ -146,8 +146,8 @@ def list_settlements(context: Context, request: ListSettlements) -> SettlementPa
         records = settlements.find_settlements(
             tx, context.caller.sparte, request.first_key(2**62), request.size + 1
         )
-    shares, token = request.fill((record.settlement_id, [record]) for record in records)
-    found = [Settlement.of(record) for share in shares for record in share]
+    records, token = request.page(records, lambda record: record.settlement_id)
+    found = [Settlement.of(record) for record in records]
     return SettlementPage(settlements=found, next_page_token=token)
 
 
@@ -158,11 +158,9 @@ class _Scope:
 
     @classmethod
     def of(cls, context: Context, request: FreezeSettlement) -> Self:
-        allowed = context.caller.sparte
-        if allowed is not None and request.sparte not in (None, allowed):
-            raise PermissionDenied(f"this key freezes only {allowed.name}")
-        named = request.malo_ids and pc.unique(named_locations(context, [*request.malo_ids]))
-        return cls(named or None, request.sparte if allowed is None else allowed)
+        sparte = context.caller.sparte_to_write(request.sparte)
+        named = request.malo_ids and pc.unique(named_locations(context, request.malo_ids))
+        return cls(named or None, sparte)
 
 
 def _draw(context: Context, request: FreezeSettlement, scope: _Scope) -> tuple[int, pa.Table]:

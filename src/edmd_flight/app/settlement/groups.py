@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from domain.arrays import mask_of
 from domain.calendar import from_us
 from domain.obis import Direction
-from domain.settlement.groups import GROUP_SUMS, PARTIES, group_sums, partial_sums
+from domain.settlement.groups import GROUP_SUMS, GROUPINGS, group_sums, partial_sums
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import Instant, Label, Model, QualityName, SparteName, optional_us
 from edmd_flight.app.settlement.answers import MAX_ANSWER_ROWS
@@ -79,8 +79,8 @@ def get_group_sums(context: Context, request: GetGroupSums) -> FoundGroupSums:
 def _figures(context: Context, request: GetGroupSums, max_rows: int) -> Figures:
     period, resolution, direction = request.period, request.resolution, request.direction
     buckets = bucket_count(period, resolution) if resolution else 1
-    wanted = request.model_dump(include=set(PARTIES), exclude_none=True)
-    parties = [p for p in PARTIES if p in wanted or request.group_by in (GroupBy.BOTH, p.upper())]
+    wanted = request.model_dump(include=set(GROUPINGS), exclude_none=True)
+    parties = [p for p in GROUPINGS if p in wanted or request.group_by in (GroupBy.BOTH, p.upper())]
     book = Book.open(context, None, optional_us(request.as_of))
     condition = pc.scalar(True)
     for party, name in wanted.items():

@@ -1,8 +1,8 @@
 """Master data: who supplies a location, in which balancing group, and from which MeLos, by day."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
+from operator import itemgetter
 from typing import Literal
 
 import pyarrow as pa
@@ -11,17 +11,18 @@ from pydantic import Field
 
 from domain.arrays import ints_of
 from domain.calendar import from_us
-from domain.errors import LimitExceeded, NotFound, PermissionDenied
+from domain.errors import LimitExceeded, NotFound
+from domain.identifiers import check_location_count
 from domain.settlement.directory import Directory
 from domain.settlement.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
 from domain.settlement.terms import check_links, check_spartes, named_in, revise
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
-from edmd_flight.app.days import Day
+from edmd_flight.app.days import FIRST_DAY, Day
+from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, KnownId, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.readings import named_locations
 from edmd_flight.app.settlement.queries import DirectionName, Figures, OfPortfolio
 from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
@@ -105,7 +106,7 @@ def delete_master_data(
     locks.lock_master_data(tx)
     known = _visible(context, master_data.find_terms(tx, pa.array([request.malo_id]), LATEST))
     spartes = [Sparte(code) for code in known["sparte"].unique().to_pylist()]
-    days = {"first_day": request.first_day or "1980-01-02", "last_day": request.last_day}
+    days = {"first_day": request.first_day or FIRST_DAY.isoformat(), "last_day": request.last_day}
     rows = [
         {"malo_id": request.malo_id, "sparte": sparte.name, **days}
         for sparte in spartes
@@ -121,34 +122,27 @@ def delete_master_data(
 
 @use_case(Action.READ_TIMESERIES)
 def list_master_data(context: Context, request: ListMasterData) -> MasterDataPage:
-    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+    as_of_us = context.settle(optional_us(request.as_of))
     wanted = request.model_dump(include={"malo_id", "supplier", "balancing_group"})
     with context.reading() as tx:
         terms = master_data.page_of_terms(
             tx, as_of_us, request.first_key(0), request.size + 1, context.caller.sparte, **wanted
         )
-    rows = ([MasterData(**row)] for row in as_rows(terms).to_pylist())
-    shares, token = request.fill(zip(terms["row_id"].to_pylist(), rows, strict=True))
-    return MasterDataPage(rows=[row for share in shares for row in share], next_page_token=token)
+    numbered = zip(terms["row_id"].to_pylist(), as_rows(terms).to_pylist(), strict=True)
+    page, token = request.page(numbered, itemgetter(0))
+    return MasterDataPage(rows=[MasterData(**row) for _, row in page], next_page_token=token)
 
 
 @use_case(Action.READ_TIMESERIES)
 def read_master_data(context: Context, request: OfPortfolio) -> Figures:
     malo_ids = None if request.malo_ids is None else named_locations(context, request.malo_ids)
-    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+    as_of_us = context.settle(optional_us(request.as_of))
 
     def pieces() -> list[pa.Table]:
         with context.reading() as tx:
             return [as_rows(_visible(context, master_data.find_terms(tx, malo_ids, as_of_us)))]
 
     return Figures(MASTER_DATA, as_of_us, pieces)
-
-
-def check_writable(context: Context, spartes: Iterable[int]) -> None:
-    allowed = context.caller.sparte
-    for sparte in spartes:
-        if allowed not in (None, sparte):
-            raise PermissionDenied(f"this key does not write {Sparte(sparte).name}")
 
 
 def _check_rows(count: int) -> None:
@@ -159,9 +153,9 @@ def _check_rows(count: int) -> None:
 def _set(
     context: Context, tx: Transaction, stated: pa.Table, validate_only: bool
 ) -> MasterDataChange:
-    check_writable(context, stated["sparte"].unique().to_pylist())
-    if len(stated["malo_id"].unique()) > (limit := context.config.limits.max_request_locations):
-        raise LimitExceeded(f"a request names at most {limit:,} locations (max_request_locations)")
+    context.caller.check_writes(stated["sparte"].unique().to_pylist())
+    most = context.config.limits.max_request_locations
+    check_location_count(len(stated["malo_id"].unique()), most)
     locations, spartes = named_in(stated)
     series = registry.find_series(tx, SeriesKind.BILLING, locations.unique())
     check_spartes(series, locations, spartes)

@@ -1,7 +1,6 @@
 """The opening and closing register states of billing periods."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -44,7 +43,7 @@ def state_figures(book: Book, period: Period, direction: Direction) -> Figures:
         for first in range(0, len(asked), PAGE_ACCOUNTS):
             own = periods[asked[first : first + PAGE_ACCOUNTS]]
             owners, measured = _measuring(book.directory, own, direction)
-            with nullcontext(book.tx) if book.tx else book.context.reading() as tx:
+            with book.reading() as tx:
                 gauges = find_gauges(tx, None, malo_ids=accounts.malo_ids.take(measured.keys))
                 if not len(gauges):
                     continue

@@ -20,7 +20,6 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.models import Instant, KnownId, MeteringInstant, Model, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.settlement.master_data import check_writable
 from edmd_flight.app.settlement.virtual_models import VirtualMeter
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, formulas, locks, master_data, registry
@@ -90,7 +89,7 @@ def create_virtual_meter(
     """It replaces what the same virtual meter was in that time."""
     definition = request.virtual_meter.definition
     new = definition.formula
-    check_writable(context, [new.sparte])
+    context.caller.check_writes([new.sparte])
     locks.lock_master_data(tx)
     known = formulas.find_definitions(tx, pa.array([new.malo_id]), LATEST)
     _check_sources(tx, new, [one.formula for one in known])
@@ -115,7 +114,7 @@ def delete_virtual_meter(
 
 @use_case(Action.READ_TIMESERIES)
 def get_virtual_meter(context: Context, request: GetVirtualMeter) -> FoundVirtualMeter:
-    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+    as_of_us = context.settle(optional_us(request.as_of))
     with context.reading() as tx:
         versions = _versions(context, tx, request.virtual_malo_id, as_of_us)
     return FoundVirtualMeter(versions=list(map(VirtualMeter.of, versions)))
@@ -123,14 +122,14 @@ def get_virtual_meter(context: Context, request: GetVirtualMeter) -> FoundVirtua
 
 @use_case(Action.READ_TIMESERIES)
 def list_virtual_meters(context: Context, request: ListVirtualMeters) -> VirtualMeterPage:
-    as_of_us = clock.settle(context.database, context.tenant, optional_us(request.as_of))
+    as_of_us = context.settle(optional_us(request.as_of))
     with context.reading() as tx:
         found = formulas.page_of_definitions(
             tx, as_of_us, request.first_key(0), request.size + 1, context.caller.sparte
         )
     fitting = np.cumsum([len(one.formula.sources) for one in found]) <= MAX_PAGE_SOURCES
-    shares, token = request.fill(((one.row_id, [one]) for one in found), int(fitting.sum()))
-    meters = [VirtualMeter.of(one) for share in shares for one in share]
+    page, token = request.page(found, lambda one: one.row_id, int(fitting.sum()))
+    meters = [VirtualMeter.of(one) for one in page]
     return VirtualMeterPage(virtual_meters=meters, next_page_token=token)
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import ints_of
 from domain.export import SPARTE_WORDS, UNIT_WORDS
-from domain.obis import UNLABELLED, Direction
+from domain.obis import Direction
 from domain.series import Series
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import clock, registry, tombstones
@@ -58,7 +58,7 @@ def _series_rows(series: Series) -> pa.Table:
     columns = {
         "series_id": series.ids,
         "malo_id": series.malo_ids,
-        "obis_code": pc.if_else(pc.equal(series.obis_codes, UNLABELLED), None, series.obis_codes),
+        "obis_code": series.stated_codes,
         "sparte": SPARTE_WORDS.take(series.spartes),
         "unit": UNIT_WORDS.take(series.units),
         "direction": directions,

@@ -10,7 +10,7 @@ from typing import Annotated, BinaryIO
 from pydantic import AwareDatetime, BaseModel, PositiveInt, StringConstraints, ValidationError
 
 from domain.errors import InvalidInput
-from edmd_flight.store.directory_lock import open_directory
+from edmd_flight.store.disk import sync
 from edmd_flight.store.migrations import refuse_unknown
 from edmd_flight.store.stored_format import refuse_newer
 
@@ -67,10 +67,10 @@ def seal(directory: Path, manifest: Manifest, digests: Mapping[str, str]) -> Non
     with new_private_file(draft) as file:
         file.writelines(f"{digest}  {name}\n".encode() for name, digest in digests.items())
     for folder in {folder for name in digests for folder in Path(name).parents}:
-        _sync(directory / folder)
+        sync(directory / folder)
     draft.rename(directory / CHECKSUMS)
-    _sync(directory)
-    _sync(directory.absolute().parent)
+    sync(directory)
+    sync(directory.absolute().parent)
 
 
 def verify_backup(directory: Path) -> Manifest:
@@ -119,8 +119,3 @@ def _damaged(path: Path, fault: str) -> InvalidInput:
 
 def _unfinished(path: Path) -> InvalidInput:
     return InvalidInput(f"the backup is incomplete: {path}, which is written last, is missing")
-
-
-def _sync(folder: Path) -> None:
-    with open_directory(folder) as descriptor:
-        os.fsync(descriptor)

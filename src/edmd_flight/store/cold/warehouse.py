@@ -20,6 +20,7 @@ from pyarrow import fs
 from domain.errors import SetupError, Unavailable
 from edmd_flight.config import ArchiveConfig
 from edmd_flight.store.cold.health import SILENCE_SECS, Health
+from edmd_flight.store.disk import sync
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +126,7 @@ class Warehouse:
             if self.is_local:
                 # Each folder up to the warehouse's parent may have been made for this file.
                 for name in (location, *location.parents[: path.count("/") + 2]):
-                    _sync(name)
+                    sync(name)
 
     def paths_under(self, folder: str) -> list[str]:
         selector = fs.FileSelector(self.locate(folder), allow_not_found=True, recursive=True)
@@ -166,14 +167,6 @@ def _condition(cause: Exception | str) -> str:
         case str() | pa.ArrowInvalid():
             return "has a damaged file"
     return "is unavailable"
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _temporary_folder() -> Path:

@@ -24,6 +24,7 @@ from pathlib import Path
 
 from domain.errors import SetupError
 from edmd_flight.store.directory_lock import open_directory, try_lock
+from edmd_flight.store.disk import sync
 from edmd_flight.store.private_postgres.account import Account
 from edmd_flight.store.private_postgres.programs import find_programs
 
@@ -114,8 +115,7 @@ def _create(cluster: Cluster) -> None:
     _run_initdb(cluster, draft)
     draft.rename(cluster.directory)
     for parent in (cluster.home, cluster.home.parent):
-        with open_directory(parent) as descriptor:
-            os.fsync(descriptor)
+        sync(parent)
 
 
 def _write_password(path: Path) -> None:

@@ -1,37 +1,28 @@
-"""What becomes of a reading order: by a caller's command, or because values arrive."""
+"""The commands that dispatch, complete, cancel or fail a reading order."""
 
-from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from domain.arrays import ints_of
 from domain.calendar import HOUR_US, to_us
 from domain.errors import FailedPrecondition, InvalidInput
-from domain.export import INSTANT
 from domain.gauges.vocabulary import GaugeUnit
-from domain.obis import GasFactor
 from domain.orders import (
-    TOLERANCE_DAYS,
     Ablesehindernis,
     OrderStatus,
     Step,
-    berlin_day,
-    fulfilled,
     status_after,
 )
 from domain.quantities import to_millionths
 from edmd_flight.app.access import Action
-from edmd_flight.app.changes import Changes
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.events import EventType, emit_items
 from edmd_flight.app.gauges.order_states import stage_order_state
 from edmd_flight.app.models import Label, MeteringInstant, Quantity, Reason
-from edmd_flight.app.orders_lists import find_order
-from edmd_flight.app.orders_models import OneOrder, ReadingOrder
+from edmd_flight.app.orders.lists import find_order
+from edmd_flight.app.orders.models import OneOrder, ReadingOrder
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, orders
 from edmd_flight.store.database import Transaction
@@ -39,7 +30,7 @@ from edmd_flight.store.database import Transaction
 CLOCK_SKEW_US = HOUR_US
 """How far a reader's clock may run ahead of the server's."""
 
-_IDENTIFYING = (
+IDENTIFYING = (
     *("order_id", "malo_id", "melo_id", "anlass", "auftraggeber_rolle"),
     *("geplant_am", "process_id", "auftrag_position_id"),
 )
@@ -122,37 +113,6 @@ def fail_reading_order(context: Context, tx: Transaction, request: FailReadingOr
     return OneOrder(order=order)
 
 
-def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
-    """Real values close the open orders near their day. A withdrawal opens none again."""
-    arrival, series = changes.arrival, changes.series
-    if arrival is None or arrival.is_patch:
-        return
-    tolerance = timedelta(TOLERANCE_DAYS)
-    first_day = berlin_day(arrival.runs.starts_us.min()) - tolerance
-    last_day = berlin_day(arrival.runs.ends_us.max()) + tolerance
-    waiting = orders.find_open(tx, series.malo_ids, first_day, last_day)
-    if not len(waiting):
-        return
-    # Gas factors come from the grid operator, and say nothing of whether the meter was read.
-    series = series[~series.holding(GasFactor.BRENNWERT) & ~series.holding(GasFactor.ZUSTANDSZAHL)]
-    delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
-    pairs = waiting.join(pa.table(delivered), "malo_id", join_type="inner").filter(
-        pc.field("sparte").is_null() | (pc.field("sparte") == pc.field("measures"))
-    )
-    in_force = changes.after[changes.after.part_ids >= arrival.runs.part_ids.min()]
-    days = ints_of(pairs["geplant_am"].cast(pa.int32()))
-    met = pairs.filter(fulfilled(in_force, ints_of(pairs["series_id"]), days))
-    if len(met):
-        closed = orders.close_by_delivery(
-            tx, pc.unique(met["order_id"]), arrival.delivery_id, context.caller.name, changes.now_us
-        )
-        items = closed.select(_IDENTIFYING).append_column(
-            "ausgefuehrt_am", closed["read_us"].cast(INSTANT)
-        )
-        shared = {"delivery_id": arrival.delivery_id}
-        emit_items(context, tx, EventType.ORDER_COMPLETED, shared, items)
-
-
 def _take(
     context: Context, tx: Transaction, request: OrderCommand, step: Step, **columns: object
 ) -> ReadingOrder:
@@ -174,7 +134,7 @@ def _status_after(order: ReadingOrder, step: Step) -> OrderStatus:
 
 
 def _announce(context: Context, tx: Transaction, kind: EventType, order: ReadingOrder) -> None:
-    item = order.model_dump(mode="json", include={*_IDENTIFYING, *_ANNOUNCED[kind]})
+    item = order.model_dump(mode="json", include={*IDENTIFYING, *_ANNOUNCED[kind]})
     emit_items(context, tx, kind, {}, pa.Table.from_pylist([item]))
 
 

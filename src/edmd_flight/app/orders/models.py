@@ -12,7 +12,7 @@ from domain.orders import Ablesehindernis, Anlass, Marktrolle, OrderStatus
 from domain.quantities import from_millionths
 from domain.vocabulary import Sparte
 from edmd_flight.app.models import Model, SparteName, optional_instant
-from edmd_flight.store.orders import Row
+from edmd_flight.store.database import Row
 
 FIRST_YEAR, LAST_YEAR = 1980, 2099
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from decimal import ROUND_HALF_UP, Decimal
+from operator import itemgetter
 
 from domain.errors import NotFound
 from domain.orders import Anlass, OrderStatus
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import Label, LocationId, Model
-from edmd_flight.app.orders_models import OneOrder, ReadingOrder, Year
+from edmd_flight.app.orders.models import OneOrder, ReadingOrder, Year
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import orders
@@ -107,6 +108,6 @@ def _page(context: Context, request: PageRequest, *, overdue: bool) -> OrderPage
             first=request.first_key(0),
             limit=request.size + 1,
         )
-    shares, token = request.fill((row["position"], [row]) for row in rows)
-    found = [ReadingOrder.of(row) for share in shares for row in share]
+    rows, token = request.page(rows, itemgetter("position"))
+    found = [ReadingOrder.of(row) for row in rows]
     return OrderPage(orders=found, next_page_token=token)

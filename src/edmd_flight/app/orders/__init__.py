@@ -1,0 +1,1 @@
+"""Reading orders: somebody is to read a meter."""

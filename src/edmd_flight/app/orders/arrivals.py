@@ -1,0 +1,52 @@
+"""A reading order is completed because its values arrive."""
+
+from datetime import timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import ints_of
+from domain.calendar import berlin_day
+from domain.export import INSTANT
+from domain.obis import GasFactor
+from domain.orders import (
+    TOLERANCE_DAYS,
+    fulfilled,
+)
+from edmd_flight.app.changes import Changes
+from edmd_flight.app.events import EventType, emit_items
+from edmd_flight.app.orders.steps import IDENTIFYING
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import orders
+from edmd_flight.store.database import Transaction
+
+
+def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
+    """Real values close the open orders near their day. A withdrawal opens none again."""
+    arrival, series = changes.arrival, changes.series
+    if arrival is None or arrival.is_patch:
+        return
+    tolerance = timedelta(TOLERANCE_DAYS)
+    first_day = berlin_day(arrival.runs.starts_us.min()) - tolerance
+    last_day = berlin_day(arrival.runs.ends_us.max()) + tolerance
+    waiting = orders.find_open(tx, series.malo_ids, first_day, last_day)
+    if not len(waiting):
+        return
+    # Gas factors come from the grid operator, and say nothing of whether the meter was read.
+    series = series[~series.holding(GasFactor.BRENNWERT) & ~series.holding(GasFactor.ZUSTANDSZAHL)]
+    delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
+    pairs = waiting.join(pa.table(delivered), "malo_id", join_type="inner").filter(
+        pc.field("sparte").is_null() | (pc.field("sparte") == pc.field("measures"))
+    )
+    in_force = changes.after[changes.after.part_ids >= arrival.runs.part_ids.min()]
+    days = ints_of(pairs["geplant_am"].cast(pa.int32()))
+    met = pairs.filter(fulfilled(in_force, ints_of(pairs["series_id"]), days))
+    if len(met):
+        closed = orders.close_by_delivery(
+            tx, pc.unique(met["order_id"]), arrival.delivery_id, context.caller.name, changes.now_us
+        )
+        items = closed.select(IDENTIFYING).append_column(
+            "ausgefuehrt_am", closed["read_us"].cast(INSTANT)
+        )
+        shared = {"delivery_id": arrival.delivery_id}
+        emit_items(context, tx, EventType.ORDER_COMPLETED, shared, items)
