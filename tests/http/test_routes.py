@@ -214,6 +214,16 @@ def test_a_zone_whose_plus_was_not_escaped_is_understood(web, wire):
     assert werte(web.get(f"/lastgang/{MALO}?from=2025-07-07T00:15:00+02:00")) == [2]
 
 
+def test_an_empty_list_of_locations_is_not_the_portfolio(web, wire):
+    wire.put(readings([1, 2]))
+    none = DAY | {"malo_ids": []}
+
+    assert exact(web.post("/methods/ListBillingPeriods", json=DAY))["billing_periods"]
+    assert not exact(web.post("/methods/ListBillingPeriods", json=none))["billing_periods"]
+    refusal = web.post("/methods/FreezeSettlement", json=none | {"name": "nobody"})
+    assert (refusal.status_code, "malo_ids" in refusal.text) == (422, True)
+
+
 def test_a_tenant_parameter_must_name_the_callers_own(web, server):
     assert exact(web.get("/billing-periods", params=DAY | {"tenant": server.tenant}))
     assert exact(web.get("/billing-periods", params=DAY | {"tenant": "other"}), 403)
