@@ -33,7 +33,6 @@ MERGE_WAIT_SECS = 120
 
 class ClickHouse(Peer):
     name = "ClickHouse"
-    share = 0.2
     EXPORT = """
         SELECT toString(r.malo_id) AS malo_id, toDateTime64(r.dtm_from, 6, 'UTC') AS dtm_from,
             toDateTime64(r.dtm_to, 6, 'UTC') AS dtm_to, toFloat64(value) AS quantity_kwh,

@@ -25,7 +25,6 @@ DELIVERY = """
 
 class Duck(Peer):
     name = "DuckDB"
-    share = 0.2
     EXPORT = """
         SELECT malo_id::VARCHAR AS malo_id, dtm_from, dtm_to, value::DOUBLE AS quantity_kwh,
             quality::VARCHAR AS quality, sparte::VARCHAR AS sparte, obis_code, pid

@@ -12,7 +12,7 @@ class Peer:
     """A subclass has a table `readings` with a row for each interval, and says how to use it."""
 
     name: str
-    share: float
+    share = 1.0
     """How many of the meters it is sent."""
     EXPORT: str
     """With a place for the conditions, and without the order."""

@@ -1,13 +1,25 @@
-"""PostgreSQL with a row per interval, in the cluster that edmd uses."""
+"""PostgreSQL with a row per interval, in a cluster of its own."""
 
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
+import psutil
 import pyarrow as pa
 from adbc_driver_postgresql import dbapi
 
 from bench.peers.answers import millionths
 from bench.peers.peer import Peer, settings_text
+from edmd_flight.store.private_postgres import private_postgres
 
+MEMORY_MIB = psutil.virtual_memory().total // 2**20
+SETTINGS = {
+    "shared_buffers": f"{MEMORY_MIB // 4}MB",
+    "effective_cache_size": f"{MEMORY_MIB * 3 // 4}MB",
+    "work_mem": "256MB",
+    "maintenance_work_mem": "1GB",
+    "random_page_cost": "1.1",
+}
 SETUP = (
     """
     CREATE TABLE readings (
@@ -20,9 +32,6 @@ SETUP = (
     )
     """,
     "CREATE TEMPORARY TABLE late (LIKE readings INCLUDING DEFAULTS)",
-    "SET work_mem = '256MB'",
-    "SET maintenance_work_mem = '1GB'",
-    "SET random_page_cost = 1.1",
 )
 
 
@@ -41,7 +50,8 @@ class Postgres(Peer):
     @contextmanager
     def connect(cls, rig):
         with (
-            rig.database() as url,
+            tempfile.TemporaryDirectory(dir=rig.directory) as folder,
+            private_postgres(Path(folder), **SETTINGS) as url,
             dbapi.connect(url, autocommit=True) as connection,
             connection.cursor() as cursor,
         ):

@@ -10,13 +10,14 @@ from edmd_flight.store.private_postgres.postmaster import running
 
 
 @contextmanager
-def private_postgres(data_dir: Path) -> Iterator[str]:
+def private_postgres(data_dir: Path, **settings: str) -> Iterator[str]:
     """Runs the directory's cluster, which is made on first use, and yields its URL.
 
+    `settings` are PostgreSQL's, and take the place of edmd's choices.
     Raises `SetupError` if another server has the cluster, or if it cannot be started.
     """
     home = data_dir.absolute() / "postgres"
     with sole_use_of(home):
         cluster = open_cluster(home)
-        with running(cluster) as port:
+        with running(cluster, settings) as port:
             yield cluster.url(port)

@@ -49,9 +49,9 @@ class PortTaken(SetupError):
 
 
 @contextmanager
-def running(cluster: Cluster) -> Iterator[int]:
+def running(cluster: Cluster, settings: dict[str, str]) -> Iterator[int]:
     """Yields the port once PostgreSQL accepts connections. Restarts keep that port."""
-    postmaster = _Postmaster(cluster)
+    postmaster = _Postmaster(cluster, _SETTINGS | settings)
     try:
         port = postmaster.start_on_free_port()
         postmaster.keep_running(port)
@@ -61,8 +61,9 @@ def running(cluster: Cluster) -> Iterator[int]:
 
 
 class _Postmaster:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, settings: dict[str, str]) -> None:
         self._cluster = cluster
+        self._settings = settings
         self._pid_file = cluster.directory / "postmaster.pid"
         self._process: subprocess.Popen[bytes] | None = None
         self._watcher: threading.Thread | None = None
@@ -108,7 +109,7 @@ class _Postmaster:
 
     def _start(self, port: int) -> int:
         cluster = self._cluster
-        settings = [f"--{name}={value}" for name, value in {**_SETTINGS, "port": port}.items()]
+        settings = [f"--{name}={value}" for name, value in {**self._settings, "port": port}.items()]
         with (
             cluster.claim(cluster.directory) as (descriptor, path),
             cluster.log_file.open("ab") as output,
