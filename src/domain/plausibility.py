@@ -34,10 +34,6 @@ class Peaks:
     kw: Floats
     days: Ints
 
-    @classmethod
-    def none(cls, series_count: int) -> Self:
-        return cls(np.zeros(series_count), np.zeros(series_count, np.int64))
-
     def __getitem__(self, index: Ints | Mask) -> Self:
         return type(self)(self.kw[index], self.days[index])
 

@@ -24,7 +24,7 @@ from tests.support.metrics import scrape, scrape_until
 from tests.support.rpc import Rpc
 from tests.support.waiting import wait_until
 from tests.support.web import ARROW, Web
-from tests.support.wire import MALO, MONDAY, OTHER_MALO, QUARTER, Wire, joined, readings
+from tests.support.wire import MALO, MONDAY, OTHER_MALO, PROFILE, QUARTER, Wire, joined, readings
 
 NEED_THE_ARCHIVE = {
     "GET /api/v1/billing-period/{malo_id}",
@@ -114,8 +114,11 @@ def test_recent_data_is_stored_and_read_without_the_store(server, store, receive
     spike = wire.put(readings([5000], recent + DAY + 8 * QUARTER))
     gauge.put({now + 24: 1007})
     correct(rpc, correction(now, 2))
+    vouched = rpc.AcceptReadings(
+        malo_id=MALO, obis_code=PROFILE, dtm_from=recent, dtm_to=recent + 2 * DAY, reason="real"
+    )
 
-    assert (day["inserted"], spike["findings"]) == (96, {"V04": 1})
+    assert (day["inserted"], spike["findings"], vouched.accepted_count) == (96, {"V04": 1}, 1)
     assert sum(wire.values(malo_ids=[MALO], from_=recent)) == 5097
     assert gauge.total(from_=recent) == 7
     assert receiver.all_events(server)

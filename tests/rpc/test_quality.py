@@ -145,3 +145,17 @@ def test_a_peak_that_was_withdrawn_vouches_for_nothing(wire, rpc):
 
     assert findings() == [["V04"]]
     assert findings(as_of=datetime.fromisoformat(receipt["recorded_at"])) == []
+
+
+@pytest.mark.parametrize(("highs", "findings"), [((24, 48, 72), []), ((94, 95), [["V04"]])])
+def test_a_verdict_is_the_same_wherever_the_range_is_cut(wire, rpc, highs, findings):
+    """Three highs vouch for a later one. Two do not, even if they are all that a cut leaves."""
+    values = [25 if number in (*highs, 191) else 0.25 for number in range(192)]
+    # It keeps the delivery from marking anything, so that only the validation's verdict shows.
+    vouching = wire.put(readings([25] * 3, start=slot(-96)))
+    assert "V04" not in wire.put(readings(values))["findings"]
+    withdraw(rpc, vouching)
+
+    for first in 96, 152, 190, 191:
+        answer = rpc.ValidateReadings(malo_id=MALO, **slots(first, 192))
+        assert [one.findings for one in answer.marked] == findings

@@ -4,12 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Mask, ints_of, mask_of
-from domain.calendar import DAY_US, EARLIEST_US
-from domain.plausibility import Peaks, SpikeCheck
+from domain.calendar import DAY_US
+from domain.revalidation import Revalidation
 from domain.runs import Runs
 from domain.series import Series
-from domain.validation import validate
-from domain.vocabulary import DOUBTS, Finding, SeriesKind
+from domain.vocabulary import DOUBTS, SeriesKind
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import acceptances
@@ -28,33 +27,28 @@ def revalidate(
 ) -> tuple[Runs, Claims]:
     """The values in force that start in the range, packed, with their findings at that instant.
 
-    A day on either side is validated too, so that the verdict on a value does not depend on
-    where the range was cut. A doubt that was raised on delivery stays.
+    A day on either side is validated too, and V04 sees whole days, so that the verdict on a value
+    does not depend on where the range was cut. A doubt that was raised on delivery stays.
     """
-    windows = series.windows(from_us - DAY_US - PEAKS_LAST_US, to_us + DAY_US)
-    claims, known = read_in_force(
-        tx, context.warehouse, SeriesKind.BILLING, windows, View(as_of_us)
-    )
-    runs = known.overlapping(series.windows(from_us - DAY_US, to_us + DAY_US)).packed()
-    series = series[np.isin(series.ids, runs.series_ids)]
-    if not len(series):
-        return runs, claims
-    thresholds, capacities = (
-        context.config.quality.thresholds,
-        find_capacities(tx, series, as_of_us),
-    )
+    capacities = find_capacities(tx, series, as_of_us)
+    rules = Revalidation(series, context.config.quality.thresholds, capacities)
 
-    def check(some: Runs, peaks: Peaks) -> SpikeCheck:
-        some = some.cut_at_days(series.gas[series.index_of(some.series_ids)])
-        return SpikeCheck(some, series, peaks, thresholds, np.zeros(len(series)), capacities)
+    def read(since_us: int) -> tuple[Claims, Runs]:
+        days, view = series.whole_days(since_us, to_us + DAY_US), View(as_of_us)
+        claims, runs = read_in_force(tx, context.warehouse, SeriesKind.BILLING, days, view)
+        return claims, runs.packed()
 
-    # The stored peaks have no history, and would let later deliveries change this verdict.
-    earlier = known.overlapping(series.windows(EARLIEST_US, from_us - DAY_US)).packed()
-    earlier = earlier.where(earlier.cells.findings & int(Finding.V10) == 0).packed()
-    _, peaks = check(earlier, Peaks.none(len(series))).run()
-    runs = runs.with_findings(runs.cells.findings & np.uint16(DOUBTS))
-    validated = validate(check(runs, peaks), as_of_us)
-    return validated.runs.starting_within(from_us, to_us).packed(), claims
+    def asked(runs: Runs) -> Runs:
+        return runs.starting_within(from_us, to_us).packed()
+
+    claims, stored = read(from_us - DAY_US)
+    runs = rules.with_doubts(stored)
+    # Earlier days can only vouch for a value, so they are read only for one that is newly in doubt.
+    if (asked(runs).cells.findings & ~asked(stored).cells.findings).any():
+        claims, stored = read(from_us - PEAKS_LAST_US)
+        runs = rules.with_doubts(stored)
+    runs = runs.overlapping(series.windows(from_us - DAY_US, to_us + DAY_US)).packed()
+    return asked(rules.with_other_findings(runs, as_of_us)), claims
 
 
 def doubted(runs: Runs, claims: Claims) -> Runs:
