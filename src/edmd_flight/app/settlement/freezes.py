@@ -10,7 +10,7 @@ from typing import Annotated, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 from pydantic_core import from_json, to_json
 
 from domain.arrays import ints_of
@@ -46,7 +46,7 @@ def _new_name(name: str) -> str:
 class FreezeSettlement(InPeriod, Command):
     name: Annotated[str, AfterValidator(_new_name)]
     as_of: Instant | None = None
-    malo_ids: Annotated[list[str], Field(min_length=1)] | None = None
+    malo_ids: list[str] | None = None
     sparte: SparteName | None = None
 
 
@@ -159,9 +159,8 @@ class _Scope:
     @classmethod
     def of(cls, context: Context, request: FreezeSettlement) -> Self:
         sparte = context.caller.sparte_to_write(request.sparte)
-        if request.malo_ids is None:
-            return cls(None, sparte)
-        return cls(pc.unique(named_locations(context, request.malo_ids)), sparte)
+        named = request.malo_ids and pc.unique(named_locations(context, request.malo_ids))
+        return cls(named or None, sparte)
 
 
 def _draw(context: Context, request: FreezeSettlement, scope: _Scope) -> tuple[int, pa.Table]:
