@@ -98,6 +98,6 @@ def _export(trial, stage, skipped):
 PARTS = {
     "month": Part(Load(METERS, range(31)), _month, "ingest"),
     "week": Part(Load(METERS, range(7)), _week, "single values"),
-    "year": Part(Load(1_000, range(-3 * 365, 0), days_a_delivery=5), _year, peer_share=0.02),
+    "year": Part(Load(1_000, range(-3 * 365, 0), days_a_delivery=5), _year),
     "households": Part(Households(), _month, "ingest", peer_share=1, scales=False),
 }

@@ -4,6 +4,7 @@ from contextlib import contextmanager, nullcontext
 
 import pyarrow as pa
 
+from bench.data import OBIS_CODE
 from bench.peers.answers import millionths
 from bench.peers.loads import Load
 
@@ -34,7 +35,8 @@ class Peer:
         start, end = (self.INSTANT.format(f"{at:%F %T}") for at in (load.start, load.end))
         query = f"{self.EXPORT} WHERE r.dtm_from >= {start} AND r.dtm_from < {end}"
         if malo_id:
-            query += f" AND r.malo_id = '{malo_id}'"
+            # With the register named, the range of times is a range of the key.
+            query += f" AND r.malo_id = '{malo_id}' AND r.obis_code = '{OBIS_CODE}'"
         if ordered:
             query += " ORDER BY r.malo_id, r.obis_code, r.dtm_from"
         return self.batches(query)
