@@ -27,7 +27,7 @@ from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import GradeName, Instant, Model, QualityName, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.settlement.answers import AccountFigure, only_row
-from edmd_flight.app.settlement.book import Book, reserve_sheets
+from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.gas_quality import GasFactors, factors_of
 from edmd_flight.app.settlement.queries import (
     DirectionName,
@@ -43,8 +43,8 @@ ACCOUNT_DAYS_AT_ONCE = 2**19
 """Each can have a subtotal of its own, until its month's files are merged."""
 FEWEST_ACCOUNTS, MOST_ACCOUNTS = 256, 2**17
 """Fewer would not repay a step's queries, and the rows of more would weigh too much."""
-SUBTOTAL_WEIGHT = 12
-"""With its copies, a subtotal takes as much memory as this many intervals."""
+SUBTOTAL_BYTES = 300
+"""Of memory, with its copies."""
 
 
 class BillingPeriods(InPeriod, OfPortfolio):
@@ -142,7 +142,7 @@ def _bills(book: Book, period: Period, direction: Direction) -> Iterator[pa.Tabl
     windows = period.windows(directory.accounts)
     days = (period.to_us - period.from_us) // DAY_US + 1
     step = min(max(ACCOUNT_DAYS_AT_ONCE // days, FEWEST_ACCOUNTS), MOST_ACCOUNTS)
-    reserve_sheets(book.context, min(len(asked), step) * days * SUBTOTAL_WEIGHT)
+    book.context.call.reserve(min(len(asked) * days, ACCOUNT_DAYS_AT_ONCE) * SUBTOTAL_BYTES)
     figure = partial(bills_from_sheet, direction=direction)
     for first in range(0, len(asked), step):
         book.context.call.check_wanted()

@@ -31,7 +31,7 @@ from edmd_flight.store.cold.subtotals import read_subtotals
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
 
-SHEET_INTERVALS = 2_000_000
+SHEET_INTERVALS = 1_000_000
 INTERVAL_BYTES = 25
 """Of memory, while its sheet is worked on."""
 SLOT_WEIGHT = 8
