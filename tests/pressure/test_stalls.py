@@ -2,7 +2,8 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import grpc
 import pytest
@@ -124,6 +125,16 @@ def test_an_http_answer_that_is_not_read_is_cut_off(stocked):
         answer = read_to_the_end(connection)
     assert answer.startswith(b"HTTP/1.1 200")
     assert not answer.endswith(b"\r\n0\r\n\r\n")
+
+
+def test_an_http_connection_between_requests_outlasts_a_poll_every_five_seconds(impatient):
+    server = impatient.fresh_tenant()
+    with closing(HTTPConnection(server.http.removeprefix("http://"), timeout=60)) as connection:
+        for pause_secs in 0, 5.5:
+            time.sleep(pause_secs)
+            connection.request("GET", "/health/live")
+            with connection.getresponse() as answer:
+                assert (answer.status, bool(answer.read())) == (200, True)
 
 
 def test_grpc_calls_whose_request_does_not_come_are_cancelled(impatient):

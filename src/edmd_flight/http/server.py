@@ -17,6 +17,9 @@ from edmd_flight.http.connections import impatient_protocol
 from edmd_flight.http.operations import observing
 
 GRACE_SECS = 5
+KEEP_ALIVE_SECS = 75
+"""A request that crosses the closing of its connection fails. So this outlasts the minute after
+which load balancers commonly close their own idle ones, and is no round interval of polling."""
 SPARE_THREADS = 32
 """They admit or refuse further requests while every place is taken."""
 
@@ -43,6 +46,7 @@ def serve_http(app: App, guests: Mapping[str, ASGIApp]) -> Iterator[int]:
             log_config=None,
             log_level="warning",
             server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECS,
             timeout_graceful_shutdown=GRACE_SECS,
         )
     )
