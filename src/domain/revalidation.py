@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from domain.arrays import Mask
 from domain.plausibility import Capacities, Peaks, SpikeCheck
 from domain.runs import Runs
 from domain.series import Series
 from domain.thresholds import Thresholds
-from domain.validation import validate
+from domain.validation import findings_of
 from domain.vocabulary import DOUBTS, Finding, Sparte
 
 
@@ -25,24 +26,31 @@ class Revalidation:
         """Whole days, with no findings but the doubts raised on delivery and the spikes found now.
 
         The peaks come from these days. The stored ones have no history, and would let later
-        deliveries change the verdict. Register states are no power, and vouch for nothing.
+        deliveries change the verdict. Register states are judged apart, and vouch for no energy.
         """
         findings = days.cells.findings & np.uint16(DOUBTS)
-        energies = days.cells.findings & int(Finding.V10) == 0
-        if energies.any():
-            spikes, _ = self._check(days.where(energies).packed(), peak_kw=0).run()
-            findings[np.flatnonzero(energies)[spikes]] |= np.uint16(Finding.V04)
+        states = days.cells.findings & int(Finding.V10) != 0
+        for alike in states, ~states:
+            if alike.any():
+                spikes = self._spikes(days.where(alike).packed())
+                findings[np.flatnonzero(alike)[spikes]] |= np.uint16(Finding.V04)
         return days.with_findings(findings)
 
     def with_other_findings(self, runs: Runs, now_us: int) -> Runs:
         if not len(runs):
             return runs
-        # The spikes are marked already, and an endless peak lets the check add none.
-        return validate(self._check(runs, peak_kw=np.inf), now_us).runs
+        runs, series = self._by_day(runs)
+        no_spikes = np.zeros(runs.interval_count, np.bool_)
+        findings = findings_of(runs, no_spikes, series.spartes, self.thresholds, now_us)
+        return runs.with_findings(findings | runs.cells.findings)
 
-    def _check(self, runs: Runs, peak_kw: float) -> SpikeCheck:
+    def _spikes(self, runs: Runs) -> Mask:
+        runs, series = self._by_day(runs)
+        no_kw = np.zeros(len(series))
+        peaks = Peaks(no_kw, np.zeros(len(series), np.int64))
+        return SpikeCheck(runs, series, peaks, self.thresholds, no_kw, self.capacities).run()[0]
+
+    def _by_day(self, runs: Runs) -> tuple[Runs, Series]:
+        """The runs cut at days, and the series that have any."""
         series = self.series[np.isin(self.series.ids, runs.series_ids)]
-        runs = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
-        peaks = Peaks(np.full(len(series), peak_kw, np.float64), np.zeros(len(series), np.int64))
-        previous_kw = np.zeros(len(series))
-        return SpikeCheck(runs, series, peaks, self.thresholds, previous_kw, self.capacities)
+        return runs.cut_at_days(series.gas[series.index_of(runs.series_ids)]), series

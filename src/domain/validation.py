@@ -48,10 +48,9 @@ class Validated:
 def validate(check: SpikeCheck, now_us: int) -> Validated:
     """Validate the runs that `check` holds. Every one of its series has at least one."""
     runs, spartes, thresholds = check.runs, check.series.spartes, check.thresholds
-    bounds = runs.offsets[bounds_of(changes(runs.series_ids))]
+    bounds = _series_bounds(runs)
     spikes, peaks = check.run()
-    findings = _value_findings(runs, bounds, spikes, spartes, thresholds)
-    _add_time_findings(findings, runs, now_us)
+    findings = findings_of(runs, spikes, spartes, thresholds, now_us)
     sigma_floors = per_series(thresholds, spartes, "hampel_sigma_floor")
     register_states = findings[bounds[:-1]] & _V10 != 0
     return Validated(
@@ -62,6 +61,19 @@ def validate(check: SpikeCheck, now_us: int) -> Validated:
         peaks=peaks,
         noteworthy_peaks=check.noteworthy(peaks) & ~register_states,
     )
+
+
+def findings_of(
+    runs: Runs, spikes: Mask, spartes: Codes, thresholds: Mapping[Sparte, Thresholds], now_us: int
+) -> Bits:
+    """For packed runs in order, with a Sparte for each series. V04 is whatever `spikes` marks."""
+    findings = _value_findings(runs, spikes, spartes, thresholds)
+    _add_time_findings(findings, runs, now_us)
+    return findings
+
+
+def _series_bounds(runs: Runs) -> Ints:
+    return runs.offsets[bounds_of(changes(runs.series_ids))]
 
 
 def _add_time_findings(findings: Bits, runs: Runs, now_us: int) -> None:
@@ -95,7 +107,7 @@ def _holds_one_autumn_pass(froms_us: Ints, tos_us: Ints) -> Mask:
 
 
 def _value_findings(
-    runs: Runs, bounds: Ints, spikes: Mask, spartes: Codes, thresholds: Mapping[Sparte, Thresholds]
+    runs: Runs, spikes: Mask, spartes: Codes, thresholds: Mapping[Sparte, Thresholds]
 ) -> Bits:
     resumes = np.zeros(runs.interval_count, np.bool_)
     resumes[runs.first_cells[runs.starts_us > runs.spans.reached_before()]] = True
@@ -104,7 +116,7 @@ def _value_findings(
         runs.cells.qualities,
         spikes,
         resumes,
-        bounds,
+        _series_bounds(runs),
         per_series(thresholds, spartes, "max_zero_run"),
         per_series(thresholds, spartes, "register_state_min") * MILLION,
     )

@@ -134,6 +134,17 @@ def test_a_verdict_rests_on_the_peaks_before_a_value_and_not_on_todays(store, wi
     assert marked(as_of=datetime.fromisoformat(receipt["recorded_at"])) == marked() == []
 
 
+@pytest.mark.parametrize("day", [0, 73 * 365])
+def test_an_earlier_peak_vouches_in_any_year(wire, rpc, day):
+    first = 96 * day
+    wire.put(readings([25] * 96, start=slot(first)))
+    wire.put(readings([0.25] * 95 + [25], start=slot(first + 96 * 9)))
+
+    answer = rpc.ValidateReadings(malo_id=MALO, **slots(first + 96 * 9, first + 96 * 10))
+
+    assert not [one for one in answer.marked if "V04" in one.findings]
+
+
 def test_a_peak_that_was_withdrawn_vouches_for_nothing(wire, rpc):
     vouching = wire.put(readings([5] * 96))
     receipt = wire.put(readings([0.25] * 95 + [25], start=slot(96 * 9)))
