@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from domain.calendar import to_us
 from domain.identifiers import check_digits
+from tests.support.wire import PROFILE
 
 START = datetime(2025, 6, 30, 22, tzinfo=UTC)
 QUARTER_US = 900_000_000
 SLOTS_A_DAY = 96
-OBIS_CODE = "1-0:1.29.0"
 
 
 def malo_ids(first, count):
@@ -37,7 +37,7 @@ def portfolio(meters, slots, first_meter=0, first_slot=0):
             "dtm_from": pa.array(starts_us, pa.timestamp("us", "UTC")),
             "dtm_to": pa.array(starts_us + QUARTER_US, pa.timestamp("us", "UTC")),
             "quantity_kwh": watt_hours.ravel() / 1000,
-            "obis_code": pa.repeat(OBIS_CODE, meters * slots),
+            "obis_code": pa.repeat(PROFILE, meters * slots),
             "quality": pa.array(["MEASURED", "ESTIMATED"]).take(estimated.astype(np.int8)),
         }
     )

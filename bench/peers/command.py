@@ -66,7 +66,7 @@ def _run_part(rig, name, options, results):
         figures = {"intervals": COPY_ROWS, "seconds": COPY_ROWS / copy_rate(rig)}
         results.record(name, part.copy_beside, figures, COPY)
     for kind in map(STORES.get, options.only):
-        share = 1 if kind is Edmd else part.peer_share or kind.share
+        share = kind.share if part.scales else 1
         meters = max(round(whole.meters * share), min(whole.meters, FEWEST_METERS))
         run(kind, meters, kind.name, skipped)
     if "edmd" in options.only and part.scales and "tenth" not in skipped:

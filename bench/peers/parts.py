@@ -20,9 +20,8 @@ class Part:
     """It takes a trial, and the steps to leave out."""
     copy_beside: str | None = None
     """The step that is held against the COPY baseline."""
-    peer_share: float | None = None
-    """In place of each peer's own."""
     scales: bool = True
+    """If not, every contestant gets all of it."""
 
 
 def _month(trial, skipped):
@@ -99,5 +98,5 @@ PARTS = {
     "month": Part(Load(METERS, range(31)), _month, "ingest"),
     "week": Part(Load(METERS, range(7)), _week, "single values"),
     "year": Part(Load(1_000, range(-3 * 365, 0), days_a_delivery=5), _year),
-    "households": Part(Households(), _month, "ingest", peer_share=1, scales=False),
+    "households": Part(Households(), _month, "ingest", scales=False),
 }

@@ -4,9 +4,9 @@ from contextlib import contextmanager, nullcontext
 
 import pyarrow as pa
 
-from bench.data import OBIS_CODE
 from bench.peers.answers import millionths
 from bench.peers.loads import Load
+from tests.support.wire import PROFILE
 
 
 class Peer:
@@ -36,7 +36,7 @@ class Peer:
         query = f"{self.EXPORT} WHERE r.dtm_from >= {start} AND r.dtm_from < {end}"
         if malo_id:
             # With the register named, the range of times is a range of the key.
-            query += f" AND r.malo_id = '{malo_id}' AND r.obis_code = '{OBIS_CODE}'"
+            query += f" AND r.malo_id = '{malo_id}' AND r.obis_code = '{PROFILE}'"
         if ordered:
             query += " ORDER BY r.malo_id, r.obis_code, r.dtm_from"
         return self.batches(query)

@@ -1,14 +1,17 @@
 """The rules, applied to stored values in two steps, since V04 looks further back than the rest."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from domain.arrays import Mask
+from domain.calendar import EARLIEST_US, LATEST_US
+from domain.completeness.days import as_time, days_touched
 from domain.plausibility import Capacities, Peaks, SpikeCheck
 from domain.runs import Runs
 from domain.series import Series
+from domain.spans import Spans
 from domain.thresholds import Thresholds
 from domain.validation import findings_of
 from domain.vocabulary import DOUBTS, Finding, Sparte
@@ -21,6 +24,12 @@ class Revalidation:
     series: Series
     thresholds: Mapping[Sparte, Thresholds]
     capacities: Capacities
+
+    def whole_days(self, from_us: int, to_us: int) -> Spans:
+        """For each series, the days that the range touches. Those of gas are Gastage."""
+        windows = self.series.windows(max(from_us, EARLIEST_US), min(to_us, LATEST_US))
+        days = days_touched(replace(windows, keys=np.arange(len(windows))), self.series.gas)
+        return replace(as_time(days, self.series.gas), keys=windows.keys)
 
     def with_doubts(self, days: Runs) -> Runs:
         """Whole days, with no findings but the doubts raised on delivery and the spikes found now.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of, places_in
-from domain.calendar import EARLIEST_US, LATEST_US, QUARTER_HOUR_US, day_starts_us, days_of
+from domain.calendar import QUARTER_HOUR_US
 from domain.erasure import PSEUDONYM_PREFIX
 from domain.lazy import lazy
 from domain.obis import UNLABELLED, Direction, GasFactor, Register, parse_obis, register_of
@@ -58,12 +58,6 @@ class Series:
     def windows(self, from_us: int, to_us: int) -> Spans:
         """The same range for each series."""
         return Spans(self.ids, np.full(len(self), from_us), np.full(len(self), to_us))
-
-    def whole_days(self, from_us: int, to_us: int) -> Spans:
-        """For each series, the days that the range touches. Those of gas are Gastage."""
-        windows = self.windows(max(from_us, EARLIEST_US), min(to_us, LATEST_US))
-        firsts, lasts = days_of(windows.starts_us, self.gas), days_of(windows.ends_us - 1, self.gas)
-        return Spans(self.ids, day_starts_us(firsts, self.gas), day_starts_us(lasts + 1, self.gas))
 
     def in_chunks(self, duration_us: int) -> Iterator[Self]:
         """Whole locations, few enough for their quarter-hours over that time to fit in memory."""

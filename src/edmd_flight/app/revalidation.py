@@ -34,7 +34,7 @@ def revalidate(
     rules = Revalidation(series, context.config.quality.thresholds, capacities)
 
     def read(since_us: int) -> tuple[Claims, Runs]:
-        days, view = series.whole_days(since_us, to_us + DAY_US), View(as_of_us)
+        days, view = rules.whole_days(since_us, to_us + DAY_US), View(as_of_us)
         claims, runs = read_in_force(tx, context.warehouse, SeriesKind.BILLING, days, view)
         return claims, runs.packed()
 
