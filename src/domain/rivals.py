@@ -7,8 +7,8 @@ import numpy as np
 
 from domain.arrays import Ints, Mask, bounds_of, changes
 from domain.differences import differences, totals_within
+from domain.energy.registers import choose_registers
 from domain.obis import Direction, are_amounts
-from domain.registers import choose_registers
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans, order_of, overlaps, uncovered

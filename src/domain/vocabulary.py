@@ -67,6 +67,8 @@ class Finding(IntFlag):
     V08 = 1 << 7  # It starts in the future.
     V09 = 1 << 8  # Its quality is not billable.
     V10 = 1 << 9  # It looks like a register state.
+    V11 = 1 << 10  # It spans missing register states: its amount is known, but not its shape.
+    V12 = 1 << 11  # Another value of the same rank states something else for its time.
 
     @classmethod
     def names_in(cls, bits: int) -> list[str]:

@@ -6,14 +6,14 @@ import pyarrow.compute as pc
 
 from domain.arrays import ints_of
 from domain.claim_rows import cells_of, runs_of
+from domain.energy.sheet import Sheet
 from domain.export import SPARTE_WORDS
+from domain.master_data.directory import Directory
+from domain.master_data.terms import TERMS
 from domain.obis import UNLABELLED, Direction
 from domain.series import Series
 from domain.settlement.billing import BILLING_PERIODS, billing_periods
-from domain.settlement.directory import Directory
 from domain.settlement.periods import Period
-from domain.settlement.sheet import Sheet
-from domain.settlement.terms import TERMS
 
 _FIGURES = [
     *("malo_id", "sparte", "direction", "unit", "dtm_from", "dtm_to"),

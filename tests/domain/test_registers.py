@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import pytest
 
+from domain.energy.registers import choose_registers, periods_to_read
 from domain.obis import Direction
-from domain.registers import choose_registers, periods_to_read
 from domain.vocabulary import Quality, Sparte
 from tests.domain.plain import (
     HOUR,

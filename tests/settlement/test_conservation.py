@@ -10,7 +10,8 @@ from decimal import ROUND_DOWN, Decimal
 import pytest
 
 from domain.calendar import BERLIN, day_start_us, from_us
-from edmd_flight.app.settlement import book, communities
+from edmd_flight.app.energy import book
+from edmd_flight.app.settlement import communities
 from tests.settlement.locations import (
     EXPORT,
     billed,

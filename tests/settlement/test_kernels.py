@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from domain.calendar import BERLIN, EARLIEST_US, LATEST_US, from_us
+from domain.energy.sharing import apportion, flatten
 from domain.settlement.periods import Resolution
-from domain.settlement.sharing import apportion, flatten
 from domain.settlement.summary import percentages, shape_of, to_places, totals_of
 from domain.vocabulary import Quality
 from tests.domain.plain import (

@@ -9,8 +9,8 @@ import grpc
 import pyarrow as pa
 import pytest
 
-from domain.settlement.master_rows import as_rows, as_terms
-from domain.settlement.terms import TERMS, revise
+from domain.master_data.master_rows import as_rows, as_terms
+from domain.master_data.terms import TERMS, revise
 from tests.rpc.helpers import all_pages, instant, refused
 from tests.settlement.locations import GAS, daily, history, july, put_rows, row
 

@@ -16,10 +16,10 @@ from domain.cadence import cadences_us
 from domain.calendar import DAY_US, EARLIEST_US, HOUR_US
 from domain.completeness.tracks import DIRECTIONS, durations_us, on_track, outside, within
 from domain.confirmations import estimated
+from domain.energy.sharing import REMAINDER
+from domain.energy.sheet import Sheet
 from domain.obis import Direction
 from domain.runs import Runs
-from domain.settlement.sharing import REMAINDER
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import time_within, totals_of
 from domain.spans import Spans
 from domain.vocabulary import DOUBTS
@@ -124,15 +124,15 @@ def _learnt(habits: Habits, kept: Evidence, seen: Habits, new: Evidence) -> Habi
 
 
 def _observe(sheet: Sheet, direction: Direction) -> Observation:
-    metered, windows = sheet.metered(direction), sheet.windows
-    runs, own = metered.runs.packed(), sheet.of_series(sheet.series.billed_as(direction)).spans
+    energy, windows = sheet.energy(direction), sheet.windows
+    runs, own = energy.runs.packed(), sheet.of_series(sheet.series.billed_as(direction)).spans
     own = replace(own, keys=sheet.directory.accounts_of(own.keys))
     doubts = (runs.cells.findings & np.uint16(DOUBTS)).astype(np.bool_)
     evidence = Evidence(
-        covered=metered.covered,
+        covered=energy.covered,
         unconfirmed=estimated(runs),
         doubtful=runs.where(doubts).spans.union(),
-        unusable=outside((own + runs.spans).union(), metered.covered),
+        unusable=outside((own + runs.spans).union(), energy.covered),
     )
     return Observation(
         on_track(windows, direction),

@@ -18,8 +18,8 @@ from domain.completeness.tracks import (
     outside,
     within,
 )
+from domain.master_data.directory import Directory
 from domain.obis import Direction
-from domain.settlement.directory import Directory
 from domain.settlement.periods import Period
 from domain.spans import Spans, overlaps
 

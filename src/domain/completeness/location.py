@@ -9,11 +9,11 @@ from domain.calendar import days_of
 from domain.completeness.days import DayState, day_states
 from domain.completeness.standing import Standing
 from domain.completeness.tracks import accounts_of, within
+from domain.energy.sheet import Sheet
 from domain.export import GRADE_WORDS
 from domain.obis import Direction
 from domain.settlement.periods import Resolution
 from domain.settlement.resampling import expected_counts
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import shape_of
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
@@ -31,17 +31,17 @@ def location_days(
     stretches, states = day_states(standing)
     _, places, _ = overlaps(Spans(by_track.keys, days, days + 1), stretches)
     expected, buckets = (replace(one, keys=accounts_of(one.keys)) for one in (expected, by_track))
-    metered = sheet.metered(direction)
-    tally = Tally.of(metered, buckets)
+    energy = sheet.energy(direction)
+    tally = Tally.of(energy, buckets)
     # The cadence of the days asked about goes before that of the whole history.
-    nearby = metered.runs.overlapping(expected.hulls())
-    grid = nearby if len(nearby) else metered.runs
+    nearby = energy.runs.overlapping(expected.hulls())
+    grid = nearby if len(nearby) else energy.runs
     return pa.table(
         {
             "day": pa.array(days.astype(np.int32), pa.date32()),
             "state": _STATES.take(states[places]),
             "expected_count": expected_counts(sheet.directory, grid, expected, buckets),
-            "received_count": shape_of(metered.runs, buckets).interval_counts,
+            "received_count": shape_of(energy.runs, buckets).interval_counts,
             "coverage_pct": tally.coverage_pct,
             "quality": tally.totals.quality_words,
             "grade": GRADE_WORDS.take(tally.grades),

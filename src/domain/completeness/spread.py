@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from domain.settlement.directory import Directory
+from domain.master_data.directory import Directory
 from domain.spans import Spans, overlaps
 
 

@@ -11,7 +11,7 @@ from domain.completeness.evidence import Evidence, Habits
 from domain.completeness.expectation import expected_time, first_ends_us
 from domain.completeness.tracks import DIRECTIONS, outside, within
 from domain.lazy import lazy
-from domain.settlement.directory import Directory
+from domain.master_data.directory import Directory
 from domain.spans import Spans
 
 

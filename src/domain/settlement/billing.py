@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.energy.sheet import Energy, Sheet
 from domain.export import GRADE_WORDS, INSTANT
+from domain.master_data.directory import Directory
 from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
-from domain.settlement.directory import Directory
 from domain.settlement.gas_factors import mean_factors
-from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.subtotals import Subtotals
 from domain.settlement.summary import PERCENT, TOTAL, Shape, shape_of, totals_of
 from domain.settlement.tally import Tally
@@ -63,16 +63,16 @@ def billing_periods(sheet: Sheet, direction: Direction) -> pa.Table:
 
 
 def bills_from_sheet(sheet: Sheet, direction: Direction) -> Bills:
-    metered = sheet.metered(direction)
-    periods = sheet.listed(metered, direction)
+    energy = sheet.energy(direction)
+    periods = sheet.listed(energy, direction)
     extras = {
         "ht_kwh": _tariff_totals(sheet, periods, direction, HIGH_TARIFF),
         "nt_kwh": _tariff_totals(sheet, periods, direction, LOW_TARIFF),
         "brennwert_kwh_per_m3": mean_factors(sheet, periods, GasFactor.BRENNWERT),
         "zustandszahl": mean_factors(sheet, periods, GasFactor.ZUSTANDSZAHL),
     }
-    tally, shape = Tally.of(metered, periods), shape_of(metered.runs, periods)
-    pushed = _from_gateways(sheet, metered, periods)
+    tally, shape = Tally.of(energy, periods), shape_of(energy.runs, periods)
+    pushed = _from_gateways(sheet, energy, periods)
     return _bills(sheet.directory, periods, direction, tally, shape, pushed, extras)
 
 
@@ -139,12 +139,12 @@ def _tariff_totals(sheet: Sheet, periods: Spans, direction: Direction, tariff: i
     registers = sheet.series.tariffs == tariff
     if not registers.any():
         return pa.nulls(len(periods), TOTAL)
-    totals = totals_of(sheet.metered(direction, registers).runs, periods)
+    totals = totals_of(sheet.energy(direction, registers).runs, periods)
     return pc.if_else(totals.has_values, totals.sums, None)
 
 
-def _from_gateways(sheet: Sheet, metered: Metered, periods: Spans) -> Mask:
+def _from_gateways(sheet: Sheet, energy: Energy, periods: Spans) -> Mask:
     pushed = mask_of(pc.equal(sheet.provenance["source"], Source.DIRECT_PUSH))
-    origins = np.isin(metered.origin_part_ids, ints_of(sheet.provenance["part_id"])[pushed])
-    _, places, _ = overlaps(metered.runs.spans[origins[metered.runs.part_ids]], periods)
+    origins = np.isin(energy.origin_part_ids, ints_of(sheet.provenance["part_id"])[pushed])
+    _, places, _ = overlaps(energy.runs.spans[origins[energy.runs.part_ids]], periods)
     return np.bincount(places, minlength=len(periods)) > 0

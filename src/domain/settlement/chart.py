@@ -8,11 +8,11 @@ import pyarrow as pa
 from domain.arrays import Ints, changes, offsets_of
 from domain.cadence import cadences_us
 from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, MINUTE_US, from_local_us, to_local_us
+from domain.energy.sharing import flatten
+from domain.energy.sheet import Energy, Sheet
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
 from domain.runs import Runs
-from domain.settlement.sharing import flatten
-from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import percentages, powers_kw, time_within, totals_of
 from domain.spans import Spans, overlaps
 from domain.vocabulary import WORST_BILLABLE
@@ -25,14 +25,14 @@ _CLOCK_SLACK = 2
 """The buckets by which the edges' alignment and the clock changes can lengthen a range."""
 
 
-def drawn(sheet: Sheet, metered: Metered, direction: Direction) -> Runs:
+def drawn(sheet: Sheet, energy: Energy, direction: Direction) -> Runs:
     """What billing adds up, and where that is nothing, the values that it may not use."""
-    billed = flatten(metered.runs)
+    billed = flatten(energy.runs)
     own = sheet.of_series(sheet.series.billed_as(direction)).packed()
     unusable = own.where(own.cells.qualities > WORST_BILLABLE)
     account = np.full(len(unusable), sheet.windows.keys[0])
     unusable = replace(unusable, series_ids=account)
-    unusable = unusable.where(~unusable.touching(metered.covered))
+    unusable = unusable.where(~unusable.touching(energy.covered))
     return Runs.concat([billed, unusable]).overlapping(sheet.windows)
 
 
@@ -52,7 +52,7 @@ def buckets_for(runs: Runs, window: Spans, most: int, *, gas: bool) -> tuple[Spa
     return Spans(keys, np.append(from_us, inner_us), np.append(inner_us, to_us)), width_us
 
 
-def chart(runs: Runs, metered: Metered, buckets: Spans) -> pa.Table:
+def chart(runs: Runs, energy: Energy, buckets: Spans) -> pa.Table:
     """An interval counts, uncut, towards the extremes and quality of each bucket it touches."""
     holders, places, shared = overlaps(runs.spans, buckets)
     held = runs[holders]
@@ -62,8 +62,8 @@ def chart(runs: Runs, metered: Metered, buckets: Spans) -> pa.Table:
     cells, heads = pieces.cells, offsets_of(counts)[:-1]
     worst = np.zeros(len(buckets), np.uint8)
     np.maximum.at(worst, places, np.maximum.reduceat(cells.qualities, heads))
-    totals = totals_of(metered.runs, buckets)
-    covered_us = time_within(metered.covered, buckets)
+    totals = totals_of(energy.runs, buckets)
+    covered_us = time_within(energy.covered, buckets)
     is_empty = np.bincount(places, minlength=len(buckets)) == 0
 
     def extremes(pick: np.ufunc, sign: int) -> pa.Array:

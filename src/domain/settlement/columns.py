@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from domain.export import INSTANT, SPARTE_WORDS, UNIT_WORDS
+from domain.master_data.directory import Directory
 from domain.obis import Direction
-from domain.settlement.directory import Directory
 from domain.spans import Spans
 from domain.units import billing_unit
 from domain.vocabulary import Sparte

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints
 from domain.calendar import EARLIEST_US, LATEST_US
+from domain.energy.formulas import Aligned, Formula, Rule, allocated, evaluate
+from domain.energy.sharing import clip
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
 from domain.runs import Runs
-from domain.settlement.formulas import Aligned, Formula, Rule, allocated, evaluate
-from domain.settlement.sharing import clip
 from domain.settlement.summary import (
     PERCENT,
     TOTAL,

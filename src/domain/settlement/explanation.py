@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of, mask_of
+from domain.energy.sharing import REMAINDER, apportion, clip, flatten
+from domain.energy.sheet import VIRTUAL, Energy, Sheet
 from domain.lazy import lazy
 from domain.obis import Direction
 from domain.resolve import Parts, resolve
 from domain.runs import Runs
-from domain.settlement.sharing import REMAINDER, apportion, clip, flatten
-from domain.settlement.sheet import VIRTUAL, Metered, Sheet
 from domain.settlement.summary import totals_by_key
 from domain.spans import Spans, overlaps, uncovered
 from domain.vocabulary import DOUBTS, WORST_BILLABLE
@@ -63,28 +63,28 @@ class Explanation:
     direction: Direction
 
     @lazy
-    def metered(self) -> Metered:
-        return self.sheet.metered(self.direction)
+    def energy(self) -> Energy:
+        return self.sheet.energy(self.direction)
 
     @lazy
     def billed(self) -> Runs:
         """Keyed by series, with the parts that they came from."""
-        return _by_origin(self.metered, self.sheet.windows)
+        return _by_origin(self.energy, self.sheet.windows)
 
     def of_total(self) -> pa.Table:
         return self._contributions(self.billed)
 
     def of_tariff(self, tariff: int) -> pa.Table:
-        metered = self.sheet.metered(self.direction, self.sheet.series.tariffs == tariff)
-        return self._contributions(_by_origin(metered, self.sheet.windows))
+        energy = self.sheet.energy(self.direction, self.sheet.series.tariffs == tariff)
+        return self._contributions(_by_origin(energy, self.sheet.windows))
 
     def of_interval(self, start_us: int) -> pa.Table:
         """Of the one that starts then, once the registers and MeLos are added up."""
-        slot = flatten(self.metered.runs).starting_within(start_us, start_us + 1).spans
-        return self._contributions(_by_origin(self.metered, slot))
+        slot = flatten(self.energy.runs).starting_within(start_us, start_us + 1).spans
+        return self._contributions(_by_origin(self.energy, slot))
 
     def gaps(self) -> Spans:
-        return uncovered(self.sheet.windows, self.metered.covered)[1]
+        return uncovered(self.sheet.windows, self.energy.covered)[1]
 
     def doubted(self) -> Runs:
         """A run for each billed value that blocks the period, in order."""
@@ -170,13 +170,13 @@ def bounded(entries: pa.Table, most: int) -> pa.Table:
     return pa.concat_tables([entries[:most], rest], promote_options="default")
 
 
-def _by_origin(metered: Metered, periods: Spans) -> Runs:
-    pieces = apportion(metered.runs, periods)
+def _by_origin(energy: Energy, periods: Spans) -> Runs:
+    pieces = apportion(energy.runs, periods)
     origins = pieces.part_ids
     return replace(
         pieces,
-        series_ids=metered.origin_series_ids[origins],
-        part_ids=metered.origin_part_ids[origins],
+        series_ids=energy.origin_series_ids[origins],
+        part_ids=energy.origin_part_ids[origins],
     )
 
 

@@ -2,14 +2,14 @@
 
 import pyarrow as pa
 
+from domain.energy.registers import choose_among
+from domain.energy.sharing import REMAINDER, clip, flatten
+from domain.energy.sheet import Energy, Sheet
 from domain.export import QUALITY_WORDS
 from domain.obis import Direction
 from domain.quantities import DECIMAL, to_decimals
-from domain.registers import choose_among
 from domain.runs import Runs
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
-from domain.settlement.sharing import REMAINDER, clip, flatten
-from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import PERCENT, TOTAL, percentages, time_within
 from domain.settlement.tally import Tally
 from domain.spans import uncovered
@@ -37,10 +37,10 @@ FEED_IN_INTERVALS = pa.schema(
 
 def feed_in(sheet: Sheet) -> pa.Table:
     """`coverage_pct` is the share of the period with any value, billable or not."""
-    metered = sheet.metered(Direction.EXPORT)
-    periods = sheet.listed(metered, Direction.EXPORT)
-    tally = Tally.of(metered, periods)
-    reported = metered.covered + _exported(sheet, Quality.MEASURED).covered
+    energy = sheet.energy(Direction.EXPORT)
+    periods = sheet.listed(energy, Direction.EXPORT)
+    tally = Tally.of(energy, periods)
+    reported = energy.covered + _exported(sheet, Quality.MEASURED).covered
     reported_us = time_within(reported.union(), periods)
     columns = account_columns(sheet.directory, periods, Direction.EXPORT) | {
         "total_kwh": tally.totals.sums,
@@ -54,7 +54,7 @@ def feed_in(sheet: Sheet) -> pa.Table:
 
 def feed_in_intervals(sheet: Sheet) -> pa.Table:
     """In order and disjoint. The billable ones add up to the total; others fill their gaps."""
-    billable = flatten(clip(sheet.metered(Direction.EXPORT).runs, sheet.windows))
+    billable = flatten(clip(sheet.energy(Direction.EXPORT).runs, sheet.windows))
     _, gaps = uncovered(sheet.windows, billable.spans)
     others = flatten(clip(_exported(sheet, Quality.FAULTY).runs, gaps))
     singles = Runs.concat([billable, others]).in_order().singles().packed()
@@ -66,7 +66,7 @@ def feed_in_intervals(sheet: Sheet) -> pa.Table:
     return pa.table(columns, schema=FEED_IN_INTERVALS)
 
 
-def _exported(sheet: Sheet, best: Quality) -> Metered:
+def _exported(sheet: Sheet, best: Quality) -> Energy:
     """From the values of this quality or worse, billable or not."""
     exporting = sheet.series.billed_as(Direction.EXPORT)
     values = sheet.of_series(exporting).packed()

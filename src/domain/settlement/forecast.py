@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from domain.arrays import Ints
 from domain.calendar import BERLIN, DAY_US, from_us, to_local_us, to_us
+from domain.energy.sharing import clip
+from domain.energy.sheet import Energy, Sheet
 from domain.errors import InvalidInput
 from domain.grades import MIN_COVERAGE_PCT
 from domain.obis import Direction
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.periods import Period
-from domain.settlement.sharing import clip
-from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import PERCENT, TOTAL, to_places
 from domain.settlement.tally import Tally
 from domain.spans import Spans
@@ -83,8 +83,8 @@ class _Rates:
     daily: list[Fraction]
 
     @classmethod
-    def of(cls, metered: Metered, periods: Spans) -> "_Rates":
-        tally = Tally.of(metered, periods)
+    def of(cls, energy: Energy, periods: Spans) -> "_Rates":
+        tally = Tally.of(energy, periods)
         local_us: Ints = to_local_us(periods.ends_us) - to_local_us(periods.starts_us)
         times_us = np.array([local_us, tally.covered_us, tally.lengths_us]).T.tolist()
         days = [Fraction(local * covered, DAY_US * length) for local, covered, length in times_us]
@@ -94,13 +94,13 @@ class _Rates:
 
 def forecasts(sheet: Sheet, basis: Basis, direction: Direction) -> pa.Table:
     """The sheet spans the basis' hull. With too few covered days, `annual_kwh` is null."""
-    metered, accounts = sheet.metered(direction), sheet.directory.accounts
+    energy, accounts = sheet.energy(direction), sheet.directory.accounts
     windows = basis.window.windows(accounts[sheet.windows.keys])
-    windows = replace(sheet, windows=windows).listed(metered, direction)
+    windows = replace(sheet, windows=windows).listed(energy, direction)
     # A gap can hold energy, such as a remainder or one of two MeLos, but no day to divide it by.
-    metered = replace(metered, runs=clip(metered.runs, metered.covered))
+    energy = replace(energy, runs=clip(energy.runs, energy.covered))
     now, season, year = (
-        _Rates.of(metered, period.windows(accounts[windows.keys]))
+        _Rates.of(energy, period.windows(accounts[windows.keys]))
         for period in (basis.window, basis.last_window, basis.last_year)
     )
     factors = _seasonal_factors(season, year)

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from domain.energy.sheet import Sheet
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL, to_decimals
 from domain.runs import Runs
 from domain.settlement.periods import closed
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import percentages, time_within
 from domain.spans import Spans, order_of, overlaps, skyline, uncovered
 

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from domain.arrays import Mask
 from domain.calendar import from_us
+from domain.energy.sheet import Sheet
 from domain.export import INSTANT
+from domain.master_data.directory import Directory
 from domain.obis import Direction
-from domain.settlement.directory import Directory
 from domain.settlement.periods import Period
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, TOTAL, to_places
 from domain.settlement.tally import Tally
 from domain.vocabulary import Quality
@@ -50,9 +50,9 @@ class Flow:
 
     @classmethod
     def of(cls, sheet: Sheet, direction: Direction) -> Self:
-        metered = sheet.metered(direction)
-        pieces, _ = sheet.directory.cut_by_terms(sheet.listed_time(metered, direction))
-        tally = Tally.of(metered, pieces)
+        energy = sheet.energy(direction)
+        pieces, _ = sheet.directory.cut_by_terms(sheet.listed_time(energy, direction))
+        tally = Tally.of(energy, pieces)
         expected = sheet.directory.in_service(pieces) | tally.totals.has_values
         return cls(
             Fraction(pc.sum(tally.totals.sums, min_count=0).as_py()),

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from domain.energy.sheet import Sheet
 from domain.errors import LimitExceeded
 from domain.export import QUALITY_WORDS
 from domain.obis import Direction
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.periods import Resolution
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, TOTAL, time_within, totals_of
 from domain.spans import overlaps
 
@@ -44,12 +44,12 @@ def partial_sums(
     sheet: Sheet, direction: Direction, parties: Sequence[str], resolution: Resolution | None
 ) -> pa.Table:
     """One sheet's part of `group_sums`, by some of the `GROUPINGS`."""
-    directory, metered = sheet.directory, sheet.metered(direction)
-    buckets = sheet.listed(metered, direction)
+    directory, energy = sheet.directory, sheet.energy(direction)
+    buckets = sheet.listed(energy, direction)
     if resolution is not None:
         buckets = resolution.buckets(buckets, directory.accounts.gas[buckets.keys])
     pieces, terms = directory.cut_by_terms(buckets)
-    totals = totals_of(metered.runs, pieces)
+    totals = totals_of(energy.runs, pieces)
     expected_us = time_within(sheet.counted(direction), pieces)
     about = account_columns(directory, buckets[overlaps(pieces, buckets)[1]], direction)
     rows = pa.table(
@@ -60,7 +60,7 @@ def partial_sums(
             },
             **about,
             "total_kwh": totals.sums,
-            "covered_us": pa.array(time_within(metered.covered, pieces)).cast(_DURATION),
+            "covered_us": pa.array(time_within(energy.covered, pieces)).cast(_DURATION),
             "expected_us": pa.array(expected_us).cast(_DURATION),
             "quality": pa.array(totals.qualities, mask=~totals.has_values),
             "doubtful": totals.doubted,

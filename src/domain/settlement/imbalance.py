@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import ints_of
+from domain.energy.sheet import Sheet
+from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.quantities import DECIMAL, to_decimals
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
-from domain.settlement.directory import Directory
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, TOTAL, difference
 from domain.settlement.tally import Tally
 
@@ -37,12 +37,12 @@ def by_account(directory: Directory, balanced: pa.Table) -> pa.Array:
 
 def imbalances(sheet: Sheet, balanced: pa.Array) -> pa.Table:
     """`balanced` has an entry for each account. Where that is null, so is the result."""
-    metered, windows = sheet.metered(Direction.IMPORT), sheet.windows
+    energy, windows = sheet.energy(Direction.IMPORT), sheet.windows
     is_balanced = np.asarray(balanced.take(windows.keys).is_valid())
     periods = windows[
-        is_balanced | np.isin(windows.keys, sheet.listed(metered, Direction.IMPORT).keys)
+        is_balanced | np.isin(windows.keys, sheet.listed(energy, Direction.IMPORT).keys)
     ]
-    tally, quantities = Tally.of(metered, periods), balanced.take(periods.keys)
+    tally, quantities = Tally.of(energy, periods), balanced.take(periods.keys)
     deltas, zero = difference(tally.totals.sums, quantities), pa.scalar(0, TOTAL)
     columns = account_columns(sheet.directory, periods, Direction.IMPORT) | {
         "gemessen_kwh": tally.totals.sums,

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.erasure import PSEUDONYM_PREFIX
+from domain.master_data.directory import Directory
 from domain.obis import Direction
-from domain.settlement.directory import Directory
 from domain.settlement.lines import FROZEN_LINES, LINES, OWNER, PARTIES, fingerprints
 from domain.settlement.summary import TOTAL
 

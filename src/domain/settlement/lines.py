@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, changes, ints_of, mask_of, offsets_of
+from domain.energy.sharing import apportion, flatten
+from domain.energy.sheet import Energy, Sheet
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
 from domain.quantities import DECIMAL, to_decimals
 from domain.runs import Runs
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.digests import digests_of_intervals, interval_records
-from domain.settlement.sharing import apportion, flatten
-from domain.settlement.sheet import Metered, Sheet
 from domain.settlement.summary import PERCENT, TOTAL
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
@@ -109,13 +109,13 @@ def fingerprints(lines: pa.Table, names: list[str]) -> pa.Array:
 
 
 def _draw(sheet: Sheet, direction: Direction) -> tuple[pa.Table, Runs]:
-    metered = sheet.metered(direction)
-    periods, parties = _stretches(sheet, metered, direction)
+    energy = sheet.energy(direction)
+    periods, parties = _stretches(sheet, energy, direction)
     if not len(periods):
-        return LINES.empty_table(), metered.runs[:0]
+        return LINES.empty_table(), energy.runs[:0]
     # Adding what overlaps leaves one value for each moment, whichever registers it came from.
-    intervals = flatten(apportion(metered.runs, periods)).packed()
-    tally = Tally.of(metered, periods)
+    intervals = flatten(apportion(energy.runs, periods)).packed()
+    tally = Tally.of(energy, periods)
     counts = np.zeros(len(periods), np.int64)
     np.add.at(counts, intervals.series_ids, intervals.counts)
     records = interval_records(
@@ -133,14 +133,14 @@ def _draw(sheet: Sheet, direction: Direction) -> tuple[pa.Table, Runs]:
     return pa.table(columns, schema=LINES), intervals
 
 
-def _stretches(sheet: Sheet, metered: Metered, direction: Direction) -> tuple[Spans, pa.Table]:
-    pieces, terms = sheet.directory.cut_by_terms(sheet.listed_time(metered, direction))
+def _stretches(sheet: Sheet, energy: Energy, direction: Direction) -> tuple[Spans, pa.Table]:
+    pieces, terms = sheet.directory.cut_by_terms(sheet.listed_time(energy, direction))
     heads = changes(pieces.keys, *(_numbered(terms[name]) for name in PARTIES))
     heads[1:] |= pieces.starts_us[1:] > pieces.ends_us[:-1]
     stretches, parties = pieces.merged(heads), terms.select(PARTIES).filter(heads)
     # The time before a supply begins, or after it ends, needs no line unless energy flowed.
     has_party = mask_of(pc.or_(*(parties[name].is_valid() for name in PARTIES)))
-    has_values = np.isin(np.arange(len(stretches)), overlaps(metered.runs.spans, stretches)[1])
+    has_values = np.isin(np.arange(len(stretches)), overlaps(energy.runs.spans, stretches)[1])
     kept = has_party | has_values | (np.bincount(stretches.keys)[stretches.keys] == 1)
     return stretches[kept], parties.filter(kept)
 

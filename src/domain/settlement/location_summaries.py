@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from domain.energy.sheet import Sheet
 from domain.obis import Direction
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.periods import closed
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, TOTAL, shape_of
 from domain.settlement.tally import Tally
 
@@ -25,12 +25,12 @@ LOCATION_SUMMARIES = pa.schema(
 
 def location_summaries(sheet: Sheet, direction: Direction) -> pa.Table:
     """Where the period is open, it begins or ends with the account's billable values."""
-    metered = sheet.metered(direction)
-    periods = closed(sheet.listed(metered, direction), metered.runs.spans)
-    tally = Tally.of(metered, periods)
+    energy = sheet.energy(direction)
+    periods = closed(sheet.listed(energy, direction), energy.runs.spans)
+    tally = Tally.of(energy, periods)
     columns = account_columns(sheet.directory, periods, direction) | {
         "total_kwh": tally.totals.sums,
-        "read_count": shape_of(metered.runs, periods).interval_counts,
+        "read_count": shape_of(energy.runs, periods).interval_counts,
         "coverage_pct": tally.coverage_pct,
         "quality": tally.totals.quality_words,
         "doubtful": tally.doubted,

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, mask_of
 from domain.cadence import cadences_us
 from domain.calendar import QUARTER_HOUR_US
+from domain.energy.sheet import Sheet
 from domain.obis import Direction
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, percentages, time_within
 from domain.spans import uncovered
 
@@ -63,10 +63,10 @@ def unknown(malo_ids: pa.Array) -> pa.Table:
 
 def _delivered(sheet: Sheet, direction: Direction) -> tuple[Ints, Ints]:
     """For each window, the time that has quarter-hours or less, and the median interval."""
-    metered, windows = sheet.metered(direction), sheet.windows
-    runs = metered.runs.overlapping(windows)
+    energy, windows = sheet.energy(direction), sheet.windows
+    runs = energy.runs.overlapping(windows)
     coarse = runs.spans[runs.steps_us > QUARTER_HOUR_US]
-    _, fine = uncovered(metered.covered, coarse)
+    _, fine = uncovered(energy.covered, coarse)
     steps_us = np.zeros(len(windows), np.int64)
     steps_us[np.searchsorted(windows.keys, runs.series_ids)] = cadences_us(runs)
     return time_within(fine, windows), steps_us

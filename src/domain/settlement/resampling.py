@@ -7,13 +7,13 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, changes, ints_of
 from domain.cadence import cadences_us, nominal_us
 from domain.calendar import DAY_US
+from domain.energy.sharing import REMAINDER
+from domain.energy.sheet import Sheet
+from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.runs import Runs
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
-from domain.settlement.directory import Directory
 from domain.settlement.periods import Resolution
-from domain.settlement.sharing import REMAINDER
-from domain.settlement.sheet import Sheet
 from domain.settlement.summary import PERCENT, TOTAL, shape_of
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
@@ -41,16 +41,16 @@ _CALENDAR_CADENCES_US = {
 
 def resampled(sheet: Sheet, direction: Direction, resolution: Resolution) -> pa.Table:
     """Every bucket has a row, so that a gap shows."""
-    metered, accounts = sheet.metered(direction), sheet.directory.accounts
-    windows = sheet.listed(metered, direction)
+    energy, accounts = sheet.energy(direction), sheet.directory.accounts
+    windows = sheet.listed(energy, direction)
     buckets = resolution.buckets(windows, accounts.gas[windows.keys])
-    tally, shape = Tally.of(metered, buckets), shape_of(metered.runs, buckets)
+    tally, shape = Tally.of(energy, buckets), shape_of(energy.runs, buckets)
     columns = [
         *account_columns(sheet.directory, buckets, direction).values(),
         tally.totals.sums,
         pc.if_else(accounts.spartes[buckets.keys] != Sparte.WASSER, shape.peaks_kw, None),
         shape.interval_counts,
-        expected_counts(sheet.directory, metered.runs, windows, buckets),
+        expected_counts(sheet.directory, energy.runs, windows, buckets),
         tally.coverage_pct,
         tally.totals.quality_words,
         tally.doubted,

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from domain.arrays import Bits, Codes, Ints, Mask
 from domain.calendar import HOUR_US
 from domain.compiled import kernel
+from domain.energy.sharing import REMAINDER, SPREAD, apportion, flatten
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.quantities import to_decimals
 from domain.runs import Runs
-from domain.settlement.sharing import REMAINDER, SPREAD, apportion, flatten
 from domain.spans import Spans, overlaps
 from domain.vocabulary import DOUBTS
 

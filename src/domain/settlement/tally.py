@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Codes, Ints, Mask
+from domain.energy.sheet import Energy
 from domain.grades import grade
 from domain.lazy import lazy
-from domain.settlement.sheet import Metered
 from domain.settlement.summary import Totals, percentages, time_within, totals_of
 from domain.spans import Spans
 from domain.vocabulary import ERRORS, Finding, Grade
@@ -24,11 +24,9 @@ class Tally:
     lengths_us: Ints
 
     @classmethod
-    def of(cls, metered: Metered, periods: Spans) -> Self:
-        covered_us = time_within(metered.covered, periods)
-        return cls(
-            totals_of(metered.runs, periods), covered_us, periods.ends_us - periods.starts_us
-        )
+    def of(cls, energy: Energy, periods: Spans) -> Self:
+        covered_us = time_within(energy.covered, periods)
+        return cls(totals_of(energy.runs, periods), covered_us, periods.ends_us - periods.starts_us)
 
     @property
     def coverage_pct(self) -> pa.Array:

@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, bounds_of, changes, groups_of, mask_of, offsets_of
 from domain.calendar import EARLIEST_US, LATEST_US
+from domain.energy.registers import choose_registers
 from domain.export import Rows, names_deliveries
 from domain.lazy import lazy
 from domain.obis import UNLABELLED, Direction
-from domain.registers import choose_registers
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US, QUARTER_HOUR_US, from_us, to_us
+from domain.energy.registers import covered_otherwise, taking_turns
 from domain.errors import LimitExceeded
 from domain.intake import Readings
 from domain.quantities import from_millionths
-from domain.registers import covered_otherwise, taking_turns
 from domain.resolve import NEVER_US, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints
+from domain.energy.formulas import Definition
+from domain.energy.sharing import REMAINDER, SPREAD
+from domain.energy.sheet import VIRTUAL
 from domain.export import Rows
 from domain.obis import UNLABELLED, Direction
 from domain.runs import Runs
 from domain.series import Series
-from domain.settlement.formulas import Definition
-from domain.settlement.sharing import REMAINDER, SPREAD
-from domain.settlement.sheet import VIRTUAL
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
-from edmd_flight.app.settlement.book import SLOT_WEIGHT, Book
+from edmd_flight.app.energy.book import SLOT_WEIGHT, Book
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.in_force import Sizes, estimate_sizes
 
@@ -94,8 +94,8 @@ class VirtualSeries:
         accounts = self.accounts[self.series.index_of(windows.keys)]
         order = np.argsort(accounts)
         sheet = self.book.read_whole(replace(windows, keys=accounts)[order], [direction])
-        metered = sheet.metered(direction)
-        runs = metered.runs[metered.origin_series_ids[metered.runs.part_ids] == VIRTUAL]
+        energy = sheet.energy(direction)
+        runs = energy.runs[energy.origin_series_ids[energy.runs.part_ids] == VIRTUAL]
         series_ids = windows.keys[order][np.searchsorted(accounts[order], runs.series_ids)]
         return replace(runs, series_ids=series_ids, part_ids=np.full(len(runs), VIRTUAL))
 

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, bounds_of, changes
 from domain.cadence import cadences_us
 from domain.calendar import DAY_US
+from domain.energy.sheet import VIRTUAL
 from domain.export import Rows
 from domain.obis import GasFactor
 from domain.quantities import to_decimals
 from domain.runs import Runs
 from domain.series import Series
-from domain.settlement.sheet import VIRTUAL
 from domain.units import Unit
 from domain.vocabulary import WORST_BILLABLE, Quality, Source, Sparte
 

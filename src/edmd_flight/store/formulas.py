@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from domain.energy.formulas import Definition, Formula, Rule
 from domain.erasure import Erased
 from domain.obis import Direction
-from domain.settlement.formulas import Definition, Formula, Rule
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.master_data import KNOWN, rename

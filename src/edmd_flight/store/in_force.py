@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from domain.arrays import Ints
+from domain.energy.registers import MAX_WIDENINGS, periods_to_read
 from domain.lazy import lazy
-from domain.registers import MAX_WIDENINGS, periods_to_read
 from domain.resolve import NEVER_US, resolve
 from domain.runs import Runs
 from domain.series import Series

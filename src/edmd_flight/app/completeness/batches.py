@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.settlement.directory import melos_of
-from edmd_flight.app.settlement.book import Book
-from edmd_flight.app.settlement.directories import read_directory
+from domain.master_data.directory import melos_of
+from edmd_flight.app.energy.book import Book
+from edmd_flight.app.energy.directories import read_directory
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.formulas import find_definitions, find_users

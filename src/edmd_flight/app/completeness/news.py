@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from domain.arrays import groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.completeness.spread import with_dependants
-from domain.settlement.directory import Directory
+from domain.master_data.directory import Directory
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind
 from edmd_flight.app.completeness.batches import BATCH_LOCATIONS
-from edmd_flight.app.settlement.book import SHEET_INTERVALS
+from edmd_flight.app.energy.book import SHEET_INTERVALS
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import deliveries, registry
 from edmd_flight.store.claims import read_claims_around

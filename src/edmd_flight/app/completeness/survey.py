@@ -22,11 +22,11 @@ from domain.completeness.standing import Policy, Verdict, judge
 from domain.completeness.tracks import DIRECTIONS, accounts_of, directions_of, tracks_of
 from domain.errors import Abandoned, Unavailable
 from domain.lazy import lazy
-from domain.settlement.directory import Directory
+from domain.master_data.directory import Directory
 from edmd_flight.app.completeness.alerts import announce_changes
 from edmd_flight.app.completeness.batches import batches
 from edmd_flight.app.completeness.news import News
-from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Call, Context
 from edmd_flight.config import Config

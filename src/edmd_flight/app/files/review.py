@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from domain import rivals
 from domain.arrays import ints_of, mask_of
 from domain.calendar import from_us
+from domain.energy.registers import periods_to_read
 from domain.obis import Direction
 from domain.quantities import from_millionths
-from domain.registers import periods_to_read
 from domain.resolve import resolve
 from domain.series import Series
 from domain.spans import Spans, overlaps

@@ -23,11 +23,11 @@ from domain.settlement.billing import (
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import GradeName, Instant, Model, QualityName, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.settlement.answers import AccountFigure, only_row
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.gas_quality import GasFactors, factors_of
 from edmd_flight.app.settlement.queries import (
     DirectionName,

@@ -44,13 +44,13 @@ def get_lastgang_chart(context: Context, request: GetLastgangChart) -> LastgangC
     about = request.about(book)
     direction, windows = about["direction"], request.period.windows(book.directory.accounts)
     sheet = book.read_whole(windows[book.asked], [direction])
-    metered = sheet.metered(direction)
-    runs = drawn(sheet, metered, direction)
+    energy = sheet.energy(direction)
+    runs = drawn(sheet, energy, direction)
     rows, width_us = [], 0
     if len(window := closed(windows[book.asked], runs.spans)):
         gas = about["sparte"] is Sparte.GAS
         buckets, width_us = buckets_for(runs, window, request.max_buckets, gas=gas)
-        rows = chart(runs, metered, buckets).to_pylist()
+        rows = chart(runs, energy, buckets).to_pylist()
     return LastgangChart(
         **about, bucket_secs=width_us // 1_000_000, buckets=rows, as_of=from_us(book.as_of_us)
     )

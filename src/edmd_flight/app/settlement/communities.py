@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from domain.calendar import berlin_day, from_us
+from domain.energy.formulas import Aligned
 from domain.errors import LimitExceeded, NotFound
 from domain.obis import Direction
 from domain.settlement.community import COMMUNITY_ALLOCATION, Community
-from domain.settlement.formulas import Aligned
 from domain.settlement.periods import Period, Resolution
 from domain.settlement.readiness import SHARING_READINESS, Readiness, readiness, unknown
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import HORIZON_US, Book
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, KnownId, Model, QualityName, optional_us
 from edmd_flight.app.settlement.answers import MAX_ANSWER_ROWS
-from edmd_flight.app.settlement.book import HORIZON_US, Book
 from edmd_flight.app.settlement.queries import Figures, InPeriod
 from edmd_flight.app.settlement.resampling import ResolutionName, bucket_count
 from edmd_flight.app.use_case import Context, use_case

@@ -20,9 +20,9 @@ from domain.settlement.line_changes import CHANGES, ChangeCause, line_changes
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Instant, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.frozen import lines_of, narrowed, reopened, within_scope
 from edmd_flight.app.settlement.queries import DirectionName, Figures
 from edmd_flight.app.use_case import Context, use_case

@@ -8,16 +8,16 @@ import numpy as np
 
 from domain.arrays import Ints
 from domain.calendar import from_us
+from domain.energy.formulas import Aligned, Formula, Rule, evaluate
+from domain.energy.sharing import clip
+from domain.energy.sheet import VIRTUAL
 from domain.obis import Direction
 from domain.runs import Runs
 from domain.settlement.explanation import Explanation
-from domain.settlement.formulas import Aligned, Formula, Rule, evaluate
-from domain.settlement.sharing import clip
-from domain.settlement.sheet import VIRTUAL
 from domain.settlement.summary import totals_by_key
 from domain.spans import Spans, overlaps
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Model
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import DirectionName
 
 MAX_FORMULAS = 30

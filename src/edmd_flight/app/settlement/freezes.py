@@ -22,10 +22,10 @@ from domain.settlement.lines import totals_of_lines
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.frozen import find_frozen, lines_of, refuse_if_erased_since
 from edmd_flight.app.settlement.queries import DirectionName, InPeriod
 from edmd_flight.app.use_case import Context, use_case

@@ -11,7 +11,7 @@ from domain.arrays import mask_of
 from domain.errors import NotFound, Unavailable
 from domain.settlement.lines import LINES, draw_lines
 from domain.settlement.periods import Period
-from edmd_flight.app.settlement.book import Book
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, settlements, tombstones
 from edmd_flight.store.database import Transaction

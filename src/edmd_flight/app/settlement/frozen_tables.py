@@ -22,8 +22,8 @@ from domain.settlement.lines import (
 from domain.settlement.periods import Period
 from edmd_flight.app.access import Action
 from edmd_flight.app.ahead import mapped_ahead
+from edmd_flight.app.energy.book import Book, reserve_sheets
 from edmd_flight.app.models import Instant, Label, Model, optional_us
-from edmd_flight.app.settlement.book import Book, reserve_sheets
 from edmd_flight.app.settlement.frozen import find_frozen, narrowed, reopened, within_scope
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.app.use_case import Context, use_case

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pydantic import AfterValidator, model_validator
 
 from domain.calendar import EARLIEST_US, LATEST_US, from_us
+from domain.energy.sheet import Sheet
 from domain.errors import FailedPrecondition, NotFound
 from domain.intake import Readings
 from domain.obis import GasFactor
@@ -24,11 +25,11 @@ from domain.settlement.gas_factors import (
     gas_quality,
     restatement,
 )
-from domain.settlement.sheet import Sheet
 from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import (
     Instant,
     LocationId,
@@ -40,7 +41,6 @@ from edmd_flight.app.models import (
 )
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.settlement.answers import InOpenPeriod, few_rows
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import Figures, InPeriod, OfPortfolio
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, locks, registry, tombstones

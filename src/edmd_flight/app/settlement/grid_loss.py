@@ -9,8 +9,8 @@ from domain.obis import Direction
 from domain.settlement.grid_loss import NETZVERLUST, flows, grid_loss, only_calculated
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Instant, Model, QualityName, optional_us
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import Figures, InPeriod
 from edmd_flight.app.use_case import Context, use_case
 

@@ -15,9 +15,9 @@ from domain.calendar import from_us
 from domain.obis import Direction
 from domain.settlement.groups import GROUP_SUMS, GROUPINGS, group_sums, partial_sums
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Instant, Label, Model, QualityName, SparteName, optional_us
 from edmd_flight.app.settlement.answers import MAX_ANSWER_ROWS
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import DirectionName, Figures, InPeriod
 from edmd_flight.app.settlement.resampling import ResolutionName, bucket_count
 from edmd_flight.app.use_case import Context, use_case

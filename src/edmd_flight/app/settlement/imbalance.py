@@ -19,9 +19,9 @@ from domain.settlement.imbalance import IMBALANCES, by_account, imbalances
 from domain.settlement.periods import Period
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import LocationId, Model, QualityName, Quantity, SparteName
 from edmd_flight.app.settlement.answers import AccountFigure, only_row
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import Figures, OfLocation, OfPortfolio
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import balanced_quantities, clock

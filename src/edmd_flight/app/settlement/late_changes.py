@@ -10,9 +10,9 @@ from domain.calendar import from_us
 from domain.errors import InvalidInput
 from domain.settlement.line_changes import ChangeCause, line_changes, with_dependants
 from domain.settlement.lines import place_of_total
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.events import EventType, emit_items
 from edmd_flight.app.models import Model, SparteName
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.frozen import lines_of, narrowed, within_scope
 from edmd_flight.app.settlement.queries import DirectionName
 from edmd_flight.app.turns import take_turns

@@ -14,6 +14,7 @@ from domain.settlement.location_summaries import LOCATION_SUMMARIES, largest, lo
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Instant, Model, QualityName, SparteName, optional_us
 from edmd_flight.app.settlement.answers import (
     MAX_ANSWER_ROWS,
@@ -21,7 +22,6 @@ from edmd_flight.app.settlement.answers import (
     InOpenPeriod,
     only_row,
 )
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import DirectionName, Figures, OfLocation, OfPortfolio
 from edmd_flight.app.use_case import Context, use_case
 

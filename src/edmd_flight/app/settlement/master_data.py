@@ -13,9 +13,9 @@ from domain.arrays import ints_of
 from domain.calendar import from_us
 from domain.errors import LimitExceeded, NotFound
 from domain.identifiers import check_location_count
-from domain.settlement.directory import Directory
-from domain.settlement.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
-from domain.settlement.terms import check_links, check_spartes, named_in, revise
+from domain.master_data.directory import Directory
+from domain.master_data.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
+from domain.master_data.terms import check_links, check_spartes, named_in, revise
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command

@@ -6,8 +6,8 @@ from domain.errors import NotFound
 from domain.obis import Direction
 from domain.units import billing_unit
 from domain.vocabulary import Sparte
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Model, SparteName
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import DirectionName, OfLocation
 
 

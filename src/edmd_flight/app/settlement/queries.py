@@ -12,6 +12,7 @@ from domain.errors import FailedPrecondition, NotFound
 from domain.obis import Direction
 from domain.settlement.periods import Period
 from edmd_flight.app.days import Day
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import (
     Instant,
@@ -22,7 +23,6 @@ from edmd_flight.app.models import (
     optional_us,
 )
 from edmd_flight.app.readings import ArrowStream
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.use_case import Context
 
 BATCH_ROWS = 8192

@@ -12,13 +12,13 @@ from domain.arrays import Ints, ints_of
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import REGISTERS, every_register, exports_of
 from domain.gauges.states import REGISTER_STATES, StateRole, register_states
+from domain.master_data.directory import Directory
 from domain.obis import Direction
-from domain.settlement.directory import Directory
 from domain.settlement.periods import Period
 from domain.spans import Spans, overlaps
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.gauges.models import SourceName, TariffName
 from edmd_flight.app.models import Model
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.store.gauges.definitions import find_gauges
 from edmd_flight.store.gauges.history import read_edges

@@ -15,9 +15,9 @@ from domain.obis import Direction
 from domain.settlement.periods import Period, Resolution
 from domain.settlement.resampling import RESAMPLED, resampled
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Model, QualityName
 from edmd_flight.app.settlement.answers import AccountFigure, check_few, only_row
-from edmd_flight.app.settlement.book import Book
 from edmd_flight.app.settlement.queries import (
     DirectionName,
     Figures,

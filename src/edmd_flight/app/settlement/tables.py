@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from domain.gauges.states import REGISTER_STATES
 from domain.gauges.tables import READINGS
+from domain.master_data.master_rows import MASTER_DATA
 from domain.settlement.billing import BILLING_PERIODS
 from domain.settlement.community import COMMUNITY_ALLOCATION
 from domain.settlement.feed_in import FEED_IN, FEED_IN_INTERVALS
@@ -16,7 +17,6 @@ from domain.settlement.groups import GROUP_SUMS
 from domain.settlement.imbalance import IMBALANCES
 from domain.settlement.lines import FROZEN_LINES, INTERVALS
 from domain.settlement.location_summaries import LOCATION_SUMMARIES
-from domain.settlement.master_rows import MASTER_DATA
 from domain.settlement.readiness import SHARING_READINESS
 from domain.settlement.resampling import RESAMPLED
 from edmd_flight.app.gauges.scan import export_raw_readings

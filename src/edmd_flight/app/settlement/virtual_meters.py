@@ -10,11 +10,11 @@ import pyarrow as pa
 from pydantic import model_validator
 
 from domain.calendar import EARLIEST_US, LATEST_US, from_us, to_us
+from domain.energy.formulas import Definition, Formula
 from domain.errors import FailedPrecondition, NotFound
-from domain.settlement.definitions import check_nesting, joining, outside
-from domain.settlement.directory import Directory
-from domain.settlement.formulas import Definition, Formula
-from domain.settlement.terms import check_links, check_spartes
+from domain.master_data.definitions import check_nesting, joining, outside
+from domain.master_data.directory import Directory
+from domain.master_data.terms import check_links, check_spartes
 from domain.vocabulary import SeriesKind
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command

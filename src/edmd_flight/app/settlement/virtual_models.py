@@ -6,9 +6,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from domain.calendar import LATEST_US, from_us, to_us
+from domain.energy.formulas import FRACTION_PLACES, Definition, Formula, Rule
+from domain.master_data.definitions import MAX_SOURCES
 from domain.obis import Direction
-from domain.settlement.definitions import MAX_SOURCES
-from domain.settlement.formulas import FRACTION_PLACES, Definition, Formula, Rule
 from domain.vocabulary import Sparte
 from edmd_flight.app.models import KnownId, Label, MeteringInstant, Model, SparteName
 from edmd_flight.app.settlement.queries import DirectionName

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of, offsets_of, unroll
+from domain.energy.formulas import Formula
 from domain.lazy import lazy
 from domain.obis import Direction, GasFactor
 from domain.series import Series
-from domain.settlement.formulas import Formula
 from domain.spans import Spans, order_of, overlaps, uncovered
 from domain.vocabulary import Sparte
 

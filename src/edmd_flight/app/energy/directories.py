@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import pyarrow as pa
 from cachetools import TTLCache
 
-from domain.settlement.directory import Directory
+from domain.master_data.directory import Directory
 from edmd_flight.app.locations import visible_series
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, deliveries, tombstones

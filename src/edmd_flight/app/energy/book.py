@@ -11,20 +11,20 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US
+from domain.energy.formulas import Aligned, Formula, evaluate
+from domain.energy.sharing import clip
+from domain.energy.sheet import Sheet
+from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.runs import Runs
 from domain.series import CHUNK_QUARTER_HOURS, Series
-from domain.settlement.directory import Directory
-from domain.settlement.formulas import Aligned, Formula, evaluate
 from domain.settlement.periods import Period
-from domain.settlement.sharing import clip
-from domain.settlement.sheet import Sheet
 from domain.settlement.subtotals import Subtotals
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.ahead import WORKERS, mapped_ahead
+from edmd_flight.app.energy.directories import kept_directory, read_directory
 from edmd_flight.app.revalidation import without_settled_doubts
-from edmd_flight.app.settlement.directories import kept_directory, read_directory
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.claims import View
 from edmd_flight.store.cold.subtotals import read_subtotals
@@ -134,7 +134,7 @@ class Book:
         composite = self.directory.composite
         if not composite[windows.keys].any():
             return sheet
-        runs = Runs.concat([sheet.metered(direction).runs for direction in directions])
+        runs = Runs.concat([sheet.energy(direction).runs for direction in directions])
         wider = runs[composite[runs.series_ids]].outgrown(windows)
         return self.read((windows + wider).hulls(), directions) if len(wider) else sheet
 

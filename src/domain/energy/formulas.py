@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 
 from domain.arrays import Ints
+from domain.energy.sharing import Slots, common_slots
 from domain.lazy import lazy
 from domain.obis import Direction
 from domain.quantities import scale
 from domain.runs import Cells, Runs
-from domain.settlement.sharing import Slots, common_slots
 from domain.vocabulary import Sparte
 
 FRACTION_PLACES = 9

@@ -13,9 +13,9 @@ from domain.calendar import DAY_US, EARLIEST_US, LATEST_US, day_starts_us, days_
 from domain.errors import InvalidInput
 from domain.export import SPARTE_WORDS
 from domain.identifiers import LOCATION_RULE, is_pseudonym, normalise_locations, well_formed
+from domain.master_data.terms import TERMS
 from domain.obis import Direction
 from domain.quantities import DECIMAL, read_quantities, to_decimals
-from domain.settlement.terms import TERMS
 from domain.vocabulary import Sparte
 
 MASTER_DATA = pa.schema(

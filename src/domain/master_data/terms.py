@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, changes, ints_of
 from domain.calendar import days_of
 from domain.errors import FailedPrecondition, InvalidInput
+from domain.master_data.directory import Directory, account_keys, melos_of
 from domain.obis import Direction
 from domain.series import Series
-from domain.settlement.directory import Directory, account_keys, melos_of
 from domain.spans import Spans, overlaps, skyline
 from domain.vocabulary import Sparte
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from decimal import Decimal
 
 from domain.calendar import rfc3339
+from domain.energy.formulas import Definition, Formula
 from domain.errors import FailedPrecondition, LimitExceeded
-from domain.settlement.formulas import Definition, Formula
 
 MAX_SOURCES = 1000
 MAX_DEPTH = 8

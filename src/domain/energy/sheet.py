@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, Mask
+from domain.energy.registers import choose_registers, lacking_a_tariff
+from domain.energy.sharing import REMAINDER, SPREAD, apportion, clip, flatten
+from domain.master_data.directory import Directory
 from domain.obis import Direction
-from domain.registers import choose_registers, lacking_a_tariff
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
-from domain.settlement.directory import Directory
-from domain.settlement.sharing import REMAINDER, SPREAD, apportion, clip, flatten
 from domain.spans import Spans, order_of, overlaps, uncovered
 
 VIRTUAL = -1
@@ -19,7 +19,7 @@ VIRTUAL = -1
 
 
 @dataclass(frozen=True)
-class Metered:
+class Energy:
     """The energy that billing adds up, in one direction."""
 
     runs: Runs
@@ -46,7 +46,7 @@ class Sheet:
     calculated: dict[Direction, Runs] = field(default_factory=dict)
     """What the accounts' formulas give."""
 
-    def metered(self, direction: Direction, registers: Mask | None = None) -> Metered:
+    def energy(self, direction: Direction, registers: Mask | None = None) -> Energy:
         """At each moment an account's own registers; else its formula; else its MeLos' sum.
 
         `registers` marks the series to choose among, and then formulas are left out.
@@ -64,7 +64,7 @@ class Sheet:
         partial: Spans = NO_RUNS.spans,
         *,
         with_formulas: bool = False,
-    ) -> Metered:
+    ) -> Energy:
         """Credit any of the series' values to the accounts that are asked about.
 
         In the `partial` times of a series its values count, but leave a gap.
@@ -80,7 +80,7 @@ class Sheet:
             calculated = clip(calculated, uncovered(calculated.spans.hulls(), own.spans)[1])
             calculated = replace(calculated, part_ids=np.full(len(calculated), len(values)))
         borrowed, complete = self._from_melos(numbered, partial, own.spans, direction)
-        return Metered(
+        return Energy(
             Runs.concat([own, calculated, borrowed]),
             Spans.concat([_covered(own, partial), calculated.spans, complete]).union(),
             np.append(values.series_ids, VIRTUAL),
@@ -89,15 +89,15 @@ class Sheet:
 
     def complete(self, direction: Direction) -> Runs:
         """In order and disjoint. Where one of a location's MeLos is missing, so is the location."""
-        metered = self.metered(direction)
-        return clip(flatten(metered.runs), metered.covered).in_order()
+        energy = self.energy(direction)
+        return clip(flatten(energy.runs), energy.covered).in_order()
 
     def of_series(self, marked: Mask) -> Runs:
         """The values in force of the marked series."""
         runs = self.in_force
         return runs if marked.all() else runs[marked[self.series.index_of(runs.series_ids)]]
 
-    def listed(self, metered: Metered, direction: Direction) -> Spans:
+    def listed(self, energy: Energy, direction: Direction) -> Spans:
         """The windows of the accounts that get a row: those that have a value, or should."""
         directory, windows = self.directory, self.windows
         expected = directory.serving(direction)[windows.keys]
@@ -111,16 +111,16 @@ class Sheet:
         expected &= in_term | ~dated
         virtual = np.isin(windows.keys, directory.formula_spans.keys)
         counts = in_term if self.is_portfolio else _touched(windows, directory.formula_spans)
-        return windows[(expected & (counts | ~virtual)) | _touched(windows, metered.runs.spans)]
+        return windows[(expected & (counts | ~virtual)) | _touched(windows, energy.runs.spans)]
 
     def counted(self, direction: Direction) -> Spans:
         """The windows, less the time in which a portfolio counts a MeLo under its MaLo."""
         windows = self.windows
         return uncovered(windows, self._lent(direction))[1] if self.is_portfolio else windows
 
-    def listed_time(self, metered: Metered, direction: Direction) -> Spans:
+    def listed_time(self, energy: Energy, direction: Direction) -> Spans:
         """What is `counted` of the windows that are `listed`."""
-        return overlaps(self.counted(direction), self.listed(metered, direction))[2]
+        return overlaps(self.counted(direction), self.listed(energy, direction))[2]
 
     def _lent(self, direction: Direction) -> Spans:
         """The times for which accounts that are asked about serve a MaLo."""

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import ints_of, mask_of
+from domain.master_data.directory import Directory, melos_of
 from domain.obis import Direction
 from domain.plausibility import Capacities
 from domain.quantities import MILLION
 from domain.series import Series
-from domain.settlement.directory import Directory, melos_of
 from domain.spans import Spans, overlaps, skyline
 
 

@@ -1,0 +1,1 @@
+"""Master data: who supplies a location, from which meters, and by which formula."""

@@ -1,0 +1,1 @@
+"""Reads locations' energy from the store. Start with `book`."""
