@@ -4,7 +4,6 @@ from dataclasses import replace
 from datetime import date
 
 import numpy as np
-import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.cadence import nominal_us
@@ -57,9 +56,12 @@ def expected_time(
 def first_ends_us(directory: Directory, spans: Spans, own_cadences_us: Ints) -> Ints:
     """When the first interval of each span is over, at the latest."""
     openings = Spans(accounts_of(spans.keys), spans.starts_us, spans.starts_us + 1)
-    holders, terms, _ = overlaps(openings, directory.term_spans)
     stated_us = np.zeros(len(spans), np.int64)
-    stated_us[holders] = ints_of(directory.terms["cadence_secs"].fill_null(0))[terms] * 1_000_000
+    for place, direction in enumerate(DIRECTIONS):
+        term_spans, terms = directory.terms_in(direction)
+        own = np.flatnonzero(directions_of(spans.keys) == place)
+        holders, places, _ = overlaps(openings[own], term_spans)
+        stated_us[own[holders]] = ints_of(terms["cadence_secs"].fill_null(0))[places] * 1_000_000
     steps_us = nominal_us(np.where(stated_us > 0, stated_us, own_cadences_us[spans.keys]))
     for nominal_step_us, longest_us in _LONGEST_US.items():
         steps_us[steps_us == nominal_step_us] = longest_us
@@ -68,10 +70,11 @@ def first_ends_us(directory: Directory, spans: Spans, own_cadences_us: Ints) -> 
 
 def _by_terms(directory: Directory, direction: Direction, begun: Spans) -> Spans:
     """A direction that master data does not promise, such as a later PV, begins with its values."""
-    terms, stated = directory.term_spans, directory.terms["direction"]
-    imports = directory.serving(Direction.IMPORT)[terms.keys]
-    implied = mask_of(stated.is_null()) & (imports if direction is Direction.IMPORT else ~imports)
-    return terms[implied | mask_of(pc.equal(stated, direction))] + within(terms, begun)
+    spans, terms = directory.terms_in(direction)
+    imports = directory.serving(Direction.IMPORT)[spans.keys]
+    implied = imports if direction is Direction.IMPORT else ~imports
+    promised = spans[implied | mask_of(terms["direction"].is_valid())]
+    return promised + within(directory.service(direction), begun)
 
 
 def _by_values(

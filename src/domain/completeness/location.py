@@ -40,7 +40,7 @@ def location_days(
         {
             "day": pa.array(days.astype(np.int32), pa.date32()),
             "state": _STATES.take(states[places]),
-            "expected_count": expected_counts(sheet.directory, grid, expected, buckets),
+            "expected_count": expected_counts(sheet.directory, direction, grid, expected, buckets),
             "received_count": shape_of(energy.runs, buckets).interval_counts,
             "coverage_pct": tally.coverage_pct,
             "quality": tally.totals.quality_words,

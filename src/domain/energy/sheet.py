@@ -103,7 +103,7 @@ class Sheet:
         expected = directory.serving(direction)[windows.keys]
         expected &= np.isin(windows.keys, self.counted(direction).keys)
         expected &= ~directory.accounts[windows.keys].erased
-        in_term = _touched(windows, directory.term_spans)
+        in_term = _touched(windows, directory.service(direction))
         dated = np.isin(windows.keys, directory.term_spans.keys)
         if self.is_portfolio:
             # Outside the time in which it serves a MaLo, a meter may well not be fitted.

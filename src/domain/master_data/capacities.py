@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from domain.arrays import ints_of, mask_of
 from domain.master_data.directory import Directory, melos_of
@@ -17,24 +16,20 @@ from domain.spans import Spans, overlaps, skyline
 
 def capacities_of(series: Series, terms: pa.Table) -> Capacities:
     """For registers of energy: their location's capacity, or else that of the MaLo it serves."""
-    directory = Directory.of(series, terms.filter(terms["capacity"].is_valid()), [])
-    terms = directory.terms
-    holders = np.append(np.arange(len(terms)), melos_of(terms)[1])
-    spans = directory.term_spans + directory.all_links.by_melo
-    is_own = (np.arange(len(spans)) < len(terms)).astype(np.int64)
-    found, sources = [], []
+    directory = Directory.of(series, terms, [])
+    found, capacities = [], []
     for direction in Direction:
-        other_way = mask_of(pc.not_equal(terms["direction"], direction))
-        applying = np.flatnonzero(~other_way[holders])
-        winners, stretches = skyline(spans[applying], is_own[applying])
+        own, applying = directory.terms_in(direction)
+        holders = np.append(np.arange(len(applying)), melos_of(applying)[1])
+        spans = own + directory.links(direction).by_melo
+        stated = np.flatnonzero(mask_of(applying["capacity"].is_valid())[holders])
+        winners, stretches = skyline(spans[stated], (stated < len(own)).astype(np.int64))
         billed = series.billed_as(direction)
         always = replace(series.windows(0, 2**62), keys=directory.series_accounts)[billed]
         register, stretch, shared = overlaps(always, stretches)
         found.append(replace(shared, keys=series.ids[billed][register]))
-        sources.append(holders[applying[winners[stretch]]])
-    validity, kw = (
-        Spans.concat(found),
-        ints_of(terms["capacity"])[np.concatenate(sources)] / MILLION,
-    )
+        sources = holders[stated[winners[stretch]]]
+        capacities.append(ints_of(applying["capacity"].fill_null(0))[sources])
+    validity, kw = Spans.concat(found), np.concatenate(capacities) / MILLION
     order = np.lexsort((validity.starts_us, validity.keys))
     return Capacities(validity[order], kw[order])

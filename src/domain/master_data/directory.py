@@ -18,7 +18,7 @@ from domain.energy.formulas import Formula
 from domain.lazy import lazy
 from domain.obis import Direction, GasFactor
 from domain.series import Series
-from domain.spans import Spans, order_of, overlaps, uncovered
+from domain.spans import Spans, order_of, overlaps, skyline, uncovered
 from domain.vocabulary import Sparte
 
 
@@ -51,7 +51,7 @@ class Directory:
     terms: pa.Table
     """Master data: a row for each stretch of time in which an account's stays the same."""
     term_spans: Spans
-    """Keyed by account, and disjoint."""
+    """One for each term, keyed by account. They overlap across directions: see `terms_in`."""
     formulas: Sequence[Formula]
 
     @classmethod
@@ -104,9 +104,7 @@ class Directory:
 
     @lazy
     def all_links(self) -> Links:
-        melo_ids, terms = melos_of(self.terms)
-        owners = self.term_spans[terms]
-        return Links(owners, self.find(melo_ids, self.accounts.spartes[owners.keys]))
+        return self._links_of(self.term_spans, self.terms)
 
     @lazy
     def formula_spans(self) -> Spans:
@@ -163,18 +161,35 @@ class Directory:
         wanted = [self._gas_factors, *(self._billed[direction] for direction in directions)]
         return np.compress(np.any([marks[places] for marks in wanted], axis=0), places)
 
-    def cut_by_terms(self, periods: Spans) -> tuple[Spans, pa.Table]:
-        """Disjoint periods cut wherever master data changes, and each piece's; null if none."""
-        _, terms, within = overlaps(periods, self.term_spans)
-        pieces = within + uncovered(periods, within)[1]
-        terms = np.append(terms, np.full(len(pieces) - len(within), -1))
-        order = order_of(pieces.keys, pieces.starts_us)
-        return pieces[order], self.terms.take(pa.array(terms[order], mask=terms[order] < 0))
+    def terms_in(self, direction: Direction) -> tuple[Spans, pa.Table]:
+        """The terms that hold for a direction: disjoint spans by account, and a row for each.
 
-    def in_service(self, spans: Spans) -> Mask:
-        """Before its first term and after its last, an account with terms is missed by nobody."""
-        in_term = np.bincount(overlaps(self.term_spans, spans)[1], minlength=len(spans)) > 0
-        return np.asarray(in_term | ~np.isin(spans.keys, self.term_spans.keys))
+        A term without a direction holds wherever the direction has none of its own, so take the
+        time from the spans, not from the rows.
+        """
+        return self._terms[direction]
+
+    def cut_by_terms(self, periods: Spans, direction: Direction) -> tuple[Spans, pa.Table]:
+        """Disjoint periods cut wherever master data changes, and each piece's; null if none."""
+        spans, terms = self.terms_in(direction)
+        _, places, within = overlaps(periods, spans)
+        pieces = within + uncovered(periods, within)[1]
+        places = np.append(places, np.full(len(pieces) - len(within), -1))
+        order = order_of(pieces.keys, pieces.starts_us)
+        return pieces[order], terms.take(pa.array(places[order], mask=places[order] < 0))
+
+    def service(self, direction: Direction) -> Spans:
+        """The time for which master data keeps each account in service, as disjoint spans.
+
+        An account with terms only for the other direction is in service for as long as those last.
+        """
+        return self._service[direction]
+
+    def in_service(self, spans: Spans, direction: Direction) -> Mask:
+        """Mark the spans that touch their account's `service`, or whose account has no terms."""
+        service = self.service(direction)
+        in_term = np.bincount(overlaps(service, spans)[1], minlength=len(spans)) > 0
+        return np.asarray(in_term | ~np.isin(spans.keys, service.keys))
 
     def _served(self, direction: Direction) -> Mask:
         equipped = {one: self._equipped(one) for one in Direction}
@@ -221,8 +236,30 @@ class Directory:
 
     @lazy
     def _links(self) -> dict[Direction, Links]:
-        links, directions = self.all_links, self.terms["direction"].take(melos_of(self.terms)[1])
-        return {one: links[~mask_of(pc.not_equal(directions, one))] for one in Direction}
+        return {one: self._links_of(*self.terms_in(one)) for one in Direction}
+
+    def _links_of(self, spans: Spans, terms: pa.Table) -> Links:
+        melo_ids, places = melos_of(terms)
+        owners = spans[places]
+        return Links(owners, self.find(melo_ids, self.accounts.spartes[owners.keys]))
+
+    @lazy
+    def _terms(self) -> dict[Direction, tuple[Spans, pa.Table]]:
+        directions, found = self.terms["direction"], {}
+        is_directed = mask_of(directions.is_valid()).astype(np.int64)
+        for one in Direction:
+            applying = np.flatnonzero(~mask_of(pc.not_equal(directions, one)))
+            winners, spans = skyline(self.term_spans[applying], is_directed[applying])
+            found[one] = spans, self.terms.take(applying[winners])
+        return found
+
+    @lazy
+    def _service(self) -> dict[Direction, Spans]:
+        every, found = self.term_spans, {}
+        for one in Direction:
+            own, _ = self.terms_in(one)
+            found[one] = (own + every[~np.isin(every.keys, own.keys)]).union()
+        return found
 
     @lazy
     def _account_keys(self) -> pa.Array:

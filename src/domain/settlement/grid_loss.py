@@ -51,9 +51,9 @@ class Flow:
     @classmethod
     def of(cls, sheet: Sheet, direction: Direction) -> Self:
         energy = sheet.energy(direction)
-        pieces, _ = sheet.directory.cut_by_terms(sheet.listed_time(energy, direction))
+        pieces, _ = sheet.directory.cut_by_terms(sheet.listed_time(energy, direction), direction)
         tally = Tally.of(energy, pieces)
-        expected = sheet.directory.in_service(pieces) | tally.totals.has_values
+        expected = sheet.directory.in_service(pieces, direction) | tally.totals.has_values
         return cls(
             Fraction(pc.sum(tally.totals.sums, min_count=0).as_py()),
             len(np.unique(pieces.keys)),

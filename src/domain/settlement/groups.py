@@ -48,7 +48,7 @@ def partial_sums(
     buckets = sheet.listed(energy, direction)
     if resolution is not None:
         buckets = resolution.buckets(buckets, directory.accounts.gas[buckets.keys])
-    pieces, terms = directory.cut_by_terms(buckets)
+    pieces, terms = directory.cut_by_terms(buckets, direction)
     totals = totals_of(energy.runs, pieces)
     expected_us = time_within(sheet.counted(direction), pieces)
     about = account_columns(directory, buckets[overlaps(pieces, buckets)[1]], direction)
@@ -67,7 +67,8 @@ def partial_sums(
             "location_count": pieces.keys,
         }
     )
-    rows = rows.filter((directory.in_service(pieces) & (expected_us > 0)) | totals.has_values)
+    is_expected = directory.in_service(pieces, direction) & (expected_us > 0)
+    rows = rows.filter(is_expected | totals.has_values)
     return _folded(rows, _FOLDS | {"location_count": "count_distinct"})
 
 

@@ -134,7 +134,7 @@ def _draw(sheet: Sheet, direction: Direction) -> tuple[pa.Table, Runs]:
 
 
 def _stretches(sheet: Sheet, energy: Energy, direction: Direction) -> tuple[Spans, pa.Table]:
-    pieces, terms = sheet.directory.cut_by_terms(sheet.listed_time(energy, direction))
+    pieces, terms = sheet.directory.cut_by_terms(sheet.listed_time(energy, direction), direction)
     heads = changes(pieces.keys, *(_numbered(terms[name]) for name in PARTIES))
     heads[1:] |= pieces.starts_us[1:] > pieces.ends_us[:-1]
     stretches, parties = pieces.merged(heads), terms.select(PARTIES).filter(heads)

@@ -50,7 +50,7 @@ def resampled(sheet: Sheet, direction: Direction, resolution: Resolution) -> pa.
         tally.totals.sums,
         pc.if_else(accounts.spartes[buckets.keys] != Sparte.WASSER, shape.peaks_kw, None),
         shape.interval_counts,
-        expected_counts(sheet.directory, energy.runs, windows, buckets),
+        expected_counts(sheet.directory, direction, energy.runs, windows, buckets),
         tally.coverage_pct,
         tally.totals.quality_words,
         tally.doubted,
@@ -58,10 +58,12 @@ def resampled(sheet: Sheet, direction: Direction, resolution: Resolution) -> pa.
     return pa.table(columns, schema=RESAMPLED)
 
 
-def expected_counts(directory: Directory, runs: Runs, windows: Spans, buckets: Spans) -> pa.Array:
+def expected_counts(
+    directory: Directory, direction: Direction, runs: Runs, windows: Spans, buckets: Spans
+) -> pa.Array:
     """How many intervals should start in each bucket; null where no cadence is known."""
     own_cadences_us, origins_us = _own_grids(runs, len(directory.accounts))
-    stretches, terms = directory.cut_by_terms(windows)
+    stretches, terms = directory.cut_by_terms(windows, direction)
     stated_us = nominal_us(ints_of(terms["cadence_secs"].fill_null(0)) * 1_000_000)
     steps_us = np.where(stated_us > 0, stated_us, own_cadences_us[stretches.keys])
     known = steps_us > 0

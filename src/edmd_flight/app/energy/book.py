@@ -207,9 +207,7 @@ class Book:
             found[formulas[at].direction].append(clip(runs, validity[places[at : at + 1]]))
         calculated = {direction: Runs.concat(runs) for direction, runs in found.items()}
         if self.is_portfolio:
-            return {
-                one: clip(runs, directory.term_spans.union()) for one, runs in calculated.items()
-            }
+            return {one: clip(runs, directory.service(one)) for one, runs in calculated.items()}
         return calculated
 
     def _sources(
