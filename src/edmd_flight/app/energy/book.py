@@ -53,6 +53,10 @@ class Book:
     tx: Transaction | None = None
     """A write that wants to see its own effects. It has locked a series, which keeps the archiver
     from committing. Without one, each sheet is read in a short snapshot of its own."""
+    judges_values: bool = True
+    """If false, sheets hold the stored findings, and nothing is read to raise or lift a doubt."""
+    kind: SeriesKind = SeriesKind.BILLING
+    """Of the directory's series."""
 
     @classmethod
     def open(
@@ -117,9 +121,10 @@ class Book:
         series, series_windows = self._sources(windows, directions)
         with self.reading() as tx:
             claims, runs = read_for_billing(
-                tx, self.context.warehouse, series, series_windows, View(self.as_of_us)
+                tx, self.context.warehouse, series, series_windows, View(self.as_of_us), self.kind
             )
-            runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
+            if self.judges_values:
+                runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
         sheet = Sheet(self.directory, windows, series, runs, claims.provenance, self.is_portfolio)
         wanted = list(Direction) if directions is None else directions
         return replace(sheet, calculated=self._calculate(windows, wanted))
