@@ -108,6 +108,18 @@ def overlaps(spans: Spans, disjoint: Spans) -> tuple[Ints, Ints, Spans]:
     )
 
 
+def crossings(spans: Spans, others: Spans) -> tuple[Ints, Ints, Spans]:
+    """Like `overlaps`, but neither side need be in order or disjoint. For few spans to a key."""
+    order = np.argsort(others.keys, kind="stable")
+    keys = others.keys[order]
+    left, right = _pairs(keys.searchsorted(spans.keys), keys.searchsorted(spans.keys, "right"))
+    right = order[right]
+    starts_us = np.maximum(spans.starts_us[left], others.starts_us[right])
+    ends_us = np.minimum(spans.ends_us[left], others.ends_us[right])
+    meet = starts_us < ends_us
+    return left[meet], right[meet], Spans(spans.keys[left], starts_us, ends_us)[meet]
+
+
 @kernel
 def _pairs(firsts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """Each row with every number from its first to its stop."""

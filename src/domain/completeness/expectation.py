@@ -48,7 +48,7 @@ def expected_time(
         )
         spans = within(spans.union(), watched)
         if is_portfolio:
-            spans = outside(spans, directory.links(direction).by_melo)
+            spans = outside(spans, directory.lent(direction))
         found.append(on_track(spans, direction))
     return Spans.concat(found).union()
 

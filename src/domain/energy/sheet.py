@@ -123,8 +123,8 @@ class Sheet:
         return overlaps(self.counted(direction), self.listed(energy, direction))[2]
 
     def _lent(self, direction: Direction) -> Spans:
-        """The times for which accounts that are asked about serve a MaLo."""
-        lent = self.directory.links(direction).by_melo
+        """The times for which accounts that are asked about count under another."""
+        lent = self.directory.lent(direction)
         return lent[np.isin(lent.keys, self.windows.keys)]
 
     def _from_melos(

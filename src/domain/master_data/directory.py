@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of, offsets_of, unroll
 from domain.energy.formulas import Formula
 from domain.lazy import lazy
+from domain.master_data.holdings import Holdings, holdings_in
 from domain.obis import Direction, GasFactor
 from domain.series import Series
 from domain.spans import Spans, order_of, overlaps, skyline, uncovered
@@ -101,6 +102,24 @@ class Directory:
     def links(self, direction: Direction) -> Links:
         """In one direction, a MeLo serves one MaLo at a time."""
         return self._links[direction]
+
+    def lent(self, direction: Direction) -> Spans:
+        """The time for which a portfolio counts an account under another, as disjoint spans.
+
+        A MeLo counts under its MaLo, and a source under the virtual meter that holds it.
+        """
+        return self._lent[direction]
+
+    def holdings(self, direction: Direction) -> Holdings:
+        """The accounts whose energy is restated by virtual meters that have master data."""
+        return self._holdings[direction]
+
+    @lazy
+    def entangled(self) -> Mask:
+        """Mark the accounts that a MeLo or a formula ties to another at any time."""
+        links, sources = self.all_links, map(self.source_accounts, self.formulas)
+        tied = [links.owners.keys, links.melos, self.formula_spans.keys, *sources]
+        return np.bincount(np.concatenate(tied), minlength=len(self.accounts)) > 0
 
     @lazy
     def all_links(self) -> Links:
@@ -237,6 +256,16 @@ class Directory:
     @lazy
     def _links(self) -> dict[Direction, Links]:
         return {one: self._links_of(*self.terms_in(one)) for one in Direction}
+
+    @lazy
+    def _holdings(self) -> dict[Direction, Holdings]:
+        return {one: holdings_in(self, one) for one in Direction}
+
+    @lazy
+    def _lent(self) -> dict[Direction, Spans]:
+        return {
+            one: (self.links(one).by_melo + self.holdings(one).held).union() for one in Direction
+        }
 
     def _links_of(self, spans: Spans, terms: pa.Table) -> Links:
         melo_ids, places = melos_of(terms)

@@ -138,5 +138,10 @@ def _numbered(texts: pa.Array) -> Ints:
 
 
 def _day(directory: Directory, spans: Spans, at: int) -> np.datetime64:
-    one = spans[at : at + 1]
-    return np.datetime64(int(days_of(one.starts_us, directory.accounts.gas[one.keys])[0]), "D")
+    return first_day_of(int(spans.starts_us[at]), directory.accounts.spartes[spans.keys[at]])
+
+
+def first_day_of(from_us: int, sparte: int) -> np.datetime64:
+    """The day in which a stretch begins, for a message."""
+    [day] = days_of(np.array([from_us]), np.array([sparte == Sparte.GAS]))
+    return np.datetime64(int(day), "D")

@@ -92,9 +92,7 @@ def sole_registers(directory: Directory, windows: Spans, direction: Direction) -
     """The windows of the accounts whose bill rests on one series alone, under that series' id."""
     places = directory.series_places(windows.keys, [direction])
     series, accounts = directory.series[places], directory.series_accounts[places]
-    links = directory.all_links
-    entangled = np.concatenate([links.owners.keys, links.melos, directory.formula_spans.keys])
-    sole = (np.bincount(accounts)[accounts] == 1) & ~np.isin(accounts, entangled)
+    sole = (np.bincount(accounts)[accounts] == 1) & ~directory.entangled[accounts]
     sole &= series.billed_as(direction) & (series.tariffs == 0)
     return replace(windows[np.searchsorted(windows.keys, accounts[sole])], keys=series.ids[sole])
 

@@ -80,10 +80,11 @@ def _dependencies(directory: Directory) -> Iterator[tuple[pa.Array, pa.Array]]:
         # In a portfolio, a MeLo has a line of its own for as long as no MaLo bills from it.
         yield malos, melos
     uses = [(source, one.malo_id) for one in directory.formulas for source in one.sources]
-    yield (
-        pa.array([source for source, _ in uses], pa.string()),
-        pa.array([meter for _, meter in uses], pa.string()),
-    )
+    sources = pa.array([source for source, _ in uses], pa.string())
+    meters = pa.array([meter for _, meter in uses], pa.string())
+    yield sources, meters
+    # A source has no line while a virtual meter restates it, and a plant's depends on its tenants.
+    yield meters, sources
 
 
 def _comparable(lines: pa.Table) -> pa.Table:

@@ -1,0 +1,131 @@
+"""Finds virtual meters whose energy a portfolio cannot count exactly once, for the right party."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain.arrays import Ints, ints_of, mask_of
+from domain.errors import FailedPrecondition
+from domain.master_data.directory import Directory
+from domain.master_data.holdings import Holdings, melo_parts, owners_of, through
+from domain.master_data.terms import first_day_of
+from domain.obis import Direction
+from domain.spans import Spans, crossings, uncovered
+
+
+@dataclass(frozen=True)
+class Miscount:
+    """Holdings that are wrong for one reason."""
+
+    holdings: Holdings
+    others: Ints
+    """For each, the account that the message calls `other`."""
+    message: str
+
+
+def miscounted(directory: Directory, direction: Direction) -> Spans:
+    """The time in which a virtual meter's place in the portfolio is contradictory, by account.
+
+    Such master data is refused, but an earlier version may have stored it, and a MeLo's first
+    readings can show that it serves a direction after all.
+    """
+    found = _miscounts(directory, direction)
+    return Spans.concat([one.holdings.by_holder for one in found]).union()
+
+
+def check_counted_once(before: Directory, after: Directory) -> None:
+    """Refuse a change that adds a miscount. Those that were there can be mended one at a time."""
+    names = after.accounts.malo_ids
+    numbers = after.find(before.accounts.malo_ids, before.accounts.spartes)
+    for direction in Direction:
+        known = [
+            Holdings.once(numbers[old.holders], replace(old.held, keys=numbers[old.held.keys]))
+            for old in (one.holdings for one in _miscounts(before, direction))
+        ]
+        excused = Spans.concat([old.by_pair for old in known])
+        for miscount in _miscounts(after, direction):
+            pairs = miscount.holdings.by_pair
+            places, _, shared = crossings(pairs, excused)
+            numbered = replace(pairs, keys=np.arange(len(pairs)))
+            places, new = uncovered(numbered, replace(shared, keys=places))
+            for at in places[:1]:
+                meter = miscount.holdings.holders[at]
+                why = miscount.message.format(
+                    meter=names[meter],
+                    source=names[miscount.holdings.held.keys[at]],
+                    other=names[miscount.others[at]],
+                )
+                day = first_day_of(int(new.starts_us[0]), after.accounts.spartes[meter])
+                raise FailedPrecondition(f"for {direction} on {day}, {why}")
+
+
+def _miscounts(directory: Directory, direction: Direction) -> Iterator[Miscount]:
+    every = directory.holdings(direction)
+    if not len(every):
+        return
+    # A virtual meter that another one holds is not counted, so what it holds does not matter.
+    holdings = every.without(every.held, by_holder=True)
+    twice = holdings[holdings.counts > 1]
+    yield Miscount(twice, twice.holders, "the virtual meter {meter} would count {source} twice")
+    yield _shared(holdings)
+    yield from _split_malos(directory, direction, holdings)
+    # A MeLo's own parties are not billed while it serves a MaLo.
+    yield from _taken(directory, direction, holdings.without(directory.links(direction).by_melo))
+
+
+def _shared(holdings: Holdings) -> Miscount:
+    first, second, shared = crossings(holdings.held, holdings.held)
+    differ = holdings.holders[first] != holdings.holders[second]
+    return Miscount(
+        Holdings.once(holdings.holders[first], shared)[differ],
+        holdings.holders[second][differ],
+        "{source} would count under both {meter} and {other}; "
+        "only one of these virtual meters can have master data",
+    )
+
+
+def _split_malos(
+    directory: Directory, direction: Direction, holdings: Holdings
+) -> Iterator[Miscount]:
+    """A MaLo and its MeLos are held together, or not at all."""
+    links = directory.links(direction)
+    owners = owners_of(holdings, Holdings.once(links.owners.keys, links.by_melo))
+    owners = owners[owners.holders != owners.held.keys]
+    beside = Holdings.of_pairs(uncovered(owners.by_pair, holdings.by_pair)[1])
+    yield Miscount(
+        beside,
+        beside.holders,
+        "the virtual meter {meter} and {source} would both count a MeLo of {source}; "
+        "take it out of the melo_ids of {source}, or end the master data of {meter}",
+    )
+    melos = through(holdings, melo_parts(directory, direction))
+    lost = Holdings.of_pairs(uncovered(melos.by_pair.union(), holdings.by_pair)[1])
+    yield Miscount(
+        lost,
+        lost.holders,
+        "{source} would count nowhere: the virtual meter {meter} subtracts it from its own MaLo; "
+        "take it out of that MaLo's melo_ids, or end the master data of {meter}",
+    )
+
+
+def _taken(directory: Directory, direction: Direction, holdings: Holdings) -> Iterator[Miscount]:
+    """A source may have no party of its own but the one that the virtual meter has."""
+    spans, terms = directory.terms_in(direction)
+    places, source_terms, shared = crossings(holdings.held, spans)
+    sourced = Holdings.once(holdings.holders[places], shared)
+    numbered = replace(shared, keys=np.arange(len(shared)))
+    places, meter_terms, shared = crossings(sourced.by_holder, spans)
+    for party in ("supplier", "balancing_group"):
+        parties = terms[party].combine_chunks()
+        stated = mask_of(parties.is_valid())[source_terms]
+        codes = ints_of(parties.dictionary_encode(null_encoding="encode").indices)
+        agreed = replace(shared, keys=places)[codes[source_terms[places]] == codes[meter_terms]]
+        wrong, rest = uncovered(numbered[stated], agreed)
+        taken = sourced[stated][wrong]
+        yield Miscount(
+            replace(taken, held=replace(rest, keys=taken.held.keys)),
+            taken.holders,
+            f"{{source}} would count under the virtual meter {{meter}}, which has another {party}; "
+            "give both the same, or end the master data of one",
+        )

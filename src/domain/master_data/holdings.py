@@ -1,0 +1,150 @@
+"""Whose energy a virtual meter restates, so that a portfolio can count that energy once.
+
+A virtual meter *holds* an account while it has master data and its values contain the account's
+energy: all sources of a sum, and the one source that any other rule subtracts from. What a source
+contains, through its own formula or its MeLos, is held too, unless it is subtracted again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from domain.arrays import Ints, Mask, changes
+from domain.energy.formulas import Formula, Rule
+from domain.obis import Direction
+from domain.spans import Spans, crossings, uncovered
+
+if TYPE_CHECKING:
+    from domain.master_data.directory import Directory
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Times in which one account's energy is part of another's. One entry in every array."""
+
+    holders: Ints
+    held: Spans
+    """Keyed by the account that is the part."""
+    counts: Ints
+    """How many times the part is added; below zero if it is subtracted."""
+
+    def __len__(self) -> int:
+        return len(self.holders)
+
+    def __getitem__(self, index: Ints | Mask | slice) -> Self:
+        return type(self)(self.holders[index], self.held[index], self.counts[index])
+
+    @classmethod
+    def concat(cls, many: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([one.holders for one in many]),
+            Spans.concat([one.held for one in many]),
+            np.concatenate([one.counts for one in many]),
+        )
+
+    @classmethod
+    def once(cls, holders: Ints, held: Spans) -> Self:
+        return cls(holders, held, np.ones(len(held), np.int64))
+
+    @property
+    def by_holder(self) -> Spans:
+        return replace(self.held, keys=self.holders)
+
+    @property
+    def by_pair(self) -> Spans:
+        """Keyed by holder and part together."""
+        return replace(self.held, keys=self.holders << 32 | self.held.keys)
+
+    @classmethod
+    def of_pairs(cls, pairs: Spans) -> Self:
+        """The reverse of `by_pair`, with every count one."""
+        return cls.once(pairs.keys >> 32, replace(pairs, keys=pairs.keys & 0xFFFF_FFFF))
+
+    def netted(self) -> Self:
+        """Add up the counts of each holder and part, and drop the time in which they cancel."""
+        pairs = self.by_pair
+        keys, instants_us = np.tile(pairs.keys, 2), np.append(pairs.starts_us, pairs.ends_us)
+        order = np.lexsort((instants_us, keys))
+        keys, instants_us = keys[order], instants_us[order]
+        counts = np.cumsum(np.append(self.counts, -self.counts)[order])[:-1]
+        kept = (counts != 0) & changes(instants_us)[1:]
+        netted = self.of_pairs(Spans(keys[:-1], instants_us[:-1], instants_us[1:])[kept])
+        return replace(netted, counts=counts[kept])
+
+    def without(self, covers: Spans, *, by_holder: bool = False) -> Self:
+        """Cut out the time in which the part, or else the holder, is among the covers."""
+        places, _, shared = crossings(self.by_holder if by_holder else self.held, covers)
+        numbered = replace(self.held, keys=np.arange(len(self)))
+        places, rest = uncovered(numbered, replace(shared, keys=places))
+        return replace(self[places], held=replace(rest, keys=self.held.keys[places]))
+
+
+def holdings_in(directory: "Directory", direction: Direction) -> Holdings:
+    """All that virtual meters hold in one direction. Each holder's spans of a part are disjoint."""
+    counted = crossings(directory.formulas_in(direction), directory.service(direction))[2]
+    level = Holdings.once(counted.keys, counted)
+    if not len(level):
+        return level
+    melos = melo_parts(directory, direction)
+    parts, levels = Holdings.concat([_formula_parts(directory, direction), melos]), []
+    # Formulas form no cycle, and a MeLo has no parts, so the descent ends.
+    while len(level):
+        level = through(level, parts).netted()
+        levels.append(level)
+    found = Holdings.concat(levels).netted()
+    found = found[found.counts > 0]
+    return Holdings.concat([found, _malos_held_whole(found, melos)])
+
+
+def melo_parts(directory: "Directory", direction: Direction) -> Holdings:
+    """The MeLos that MaLos bill from. A MaLo with a formula bills from that instead."""
+    links = directory.links(direction)
+    links = links[directory.serving_as_melo(direction)[links.melos]]
+    melos = Holdings.once(links.owners.keys, links.by_melo)
+    return melos.without(directory.formulas_in(direction), by_holder=True)
+
+
+def through(holdings: Holdings, parts: Holdings) -> Holdings:
+    """Give each holder the parts of what it holds."""
+    outer, inner, shared = crossings(holdings.held, parts.by_holder)
+    held = replace(shared, keys=parts.held.keys[inner])
+    return Holdings(holdings.holders[outer], held, holdings.counts[outer] * parts.counts[inner])
+
+
+def owners_of(holdings: Holdings, melos: Holdings) -> Holdings:
+    """For each holder, the MaLos of which it holds at least one MeLo."""
+    owners = through(holdings, Holdings.once(melos.held.keys, melos.by_holder))
+    return Holdings.of_pairs(owners.by_pair.union())
+
+
+def _malos_held_whole(found: Holdings, melos: Holdings) -> Holdings:
+    """The MaLos that are no source themselves, but whose MeLos are all held by one holder."""
+    _, touched = uncovered(owners_of(found, melos).by_pair, found.by_pair)
+    _, lacking = uncovered(
+        through(Holdings.of_pairs(touched), melos).by_pair.union(), found.by_pair
+    )
+    partly = owners_of(Holdings.of_pairs(lacking), melos)
+    return Holdings.of_pairs(uncovered(touched, partly.by_pair)[1])
+
+
+def _formula_parts(directory: "Directory", direction: Direction) -> Holdings:
+    rows = [
+        (place, source, sign)
+        for place, formula in enumerate(directory.formulas)
+        if formula.direction is direction
+        for source, sign in zip(directory.source_accounts(formula), _signs(formula), strict=True)
+        if sign
+    ]
+    places, sources, signs = np.array(rows, np.int64).reshape(-1, 3).T.copy()
+    spans = directory.formula_spans[places]
+    return Holdings(spans.keys, replace(spans, keys=sources), signs)
+
+
+def _signs(formula: Formula) -> list[int]:
+    """How each source's energy in the formula's own direction enters its values."""
+    if formula.rule.allocates:
+        return [int(place == formula.participant) for place in range(len(formula.sources))]
+    others = {Rule.SUM: 1, Rule.RESIDUAL: -1, Rule.PV_SELF_CONSUMPTION: 0}[formula.rule]
+    return [1] + [others] * (len(formula.sources) - 1)
