@@ -16,13 +16,12 @@ from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.gas_factors import mean_factors
+from domain.settlement.register_totals import HIGH_TARIFF, LOW_TARIFF, tariff_totals
 from domain.settlement.subtotals import Subtotals
-from domain.settlement.summary import PERCENT, TOTAL, Shape, shape_of, totals_of
+from domain.settlement.summary import PERCENT, TOTAL, Shape, shape_of
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
 from domain.vocabulary import Source, Sparte
-
-HIGH_TARIFF, LOW_TARIFF = 1, 2
 
 BILLING_PERIODS = pa.schema(
     [
@@ -66,8 +65,8 @@ def bills_from_sheet(sheet: Sheet, direction: Direction) -> Bills:
     energy = sheet.energy(direction)
     periods = sheet.listed(energy, direction)
     extras = {
-        "ht_kwh": _tariff_totals(sheet, periods, direction, HIGH_TARIFF),
-        "nt_kwh": _tariff_totals(sheet, periods, direction, LOW_TARIFF),
+        "ht_kwh": tariff_totals(sheet, periods, direction, HIGH_TARIFF),
+        "nt_kwh": tariff_totals(sheet, periods, direction, LOW_TARIFF),
         "brennwert_kwh_per_m3": mean_factors(sheet, periods, GasFactor.BRENNWERT),
         "zustandszahl": mean_factors(sheet, periods, GasFactor.ZUSTANDSZAHL),
     }
@@ -130,15 +129,6 @@ def _bills(
         "billing_blocked": tally.blocked,
     }
     return Bills(periods.keys, pa.table(nulls | columns | extras, schema=BILLING_PERIODS))
-
-
-def _tariff_totals(sheet: Sheet, periods: Spans, direction: Direction, tariff: int) -> pa.Array:
-    """Null for an account that has no such register, whether or not the total was billed."""
-    registers = sheet.series.tariffs == tariff
-    if not registers.any():
-        return pa.nulls(len(periods), TOTAL)
-    totals = totals_of(sheet.energy(direction, registers).runs, periods)
-    return pc.if_else(totals.has_values, totals.sums, None)
 
 
 def _from_gateways(sheet: Sheet, energy: Energy, periods: Spans) -> Mask:

@@ -14,8 +14,9 @@ from domain.calendar import from_us, to_us
 from domain.energy.sheet import VIRTUAL
 from domain.errors import NotFound
 from domain.quantities import from_millionths
-from domain.settlement.billing import HIGH_TARIFF, LOW_TARIFF, billing_periods
+from domain.settlement.billing import billing_periods
 from domain.settlement.explanation import Explanation, OmissionCause, OriginKind, Portion, bounded
+from domain.settlement.register_totals import HIGH_TARIFF, LOW_TARIFF
 from domain.vocabulary import Finding, Grade, Quality, SeriesKind
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import MethodName, Model, QualityName
