@@ -5,7 +5,7 @@ DENO := DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 PROTO_BASELINE := proto/released.binpb
 
 .PHONY: install demo test lint format generate generate-python generate-go proto-baseline bench
-.PHONY: torture torture-planted
+.PHONY: torture torture-planted audit
 
 install: .venv/.installed
 
@@ -66,3 +66,6 @@ torture: install
 
 torture-planted: install
 	$(BIN)/python -m torture --planted --no-kafka
+
+audit: install
+	$(BIN)/python -m audit

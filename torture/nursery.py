@@ -1,7 +1,8 @@
 """Starts `edmd serve` in forks of a process that has loaded the server, and never runs it.
 
 Loading is nine tenths of a start, and a run makes many. Each line on standard input names a
-server's folder and a bug to plant, or none. The answer is a line with the new process's id.
+server's folder and a bug to plant, or none. The answer is a line with the new process's id. The
+only argument is the module that holds the bugs.
 """
 
 import json
@@ -37,7 +38,7 @@ def _serve(folder, bug):
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # Like a service, it has no part in the terminal of whoever started it.
     os.setsid()
-    planted = getattr(import_module("torture.planted.bugs"), bug)() if bug else nullcontext()
+    planted = getattr(import_module(sys.argv[1]), bug)() if bug else nullcontext()
     os.chdir(folder)
     with Path("server.log").open("a") as log:
         os.dup2(log.fileno(), sys.stdout.fileno())

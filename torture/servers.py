@@ -19,12 +19,12 @@ _SCHEMES = {"flight": "grpc", "grpc": "grpc", "http": "http"}
 
 
 @contextmanager
-def running_nursery():
+def running_nursery(bugs_module="torture.planted.bugs"):
     """Yields a function that starts a server in a folder, and gives its process."""
     root, one_at_a_time = str(Path(__file__).parents[1]), threading.Lock()
     paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), root]))
     with subprocess.Popen(
-        [sys.executable, "-m", "torture.nursery"],
+        [sys.executable, "-m", "torture.nursery", bugs_module],
         env=os.environ | {"PYTHONPATH": paths},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -1,0 +1,140 @@
+"""Energy that could be lost or counted twice on its way into a figure."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+from audit import meters
+from audit.cases.case import case, on_profile
+from audit.doors import Refused
+from audit.loads import FACTORY, GAS, HOUSEHOLD, SOLAR
+from audit.meters import BRENNWERT, ZUSTANDSZAHL, Gauge, daily, states_of
+from audit.month import DAYS, added, in_tariff, scaled, set_to, total
+
+
+@case(HOUSEHOLD, SOLAR, GAS)
+def billed_from_melos(scene, kind):
+    location, melos = meters.behind_melos(scene, kind, scene.rng.choice((1, 2)))
+    scene.switch_supplier(location)
+    scene.enrol(location, melo_ids=meters.ids_of(melos))
+    for register, values in melos.items():
+        scene.send(register, values)
+
+
+@case(HOUSEHOLD, SOLAR, GAS)
+def malo_and_melo_both_report(scene, kind):
+    location, melos = meters.behind_melos(scene, kind, 1)
+    scene.enrol(location, melo_ids=meters.ids_of(melos))
+    scene.send(*melos, location.truth)
+    scene.send(location.register, location.days(scene.rng.choice((0, 15)), DAYS).of(location.truth))
+
+
+@case(HOUSEHOLD, SOLAR, GAS)
+def sum_meter_and_its_sources(scene, kind):
+    sources = [scene.location(kind), scene.location(kind)]
+    whole = scene.location(kind, added(*(source.truth for source in sources)))
+    whole.repeats_others = True
+    for source in sources:
+        source.supplies = whole.supplies
+        scene.send(scene.enrol(source).register, source.truth)
+    rule = {"source_malo_ids": [source.id for source in sources]}
+    scene.define(whole, sum=rule, sparte=kind.sparte, direction=kind.direction.upper())
+    try:
+        scene.enrol(whole)
+    except Refused:
+        whole.supplies = []
+
+
+@case(HOUSEHOLD, FACTORY)
+def shared_solar_plant(scene, kind):
+    """Under § 42b, what the tenant takes of its share is neither drawn nor fed in."""
+    tenant, [(tenant_melo, consumed)] = _behind_one_melo(scene, kind)
+    plant, [(plant_melo, generated)] = _behind_one_melo(scene, SOLAR)
+    shares = scaled(generated, "0.75")
+    taken = [
+        min(pair, key=lambda value: value.amount) for pair in zip(consumed, shares, strict=True)
+    ]
+    tenant.truth, plant.truth = (
+        added(values, scaled(taken, -1)) for values in (consumed, generated)
+    )
+    rule = {"plant_melo_id": plant_melo.malo_id, "tenant_melo_id": tenant_melo.malo_id}
+    scene.define(tenant, ggv_constant_allocation=rule | {"fraction": "0.75"})
+    scene.enrol(tenant, melo_ids=[tenant_melo.malo_id])
+    scene.enrol(plant, melo_ids=[plant_melo.malo_id])
+
+
+def _behind_one_melo(scene, kind):
+    location, melos = meters.behind_melos(scene, kind, 1)
+    scene.send(*melos, location.truth)
+    return location, melos.items()
+
+
+@case(GAS)
+def gas_volume_with_stored_zustandszahl(scene, kind):
+    location, volumes = meters.gas_by_volume(scene)
+    meters.set_gas_quality(scene, location, zustandszahl=ZUSTANDSZAHL)
+    door = scene.rng.choice(("flight", "push"))
+    scene.send(location.register, volumes, door, unit="m3", brennwert_kwh_per_m3=str(BRENNWERT))
+
+
+@case(GAS)
+def freeze_just_after_a_new_brennwert(scene, kind):
+    location, volumes = meters.gas_by_volume(scene)
+    meters.set_gas_quality(scene, location, brennwert_kwh_per_m3="10", zustandszahl=ZUSTANDSZAHL)
+    Gauge(scene, location).read(daily(location, states_of(volumes, 800)))
+    meters.set_gas_quality(scene, location, brennwert_kwh_per_m3=BRENNWERT)
+    name = f"gas-{location.id}"
+    scene.doors.call("FreezeSettlement", name=name, malo_ids=[location.id], **scene.month.period)
+    [line] = scene.doors.wire.get(table="settlement_lines", name=name).to_pylist()
+    scene.require(line["total_kwh"] == total(location.values), "the old energy was frozen")
+
+
+@case(HOUSEHOLD, FACTORY)
+def energy_moves_between_tariffs(scene, kind):
+    """After the freeze, an hour that was counted as NT turns out to be HT."""
+    location = scene.enrol(scene.location(kind))
+    location.made_up |= {"ht_kwh", "nt_kwh"}
+    hour = in_tariff(location.days(6, 7).of(location.truth), "ht")[:4]
+    registers = {tariff: meters.tariff_register(location, tariff) for tariff in ("ht", "nt")}
+    for tariff, misbooked in (("ht", set_to(hour, 0)), ("nt", hour)):
+        values = meters.tariff_values(location.truth, tariff, side_by_side=True)
+        scene.send(registers[tariff], list({v.start: v for v in values + misbooked}.values()))
+    yield
+    scene.doors.correct(registers["ht"], hour)
+    scene.doors.correct(registers["nt"], set_to(hour, 0))
+    location.made_up.clear()
+
+
+@on_profile(HOUSEHOLD, SOLAR, GAS)
+def values_overflow_a_sum(scene, location):
+    scene.door = "flight"
+    location.supplies = [scene.new_supply()]
+    hit = scene.some_hours(location, 24).of(location.truth)
+    mend = scene.send_falsified(scene.enrol(location), set_to(hit, Decimal(10**12 - 1)))
+    location.expect_block("IMPLAUSIBLE")
+    location.overflows = True
+    yield
+    mend()
+
+
+@on_profile(HOUSEHOLD, GAS)
+def delivery_that_closed_an_order_is_withdrawn(scene, location):
+    order = scene.order_reading(location, 15)
+
+    def status():
+        return scene.doors.call("GetReadingOrder", order_id=order)["order"]["status"]
+
+    withdraw = scene.send(location.register, location.values)
+    scene.require(status() == "AUSGEFUEHRT", "the delivery did not close the order")
+    withdraw()
+    scene.require(status() == "OFFEN", "the order is not owed again")
+    location.expect_block("MISSING")
+    yield
+    scene.send(location.register, location.values)
+
+
+@on_profile(HOUSEHOLD, SOLAR, GAS)
+def mistyped_id_is_undone(scene, location):
+    mistyped = replace(location.register, malo_id=scene.new_malo_id())
+    withdraw = scene.send(mistyped, location.days(-3, 4).of(location.truth))
+    withdraw()
+    scene.send(location.register, location.values)
