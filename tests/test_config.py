@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from domain.errors import SetupError
-from domain.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from domain.validation.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from domain.vocabulary import Sparte
 from edmd_flight.config import Config, load_config, settings_without_effect
 from edmd_flight.config.server import ThresholdOverrides

@@ -7,8 +7,8 @@ import numpy as np
 
 from domain.arrangement import split_overridden
 from domain.grades import grade
-from domain.hampel import hampel_outliers
 from domain.runs import Runs
+from domain.validation.hampel import hampel_outliers
 from domain.vocabulary import DOUBTS, Finding, Grade
 
 

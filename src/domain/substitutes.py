@@ -12,7 +12,7 @@ from domain.runs import Cells, Runs
 from domain.series import Series
 from domain.slots import Slots, are_berlin_days, clock_us
 from domain.spans import Spans
-from domain.thresholds import Thresholds, per_series
+from domain.validation.thresholds import Thresholds, per_series
 from domain.vocabulary import DOUBTS, Finding, Quality, Sparte, SubstitutionMethod
 
 WEEK_US = 7 * DAY_US

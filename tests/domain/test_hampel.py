@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from domain.arrays import offsets_of
-from domain.hampel import hampel_outliers
+from domain.validation.hampel import hampel_outliers
 from tests.domain.plain import ints, millionths, trials
 
 

@@ -10,10 +10,10 @@ import pytest
 from domain.arrangement import arrange, split_overridden
 from domain.calendar import LATEST_US, day_start_us
 from domain.grades import grade, grade_delivery
-from domain.plausibility import Peaks, SpikeCheck
 from domain.resolve import OVERRIDDEN
-from domain.thresholds import DEFAULT_THRESHOLDS
-from domain.validation import validate
+from domain.validation.rules import validate
+from domain.validation.spikes import Peaks, SpikeCheck
+from domain.validation.thresholds import DEFAULT_THRESHOLDS
 from domain.vocabulary import Finding, Grade, Quality, Sparte
 from tests.domain.plain import (
     DAY,

@@ -8,10 +8,10 @@ import pyarrow as pa
 from domain.arrays import ints_of, mask_of
 from domain.master_data.directory import Directory, melos_of
 from domain.obis import Direction
-from domain.plausibility import Capacities
 from domain.quantities import MILLION
 from domain.series import Series
 from domain.spans import Spans, overlaps, skyline
+from domain.validation.spikes import Capacities
 
 
 def capacities_of(series: Series, terms: pa.Table) -> Capacities:

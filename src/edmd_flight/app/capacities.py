@@ -1,8 +1,8 @@
 """Finds the capacities that master data gives some series, for V04."""
 
 from domain.master_data.capacities import capacities_of
-from domain.plausibility import Capacities
 from domain.series import Series
+from domain.validation.spikes import Capacities
 from edmd_flight.store import master_data
 from edmd_flight.store.database import Transaction
 

@@ -14,12 +14,12 @@ from domain.effects import effects_of
 from domain.errors import InvalidInput, SessionConflict
 from domain.grades import grade_delivery, grade_patch
 from domain.intake import Readings
-from domain.plausibility import NO_CAPACITIES, Peaks, SpikeCheck
 from domain.resolve import NEVER_US, OVERRIDDEN, Parts, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.spans import Spans
-from domain.validation import Validated, validate
+from domain.validation.rules import Validated, validate
+from domain.validation.spikes import NO_CAPACITIES, Peaks, SpikeCheck
 from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.changes import Arrival, Changes

@@ -12,7 +12,7 @@ from domain.effects import Effects
 from domain.intake import Readings
 from domain.runs import Runs
 from domain.series import Series
-from domain.validation import Validated
+from domain.validation.rules import Validated
 from domain.vocabulary import ERRORS, Finding, Grade
 from edmd_flight.app.models import Model
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from domain.arrays import Mask, ints_of, mask_of
 from domain.calendar import DAY_US
-from domain.revalidation import Revalidation
 from domain.runs import Runs
 from domain.series import Series
+from domain.validation.revalidation import Revalidation
 from domain.vocabulary import DOUBTS, SeriesKind
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.use_case import Context

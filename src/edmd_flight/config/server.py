@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from domain.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from domain.validation.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from domain.vocabulary import Sparte
 from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig
 from edmd_flight.config.integrations import (

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, ints_of
 from domain.erasure import PSEUDONYM_PREFIX, Erased
 from domain.errors import InvalidInput
-from domain.plausibility import Peaks
 from domain.series import Series
+from domain.validation.spikes import Peaks
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.locks import lock_registry

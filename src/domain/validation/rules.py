@@ -10,11 +10,11 @@ from domain.arrays import Bits, Codes, Floats, Ints, Mask, bounds_of, changes
 from domain.cadence import cadences_us, nominal_us
 from domain.calendar import HOUR_US, autumn_changes_us
 from domain.compiled import kernel, step
-from domain.hampel import hampel_outliers
-from domain.plausibility import Peaks, SpikeCheck
 from domain.quantities import MILLION
 from domain.runs import Runs
-from domain.thresholds import Thresholds, per_series
+from domain.validation.hampel import hampel_outliers
+from domain.validation.spikes import Peaks, SpikeCheck
+from domain.validation.thresholds import Thresholds, per_series
 from domain.vocabulary import WORST_BILLABLE, Finding, Quality, Sparte
 
 MIN_REGISTER_STATES = 4

@@ -17,7 +17,7 @@ from domain.quantities import MILLION
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans, overlaps
-from domain.thresholds import Thresholds, per_series
+from domain.validation.thresholds import Thresholds, per_series
 from domain.vocabulary import WORST_BILLABLE, Sparte
 
 DAILY_FADE = 0.98

@@ -8,12 +8,12 @@ import numpy as np
 from domain.arrays import Mask
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.completeness.days import as_time, days_touched
-from domain.plausibility import Capacities, Peaks, SpikeCheck
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
-from domain.thresholds import Thresholds
-from domain.validation import findings_of
+from domain.validation.rules import findings_of
+from domain.validation.spikes import Capacities, Peaks, SpikeCheck
+from domain.validation.thresholds import Thresholds
 from domain.vocabulary import DOUBTS, Finding, Sparte
 
 

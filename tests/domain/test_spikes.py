@@ -8,8 +8,8 @@ import pytest
 
 from domain.arrangement import arrange
 from domain.calendar import days_of
-from domain.plausibility import Peaks, SpikeCheck
-from domain.thresholds import DEFAULT_THRESHOLDS
+from domain.validation.spikes import Peaks, SpikeCheck
+from domain.validation.thresholds import DEFAULT_THRESHOLDS
 from domain.vocabulary import Quality, Sparte
 from tests.domain.plain import (
     DAY,
