@@ -214,14 +214,6 @@ def test_a_zone_whose_plus_was_not_escaped_is_understood(web, wire):
     assert werte(web.get(f"/lastgang/{MALO}?from=2025-07-07T00:15:00+02:00")) == [2]
 
 
-def test_billing_takes_an_empty_list_of_locations_for_the_portfolio_as_grpc_does(web, wire):
-    wire.put(readings([1, 2]))
-
-    listed = exact(web.post("/methods/ListBillingPeriods", json=DAY | {"malo_ids": []}))
-
-    assert [period["malo_id"] for period in listed["billing_periods"]] == [MALO]
-
-
 def test_a_tenant_parameter_must_name_the_callers_own(web, server):
     assert exact(web.get("/billing-periods", params=DAY | {"tenant": server.tenant}))
     assert exact(web.get("/billing-periods", params=DAY | {"tenant": "other"}), 403)

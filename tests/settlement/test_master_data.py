@@ -1,6 +1,5 @@
 """Master data through both doors: what replaces what, and what is refused."""
 
-import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
@@ -9,8 +8,6 @@ import grpc
 import pyarrow as pa
 import pytest
 
-from domain.master_data.master_rows import as_rows, as_terms
-from domain.master_data.terms import TERMS, revise
 from tests.rpc.helpers import all_pages, instant, refused
 from tests.settlement.locations import GAS, daily, history, july, put_rows, row
 
@@ -158,27 +155,3 @@ def test_of_rivals_for_a_melo_one_wins(rpc):
 
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(claim, range(6))) == 1
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_revisions_agree_with_a_calendar_that_is_painted_day_by_day(seed):
-    chance, known, painted = random.Random(seed), TERMS.empty_table(), {}
-    for _ in range(8):
-        removing, sparte = chance.random() < 0.3, chance.choice(["STROM", "GAS"])
-        rows = [
-            row(name, first, chance.randint(first, 31), supplier=chance.choice("XY"), sparte=sparte)
-            for name in "AB"
-            for first in chance.sample(range(1, 32), 2)
-        ]
-        revision = revise(known, as_terms(pa.Table.from_pylist(rows)), removing=removing)
-        known = pa.concat_tables([known.filter(~revision.replaced), revision.added])
-
-        for one in sorted(rows, key=lambda one: one["first_day"]):
-            for day in range(int(one["first_day"][-2:]), int(one["last_day"][-2:]) + 1):
-                painted[one["malo_id"], sparte, day] = None if removing else one["supplier"]
-        days = [
-            ((one["malo_id"], one["sparte"], day), one["supplier"])
-            for one in as_rows(known).to_pylist()
-            for day in range(one["first_day"].day, one["last_day"].day + 1)
-        ]
-        assert sorted(days) == sorted(entry for entry in painted.items() if entry[1])

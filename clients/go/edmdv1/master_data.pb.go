@@ -33,7 +33,8 @@ type MasterData struct {
 	FirstDay string `protobuf:"bytes,3,opt,name=first_day,json=firstDay,proto3" json:"first_day,omitempty"`
 	// Empty for an open end.
 	LastDay string `protobuf:"bytes,4,opt,name=last_day,json=lastDay,proto3" json:"last_day,omitempty"`
-	// If stated, the only direction in which the location draws on its MeLos.
+	// The direction for which the row holds. A row with none is for import, and also stands in for
+	// export until the location has a row for export beside it.
 	Direction Direction `protobuf:"varint,5,opt,name=direction,proto3,enum=edmd.v1.Direction" json:"direction,omitempty"`
 	// The Lieferant, usually by its market partner id.
 	Supplier string `protobuf:"bytes,6,opt,name=supplier,proto3" json:"supplier,omitempty"`
@@ -152,7 +153,8 @@ func (x *MasterData) GetCapacityKw() string {
 // The request of SetMasterData.
 type SetMasterDataRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Required. In any order. Of two that overlap, the one that begins later holds.
+	// Required. In any order. A row with an open end gives way to one that begins later. Other rows
+	// that overlap in one direction and differ are refused.
 	Rows []*MasterData `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
 	// Makes the call safe to repeat: the same request under the same id gets the first answer.
 	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -279,6 +281,8 @@ type DeleteMasterDataRequest struct {
 	FirstDay string `protobuf:"bytes,3,opt,name=first_day,json=firstDay,proto3" json:"first_day,omitempty"`
 	// The last such day. Empty for an open end.
 	LastDay string `protobuf:"bytes,4,opt,name=last_day,json=lastDay,proto3" json:"last_day,omitempty"`
+	// Both unless stated. Import includes the rows without a direction.
+	Direction Direction `protobuf:"varint,5,opt,name=direction,proto3,enum=edmd.v1.Direction" json:"direction,omitempty"`
 	// Makes the call safe to repeat: the same request under the same id gets the first answer.
 	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Answers as usual, but changes nothing.
@@ -343,6 +347,13 @@ func (x *DeleteMasterDataRequest) GetLastDay() string {
 		return x.LastDay
 	}
 	return ""
+}
+
+func (x *DeleteMasterDataRequest) GetDirection() Direction {
+	if x != nil {
+		return x.Direction
+	}
+	return Direction_DIRECTION_UNSPECIFIED
 }
 
 func (x *DeleteMasterDataRequest) GetRequestId() string {
@@ -587,12 +598,13 @@ const file_edmd_v1_master_data_proto_rawDesc = "" +
 	"\x15SetMasterDataResponse\x12+\n" +
 	"\x11changed_locations\x18\x01 \x01(\x03R\x10changedLocations\x12;\n" +
 	"\vrecorded_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"recordedAt\"\xd7\x01\n" +
+	"recordedAt\"\x89\x02\n" +
 	"\x17DeleteMasterDataRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x12\x1b\n" +
 	"\tfirst_day\x18\x03 \x01(\tR\bfirstDay\x12\x19\n" +
-	"\blast_day\x18\x04 \x01(\tR\alastDay\x12\x1d\n" +
+	"\blast_day\x18\x04 \x01(\tR\alastDay\x120\n" +
+	"\tdirection\x18\x05 \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"\x84\x01\n" +
@@ -647,20 +659,21 @@ var file_edmd_v1_master_data_proto_depIdxs = []int32{
 	0,  // 2: edmd.v1.SetMasterDataRequest.rows:type_name -> edmd.v1.MasterData
 	9,  // 3: edmd.v1.SetMasterDataResponse.recorded_at:type_name -> google.protobuf.Timestamp
 	7,  // 4: edmd.v1.DeleteMasterDataRequest.sparte:type_name -> edmd.v1.Sparte
-	9,  // 5: edmd.v1.DeleteMasterDataResponse.recorded_at:type_name -> google.protobuf.Timestamp
-	9,  // 6: edmd.v1.ListMasterDataRequest.as_of:type_name -> google.protobuf.Timestamp
-	0,  // 7: edmd.v1.ListMasterDataResponse.rows:type_name -> edmd.v1.MasterData
-	1,  // 8: edmd.v1.MasterDataService.SetMasterData:input_type -> edmd.v1.SetMasterDataRequest
-	3,  // 9: edmd.v1.MasterDataService.DeleteMasterData:input_type -> edmd.v1.DeleteMasterDataRequest
-	5,  // 10: edmd.v1.MasterDataService.ListMasterData:input_type -> edmd.v1.ListMasterDataRequest
-	2,  // 11: edmd.v1.MasterDataService.SetMasterData:output_type -> edmd.v1.SetMasterDataResponse
-	4,  // 12: edmd.v1.MasterDataService.DeleteMasterData:output_type -> edmd.v1.DeleteMasterDataResponse
-	6,  // 13: edmd.v1.MasterDataService.ListMasterData:output_type -> edmd.v1.ListMasterDataResponse
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	8,  // 5: edmd.v1.DeleteMasterDataRequest.direction:type_name -> edmd.v1.Direction
+	9,  // 6: edmd.v1.DeleteMasterDataResponse.recorded_at:type_name -> google.protobuf.Timestamp
+	9,  // 7: edmd.v1.ListMasterDataRequest.as_of:type_name -> google.protobuf.Timestamp
+	0,  // 8: edmd.v1.ListMasterDataResponse.rows:type_name -> edmd.v1.MasterData
+	1,  // 9: edmd.v1.MasterDataService.SetMasterData:input_type -> edmd.v1.SetMasterDataRequest
+	3,  // 10: edmd.v1.MasterDataService.DeleteMasterData:input_type -> edmd.v1.DeleteMasterDataRequest
+	5,  // 11: edmd.v1.MasterDataService.ListMasterData:input_type -> edmd.v1.ListMasterDataRequest
+	2,  // 12: edmd.v1.MasterDataService.SetMasterData:output_type -> edmd.v1.SetMasterDataResponse
+	4,  // 13: edmd.v1.MasterDataService.DeleteMasterData:output_type -> edmd.v1.DeleteMasterDataResponse
+	6,  // 14: edmd.v1.MasterDataService.ListMasterData:output_type -> edmd.v1.ListMasterDataResponse
+	12, // [12:15] is the sub-list for method output_type
+	9,  // [9:12] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_master_data_proto_init() }

@@ -32,6 +32,8 @@ const (
 // six. Nothing is overwritten, so a read as of an earlier instant sees what was known then.
 type MasterDataServiceClient interface {
 	// Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit.
+	// Rows for export and the other rows never replace each other. A row that is sent again with an
+	// earlier `last_day` ends there.
 	SetMasterData(ctx context.Context, in *SetMasterDataRequest, opts ...grpc.CallOption) (*SetMasterDataResponse, error)
 	// Ends a location's master data, or removes a stretch of it.
 	DeleteMasterData(ctx context.Context, in *DeleteMasterDataRequest, opts ...grpc.CallOption) (*DeleteMasterDataResponse, error)
@@ -85,6 +87,8 @@ func (c *masterDataServiceClient) ListMasterData(ctx context.Context, in *ListMa
 // six. Nothing is overwritten, so a read as of an earlier instant sees what was known then.
 type MasterDataServiceServer interface {
 	// Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit.
+	// Rows for export and the other rows never replace each other. A row that is sent again with an
+	// earlier `last_day` ends there.
 	SetMasterData(context.Context, *SetMasterDataRequest) (*SetMasterDataResponse, error)
 	// Ends a location's master data, or removes a stretch of it.
 	DeleteMasterData(context.Context, *DeleteMasterDataRequest) (*DeleteMasterDataResponse, error)

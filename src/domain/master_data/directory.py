@@ -14,12 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of, offsets_of, unroll
+from domain.calendar import LATEST_US
 from domain.energy.formulas import Formula
 from domain.lazy import lazy
 from domain.master_data.holdings import Holdings, holdings_in
 from domain.obis import Direction, GasFactor
 from domain.series import Series
-from domain.spans import Spans, order_of, overlaps, skyline, uncovered
+from domain.spans import Spans, order_of, overlaps, uncovered
 from domain.vocabulary import Sparte
 
 
@@ -148,7 +149,11 @@ class Directory:
         return np.array([self._numbers[name, formula.sparte] for name in formula.sources])
 
     def series_behind(self, accounts: Ints) -> Series:
-        """All that the accounts can draw on, through formulas and MeLos."""
+        """The series of `accounts_behind`."""
+        return self.series[self.accounts_behind(accounts)[self.series_accounts]]
+
+    def accounts_behind(self, accounts: Ints) -> Mask:
+        """Mark the accounts and all that they can draw on, through formulas and MeLos."""
         reached, newly = np.zeros(len(self.accounts), np.bool_), accounts
         while len(newly):
             reached[newly] = True
@@ -157,7 +162,7 @@ class Directory:
             melos = self.all_links.melos[np.isin(self.all_links.owners.keys, newly)]
             behind = np.concatenate([melos, *sources])
             newly = behind[~reached[behind]]
-        return self.series[reached[self.series_accounts]]
+        return reached
 
     def serving(self, direction: Direction) -> Mask:
         """Mark the accounts that have, or are expected to have, energy in this direction."""
@@ -183,8 +188,8 @@ class Directory:
     def terms_in(self, direction: Direction) -> tuple[Spans, pa.Table]:
         """The terms that hold for a direction: disjoint spans by account, and a row for each.
 
-        A term without a direction holds wherever the direction has none of its own, so take the
-        time from the spans, not from the rows.
+        A term without a direction holds for import. It also holds for export, until a term for
+        export first stands beside such a one. So take the time from the spans, not from the rows.
         """
         return self._terms[direction]
 
@@ -274,13 +279,21 @@ class Directory:
 
     @lazy
     def _terms(self) -> dict[Direction, tuple[Spans, pa.Table]]:
-        directions, found = self.terms["direction"], {}
-        is_directed = mask_of(directions.is_valid()).astype(np.int64)
-        for one in Direction:
-            applying = np.flatnonzero(~mask_of(pc.not_equal(directions, one)))
-            winners, spans = skyline(self.term_spans[applying], is_directed[applying])
-            found[one] = spans, self.terms.take(applying[winners])
-        return found
+        spans, stated = self.term_spans, self.terms["direction"]
+        exports = mask_of(pc.equal(stated, Direction.EXPORT))
+        undirected = np.flatnonzero(mask_of(stated.is_null()))
+        taken_over = overlaps(spans[undirected], spans[exports])[2].hulls()
+        taken_over = replace(taken_over, ends_us=np.full(len(taken_over), LATEST_US))
+        standing_in, pieces = uncovered(spans[undirected], taken_over)
+        places, pieces = (
+            np.append(np.flatnonzero(exports), undirected[standing_in]),
+            spans[exports] + pieces,
+        )
+        order = order_of(pieces.keys, pieces.starts_us)
+        return {
+            Direction.IMPORT: (spans[~exports], self.terms.filter(~exports)),
+            Direction.EXPORT: (pieces[order], self.terms.take(places[order])),
+        }
 
     @lazy
     def _service(self) -> dict[Direction, Spans]:

@@ -1,18 +1,16 @@
-"""Terms: stretches of time in which a location's master data stays the same, and their revision."""
-
-from dataclasses import dataclass
+"""Terms: stretches of time in which a location's master data stays the same."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, changes, ints_of
+from domain.arrays import Ints, ints_of, mask_of
 from domain.calendar import days_of
-from domain.errors import FailedPrecondition, InvalidInput
+from domain.errors import FailedPrecondition
 from domain.master_data.directory import Directory, account_keys, melos_of
 from domain.obis import Direction
 from domain.series import Series
-from domain.spans import Spans, overlaps, skyline
+from domain.spans import Spans, overlaps
 from domain.vocabulary import Sparte
 
 TERMS = pa.schema(
@@ -31,41 +29,20 @@ TERMS = pa.schema(
 )
 
 
-@dataclass(frozen=True)
-class Revision:
-    replaced: Mask
-    """Among the known terms."""
-    added: pa.Table
-
-
-def revise(known: pa.Table, stated: pa.Table, *, removing: bool = False) -> Revision:
-    """Lay the stated terms over the known ones; or, if `removing`, cut their time out of those.
-
-    Of stated terms that overlap, the one that begins later holds. Equal neighbours are joined,
-    so a history has one form, and stating it again changes nothing.
-    """
-    terms = pa.concat_tables([known.select(TERMS.names).cast(TERMS), stated]).combine_chunks()
+def history_spans(terms: pa.Table) -> Spans:
+    """Keyed by twice a number for the account, plus one if the term is for export."""
     accounts = _numbered(account_keys(terms["malo_id"].combine_chunks(), ints_of(terms["sparte"])))
-    spans = Spans(accounts, ints_of(terms["from_us"]), ints_of(terms["to_us"]))
-    _refuse_ties(stated, spans[len(known) :])
-    is_stated = np.arange(len(terms)) >= len(known)
-    winners, pieces = skyline(spans, np.where(is_stated, spans.starts_us, 0))
-    if removing:
-        winners, pieces = winners[~is_stated[winners]], pieces[~is_stated[winners]]
-    contents = _contents(terms)
-    heads = changes(pieces.keys, contents[winners])
-    heads[1:] |= pieces.starts_us[1:] != pieces.ends_us[:-1]
-    winners, pieces = winners[heads], pieces.merged(heads)
+    exports = mask_of(pc.equal(terms["direction"], Direction.EXPORT))
+    return Spans(2 * accounts + exports, ints_of(terms["from_us"]), ints_of(terms["to_us"]))
 
-    old, new, _ = overlaps(spans[: len(known)], pieces)
-    same = contents[old] == contents[winners[new]]
-    same &= spans.starts_us[old] == pieces.starts_us[new]
-    same &= spans.ends_us[old] == pieces.ends_us[new]
-    is_new = np.bincount(new[same], minlength=len(pieces)) == 0
-    added = terms.take(winners[is_new])
-    for name, bounds_us in (("from_us", pieces.starts_us), ("to_us", pieces.ends_us)):
-        added = added.set_column(TERMS.get_field_index(name), name, [bounds_us[is_new]])
-    return Revision(np.bincount(old[same], minlength=len(known)) == 0, added)
+
+def contents_of(terms: pa.Table, *, with_direction: bool = True) -> Ints:
+    """A number that is equal for terms that say the same. No text holds a line break."""
+    plain = ["supplier", "balancing_group", "cadence_secs", "capacity"]
+    plain += ["direction"] if with_direction else []
+    texts = [terms[name].cast(pa.string()).fill_null("") for name in plain]
+    joined = pc.binary_join_element_wise(*texts, pc.binary_join(terms["melo_ids"], " "), "\n")
+    return _numbered(joined.combine_chunks())
 
 
 def check_links(directory: Directory) -> None:
@@ -113,24 +90,6 @@ def check_spartes(series: Series, malo_ids: pa.Array, spartes: Ints) -> None:
         raise FailedPrecondition(
             f"{malo_ids[at]} has readings of {stored.name}, not of {Sparte(spartes[at]).name}"
         )
-
-
-def _refuse_ties(stated: pa.Table, spans: Spans) -> None:
-    order = np.lexsort((spans.starts_us, spans.keys))
-    ordered = spans[order]
-    for at in np.flatnonzero(~changes(ordered.keys, ordered.starts_us))[:1]:
-        raise InvalidInput(
-            f"rows {order[at - 1]} and {order[at]} give {stated['malo_id'][order[at]]} "
-            "the same first_day"
-        )
-
-
-def _contents(terms: pa.Table) -> Ints:
-    """A number that is equal for terms that say the same. No text holds a line break."""
-    plain = ("direction", "supplier", "balancing_group", "cadence_secs", "capacity")
-    texts = [terms[name].cast(pa.string()).fill_null("") for name in plain]
-    joined = pc.binary_join_element_wise(*texts, pc.binary_join(terms["melo_ids"], " "), "\n")
-    return _numbered(joined.combine_chunks())
 
 
 def _numbered(texts: pa.Array) -> Ints:

@@ -45,6 +45,13 @@ def find_users(tx: Transaction, sources: pa.Array, as_of_us: int) -> list[Formul
     return [one.formula for one in found]
 
 
+def has_formulas(tx: Transaction) -> bool:
+    """Whether the tenant has any virtual meter now."""
+    return bool(
+        tx.rows("SELECT 1 FROM formulas WHERE tenant = :tenant AND replaced_us IS NULL LIMIT 1")
+    )
+
+
 def page_of_definitions(
     tx: Transaction, as_of_us: int, first_row_id: int, limit: int, sparte: Sparte | None
 ) -> list[Definition]:

@@ -14,7 +14,7 @@ LATEST = 2**62
 
 _COLUMNS = """
     malo_id, sparte, from_us, to_us, direction, supplier, balancing_group, melo_ids,
-    cadence_secs, capacity, row_id
+    cadence_secs, capacity, stated_us, row_id
 """
 
 
@@ -24,7 +24,7 @@ def find_terms(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> pa.
     return tx.query(
         f"""
         SELECT {_COLUMNS} FROM master_data WHERE tenant = :tenant AND {KNOWN} {located}
-        ORDER BY malo_id, sparte, from_us
+        ORDER BY malo_id, sparte, from_us, direction NULLS FIRST
         """,
         malo_ids=malo_ids,
         as_of_us=as_of_us,
@@ -88,6 +88,23 @@ def record_terms(
     columns = dict(zip(added.schema.names, added.columns, strict=True))
     stamp = {"actor": actor, "recorded_us": recorded_us}
     tx.copy("master_data", columns | {k: pa.repeat(v, len(added)) for k, v in stamp.items()})
+
+
+def restate_terms(tx: Transaction, row_ids: Ints, stated_us: pa.Array) -> None:
+    """Note which rows the terms are now made of. No read depends on that, so it has no history."""
+    tx.execute(
+        """
+        UPDATE master_data SET stated_us = nullif(new.bounds, '')::bigint[]
+        FROM unnest(:row_ids::bigint[], :bounds::text[]) AS new (id, bounds)
+        WHERE tenant = :tenant AND row_id = new.id
+        """,
+        row_ids=row_ids,
+        bounds=pa.array(map(_array_literal, stated_us.to_pylist()), pa.string()),
+    )
+
+
+def _array_literal(numbers: list[int] | None) -> str:
+    return "" if numbers is None else "{" + ",".join(map(str, numbers)) + "}"
 
 
 def exclusive_melos(tx: Transaction, malo_id: str) -> list[str]:

@@ -45,7 +45,9 @@ class MasterData(_message.Message):
     last_day: _builtins.str
     """Empty for an open end."""
     direction: _metering_pb2.Direction.ValueType
-    """If stated, the only direction in which the location draws on its MeLos."""
+    """The direction for which the row holds. A row with none is for import, and also stands in for
+    export until the location has a row for export beside it.
+    """
     supplier: _builtins.str
     """The Lieferant, usually by its market partner id."""
     balancing_group: _builtins.str
@@ -95,7 +97,9 @@ class SetMasterDataRequest(_message.Message):
     """Answers as usual, but changes nothing."""
     @_builtins.property
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___MasterData]:
-        """Required. In any order. Of two that overlap, the one that begins later holds."""
+        """Required. In any order. A row with an open end gives way to one that begins later. Other rows
+        that overlap in one direction and differ are refused.
+        """
 
     def __init__(
         self,
@@ -150,6 +154,7 @@ class DeleteMasterDataRequest(_message.Message):
     SPARTE_FIELD_NUMBER: _builtins.int
     FIRST_DAY_FIELD_NUMBER: _builtins.int
     LAST_DAY_FIELD_NUMBER: _builtins.int
+    DIRECTION_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
@@ -160,6 +165,8 @@ class DeleteMasterDataRequest(_message.Message):
     """The first day that is to have no master data. Empty for the beginning."""
     last_day: _builtins.str
     """The last such day. Empty for an open end."""
+    direction: _metering_pb2.Direction.ValueType
+    """Both unless stated. Import includes the rows without a direction."""
     request_id: _builtins.str
     """Makes the call safe to repeat: the same request under the same id gets the first answer."""
     validate_only: _builtins.bool
@@ -171,12 +178,13 @@ class DeleteMasterDataRequest(_message.Message):
         sparte: _metering_pb2.Sparte.ValueType = ...,
         first_day: _builtins.str = ...,
         last_day: _builtins.str = ...,
+        direction: _metering_pb2.Direction.ValueType = ...,
         request_id: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_day", b"first_day", "last_day", b"last_day", "malo_id", b"malo_id", "request_id", b"request_id", "sparte", b"sparte", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "first_day", b"first_day", "last_day", b"last_day", "malo_id", b"malo_id", "request_id", b"request_id", "sparte", b"sparte", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -60,6 +60,8 @@ class MasterDataServiceServicer:
 
     def SetMasterData(self, request, context):
         """Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit.
+        Rows for export and the other rows never replace each other. A row that is sent again with an
+        earlier `last_day` ends there.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

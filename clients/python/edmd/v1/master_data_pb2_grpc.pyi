@@ -36,7 +36,10 @@ class MasterDataServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MasterDataServiceAsyncStub: ...
     SetMasterData: _grpc.UnaryUnaryMultiCallable[_master_data_pb2.SetMasterDataRequest, _master_data_pb2.SetMasterDataResponse]
-    """Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit."""
+    """Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit.
+    Rows for export and the other rows never replace each other. A row that is sent again with an
+    earlier `last_day` ends there.
+    """
     DeleteMasterData: _grpc.UnaryUnaryMultiCallable[_master_data_pb2.DeleteMasterDataRequest, _master_data_pb2.DeleteMasterDataResponse]
     """Ends a location's master data, or removes a stretch of it."""
     ListMasterData: _grpc.UnaryUnaryMultiCallable[_master_data_pb2.ListMasterDataRequest, _master_data_pb2.ListMasterDataResponse]
@@ -50,7 +53,10 @@ class MasterDataServiceAsyncStub(MasterDataServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SetMasterData: _aio.UnaryUnaryMultiCallable[_master_data_pb2.SetMasterDataRequest, _master_data_pb2.SetMasterDataResponse]  # type: ignore[assignment]
-    """Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit."""
+    """Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit.
+    Rows for export and the other rows never replace each other. A row that is sent again with an
+    earlier `last_day` ends there.
+    """
     DeleteMasterData: _aio.UnaryUnaryMultiCallable[_master_data_pb2.DeleteMasterDataRequest, _master_data_pb2.DeleteMasterDataResponse]  # type: ignore[assignment]
     """Ends a location's master data, or removes a stretch of it."""
     ListMasterData: _aio.UnaryUnaryMultiCallable[_master_data_pb2.ListMasterDataRequest, _master_data_pb2.ListMasterDataResponse]  # type: ignore[assignment]
@@ -67,7 +73,10 @@ class MasterDataServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _master_data_pb2.SetMasterDataRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_master_data_pb2.SetMasterDataResponse, _abc.Awaitable[_master_data_pb2.SetMasterDataResponse]]:
-        """Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit."""
+        """Stores all of the rows or none. Each replaces what it overlaps, and cuts older rows to fit.
+        Rows for export and the other rows never replace each other. A row that is sent again with an
+        earlier `last_day` ends there.
+        """
 
     @_abc_1.abstractmethod
     def DeleteMasterData(

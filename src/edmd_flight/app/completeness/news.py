@@ -68,7 +68,9 @@ class News:
     def windows(self, context: Context, directory: Directory) -> Spans:
         """A new register or new master data can change what counts at any time."""
         accounts, series = directory.accounts, directory.series
-        anew = mask_of(pc.is_in(accounts.malo_ids, self.redescribed))
+        # A virtual meter's master data decides whether its sources count by themselves.
+        redescribed = mask_of(pc.is_in(accounts.malo_ids, self.redescribed))
+        anew = directory.accounts_behind(np.flatnonzero(redescribed))
         anew[directory.series_accounts[series.ids >= self.first_new_series]] = True
         changed = self.changed[np.isin(self.changed.keys, series.ids[directory.series.billed])]
         changed = replace(changed, keys=directory.accounts_of(changed.keys))

@@ -4,15 +4,16 @@ import threading
 from collections.abc import Hashable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from cachetools import TTLCache
 
-from domain.master_data.directory import Directory
+from domain.master_data.directory import Directory, melos_of
 from edmd_flight.app.locations import visible_series
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, deliveries, tombstones
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.formulas import find_formulas
-from edmd_flight.store.master_data import find_terms
+from edmd_flight.store.formulas import find_definitions, find_formulas, find_users
+from edmd_flight.store.master_data import find_terms, find_terms_around
 
 KEPT_DIRECTORIES, KEPT_SECS = 4, 60
 
@@ -46,3 +47,19 @@ def kept_directory(context: Context, as_of_us: int) -> Directory:
     with _keeping:
         _kept[key] = kept
     return kept[1]
+
+
+def with_relatives(tx: Transaction, malo_ids: pa.Array, as_of_us: int) -> pa.Array:
+    """The locations, and all that MeLos and formulas connect them with."""
+    newly = malo_ids
+    while len(newly):
+        terms = find_terms_around(tx, newly, as_of_us)
+        formulas = [one.formula for one in find_definitions(tx, newly, as_of_us)]
+        formulas += find_users(tx, newly, as_of_us)
+        names = [name for one in formulas for name in (one.malo_id, *one.sources)]
+        related = [terms["malo_id"].combine_chunks(), melos_of(terms)[0]]
+        related.append(pa.array(names, pa.string()))
+        newly = pa.concat_arrays(related).unique()
+        newly = newly.filter(pc.invert(pc.is_in(newly, malo_ids)))
+        malo_ids = pa.concat_arrays([malo_ids, newly])
+    return malo_ids

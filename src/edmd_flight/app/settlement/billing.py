@@ -117,7 +117,7 @@ def get_billing_period(context: Context, request: GetBillingPeriod) -> FoundBill
 @use_case(Action.READ_BILLING_PERIOD)
 def list_billing_periods(context: Context, request: ListBillingPeriods) -> BillingPeriodPage:
     """The token holds the first page's instant, at which accounts keep their numbers."""
-    malo_ids = named_locations(context, request.malo_ids) if request.malo_ids else None
+    malo_ids = None if request.malo_ids is None else named_locations(context, request.malo_ids)
     as_of_us = request.first_key(0) if request.page_token else optional_us(request.as_of)
     book = Book.open(context, malo_ids, as_of_us)
     book = book if request.sparte is None else book.only(request.sparte)

@@ -15,7 +15,7 @@ from pydantic_core import from_json, to_json
 
 from domain.arrays import ints_of
 from domain.calendar import from_us, rfc3339
-from domain.errors import NotFound, SessionConflict
+from domain.errors import InvalidInput, NotFound, SessionConflict
 from domain.export import SPARTE_WORDS
 from domain.settlement.digests import digest_of_settlement, sealed
 from domain.settlement.lines import totals_of_lines
@@ -159,8 +159,11 @@ class _Scope:
     @classmethod
     def of(cls, context: Context, request: FreezeSettlement) -> Self:
         sparte = context.caller.sparte_to_write(request.sparte)
-        named = request.malo_ids and pc.unique(named_locations(context, request.malo_ids))
-        return cls(named or None, sparte)
+        if request.malo_ids is None:
+            return cls(None, sparte)
+        if not request.malo_ids:
+            raise InvalidInput("malo_ids names no location; leave it out to freeze the portfolio")
+        return cls(pc.unique(named_locations(context, request.malo_ids)), sparte)
 
 
 def _draw(context: Context, request: FreezeSettlement, scope: _Scope) -> tuple[int, pa.Table]:

@@ -13,9 +13,12 @@ from domain.arrays import ints_of
 from domain.calendar import from_us
 from domain.errors import LimitExceeded, NotFound
 from domain.identifiers import check_location_count
+from domain.master_data.contradictions import check_agreement, check_directions
 from domain.master_data.directory import Directory
 from domain.master_data.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
-from domain.master_data.terms import check_links, check_spartes, named_in, revise
+from domain.master_data.revisions import Revision, revise
+from domain.master_data.terms import TERMS, check_links, check_spartes, named_in
+from domain.obis import Direction
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
@@ -23,6 +26,7 @@ from edmd_flight.app.days import FIRST_DAY, Day
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, KnownId, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.settlement.counting import check_term_counting
 from edmd_flight.app.settlement.queries import DirectionName, Figures, OfPortfolio
 from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
@@ -57,6 +61,7 @@ class DeleteMasterData(Command):
     sparte: SparteName | None = None
     first_day: Day | None = None
     last_day: Day | None = None
+    direction: DirectionName | None = None
 
 
 class MasterDataChange(Model):
@@ -105,19 +110,20 @@ def delete_master_data(
 ) -> MasterDataChange:
     locks.lock_master_data(tx)
     known = _visible(context, master_data.find_terms(tx, pa.array([request.malo_id]), LATEST))
-    spartes = [Sparte(code) for code in known["sparte"].unique().to_pylist()]
     days = {"first_day": request.first_day or FIRST_DAY.isoformat(), "last_day": request.last_day}
+    histories = {
+        (Sparte(term["sparte"]), Direction(term["direction"] or Direction.IMPORT))
+        for term in known.select(["sparte", "direction"]).to_pylist()
+    }
     rows = [
-        {"malo_id": request.malo_id, "sparte": sparte.name, **days}
-        for sparte in spartes
-        if request.sparte in (None, sparte)
+        {"malo_id": request.malo_id, "sparte": sparte.name, "direction": direction.value, **days}
+        for sparte, direction in histories
+        if request.sparte in (None, sparte) and request.direction in (None, direction)
     ]
     if not rows:
         raise NotFound(f"{request.malo_id} has no such master data")
     revision = revise(known, as_terms(pa.Table.from_pylist(rows)), removing=True)
-    return _record(
-        context, tx, known.filter(revision.replaced), revision.added, request.validate_only
-    )
+    return _record(context, tx, known, revision, request.validate_only)
 
 
 @use_case(Action.READ_TIMESERIES)
@@ -156,31 +162,41 @@ def _set(
     context.caller.check_writes(stated["sparte"].unique().to_pylist())
     most = context.config.limits.max_request_locations
     check_location_count(len(stated["malo_id"].unique()), most)
+    check_agreement(stated)
     locations, spartes = named_in(stated)
     series = registry.find_series(tx, SeriesKind.BILLING, locations.unique())
     check_spartes(series, locations, spartes)
     locks.lock_master_data(tx)
     known = master_data.find_terms_around(tx, locations, LATEST)
+    check_directions(known, stated)
     revision = revise(known, stated)
-    kept = known.filter(~revision.replaced).drop_columns("row_id").cast(stated.schema)
+    kept = known.filter(~revision.replaced).select(TERMS.names).cast(TERMS)
+    terms = pa.concat_tables([kept, revision.added.select(TERMS.names)])
     formulas = [one.formula for one in find_definitions(tx, locations.unique(), LATEST)]
-    check_links(Directory.of(series[:0], pa.concat_tables([kept, revision.added]), formulas))
-    return _record(context, tx, known.filter(revision.replaced), revision.added, validate_only)
+    check_links(Directory.of(series[:0], terms, formulas))
+    return _record(context, tx, known, revision, validate_only)
 
 
 def _record(
-    context: Context, tx: Transaction, replaced: pa.Table, added: pa.Table, validate_only: bool
+    context: Context, tx: Transaction, known: pa.Table, revision: Revision, validate_only: bool
 ) -> MasterDataChange:
+    replaced, added = known.filter(revision.replaced), revision.added
     changed = pa.chunked_array(replaced["malo_id"].chunks + added["malo_id"].chunks, pa.string())
-    if validate_only or not len(changed):
-        return MasterDataChange(changed_locations=len(changed.unique()))
+    change = MasterDataChange(changed_locations=len(changed.unique()))
+    if len(changed):
+        check_term_counting(tx, replaced, added)
+    if validate_only:
+        return change
+    if len(revision.restated):
+        row_ids = ints_of(known["row_id"])[revision.restated]
+        master_data.restate_terms(tx, row_ids, revision.restated_us)
+    if not len(changed):
+        return change
     recorded_us = clock.stamp(tx)
     master_data.record_terms(
         tx, ints_of(replaced["row_id"]), added, context.caller.name, recorded_us
     )
-    return MasterDataChange(
-        changed_locations=len(changed.unique()), recorded_at=from_us(recorded_us)
-    )
+    return change.model_copy(update={"recorded_at": from_us(recorded_us)})
 
 
 def _visible(context: Context, terms: pa.Table) -> pa.Table:

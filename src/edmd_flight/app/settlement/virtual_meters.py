@@ -20,6 +20,7 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.models import Instant, KnownId, MeteringInstant, Model, optional_us
 from edmd_flight.app.pages import PageRequest
+from edmd_flight.app.settlement.counting import check_formula_counting
 from edmd_flight.app.settlement.virtual_models import VirtualMeter
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, formulas, locks, master_data, registry
@@ -169,6 +170,8 @@ def _record(
 ) -> VirtualMeterChange:
     replaced = [one for one in known if one not in wanted]
     added = [one for one in wanted if one not in known]
+    if replaced or added:
+        check_formula_counting(tx, [one.formula for one in known], [one.formula for one in wanted])
     if validate_only or not (replaced or added):
         return VirtualMeterChange(changed=bool(replaced or added))
     recorded_us = clock.stamp(tx)

@@ -128,11 +128,11 @@ def changed_series(tx: Transaction, since_us: int, until_us: int) -> Iterator[Sp
 
 
 def redescribed_locations(tx: Transaction, since_us: int, until_us: int) -> pa.Array:
-    """Those whose master data or formula has changed, and the MeLos that they have or had."""
+    """Those whose master data or formula has changed, with their MeLos and sources, old or new."""
     found = tx.query(
         f"""
         SELECT unnest(malo_id || melo_ids) FROM master_data WHERE {_RECORDED} OR {_REPLACED}
-        UNION SELECT malo_id FROM formulas WHERE {_RECORDED} OR {_REPLACED}
+        UNION SELECT unnest(malo_id || sources) FROM formulas WHERE {_RECORDED} OR {_REPLACED}
         """,
         since_us=since_us,
         until_us=until_us,

@@ -1,0 +1,101 @@
+"""Refuses rows of master data that leave open what is to hold."""
+
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, changes, ints_of, mask_of
+from domain.calendar import LATEST_US
+from domain.errors import FailedPrecondition, InvalidInput
+from domain.master_data.directory import melos_of
+from domain.master_data.terms import TERMS, contents_of, first_day_of, history_spans
+from domain.spans import Spans, overlaps, skyline
+
+
+def check_agreement(stated: pa.Table) -> None:
+    """Two rows of one history may overlap only if they agree, or the first is left open.
+
+    An open end lasts until further notice, so a row that begins later follows it.
+    """
+    spans, contents = history_spans(stated), contents_of(stated)
+    order = np.lexsort((spans.starts_us, spans.keys))
+    ordered = spans[order]
+    ties = ~changes(ordered.keys, ordered.starts_us) & changes(contents[order], ordered.ends_us)
+    for at in np.flatnonzero(ties)[:1]:
+        _refuse(stated, order[at - 1], order[at], "the same first_day", "send one row")
+
+    earlier, later = _begun_within_bounded(spans)
+    for at in np.flatnonzero(contents[earlier] != contents[later])[:1]:
+        what = f"different master data on {_first_day(stated, later[at])}"
+        _refuse(stated, earlier[at], later[at], what, f"end row {earlier[at]} before that day")
+
+    earlier, later = _displacements(spans)
+    for at in np.flatnonzero(_swaps_melos(stated, earlier, later))[:1]:
+        what = f"different melo_ids on {_first_day(stated, later[at])}"
+        advice = f"list all its MeLos in row {later[at]}, or end row {earlier[at]} before that day"
+        _refuse(stated, earlier[at], later[at], what, advice)
+
+
+def check_directions(known: pa.Table, stated: pa.Table) -> None:
+    """Refuse a row without a direction that begins amid the rows of a location that only exports.
+
+    It could be the feed-in's next row just as well as the first one for consumption.
+    """
+    terms = pa.concat_tables([known.select(TERMS.names).cast(TERMS), stated])
+    spans = history_spans(terms)
+    old, new = spans[: len(known)], spans[len(known) :]
+    # The history for export has the odd key that follows the other's.
+    exports = old[(old.keys % 2 == 1) & ~np.isin(old.keys - 1, old.keys)].union()
+    exports = exports[~np.isin(exports.keys, new.keys)]
+    firsts = np.flatnonzero(mask_of(stated["direction"].is_null()))
+    beginnings = Spans(new.keys + 1, new.starts_us - 1, new.starts_us + 1)[firsts]
+    places, _, shared = overlaps(beginnings, exports)
+    for row in firsts[places[shared.ends_us - shared.starts_us == 2]][:1]:
+        raise FailedPrecondition(
+            f"row {row} has no direction, and {stated['malo_id'][row]} has master data only for "
+            "export: state export to replace that, or import to add consumption"
+        )
+
+
+def _begun_within_bounded(spans: Spans) -> tuple[Ints, Ints]:
+    """Pairs of rows: one with a last day, and one that begins on any of its days."""
+    bounded = np.flatnonzero(spans.ends_us < LATEST_US)
+    oldest, stretches = skyline(spans[bounded], -spans.starts_us[bounded])
+    later, found, _ = overlaps(Spans(spans.keys, spans.starts_us, spans.starts_us + 1), stretches)
+    return bounded[oldest[found]], later
+
+
+def _displacements(spans: Spans) -> tuple[Ints, Ints]:
+    """Pairs of rows: one that holds, and one that begins and takes over before it has ended."""
+    winners, pieces = skyline(spans, spans.starts_us)
+    follows = np.flatnonzero(~changes(pieces.keys))
+    earlier, later = winners[follows - 1], winners[follows]
+    begins_us = spans.starts_us[later]
+    within = (spans.starts_us[earlier] < begins_us) & (begins_us < spans.ends_us[earlier])
+    return earlier[within], later[within]
+
+
+def _swaps_melos(stated: pa.Table, earlier: Ints, later: Ints) -> Mask:
+    """Mark the pairs whose later row has one MeLo for another, and is no supplier switch."""
+    melo_ids = [melos_of(stated.take(rows)) for rows in (earlier, later)]
+    before, after = (
+        pc.binary_join_element_wise(pa.array(pairs).cast(pa.string()), ids, " ")
+        for ids, pairs in melo_ids
+    )
+    swaps = np.full(len(later), True)
+    for (_, pairs), own, other in zip(melo_ids, (before, after), (after, before), strict=True):
+        swaps &= np.bincount(pairs[~mask_of(pc.is_in(own, other))], minlength=len(later)) > 0
+    suppliers = stated["supplier"]
+    swaps &= ~mask_of(pc.not_equal(suppliers.take(earlier), suppliers.take(later)))
+    return swaps
+
+
+def _first_day(stated: pa.Table, row: int) -> np.datetime64:
+    return first_day_of(ints_of(stated["from_us"])[row], ints_of(stated["sparte"])[row])
+
+
+def _refuse(stated: pa.Table, first: int, second: int, what: str, advice: str) -> NoReturn:
+    rows = f"rows {min(first, second)} and {max(first, second)}"
+    raise InvalidInput(f"{rows} give {stated['malo_id'][first]} {what}; {advice}")

@@ -1,0 +1,156 @@
+"""Lays new rows of master data over the stored terms.
+
+A location's Sparte has two *histories*, which never cut each other: its rows for export, and its
+rows for import or for no direction. Equal neighbours are joined into one term, which remembers the
+rows that it was made of, so that each can still be recognised when it is sent again.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, changes, ints_of, mask_of, offsets_of
+from domain.master_data.terms import TERMS, contents_of, history_spans
+from domain.spans import Spans, order_of, overlaps, skyline, uncovered
+
+STATED = pa.field("stated_us", pa.list_(pa.int64()))
+"""The start and the end of each row that a term was made of. Null if that is the term's own."""
+STORED_TERMS = TERMS.append(STATED)
+
+
+@dataclass(frozen=True)
+class Revision:
+    replaced: Mask
+    """Among the known terms."""
+    added: pa.Table
+    restated: Ints
+    """The known terms that stay as they are, but are now made of other rows."""
+    restated_us: pa.Array
+    """For each of those, its new `STATED`."""
+
+
+def revise(known: pa.Table, stated: pa.Table, *, removing: bool = False) -> Revision:
+    """Lay the stated terms over the known ones; or, if `removing`, cut their time out of those.
+
+    Of stated terms that overlap, the one that begins later holds. Equal neighbours are joined,
+    so a history has one form, and stating it again changes nothing.
+    """
+    terms = pa.concat_tables([known.select(TERMS.names).cast(TERMS), stated]).combine_chunks()
+    spans, contents = history_spans(terms), contents_of(terms)
+    old, new = spans[: len(known)], spans[len(known) :]
+    old_rows = _rows_of(known, old)
+    if removing:
+        sources, pieces = uncovered(old, new)
+        laid = np.empty(0, np.int64)
+    else:
+        ended, repeating = _endings(terms, old, new, old_rows)
+        sources, pieces = uncovered(old, ended)
+        laid = len(known) + np.arange(len(new))
+        ranks = np.append(np.zeros_like(sources), new.starts_us)
+        winners, pieces = skyline(pieces + new, ranks)
+        sources, laid = np.append(sources, laid)[winners], laid[~repeating]
+    heads = changes(pieces.keys, contents[sources])
+    heads[1:] |= pieces.starts_us[1:] != pieces.ends_us[:-1]
+    sources, pieces = sources[heads], pieces.merged(heads)
+
+    candidates = _surviving(old_rows, spans, laid)
+    rows = _rows_within(pieces, contents[sources], candidates, spans, contents)
+    stated_us = _as_lists(rows, pieces)
+
+    olds, news, _ = overlaps(old, pieces)
+    same = contents[olds] == contents[sources[news]]
+    same &= old.starts_us[olds] == pieces.starts_us[news]
+    same &= old.ends_us[olds] == pieces.ends_us[news]
+    olds, news = olds[same], news[same]
+    is_new = np.bincount(news, minlength=len(pieces)) == 0
+    added = terms.take(sources[is_new]).append_column(STATED, stated_us.filter(is_new))
+    for name, bounds_us in (("from_us", pieces.starts_us), ("to_us", pieces.ends_us)):
+        added = added.set_column(TERMS.get_field_index(name), name, [bounds_us[is_new]])
+    before, after = _as_texts(known[STATED.name].take(olds)), _as_texts(stated_us.take(news))
+    differ = mask_of(pc.not_equal(before, after))
+    replaced = np.bincount(olds, minlength=len(known)) == 0
+    return Revision(replaced, added, olds[differ], stated_us.take(news[differ]))
+
+
+def _endings(terms: pa.Table, old: Spans, new: Spans, old_rows: Spans) -> tuple[Spans, Mask]:
+    """The time that rows sent again with an earlier end take from their terms.
+
+    Such a row says what the term says, and begins no later than it, or with one of its rows. Also
+    marks the rows that only repeat some days from the middle of a term.
+    """
+    order = np.arange(len(old))[order_of(old.keys, old.starts_us)]
+    places, found, _ = overlaps(Spans(new.keys, new.ends_us, new.ends_us + 1), old[order])
+    found, says = order[found], contents_of(terms, with_direction=False)
+    within = (says[len(old) + places] == says[found]) & (old.starts_us[found] < new.ends_us[places])
+    places, sent = places[within], replace(new[places], keys=found)[within]
+
+    former_ends_us = _ends_of_same_start(old_rows, sent)
+    is_again = (sent.starts_us <= old.starts_us[sent.keys]) | (former_ends_us > 0)
+    tails = Spans(sent.keys, sent.ends_us, old.ends_us[sent.keys])
+    tails = tails[is_again & (former_ends_us != sent.ends_us)].hulls()
+    # A later row that was joined to the term, such as the next tenant's, is not ended with it.
+    later, tail, _ = overlaps(old_rows, tails)
+    _, ended = uncovered(tails, old_rows[later[old_rows.starts_us[later] >= tails.starts_us[tail]]])
+
+    repeating = np.zeros(len(new), np.bool_)
+    repeating[places[~is_again & ~np.isin(sent.keys, tails.keys)]] = True
+    return replace(ended, keys=old.keys[ended.keys]), repeating
+
+
+def _ends_of_same_start(in_order: Spans, wanted: Spans) -> Ints:
+    """For each wanted span, the end of the one with the same key and start, or zero."""
+    padded = in_order + Spans(*np.full((3, 1), -1))
+    found = padded[in_order.starting_from(wanted.keys, wanted.starts_us)]
+    same = (found.keys == wanted.keys) & (found.starts_us == wanted.starts_us)
+    return np.where(same, found.ends_us, 0)
+
+
+def _rows_of(known: pa.Table, old: Spans) -> Spans:
+    """The rows that the known terms were made of, in order and keyed by term."""
+    lists = known[STATED.name].combine_chunks()
+    starts_us, ends_us = ints_of(lists.flatten()).reshape(-1, 2).T.copy()
+    listed = Spans(ints_of(lists.value_parent_indices())[::2], starts_us, ends_us)
+    rows = listed + replace(old, keys=np.arange(len(old)))[mask_of(lists.is_null())]
+    return rows[order_of(rows.keys, rows.starts_us)]
+
+
+def _surviving(old_rows: Spans, spans: Spans, laid: Ints) -> Spans:
+    """The rows that are laid, then the old ones that those do not cover. Keyed by term."""
+    by_history = replace(old_rows, keys=spans.keys[old_rows.keys])
+    places, _, shared = overlaps(by_history, spans[laid].union())
+    whole = shared.starts_us == old_rows.starts_us[places]
+    whole &= shared.ends_us == old_rows.ends_us[places]
+    kept = np.bincount(places[whole], minlength=len(old_rows)) == 0
+    return replace(spans[laid], keys=laid) + old_rows[kept]
+
+
+def _rows_within(
+    pieces: Spans, piece_contents: Ints, candidates: Spans, spans: Spans, contents: Ints
+) -> Spans:
+    """The candidates that begin in a piece and say what it says, in order and keyed by piece.
+
+    Of two with the same start, the first is kept.
+    """
+    openings = Spans(spans.keys[candidates.keys], candidates.starts_us, candidates.starts_us + 1)
+    places, found, _ = overlaps(openings, pieces)
+    agree = contents[candidates.keys[places]] == piece_contents[found]
+    rows = replace(candidates[places], keys=found)[agree]
+    rows = rows[order_of(rows.keys, rows.starts_us)]
+    return rows[changes(rows.keys, rows.starts_us)]
+
+
+def _as_lists(rows: Spans, pieces: Spans) -> pa.Array:
+    counts, own = np.bincount(rows.keys, minlength=len(pieces)), pieces[rows.keys]
+    is_own = (counts[rows.keys] == 1) & (rows.starts_us == own.starts_us)
+    is_own &= rows.ends_us == own.ends_us
+    counts[rows.keys[is_own]] = 0
+    bounds_us = np.column_stack([rows.starts_us, rows.ends_us])[~is_own].ravel()
+    is_null = pa.array(np.bincount(rows.keys[is_own], minlength=len(pieces)) > 0)
+    return pa.ListArray.from_arrays(offsets_of(2 * counts), bounds_us, STATED.type, mask=is_null)
+
+
+def _as_texts(lists: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Arrow cannot compare lists."""
+    return pc.binary_join(lists.cast(pa.list_(pa.string())), " ").fill_null("null")
