@@ -45,7 +45,7 @@ def test_no_route_or_table_lists_the_portfolio(web):
 
 
 def test_nothing_is_frozen(web, rpc):
-    refusal = exact(web.post("/methods/FreezeSettlement", json=JULY | NONE | {"name": "july"}), 400)
+    refusal = exact(web.post("/methods/FreezeSettlement", json=JULY | NONE | {"name": "july"}), 422)
 
     assert "malo_ids names no location" in refusal["message"]
     assert not rpc.ListSettlements().settlements

@@ -40,7 +40,7 @@ def test_a_malo_bills_from_the_melos_that_it_has_on_each_day(wire, rpc, tier):
     before = store(
         wire, tier, daily("OLD", [1] * 31), daily("NEW", [10] * 31), daily("ANNEX", [100] * 30)
     )
-    put_rows(wire, row("A", melo_ids=["OLD"]), row("A", 11, melo_ids=["NEW", "ANNEX"]))
+    put_rows(wire, row("A", 1, 10, melo_ids=["OLD"]), row("A", 11, melo_ids=["NEW", "ANNEX"]))
 
     period = rpc.GetBillingPeriod(malo_id="A", **JULY).billing_period
     assert (Decimal(period.total_kwh), period.coverage_pct) == (10 + 210 + 2000, "96.77")
@@ -53,7 +53,7 @@ def test_a_malo_bills_from_the_melos_that_it_has_on_each_day(wire, rpc, tier):
 
 def test_a_melo_is_not_missed_before_it_is_fitted_or_after_it_is_removed(wire, rpc):
     wire.put(joined(daily("OLD", [1] * 10), daily("NEW", [2] * 21, first=11)))
-    put_rows(wire, row("A", melo_ids=["OLD"]), row("A", 11, melo_ids=["NEW"]))
+    put_rows(wire, row("A", 1, 10, melo_ids=["OLD"]), row("A", 11, melo_ids=["NEW"]))
 
     assert portfolio(wire) == {"A": 52}
     assert portfolio(wire, malo_ids=["OLD"], period_from="2025-07-11") == {"OLD": 0}
@@ -97,7 +97,9 @@ def test_a_gas_malo_has_its_melos_factors_and_switches_at_six(wire, rpc):
 
     wire.put(joined(meter("OLD", 1, 10), meter("NEW", 100, 12)))
     put_rows(
-        wire, row("A", melo_ids=["OLD"], sparte="GAS"), row("A", 2, melo_ids=["NEW"], sparte="GAS")
+        wire,
+        row("A", 1, 1, melo_ids=["OLD"], sparte="GAS"),
+        row("A", 2, melo_ids=["NEW"], sparte="GAS"),
     )
 
     days = {"period_from": "2025-07-01", "period_to": "2025-07-02"}

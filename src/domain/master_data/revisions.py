@@ -43,19 +43,19 @@ def revise(known: pa.Table, stated: pa.Table, *, removing: bool = False) -> Revi
     old_rows = _rows_of(known, old)
     if removing:
         sources, pieces = uncovered(old, new)
-        laid = np.empty(0, np.int64)
+        noted = np.zeros(len(new), np.bool_)
     else:
         ended, repeating = _endings(terms, old, new, old_rows)
         sources, pieces = uncovered(old, ended)
-        laid = len(known) + np.arange(len(new))
-        ranks = np.append(np.zeros_like(sources), new.starts_us)
-        winners, pieces = skyline(pieces + new, ranks)
-        sources, laid = np.append(sources, laid)[winners], laid[~repeating]
+        winners, pieces = skyline(pieces + new, np.append(np.zeros_like(sources), new.starts_us))
+        sources, noted = np.append(sources, len(old) + np.arange(len(new)))[winners], ~repeating
     heads = changes(pieces.keys, contents[sources])
     heads[1:] |= pieces.starts_us[1:] != pieces.ends_us[:-1]
     sources, pieces = sources[heads], pieces.merged(heads)
 
-    candidates = _surviving(old_rows, spans, laid)
+    # A row that now opens a term would end it when sent again, unless the term knows the row.
+    noted[sources[sources >= len(old)] - len(old)] = True
+    candidates = _surviving(old_rows, spans, len(old) + np.flatnonzero(noted))
     rows = _rows_within(pieces, contents[sources], candidates, spans, contents)
     stated_us = _as_lists(rows, pieces)
 
