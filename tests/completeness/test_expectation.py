@@ -191,7 +191,10 @@ def test_a_virtual_meter_counts_only_with_master_data_and_follows_its_sources(wi
     assert days_of(rpc, "INNER")[0] == ("BLOCKED", 96, 48)
 
     rpc.SetMasterData(rows=[supplied("OUTER")])
-    assert causes(rpc) == [(MALO, "GAP"), ("OUTER", "GAP")]
+    assert causes(rpc) == [("OUTER", "GAP")]
+
+    rpc.DeleteMasterData(malo_id="OUTER")
+    assert causes(rpc) == [(MALO, "GAP")]
 
     wire.put(readings([1] * 48, slot(48)))
     assert causes(rpc) == []

@@ -79,6 +79,7 @@ def test_locations_that_rest_on_master_data_are_named(web, wire, rpc):
     assert [tuple(one.values()) for one in derived] == [
         ("HOUSE", "STROM", "HAS_MELOS"),
         ("METER", "STROM", "IS_MELO"),
+        ("SOURCE", "STROM", "IS_SOURCE"),
         ("SUM", "STROM", "FORMULA"),
     ]
 

@@ -92,7 +92,7 @@ def owner(shared_process):
     )
     wire.put(noise("PLAIN", FIRST, days=1, obis_code="1-0:1.8.0"), table="esa_typ2_reads")
     put_rows(wire, row("HOUSE", melo_ids=["METER"]), row("SUM", supplier="A"))
-    define(rpc, "SUM", **total("PLAIN", "TARIFFS"))
+    define(rpc, "SUM", **total("METER"))
     wrong = wire.put(readings(["0.5"] * 4, berlin(10, 26, 2), malo_id="WITHDRAWN"))
     wire.archive()
     correct(rpc, correction(berlin(10, 26, 2), "0.999999"), malo_id="CORRECTED")

@@ -36,7 +36,7 @@ class _Month(InMonth):
 class DerivedLocation(Model):
     malo_id: str
     sparte: SparteName
-    cause: Literal["FORMULA", "HAS_MELOS", "IS_MELO"]
+    cause: Literal["FORMULA", "HAS_MELOS", "IS_MELO", "IS_SOURCE"]
 
 
 class ArchivedMonth(Model):

@@ -62,12 +62,12 @@ def derived_accounts(tx: Transaction, from_us: int, to_us: int, limit: int) -> p
     """Those whose energy in the portfolio may be other than that of their own registers.
 
     A MeLo is among them whenever it serves a MaLo, as that can cut an interval which reaches into
-    the range.
+    the range. So is a plant that is shared, and whatever a virtual meter with master data reads.
     """
     during = "from_us < :to_us AND to_us > :from_us"
     return tx.query(
         f"""
-        WITH terms AS NOT MATERIALIZED (
+        WITH RECURSIVE terms AS NOT MATERIALIZED (
             SELECT malo_id, sparte, melo_ids, {during} AS during
             FROM master_data WHERE tenant = :tenant AND {KNOWN}
         ), links AS (
@@ -76,6 +76,15 @@ def derived_accounts(tx: Transaction, from_us: int, to_us: int, limit: int) -> p
                 SELECT FROM series WHERE tenant = :tenant AND kind = 'BILLING'
                   AND series.malo_id = melo_id AND series.sparte = terms.sparte
             )
+        ), meters AS (
+            SELECT * FROM formulas WHERE tenant = :tenant AND {KNOWN}
+        ), restated AS (
+            SELECT unnest(sources) AS malo_id, sparte FROM meters
+            WHERE (malo_id, sparte) IN (SELECT malo_id, sparte FROM terms)
+            UNION SELECT unnest(sources), sparte FROM restated JOIN meters USING (malo_id, sparte)
+        ), sources AS (
+            SELECT * FROM restated
+            UNION SELECT sources[1], sparte FROM meters WHERE starts_with(rule, 'GGV') AND {during}
         )
         SELECT malo_id, sparte, min(cause) AS cause FROM (
             SELECT malo_id, sparte, 'FORMULA' AS cause FROM formulas
@@ -83,6 +92,10 @@ def derived_accounts(tx: Transaction, from_us: int, to_us: int, limit: int) -> p
               AND (malo_id, sparte) IN (SELECT malo_id, sparte FROM terms WHERE during)
             UNION ALL SELECT malo_id, sparte, 'HAS_MELOS' FROM links WHERE during
             UNION ALL SELECT melo_id, sparte, 'IS_MELO' FROM links
+            UNION ALL SELECT malo_id, sparte, 'IS_SOURCE' FROM sources WHERE EXISTS (
+                SELECT FROM series WHERE tenant = :tenant AND kind = 'BILLING'
+                  AND series.malo_id = sources.malo_id AND series.sparte = sources.sparte
+            )
         ) AS derived
         GROUP BY malo_id, sparte ORDER BY malo_id, sparte LIMIT :limit
         """,
