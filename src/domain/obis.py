@@ -6,6 +6,8 @@ from enum import IntEnum, StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from domain.arrays import Ints, Mask
 from domain.errors import InvalidInput
 from domain.units import Unit, billing_unit
@@ -14,9 +16,16 @@ from domain.vocabulary import Sparte
 UNLABELLED = ""
 MAX_CODE_LENGTH = 40
 
+GAUGE_CHANNELS = range(128, 191)
+"""Group B of the series that are derived from gauges. The market's own codes keep below it."""
+INVOICE_CHANNELS_ABOVE = 64
+"""A gauge's invoices have a channel of their own, so much higher."""
+
 _CODE = re.compile(r"(\d+)-(\d+):(\d+)\.(\d+)\.(\d+)(?:\*(\d+))?", re.ASCII)
 _NO_PERIOD = 255
 _FAULT_TARIFF = 63
+# Places in a rank, as `_rank` packs it.
+_TARIFF_DIGIT, _CHANNEL_DIGIT = 256**5, 256**4
 _MAXIMUM, _PERIOD_AMOUNT, _PROFILE = 6, 9, 29
 _ELECTRICITY = 1
 _SPARTE_BY_MEDIUM = {
@@ -120,6 +129,22 @@ def register_of(code: str, sparte: Sparte) -> Register:
 def are_amounts(ranks: Ints) -> Mask:
     """Mark the ranks of the registers that hold period amounts."""
     return ranks >= _pack(_Shape.AMOUNTS, 0, 0, 0, 0, 0, 0)
+
+
+def are_tariffs(ranks: Ints) -> Mask:
+    """Mark the ranks of the registers that count one tariff, and not the total."""
+    return (ranks & _TARIFF_DIGIT).astype(np.bool_)
+
+
+def ranks_of_totals(ranks: Ints) -> Ints:
+    """For a tariff, the rank of the total that differs from it only in group E."""
+    return ranks & ~_TARIFF_DIGIT
+
+
+def gauges_of(ranks: Ints) -> Ints:
+    """Which of its location's gauges each register is derived from, counted from zero; or −1."""
+    channels = ranks // _CHANNEL_DIGIT % 256
+    return np.where(channels < GAUGE_CHANNELS.start, -1, channels % INVOICE_CHANNELS_ABOVE)
 
 
 def _electricity_register(obis: Obis, unit: Unit) -> Register:

@@ -64,7 +64,7 @@ def outranked(before: Runs, after: Runs, series: Series) -> Disagreements:
     `series` is sorted by id and holds registers of one direction, as it does below.
     """
     series = series[~are_amounts(series.register_ranks)]
-    were, are = (choose_registers(_of(runs, series), series) for runs in (before, after))
+    were, are = (choose_registers(_of(runs, series), series).runs for runs in (before, after))
     lost = were.where(~were.touching(are.spans))
     return _compared(lost, are, series)
 
@@ -80,7 +80,7 @@ def amounts_against_profiles(in_force: Runs, series: Series) -> Disagreements:
     """The period amounts that intervals cover in full, and with another sum."""
     is_amount = are_amounts(series.register_ranks)
     amounts, profiles = (
-        choose_registers(_of(in_force, some), some)
+        choose_registers(_of(in_force, some), some).runs
         for some in (series[is_amount], series[~is_amount])
     )
     return _compared(amounts, profiles, series)

@@ -120,6 +120,36 @@ def crossings(spans: Spans, others: Spans) -> tuple[Ints, Ints, Spans]:
     return left[meet], right[meet], Spans(spans.keys[left], starts_us, ends_us)[meet]
 
 
+def within(spans: Spans, disjoint: Spans) -> Spans:
+    """The parts of the spans that lie within the disjoint ones."""
+    return overlaps(spans, disjoint)[2]
+
+
+def outside(disjoint: Spans, covers: Spans) -> Spans:
+    """In order, the parts of the disjoint spans that no cover overlaps."""
+    return uncovered(disjoint, covers)[1]
+
+
+def overlapped(spans: Spans) -> Spans:
+    """The disjoint stretches that at least two spans of a key share."""
+    spans = spans[order_of(spans.keys, spans.starts_us)]
+    shared = Spans(spans.keys, spans.starts_us, np.minimum(spans.ends_us, spans.reached_before()))
+    return shared[shared.starts_us < shared.ends_us].union()
+
+
+def durations_us(spans: Spans, key_count: int) -> Ints:
+    """How long the spans of each key last together."""
+    totals_us = np.zeros(key_count, np.int64)
+    np.add.at(totals_us, spans.keys, spans.ends_us - spans.starts_us)
+    return totals_us
+
+
+def time_within(spans: Spans, periods: Spans) -> Ints:
+    """How long the disjoint spans last within each of the disjoint periods."""
+    _, places, shared = overlaps(spans, periods)
+    return durations_us(Spans(places, shared.starts_us, shared.ends_us), len(periods))
+
+
 @kernel
 def _pairs(firsts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """Each row with every number from its first to its stop."""

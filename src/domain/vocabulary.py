@@ -26,6 +26,8 @@ class Quality(IntEnum):
 
 
 WORST_BILLABLE = int(Quality.PRELIMINARY)
+WORST_REAL = int(Quality.CORRECTED)
+"""Any worse value is made up, provisional or unusable."""
 
 
 class Source(StrEnum):

@@ -36,7 +36,7 @@ def billed(registers, sparte=Sparte.STROM, direction=Direction.IMPORT):
     rows = [
         r._replace(series=n) for n, rs in enumerate(registers.values()) if wanted[n] for r in rs
     ]
-    chosen = intervals_of(choose_registers(runs_of(rows), series[wanted]))
+    chosen = intervals_of(choose_registers(runs_of(rows), series[wanted]).runs)
     return sorted(chosen, key=lambda row: row.start)
 
 
@@ -68,11 +68,11 @@ def test_sums(sparte, direction, registers, total):
     assert sum(row.value for row in rows) == millionths(total)
 
 
-def test_a_faulty_value_is_left_out_and_lets_the_next_source_in():
+def test_a_faulty_or_estimated_value_lets_the_next_source_in():
     qualities = [Quality.MEASURED, Quality.ESTIMATED, Quality.FAULTY]
     total = [r._replace(quality=q) for r, q in zip(profile([2, 3, 99]), qualities, strict=True)]
     assert [row.value / 1e6 for row in billed({TOTAL: total})] == [2, 3]
-    assert [row.value / 1e6 for row in billed({TOTAL: total, "": profile([7] * 3)})] == [2, 3, 7]
+    assert [row.value / 1e6 for row in billed({TOTAL: total, "": profile([7] * 3)})] == [2, 7, 7]
 
 
 @pytest.mark.parametrize(
@@ -131,8 +131,9 @@ def test_choice_agrees_with_filling_the_quarter_hours_source_by_source():
         rng.shuffle(entries)
         rows = disjoint(some_intervals(rng, runs=20, series=len(entries)))
         rows = [row._replace(value=rng.randrange(10**9)) for row in rows]
+        rows = [row._replace(quality=Quality.MEASURED) if row.billable else row for row in rows]
 
-        chosen = intervals_of(choose_registers(runs_of(rows), series_of(*entries)))
+        chosen = intervals_of(choose_registers(runs_of(rows), series_of(*entries)).runs)
 
         for malo, sparte in accounts:
             ids = [entries.index((malo, code, sparte)) for code in best_first]

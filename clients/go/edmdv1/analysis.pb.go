@@ -48,7 +48,7 @@ type AnnualForecast struct {
 	SeasonalFactor string `protobuf:"bytes,10,opt,name=seasonal_factor,json=seasonalFactor,proto3" json:"seasonal_factor,omitempty"`
 	// The daily rate times the days of the year, divided by the seasonal factor.
 	AnnualKwh string `protobuf:"bytes,11,opt,name=annual_kwh,json=annualKwh,proto3" json:"annual_kwh,omitempty"`
-	// The share of the period that has billable values, rounded down.
+	// The share of the expected time that has billable values, rounded down.
 	CoveragePct string `protobuf:"bytes,12,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,13,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
@@ -205,14 +205,16 @@ type FeedIn struct {
 	TotalKwh string `protobuf:"bytes,7,opt,name=total_kwh,json=totalKwh,proto3" json:"total_kwh,omitempty"`
 	// The share of the period that has any value, rounded down.
 	CoveragePct string `protobuf:"bytes,8,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
-	// The share of the period that has billable values, rounded down.
+	// The share of the expected time that has billable values, rounded down.
 	BillablePct string `protobuf:"bytes,9,opt,name=billable_pct,json=billablePct,proto3" json:"billable_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,10,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// Less than 95 % is billable, or a value marked V03 or V04 is neither corrected nor accepted.
+	// The figure must not be billed, since it may be wrong.
 	BillingBlocked bool `protobuf:"varint,11,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE.
+	BlockReasons  []string `protobuf:"bytes,12,rep,name=block_reasons,json=blockReasons,proto3" json:"block_reasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FeedIn) Reset() {
@@ -320,6 +322,13 @@ func (x *FeedIn) GetBillingBlocked() bool {
 		return x.BillingBlocked
 	}
 	return false
+}
+
+func (x *FeedIn) GetBlockReasons() []string {
+	if x != nil {
+		return x.BlockReasons
+	}
+	return nil
 }
 
 // One interval of feed-in, with tariffs and MeLos added up.
@@ -559,7 +568,7 @@ type LocationSummary struct {
 	TotalKwh string `protobuf:"bytes,7,opt,name=total_kwh,json=totalKwh,proto3" json:"total_kwh,omitempty"`
 	// The billable intervals that start in the period.
 	ReadCount int64 `protobuf:"varint,8,opt,name=read_count,json=readCount,proto3" json:"read_count,omitempty"`
-	// The share of the period that has billable values, rounded down.
+	// The share of the expected time that has billable values, rounded down.
 	CoveragePct string `protobuf:"bytes,9,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,10,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
@@ -1490,7 +1499,7 @@ const file_edmd_v1_analysis_proto_rawDesc = "" +
 	"annual_kwh\x18\v \x01(\tR\tannualKwh\x12!\n" +
 	"\fcoverage_pct\x18\f \x01(\tR\vcoveragePct\x12*\n" +
 	"\aquality\x18\r \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x1a\n" +
-	"\bdoubtful\x18\x0e \x01(\bR\bdoubtful\"\xb2\x03\n" +
+	"\bdoubtful\x18\x0e \x01(\bR\bdoubtful\"\xd7\x03\n" +
 	"\x06FeedIn\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
@@ -1503,7 +1512,8 @@ const file_edmd_v1_analysis_proto_rawDesc = "" +
 	"\fbillable_pct\x18\t \x01(\tR\vbillablePct\x12*\n" +
 	"\aquality\x18\n" +
 	" \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12'\n" +
-	"\x0fbilling_blocked\x18\v \x01(\bR\x0ebillingBlocked\"\xe5\x01\n" +
+	"\x0fbilling_blocked\x18\v \x01(\bR\x0ebillingBlocked\x12#\n" +
+	"\rblock_reasons\x18\f \x03(\tR\fblockReasons\"\xe5\x01\n" +
 	"\x0eFeedInInterval\x125\n" +
 	"\bdtm_from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
 	"\x06dtm_to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12!\n" +

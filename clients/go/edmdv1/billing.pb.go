@@ -161,9 +161,9 @@ type BillingPeriod struct {
 	HtKwh string `protobuf:"bytes,8,opt,name=ht_kwh,json=htKwh,proto3" json:"ht_kwh,omitempty"`
 	// What the low tariff's register counted. Empty if there is none.
 	NtKwh string `protobuf:"bytes,9,opt,name=nt_kwh,json=ntKwh,proto3" json:"nt_kwh,omitempty"`
-	// For Strom, the highest power of an interval of an hour or less.
+	// For Strom, the highest mean power of a clock quarter-hour, among intervals of an hour or less.
 	SpitzenleistungKw string `protobuf:"bytes,10,opt,name=spitzenleistung_kw,json=spitzenleistungKw,proto3" json:"spitzenleistung_kw,omitempty"`
-	// The start of the first interval with that power.
+	// The start of the first quarter-hour with that power.
 	PeakAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=peak_at,json=peakAt,proto3" json:"peak_at,omitempty"`
 	// For gas, the mean over the time for which one is known.
 	BrennwertKwhPerM3 string `protobuf:"bytes,12,opt,name=brennwert_kwh_per_m3,json=brennwertKwhPerM3,proto3" json:"brennwert_kwh_per_m3,omitempty"`
@@ -173,16 +173,18 @@ type BillingPeriod struct {
 	Messtyp Messtyp `protobuf:"varint,14,opt,name=messtyp,proto3,enum=edmd.v1.Messtyp" json:"messtyp,omitempty"`
 	// The billed intervals that start in the period.
 	IntervalCount int64 `protobuf:"varint,15,opt,name=interval_count,json=intervalCount,proto3" json:"interval_count,omitempty"`
-	// The share of the period that has billable values, rounded down.
+	// The share of the expected time that has billable values, rounded down.
 	CoveragePct string `protobuf:"bytes,16,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the billed values.
 	Quality Quality `protobuf:"varint,17,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
 	// A, B, C or F.
 	Grade string `protobuf:"bytes,18,opt,name=grade,proto3" json:"grade,omitempty"`
-	// The grade is F, or a value marked V03 or V04 is neither corrected nor accepted.
+	// The figure must not be billed, since it may be wrong.
 	BillingBlocked bool `protobuf:"varint,19,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE.
+	BlockReasons  []string `protobuf:"bytes,20,rep,name=block_reasons,json=blockReasons,proto3" json:"block_reasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BillingPeriod) Reset() {
@@ -346,6 +348,13 @@ func (x *BillingPeriod) GetBillingBlocked() bool {
 		return x.BillingBlocked
 	}
 	return false
+}
+
+func (x *BillingPeriod) GetBlockReasons() []string {
+	if x != nil {
+		return x.BlockReasons
+	}
+	return nil
 }
 
 // A register's state as it was read.
@@ -825,7 +834,7 @@ var File_edmd_v1_billing_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\n" +
-	"\x15edmd/v1/billing.proto\x12\aedmd.v1\x1a\x19edmd/v1/gas_quality.proto\x1a\x14edmd/v1/gauges.proto\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x05\n" +
+	"\x15edmd/v1/billing.proto\x12\aedmd.v1\x1a\x19edmd/v1/gas_quality.proto\x1a\x14edmd/v1/gauges.proto\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x06\n" +
 	"\rBillingPeriod\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
@@ -846,7 +855,8 @@ const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\fcoverage_pct\x18\x10 \x01(\tR\vcoveragePct\x12*\n" +
 	"\aquality\x18\x11 \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x14\n" +
 	"\x05grade\x18\x12 \x01(\tR\x05grade\x12'\n" +
-	"\x0fbilling_blocked\x18\x13 \x01(\bR\x0ebillingBlocked\"\x8a\x02\n" +
+	"\x0fbilling_blocked\x18\x13 \x01(\bR\x0ebillingBlocked\x12#\n" +
+	"\rblock_reasons\x18\x14 \x03(\tR\fblockReasons\"\x8a\x02\n" +
 	"\rRegisterState\x12\x19\n" +
 	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12.\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x16.edmd.v1.ReadingSourceR\x06source\x12'\n" +

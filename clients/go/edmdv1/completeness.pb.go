@@ -36,7 +36,7 @@ const (
 	DayState_DAY_STATE_PENDING DayState = 3
 	// Values are missing, but for no more than 5 % of it.
 	DayState_DAY_STATE_INCOMPLETE DayState = 4
-	// More is missing, or a value is doubtful.
+	// More is missing, or a value blocks billing.
 	DayState_DAY_STATE_BLOCKED DayState = 5
 )
 
@@ -97,10 +97,16 @@ const (
 	ShortfallCause_SHORTFALL_CAUSE_GAP ShortfallCause = 1
 	// The location is overdue, and this is what it owes.
 	ShortfallCause_SHORTFALL_CAUSE_SILENT ShortfallCause = 2
-	// It has values marked V03 or V04 that are neither corrected nor accepted.
+	// It has implausible values that are neither corrected nor accepted.
 	ShortfallCause_SHORTFALL_CAUSE_DOUBTFUL ShortfallCause = 3
 	// It has substitutes or estimates.
 	ShortfallCause_SHORTFALL_CAUSE_UNCONFIRMED ShortfallCause = 4
+	// It has PRELIMINARY values.
+	ShortfallCause_SHORTFALL_CAUSE_PROVISIONAL ShortfallCause = 5
+	// Its sources cannot all be right.
+	ShortfallCause_SHORTFALL_CAUSE_CONTRADICTORY ShortfallCause = 6
+	// A month ends, or master data changes, within an interval that is longer than a day.
+	ShortfallCause_SHORTFALL_CAUSE_ESTIMATED_SHARE ShortfallCause = 7
 )
 
 // Enum value maps for ShortfallCause.
@@ -111,13 +117,19 @@ var (
 		2: "SHORTFALL_CAUSE_SILENT",
 		3: "SHORTFALL_CAUSE_DOUBTFUL",
 		4: "SHORTFALL_CAUSE_UNCONFIRMED",
+		5: "SHORTFALL_CAUSE_PROVISIONAL",
+		6: "SHORTFALL_CAUSE_CONTRADICTORY",
+		7: "SHORTFALL_CAUSE_ESTIMATED_SHARE",
 	}
 	ShortfallCause_value = map[string]int32{
-		"SHORTFALL_CAUSE_UNSPECIFIED": 0,
-		"SHORTFALL_CAUSE_GAP":         1,
-		"SHORTFALL_CAUSE_SILENT":      2,
-		"SHORTFALL_CAUSE_DOUBTFUL":    3,
-		"SHORTFALL_CAUSE_UNCONFIRMED": 4,
+		"SHORTFALL_CAUSE_UNSPECIFIED":     0,
+		"SHORTFALL_CAUSE_GAP":             1,
+		"SHORTFALL_CAUSE_SILENT":          2,
+		"SHORTFALL_CAUSE_DOUBTFUL":        3,
+		"SHORTFALL_CAUSE_UNCONFIRMED":     4,
+		"SHORTFALL_CAUSE_PROVISIONAL":     5,
+		"SHORTFALL_CAUSE_CONTRADICTORY":   6,
+		"SHORTFALL_CAUSE_ESTIMATED_SHARE": 7,
 	}
 )
 
@@ -1339,13 +1351,16 @@ const file_edmd_v1_completeness_proto_rawDesc = "" +
 	"\x15DAY_STATE_UNCONFIRMED\x10\x02\x12\x15\n" +
 	"\x11DAY_STATE_PENDING\x10\x03\x12\x18\n" +
 	"\x14DAY_STATE_INCOMPLETE\x10\x04\x12\x15\n" +
-	"\x11DAY_STATE_BLOCKED\x10\x05*\xa5\x01\n" +
+	"\x11DAY_STATE_BLOCKED\x10\x05*\x8e\x02\n" +
 	"\x0eShortfallCause\x12\x1f\n" +
 	"\x1bSHORTFALL_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SHORTFALL_CAUSE_GAP\x10\x01\x12\x1a\n" +
 	"\x16SHORTFALL_CAUSE_SILENT\x10\x02\x12\x1c\n" +
 	"\x18SHORTFALL_CAUSE_DOUBTFUL\x10\x03\x12\x1f\n" +
-	"\x1bSHORTFALL_CAUSE_UNCONFIRMED\x10\x042\xc1\x02\n" +
+	"\x1bSHORTFALL_CAUSE_UNCONFIRMED\x10\x04\x12\x1f\n" +
+	"\x1bSHORTFALL_CAUSE_PROVISIONAL\x10\x05\x12!\n" +
+	"\x1dSHORTFALL_CAUSE_CONTRADICTORY\x10\x06\x12#\n" +
+	"\x1fSHORTFALL_CAUSE_ESTIMATED_SHARE\x10\a2\xc1\x02\n" +
 	"\x13CompletenessService\x12l\n" +
 	"\x17GetCompletenessOverview\x12'.edmd.v1.GetCompletenessOverviewRequest\x1a(.edmd.v1.GetCompletenessOverviewResponse\x12N\n" +
 	"\rListWorkItems\x12\x1d.edmd.v1.ListWorkItemsRequest\x1a\x1e.edmd.v1.ListWorkItemsResponse\x12l\n" +

@@ -215,12 +215,18 @@ type BlockCause int32
 const (
 	// Not stated.
 	BlockCause_BLOCK_CAUSE_UNSPECIFIED BlockCause = 0
-	// Less than 95 % of it has billable values.
+	// Expected time is missing. The response lists it in `gaps`.
 	BlockCause_BLOCK_CAUSE_LOW_COVERAGE BlockCause = 1
 	// A negative value is neither corrected nor accepted.
 	BlockCause_BLOCK_CAUSE_V03 BlockCause = 2
 	// An implausible value is neither corrected nor accepted.
 	BlockCause_BLOCK_CAUSE_V04 BlockCause = 3
+	// A value is PRELIMINARY.
+	BlockCause_BLOCK_CAUSE_PROVISIONAL BlockCause = 4
+	// Another source contradicts a value, or a formula gives less than zero.
+	BlockCause_BLOCK_CAUSE_CONTRADICTORY BlockCause = 5
+	// A value is a share, by time, of an interval that is longer than a day.
+	BlockCause_BLOCK_CAUSE_ESTIMATED_SHARE BlockCause = 6
 )
 
 // Enum value maps for BlockCause.
@@ -230,12 +236,18 @@ var (
 		1: "BLOCK_CAUSE_LOW_COVERAGE",
 		2: "BLOCK_CAUSE_V03",
 		3: "BLOCK_CAUSE_V04",
+		4: "BLOCK_CAUSE_PROVISIONAL",
+		5: "BLOCK_CAUSE_CONTRADICTORY",
+		6: "BLOCK_CAUSE_ESTIMATED_SHARE",
 	}
 	BlockCause_value = map[string]int32{
-		"BLOCK_CAUSE_UNSPECIFIED":  0,
-		"BLOCK_CAUSE_LOW_COVERAGE": 1,
-		"BLOCK_CAUSE_V03":          2,
-		"BLOCK_CAUSE_V04":          3,
+		"BLOCK_CAUSE_UNSPECIFIED":     0,
+		"BLOCK_CAUSE_LOW_COVERAGE":    1,
+		"BLOCK_CAUSE_V03":             2,
+		"BLOCK_CAUSE_V04":             3,
+		"BLOCK_CAUSE_PROVISIONAL":     4,
+		"BLOCK_CAUSE_CONTRADICTORY":   5,
+		"BLOCK_CAUSE_ESTIMATED_SHARE": 6,
 	}
 )
 
@@ -1234,13 +1246,16 @@ const file_edmd_v1_explanations_proto_rawDesc = "" +
 	"\x1eOMISSION_CAUSE_OTHER_DIRECTION\x10\x03\x12\x1d\n" +
 	"\x19OMISSION_CAUSE_NOT_ENERGY\x10\x04\x12\x1d\n" +
 	"\x19OMISSION_CAUSE_SUPERSEDED\x10\x05\x12\x1c\n" +
-	"\x18OMISSION_CAUSE_WITHDRAWN\x10\x06*q\n" +
+	"\x18OMISSION_CAUSE_WITHDRAWN\x10\x06*\xce\x01\n" +
 	"\n" +
 	"BlockCause\x12\x1b\n" +
 	"\x17BLOCK_CAUSE_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18BLOCK_CAUSE_LOW_COVERAGE\x10\x01\x12\x13\n" +
 	"\x0fBLOCK_CAUSE_V03\x10\x02\x12\x13\n" +
-	"\x0fBLOCK_CAUSE_V04\x10\x032y\n" +
+	"\x0fBLOCK_CAUSE_V04\x10\x03\x12\x1b\n" +
+	"\x17BLOCK_CAUSE_PROVISIONAL\x10\x04\x12\x1d\n" +
+	"\x19BLOCK_CAUSE_CONTRADICTORY\x10\x05\x12\x1f\n" +
+	"\x1bBLOCK_CAUSE_ESTIMATED_SHARE\x10\x062y\n" +
 	"\x12ExplanationService\x12c\n" +
 	"\x14ExplainBillingPeriod\x12$.edmd.v1.ExplainBillingPeriodRequest\x1a%.edmd.v1.ExplainBillingPeriodResponseBhB\x11ExplanationsProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
 

@@ -105,7 +105,11 @@ type GroupSum struct {
 	// The worst of the values.
 	Quality Quality `protobuf:"varint,11,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
 	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
-	Doubtful      bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	Doubtful bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	// The figure must not be billed, since it may be wrong.
+	BillingBlocked bool `protobuf:"varint,13,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`
+	// Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE.
+	BlockReasons  []string `protobuf:"bytes,14,rep,name=block_reasons,json=blockReasons,proto3" json:"block_reasons,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -222,6 +226,20 @@ func (x *GroupSum) GetDoubtful() bool {
 		return x.Doubtful
 	}
 	return false
+}
+
+func (x *GroupSum) GetBillingBlocked() bool {
+	if x != nil {
+		return x.BillingBlocked
+	}
+	return false
+}
+
+func (x *GroupSum) GetBlockReasons() []string {
+	if x != nil {
+		return x.BlockReasons
+	}
+	return nil
 }
 
 // The request of GetGroupSums.
@@ -410,7 +428,7 @@ var File_edmd_v1_groups_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_groups_proto_rawDesc = "" +
 	"\n" +
-	"\x14edmd/v1/groups.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x18edmd/v1/resampling.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x03\n" +
+	"\x14edmd/v1/groups.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x18edmd/v1/resampling.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x04\n" +
 	"\bGroupSum\x12'\n" +
 	"\x0fbalancing_group\x18\x01 \x01(\tR\x0ebalancingGroup\x12\x1a\n" +
 	"\bsupplier\x18\x02 \x01(\tR\bsupplier\x12'\n" +
@@ -424,7 +442,9 @@ const file_edmd_v1_groups_proto_rawDesc = "" +
 	"\fcoverage_pct\x18\n" +
 	" \x01(\tR\vcoveragePct\x12*\n" +
 	"\aquality\x18\v \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x1a\n" +
-	"\bdoubtful\x18\f \x01(\bR\bdoubtful\"\xc7\x03\n" +
+	"\bdoubtful\x18\f \x01(\bR\bdoubtful\x12'\n" +
+	"\x0fbilling_blocked\x18\r \x01(\bR\x0ebillingBlocked\x12#\n" +
+	"\rblock_reasons\x18\x0e \x03(\tR\fblockReasons\"\xc7\x03\n" +
 	"\x13GetGroupSumsRequest\x12\x1f\n" +
 	"\vperiod_from\x18\x01 \x01(\tR\n" +
 	"periodFrom\x12\x1b\n" +

@@ -47,14 +47,16 @@ type Imbalance struct {
 	MehrmengeKwh string `protobuf:"bytes,10,opt,name=mehrmenge_kwh,json=mehrmengeKwh,proto3" json:"mehrmenge_kwh,omitempty"`
 	// What was drawn but not balanced, or zero.
 	MindermengeKwh string `protobuf:"bytes,11,opt,name=mindermenge_kwh,json=mindermengeKwh,proto3" json:"mindermenge_kwh,omitempty"`
-	// The share of the period that has billable values, rounded down.
+	// The share of the expected time that has billable values, rounded down.
 	CoveragePct string `protobuf:"bytes,12,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,13,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// Less than 95 % is billable, or a value marked V03 or V04 is neither corrected nor accepted.
+	// The figure must not be billed, since it may be wrong.
 	BillingBlocked bool `protobuf:"varint,14,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE.
+	BlockReasons  []string `protobuf:"bytes,15,rep,name=block_reasons,json=blockReasons,proto3" json:"block_reasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Imbalance) Reset() {
@@ -183,6 +185,13 @@ func (x *Imbalance) GetBillingBlocked() bool {
 		return x.BillingBlocked
 	}
 	return false
+}
+
+func (x *Imbalance) GetBlockReasons() []string {
+	if x != nil {
+		return x.BlockReasons
+	}
+	return nil
 }
 
 // What was balanced for a location in a month.
@@ -545,7 +554,7 @@ var File_edmd_v1_imbalance_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_imbalance_proto_rawDesc = "" +
 	"\n" +
-	"\x17edmd/v1/imbalance.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaa\x04\n" +
+	"\x17edmd/v1/imbalance.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x04\n" +
 	"\tImbalance\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
@@ -561,7 +570,8 @@ const file_edmd_v1_imbalance_proto_rawDesc = "" +
 	"\x0fmindermenge_kwh\x18\v \x01(\tR\x0emindermengeKwh\x12!\n" +
 	"\fcoverage_pct\x18\f \x01(\tR\vcoveragePct\x12*\n" +
 	"\aquality\x18\r \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12'\n" +
-	"\x0fbilling_blocked\x18\x0e \x01(\bR\x0ebillingBlocked\"\xa5\x01\n" +
+	"\x0fbilling_blocked\x18\x0e \x01(\bR\x0ebillingBlocked\x12#\n" +
+	"\rblock_reasons\x18\x0f \x03(\tR\fblockReasons\"\xa5\x01\n" +
 	"\x10BalancedQuantity\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x12\n" +
 	"\x04year\x18\x02 \x01(\x05R\x04year\x12\x14\n" +

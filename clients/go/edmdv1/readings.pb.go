@@ -330,9 +330,10 @@ type AcceptReadingsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. The location.
 	MaloId string `protobuf:"bytes,1,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
-	// Required. Set it to the empty string for an unlabelled series.
+	// Only this register; the empty string for an unlabelled series. If it is not set, all values
+	// that the location's bill rests on, also those of its MeLos and of its formula's sources.
 	ObisCode *string `protobuf:"bytes,2,opt,name=obis_code,json=obisCode,proto3,oneof" json:"obis_code,omitempty"`
-	// Required. Flagged values that start here or later are accepted.
+	// Required. The start of the range.
 	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
 	// Required. The end of the range.
 	DtmTo *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=dtm_to,json=dtmTo,proto3" json:"dtm_to,omitempty"`

@@ -107,7 +107,11 @@ type Bucket struct {
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,8,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
 	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
-	Doubtful      bool `protobuf:"varint,9,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	Doubtful bool `protobuf:"varint,9,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	// The figure must not be billed, since it may be wrong.
+	BillingBlocked bool `protobuf:"varint,10,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`
+	// Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE.
+	BlockReasons  []string `protobuf:"bytes,11,rep,name=block_reasons,json=blockReasons,proto3" json:"block_reasons,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -203,6 +207,20 @@ func (x *Bucket) GetDoubtful() bool {
 		return x.Doubtful
 	}
 	return false
+}
+
+func (x *Bucket) GetBillingBlocked() bool {
+	if x != nil {
+		return x.BillingBlocked
+	}
+	return false
+}
+
+func (x *Bucket) GetBlockReasons() []string {
+	if x != nil {
+		return x.BlockReasons
+	}
+	return nil
 }
 
 // A location's energy, bucket by bucket.
@@ -664,7 +682,7 @@ var File_edmd_v1_resampling_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_resampling_proto_rawDesc = "" +
 	"\n" +
-	"\x18edmd/v1/resampling.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x02\n" +
+	"\x18edmd/v1/resampling.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x03\n" +
 	"\x06Bucket\x125\n" +
 	"\bdtm_from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
 	"\x06dtm_to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12\x1b\n" +
@@ -674,7 +692,10 @@ const file_edmd_v1_resampling_proto_rawDesc = "" +
 	"\x0eexpected_count\x18\x06 \x01(\x03H\x00R\rexpectedCount\x88\x01\x01\x12!\n" +
 	"\fcoverage_pct\x18\a \x01(\tR\vcoveragePct\x12*\n" +
 	"\aquality\x18\b \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x1a\n" +
-	"\bdoubtful\x18\t \x01(\bR\bdoubtfulB\x11\n" +
+	"\bdoubtful\x18\t \x01(\bR\bdoubtful\x12'\n" +
+	"\x0fbilling_blocked\x18\n" +
+	" \x01(\bR\x0ebillingBlocked\x12#\n" +
+	"\rblock_reasons\x18\v \x03(\tR\fblockReasonsB\x11\n" +
 	"\x0f_expected_count\"\x80\x03\n" +
 	"\x0fResampledSeries\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +

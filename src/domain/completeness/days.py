@@ -12,10 +12,8 @@ import pyarrow as pa
 from domain.arrays import Codes, Ints, Mask
 from domain.calendar import day_starts_us, days_of
 from domain.completeness.standing import Standing
-from domain.completeness.tracks import outside
 from domain.grades import MIN_COVERAGE_PCT
-from domain.settlement.summary import time_within
-from domain.spans import Spans, order_of, skyline
+from domain.spans import Spans, order_of, outside, skyline, time_within
 
 DAY_TICKS = 23 * 24 * 25 * 3600
 """A day's length, whatever the clock does in it. A second is a whole number of ticks."""
@@ -39,7 +37,7 @@ def day_states(standing: Standing) -> tuple[Spans, Ints]:
     """Disjoint stretches of days on which anything is expected, and their places in `DayState`."""
     kinds = [standing.expected, standing.unconfirmed, standing.lacking, standing.missing]
     layers = [days_touched(spans, standing.gas) for spans in kinds]
-    layers.append(days_touched(standing.doubtful, standing.gas) + _days_of_grade_f(standing))
+    layers.append(days_touched(standing.flawed, standing.gas) + _days_of_grade_f(standing))
     states = np.repeat(np.arange(len(layers)), list(map(len, layers)))
     owners, stretches = skyline(Spans.concat(layers), states)
     return stretches, states[owners]

@@ -5,7 +5,7 @@ nobody has to read a track's history twice.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -14,14 +14,15 @@ import pyarrow as pa
 from domain.arrays import Floats, Ints, changes
 from domain.cadence import cadences_us
 from domain.calendar import DAY_US, EARLIEST_US, HOUR_US
-from domain.completeness.tracks import DIRECTIONS, durations_us, on_track, outside, within
+from domain.completeness.tracks import DIRECTIONS, on_track
 from domain.confirmations import estimated
-from domain.energy.sharing import REMAINDER
+from domain.energy.marks import REMAINDER, lacking
+from domain.energy.problems import Problem, affected
 from domain.energy.sheet import Sheet
 from domain.obis import Direction
 from domain.runs import Runs
-from domain.settlement.summary import time_within, totals_of
-from domain.spans import Spans
+from domain.settlement.summary import totals_of
+from domain.spans import Spans, durations_us, outside, time_within, within
 from domain.vocabulary import DOUBTS
 
 MEMORY_US = 28 * DAY_US
@@ -37,18 +38,22 @@ class Evidence:
     unconfirmed: Spans
     """A substitute or an estimate is in force."""
     doubtful: Spans
-    """A value has a V03 or V04 that nobody has corrected or accepted."""
+    """A value is implausible, and nobody has corrected or accepted it."""
     unusable: Spans
     """Something has arrived, and yet the time is not covered."""
+    provisional: Spans
+    contradictory: Spans
+    shared: Spans
+    """A month's bill would hold a share, by time, of a long interval."""
 
     @classmethod
     def joined(cls, many: Sequence[Self]) -> Self:
-        kinds = ([one.layers[kind] for one in many] for kind in range(4))
+        kinds = ([one.layers[kind] for one in many] for kind in range(len(fields(cls))))
         return cls(*(Spans.concat(spans).union() for spans in kinds))
 
     @property
     def layers(self) -> list[Spans]:
-        return [self.covered, self.unconfirmed, self.doubtful, self.unusable]
+        return [getattr(self, field.name) for field in fields(self)]
 
     @property
     def real(self) -> Spans:
@@ -127,22 +132,25 @@ def _observe(sheet: Sheet, direction: Direction) -> Observation:
     energy, windows = sheet.energy(direction), sheet.windows
     runs, own = energy.runs.packed(), sheet.of_series(sheet.series.billed_as(direction)).spans
     own = replace(own, keys=sheet.directory.accounts_of(own.keys))
-    doubts = (runs.cells.findings & np.uint16(DOUBTS)).astype(np.bool_)
+    covered = outside(energy.known, affected(runs, Problem.MISSING).spans)
     evidence = Evidence(
-        covered=energy.covered,
+        covered=covered,
         unconfirmed=estimated(runs),
-        doubtful=runs.where(doubts).spans.union(),
-        unusable=outside((own + runs.spans).union(), energy.covered),
+        doubtful=affected(runs, Problem.IMPLAUSIBLE).spans.union(),
+        unusable=outside((own + runs.spans).union(), covered),
+        provisional=affected(runs, Problem.PROVISIONAL).spans.union(),
+        contradictory=affected(runs, Problem.CONTRADICTORY).spans.union(),
+        shared=sheet.shared_between_bills(runs, direction).spans.union(),
     )
     return Observation(
         on_track(windows, direction),
         evidence.map(lambda spans: on_track(within(spans, windows), direction)),
-        Habits(_cadences_us(runs, windows), _mean_kw(runs.where(~doubts), windows)),
+        Habits(_cadences_us(runs, windows), _mean_kw(lacking(runs, DOUBTS), windows)),
     )
 
 
 def _cadences_us(runs: Runs, windows: Spans) -> Ints:
-    stated = runs[runs.cells.findings[runs.first_cells] & REMAINDER == 0].overlapping(windows)
+    stated = lacking(runs, REMAINDER).overlapping(windows)
     heads, found_us = changes(stated.series_ids), np.zeros(len(windows), np.int64)
     found_us[np.searchsorted(windows.keys, stated.series_ids[heads])] = cadences_us(stated)[heads]
     return found_us

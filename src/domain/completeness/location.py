@@ -8,7 +8,7 @@ import pyarrow as pa
 from domain.calendar import days_of
 from domain.completeness.days import DayState, day_states
 from domain.completeness.standing import Standing
-from domain.completeness.tracks import accounts_of, within
+from domain.completeness.tracks import accounts_of
 from domain.energy.sheet import Sheet
 from domain.export import GRADE_WORDS
 from domain.obis import Direction
@@ -16,7 +16,7 @@ from domain.settlement.periods import Resolution
 from domain.settlement.resampling import expected_counts
 from domain.settlement.summary import shape_of
 from domain.settlement.tally import Tally
-from domain.spans import Spans, overlaps
+from domain.spans import Spans, overlaps, within
 
 _STATES = pa.array(list(DayState), pa.string())
 

@@ -9,8 +9,7 @@ from domain.arrays import Floats, bounds_of, changes
 from domain.calendar import HOUR_US, QUARTER_HOUR_US
 from domain.completeness.days import as_time, days_touched
 from domain.completeness.standing import Verdict
-from domain.completeness.tracks import durations_us, outside, within
-from domain.spans import Spans
+from domain.spans import Spans, durations_us, outside, within
 
 MAX_STAKE_WH = 10**15
 
@@ -19,19 +18,25 @@ class ShortfallCause(StrEnum):
     GAP = "GAP"
     SILENT = "SILENT"
     DOUBTFUL = "DOUBTFUL"
+    PROVISIONAL = "PROVISIONAL"
+    CONTRADICTORY = "CONTRADICTORY"
+    ESTIMATED_SHARE = "ESTIMATED_SHARE"
     UNCONFIRMED = "UNCONFIRMED"
 
 
 def shortfalls(verdict: Verdict) -> dict[ShortfallCause, Spans]:
     """What is missing ends with the last full quarter-hour, so that it can be substituted."""
-    standing = verdict.standing
+    standing, evidence = verdict.standing, verdict.standing.evidence
     until_us = verdict.now_us - verdict.now_us % QUARTER_HOUR_US
     missing = standing.missing[standing.missing.starts_us < until_us]
     missing = Spans(missing.keys, missing.starts_us, np.minimum(missing.ends_us, until_us))
     return {
         ShortfallCause.GAP: outside(missing, verdict.silence),
         ShortfallCause.SILENT: within(missing, verdict.silence),
-        ShortfallCause.DOUBTFUL: standing.doubtful,
+        ShortfallCause.DOUBTFUL: within(evidence.doubtful, verdict.watched),
+        ShortfallCause.PROVISIONAL: within(evidence.provisional, verdict.watched),
+        ShortfallCause.CONTRADICTORY: within(evidence.contradictory, verdict.watched),
+        ShortfallCause.ESTIMATED_SHARE: within(evidence.shared, verdict.watched),
         ShortfallCause.UNCONFIRMED: standing.unconfirmed,
     }
 

@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from domain.calendar import month_starts_us, months_of
+from domain.energy.registers import have_rivals
 from domain.master_data.directory import Directory
+from domain.obis import Direction
 from domain.spans import Spans, overlaps
 
 
@@ -24,3 +27,18 @@ def with_dependants(directory: Directory, changed: Spans) -> Spans:
             break
         windows = wider
     return windows
+
+
+def months_of_rivals(directory: Directory, changed: Spans) -> Spans:
+    """The whole months around the changes, for accounts with rival registers in one direction.
+
+    A bill holds such registers against each other over all of its month.
+    """
+    contested = [np.empty(0, np.int64)]
+    for direction in Direction:
+        billed = directory.series.billed_as(direction)
+        contested.append(directory.series_accounts[billed][have_rivals(directory.series[billed])])
+    spans = changed[np.isin(changed.keys, np.concatenate(contested))]
+    gas = directory.accounts.gas[spans.keys]
+    firsts, stops = months_of(spans.starts_us, gas), months_of(spans.ends_us - 1, gas) + 1
+    return Spans(spans.keys, month_starts_us(firsts, gas), month_starts_us(stops, gas))

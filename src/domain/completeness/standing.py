@@ -8,11 +8,11 @@ import numpy as np
 from domain.arrays import Ints, Mask
 from domain.calendar import HOUR_US, LATEST_US
 from domain.completeness.evidence import Evidence, Habits
-from domain.completeness.expectation import expected_time, first_ends_us
-from domain.completeness.tracks import DIRECTIONS, outside, within
+from domain.completeness.expectation import first_ends_us, owed_by_tracks, watched_time
+from domain.completeness.tracks import DIRECTIONS, on_track
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
-from domain.spans import Spans
+from domain.spans import Spans, outside, within
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,19 @@ class Standing:
         return within(self.evidence.unconfirmed, self.expected)
 
     @lazy
-    def doubtful(self) -> Spans:
-        return within(self.evidence.doubtful, self.expected)
+    def flawed(self) -> Spans:
+        """Expected time whose values block a bill. The spans may overlap."""
+        found = self.evidence
+        flaws = [found.doubtful, found.provisional, found.contradictory, found.shared]
+        return within(Spans.concat(flaws), self.expected)
 
 
 @dataclass(frozen=True)
 class Verdict:
     now_us: int
     standing: Standing
+    watched: Spans
+    """A value that is flawed here blocks a bill, even if it was not expected."""
     heard_until_us: Ints
     """`EARLIEST_US` where no real value has arrived."""
     silence: Spans
@@ -75,7 +80,8 @@ def judge(
     """A hole before a track's last real value is missing at once, and the rest once it is late."""
     evidence, habits = known
     gas = np.repeat(directory.accounts.gas, len(DIRECTIONS))
-    expected = expected_time(directory, asked, evidence, policy.since, is_portfolio=is_portfolio)
+    watched = watched_time(directory, asked, policy.since)
+    expected = owed_by_tracks(directory, watched, evidence, is_portfolio=is_portfolio)
     heard_until_us = evidence.heard_until_us(len(gas), now_us)
     unheard = Spans(np.arange(len(gas)), heard_until_us, np.full(len(gas), LATEST_US))
     awaited = within(expected, unheard[heard_until_us < LATEST_US])
@@ -88,4 +94,5 @@ def judge(
     # What is at stake grows with the silence.
     np.minimum.at(reviews_us, silence.keys, (now_us // HOUR_US + 1) * HOUR_US)
     standing = Standing(gas, evidence, expected, missing)
-    return Verdict(now_us, standing, heard_until_us, silence, reviews_us)
+    tracks = Spans.concat([on_track(watched, direction) for direction in DIRECTIONS]).union()
+    return Verdict(now_us, standing, tracks, heard_until_us, silence, reviews_us)

@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from domain.arrays import Ints
 from domain.obis import Direction
-from domain.spans import Spans, overlaps, uncovered
+from domain.spans import Spans
 
 DIRECTIONS = list(Direction)
 
@@ -26,17 +24,3 @@ def directions_of(tracks: Ints) -> Ints:
 
 def on_track(by_account: Spans, direction: Direction) -> Spans:
     return replace(by_account, keys=tracks_of(by_account.keys, DIRECTIONS.index(direction)))
-
-
-def within(spans: Spans, disjoint: Spans) -> Spans:
-    return overlaps(spans, disjoint)[2]
-
-
-def outside(disjoint: Spans, covers: Spans) -> Spans:
-    return uncovered(disjoint, covers)[1]
-
-
-def durations_us(spans: Spans, key_count: int) -> Ints:
-    totals_us = np.zeros(key_count, np.int64)
-    np.add.at(totals_us, spans.keys, spans.ends_us - spans.starts_us)
-    return totals_us

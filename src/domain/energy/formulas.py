@@ -9,10 +9,11 @@ from typing import Self
 import numpy as np
 
 from domain.arrays import Ints
+from domain.energy.problems import with_negatives_marked
 from domain.energy.sharing import Slots, common_slots
 from domain.lazy import lazy
 from domain.obis import Direction
-from domain.quantities import scale
+from domain.quantities import MAX_MILLIONTHS, scale
 from domain.runs import Cells, Runs
 from domain.vocabulary import Sparte
 
@@ -136,6 +137,7 @@ class Aligned:
     def as_runs(self, values: Ints) -> Runs:
         """The complete slots with these values, and the worst of their sources' qualities."""
         cells = self._sums.cells
+        values = np.clip(values, -MAX_MILLIONTHS, MAX_MILLIONTHS)
         return replace(self._sums, cells=Cells(values, cells.qualities, cells.findings))
 
     @lazy
@@ -151,7 +153,9 @@ def evaluate(formula: Formula, aligned: Aligned) -> Runs:
             np.maximum(values[formula.participant] - allocated(formula, aligned), 0)
         )
     others = values[1:].sum(axis=0)
-    return aligned.as_runs(values[0] + others if formula.rule is Rule.SUM else values[0] - others)
+    if formula.rule is Rule.SUM:
+        return aligned.as_runs(values[0] + others)
+    return with_negatives_marked(aligned.as_runs(values[0] - others))
 
 
 def allocated(formula: Formula, aligned: Aligned) -> Ints:

@@ -1,98 +1,101 @@
-"""Register choice: of all that a location reports, the intervals that billing adds up."""
+"""Register choice: of all that a location reports, the intervals that billing adds up.
 
-from dataclasses import replace
+Each value has a tier, and within its tier the rank of its register. At each moment the best tier
+and rank that has a value is billed. A longer interval that better values cover in part gives its
+remainder, and real sources that contradict each other mark what is billed with V12.
+"""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, bounds_of, changes, ints_of, unroll
-from domain.obis import Direction
-from domain.quantities import scale
-from domain.runs import NO_RUNS, Cells, Runs
+from domain.arrays import Codes, Ints, Mask, bounds_of, changes
+from domain.calendar import EARLIEST_US, LATEST_US, QUARTER_HOUR_US, day_starts_us, days_of
+from domain.energy.contradictions import Comparison, contradictions
+from domain.energy.marks import PROVISIONAL, REMAINDER, SPREAD, UNSHAPED, having, lacking, marked
+from domain.energy.remainders import Remainders
+from domain.energy.sharing import LONGEST_DAY_US, clip
+from domain.energy.tariffs import Tariffs
+from domain.obis import are_amounts, are_tariffs, gauges_of
+from domain.runs import NO_RUNS, Runs
 from domain.series import Series
-from domain.spans import Spans, order_of, overlaps, uncovered
-from domain.vocabulary import WORST_BILLABLE, Quality
+from domain.spans import Spans, order_of, outside, within
+from domain.vocabulary import WORST_REAL, Finding, Quality, Sparte
 
 MAX_WIDENINGS = 2
 """How often a reader follows `periods_to_read`."""
 
+_Array = TypeVar("_Array", Ints, Mask)
 
-def choose_registers(in_force: Runs, series: Series, mark: int = 0) -> Runs:
-    """The billable intervals of the best source at each moment, in order.
 
-    `series` is sorted by id and holds registers of one direction. Where better sources cover
-    only part of an interval, the rest of its time gets the rest of its amount, with `mark`
-    among its findings.
+class _Tier(IntEnum):
+    """From the first to be billed to the last."""
+
+    INTERVALS = 0
+    ACROSS_MISSING_STATES = 1
+    AMOUNTS = 2
+    MADE_UP = 3
+    PROVISIONAL = 4
+    PARTIAL = 5
+    """The register lacks a tariff."""
+
+
+_LAST_REAL_TIER = _Tier.AMOUNTS
+
+
+@dataclass(frozen=True)
+class Choice:
+    runs: Runs
+    """Keyed by series, in order, and with the `marks` that say what is wrong with them."""
+    partial: Spans
+    """By series, the time for which it was chosen although its register lacks a tariff."""
+
+
+def choose_registers(in_force: Runs, series: Series, nearby: Spans | None = None) -> Choice:
+    """The billable intervals of the best source at each moment.
+
+    `series` is sorted by id and holds registers of one direction. `nearby` is as in `Tariffs.of`.
     """
-    return choose_among(in_force.billable(), series, mark)
-
-
-def choose_among(runs: Runs, series: Series, mark: int = 0) -> Runs:
-    """The same choice, whatever the qualities."""
+    runs = _with_marks(in_force.billable(), series)
     accounts = series.accounts
-    levels = _levels(accounts, series.register_ranks)
-    if not levels.any():
-        return runs
-    run_levels = levels[series.index_of(runs.series_ids)]
-
-    def by_account(some: Runs) -> Runs:
-        return replace(some, series_ids=accounts[series.index_of(some.series_ids)])
-
-    chosen = runs[run_levels == 0]
-    for level in range(1, int(levels.max()) + 1):
-        candidates, better = runs[run_levels == level], by_account(chosen)
-        touched = by_account(candidates).touching(better.spans.union())
-        outranked = candidates.where(touched)
-        rest = _remainders(outranked, by_account(outranked).series_ids, better)
-        rest = rest.with_findings(rest.cells.findings | np.uint16(mark))
-        chosen = Runs.concat([chosen, candidates.where(~touched), rest])
-    return chosen.in_order()
+    if len(np.unique(accounts)) == len(series):
+        return Choice(runs, NO_RUNS.spans)
+    tariffs = Tariffs.of(series, in_force, nearby)
+    gaps = tariffs.gaps(in_force)
+    is_contested = have_rivals(series)[series.index_of(runs.series_ids)]
+    if is_contested.any():
+        contest = _Contest(series, runs[is_contested].packed())
+        tiers, proven_partial = contest.tiers(tariffs, gaps)
+        chosen = contest.winners(tiers)
+        is_total = ~are_tariffs(series.register_ranks)[series.index_of(chosen.series_ids)]
+        is_unsplit = contest.by_account(chosen).touching(tariffs.unsplit(in_force, gaps))
+        chosen = marked(chosen, is_unsplit & np.repeat(is_total, chosen.counts), add=Finding.V11)
+        runs = Runs.concat([runs[~is_contested], chosen]).in_order()
+        gaps = (gaps + proven_partial).union()
+    return Choice(runs, within(runs.spans, gaps))
 
 
-def lacking_a_tariff(in_force: Runs, chosen: Runs, series: Series) -> Spans:
-    """By series, the time for which it was chosen although its register misses another tariff.
+def choose_by_rank(runs: Runs, series: Series) -> Runs:
+    """The intervals of the best register at each moment, whatever their qualities."""
+    contest = _Contest(series, runs.packed())
+    return contest.winners(np.full(runs.interval_count, _Tier.MADE_UP, np.uint8))
 
-    That tariff's value is not billable, or only another register has the tariff.
+
+def whole_steps(windows: Spans, series: Series) -> Spans:
+    """The series' windows, widened to whole quarter-hours, of which a peak is taken.
+
+    Registers are compared day by day, so those of an account with several get whole days.
     """
-    registers = _registers(series)
-    shared = np.bincount(registers)[registers] > 1
-    if not (shared.any() or series.tariffs.any()):
-        return NO_RUNS.spans
-
-    def by_register(runs: Runs) -> Spans:
-        return replace(runs.spans, keys=registers[series.index_of(runs.series_ids)])
-
-    tariffs = in_force[shared[series.index_of(in_force.series_ids)]].packed()
-    unusable = tariffs.where(tariffs.cells.qualities > WORST_BILLABLE)
-    missed = by_register(unusable) + _reported_elsewhere(in_force, series, registers)
-    holders, _, lacking = overlaps(by_register(chosen), missed.union())
-    return replace(lacking, keys=chosen.series_ids[holders])
-
-
-def _reported_elsewhere(in_force: Runs, series: Series, registers: Ints) -> Spans:
-    """By register, the time for which another register counts a tariff that it does not have."""
-    members = pa.table(
-        {"account": series.accounts, "register": registers, "tariff": series.tariffs}
-    ).append_column("id", pa.array(series.ids))
-    members = members.filter(pc.field("tariff") > 0)
-    own = members.select(["register", "tariff"])
-    pairs = members.select(["account", "register"]).join(
-        members.drop_columns("register"), "account"
-    )
-    pairs = pairs.join(own, own.column_names, join_type="left anti")
-    if not len(pairs):
-        return NO_RUNS.spans
-    counting = in_force[np.isin(in_force.series_ids, ints_of(pairs["id"]))].billable().packed()
-    spans = counting.where(counting.cells.values != 0).spans.union()
-    return _lent(spans, ints_of(pairs["id"]), ints_of(pairs["register"]))
-
-
-def _lent(spans: Spans, lenders: Ints, borrowers: Ints) -> Spans:
-    """The spans of each lender, under its borrower's key. They are sorted by key."""
-    firsts, stops = (np.searchsorted(spans.keys, lenders, side) for side in ("left", "right"))
-    pair, nth = unroll(stops - firsts)
-    return replace(spans[firsts[pair] + nth], keys=borrowers[pair])
+    starts_us = np.clip(windows.starts_us, EARLIEST_US, LATEST_US - 1)
+    lasts_us = np.clip(windows.ends_us - 1, EARLIEST_US, LATEST_US - 1)
+    accounts, gas = series.accounts, series.gas
+    if (by_day := np.bincount(accounts)[accounts] > 1).any():
+        starts_us[by_day] = day_starts_us(days_of(starts_us, gas), gas)[by_day]
+        lasts_us[by_day] = day_starts_us(days_of(lasts_us, gas) + 1, gas)[by_day] - 1
+    firsts, lasts = starts_us // QUARTER_HOUR_US, lasts_us // QUARTER_HOUR_US
+    return Spans(windows.keys, firsts * QUARTER_HOUR_US, (lasts + 1) * QUARTER_HOUR_US)
 
 
 def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
@@ -109,105 +112,151 @@ def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | N
     return replace(hulls[locations], keys=series.ids)
 
 
-def covered_otherwise(billable: Spans, series: Series) -> Spans:
-    """For each series, the time for which another register could be billed in its place."""
-    accounts = _directed_accounts(series)
-    members = pa.table({"account": accounts, "rank": series.register_ranks, "id": series.ids})
-    members = members.filter((np.bincount(accounts)[accounts] > 1) & (accounts % 3 > 0))
-    pairs = members.join(members, "account", right_suffix="_rival")
-    pairs = pairs.filter(pc.field("rank") != pc.field("rank_rival"))
-    return _lent(billable, ints_of(pairs["id_rival"]), ints_of(pairs["id"]))
+@dataclass(frozen=True)
+class _Contest:
+    """The values of accounts with several registers. While they compete, they are keyed by
+    account, and their part ids hold the place of the run that they come from."""
+
+    series: Series
+    runs: Runs
+    """Packed, and keyed by series."""
+
+    def by_account(self, runs: Runs) -> Runs:
+        return replace(runs, series_ids=self.series.accounts[self.series.index_of(runs.series_ids)])
+
+    def tiers(self, tariffs: Tariffs, gaps: Spans) -> tuple[Codes, Spans]:
+        """Each interval's tier, and by series the time of lone tariffs that proved partial."""
+        runs, cells = self.runs, self.runs.cells
+        tests = {
+            _Tier.PARTIAL: runs.touching(gaps),
+            _Tier.PROVISIONAL: cells.qualities == Quality.PRELIMINARY,
+            _Tier.MADE_UP: cells.qualities > WORST_REAL,
+            _Tier.AMOUNTS: self._each_interval(are_amounts(self.series.register_ranks)),
+            _Tier.ACROSS_MISSING_STATES: cells.findings & REMAINDER != 0,
+        }
+        tiers = np.select(list(tests.values()), list(tests), _Tier.INTERVALS).astype(np.uint8)
+        if tariffs.is_shared.any():
+            tiers = _worst_of_overlapping(runs, self._each_interval(tariffs.registers), tiers)
+        is_lone = self._each_interval(tariffs.lone(runs))
+        if not is_lone.any():
+            return tiers, NO_RUNS.spans
+
+        # A lone tariff may be all that the meter has. It is not where a whole source says more.
+        whole = _Contest(self.series, runs.where(~is_lone & (tiers <= _LAST_REAL_TIER)).packed())
+        wholes = whole.winners(tiers[~is_lone & (tiers <= _LAST_REAL_TIER)])
+        lone, by_account = runs.where(is_lone), self.by_account(runs)
+        found = Comparison.of(self.by_account(wholes), self.by_account(lone), self._gas)
+        is_less = found.stated - found.counted > np.abs(found.stated) // 1000
+        tiers[is_lone & by_account.touching(found.periods[is_less])] = _Tier.PARTIAL
+        proven = found.periods.keys[is_less & found.contradictory]
+        return tiers, lone.spans[np.isin(self.by_account(lone).series_ids, proven)]
+
+    def winners(self, tiers: Codes) -> Runs:
+        """In order, and keyed by series."""
+        numbered = replace(self.by_account(self.runs), part_ids=np.arange(len(self.runs)))
+        ranks = self.series.register_ranks[self.series.index_of(self.runs.series_ids)]
+        sources = {
+            tier: _best_first(numbered.where(tiers == tier), ranks)
+            for tier in map(_Tier, np.unique(tiers))
+        }
+        shapes = NO_RUNS
+        for tier in _Tier.MADE_UP, _Tier.PROVISIONAL:
+            for source in sources.get(tier, []):
+                shapes = _filled(shapes, source, ranks)
+
+        chosen, contradictory = NO_RUNS, [self._counted_by_two_gauges(numbered, ranks)]
+        for tier, best_first in sources.items():
+            for source in best_first:
+                if tier > _LAST_REAL_TIER:
+                    chosen = _filled(chosen, source, ranks)
+                    continue
+                if len(chosen):
+                    contradictory.append(contradictions(source, chosen, self._gas))
+                chosen = _filled_with_real(chosen, source, shapes)
+        chosen = marked(
+            chosen, chosen.touching(Spans.concat(contradictory).union()), add=Finding.V12
+        )
+        origins = self.runs[chosen.part_ids]
+        return replace(chosen, series_ids=origins.series_ids, part_ids=origins.part_ids).in_order()
+
+    def _counted_by_two_gauges(self, numbered: Runs, ranks: Ints) -> Spans:
+        """Two gauges are two meters, so the energy of a later one is never that of the first."""
+        gauges, found = gauges_of(ranks), []
+        for gauge in np.unique(gauges[gauges > 0]):
+            later = numbered[gauges == gauge].packed()
+            earlier = numbered.spans[(gauges >= 0) & (gauges < gauge)].union()
+            found.append(within(later.where(later.cells.values != 0).spans, earlier))
+        return Spans.concat(found)
+
+    def _each_interval(self, by_series: _Array) -> _Array:
+        return by_series[np.repeat(self.series.index_of(self.runs.series_ids), self.runs.counts)]
+
+    @property
+    def _gas(self) -> Mask:
+        """By account."""
+        accounts = self.series.accounts
+        return np.bincount(accounts[self.series.gas], minlength=accounts.max() + 1) > 0
 
 
-def taking_turns(billable: Spans, series: Series) -> Mask:
-    """Mark the tariffs that mostly report only in their own hours, and not zeros in the others'.
-
-    `billable` is disjoint. Such a tariff's silence is no gap.
-    """
-    registers = _registers(series)
-    apart = replace(billable, keys=registers[series.index_of(billable.keys)])
-    reporting = registers[series.index_of(np.unique(billable.keys))]
-    apart_us, together_us = (
-        np.bincount(spans.keys, spans.ends_us - spans.starts_us, len(series))
-        for spans in (apart, apart.union())
-    )
-    several = np.bincount(reporting, minlength=len(series)) > 1
-    return np.asarray((several & (apart_us < 1.5 * together_us))[registers])
-
-
-def _registers(series: Series) -> Ints:
-    """A number that only the tariffs of one register share."""
-    pairs = np.stack([_directed_accounts(series), series.register_ranks], axis=1)
-    return np.unique(pairs, axis=0, return_inverse=True)[1]
+def _with_marks(billable: Runs, series: Series) -> Runs:
+    """With the marks that follow from each value alone. Water is used evenly enough to share."""
+    runs = billable
+    is_unshaped = runs.steps_us > LONGEST_DAY_US
+    if is_unshaped.any():
+        is_unshaped &= series.spartes[series.index_of(runs.series_ids)] != Sparte.WASSER
+        runs = marked(runs, np.repeat(is_unshaped, runs.counts), add=UNSHAPED)
+    if runs.cells.qualities.max(initial=0) >= Quality.PRELIMINARY:
+        runs = runs.packed()
+        runs = marked(runs, runs.cells.qualities == Quality.PRELIMINARY, add=PROVISIONAL)
+    if len(spanning := having(runs, Finding.V11)):
+        spanning = marked(spanning.singles(), True, add=REMAINDER | SPREAD, remove=UNSHAPED)
+        runs = Runs.concat([lacking(runs, Finding.V11), spanning]).in_order()
+    return runs
 
 
-def _directed_accounts(series: Series) -> Ints:
-    directions = [series.billed_as(direction) for direction in Direction]
-    return np.asarray(3 * series.accounts + np.select(directions, [1, 2], 0))
+def have_rivals(series: Series) -> Mask:
+    """Mark the series whose account has registers of different ranks."""
+    accounts, ranks = series.accounts, series.register_ranks
+    best = np.full(accounts.max(initial=0) + 1, ranks.max(initial=0))
+    np.minimum.at(best, accounts, ranks)
+    return np.isin(accounts, accounts[ranks > best[accounts]])
 
 
-def _levels(accounts: Ints, ranks: Ints) -> Ints:
-    """How many better ranks each series has in its account, a location's one Sparte."""
-    order = np.lexsort((ranks, accounts))
-    distinct = np.cumsum(changes(accounts[order], ranks[order]))
-    account_firsts = np.maximum.accumulate(np.where(changes(accounts[order]), distinct, 0))
-    levels = np.empty(len(order), np.int64)
-    levels[order] = distinct - account_firsts
-    return levels
-
-
-def _remainders(outranked: Runs, accounts: Ints, better: Runs) -> Runs:
-    """What `outranked` states beyond `better`, spread over the time that `better` leaves open."""
-    _, open_time = uncovered(Spans(accounts, outranked.starts_us, outranked.ends_us), better.spans)
-    if not len(open_time):
-        return NO_RUNS
-    affected = np.isin(accounts, open_time.keys)
-    amounts, periods = _amounts(outranked[affected], accounts[affected])
-    better = better[np.isin(better.series_ids, open_time.keys)].singles().packed()
-
-    intervals, within, shared = overlaps(better.spans, periods)
-    shares, steps_us = better.cells.values[intervals], better.steps_us[intervals]
-    shared_us = shared.ends_us - shared.starts_us
-    cut = shared_us < steps_us
-    shares[cut] = scale(shares[cut], shared_us[cut], steps_us[cut])
-    rests = amounts.cells.values.copy()
-    np.subtract.at(rests, within, shares)
-
-    owners, gaps = uncovered(periods, better.spans)
-    lengths_us = gaps.ends_us - gaps.starts_us
-    cells = amounts.cells[owners]
-    qualities = np.maximum(cells.qualities, np.uint8(Quality.CALCULATED))
-    return replace(
-        amounts[owners],
-        starts_us=gaps.starts_us,
-        steps_us=lengths_us,
-        first_cells=np.arange(len(owners)),
-        cells=Cells(_spread(rests, owners, lengths_us), qualities, cells.findings),
-    )
-
-
-def _amounts(runs: Runs, accounts: Ints) -> tuple[Runs, Spans]:
-    """Tariffs that overlap, added into one interval of the first of them, and its period."""
-    singles = runs.singles()
-    spans = Spans(np.repeat(accounts, runs.counts), singles.starts_us, singles.ends_us)
+def _worst_of_overlapping(runs: Runs, registers: Ints, tiers: Codes) -> Codes:
+    """Tariffs that share time are one source, which is as good as the worst of them."""
+    if tiers.min() == tiers.max():
+        return tiers
+    spans = Spans(registers, *runs.interval_bounds_us())
     order = order_of(spans.keys, spans.starts_us)
-    singles, spans = singles[order].packed(), spans[order]
-    heads = ~spans.overlapping()
-    firsts = np.flatnonzero(heads)
-    cells = Cells(
-        np.add.reduceat(singles.cells.values, firsts),
-        np.maximum.reduceat(singles.cells.qualities, firsts),
-        np.bitwise_or.reduceat(singles.cells.findings, firsts),
-    )
-    amounts = replace(singles[firsts], first_cells=np.arange(len(firsts)), cells=cells)
-    return amounts, spans.merged(heads)
+    bounds = bounds_of(~spans[order].overlapping())
+    worst = np.empty_like(tiers)
+    worst[order] = np.repeat(np.maximum.reduceat(tiers[order], bounds[:-1]), np.diff(bounds))
+    return worst
 
 
-def _spread(totals: Ints, owners: Ints, weights: Ints) -> Ints:
-    """Share each total among its owner's rows. Rounding running sums makes the shares add up."""
-    bounds = bounds_of(changes(owners))
-    sizes = np.diff(bounds)
-    running = np.cumsum(weights)
-    running -= np.repeat((running - weights)[bounds[:-1]], sizes)
-    whole = np.repeat(running[bounds[1:] - 1], sizes)
-    return scale(totals[owners], running, whole) - scale(totals[owners], running - weights, whole)
+def _best_first(runs: Runs, ranks_by_origin: Ints) -> list[Runs]:
+    """The runs of each account's best register, then those of its second best, and so on."""
+    ranks = ranks_by_origin[runs.part_ids]
+    order = np.lexsort((ranks, runs.series_ids))
+    accounts = runs.series_ids[order]
+    distinct = np.cumsum(changes(accounts, ranks[order]))
+    levels = np.empty(len(order), np.int64)
+    levels[order] = distinct - np.maximum.accumulate(np.where(changes(accounts), distinct, 0))
+    return [runs[levels == level] for level in range(int(levels.max()) + 1)]
+
+
+def _filled_with_real(chosen: Runs, source: Runs, shapes: Runs) -> Runs:
+    """Where `chosen` has nothing, the source's intervals, or what is left of them."""
+    source = source.packed()
+    is_cut = source.touching(chosen.spans.union())
+    if len(shapes):
+        is_cut |= (source.cells.findings & REMAINDER != 0) & source.touching(shapes.spans.union())
+    rest = Remainders.of(source.where(is_cut), chosen).shaped_by(shapes)
+    return Runs.concat([chosen, source.where(~is_cut), rest])
+
+
+def _filled(chosen: Runs, source: Runs, ranks_by_origin: Ints) -> Runs:
+    """The same for a source that is not real. Only its amounts give remainders; the rest is cut."""
+    is_long = (source.steps_us > LONGEST_DAY_US) | are_amounts(ranks_by_origin[source.part_ids])
+    short = clip(source[~is_long], outside(source.spans.union(), chosen.spans))
+    return Runs.concat([_filled_with_real(chosen, source[is_long], NO_RUNS), short])

@@ -8,18 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from domain.arrays import Ints, changes, unroll
-from domain.calendar import HOUR_US
-from domain.errors import FailedPrecondition
+from domain.arrays import Ints, Mask, changes, unroll
+from domain.calendar import GAS_DAY_HOUR, HOUR_US, months_of
+from domain.energy.marks import REMAINDER, SPREAD, UNSHAPED
 from domain.quantities import MAX_MILLIONTHS, scale
 from domain.runs import Cells, Runs
 from domain.spans import Spans, overlaps
-from domain.vocabulary import Quality
+from domain.vocabulary import Finding, Quality
 
-REMAINDER = 1 << 14
-"""Among the findings: what is left of an amount beside a profile. It counts, but is a gap."""
-SPREAD = 1 << 13
-"""Among the findings: a piece of an interval longer than an hour. It shows no peak."""
+LONGEST_DAY_US = 25 * HOUR_US
 
 
 def apportion(runs: Runs, periods: Spans) -> Runs:
@@ -46,6 +43,13 @@ def clip(runs: Runs, spans: Spans) -> Runs:
     return replace(pieces, series_ids=spans.keys[pieces.series_ids])
 
 
+def sums_by_key(runs: Runs, key_count: int) -> Ints:
+    """The sum of each key's values, in 64 bits. Only implausible values can overflow those."""
+    sums, packed = np.zeros(key_count, np.int64), runs.packed()
+    np.add.at(sums, runs.series_ids, np.add.reduceat(packed.cells.values, packed.first_cells))
+    return sums
+
+
 @dataclass(frozen=True)
 class Slots:
     """Intervals cut at all of each other's edges, so that two are either equal or disjoint."""
@@ -58,16 +62,20 @@ class Slots:
     """Each piece's slot."""
 
     def added(self, values: Ints) -> Runs:
-        """A run for each slot with the sum of the values, one for each piece, and their worst."""
+        """A run for each slot with the sum of the values, one for each piece, and their worst.
+
+        A sum that may be too large for a value becomes the largest there is, and implausible.
+        """
         cells, count = self.pieces.cells, len(self.spans)
-        if np.bincount(self.places, np.abs(values), count).max(initial=0) > MAX_MILLIONTHS:
-            raise FailedPrecondition("values that share an interval add up to a trillion or more")
         sums = Cells(
             np.zeros(count, np.int64), np.zeros(count, np.uint8), np.zeros(count, np.uint16)
         )
         np.add.at(sums.values, self.places, values)
         np.maximum.at(sums.qualities, self.places, cells.qualities)
         np.bitwise_or.at(sums.findings, self.places, cells.findings)
+        overflows = np.bincount(self.places, np.abs(values), count) > MAX_MILLIONTHS
+        sums.values[overflows] = MAX_MILLIONTHS
+        sums.findings[overflows] |= np.uint16(Finding.V04)
         return Runs.of_singles(self.spans, np.zeros(count, np.int64), sums)
 
 
@@ -83,11 +91,12 @@ def common_slots(runs: Runs) -> Slots:
     holders, nth = unroll(places[len(singles) :] - firsts)
     openings = firsts[holders] + nth
     used, slot_of = np.unique(openings, return_inverse=True)
-    return Slots(
-        Spans(edge_keys[used], edges_us[used], edges_us[used + 1]),
-        _shares(singles[holders], edges_us[openings], edges_us[openings + 1]),
-        slot_of,
-    )
+    whole = singles[holders]
+    pieces = _shares(whole, edges_us[openings], edges_us[openings + 1])
+    # Shares of an amount that lies within one month add up to it again in that month's bill.
+    cut = np.flatnonzero((pieces.steps_us < whole.steps_us) & (whole.steps_us > LONGEST_DAY_US))
+    pieces.cells.findings[cut[_within_a_month(whole[cut].spans)]] &= ~np.uint16(UNSHAPED)
+    return Slots(Spans(edge_keys[used], edges_us[used], edges_us[used + 1]), pieces, slot_of)
 
 
 def flatten(runs: Runs) -> Runs:
@@ -102,13 +111,25 @@ def flatten(runs: Runs) -> Runs:
     return Runs.concat([runs[~tangled].packed(), slots.added(slots.pieces.cells.values)]).in_order()
 
 
+def _within_a_month(spans: Spans) -> Mask:
+    """Mark the spans that lie in one month, or in one month of Gastage."""
+    midnight = np.zeros(len(spans), np.bool_)
+    lasts_us = spans.ends_us - GAS_DAY_HOUR * HOUR_US - 1
+    return np.equal(months_of(spans.starts_us, midnight), months_of(lasts_us, midnight))
+
+
 def _shares(singles: Runs, starts_us: Ints, ends_us: Ints) -> Runs:
-    """Of each interval the stretch between these bounds, as CALCULATED at best if that is less."""
+    """Of each interval the stretch between these bounds.
+
+    If that is less, it is CALCULATED at best; and ESTIMATED, if the interval is longer than a day.
+    """
     cells = singles.cells[singles.first_cells]
     cut = np.flatnonzero(ends_us - starts_us < singles.steps_us)
     values, origins_us, steps_us = cells.values[cut], singles.starts_us[cut], singles.steps_us[cut]
     until_end = scale(values, ends_us[cut] - origins_us, steps_us)
     cells.values[cut] = until_end - scale(values, starts_us[cut] - origins_us, steps_us)
-    cells.qualities[cut] = np.maximum(cells.qualities[cut], np.uint8(Quality.CALCULATED))
+    is_guess = (steps_us > LONGEST_DAY_US) & (cells.findings[cut] & REMAINDER == 0)
+    best = np.where(is_guess, Quality.ESTIMATED, Quality.CALCULATED).astype(np.uint8)
+    cells.qualities[cut] = np.maximum(cells.qualities[cut], best)
     cells.findings[cut[steps_us > HOUR_US]] |= np.uint16(SPREAD)
     return Runs.of_singles(Spans(singles.series_ids, starts_us, ends_us), singles.part_ids, cells)

@@ -1,18 +1,31 @@
-"""A sheet: everything that some accounts' figures for one period are drawn from."""
+"""A sheet: the values of some accounts for one period, and the energy that follows from them.
 
+Start reading here. `Sheet.energy` takes three steps: what an account owes (`expected`), what
+counts at each moment (`registers`, then `sources`), and what is wrong with that (`problems`).
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, Mask
-from domain.energy.registers import choose_registers, lacking_a_tariff
-from domain.energy.sharing import REMAINDER, SPREAD, apportion, clip, flatten
+from domain.calendar import LATEST_US
+from domain.energy.expected import expected_time
+from domain.energy.marks import REMAINDER, UNSHAPED, having
+from domain.energy.problems import Problem, affected, without_accepted
+from domain.energy.registers import choose_registers
+from domain.energy.sharing import clip, flatten
+from domain.energy.sources import Sources
+from domain.lazy import lazy
 from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
-from domain.spans import Spans, order_of, overlaps, uncovered
+from domain.settlement.periods import Resolution
+from domain.spans import Spans, outside, overlaps, within
 
 VIRTUAL = -1
 """The series and the part of a value that a formula gave."""
@@ -20,14 +33,42 @@ VIRTUAL = -1
 
 @dataclass(frozen=True)
 class Energy:
-    """The energy that billing adds up, in one direction."""
+    """What some accounts have and owe in one direction. Spans are by account, and disjoint."""
 
     runs: Runs
-    """Keyed by account, in no order. Tariffs and MeLos overlap. Part ids index the origins."""
-    covered: Spans
-    """The time for which nothing is missing. Keyed by account, and disjoint."""
+    """What billing adds up, keyed by account and in no order. Tariffs and MeLos overlap. Findings
+    hold the marks of `problems`, and part ids index the origins."""
+    known: Spans
+    """The time for which the whole amount is known."""
+    expected: Spans
     origin_series_ids: Ints
     origin_part_ids: Ints
+    min_coverage_pct: Decimal
+    """A figure is blocked if less of its expected time has values."""
+
+    @lazy
+    def covered(self) -> Spans:
+        """The `known` time that has values of its own, and not only what is left of an amount."""
+        remainders = having(self.runs, REMAINDER)
+        return outside(self.known, remainders.spans) if len(remainders) else self.known
+
+    def by_origin(self, pieces: Runs) -> Runs:
+        """Pieces of the runs, keyed by the series and the parts that they come from."""
+        origins = pieces.part_ids
+        series_ids, part_ids = self.origin_series_ids[origins], self.origin_part_ids[origins]
+        return replace(pieces, series_ids=series_ids, part_ids=part_ids)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What bears on a sheet's values from beyond them. Spans are keyed by series."""
+
+    nearby: Spans = field(default_factory=lambda: NO_RUNS.spans)
+    """Times outside the windows that have values, for the series that need them to be judged."""
+    undone_series_ids: Ints = field(default_factory=lambda: NO_RUNS.series_ids)
+    """The series of which no value is in force at any time, since all were taken back."""
+    accepted: Mapping[Problem, Spans] = field(default_factory=dict)
+    """The values in force for which someone has accepted a problem. Each kind is disjoint."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +86,8 @@ class Sheet:
     only while it has master data."""
     calculated: dict[Direction, Runs] = field(default_factory=dict)
     """What the accounts' formulas give."""
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    min_coverage_pct: Decimal = Decimal(100)
 
     def energy(self, direction: Direction, registers: Mask | None = None) -> Energy:
         """At each moment an account's own registers; else its formula; else its MeLos' sum.
@@ -52,10 +95,10 @@ class Sheet:
         `registers` marks the series to choose among, and then formulas are left out.
         """
         wanted = self.series.billed_as(direction) & (True if registers is None else registers)
-        values, series = self.of_series(wanted), self.series[wanted]
-        chosen = choose_registers(values, series, REMAINDER | SPREAD)
-        partial = lacking_a_tariff(values, chosen, series)
-        return self.gather(chosen, direction, partial, with_formulas=registers is None)
+        around = self.surroundings
+        choice = choose_registers(self.of_series(wanted), self.series[wanted], around.nearby)
+        chosen = without_accepted(choice.runs, around.accepted)
+        return self.gather(chosen, direction, choice.partial, with_formulas=registers is None)
 
     def gather(
         self,
@@ -69,28 +112,41 @@ class Sheet:
 
         In the `partial` times of a series its values count, but leave a gap.
         """
-        partial = replace(partial, keys=self.directory.accounts_of(partial.keys))
-        accounts = self.directory.accounts_of(values.series_ids)
-        numbered = replace(values, series_ids=accounts, part_ids=np.arange(len(values)))
-        own = numbered[np.isin(accounts, self.windows.keys)]
-        if self.is_portfolio and len(lent := self._lent(direction)):
-            own = clip(own, uncovered(own.spans.hulls(), lent)[1])
+        directory = self.directory
+        accounts = directory.accounts_of(values.series_ids)
         calculated = self.calculated.get(direction, NO_RUNS) if with_formulas else NO_RUNS
-        if len(calculated):
-            calculated = clip(calculated, uncovered(calculated.spans.hulls(), own.spans)[1])
-            calculated = replace(calculated, part_ids=np.full(len(calculated), len(values)))
-        borrowed, complete = self._from_melos(numbered, partial, own.spans, direction)
+        credited = Sources(
+            directory,
+            direction,
+            self.windows.keys,
+            measured=replace(values, series_ids=accounts, part_ids=np.arange(len(values))),
+            partial=replace(partial, keys=directory.accounts_of(partial.keys)),
+            calculated=replace(calculated, part_ids=np.full(len(calculated), len(values))),
+        ).credited()
+        runs, known = credited.runs, credited.known
+        if self.is_portfolio and len(lent := self._lent(direction)):
+            runs, known = clip(runs, outside(runs.spans.hulls(), lent)), outside(known, lent)
         return Energy(
-            Runs.concat([own, calculated, borrowed]),
-            Spans.concat([_covered(own, partial), calculated.spans, complete]).union(),
+            runs,
+            known,
+            self._expected(direction, runs),
             np.append(values.series_ids, VIRTUAL),
             np.append(values.part_ids, VIRTUAL),
+            self.min_coverage_pct,
         )
 
     def complete(self, direction: Direction) -> Runs:
         """In order and disjoint. Where one of a location's MeLos is missing, so is the location."""
         energy = self.energy(direction)
-        return clip(flatten(energy.runs), energy.covered).in_order()
+        return clip(flatten(energy.runs), energy.known).in_order()
+
+    def shared_between_bills(self, runs: Runs, direction: Direction) -> Runs:
+        """Of some energy, the shares of long intervals in which a month or a term ends."""
+        directory, long = self.directory, having(runs, UNSHAPED)
+        hulls = long.spans.hulls()
+        months = Resolution.MONTH.buckets(hulls, directory.accounts.gas[hulls.keys])
+        pieces = clip(long, directory.cut_by_terms(months, direction)[0])
+        return affected(pieces, Problem.ESTIMATED_SHARE)
 
     def of_series(self, marked: Mask) -> Runs:
         """The values in force of the marked series."""
@@ -103,6 +159,7 @@ class Sheet:
         expected = directory.serving(direction)[windows.keys]
         expected &= np.isin(windows.keys, self.counted(direction).keys)
         expected &= ~directory.accounts[windows.keys].erased
+        expected &= ~np.isin(windows.keys, self._undone(direction))
         in_term = _touched(windows, directory.service(direction))
         dated = np.isin(windows.keys, directory.term_spans.keys)
         if self.is_portfolio:
@@ -115,48 +172,38 @@ class Sheet:
 
     def counted(self, direction: Direction) -> Spans:
         """The windows, less the time in which a portfolio counts a MeLo under its MaLo."""
-        windows = self.windows
-        return uncovered(windows, self._lent(direction))[1] if self.is_portfolio else windows
+        return outside(self.windows, self._lent(direction)) if self.is_portfolio else self.windows
 
     def listed_time(self, energy: Energy, direction: Direction) -> Spans:
         """What is `counted` of the windows that are `listed`."""
-        return overlaps(self.counted(direction), self.listed(energy, direction))[2]
+        return within(self.counted(direction), self.listed(energy, direction))
+
+    def _expected(self, direction: Direction, runs: Runs) -> Spans:
+        """An account that owes no time of its window by master data is judged on all of it."""
+        directory, counted = self.directory, self.counted(direction)
+        if not len(directory.terms) and not directory.formulas:
+            return counted
+        nearby = self.surroundings.nearby
+        nearby = nearby[self.series.billed_as(direction)[self.series.index_of(nearby.keys)]]
+        nearby = replace(nearby, keys=directory.accounts_of(nearby.keys))
+        links = directory.links(direction)
+        borrowed = links.owners[np.isin(links.melos, nearby.keys)]
+        begun = (runs.spans + nearby + borrowed).hulls()
+        begun = replace(begun, ends_us=np.full(len(begun), LATEST_US))
+        owed = expected_time(directory, direction, counted, begun, is_portfolio=self.is_portfolio)
+        return (owed + counted[~np.isin(counted.keys, owed.keys)]).union()
+
+    def _undone(self, direction: Direction) -> Ints:
+        """The accounts whose registers in this direction were all taken back."""
+        series = self.series[self.series.billed_as(direction)]
+        accounts = self.directory.accounts_of(series.ids)
+        is_undone = np.isin(series.ids, self.surroundings.undone_series_ids)
+        return np.setdiff1d(accounts[is_undone], accounts[~is_undone])
 
     def _lent(self, direction: Direction) -> Spans:
         """The times for which accounts that are asked about count under another."""
         lent = self.directory.lent(direction)
         return lent[np.isin(lent.keys, self.windows.keys)]
-
-    def _from_melos(
-        self, values: Runs, partial: Spans, own: Spans, direction: Direction
-    ) -> tuple[Runs, Spans]:
-        """Their values under the MaLos' accounts, and the time for which every MeLo has one."""
-        links = self.directory.links(direction)
-        links = links[np.isin(links.owners.keys, self.windows.keys)]
-        # A MeLo with no register in this direction is not missing in it.
-        links = links[self.directory.serving_as_melo(direction)[links.melos]]
-        if not len(links.melos):
-            return NO_RUNS, NO_RUNS.spans
-        otherwise = (own + self.directory.formulas_in(direction)).union()
-        taken, _, shared = overlaps(links.owners, otherwise)
-        by_link = replace(links.owners, keys=np.arange(len(links.melos)))
-        _, needed = uncovered(by_link, replace(shared, keys=taken))
-        needed = needed[order_of(links.melos[needed.keys], needed.starts_us)]
-        by_melo, owners = (
-            replace(needed, keys=links.melos[needed.keys]),
-            links.owners.keys[needed.keys],
-        )
-        pieces = apportion(values, by_melo)
-        lacking, gaps = uncovered(by_melo, _covered(values, partial))
-        _, complete = uncovered(
-            replace(needed, keys=owners).union(), replace(gaps, keys=owners[lacking])
-        )
-        return replace(pieces, series_ids=owners[pieces.series_ids]), complete
-
-
-def _covered(runs: Runs, partial: Spans) -> Spans:
-    stated = runs.spans[runs.cells.findings[runs.first_cells] & REMAINDER == 0]
-    return uncovered(stated.union(), partial)[1] if len(partial) else stated
 
 
 def _touched(windows: Spans, spans: Spans) -> Mask:

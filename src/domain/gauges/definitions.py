@@ -9,7 +9,7 @@ import numpy as np
 
 from domain.calendar import EARLIEST_US
 from domain.errors import InvalidInput, LimitExceeded
-from domain.gauges.gauges import CHANNELS, Gauges, check_gauge, is_billed, setting_keys, type_in
+from domain.gauges.gauges import Gauges, check_gauge, is_billed, setting_keys, type_in
 from domain.gauges.vocabulary import (
     COUNTED,
     UNSTATED,
@@ -19,6 +19,7 @@ from domain.gauges.vocabulary import (
     ReadingSource,
     formats_of,
 )
+from domain.obis import GAUGE_CHANNELS
 from domain.vocabulary import Sparte
 
 
@@ -51,10 +52,10 @@ class Gauge:
         check_gauge(self.sparte, self.type, self.unit)
         if not is_billed(self.sparte, self.unit):
             return self
-        for channel in CHANNELS:
+        for channel in GAUGE_CHANNELS:
             if channel not in taken_channels:
                 return replace(self, channel=channel)
-        raise LimitExceeded(f"a location has at most {len(CHANNELS)} gauges that are billed")
+        raise LimitExceeded(f"a location has at most {len(GAUGE_CHANNELS)} gauges that are billed")
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,15 @@ from domain.errors import InvalidInput
 from domain.gauges.raw import REGISTERS, exports_of, gauges_of, sources_of, tariffs_of
 from domain.gauges.vocabulary import COUNTED, UNIT_TYPES, GaugeType, GaugeUnit, ReadingSource
 from domain.lazy import lazy
-from domain.obis import Obis
+from domain.obis import INVOICE_CHANNELS_ABOVE, Obis
 from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import Sparte
-
-CHANNELS = range(128, 191)
-"""Group B of a derived series' OBIS code. The market's own codes keep below it."""
 
 _MEDIA = {Sparte.STROM: 1, Sparte.WAERME: 6, Sparte.GAS: 7, Sparte.WASSER: 8}
 _DRAWN, _FED_IN, _GAS_ENERGY = 1, 2, 33
 # Register choice takes a profile before period amounts, and of these the lower channel.
 _PROCESSING = {ReadingSource.REMOTE: 29, ReadingSource.MANUAL: 9, ReadingSource.INVOICE: 9}
-_INVOICE_CHANNELS_ABOVE = 64
 _BILLED_TYPES = {
     Sparte.STROM: {GaugeType.ENERGY},
     Sparte.GAS: {GaugeType.ENERGY, GaugeType.VOLUME},
@@ -158,5 +154,5 @@ def _code(sparte: Sparte, channel: int, register: Ints) -> str:
     drawn = _GAS_ENERGY if sparte == Sparte.GAS else _DRAWN
     quantity = _FED_IN if exports_of(register)[0] else drawn
     source, tariff = ReadingSource(sources_of(register)[0]), tariffs_of(register)[0]
-    channel += _INVOICE_CHANNELS_ABOVE * (source == ReadingSource.INVOICE)
+    channel += INVOICE_CHANNELS_ABOVE * (source == ReadingSource.INVOICE)
     return str(Obis(_MEDIA[sparte], channel, quantity, _PROCESSING[source], tariff, 255))

@@ -209,12 +209,6 @@ class Directory:
         """
         return self._service[direction]
 
-    def in_service(self, spans: Spans, direction: Direction) -> Mask:
-        """Mark the spans that touch their account's `service`, or whose account has no terms."""
-        service = self.service(direction)
-        in_term = np.bincount(overlaps(service, spans)[1], minlength=len(spans)) > 0
-        return np.asarray(in_term | ~np.isin(spans.keys, service.keys))
-
     def _served(self, direction: Direction) -> Mask:
         equipped = {one: self._equipped(one) for one in Direction}
         served = equipped[direction]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from enum import StrEnum
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.energy.expected import expected_time
+from domain.energy.problems import VERDICT_FIELDS
 from domain.energy.sheet import Energy, Sheet
 from domain.export import GRADE_WORDS, INSTANT
 from domain.master_data.directory import Directory
@@ -20,7 +23,7 @@ from domain.settlement.register_totals import HIGH_TARIFF, LOW_TARIFF, tariff_to
 from domain.settlement.subtotals import Subtotals
 from domain.settlement.summary import PERCENT, TOTAL, Shape, shape_of
 from domain.settlement.tally import Tally
-from domain.spans import Spans, overlaps
+from domain.spans import Spans, outside, overlaps
 from domain.vocabulary import Source, Sparte
 
 BILLING_PERIODS = pa.schema(
@@ -38,7 +41,7 @@ BILLING_PERIODS = pa.schema(
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
         pa.field("grade", pa.string(), nullable=False),
-        pa.field("billing_blocked", pa.bool_(), nullable=False),
+        *VERDICT_FIELDS,
     ]
 )
 
@@ -76,13 +79,28 @@ def bills_from_sheet(sheet: Sheet, direction: Direction) -> Bills:
 
 
 def bills_from_subtotals(
-    directory: Directory, windows: Spans, direction: Direction, subtotals: Subtotals
+    directory: Directory,
+    windows: Spans,
+    direction: Direction,
+    subtotals: Subtotals,
+    min_coverage_pct: Decimal,
 ) -> Bills:
-    """The subtotals are of `sole_registers`, and make up their accounts' windows."""
+    """The subtotals are of `sole_registers`, and make up their accounts' windows.
+
+    An account gets no bill here if it lacks time and master data may excuse some of that.
+    """
     subtotals = replace(subtotals, keys=directory.accounts_of(subtotals.keys))
     periods = windows[np.isin(windows.keys, subtotals.keys)]
     covered_us = subtotals.added(subtotals.covered_us, periods)
-    tally = Tally(subtotals.totals(periods), covered_us, periods.ends_us - periods.starts_us)
+    is_short = covered_us < periods.ends_us - periods.starts_us
+    expected = expected_time(
+        directory, direction, periods[is_short], periods[:0], is_portfolio=True
+    )
+    is_excused = np.isin(periods.keys, outside(periods[is_short], expected).keys)
+    if is_excused.any():
+        periods, covered_us = periods[~is_excused], covered_us[~is_excused]
+        subtotals = subtotals[np.isin(subtotals.keys, periods.keys)]
+    tally = Tally.of_whole_periods(subtotals.totals(periods), covered_us, periods, min_coverage_pct)
     pushed = subtotals.added(subtotals.pushed, periods) > 0
     return _bills(directory, periods, direction, tally, subtotals.shape(periods), pushed, {})
 
@@ -126,7 +144,7 @@ def _bills(
         "coverage_pct": tally.coverage_pct,
         "quality": totals.quality_words,
         "grade": GRADE_WORDS.take(tally.grades),
-        "billing_blocked": tally.blocked,
+        **tally.verdict,
     }
     return Bills(periods.keys, pa.table(nulls | columns | extras, schema=BILLING_PERIODS))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Ints, changes, offsets_of
+from domain.arrays import Ints, changes
 from domain.cadence import cadences_us
 from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, MINUTE_US, from_local_us, to_local_us
 from domain.energy.sharing import flatten
@@ -13,8 +13,8 @@ from domain.energy.sheet import Energy, Sheet
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
 from domain.runs import Runs
-from domain.settlement.summary import percentages, powers_kw, time_within, totals_of
-from domain.spans import Spans, overlaps
+from domain.settlement.summary import percentages, powers_kw, totals_of, touching_each
+from domain.spans import Spans, time_within
 from domain.vocabulary import WORST_BILLABLE
 
 _WIDTHS_US = [
@@ -54,12 +54,8 @@ def buckets_for(runs: Runs, window: Spans, most: int, *, gas: bool) -> tuple[Spa
 
 def chart(runs: Runs, energy: Energy, buckets: Spans) -> pa.Table:
     """An interval counts, uncut, towards the extremes and quality of each bucket it touches."""
-    holders, places, shared = overlaps(runs.spans, buckets)
-    held = runs[holders]
-    firsts = (shared.starts_us - held.starts_us) // held.steps_us
-    counts = -((held.starts_us - shared.ends_us) // held.steps_us) - firsts
-    pieces = held.pieces(np.arange(len(held)), firsts, counts).packed()
-    cells, heads = pieces.cells, offsets_of(counts)[:-1]
+    pieces = touching_each(runs, buckets).packed()
+    places, cells, heads = pieces.series_ids, pieces.cells, pieces.first_cells
     worst = np.zeros(len(buckets), np.uint8)
     np.maximum.at(worst, places, np.maximum.reduceat(cells.qualities, heads))
     totals = totals_of(energy.runs, buckets)

@@ -15,15 +15,8 @@ from domain.energy.sharing import clip
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
 from domain.runs import Runs
-from domain.settlement.summary import (
-    PERCENT,
-    TOTAL,
-    difference,
-    percentages,
-    time_within,
-    totals_of,
-)
-from domain.spans import Spans, uncovered
+from domain.settlement.summary import PERCENT, TOTAL, difference, percentages, totals_of
+from domain.spans import Spans, time_within, uncovered
 from domain.vocabulary import Sparte
 
 COMMUNITY_ALLOCATION = pa.schema(

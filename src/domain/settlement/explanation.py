@@ -8,15 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of, mask_of
-from domain.energy.sharing import REMAINDER, apportion, clip, flatten
+from domain.calendar import QUARTER_HOUR_US
+from domain.energy.marks import REMAINDER
+from domain.energy.problems import Problem, affected
+from domain.energy.sharing import apportion, clip, flatten
 from domain.energy.sheet import VIRTUAL, Energy, Sheet
 from domain.lazy import lazy
 from domain.obis import Direction
 from domain.resolve import Parts, resolve
 from domain.runs import Runs
-from domain.settlement.summary import totals_by_key
-from domain.spans import Spans, overlaps, uncovered
-from domain.vocabulary import DOUBTS, WORST_BILLABLE
+from domain.settlement.summary import fill_quarter_hours, totals_by_key
+from domain.spans import Spans, outside, overlaps, uncovered
+from domain.vocabulary import WORST_BILLABLE
 
 
 class OriginKind(StrEnum):
@@ -69,27 +72,36 @@ class Explanation:
     @lazy
     def billed(self) -> Runs:
         """Keyed by series, with the parts that they came from."""
-        return _by_origin(self.energy, self.sheet.windows)
+        return self.energy.by_origin(apportion(self.energy.runs, self.sheet.windows))
 
     def of_total(self) -> pa.Table:
         return self._contributions(self.billed)
 
     def of_tariff(self, tariff: int) -> pa.Table:
         energy = self.sheet.energy(self.direction, self.sheet.series.tariffs == tariff)
-        return self._contributions(_by_origin(energy, self.sheet.windows))
+        return self._contributions(energy.by_origin(apportion(energy.runs, self.sheet.windows)))
 
-    def of_interval(self, start_us: int) -> pa.Table:
-        """Of the one that starts then, once the registers and MeLos are added up."""
-        slot = flatten(self.energy.runs).starting_within(start_us, start_us + 1).spans
-        return self._contributions(_by_origin(self.energy, slot))
+    def of_peak(self, start_us: int) -> pa.Table:
+        """Of the quarter-hour that starts then, or of the longer interval that fills it."""
+        energy = self.energy
+        slot = flatten(energy.runs).starting_within(start_us, start_us + 1).spans
+        slot = slot[fill_quarter_hours(slot.starts_us, slot.ends_us - slot.starts_us)]
+        quarter = Spans(
+            self.sheet.windows.keys, *np.array([[start_us], [start_us + QUARTER_HOUR_US]])
+        )
+        return self._contributions(
+            energy.by_origin(apportion(energy.runs, (slot + quarter).hulls()))
+        )
 
     def gaps(self) -> Spans:
-        return uncovered(self.sheet.windows, self.energy.covered)[1]
+        """The expected time that is not covered, or whose total lacks a tariff."""
+        energy = self.energy
+        unsplit = affected(clip(energy.runs, self.sheet.windows), Problem.MISSING).spans
+        return (outside(energy.expected, energy.covered) + unsplit).union()
 
-    def doubted(self) -> Runs:
-        """A run for each billed value that blocks the period, in order."""
-        billed = self.billed.in_order().packed()
-        return billed.where(billed.cells.findings & int(DOUBTS) != 0).singles().packed()
+    def blocking(self, problem: Problem) -> Runs:
+        """A run for each billed value that has the problem, in order."""
+        return affected(self.billed, problem).in_order().singles().packed()
 
     def left_out(self, claims: Runs, parts: Parts, as_of_us: int) -> pa.Table:
         """`claims` are all within reach of `relevant`, whenever they were recorded."""
@@ -168,16 +180,6 @@ def bounded(entries: pa.Table, most: int) -> pa.Table:
     if len(rest) > most:
         rest = _merged(rest, labels)
     return pa.concat_tables([entries[:most], rest], promote_options="default")
-
-
-def _by_origin(energy: Energy, periods: Spans) -> Runs:
-    pieces = apportion(energy.runs, periods)
-    origins = pieces.part_ids
-    return replace(
-        pieces,
-        series_ids=energy.origin_series_ids[origins],
-        part_ids=energy.origin_part_ids[origins],
-    )
 
 
 def _findings(runs: Runs) -> Ints:

@@ -2,17 +2,18 @@
 
 import pyarrow as pa
 
-from domain.energy.registers import choose_among
-from domain.energy.sharing import REMAINDER, clip, flatten
+from domain.energy.problems import VERDICT_FIELDS
+from domain.energy.registers import choose_by_rank
+from domain.energy.sharing import clip, flatten
 from domain.energy.sheet import Energy, Sheet
 from domain.export import QUALITY_WORDS
 from domain.obis import Direction
 from domain.quantities import DECIMAL, to_decimals
 from domain.runs import Runs
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
-from domain.settlement.summary import PERCENT, TOTAL, percentages, time_within
+from domain.settlement.summary import PERCENT, TOTAL, percentages
 from domain.settlement.tally import Tally
-from domain.spans import uncovered
+from domain.spans import time_within, uncovered, within
 from domain.vocabulary import WORST_BILLABLE, Quality
 
 FEED_IN = pa.schema(
@@ -22,7 +23,7 @@ FEED_IN = pa.schema(
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("billable_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
-        pa.field("billing_blocked", pa.bool_(), nullable=False),
+        *VERDICT_FIELDS,
     ]
 )
 FEED_IN_INTERVALS = pa.schema(
@@ -41,13 +42,13 @@ def feed_in(sheet: Sheet) -> pa.Table:
     periods = sheet.listed(energy, Direction.EXPORT)
     tally = Tally.of(energy, periods)
     reported = energy.covered + _exported(sheet, Quality.MEASURED).covered
-    reported_us = time_within(reported.union(), periods)
+    reported_us = time_within(within(energy.expected, reported.union()), periods)
     columns = account_columns(sheet.directory, periods, Direction.EXPORT) | {
         "total_kwh": tally.totals.sums,
-        "coverage_pct": percentages(reported_us, tally.lengths_us),
+        "coverage_pct": percentages(reported_us, tally.expected_us),
         "billable_pct": tally.coverage_pct,
         "quality": tally.totals.quality_words,
-        "billing_blocked": tally.blocked,
+        **tally.verdict,
     }
     return pa.table(columns, schema=FEED_IN)
 
@@ -71,4 +72,4 @@ def _exported(sheet: Sheet, best: Quality) -> Energy:
     exporting = sheet.series.billed_as(Direction.EXPORT)
     values = sheet.of_series(exporting).packed()
     values = values.where(values.cells.qualities >= best)
-    return sheet.gather(choose_among(values, sheet.series[exporting], REMAINDER), Direction.EXPORT)
+    return sheet.gather(choose_by_rank(values, sheet.series[exporting]), Direction.EXPORT)

@@ -16,7 +16,7 @@ from domain.grades import MIN_COVERAGE_PCT
 from domain.obis import Direction
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.periods import Period
-from domain.settlement.summary import PERCENT, TOTAL, to_places
+from domain.settlement.summary import PERCENT, TOTAL, percentages, to_places
 from domain.settlement.tally import Tally
 from domain.spans import Spans
 
@@ -98,7 +98,7 @@ def forecasts(sheet: Sheet, basis: Basis, direction: Direction) -> pa.Table:
     windows = basis.window.windows(accounts[sheet.windows.keys])
     windows = replace(sheet, windows=windows).listed(energy, direction)
     # A gap can hold energy, such as a remainder or one of two MeLos, but no day to divide it by.
-    energy = replace(energy, runs=clip(energy.runs, energy.covered))
+    energy = replace(energy, runs=clip(energy.runs, energy.covered), known=energy.covered)
     now, season, year = (
         _Rates.of(energy, period.windows(accounts[windows.keys]))
         for period in (basis.window, basis.last_window, basis.last_year)
@@ -116,7 +116,7 @@ def forecasts(sheet: Sheet, basis: Basis, direction: Direction) -> pa.Table:
         "covered_days": list(map(to_places, now.covered_days)),
         "seasonal_factor": [None if factor is None else to_places(factor) for factor in factors],
         "annual_kwh": annual,
-        "coverage_pct": now.tally.coverage_pct,
+        "coverage_pct": percentages(now.tally.covered_us, now.tally.lengths_us),
         "quality": now.tally.totals.quality_words,
         "doubtful": now.tally.doubted | (corrected & (season.tally.doubted | year.tally.doubted)),
     }

@@ -12,8 +12,8 @@ from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL, to_decimals
 from domain.runs import Runs
 from domain.settlement.periods import closed
-from domain.settlement.summary import percentages, time_within
-from domain.spans import Spans, order_of, overlaps, skyline, uncovered
+from domain.settlement.summary import percentages
+from domain.spans import Spans, order_of, overlaps, skyline, time_within, uncovered
 
 GAS_QUALITY = pa.schema(
     [

@@ -53,12 +53,13 @@ class Flow:
         energy = sheet.energy(direction)
         pieces, _ = sheet.directory.cut_by_terms(sheet.listed_time(energy, direction), direction)
         tally = Tally.of(energy, pieces)
-        expected = sheet.directory.in_service(pieces, direction) | tally.totals.has_values
+        counts = (tally.expected_us > 0) | tally.totals.has_values
+        covered_us, expected_us = (sum(times_us[counts].tolist()) for times_us in tally.coverage_us)
         return cls(
             Fraction(pc.sum(tally.totals.sums, min_count=0).as_py()),
             len(np.unique(pieces.keys)),
-            sum(tally.covered_us.tolist()),
-            sum(tally.lengths_us[expected].tolist()),
+            covered_us,
+            expected_us,
             frozenset(tally.totals.qualities[tally.totals.has_values].tolist()),
             bool(tally.doubted.any()),
         )

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from domain.arrays import mask_of
+from domain.energy.problems import VERDICT_FIELDS, Problem, verdict_columns
 from domain.energy.sheet import Sheet
 from domain.errors import LimitExceeded
 from domain.export import QUALITY_WORDS
 from domain.obis import Direction
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
 from domain.settlement.periods import Resolution
-from domain.settlement.summary import PERCENT, TOTAL, time_within, totals_of
+from domain.settlement.summary import PERCENT, TOTAL
+from domain.settlement.tally import Tally
 from domain.spans import overlaps
 
 GROUPINGS = ("balancing_group", "supplier")
@@ -24,6 +27,7 @@ GROUP_SUMS = pa.schema(
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
         pa.field("doubtful", pa.bool_(), nullable=False),
+        *VERDICT_FIELDS,
     ]
 )
 
@@ -35,6 +39,7 @@ _FOLDS = {
     "quality": "max",
     "doubtful": "any",
     "location_count": "sum",
+    **dict.fromkeys(map(str, Problem), "any"),
 }
 # The microseconds of a large portfolio's year do not fit in 64 bits.
 _DURATION = pa.decimal128(24, 0)
@@ -49,8 +54,9 @@ def partial_sums(
     if resolution is not None:
         buckets = resolution.buckets(buckets, directory.accounts.gas[buckets.keys])
     pieces, terms = directory.cut_by_terms(buckets, direction)
-    totals = totals_of(energy.runs, pieces)
-    expected_us = time_within(sheet.counted(direction), pieces)
+    tally = Tally.of(energy, pieces)
+    totals, is_expected = tally.totals, tally.expected_us > 0
+    covered_us, expected_us = tally.coverage_us
     about = account_columns(directory, buckets[overlaps(pieces, buckets)[1]], direction)
     rows = pa.table(
         {
@@ -60,14 +66,14 @@ def partial_sums(
             },
             **about,
             "total_kwh": totals.sums,
-            "covered_us": pa.array(time_within(energy.covered, pieces)).cast(_DURATION),
+            "covered_us": pa.array(covered_us).cast(_DURATION),
             "expected_us": pa.array(expected_us).cast(_DURATION),
             "quality": pa.array(totals.qualities, mask=~totals.has_values),
             "doubtful": totals.doubted,
             "location_count": pieces.keys,
+            **{problem.value: marks for problem, marks in tally.problems.items()},
         }
     )
-    is_expected = directory.in_service(pieces, direction) & (expected_us > 0)
     rows = rows.filter(is_expected | totals.has_values)
     return _folded(rows, _FOLDS | {"location_count": "count_distinct"})
 
@@ -89,6 +95,7 @@ def group_sums(partials: Iterable[pa.Table], max_rows: int) -> pa.Table:
     finished = {
         "coverage_pct": pc.round(percent, 2, "down"),
         "quality": QUALITY_WORDS.take(sums["quality"]),
+        **verdict_columns({problem: mask_of(sums[problem]) for problem in Problem}),
     }
     columns = [finished[name] if name in finished else sums[name] for name in GROUP_SUMS.names]
     table = pa.table(columns, names=GROUP_SUMS.names).cast(GROUP_SUMS)

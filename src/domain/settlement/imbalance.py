@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import ints_of
+from domain.energy.problems import VERDICT_FIELDS
 from domain.energy.sheet import Sheet
 from domain.master_data.directory import Directory
 from domain.obis import Direction
@@ -23,7 +24,7 @@ IMBALANCES = pa.schema(
         pa.field("mindermenge_kwh", TOTAL),
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
-        pa.field("billing_blocked", pa.bool_(), nullable=False),
+        *VERDICT_FIELDS,
     ]
 )
 
@@ -52,6 +53,6 @@ def imbalances(sheet: Sheet, balanced: pa.Array) -> pa.Table:
         "mindermenge_kwh": pc.max_element_wise(deltas, zero, skip_nulls=False),
         "coverage_pct": tally.coverage_pct,
         "quality": tally.totals.quality_words,
-        "billing_blocked": tally.blocked,
+        **tally.verdict,
     }
     return pa.table(columns, schema=IMBALANCES)

@@ -12,8 +12,8 @@ from domain.cadence import cadences_us
 from domain.calendar import QUARTER_HOUR_US
 from domain.energy.sheet import Sheet
 from domain.obis import Direction
-from domain.settlement.summary import PERCENT, percentages, time_within
-from domain.spans import uncovered
+from domain.settlement.summary import PERCENT, percentages
+from domain.spans import time_within, uncovered
 
 SHARING_READINESS = pa.schema(
     [

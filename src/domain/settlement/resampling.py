@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, changes, ints_of
 from domain.cadence import cadences_us, nominal_us
 from domain.calendar import DAY_US
-from domain.energy.sharing import REMAINDER
+from domain.energy.marks import REMAINDER, lacking
+from domain.energy.problems import VERDICT_FIELDS
 from domain.energy.sheet import Sheet
 from domain.master_data.directory import Directory
 from domain.obis import Direction
@@ -29,6 +30,7 @@ RESAMPLED = pa.schema(
         pa.field("coverage_pct", PERCENT, nullable=False),
         pa.field("quality", pa.string()),
         pa.field("doubtful", pa.bool_(), nullable=False),
+        *VERDICT_FIELDS,
     ]
 )
 
@@ -54,6 +56,7 @@ def resampled(sheet: Sheet, direction: Direction, resolution: Resolution) -> pa.
         tally.coverage_pct,
         tally.totals.quality_words,
         tally.doubted,
+        *tally.verdict.values(),
     ]
     return pa.table(columns, schema=RESAMPLED)
 
@@ -78,7 +81,7 @@ def expected_counts(
 
 def _own_grids(runs: Runs, account_count: int) -> tuple[Ints, Ints]:
     """Each account's median interval, and the start of one that is so long. Zero if it has none."""
-    runs = runs[runs.cells.findings[runs.first_cells] & REMAINDER == 0].in_order()
+    runs = lacking(runs, REMAINDER).in_order()
     regular = runs[nominal_us(runs.steps_us) == cadences_us(runs)]
     firsts = regular[changes(regular.series_ids)]
     steps_us, origins_us = np.zeros((2, account_count), np.int64)

@@ -14,8 +14,16 @@ from domain.arrays import Ints, Mask, bounds_of, changes
 from domain.calendar import HOUR_US
 from domain.quantities import MAX_MILLIONTHS, words_of
 from domain.runs import Cells, Runs
-from domain.settlement.summary import Shape, Totals, peaks_by_key, shape_of, totals_by_key
+from domain.settlement.summary import (
+    Shape,
+    Totals,
+    fill_quarter_hours,
+    peaks_by_key,
+    shape_of,
+    totals_by_key,
+)
 from domain.spans import Spans
+from domain.vocabulary import Finding, Quality
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,10 @@ class Subtotals:
         own = windows[np.searchsorted(windows.keys, self.keys)]
         overlapping = (self.starts_us < own.ends_us) & (self.ends_us > own.starts_us)
         inside = (self.starts_us >= own.starts_us) & (self.ends_us <= own.ends_us)
-        usable = inside & (self.conclusive > 0)
+        usable = inside & (self.conclusive > 0) & (self.qualities < Quality.PRELIMINARY)
+        usable &= self.findings & (Finding.V11 | Finding.V12) == 0
+        # No quarter-hour's mean exceeds the highest interval, so that is the peak if it fills one.
+        usable &= fill_quarter_hours(self.peak_starts_us, self.peak_steps_us)
         return self[overlapping & ~np.isin(self.keys, self.keys[overlapping & ~usable])]
 
     def totals(self, periods: Spans) -> Totals:

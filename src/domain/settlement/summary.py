@@ -9,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Bits, Codes, Ints, Mask
-from domain.calendar import HOUR_US
+from domain.arrays import Bits, Codes, Ints, Mask, unroll
+from domain.calendar import HOUR_US, QUARTER_HOUR_US
 from domain.compiled import kernel
-from domain.energy.sharing import REMAINDER, SPREAD, apportion, flatten
+from domain.energy.marks import REMAINDER, SPREAD, lacking
+from domain.energy.sharing import apportion, flatten, sums_by_key
 from domain.export import INSTANT, QUALITY_WORDS
-from domain.quantities import to_decimals
-from domain.runs import Runs
-from domain.spans import Spans, overlaps
-from domain.vocabulary import DOUBTS
+from domain.quantities import MAX_MILLIONTHS, to_decimals
+from domain.runs import Cells, Runs
+from domain.spans import Spans, overlaps, time_within
+from domain.vocabulary import DOUBTS, Finding
 
 TOTAL = pa.decimal128(30, 6)
 """Wide enough for any sum of values, and leaving room to add and subtract sums."""
@@ -43,8 +44,8 @@ class Totals:
 
     @property
     def doubted(self) -> Mask:
-        """Holding a V03 or V04 value that nobody has corrected or accepted."""
-        return (self.findings & np.uint16(DOUBTS)).astype(np.bool_)
+        """Holding an implausible or contradicted value that nobody has corrected or accepted."""
+        return (self.findings & np.uint16(DOUBTS | Finding.V12)).astype(np.bool_)
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,9 @@ class Shape:
     short_us: Ints
     """The time that has intervals of an hour or less."""
     peaks_kw: pa.Array
-    """The highest power of those intervals; null if there is none."""
+    """The highest mean power of a clock quarter-hour among those; null if there is none."""
     peak_starts: pa.Array
-    """The start of the first interval that reaches it."""
+    """The start of the first quarter-hour that reaches it."""
 
 
 def totals_of(runs: Runs, periods: Spans) -> Totals:
@@ -83,23 +84,51 @@ def totals_by_key(runs: Runs, key_count: int) -> Totals:
 
 def shape_of(runs: Runs, periods: Spans) -> Shape:
     """Runs that overlap are added first, so that a peak is the whole location's."""
-    flat = flatten(runs)
-    flat = flat[flat.cells.findings[flat.first_cells] & REMAINDER == 0]
-    holders, places, shared = overlaps(flat.spans, periods)
-    flat = flat[holders]
-    firsts, leads_us = np.divmod(shared.starts_us - flat.starts_us, flat.steps_us)
-    stops = -((flat.starts_us - shared.ends_us) // flat.steps_us)
-    counts, short_us = np.zeros((2, len(periods)), np.int64)
-    np.add.at(counts, places, stops - firsts - (leads_us > 0))
-    short = np.flatnonzero(flat.steps_us <= HOUR_US)
-    np.add.at(short_us, places[short], (shared.ends_us - shared.starts_us)[short])
-    touched = flat.pieces(short, firsts[short], (stops - firsts)[short])
-    peaks = peaks_by_key(replace(touched, series_ids=places[short]), len(periods))
+    stated = lacking(flatten(runs), REMAINDER)
+    touching = touching_each(stated, periods)
+    places, starts_us = touching.series_ids, periods.starts_us[touching.series_ids]
+    counts = np.zeros(len(periods), np.int64)
+    np.add.at(counts, places, touching.counts - (touching.starts_us < starts_us))
+    short = stated[stated.steps_us <= HOUR_US]
+    short_us = time_within(short.spans, periods)
+
+    peaks = peaks_by_key(touching_each(_by_the_clock(short), periods), len(periods))
     found = np.bincount(peaks.series_ids, minlength=len(periods)) > 0
     powers = powers_kw(peaks.cells.values[peaks.first_cells], peaks.steps_us)
     spread_out = pa.array(np.cumsum(found) - 1, mask=~found)
     starts = pa.array(peaks.starts_us, INSTANT)
     return Shape(counts, short_us, powers.take(spread_out), starts.take(spread_out))
+
+
+def fill_quarter_hours(starts_us: Ints, steps_us: Ints) -> Mask:
+    """Mark the intervals that begin and end with a clock quarter-hour."""
+    return np.asarray((starts_us % QUARTER_HOUR_US == 0) & (steps_us % QUARTER_HOUR_US == 0))
+
+
+def _by_the_clock(short: Runs) -> Runs:
+    """Disjoint runs in order, with what does not fill quarter-hours added up into those."""
+    fits = fill_quarter_hours(short.starts_us, short.steps_us)
+    if fits.all():
+        return short
+    others = lacking(short[~fits], SPREAD)
+    firsts, stops = others.starts_us // QUARTER_HOUR_US, -(-others.ends_us // QUARTER_HOUR_US)
+    stretches = Spans(others.series_ids, firsts, stops).union()
+    stretch, nth = unroll(stretches.ends_us - stretches.starts_us)
+    starts_us = (stretches.starts_us[stretch] + nth) * QUARTER_HOUR_US
+    quarters = Spans(stretches.keys[stretch], starts_us, starts_us + QUARTER_HOUR_US)
+    sums = sums_by_key(apportion(others, quarters), len(quarters))
+    flags = np.zeros(len(sums), np.uint8), np.zeros(len(sums), np.uint16)
+    cells = Cells(np.clip(sums, -MAX_MILLIONTHS, MAX_MILLIONTHS), *flags)
+    return Runs.concat([short[fits], Runs.of_singles(quarters, stretch, cells)]).in_order()
+
+
+def touching_each(runs: Runs, periods: Spans) -> Runs:
+    """The intervals that overlap each period, uncut, and keyed by its place."""
+    holders, places, shared = overlaps(runs.spans, periods)
+    held = replace(runs[holders], series_ids=places)
+    firsts = (shared.starts_us - held.starts_us) // held.steps_us
+    stops = -((held.starts_us - shared.ends_us) // held.steps_us)
+    return held.pieces(np.arange(len(held)), firsts, stops - firsts)
 
 
 def peaks_by_key(runs: Runs, key_count: int) -> Runs:
@@ -110,14 +139,6 @@ def peaks_by_key(runs: Runs, key_count: int) -> Runs:
     )
     found = best >= 0
     return runs.pieces(best[found], nth[found], np.ones(found.sum(), np.int64))
-
-
-def time_within(spans: Spans, periods: Spans) -> Ints:
-    """How long the disjoint spans last within each of the disjoint periods."""
-    _, places, shared = overlaps(spans, periods)
-    lengths_us = np.zeros(len(periods), np.int64)
-    np.add.at(lengths_us, places, shared.ends_us - shared.starts_us)
-    return lengths_us
 
 
 def percentages(parts_us: Ints, wholes_us: Ints) -> pa.Array:

@@ -1,18 +1,23 @@
 """Totals, and how far they can be relied on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Codes, Ints, Mask
+from domain.arrays import Codes, Ints, Mask, mask_of
+from domain.energy.marks import INTERNAL
+from domain.energy.problems import MARKS, Problem, affected, verdict_columns
+from domain.energy.sharing import apportion
 from domain.energy.sheet import Energy
 from domain.grades import grade
 from domain.lazy import lazy
-from domain.settlement.summary import Totals, percentages, time_within, totals_of
-from domain.spans import Spans
-from domain.vocabulary import ERRORS, Finding, Grade
+from domain.settlement.summary import Totals, percentages, totals_by_key
+from domain.spans import Spans, durations_us, outside, overlaps, time_within, within
+from domain.vocabulary import ERRORS, Finding
 
 
 @dataclass(frozen=True)
@@ -20,29 +25,90 @@ class Tally:
     """One entry for each period in every array."""
 
     totals: Totals
-    covered_us: Ints
     lengths_us: Ints
+    covered_us: Ints
+    expected_us: Ints
+    received_us: Ints
+    """The expected time that is covered."""
+    problems: Mapping[Problem, Mask]
 
     @classmethod
     def of(cls, energy: Energy, periods: Spans) -> Self:
-        covered_us = time_within(energy.covered, periods)
-        return cls(totals_of(energy.runs, periods), covered_us, periods.ends_us - periods.starts_us)
+        """The periods are disjoint, and keyed by account."""
+        pieces, count = apportion(energy.runs, periods), len(periods)
+        totals, expected_us = totals_by_key(pieces, count), time_within(energy.expected, periods)
+        problems = _marked(totals)
+        if problems[Problem.ESTIMATED_SHARE].any():
+            shares = affected(pieces, Problem.ESTIMATED_SHARE)
+            problems[Problem.ESTIMATED_SHARE] = np.bincount(shares.series_ids, minlength=count) > 0
+        _, places, unknown = overlaps(outside(energy.expected, energy.known), periods)
+        missing = Spans(places, unknown.starts_us, unknown.ends_us)
+        if problems[Problem.MISSING].any():
+            missing = (missing + affected(pieces, Problem.MISSING).spans).union()
+        missing_us = durations_us(missing, count)
+        problems[Problem.MISSING] = _too_much(missing_us, expected_us, energy.min_coverage_pct)
+        return cls(
+            totals,
+            periods.ends_us - periods.starts_us,
+            time_within(energy.covered, periods),
+            expected_us,
+            time_within(within(energy.expected, energy.covered), periods),
+            problems,
+        )
+
+    @classmethod
+    def of_whole_periods(
+        cls, totals: Totals, covered_us: Ints, periods: Spans, min_coverage_pct: Decimal
+    ) -> Self:
+        """For periods that are expected throughout, and whose values have no problem."""
+        lengths_us = periods.ends_us - periods.starts_us
+        missing = _too_much(lengths_us - covered_us, lengths_us, min_coverage_pct)
+        problems = _marked(totals) | {Problem.MISSING: missing}
+        return cls(totals, lengths_us, covered_us, lengths_us, covered_us, problems)
 
     @property
     def coverage_pct(self) -> pa.Array:
-        return percentages(self.covered_us, self.lengths_us)
+        return percentages(*self.coverage_us)
 
     @property
     def doubted(self) -> Mask:
+        """Resting on a value that is implausible or contradicted, and that nobody has accepted."""
         return self.totals.doubted
 
     @lazy
     def grades(self) -> Codes:
         # A gap that a delivery had may since have been filled, so gaps are judged by coverage.
-        in_error = self.doubted | (self.covered_us < self.lengths_us)
-        warnings = self.totals.findings & np.uint16(~ERRORS)
-        return grade(warnings | in_error * int(Finding.V01), self.covered_us, self.lengths_us)
+        covered_us, whole_us = self.coverage_us
+        in_error = self.doubted | (covered_us < whole_us)
+        warnings = self.totals.findings & ~np.uint16(ERRORS | INTERNAL)
+        return grade(warnings | in_error * int(Finding.V01), covered_us, whole_us)
 
     @property
     def blocked(self) -> Mask:
-        return self.doubted | np.equal(self.grades, Grade.F)
+        return mask_of(self.verdict["billing_blocked"])
+
+    @property
+    def block_reasons(self) -> pa.Array:
+        return self.verdict["block_reasons"]
+
+    @lazy
+    def verdict(self) -> dict[str, pa.Array]:
+        """The columns of `VERDICT_FIELDS`."""
+        return verdict_columns(self.problems)
+
+    @property
+    def coverage_us(self) -> tuple[Ints, Ints]:
+        """The time covered, and its whole: the expected time, or the period if there is none."""
+        is_expected = self.expected_us > 0
+        return (
+            np.where(is_expected, self.received_us, self.covered_us),
+            np.where(is_expected, self.expected_us, self.lengths_us),
+        )
+
+
+def _marked(totals: Totals) -> dict[Problem, Mask]:
+    return {problem: totals.findings & np.uint16(bits) != 0 for problem, bits in MARKS.items()}
+
+
+def _too_much(missing_us: Ints, expected_us: Ints, min_coverage_pct: Decimal) -> Mask:
+    return missing_us > expected_us // 10_000 * int(100 * (100 - min_coverage_pct))

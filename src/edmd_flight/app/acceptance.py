@@ -1,19 +1,28 @@
-"""An operator vouches for flagged values. They stay as they are, findings included."""
+"""An operator vouches for the values that block a bill. They stay as they are."""
 
-from domain.errors import FailedPrecondition, StaleValue
+import numpy as np
+import pyarrow as pa
+
+from domain.energy.problems import Problem
+from domain.errors import FailedPrecondition, NotFound, StaleValue
+from domain.obis import Direction
 from domain.quantities import from_millionths
+from domain.runs import Runs
+from domain.series import Series
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.energy.acceptances import OTHER_PROBLEMS
+from edmd_flight.app.energy.book import Book
+from edmd_flight.app.energy.culprits import find_culprits
 from edmd_flight.app.locations import LocationRange
-from edmd_flight.app.models import Label, MeteringInstant, Model, ObisCode, Quantity, Reason
-from edmd_flight.app.revalidation import accepted, doubted, revalidate
+from edmd_flight.app.models import Label, MeteringInstant, Model, Quantity, Reason
+from edmd_flight.app.revalidation import doubted, revalidate
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import acceptances, clock, locks
 from edmd_flight.store.database import Transaction
 
 
 class AcceptReadings(Command, LocationRange):
-    obis_code: ObisCode
     dtm_from: MeteringInstant
     dtm_to: MeteringInstant
     reason: Reason
@@ -28,17 +37,69 @@ class Accepted(Model):
 
 @command(Action.WRITE_CORRECTIONS)
 def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) -> Accepted:
-    series, _ = request.find(context, tx)
+    """Accept every problem of the values in a range.
+
+    With no register named, those are all that the location's bill rests on, also at its MeLos and
+    at the sources of its formula.
+    """
+    series = _series_behind(context, tx, request)
     locks.lock_series(tx, series.ids)
-    now_us = clock.now_us(tx)
-    doubts = doubted(*revalidate(context, tx, series, request.from_us, request.to_us, now_us))
-    if not len(doubts):
-        raise FailedPrecondition("no value in force that starts in this range is marked V03 or V04")
-    total = from_millionths(sum(doubts.cells.values[doubts.first_cells].tolist()))
+    flawed = _flawed_values(context, tx, request, series)
+    values = _distinct(Runs.concat(list(flawed.values())))
+    if not len(values):
+        raise FailedPrecondition(
+            "no value in force in this range has a problem that can be accepted; "
+            "time with no value needs a delivery or substitutes"
+        )
+    total = from_millionths(sum(values.cells.values[values.first_cells].tolist()))
     if request.original_kwh not in (None, total):
         raise StaleValue(f"the flagged values now add up to {total}, not {request.original_kwh}")
-    new = doubts[~accepted(tx, doubts, now_us)]
-    acceptances.record_acceptances(
-        tx, new, clock.stamp(tx), context.caller.name, request.accepted_by, request.reason
+
+    now_us, new = clock.now_us(tx), {}
+    for problem, singles in flawed.items():
+        known = acceptances.find_acceptances(tx, singles.spans.hulls(), now_us, [problem])
+        new[problem] = singles[~acceptances.among(singles, known)]
+    stamp_us, names = clock.stamp(tx), (context.caller.name, request.accepted_by)
+    for problem, singles in new.items():
+        acceptances.record_acceptances(tx, singles, problem, stamp_us, *names, request.reason)
+    count = len(_distinct(Runs.concat(list(new.values()))))
+    return Accepted(accepted_count=count, already_accepted_count=len(values) - count)
+
+
+def _open(context: Context, tx: Transaction, request: AcceptReadings) -> Book:
+    return Book.open(context, pa.array([request.malo_id]), clock.reached_us(tx), tx)
+
+
+def _series_behind(context: Context, tx: Transaction, request: AcceptReadings) -> Series:
+    if request.obis_code is not None:
+        return request.find(context, tx)[0]
+    book = _open(context, tx, request)
+    series = book.directory.series_behind(np.flatnonzero(book.asked))
+    if not len(series):
+        raise NotFound(f"no readings are stored for {request.malo_id}")
+    return series
+
+
+def _flawed_values(
+    context: Context, tx: Transaction, request: AcceptReadings, series: Series
+) -> dict[Problem, Runs]:
+    """For each problem that any of the locked series' values has, a run for each such value."""
+    book = _open(context, tx, request)
+    windows = book.directory.accounts[book.asked].windows(request.from_us, request.to_us)
+    found = [one for way in Direction for one in find_culprits(book, windows, way)]
+    doubts = doubted(
+        *revalidate(context, tx, series, request.from_us, request.to_us, clock.now_us(tx))
     )
-    return Accepted(accepted_count=len(new), already_accepted_count=len(doubts) - len(new))
+    if request.obis_code is None:
+        doubts = doubts[doubts.touching(Runs.concat([one.billed for one in found]).spans.union())]
+    flawed = {Problem.IMPLAUSIBLE: doubts}
+    for problem in OTHER_PROBLEMS:
+        runs = Runs.concat([one.by_problem[problem] for one in found])
+        flawed[problem] = _distinct(runs[np.isin(runs.series_ids, series.ids)])
+    return {problem: singles for problem, singles in flawed.items() if len(singles)}
+
+
+def _distinct(runs: Runs) -> Runs:
+    """A run for each of the values in force, which may come several times."""
+    singles = runs.singles().in_order()
+    return singles[~singles.spans.overlapping()]

@@ -8,9 +8,11 @@ from enum import StrEnum
 import numpy as np
 import pyarrow as pa
 
+from domain import arrays
 from domain.arrays import ints_of
 from domain.calendar import from_us
 from domain.differences import Totals
+from domain.energy.problems import Problem
 from domain.history import History, Step
 from domain.quantities import from_millionths
 from domain.resolve import NEVER_US
@@ -68,7 +70,7 @@ def list_reading_changes(context: Context, request: ListReadingChanges) -> Chang
         series, asked = request.find(context, tx)
         known, claims = read_claims_around(tx, context.warehouse, SeriesKind.BILLING, asked)
         history = History(claims.runs, claims.parts, asked, known)
-        acceptances = find_acceptances(tx, asked, NEVER_US)
+        acceptances = _once_each(find_acceptances(tx, asked, NEVER_US, list(Problem)))
         steps = _steps(history, acceptances, request.first_key(NEVER_US))
         shares, token = request.fill(steps, MAX_PAGE_SIZE)
         causes = [share.causes[share.rows] for share in shares if isinstance(share, Step)]
@@ -81,6 +83,12 @@ def list_reading_changes(context: Context, request: ListReadingChanges) -> Chang
         )
     ]
     return ChangePage(changes=changes, next_page_token=token)
+
+
+def _once_each(acceptances: pa.Table) -> pa.Table:
+    """One call can accept several problems of a value."""
+    keys = (ints_of(acceptances[name]) for name in ("series_id", "start_us", "recorded_us"))
+    return acceptances.filter(arrays.changes(*keys))
 
 
 def _steps(

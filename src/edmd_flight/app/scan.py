@@ -240,7 +240,7 @@ class Scan:
         claims, runs = read_for_billing(
             tx, self.context.warehouse, series, self._windows, self._view, kind
         )
-        chosen = choose_registers(runs, series)
+        chosen = choose_registers(runs, series).runs
         index = series.index_of(chosen.series_ids)
         wanted = np.flatnonzero(_has_code(series, self.selection)[index])
         return claims, chosen[wanted[np.argsort(places[index][wanted], kind="stable")]]

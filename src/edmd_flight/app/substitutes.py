@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US, QUARTER_HOUR_US, from_us, to_us
-from domain.energy.registers import covered_otherwise, taking_turns
+from domain.energy.tariffs import Tariffs, covered_otherwise
 from domain.errors import LimitExceeded
 from domain.intake import Readings
 from domain.quantities import from_millionths
@@ -158,7 +158,7 @@ def substitute_gaps(context: Context, tx: Transaction, request: SubstituteGaps) 
         firsts, steps_us = beginnings(in_force)
         billable = in_force.billable().spans.union()
         filled = (steps_us <= DAY_US) & (firsts.starts_us < until_us)
-        filled &= ~taking_turns(billable, chunk)[chunk.index_of(firsts.series_ids)]
+        filled &= ~Tariffs.of(chunk, in_force).take_turns[chunk.index_of(firsts.series_ids)]
         ranges = replace(firsts.spans, ends_us=np.full(len(firsts), until_us))[filled]
         covered = billable + covered_otherwise(billable, chunk)
         slots = find_slots(ranges, steps_us[filled], covered, start_us, room)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from domain.arrays import Ints
 from domain.energy.formulas import Definition
-from domain.energy.sharing import REMAINDER, SPREAD
+from domain.energy.marks import REMAINDER, SPREAD
 from domain.energy.sheet import VIRTUAL
 from domain.export import Rows
 from domain.obis import UNLABELLED, Direction

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
@@ -154,6 +155,12 @@ class QualityConfig(Section):
         }
 
 
+class BillingConfig(Section):
+    min_coverage_pct: Decimal = Field(
+        default=Decimal(100), gt=0, le=100, decimal_places=2, strict=False
+    )
+
+
 class Config(Section):
     """Everything that `edmd.toml` can say."""
 
@@ -174,6 +181,7 @@ class Config(Section):
     subscription: SubscriptionConfig = SubscriptionConfig()
     otel: OtelConfig = OtelConfig()
     kafka_ingest: KafkaIngestConfig = KafkaIngestConfig()
+    billing: BillingConfig = BillingConfig()
     completeness: CompletenessConfig = CompletenessConfig()
     confirmation: ConfirmationConfig = ConfirmationConfig()
     smgw: SmgwConfig = SmgwConfig()

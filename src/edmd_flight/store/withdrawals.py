@@ -63,3 +63,19 @@ def withdraw(tx: Transaction, part_ids: Ints, withdrawn_us: int, actor: str, rea
         """,
         one=int(part_ids[0]),
     )
+
+
+def series_with_withdrawals(tx: Transaction, series_ids: Ints, as_of_us: int) -> Ints:
+    """Those of the sorted ids that a part which was withdrawn by that instant has claims on."""
+    footprints = tx.rows(
+        """
+        SELECT DISTINCT first_series, series_bits, 0 AS start_us, 0 AS end_us FROM parts
+        WHERE tenant = :tenant AND withdrawn_us <= :as_of_us
+          AND first_series <= :last AND first_series + 8 * length(series_bits) > :first
+        """,
+        as_of_us=as_of_us,
+        first=int(series_ids[0]),
+        last=int(series_ids[-1]),
+    )
+    touched = Spans.concat([Footprint(**row).windows for row in footprints])
+    return np.intersect1d(series_ids, touched.keys)

@@ -61,7 +61,7 @@ class AnnualForecast(_message.Message):
     annual_kwh: _builtins.str
     """The daily rate times the days of the year, divided by the seasonal factor."""
     coverage_pct: _builtins.str
-    """The share of the period that has billable values, rounded down."""
+    """The share of the expected time that has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
     doubtful: _builtins.bool
@@ -117,6 +117,7 @@ class FeedIn(_message.Message):
     BILLABLE_PCT_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
     BILLING_BLOCKED_FIELD_NUMBER: _builtins.int
+    BLOCK_REASONS_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """The location."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -130,11 +131,11 @@ class FeedIn(_message.Message):
     coverage_pct: _builtins.str
     """The share of the period that has any value, rounded down."""
     billable_pct: _builtins.str
-    """The share of the period that has billable values, rounded down."""
+    """The share of the expected time that has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
     billing_blocked: _builtins.bool
-    """Less than 95 % is billable, or a value marked V03 or V04 is neither corrected nor accepted."""
+    """The figure must not be billed, since it may be wrong."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The period's start."""
@@ -142,6 +143,10 @@ class FeedIn(_message.Message):
     @_builtins.property
     def dtm_to(self) -> _timestamp_pb2.Timestamp:
         """The period's end."""
+
+    @_builtins.property
+    def block_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE."""
 
     def __init__(
         self,
@@ -157,10 +162,11 @@ class FeedIn(_message.Message):
         billable_pct: _builtins.str = ...,
         quality: _metering_pb2.Quality.ValueType = ...,
         billing_blocked: _builtins.bool = ...,
+        block_reasons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["billable_pct", b"billable_pct", "billing_blocked", b"billing_blocked", "coverage_pct", b"coverage_pct", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "malo_id", b"malo_id", "quality", b"quality", "sparte", b"sparte", "total_kwh", b"total_kwh", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["billable_pct", b"billable_pct", "billing_blocked", b"billing_blocked", "block_reasons", b"block_reasons", "coverage_pct", b"coverage_pct", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "malo_id", b"malo_id", "quality", b"quality", "sparte", b"sparte", "total_kwh", b"total_kwh", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -304,7 +310,7 @@ class LocationSummary(_message.Message):
     read_count: _builtins.int
     """The billable intervals that start in the period."""
     coverage_pct: _builtins.str
-    """The share of the period that has billable values, rounded down."""
+    """The share of the expected time that has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
     doubtful: _builtins.bool

@@ -108,6 +108,7 @@ class BillingPeriod(_message.Message):
     QUALITY_FIELD_NUMBER: _builtins.int
     GRADE_FIELD_NUMBER: _builtins.int
     BILLING_BLOCKED_FIELD_NUMBER: _builtins.int
+    BLOCK_REASONS_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """The location."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -123,7 +124,7 @@ class BillingPeriod(_message.Message):
     nt_kwh: _builtins.str
     """What the low tariff's register counted. Empty if there is none."""
     spitzenleistung_kw: _builtins.str
-    """For Strom, the highest power of an interval of an hour or less."""
+    """For Strom, the highest mean power of a clock quarter-hour, among intervals of an hour or less."""
     brennwert_kwh_per_m3: _builtins.str
     """For gas, the mean over the time for which one is known."""
     zustandszahl: _builtins.str
@@ -133,13 +134,13 @@ class BillingPeriod(_message.Message):
     interval_count: _builtins.int
     """The billed intervals that start in the period."""
     coverage_pct: _builtins.str
-    """The share of the period that has billable values, rounded down."""
+    """The share of the expected time that has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the billed values."""
     grade: _builtins.str
     """A, B, C or F."""
     billing_blocked: _builtins.bool
-    """The grade is F, or a value marked V03 or V04 is neither corrected nor accepted."""
+    """The figure must not be billed, since it may be wrong."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The period's start."""
@@ -150,7 +151,11 @@ class BillingPeriod(_message.Message):
 
     @_builtins.property
     def peak_at(self) -> _timestamp_pb2.Timestamp:
-        """The start of the first interval with that power."""
+        """The start of the first quarter-hour with that power."""
+
+    @_builtins.property
+    def block_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE."""
 
     def __init__(
         self,
@@ -174,10 +179,11 @@ class BillingPeriod(_message.Message):
         quality: _metering_pb2.Quality.ValueType = ...,
         grade: _builtins.str = ...,
         billing_blocked: _builtins.bool = ...,
+        block_reasons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "peak_at", b"peak_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["billing_blocked", b"billing_blocked", "brennwert_kwh_per_m3", b"brennwert_kwh_per_m3", "coverage_pct", b"coverage_pct", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "grade", b"grade", "ht_kwh", b"ht_kwh", "interval_count", b"interval_count", "malo_id", b"malo_id", "messtyp", b"messtyp", "nt_kwh", b"nt_kwh", "peak_at", b"peak_at", "quality", b"quality", "sparte", b"sparte", "spitzenleistung_kw", b"spitzenleistung_kw", "total_kwh", b"total_kwh", "unit", b"unit", "zustandszahl", b"zustandszahl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["billing_blocked", b"billing_blocked", "block_reasons", b"block_reasons", "brennwert_kwh_per_m3", b"brennwert_kwh_per_m3", "coverage_pct", b"coverage_pct", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "grade", b"grade", "ht_kwh", b"ht_kwh", "interval_count", b"interval_count", "malo_id", b"malo_id", "messtyp", b"messtyp", "nt_kwh", b"nt_kwh", "peak_at", b"peak_at", "quality", b"quality", "sparte", b"sparte", "spitzenleistung_kw", b"spitzenleistung_kw", "total_kwh", b"total_kwh", "unit", b"unit", "zustandszahl", b"zustandszahl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

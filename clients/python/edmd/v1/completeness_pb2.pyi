@@ -38,7 +38,7 @@ class _DayStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DayState.Val
     DAY_STATE_INCOMPLETE: _DayState.ValueType  # 4
     """Values are missing, but for no more than 5 % of it."""
     DAY_STATE_BLOCKED: _DayState.ValueType  # 5
-    """More is missing, or a value is doubtful."""
+    """More is missing, or a value blocks billing."""
 
 class DayState(_DayState, metaclass=_DayStateEnumTypeWrapper):
     """How a location's day stands. It has the last of these that applies."""
@@ -54,7 +54,7 @@ DAY_STATE_PENDING: DayState.ValueType  # 3
 DAY_STATE_INCOMPLETE: DayState.ValueType  # 4
 """Values are missing, but for no more than 5 % of it."""
 DAY_STATE_BLOCKED: DayState.ValueType  # 5
-"""More is missing, or a value is doubtful."""
+"""More is missing, or a value blocks billing."""
 Global___DayState: _TypeAlias = DayState  # noqa: Y015
 
 class _ShortfallCause:
@@ -70,9 +70,15 @@ class _ShortfallCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Shortf
     SHORTFALL_CAUSE_SILENT: _ShortfallCause.ValueType  # 2
     """The location is overdue, and this is what it owes."""
     SHORTFALL_CAUSE_DOUBTFUL: _ShortfallCause.ValueType  # 3
-    """It has values marked V03 or V04 that are neither corrected nor accepted."""
+    """It has implausible values that are neither corrected nor accepted."""
     SHORTFALL_CAUSE_UNCONFIRMED: _ShortfallCause.ValueType  # 4
     """It has substitutes or estimates."""
+    SHORTFALL_CAUSE_PROVISIONAL: _ShortfallCause.ValueType  # 5
+    """It has PRELIMINARY values."""
+    SHORTFALL_CAUSE_CONTRADICTORY: _ShortfallCause.ValueType  # 6
+    """Its sources cannot all be right."""
+    SHORTFALL_CAUSE_ESTIMATED_SHARE: _ShortfallCause.ValueType  # 7
+    """A month ends, or master data changes, within an interval that is longer than a day."""
 
 class ShortfallCause(_ShortfallCause, metaclass=_ShortfallCauseEnumTypeWrapper):
     """Why a stretch of time needs attention."""
@@ -84,9 +90,15 @@ SHORTFALL_CAUSE_GAP: ShortfallCause.ValueType  # 1
 SHORTFALL_CAUSE_SILENT: ShortfallCause.ValueType  # 2
 """The location is overdue, and this is what it owes."""
 SHORTFALL_CAUSE_DOUBTFUL: ShortfallCause.ValueType  # 3
-"""It has values marked V03 or V04 that are neither corrected nor accepted."""
+"""It has implausible values that are neither corrected nor accepted."""
 SHORTFALL_CAUSE_UNCONFIRMED: ShortfallCause.ValueType  # 4
 """It has substitutes or estimates."""
+SHORTFALL_CAUSE_PROVISIONAL: ShortfallCause.ValueType  # 5
+"""It has PRELIMINARY values."""
+SHORTFALL_CAUSE_CONTRADICTORY: ShortfallCause.ValueType  # 6
+"""Its sources cannot all be right."""
+SHORTFALL_CAUSE_ESTIMATED_SHARE: ShortfallCause.ValueType  # 7
+"""A month ends, or master data changes, within an interval that is longer than a day."""
 Global___ShortfallCause: _TypeAlias = ShortfallCause  # noqa: Y015
 
 @_typing.final

@@ -131,11 +131,17 @@ class _BlockCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_BlockCause
     BLOCK_CAUSE_UNSPECIFIED: _BlockCause.ValueType  # 0
     """Not stated."""
     BLOCK_CAUSE_LOW_COVERAGE: _BlockCause.ValueType  # 1
-    """Less than 95 % of it has billable values."""
+    """Expected time is missing. The response lists it in `gaps`."""
     BLOCK_CAUSE_V03: _BlockCause.ValueType  # 2
     """A negative value is neither corrected nor accepted."""
     BLOCK_CAUSE_V04: _BlockCause.ValueType  # 3
     """An implausible value is neither corrected nor accepted."""
+    BLOCK_CAUSE_PROVISIONAL: _BlockCause.ValueType  # 4
+    """A value is PRELIMINARY."""
+    BLOCK_CAUSE_CONTRADICTORY: _BlockCause.ValueType  # 5
+    """Another source contradicts a value, or a formula gives less than zero."""
+    BLOCK_CAUSE_ESTIMATED_SHARE: _BlockCause.ValueType  # 6
+    """A value is a share, by time, of an interval that is longer than a day."""
 
 class BlockCause(_BlockCause, metaclass=_BlockCauseEnumTypeWrapper):
     """Why a period is blocked for billing."""
@@ -143,11 +149,17 @@ class BlockCause(_BlockCause, metaclass=_BlockCauseEnumTypeWrapper):
 BLOCK_CAUSE_UNSPECIFIED: BlockCause.ValueType  # 0
 """Not stated."""
 BLOCK_CAUSE_LOW_COVERAGE: BlockCause.ValueType  # 1
-"""Less than 95 % of it has billable values."""
+"""Expected time is missing. The response lists it in `gaps`."""
 BLOCK_CAUSE_V03: BlockCause.ValueType  # 2
 """A negative value is neither corrected nor accepted."""
 BLOCK_CAUSE_V04: BlockCause.ValueType  # 3
 """An implausible value is neither corrected nor accepted."""
+BLOCK_CAUSE_PROVISIONAL: BlockCause.ValueType  # 4
+"""A value is PRELIMINARY."""
+BLOCK_CAUSE_CONTRADICTORY: BlockCause.ValueType  # 5
+"""Another source contradicts a value, or a formula gives less than zero."""
+BLOCK_CAUSE_ESTIMATED_SHARE: BlockCause.ValueType  # 6
+"""A value is a share, by time, of an interval that is longer than a day."""
 Global___BlockCause: _TypeAlias = BlockCause  # noqa: Y015
 
 @_typing.final

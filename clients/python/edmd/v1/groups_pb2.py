@@ -27,21 +27,21 @@ from edmd.v1 import resampling_pb2 as edmd_dot_v1_dot_resampling__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x65\x64md/v1/groups.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x18\x65\x64md/v1/resampling.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdb\x02\n\x08GroupSum\x12\x17\n\x0f\x62\x61lancing_group\x18\x01 \x01(\t\x12\x10\n\x08supplier\x18\x02 \x01(\t\x12\x1f\n\x06sparte\x18\x03 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x04 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x05 \x01(\t\x12,\n\x08\x64tm_from\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttotal_kwh\x18\x08 \x01(\t\x12\x16\n\x0elocation_count\x18\t \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\n \x01(\t\x12!\n\x07quality\x18\x0b \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x10\n\x08\x64oubtful\x18\x0c \x01(\x08\"\xe1\x02\n\x13GetGroupSumsRequest\x12\x13\n\x0bperiod_from\x18\x01 \x01(\t\x12\x11\n\tperiod_to\x18\x02 \x01(\t\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x08group_by\x18\x05 \x01(\x0e\x32\x10.edmd.v1.GroupBy\x12\x17\n\x0f\x62\x61lancing_group\x18\x06 \x01(\t\x12\x10\n\x08supplier\x18\x07 \x01(\t\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\'\n\nresolution\x18\t \x01(\x0e\x32\x13.edmd.v1.Resolution\x12)\n\x05\x61s_of\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"b\n\x14GetGroupSumsResponse\x12\x1f\n\x04sums\x18\x01 \x03(\x0b\x32\x11.edmd.v1.GroupSum\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*k\n\x07GroupBy\x12\x18\n\x14GROUP_BY_UNSPECIFIED\x10\x00\x12\x1c\n\x18GROUP_BY_BALANCING_GROUP\x10\x01\x12\x15\n\x11GROUP_BY_SUPPLIER\x10\x02\x12\x11\n\rGROUP_BY_BOTH\x10\x03\x32[\n\x0cGroupService\x12K\n\x0cGetGroupSums\x12\x1c.edmd.v1.GetGroupSumsRequest\x1a\x1d.edmd.v1.GetGroupSumsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x65\x64md/v1/groups.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x18\x65\x64md/v1/resampling.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x03\n\x08GroupSum\x12\x17\n\x0f\x62\x61lancing_group\x18\x01 \x01(\t\x12\x10\n\x08supplier\x18\x02 \x01(\t\x12\x1f\n\x06sparte\x18\x03 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x04 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x05 \x01(\t\x12,\n\x08\x64tm_from\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttotal_kwh\x18\x08 \x01(\t\x12\x16\n\x0elocation_count\x18\t \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\n \x01(\t\x12!\n\x07quality\x18\x0b \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x10\n\x08\x64oubtful\x18\x0c \x01(\x08\x12\x17\n\x0f\x62illing_blocked\x18\r \x01(\x08\x12\x15\n\rblock_reasons\x18\x0e \x03(\t\"\xe1\x02\n\x13GetGroupSumsRequest\x12\x13\n\x0bperiod_from\x18\x01 \x01(\t\x12\x11\n\tperiod_to\x18\x02 \x01(\t\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x08group_by\x18\x05 \x01(\x0e\x32\x10.edmd.v1.GroupBy\x12\x17\n\x0f\x62\x61lancing_group\x18\x06 \x01(\t\x12\x10\n\x08supplier\x18\x07 \x01(\t\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\'\n\nresolution\x18\t \x01(\x0e\x32\x13.edmd.v1.Resolution\x12)\n\x05\x61s_of\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"b\n\x14GetGroupSumsResponse\x12\x1f\n\x04sums\x18\x01 \x03(\x0b\x32\x11.edmd.v1.GroupSum\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*k\n\x07GroupBy\x12\x18\n\x14GROUP_BY_UNSPECIFIED\x10\x00\x12\x1c\n\x18GROUP_BY_BALANCING_GROUP\x10\x01\x12\x15\n\x11GROUP_BY_SUPPLIER\x10\x02\x12\x11\n\rGROUP_BY_BOTH\x10\x03\x32[\n\x0cGroupService\x12K\n\x0cGetGroupSums\x12\x1c.edmd.v1.GetGroupSumsRequest\x1a\x1d.edmd.v1.GetGroupSumsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.groups_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GROUPBY']._serialized_start=922
-  _globals['_GROUPBY']._serialized_end=1029
+  _globals['_GROUPBY']._serialized_start=970
+  _globals['_GROUPBY']._serialized_end=1077
   _globals['_GROUPSUM']._serialized_start=117
-  _globals['_GROUPSUM']._serialized_end=464
-  _globals['_GETGROUPSUMSREQUEST']._serialized_start=467
-  _globals['_GETGROUPSUMSREQUEST']._serialized_end=820
-  _globals['_GETGROUPSUMSRESPONSE']._serialized_start=822
-  _globals['_GETGROUPSUMSRESPONSE']._serialized_end=920
-  _globals['_GROUPSERVICE']._serialized_start=1031
-  _globals['_GROUPSERVICE']._serialized_end=1122
+  _globals['_GROUPSUM']._serialized_end=512
+  _globals['_GETGROUPSUMSREQUEST']._serialized_start=515
+  _globals['_GETGROUPSUMSREQUEST']._serialized_end=868
+  _globals['_GETGROUPSUMSRESPONSE']._serialized_start=870
+  _globals['_GETGROUPSUMSRESPONSE']._serialized_end=968
+  _globals['_GROUPSERVICE']._serialized_start=1079
+  _globals['_GROUPSERVICE']._serialized_end=1170
 # @@protoc_insertion_point(module_scope)

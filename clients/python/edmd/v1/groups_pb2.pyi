@@ -68,6 +68,8 @@ class GroupSum(_message.Message):
     COVERAGE_PCT_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
     DOUBTFUL_FIELD_NUMBER: _builtins.int
+    BILLING_BLOCKED_FIELD_NUMBER: _builtins.int
+    BLOCK_REASONS_FIELD_NUMBER: _builtins.int
     balancing_group: _builtins.str
     """Empty for locations that have none, or if it is not grouped by."""
     supplier: _builtins.str
@@ -88,6 +90,8 @@ class GroupSum(_message.Message):
     """The worst of the values."""
     doubtful: _builtins.bool
     """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    billing_blocked: _builtins.bool
+    """The figure must not be billed, since it may be wrong."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The start of the period or step."""
@@ -95,6 +99,10 @@ class GroupSum(_message.Message):
     @_builtins.property
     def dtm_to(self) -> _timestamp_pb2.Timestamp:
         """Its end."""
+
+    @_builtins.property
+    def block_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE."""
 
     def __init__(
         self,
@@ -111,10 +119,12 @@ class GroupSum(_message.Message):
         coverage_pct: _builtins.str = ...,
         quality: _metering_pb2.Quality.ValueType = ...,
         doubtful: _builtins.bool = ...,
+        billing_blocked: _builtins.bool = ...,
+        block_reasons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "coverage_pct", b"coverage_pct", "direction", b"direction", "doubtful", b"doubtful", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "location_count", b"location_count", "quality", b"quality", "sparte", b"sparte", "supplier", b"supplier", "total_kwh", b"total_kwh", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "billing_blocked", b"billing_blocked", "block_reasons", b"block_reasons", "coverage_pct", b"coverage_pct", "direction", b"direction", "doubtful", b"doubtful", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "location_count", b"location_count", "quality", b"quality", "sparte", b"sparte", "supplier", b"supplier", "total_kwh", b"total_kwh", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

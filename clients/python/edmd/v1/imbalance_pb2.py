@@ -26,7 +26,7 @@ from edmd.v1 import metering_pb2 as edmd_dot_v1_dot_metering__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65\x64md/v1/imbalance.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x03\n\tImbalance\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cgemessen_kwh\x18\x07 \x01(\t\x12\x16\n\x0e\x62ilanziert_kwh\x18\x08 \x01(\t\x12\x11\n\tdelta_kwh\x18\t \x01(\t\x12\x15\n\rmehrmenge_kwh\x18\n \x01(\t\x12\x17\n\x0fmindermenge_kwh\x18\x0b \x01(\t\x12\x14\n\x0c\x63overage_pct\x18\x0c \x01(\t\x12!\n\x07quality\x18\r \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x17\n\x0f\x62illing_blocked\x18\x0e \x01(\x08\"y\n\x10\x42\x61lancedQuantity\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x0c\n\x04year\x18\x02 \x01(\x05\x12\r\n\x05month\x18\x03 \x01(\x05\x12\x1f\n\x06sparte\x18\x04 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12\x16\n\x0e\x62ilanziert_kwh\x18\x05 \x01(\t\"\xa7\x01\n\x13GetImbalanceRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x0c\n\x04year\x18\x02 \x01(\x05\x12\r\n\x05month\x18\x03 \x01(\x05\x12\x1f\n\x06sparte\x18\x04 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x62ilanziert_kwh\x18\x06 \x01(\t\"h\n\x14GetImbalanceResponse\x12%\n\timbalance\x18\x01 \x01(\x0b\x32\x12.edmd.v1.Imbalance\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"x\n\x1cSetBalancedQuantitiesRequest\x12-\n\nquantities\x18\x01 \x03(\x0b\x32\x19.edmd.v1.BalancedQuantity\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"~\n\x1dSetBalancedQuantitiesResponse\x12\x14\n\x0cstored_count\x18\x01 \x01(\x03\x12\x16\n\x0ereplaced_count\x18\x02 \x01(\x03\x12/\n\x0brecorded_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp2\xc7\x01\n\x10ImbalanceService\x12K\n\x0cGetImbalance\x12\x1c.edmd.v1.GetImbalanceRequest\x1a\x1d.edmd.v1.GetImbalanceResponse\x12\x66\n\x15SetBalancedQuantities\x12%.edmd.v1.SetBalancedQuantitiesRequest\x1a&.edmd.v1.SetBalancedQuantitiesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65\x64md/v1/imbalance.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x03\n\tImbalance\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cgemessen_kwh\x18\x07 \x01(\t\x12\x16\n\x0e\x62ilanziert_kwh\x18\x08 \x01(\t\x12\x11\n\tdelta_kwh\x18\t \x01(\t\x12\x15\n\rmehrmenge_kwh\x18\n \x01(\t\x12\x17\n\x0fmindermenge_kwh\x18\x0b \x01(\t\x12\x14\n\x0c\x63overage_pct\x18\x0c \x01(\t\x12!\n\x07quality\x18\r \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x17\n\x0f\x62illing_blocked\x18\x0e \x01(\x08\x12\x15\n\rblock_reasons\x18\x0f \x03(\t\"y\n\x10\x42\x61lancedQuantity\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x0c\n\x04year\x18\x02 \x01(\x05\x12\r\n\x05month\x18\x03 \x01(\x05\x12\x1f\n\x06sparte\x18\x04 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12\x16\n\x0e\x62ilanziert_kwh\x18\x05 \x01(\t\"\xa7\x01\n\x13GetImbalanceRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x0c\n\x04year\x18\x02 \x01(\x05\x12\r\n\x05month\x18\x03 \x01(\x05\x12\x1f\n\x06sparte\x18\x04 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0e\x62ilanziert_kwh\x18\x06 \x01(\t\"h\n\x14GetImbalanceResponse\x12%\n\timbalance\x18\x01 \x01(\x0b\x32\x12.edmd.v1.Imbalance\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"x\n\x1cSetBalancedQuantitiesRequest\x12-\n\nquantities\x18\x01 \x03(\x0b\x32\x19.edmd.v1.BalancedQuantity\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"~\n\x1dSetBalancedQuantitiesResponse\x12\x14\n\x0cstored_count\x18\x01 \x01(\x03\x12\x16\n\x0ereplaced_count\x18\x02 \x01(\x03\x12/\n\x0brecorded_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp2\xc7\x01\n\x10ImbalanceService\x12K\n\x0cGetImbalance\x12\x1c.edmd.v1.GetImbalanceRequest\x1a\x1d.edmd.v1.GetImbalanceResponse\x12\x66\n\x15SetBalancedQuantities\x12%.edmd.v1.SetBalancedQuantitiesRequest\x1a&.edmd.v1.SetBalancedQuantitiesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,17 +34,17 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.imbalance_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_IMBALANCE']._serialized_start=94
-  _globals['_IMBALANCE']._serialized_end=493
-  _globals['_BALANCEDQUANTITY']._serialized_start=495
-  _globals['_BALANCEDQUANTITY']._serialized_end=616
-  _globals['_GETIMBALANCEREQUEST']._serialized_start=619
-  _globals['_GETIMBALANCEREQUEST']._serialized_end=786
-  _globals['_GETIMBALANCERESPONSE']._serialized_start=788
-  _globals['_GETIMBALANCERESPONSE']._serialized_end=892
-  _globals['_SETBALANCEDQUANTITIESREQUEST']._serialized_start=894
-  _globals['_SETBALANCEDQUANTITIESREQUEST']._serialized_end=1014
-  _globals['_SETBALANCEDQUANTITIESRESPONSE']._serialized_start=1016
-  _globals['_SETBALANCEDQUANTITIESRESPONSE']._serialized_end=1142
-  _globals['_IMBALANCESERVICE']._serialized_start=1145
-  _globals['_IMBALANCESERVICE']._serialized_end=1344
+  _globals['_IMBALANCE']._serialized_end=516
+  _globals['_BALANCEDQUANTITY']._serialized_start=518
+  _globals['_BALANCEDQUANTITY']._serialized_end=639
+  _globals['_GETIMBALANCEREQUEST']._serialized_start=642
+  _globals['_GETIMBALANCEREQUEST']._serialized_end=809
+  _globals['_GETIMBALANCERESPONSE']._serialized_start=811
+  _globals['_GETIMBALANCERESPONSE']._serialized_end=915
+  _globals['_SETBALANCEDQUANTITIESREQUEST']._serialized_start=917
+  _globals['_SETBALANCEDQUANTITIESREQUEST']._serialized_end=1037
+  _globals['_SETBALANCEDQUANTITIESRESPONSE']._serialized_start=1039
+  _globals['_SETBALANCEDQUANTITIESRESPONSE']._serialized_end=1165
+  _globals['_IMBALANCESERVICE']._serialized_start=1168
+  _globals['_IMBALANCESERVICE']._serialized_end=1367
 # @@protoc_insertion_point(module_scope)

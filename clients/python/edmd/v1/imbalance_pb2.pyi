@@ -40,6 +40,7 @@ class Imbalance(_message.Message):
     COVERAGE_PCT_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
     BILLING_BLOCKED_FIELD_NUMBER: _builtins.int
+    BLOCK_REASONS_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """The location."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -59,11 +60,11 @@ class Imbalance(_message.Message):
     mindermenge_kwh: _builtins.str
     """What was drawn but not balanced, or zero."""
     coverage_pct: _builtins.str
-    """The share of the period that has billable values, rounded down."""
+    """The share of the expected time that has billable values, rounded down."""
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
     billing_blocked: _builtins.bool
-    """Less than 95 % is billable, or a value marked V03 or V04 is neither corrected nor accepted."""
+    """The figure must not be billed, since it may be wrong."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The period's start."""
@@ -71,6 +72,10 @@ class Imbalance(_message.Message):
     @_builtins.property
     def dtm_to(self) -> _timestamp_pb2.Timestamp:
         """The period's end."""
+
+    @_builtins.property
+    def block_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE."""
 
     def __init__(
         self,
@@ -89,10 +94,11 @@ class Imbalance(_message.Message):
         coverage_pct: _builtins.str = ...,
         quality: _metering_pb2.Quality.ValueType = ...,
         billing_blocked: _builtins.bool = ...,
+        block_reasons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bilanziert_kwh", b"bilanziert_kwh", "billing_blocked", b"billing_blocked", "coverage_pct", b"coverage_pct", "delta_kwh", b"delta_kwh", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "gemessen_kwh", b"gemessen_kwh", "malo_id", b"malo_id", "mehrmenge_kwh", b"mehrmenge_kwh", "mindermenge_kwh", b"mindermenge_kwh", "quality", b"quality", "sparte", b"sparte", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bilanziert_kwh", b"bilanziert_kwh", "billing_blocked", b"billing_blocked", "block_reasons", b"block_reasons", "coverage_pct", b"coverage_pct", "delta_kwh", b"delta_kwh", "direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "gemessen_kwh", b"gemessen_kwh", "malo_id", b"malo_id", "mehrmenge_kwh", b"mehrmenge_kwh", "mindermenge_kwh", b"mindermenge_kwh", "quality", b"quality", "sparte", b"sparte", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -200,7 +200,9 @@ class AcceptReadingsRequest(_message.Message):
     malo_id: _builtins.str
     """Required. The location."""
     obis_code: _builtins.str
-    """Required. Set it to the empty string for an unlabelled series."""
+    """Only this register; the empty string for an unlabelled series. If it is not set, all values
+    that the location's bill rests on, also those of its MeLos and of its formula's sources.
+    """
     reason: _builtins.str
     """Required. Why the values are right."""
     accepted_by: _builtins.str
@@ -213,7 +215,7 @@ class AcceptReadingsRequest(_message.Message):
     """Answers as usual, but changes nothing."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
-        """Required. Flagged values that start here or later are accepted."""
+        """Required. The start of the range."""
 
     @_builtins.property
     def dtm_to(self) -> _timestamp_pb2.Timestamp:

@@ -26,27 +26,27 @@ from edmd.v1 import metering_pb2 as edmd_dot_v1_dot_metering__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65\x64md/v1/resampling.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x99\x02\n\x06\x42ucket\x12,\n\x08\x64tm_from\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttotal_kwh\x18\x03 \x01(\t\x12\x0f\n\x07peak_kw\x18\x04 \x01(\t\x12\x16\n\x0einterval_count\x18\x05 \x01(\x03\x12\x1b\n\x0e\x65xpected_count\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0c\x63overage_pct\x18\x07 \x01(\t\x12!\n\x07quality\x18\x08 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x10\n\x08\x64oubtful\x18\t \x01(\x08\x42\x11\n\x0f_expected_count\"\xb0\x02\n\x0fResampledSeries\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\nresolution\x18\x07 \x01(\x0e\x32\x13.edmd.v1.Resolution\x12\x11\n\ttotal_kwh\x18\x08 \x01(\t\x12 \n\x07\x62uckets\x18\t \x03(\x0b\x32\x0f.edmd.v1.Bucket\"\xc8\x02\n\x17ResampleReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\'\n\nresolution\x18\t \x01(\x0e\x32\x13.edmd.v1.Resolution\"o\n\x18ResampleReadingsResponse\x12(\n\x06series\x18\x01 \x01(\x0b\x32\x18.edmd.v1.ResampledSeries\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa1\x02\n\x19GetSummenzeitreiheRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\"q\n\x1aGetSummenzeitreiheResponse\x12(\n\x06series\x18\x01 \x01(\x0b\x32\x18.edmd.v1.ResampledSeries\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x99\x01\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x1b\n\x17RESOLUTION_QUARTER_HOUR\x10\x01\x12\x13\n\x0fRESOLUTION_HOUR\x10\x02\x12\x12\n\x0eRESOLUTION_DAY\x10\x03\x12\x14\n\x10RESOLUTION_MONTH\x10\x04\x12\x13\n\x0fRESOLUTION_YEAR\x10\x05\x32\xcb\x01\n\x11ResamplingService\x12W\n\x10ResampleReadings\x12 .edmd.v1.ResampleReadingsRequest\x1a!.edmd.v1.ResampleReadingsResponse\x12]\n\x12GetSummenzeitreihe\x12\".edmd.v1.GetSummenzeitreiheRequest\x1a#.edmd.v1.GetSummenzeitreiheResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65\x64md/v1/resampling.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x02\n\x06\x42ucket\x12,\n\x08\x64tm_from\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttotal_kwh\x18\x03 \x01(\t\x12\x0f\n\x07peak_kw\x18\x04 \x01(\t\x12\x16\n\x0einterval_count\x18\x05 \x01(\x03\x12\x1b\n\x0e\x65xpected_count\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0c\x63overage_pct\x18\x07 \x01(\t\x12!\n\x07quality\x18\x08 \x01(\x0e\x32\x10.edmd.v1.Quality\x12\x10\n\x08\x64oubtful\x18\t \x01(\x08\x12\x17\n\x0f\x62illing_blocked\x18\n \x01(\x08\x12\x15\n\rblock_reasons\x18\x0b \x03(\tB\x11\n\x0f_expected_count\"\xb0\x02\n\x0fResampledSeries\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x0c\n\x04unit\x18\x04 \x01(\t\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\nresolution\x18\x07 \x01(\x0e\x32\x13.edmd.v1.Resolution\x12\x11\n\ttotal_kwh\x18\x08 \x01(\t\x12 \n\x07\x62uckets\x18\t \x03(\x0b\x32\x0f.edmd.v1.Bucket\"\xc8\x02\n\x17ResampleReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\'\n\nresolution\x18\t \x01(\x0e\x32\x13.edmd.v1.Resolution\"o\n\x18ResampleReadingsResponse\x12(\n\x06series\x18\x01 \x01(\x0b\x32\x18.edmd.v1.ResampledSeries\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa1\x02\n\x19GetSummenzeitreiheRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x13\n\x0bperiod_from\x18\x02 \x01(\t\x12\x11\n\tperiod_to\x18\x03 \x01(\t\x12,\n\x08\x64tm_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1f\n\x06sparte\x18\x06 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12)\n\x05\x61s_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\tdirection\x18\x08 \x01(\x0e\x32\x12.edmd.v1.Direction\"q\n\x1aGetSummenzeitreiheResponse\x12(\n\x06series\x18\x01 \x01(\x0b\x32\x18.edmd.v1.ResampledSeries\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x99\x01\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x1b\n\x17RESOLUTION_QUARTER_HOUR\x10\x01\x12\x13\n\x0fRESOLUTION_HOUR\x10\x02\x12\x12\n\x0eRESOLUTION_DAY\x10\x03\x12\x14\n\x10RESOLUTION_MONTH\x10\x04\x12\x13\n\x0fRESOLUTION_YEAR\x10\x05\x32\xcb\x01\n\x11ResamplingService\x12W\n\x10ResampleReadings\x12 .edmd.v1.ResampleReadingsRequest\x1a!.edmd.v1.ResampleReadingsResponse\x12]\n\x12GetSummenzeitreihe\x12\".edmd.v1.GetSummenzeitreiheRequest\x1a#.edmd.v1.GetSummenzeitreiheResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.resampling_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RESOLUTION']._serialized_start=1537
-  _globals['_RESOLUTION']._serialized_end=1690
+  _globals['_RESOLUTION']._serialized_start=1585
+  _globals['_RESOLUTION']._serialized_end=1738
   _globals['_BUCKET']._serialized_start=95
-  _globals['_BUCKET']._serialized_end=376
-  _globals['_RESAMPLEDSERIES']._serialized_start=379
-  _globals['_RESAMPLEDSERIES']._serialized_end=683
-  _globals['_RESAMPLEREADINGSREQUEST']._serialized_start=686
-  _globals['_RESAMPLEREADINGSREQUEST']._serialized_end=1014
-  _globals['_RESAMPLEREADINGSRESPONSE']._serialized_start=1016
-  _globals['_RESAMPLEREADINGSRESPONSE']._serialized_end=1127
-  _globals['_GETSUMMENZEITREIHEREQUEST']._serialized_start=1130
-  _globals['_GETSUMMENZEITREIHEREQUEST']._serialized_end=1419
-  _globals['_GETSUMMENZEITREIHERESPONSE']._serialized_start=1421
-  _globals['_GETSUMMENZEITREIHERESPONSE']._serialized_end=1534
-  _globals['_RESAMPLINGSERVICE']._serialized_start=1693
-  _globals['_RESAMPLINGSERVICE']._serialized_end=1896
+  _globals['_BUCKET']._serialized_end=424
+  _globals['_RESAMPLEDSERIES']._serialized_start=427
+  _globals['_RESAMPLEDSERIES']._serialized_end=731
+  _globals['_RESAMPLEREADINGSREQUEST']._serialized_start=734
+  _globals['_RESAMPLEREADINGSREQUEST']._serialized_end=1062
+  _globals['_RESAMPLEREADINGSRESPONSE']._serialized_start=1064
+  _globals['_RESAMPLEREADINGSRESPONSE']._serialized_end=1175
+  _globals['_GETSUMMENZEITREIHEREQUEST']._serialized_start=1178
+  _globals['_GETSUMMENZEITREIHEREQUEST']._serialized_end=1467
+  _globals['_GETSUMMENZEITREIHERESPONSE']._serialized_start=1469
+  _globals['_GETSUMMENZEITREIHERESPONSE']._serialized_end=1582
+  _globals['_RESAMPLINGSERVICE']._serialized_start=1741
+  _globals['_RESAMPLINGSERVICE']._serialized_end=1944
 # @@protoc_insertion_point(module_scope)

@@ -72,6 +72,8 @@ class Bucket(_message.Message):
     COVERAGE_PCT_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
     DOUBTFUL_FIELD_NUMBER: _builtins.int
+    BILLING_BLOCKED_FIELD_NUMBER: _builtins.int
+    BLOCK_REASONS_FIELD_NUMBER: _builtins.int
     total_kwh: _builtins.str
     """The billable energy."""
     peak_kw: _builtins.str
@@ -86,6 +88,8 @@ class Bucket(_message.Message):
     """The worst of the values that were counted."""
     doubtful: _builtins.bool
     """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    billing_blocked: _builtins.bool
+    """The figure must not be billed, since it may be wrong."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """Its start."""
@@ -93,6 +97,10 @@ class Bucket(_message.Message):
     @_builtins.property
     def dtm_to(self) -> _timestamp_pb2.Timestamp:
         """Its end."""
+
+    @_builtins.property
+    def block_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why it is blocked: MISSING, PROVISIONAL, IMPLAUSIBLE, CONTRADICTORY or ESTIMATED_SHARE."""
 
     def __init__(
         self,
@@ -106,10 +114,12 @@ class Bucket(_message.Message):
         coverage_pct: _builtins.str = ...,
         quality: _metering_pb2.Quality.ValueType = ...,
         doubtful: _builtins.bool = ...,
+        billing_blocked: _builtins.bool = ...,
+        block_reasons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "expected_count", b"expected_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count", "coverage_pct", b"coverage_pct", "doubtful", b"doubtful", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "expected_count", b"expected_count", "interval_count", b"interval_count", "peak_kw", b"peak_kw", "quality", b"quality", "total_kwh", b"total_kwh"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count", "billing_blocked", b"billing_blocked", "block_reasons", b"block_reasons", "coverage_pct", b"coverage_pct", "doubtful", b"doubtful", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "expected_count", b"expected_count", "interval_count", b"interval_count", "peak_kw", b"peak_kw", "quality", b"quality", "total_kwh", b"total_kwh"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_count: _TypeAlias = _typing.Literal["expected_count"]  # noqa: Y015
     _WhichOneofArgType__expected_count: _TypeAlias = _typing.Literal["_expected_count", b"_expected_count"]  # noqa: Y015

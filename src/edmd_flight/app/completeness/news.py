@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
-from domain.completeness.spread import with_dependants
+from domain.completeness.spread import months_of_rivals, with_dependants
 from domain.master_data.directory import Directory
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind
@@ -75,6 +75,7 @@ class News:
         changed = self.changed[np.isin(self.changed.keys, series.ids[directory.series.billed])]
         changed = replace(changed, keys=directory.accounts_of(changed.keys))
         felt = _felt(context, directory, changed[~anew[changed.keys]].hulls())
+        felt = felt + months_of_rivals(directory, felt)
         return with_dependants(directory, accounts.windows(EARLIEST_US, LATEST_US)[anew] + felt)
 
 

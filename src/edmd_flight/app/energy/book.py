@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Self, TypeVar
 
 import numpy as np
@@ -12,8 +13,9 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US
 from domain.energy.formulas import Aligned, Formula, evaluate
+from domain.energy.registers import whole_steps
 from domain.energy.sharing import clip
-from domain.energy.sheet import Sheet
+from domain.energy.sheet import Sheet, Surroundings
 from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.runs import Runs
@@ -23,7 +25,9 @@ from domain.settlement.subtotals import Subtotals
 from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.ahead import WORKERS, mapped_ahead
+from edmd_flight.app.energy.acceptances import read_accepted
 from edmd_flight.app.energy.directories import kept_directory, read_directory
+from edmd_flight.app.energy.surroundings import read_surroundings
 from edmd_flight.app.revalidation import without_settled_doubts
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.claims import View
@@ -81,6 +85,10 @@ class Book:
             asked &= mask_of(pc.is_in(accounts.malo_ids, malo_ids))
         return cls(context, as_of_us, directory, asked, malo_ids is None, tx)
 
+    @property
+    def min_coverage_pct(self) -> Decimal:
+        return self.context.config.billing.min_coverage_pct
+
     def only(self, sparte: Sparte) -> Self:
         return replace(self, asked=self.asked & (self.directory.accounts.spartes == sparte))
 
@@ -125,7 +133,16 @@ class Book:
             )
             if self.judges_values:
                 runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
-        sheet = Sheet(self.directory, windows, series, runs, claims.provenance, self.is_portfolio)
+            sheet = Sheet(
+                self.directory,
+                windows,
+                series,
+                runs,
+                claims.provenance,
+                self.is_portfolio,
+                min_coverage_pct=self.min_coverage_pct,
+            )
+            sheet = replace(sheet, surroundings=self._surroundings(tx, sheet, series_windows))
         wanted = list(Direction) if directions is None else directions
         return replace(sheet, calculated=self._calculate(windows, wanted))
 
@@ -168,6 +185,14 @@ class Book:
                     aligned = Aligned.of(runs, *bounds_us, is_opening=start_us >= from_us)
                     shared[key, start_us, end_us] = aligned
                 yield place, aligned
+
+    def _surroundings(self, tx: Transaction, sheet: Sheet, series_windows: Spans) -> Surroundings:
+        if self.kind != SeriesKind.BILLING:
+            return Surroundings()
+        found = read_surroundings(tx, self.context.warehouse, sheet, series_windows, self.as_of_us)
+        return replace(
+            found, accepted=read_accepted(tx, sheet, self.as_of_us) if self.judges_values else {}
+        )
 
     def _stretches(self, accounts: Ints, spans: Spans) -> Iterator[tuple[int, int, Sheet]]:
         """The accounts' sheets over all of the spans' time, passing over what is empty."""
@@ -229,7 +254,7 @@ class Book:
         wanted = directory.series_places(needed.keys, directions)
         series = directory.series[wanted]
         own = needed[np.searchsorted(needed.keys, directory.series_accounts[wanted])]
-        return series, replace(own, keys=series.ids)
+        return series, whole_steps(replace(own, keys=series.ids), series)
 
     def _chunks(
         self, windows: Spans, directions: Sequence[Direction] | None, rows: int

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.calendar import DAY_US, from_us
+from domain.energy.problems import Problem
 from domain.obis import Direction
 from domain.settlement.billing import (
     BILLING_PERIODS,
@@ -76,6 +77,7 @@ class BillingPeriod(AccountFigure):
     quality: QualityName | None
     grade: GradeName
     billing_blocked: bool
+    block_reasons: list[Problem]
 
 
 class FoundBillingPeriod(Model):
@@ -148,7 +150,7 @@ def _bills(book: Book, period: Period, direction: Direction) -> Iterator[pa.Tabl
         book.context.call.check_wanted()
         some = windows[asked[first : first + step]]
         subtotals = book.subtotals(sole_registers(directory, some, direction))
-        summed = bills_from_subtotals(directory, some, direction, subtotals)
+        summed = bills_from_subtotals(directory, some, direction, subtotals, book.min_coverage_pct)
         rest = np.zeros(len(windows), np.bool_)
         rest[some.keys], rest[summed.accounts] = True, False
         others = replace(book, asked=rest).map_windows(windows, figure, [direction])

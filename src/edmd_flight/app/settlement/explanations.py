@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from domain.calendar import from_us, to_us
+from domain.energy.problems import Problem
 from domain.energy.sheet import VIRTUAL
 from domain.errors import NotFound
 from domain.quantities import from_millionths
+from domain.runs import Runs
 from domain.settlement.billing import billing_periods
 from domain.settlement.explanation import Explanation, OmissionCause, OriginKind, Portion, bounded
 from domain.settlement.register_totals import HIGH_TARIFF, LOW_TARIFF
-from domain.vocabulary import Finding, Grade, Quality, SeriesKind
+from domain.vocabulary import Finding, Quality, SeriesKind
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import MethodName, Model, QualityName
 from edmd_flight.app.settlement.billing import BillingPeriod, GetBillingPeriod
@@ -78,6 +80,9 @@ class BlockCause(StrEnum):
     LOW_COVERAGE = "LOW_COVERAGE"
     V03 = "V03"
     V04 = "V04"
+    PROVISIONAL = "PROVISIONAL"
+    CONTRADICTORY = "CONTRADICTORY"
+    ESTIMATED_SHARE = "ESTIMATED_SHARE"
 
 
 class Block(Model):
@@ -123,7 +128,7 @@ def explain_billing_period(context: Context, request: ExplainBillingPeriod) -> B
             total=teller.contributions(explanation.of_total()),
             ht=teller.contributions(explanation.of_tariff(HIGH_TARIFF)),
             nt=teller.contributions(explanation.of_tariff(LOW_TARIFF)),
-            peak=teller.contributions(explanation.of_interval(to_us(figures.peak_at)))
+            peak=teller.contributions(explanation.of_peak(to_us(figures.peak_at)))
             if figures.peak_at
             else [],
             formulas=formulas,
@@ -161,21 +166,25 @@ class _Teller:
     def blocks(self, figures: BillingPeriod) -> tuple[list[Block], int]:
         """The first few, and how many there are."""
         period = {"dtm_from": figures.dtm_from, "dtm_to": figures.dtm_to}
-        sparse = [Block(cause=BlockCause.LOW_COVERAGE, **period)] * (figures.grade == Grade.F)
-        doubted = self.explanation.doubted()
-        flagged = [
-            Block(
-                cause=BlockCause.V03
-                if doubted.cells.findings[at] & Finding.V03
-                else BlockCause.V04,
-                dtm_from=from_us(doubted.starts_us[at]),
-                dtm_to=from_us(doubted.ends_us[at]),
-                value=from_millionths(doubted.cells.values[at]),
-                **self._register(doubted.series_ids[at]),
-            )
-            for at in range(min(len(doubted), MAX_ENTRIES - len(sparse)))
-        ]
-        return sparse + flagged, len(sparse) + len(doubted)
+        is_short = Problem.MISSING in figures.block_reasons
+        blocks = [Block(cause=BlockCause.LOW_COVERAGE, **period)] if is_short else []
+        count = len(blocks)
+        for problem in set(figures.block_reasons) - {Problem.MISSING}:
+            values = self.explanation.blocking(problem)
+            blocks += [self._block(problem, values, at) for at in range(len(values))[:MAX_ENTRIES]]
+            count += len(values)
+        blocks.sort(key=lambda block: (block.value is not None, block.dtm_from, block.cause))
+        return blocks[:MAX_ENTRIES], count
+
+    def _block(self, problem: Problem, values: Runs, at: int) -> Block:
+        rule = BlockCause.V03 if values.cells.findings[at] & Finding.V03 else BlockCause.V04
+        return Block(
+            cause=rule if problem is Problem.IMPLAUSIBLE else BlockCause(problem),
+            dtm_from=from_us(values.starts_us[at]),
+            dtm_to=from_us(values.ends_us[at]),
+            value=from_millionths(values.cells.values[at]),
+            **self._register(values.series_ids[at]),
+        )
 
     def _spelt_out(self, entries: pa.Table) -> Iterator[tuple[dict[str, Any], Values]]:
         rows = bounded(entries, MAX_ENTRIES).to_pylist()

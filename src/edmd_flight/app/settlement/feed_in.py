@@ -4,6 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from domain.calendar import from_us
+from domain.energy.problems import Problem
 from domain.obis import Direction
 from domain.settlement.feed_in import FEED_IN, FEED_IN_INTERVALS, feed_in, feed_in_intervals
 from domain.settlement.periods import Resolution
@@ -30,6 +31,7 @@ class FeedIn(AccountFigure):
     billable_pct: Decimal
     quality: QualityName | None
     billing_blocked: bool
+    block_reasons: list[Problem]
 
 
 class FeedInInterval(Model):

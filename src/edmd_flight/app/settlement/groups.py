@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import mask_of
 from domain.calendar import from_us
+from domain.energy.problems import Problem
 from domain.obis import Direction
 from domain.settlement.groups import GROUP_SUMS, GROUPINGS, group_sums, partial_sums
 from edmd_flight.app.access import Action
@@ -57,6 +58,8 @@ class GroupSum(Model):
     coverage_pct: Decimal
     quality: QualityName | None
     doubtful: bool
+    billing_blocked: bool
+    block_reasons: list[Problem]
 
 
 class FoundGroupSums(Model):

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 
 from domain.arrays import Ints, ints_of
 from domain.calendar import from_us
+from domain.energy.problems import Problem
 from domain.errors import FailedPrecondition, InvalidInput, NotFound
 from domain.obis import Direction
 from domain.quantities import DECIMAL, to_millionths
@@ -65,6 +66,7 @@ class Imbalance(AccountFigure):
     coverage_pct: Decimal
     quality: QualityName | None
     billing_blocked: bool
+    block_reasons: list[Problem]
 
 
 class FoundImbalance(Model):

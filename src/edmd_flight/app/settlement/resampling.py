@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator
 
 from domain.calendar import from_us
+from domain.energy.problems import Problem
 from domain.errors import LimitExceeded
 from domain.obis import Direction
 from domain.settlement.periods import Period, Resolution
@@ -64,6 +65,8 @@ class Bucket(Model):
     coverage_pct: Decimal
     quality: QualityName | None
     doubtful: bool
+    billing_blocked: bool
+    block_reasons: list[Problem]
 
 
 class ResampledSeries(AccountFigure):

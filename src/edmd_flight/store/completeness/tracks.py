@@ -18,6 +18,11 @@ from edmd_flight.store.completeness import summaries, surveys
 from edmd_flight.store.database import Transaction
 
 _STRETCH_BYTES = 24
+_KINDS = (
+    *("covered", "unconfirmed", "doubtful", "unusable", "expected", "missing"),
+    *("provisional", "contradictory", "shared"),
+)
+"""A stretch stores its kind as a place in this list, so new kinds go last."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,9 @@ class StoredTracks:
         counts = ints_of(pc.binary_length(packed)) // _STRETCH_BYTES
         kinds, *bounds_us = np.frombuffer(b"".join(packed.to_pylist()), "<i8").reshape(-1, 3).T
         spans = Spans(np.repeat(np.arange(len(counts)), counts), *bounds_us)
-        *evidence, expected, missing = (spans[kinds == kind] for kind in range(6))
-        return Standing(np.equal(self.spartes, Sparte.GAS), Evidence(*evidence), expected, missing)
+        layers = {name: spans[kinds == place] for place, name in enumerate(_KINDS)}
+        expected, missing = layers.pop("expected"), layers.pop("missing")
+        return Standing(np.equal(self.spartes, Sparte.GAS), Evidence(**layers), expected, missing)
 
     def known_as(self, tracks: Ints, track_count: int) -> tuple[Evidence, Habits]:
         """Under other numbers, one for each row. A negative one leaves its row out."""
@@ -82,8 +88,9 @@ def remove(tx: Transaction, malo_ids: pa.Array) -> None:
 def add(tx: Transaction, names: pa.Table, verdict: Verdict, habits: Habits) -> None:
     """The tracks that have any stretch. `names` has each track's key columns."""
     standing = verdict.standing
-    layers = [*standing.evidence.layers, standing.expected, standing.missing]
-    spans, kinds = Spans.concat(layers), np.repeat(np.arange(6), list(map(len, layers)))
+    named = vars(standing.evidence) | {"expected": standing.expected, "missing": standing.missing}
+    layers = [named[kind] for kind in _KINDS]
+    spans, kinds = Spans.concat(layers), np.repeat(np.arange(len(_KINDS)), list(map(len, layers)))
     triples = np.stack([kinds, spans.starts_us, spans.ends_us], axis=1).astype("<i8")
     tracks, counts = np.unique(spans.keys, return_counts=True)
     buffers = offsets_of(counts) * _STRETCH_BYTES, triples[np.argsort(spans.keys, kind="stable")]

@@ -1,0 +1,173 @@
+"""The tariffs of a register, such as HT and NT, and when one of them is missing.
+
+A meter reports its tariffs either *side by side*, each for all of the time, or *in turns*, each
+only in its own hours. Only in the first case is a tariff's silence a gap. The values tell which.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, ints_of, unroll
+from domain.calendar import DAY_US, HOUR_US, days_of
+from domain.obis import Direction, are_tariffs, ranks_of_totals
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans, durations_us, outside, overlapped, overlaps, within
+from domain.vocabulary import WORST_BILLABLE
+
+_SHORTEST_DAY_US = DAY_US - HOUR_US
+
+
+@dataclass(frozen=True)
+class Tariffs:
+    """How some series report. Every array has an entry for each of them."""
+
+    series: Series
+    """Sorted by id."""
+    registers: Ints
+    """A number that only the tariffs of one register share."""
+    reporting: Mask
+    """It has a value among those that were looked at."""
+    seen_together: Mask
+    """Two tariffs of its register have values on one day, which shows how they report."""
+    side_by_side: Mask
+
+    @classmethod
+    def of(cls, series: Series, in_force: Runs, nearby: Spans | None = None) -> Self:
+        """Judged from the series' values, and from the `nearby` times at which they have others."""
+        registers, count = _register_numbers(series), len(series)
+        is_shared = np.bincount(registers)[registers] > 1
+        spans = in_force.spans if nearby is None else in_force.spans + nearby
+        spans = spans[np.isin(spans.keys, series.ids)]
+        spans = replace(spans, keys=series.index_of(spans.keys))
+        reporting = np.bincount(spans.keys, minlength=count) > 0
+        if not is_shared.any():
+            return cls(series, registers, reporting, is_shared, is_shared)
+
+        spans = spans[is_shared[spans.keys]].union()
+        gas = series.gas[spans.keys]
+        days = Spans(spans.keys, days_of(spans.starts_us, gas), days_of(spans.ends_us - 1, gas) + 1)
+        shared_us, shared_days = (
+            durations_us(overlapped(replace(some, keys=registers[some.keys])), count)[registers]
+            for some in (spans, days.union())
+        )
+        shortest_us = np.full(count, np.iinfo(np.int64).max)
+        np.minimum.at(shortest_us, registers[reporting], durations_us(spans, count)[reporting])
+        # Tariffs that take turns do so within the day, so values for whole days cannot be turns.
+        short = registers[
+            series.index_of(in_force.series_ids[in_force.steps_us < _SHORTEST_DAY_US])
+        ]
+        by_length = (shared_days == 0) & ~np.isin(registers, short)
+        side_by_side = is_shared & (by_length | (shared_us > shortest_us[registers] // 2))
+        return cls(series, registers, reporting, shared_days > 0, side_by_side)
+
+    @property
+    def is_shared(self) -> Mask:
+        """Mark the series whose register has other tariffs too."""
+        return np.bincount(self.registers)[self.registers] > 1
+
+    @property
+    def take_turns(self) -> Mask:
+        return self.seen_together & ~self.side_by_side
+
+    def lone(self, runs: Runs) -> Mask:
+        """Mark the tariffs that alone of their register have any of these runs."""
+        present = np.isin(self.series.ids, runs.series_ids)
+        counts = np.bincount(self.registers[present], minlength=len(self.series))
+        return are_tariffs(self.series.register_ranks) & np.equal(counts[self.registers], 1)
+
+    def gaps(self, in_force: Runs) -> Spans:
+        """By series and disjoint, the time of its values for which its register lacks a tariff.
+
+        That tariff is silent though it is owed, or not billable, or only another register has it.
+        """
+        series, is_shared = self.series, self.is_shared
+        if not are_tariffs(series.register_ranks).any():
+            return in_force.spans[:0]
+        tariffs = in_force[is_shared[series.index_of(in_force.series_ids)]].packed()
+        unusable = tariffs.where(tariffs.cells.qualities > WORST_BILLABLE)
+        reported = self._by_register(tariffs.spans).union()
+        owed = self.side_by_side & self.reporting
+        silent = outside(_lent(reported, self.registers[owed], series.ids[owed]), tariffs.spans)
+        missed = self._by_register(unusable.spans + silent) + self._counted_elsewhere(in_force)
+        holders, _, shared = overlaps(self._by_register(in_force.spans), missed.union())
+        return replace(shared, keys=in_force.series_ids[holders]).union()
+
+    def unsplit(self, in_force: Runs, gaps: Spans) -> Spans:
+        """By account, the time for which a total may be known but its tariffs are not all there.
+
+        That is where a register has `gaps`, or is silent beside the total that it reports with.
+        """
+        series = self.series
+        accounts, ranks = series.accounts, series.register_ranks
+        found = [replace(gaps, keys=accounts[series.index_of(gaps.keys)])]
+        if self.seen_together.any():
+            families = _numbered(accounts, ranks_of_totals(ranks))
+            spans = in_force.billable().spans
+            places = series.index_of(spans.keys)
+            totals, split = (
+                replace(spans, keys=families[places])[wanted[places]].union()
+                for wanted in (~are_tariffs(ranks), self.seen_together)
+            )
+            silent = outside(totals[np.isin(totals.keys, within(totals, split).keys)], split)
+            account_of_family = np.zeros(len(series), np.int64)
+            account_of_family[families] = accounts
+            found.append(replace(silent, keys=account_of_family[silent.keys]))
+        return Spans.concat(found).union()
+
+    def _by_register(self, by_series: Spans) -> Spans:
+        return replace(by_series, keys=self.registers[self.series.index_of(by_series.keys)])
+
+    def _counted_elsewhere(self, in_force: Runs) -> Spans:
+        """By register, the time for which another register counts a tariff that it lacks."""
+        series = self.series
+        members = pa.table(
+            {"account": series.accounts, "register": self.registers, "tariff": series.tariffs}
+        ).append_column("id", pa.array(series.ids))
+        members = members.filter(pc.field("tariff") > 0)
+        own = members.select(["register", "tariff"])
+        pairs = members.select(["account", "register"]).join(
+            members.drop_columns("register"), "account"
+        )
+        pairs = pairs.join(own, own.column_names, join_type="left anti")
+        counting = in_force[np.isin(in_force.series_ids, ints_of(pairs["id"]))].billable().packed()
+        spans = counting.where(counting.cells.values != 0).spans.union()
+        return _lent(spans, ints_of(pairs["id"]), ints_of(pairs["register"]))
+
+
+def covered_otherwise(billable: Spans, series: Series) -> Spans:
+    """For each series, the time for which another register could be billed in its place."""
+    accounts = _directed_accounts(series)
+    members = pa.table({"account": accounts, "rank": series.register_ranks, "id": series.ids})
+    members = members.filter((np.bincount(accounts)[accounts] > 1) & series.billed)
+    pairs = members.join(members, "account", right_suffix="_rival")
+    pairs = pairs.filter(pc.field("rank") != pc.field("rank_rival"))
+    return _lent(billable, ints_of(pairs["id_rival"]), ints_of(pairs["id"]))
+
+
+def _lent(spans: Spans, lenders: Ints, borrowers: Ints) -> Spans:
+    """The spans of each lender, under its borrower's key. The spans are sorted by key."""
+    firsts, stops = (np.searchsorted(spans.keys, lenders, side) for side in ("left", "right"))
+    pair, nth = unroll(stops - firsts)
+    return replace(spans[firsts[pair] + nth], keys=borrowers[pair])
+
+
+def _register_numbers(series: Series) -> Ints:
+    """A series that is never billed is a register by itself."""
+    ranks = np.where(series.billed, series.register_ranks, series.ids)
+    return _numbered(_directed_accounts(series), ranks)
+
+
+def _directed_accounts(series: Series) -> Ints:
+    directions = [series.billed_as(direction) for direction in Direction]
+    return np.asarray(3 * series.accounts + np.select(directions, [1, 2], 0))
+
+
+def _numbered(firsts: Ints, seconds: Ints) -> Ints:
+    """A number for each distinct pair, counted from zero."""
+    _, small = np.unique(seconds, return_inverse=True)
+    return np.unique(firsts * len(seconds) + small, return_inverse=True)[1]

@@ -1,0 +1,40 @@
+"""Reads which problems of a sheet's values someone has accepted.
+
+An acceptance is of one problem of one stored value, and holds for that interval and quantity. It
+so reaches every MaLo and formula that draws on the value.
+"""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from domain.arrays import ints_of
+from domain.energy.marks import has_any
+from domain.energy.problems import Problem
+from domain.energy.sharing import LONGEST_DAY_US
+from domain.energy.sheet import Sheet
+from domain.spans import Spans
+from domain.vocabulary import Finding, Quality
+from edmd_flight.store import acceptances
+from edmd_flight.store.database import Transaction
+
+OTHER_PROBLEMS = [problem for problem in Problem if problem is not Problem.IMPLAUSIBLE]
+
+
+def read_accepted(tx: Transaction, sheet: Sheet, as_of_us: int) -> dict[Problem, Spans]:
+    """By series, the values in force with an accepted problem other than being implausible."""
+    runs, directory = sheet.in_force, sheet.directory
+    accounts = directory.accounts_of(sheet.series.ids)
+    is_flawed = has_any(runs, Finding.V11 | Finding.V12)
+    is_flawed |= runs.cells.qualities.max(initial=0) >= Quality.PRELIMINARY
+    is_flawed |= runs.steps_us.max(initial=0) > LONGEST_DAY_US
+    is_compared = len(np.unique(accounts)) < len(accounts) or bool(directory.formulas)
+    if not len(runs) or not (is_flawed or is_compared):
+        return {}
+    found = acceptances.find_acceptances(tx, runs.spans.hulls(), as_of_us, OTHER_PROBLEMS)
+    accepted = {}
+    for problem in map(Problem, found["problem"].unique().to_pylist()):
+        rows = found.filter(pc.field("problem") == problem.value)
+        spans = Spans(*(ints_of(rows[name]) for name in ("series_id", "start_us", "end_us")))
+        singles = runs.where(runs.touching(spans.union())).singles()
+        accepted[problem] = singles.spans[acceptances.among(singles, rows)].union()
+    return accepted

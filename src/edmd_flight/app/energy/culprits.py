@@ -1,0 +1,73 @@
+"""Traces the problems of a location's energy back to the stored values that have them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain.energy.formulas import Rule
+from domain.energy.problems import Problem, affected
+from domain.energy.sharing import clip
+from domain.energy.sheet import VIRTUAL, Sheet
+from domain.obis import Direction
+from domain.runs import Runs
+from domain.spans import Spans, overlaps
+from edmd_flight.app.energy.acceptances import OTHER_PROBLEMS
+from edmd_flight.app.energy.book import Book
+
+_NOWHERE = Spans.concat([])
+
+
+@dataclass(frozen=True)
+class Culprits:
+    """Values in force, keyed by series. A problem that was accepted already is still listed."""
+
+    billed: Runs
+    """All that the energy rests on."""
+    by_problem: dict[Problem, Runs]
+    """For each of `OTHER_PROBLEMS`."""
+
+
+def find_culprits(
+    book: Book, windows: Spans, direction: Direction, below_zero: Spans = _NOWHERE
+) -> Iterator[Culprits]:
+    """Of some accounts within their windows, and then of the sources of their formulas.
+
+    In the times `below_zero`, a formula that subtracts from these accounts gave less than nothing.
+    """
+    sheet = book.read(windows, [direction])
+    sheet = replace(sheet, surroundings=replace(sheet.surroundings, accepted={}))
+    energy = sheet.energy(direction)
+    pieces = clip(energy.runs, windows)
+    flawed = {problem: affected(pieces, problem) for problem in OTHER_PROBLEMS}
+    long = sheet.shared_between_bills(energy.runs, direction).overlapping(windows)
+    flawed[Problem.ESTIMATED_SHARE] = Runs.concat([flawed[Problem.ESTIMATED_SHARE], long])
+    contradicted = Runs.concat([flawed[Problem.CONTRADICTORY], clip(pieces, below_zero)])
+    flawed[Problem.CONTRADICTORY] = contradicted
+    yield Culprits(
+        _stored(sheet, energy.by_origin(pieces)),
+        {problem: _stored(sheet, energy.by_origin(runs)) for problem, runs in flawed.items()},
+    )
+
+    directory = book.directory
+    calculated = pieces[energy.origin_series_ids[pieces.part_ids] == VIRTUAL]
+    places, _, times = overlaps(directory.formula_spans, calculated.spans.hulls())
+    for at, formula in enumerate(directory.formulas[place] for place in places):
+        if formula.direction is not direction:
+            continue
+        time = times[at : at + 1]
+        results = clip(contradicted, time).packed()
+        subtracts = formula.rule in (Rule.RESIDUAL, Rule.PV_SELF_CONSUMPTION)
+        negative = results.where(subtracts & (results.cells.values < 0)).spans
+        negative = (negative + overlaps(below_zero, time)[2]).union()
+        sources, directions = directory.source_accounts(formula), formula.source_directions
+        negative = replace(negative, keys=np.full(len(negative), sources[0]))
+        for way in dict.fromkeys(directions):
+            accounts = directory.accounts[np.unique(sources[np.equal(directions, way)])]
+            own = accounts.windows(int(time.starts_us[0]), int(time.ends_us[0]))
+            yield from find_culprits(book, own, way, negative if way is directions[0] else _NOWHERE)
+
+
+def _stored(sheet: Sheet, pieces: Runs) -> Runs:
+    """The values in force that pieces of energy, keyed by series, come from."""
+    return sheet.in_force.where(sheet.in_force.touching(pieces.spans.union()))

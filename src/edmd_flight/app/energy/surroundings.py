@@ -1,0 +1,150 @@
+"""Looks beyond a sheet's windows, for the few series that cannot be judged within them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain.arrays import Ints, Mask, groups_of
+from domain.calendar import DAY_US, EARLIEST_US, LATEST_US
+from domain.energy.expected import promised_time
+from domain.energy.sheet import Sheet, Surroundings
+from domain.energy.tariffs import Tariffs
+from domain.obis import Direction, gauges_of
+from domain.spans import Spans, outside, within
+from domain.vocabulary import SeriesKind
+from edmd_flight.store import withdrawals
+from edmd_flight.store.claims import View
+from edmd_flight.store.cold.warehouse import Warehouse
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import estimate_sizes, read_in_force
+
+_TARIFF_REACHES_US = (2 * DAY_US, 40 * DAY_US, 400 * DAY_US)
+"""A tariff that has been silent for longer than the last of these is owed no more."""
+_ANY_REACHES_US = (*_TARIFF_REACHES_US, LATEST_US)
+_INTERVALS_AT_ONCE = 1_000_000
+
+
+def read_surroundings(
+    tx: Transaction, warehouse: Warehouse, sheet: Sheet, windows: Spans, as_of_us: int
+) -> Surroundings:
+    """`windows` has the time that was read of each of the sheet's series."""
+    search = _Search(tx, warehouse, as_of_us)
+    nearby = [
+        _earlier_tariffs(search, sheet, windows),
+        search.nearest(windows[_may_have_begun(sheet)], _ANY_REACHES_US, backwards=True),
+    ]
+    return Surroundings(Spans.concat(nearby), _undone(search, sheet, windows))
+
+
+@dataclass(frozen=True)
+class _Search:
+    tx: Transaction
+    warehouse: Warehouse
+    as_of_us: int
+
+    def with_values(self, windows: Spans) -> Spans:
+        """The disjoint stretches of the series' windows that have values in force."""
+        windows = windows[windows.starts_us < windows.ends_us]
+        if not len(windows):
+            return windows
+        kind, view = SeriesKind.BILLING, View(self.as_of_us, columns=())
+        sizes = estimate_sizes(self.tx, self.warehouse, kind, windows)
+        windows, weights = windows[sizes.intervals > 0], sizes.weights[sizes.intervals > 0]
+        return Spans.concat(
+            [
+                read_in_force(self.tx, self.warehouse, kind, windows[group], view)[1].spans.union()
+                for group in groups_of(windows.keys, weights, _INTERVALS_AT_ONCE)
+            ]
+        )
+
+    def nearest(self, windows: Spans, reaches_us: Iterable[int], *, backwards: bool) -> Spans:
+        """For each series that has any, the hull of its nearest values on one side of its window.
+
+        The search widens step by step, since most series have a value close by.
+        """
+        found = []
+        for reach_us in reaches_us:
+            firsts_us = np.maximum(windows.starts_us - reach_us, EARLIEST_US)
+            lasts_us = np.minimum(windows.ends_us + reach_us, LATEST_US)
+            bounds_us = (firsts_us, windows.starts_us) if backwards else (windows.ends_us, lasts_us)
+            found.append(self.with_values(Spans(windows.keys, *bounds_us)).hulls())
+            windows = windows[~np.isin(windows.keys, found[-1].keys)]
+        return Spans.concat(found)
+
+
+def _earlier_tariffs(search: _Search, sheet: Sheet, windows: Spans) -> Spans:
+    """Where tariffs last reported together, if the windows do not show how they report."""
+    series = sheet.series
+    if len(np.unique(series.accounts)) == len(series):
+        return windows[:0]
+    tariffs = Tariffs.of(series, sheet.in_force)
+    is_active = np.isin(tariffs.registers, tariffs.registers[tariffs.reporting])
+    is_unclear = ~tariffs.seen_together | (tariffs.side_by_side & ~tariffs.reporting)
+    wanted = windows[tariffs.is_shared & is_active & is_unclear]
+    if not len(wanted):
+        return wanted
+    before = search.nearest(wanted, _TARIFF_REACHES_US, backwards=True)
+    after = search.nearest(
+        wanted[~np.isin(wanted.keys, before.keys)], _TARIFF_REACHES_US, backwards=False
+    )
+
+    # One look for each register: at the last day of the tariff that has been silent longest, or
+    # else at the first day of the one that begins last.
+    instants_us = np.zeros(len(series), np.int64)
+    np.maximum.at(instants_us, tariffs.registers[series.index_of(after.keys)], after.starts_us)
+    ended = tariffs.registers[series.index_of(before.keys)]
+    instants_us[ended] = LATEST_US
+    np.minimum.at(instants_us, ended, before.ends_us)
+    own_us = instants_us[tariffs.registers]
+    looks = Spans(series.ids, own_us - DAY_US, own_us + DAY_US)[own_us > 0]
+    # A moment of each is enough to show that a tariff exists, and claims no time that it lacks.
+    traces = replace(before, starts_us=before.ends_us - 1) + replace(
+        after, ends_us=after.starts_us + 1
+    )
+    return within(search.with_values(looks), looks) + traces
+
+
+def _may_have_begun(sheet: Sheet) -> Mask:
+    """Mark the series that are owed only once they have begun, and that open with a gap."""
+    directory, windows = sheet.directory, sheet.windows
+    marked = np.zeros(len(sheet.series), np.bool_)
+    if not len(directory.terms):
+        return marked
+    accounts = directory.accounts_of(sheet.series.ids)
+    for direction in Direction:
+        billed = sheet.series.billed_as(direction)
+        in_service = within(windows, directory.service(direction))
+        unpromised = outside(in_service, promised_time(directory, direction, windows)).hulls()
+        if not len(unpromised) or not billed.any():
+            continue
+        own = sheet.of_series(billed).spans
+        openings = replace(unpromised, ends_us=unpromised.starts_us + 1)
+        late = outside(openings, replace(own, keys=directory.accounts_of(own.keys))).keys
+        links = directory.links(direction)
+        melos = links.melos[np.isin(links.owners.keys, late)]
+        marked |= billed & np.isin(accounts, np.append(late, melos))
+    return marked
+
+
+def _undone(search: _Search, sheet: Sheet, windows: Spans) -> Ints:
+    """In a portfolio, the series with no master data whose values were all taken back."""
+    directory, series = sheet.directory, sheet.series
+    if not sheet.is_portfolio:
+        return series.ids[:0]
+    is_empty = series.billed & ~np.isin(series.ids, sheet.in_force.series_ids)
+    if is_empty.any():
+        is_empty &= ~np.isin(directory.accounts_of(series.ids), directory.term_spans.keys)
+    if not is_empty.any():
+        return series.ids[:0]
+    # A gauge takes its intervals back without a withdrawal.
+    withdrawn = withdrawals.series_with_withdrawals(
+        search.tx, series.ids[is_empty], search.as_of_us
+    )
+    suspects = windows[
+        is_empty & (np.isin(series.ids, withdrawn) | (gauges_of(series.register_ranks) >= 0))
+    ]
+    for backwards in True, False:
+        found = search.nearest(suspects, _ANY_REACHES_US, backwards=backwards)
+        suspects = suspects[~np.isin(suspects.keys, found.keys)]
+    return suspects.keys
