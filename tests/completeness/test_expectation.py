@@ -60,7 +60,7 @@ def test_a_gap_between_two_deliveries_goes_from_missing_to_confirmed(wire, rpc, 
 
 @pytest.mark.parametrize(
     ("holes", "state", "grade", "share"),
-    [(4, "INCOMPLETE", "C", "95.83"), (5, "BLOCKED", "F", "94.79")],
+    [(4, "BLOCKED", "C", "95.83"), (5, "BLOCKED", "F", "94.79")],
 )
 def test_a_day_is_blocked_when_billing_says_so(wire, rpc, holes, state, grade, share):
     rpc.SetMasterData(rows=[supplied()])
@@ -124,7 +124,10 @@ def test_a_meter_is_silent_once_its_next_interval_is_36_hours_late(wire, rpc, st
     last = this_quarter() - age
     wire.put(readings([1, 1], last - 2 * step, step))
 
-    answer, items = rpc.GetLocationCompleteness(malo_id=MALO), work(rpc)
+    answer, items = (
+        rpc.GetLocationCompleteness(malo_id=MALO),
+        work(rpc, cause="SHORTFALL_CAUSE_SILENT"),
+    )
 
     assert (answer.overdue, instant(answer.received_until)) == (is_silent, last)
     assert word(answer.days[-1], "state") == ("BLOCKED" if is_silent else "PENDING")

@@ -5,6 +5,7 @@ from decimal import Decimal
 import grpc
 import pytest
 
+from tests.completeness.helpers import days_of
 from tests.energy.bills import HOUR, JULY, accept, amount, bill, household, july, period, to_do
 from tests.settlement.figures import berlin, between, in_both_tiers
 from tests.settlement.locations import define, put_rows, row, total
@@ -43,7 +44,11 @@ def test_time_with_no_value_cannot_be_accepted(wire, rpc):
 
 
 def test_the_share_that_may_be_missing_is_configurable(start_server):
-    wire = Wire(start_server(billing={"min_coverage_pct": 95.5}))
+    server = start_server(billing={"min_coverage_pct": 95.5})
+    wire, rpc = Wire(server), Rpc(server)
+    wire.put(joined(household(1, 1, malo_id="DAYS")[:92], household(2, 2, malo_id="DAYS")[5:]))
+    states = days_of(rpc, "DAYS", period_from="2025-07-01", period_to="2025-07-02")
+    assert [state for state, *_ in states] == ["INCOMPLETE", "BLOCKED"]
     wire.put(joined(household(1, 30), household(1, 29, malo_id=OTHER_MALO)))
     for _ in in_both_tiers(wire):
         assert (bill(wire), bill(wire, OTHER_MALO)) == ((360,), (348, "MISSING"))

@@ -63,7 +63,7 @@ EXAMPLES = {
     "error-code": ([readings(ERROR_CODE)], slots(0, 3), {"grade": "C", "billing_blocked": True}),
     "negative": ([readings([1, -3])], slots(0, 2), {"total_kwh": -2, "billing_blocked": True}),
     "whole-day": ([day_without()], THE_MONDAY, {"grade": "A", "messtyp": "RLM", "ht_kwh": None}),
-    "one-missing": ([day_without(9)], THE_MONDAY, {"grade": "C", "billing_blocked": False}),
+    "one-missing": ([day_without(9)], THE_MONDAY, {"grade": "C", "billing_blocked": True}),
     "five-missing": (
         [day_without(*range(9, 14))],
         THE_MONDAY,

@@ -198,7 +198,7 @@ def test_withdrawals_acceptances_master_data_and_formulas_are_announced(pair):
     items = [item for event in announced(server, receiver) for item in event["items"]]
     assert sorted((item["malo_id"], item["delta_kwh"], item["causes"]) for item in items) == [
         (MALO, "0.000000", ["QUALITY"]),
-        ("GONE", "-5.000000", ["QUANTITY", "QUALITY"]),
+        ("GONE", "-5.000000", ["REMOVED"]),
         ("SOURCE", "-3.000000", ["REMOVED"]),
         ("SWITCHED", "0.000000", ["MASTER_DATA"]),
         ("VIRTUAL", "3.000000", ["QUANTITY", "QUALITY"]),

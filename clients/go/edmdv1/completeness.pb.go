@@ -34,7 +34,7 @@ const (
 	DayState_DAY_STATE_UNCONFIRMED DayState = 2
 	// Values are lacking that are not due yet.
 	DayState_DAY_STATE_PENDING DayState = 3
-	// Values are missing, but for no more than 5 % of it.
+	// Values are missing, but no more than `[billing] min_coverage_pct` lets pass.
 	DayState_DAY_STATE_INCOMPLETE DayState = 4
 	// More is missing, or a value blocks billing.
 	DayState_DAY_STATE_BLOCKED DayState = 5

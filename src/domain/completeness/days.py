@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Codes, Ints, Mask
-from domain.calendar import day_starts_us, days_of
+from domain.calendar import days_of
+from domain.calendar_spans import as_time, days_touched
 from domain.completeness.standing import Standing
-from domain.grades import MIN_COVERAGE_PCT
-from domain.spans import Spans, order_of, outside, skyline, time_within
+from domain.spans import Spans, outside, skyline
 
 DAY_TICKS = 23 * 24 * 25 * 3600
 """A day's length, whatever the clock does in it. A second is a whole number of ticks."""
@@ -37,7 +37,7 @@ def day_states(standing: Standing) -> tuple[Spans, Ints]:
     """Disjoint stretches of days on which anything is expected, and their places in `DayState`."""
     kinds = [standing.expected, standing.unconfirmed, standing.lacking, standing.missing]
     layers = [days_touched(spans, standing.gas) for spans in kinds]
-    layers.append(days_touched(standing.flawed, standing.gas) + _days_of_grade_f(standing))
+    layers.append(days_touched(standing.flawed + standing.sparse, standing.gas))
     states = np.repeat(np.arange(len(layers)), list(map(len, layers)))
     owners, stretches = skyline(Spans.concat(layers), states)
     return stretches, states[owners]
@@ -59,30 +59,6 @@ def steps_of(standing: Standing, spartes: Codes, sign: int = 1) -> pa.Table:
     sums = np.zeros((len(MEASURES), len(keys)), np.int64)
     np.add.at(sums, (measures, rows), sign * amounts)
     return pa.table([*np.divmod(keys, 256), *sums], names=["day", "sparte", *MEASURES])
-
-
-def days_touched(spans: Spans, gas: Mask) -> Spans:
-    of_gas = gas[spans.keys]
-    firsts, lasts = days_of(spans.starts_us, of_gas), days_of(spans.ends_us - 1, of_gas)
-    return Spans(spans.keys, firsts, lasts + 1).union()
-
-
-def as_time(days: Spans, gas: Mask) -> Spans:
-    of_gas = gas[days.keys]
-    return Spans(days.keys, *(day_starts_us(at, of_gas) for at in (days.starts_us, days.ends_us)))
-
-
-def _days_of_grade_f(standing: Standing) -> Spans:
-    """Only the days on which a missing stretch begins or ends can be missing in part."""
-    missing, gas = standing.missing, standing.gas
-    tracks = np.tile(missing.keys, 2)
-    days = days_of(np.append(missing.starts_us, missing.ends_us - 1), gas[tracks])
-    edges = Spans(tracks, days, days + 1)[order_of(tracks, days)]
-    edges = edges[~edges.overlapping()]
-    time = as_time(edges, gas)
-    expected_us = time_within(standing.expected, time)
-    enough = (expected_us - time_within(missing, time)) * 100 >= expected_us * MIN_COVERAGE_PCT
-    return outside(days_touched(missing, gas), edges[enough])
 
 
 def _tick_steps(spans: Spans, gas: Mask) -> tuple[Ints, Ints, Ints]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from domain.arrays import Floats, bounds_of, changes
 from domain.calendar import HOUR_US, QUARTER_HOUR_US
-from domain.completeness.days import as_time, days_touched
+from domain.calendar_spans import as_time, days_touched
 from domain.completeness.standing import Verdict
 from domain.spans import Spans, durations_us, outside, within
 

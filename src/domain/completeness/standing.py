@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from domain.arrays import Ints, Mask
 from domain.calendar import HOUR_US, LATEST_US
 from domain.completeness.evidence import Evidence, Habits
 from domain.completeness.expectation import first_ends_us, owed_by_tracks, watched_time
+from domain.completeness.sparse_days import sparse_days
 from domain.completeness.tracks import DIRECTIONS, on_track
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
@@ -21,6 +23,7 @@ class Policy:
     """How long after its end an interval may arrive."""
     since: date
     """Nothing is expected before this day."""
+    min_coverage_pct: Decimal
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Standing:
     expected: Spans
     missing: Spans
     """Expected, not covered, and past due. It runs on into the future where a track is silent."""
+    sparse: Spans
+    """The whole days of which too much is missing to bill them."""
 
     @lazy
     def lacking(self) -> Spans:
@@ -93,6 +98,7 @@ def judge(
     np.minimum.at(reviews_us, awaited.keys[~is_late], dues_us[~is_late])
     # What is at stake grows with the silence.
     np.minimum.at(reviews_us, silence.keys, (now_us // HOUR_US + 1) * HOUR_US)
-    standing = Standing(gas, evidence, expected, missing)
+    sparse = sparse_days(expected, missing, gas, policy.min_coverage_pct)
+    standing = Standing(gas, evidence, expected, missing, sparse)
     tracks = Spans.concat([on_track(watched, direction) for direction in DIRECTIONS]).union()
     return Verdict(now_us, standing, tracks, heard_until_us, silence, reviews_us)

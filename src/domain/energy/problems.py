@@ -1,12 +1,13 @@
 """What keeps a location's energy from being billed, and what an acceptance lifts of that."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from enum import StrEnum
 
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Mask, offsets_of
+from domain.arrays import Ints, Mask, offsets_of
 from domain.energy.marks import (
     MAY_BE_NEGATIVE,
     PROVISIONAL,
@@ -54,6 +55,10 @@ def affected(pieces: Runs, problem: Problem) -> Runs:
     """
     found = having(pieces, MARKS[problem])
     return having(found, SPREAD) if problem is Problem.ESTIMATED_SHARE else found
+
+
+def is_too_much_missing(missing_us: Ints, expected_us: Ints, min_coverage_pct: Decimal) -> Mask:
+    return missing_us > expected_us // 10_000 * int(100 * (100 - min_coverage_pct))
 
 
 def without_accepted(chosen: Runs, accepted: Mapping[Problem, Spans]) -> Runs:

@@ -3,6 +3,8 @@
 Each value has a tier, and within its tier the rank of its register. At each moment the best tier
 and rank that has a value is billed. A longer interval that better values cover in part gives its
 remainder, and real sources that contradict each other mark what is billed with V12.
+
+The choice depends only on the values of that day or amount, so that periods always add up.
 """
 
 from dataclasses import dataclass, replace
@@ -21,7 +23,7 @@ from domain.energy.tariffs import Tariffs
 from domain.obis import are_amounts, are_tariffs, gauges_of
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
-from domain.spans import Spans, order_of, outside, within
+from domain.spans import Spans, order_of, outside, overlaps, within
 from domain.vocabulary import WORST_REAL, Finding, Quality, Sparte
 
 MAX_WIDENINGS = 2
@@ -63,17 +65,18 @@ def choose_registers(in_force: Runs, series: Series, nearby: Spans | None = None
     if len(np.unique(accounts)) == len(series):
         return Choice(runs, NO_RUNS.spans)
     tariffs = Tariffs.of(series, in_force, nearby)
-    gaps = tariffs.gaps(in_force)
+    proven_gaps = tariffs.proven_gaps(in_force)
+    gaps = (proven_gaps + tariffs.silences(in_force)).union()
     is_contested = have_rivals(series)[series.index_of(runs.series_ids)]
     if is_contested.any():
         contest = _Contest(series, runs[is_contested].packed())
-        tiers, proven_partial = contest.tiers(tariffs, gaps)
+        tiers, lone = contest.lone_tariffs_last(contest.tiers(tariffs, proven_gaps))
         chosen = contest.winners(tiers)
         is_total = ~are_tariffs(series.register_ranks)[series.index_of(chosen.series_ids)]
         is_unsplit = contest.by_account(chosen).touching(tariffs.unsplit(in_force, gaps))
         chosen = marked(chosen, is_unsplit & np.repeat(is_total, chosen.counts), add=Finding.V11)
         runs = Runs.concat([runs[~is_contested], chosen]).in_order()
-        gaps = (gaps + proven_partial).union()
+        gaps = (gaps + lone).union()
     return Choice(runs, within(runs.spans, gaps))
 
 
@@ -124,8 +127,8 @@ class _Contest:
     def by_account(self, runs: Runs) -> Runs:
         return replace(runs, series_ids=self.series.accounts[self.series.index_of(runs.series_ids)])
 
-    def tiers(self, tariffs: Tariffs, gaps: Spans) -> tuple[Codes, Spans]:
-        """Each interval's tier, and by series the time of lone tariffs that proved partial."""
+    def tiers(self, tariffs: Tariffs, gaps: Spans) -> Codes:
+        """One for each interval. `gaps` is the time for which a series' register lacks a tariff."""
         runs, cells = self.runs, self.runs.cells
         tests = {
             _Tier.PARTIAL: runs.touching(gaps),
@@ -137,24 +140,37 @@ class _Contest:
         tiers = np.select(list(tests.values()), list(tests), _Tier.INTERVALS).astype(np.uint8)
         if tariffs.is_shared.any():
             tiers = _worst_of_overlapping(runs, self._each_interval(tariffs.registers), tiers)
-        is_lone = self._each_interval(tariffs.lone(runs))
-        if not is_lone.any():
-            return tiers, NO_RUNS.spans
+        return tiers
 
-        # A lone tariff may be all that the meter has. It is not where a whole source says more.
-        whole = _Contest(self.series, runs.where(~is_lone & (tiers <= _LAST_REAL_TIER)).packed())
-        wholes = whole.winners(tiers[~is_lone & (tiers <= _LAST_REAL_TIER)])
-        lone, by_account = runs.where(is_lone), self.by_account(runs)
-        found = Comparison.of(self.by_account(wholes), self.by_account(lone), self._gas)
-        is_less = found.stated - found.counted > np.abs(found.stated) // 1000
-        tiers[is_lone & by_account.touching(found.periods[is_less])] = _Tier.PARTIAL
-        proven = found.periods.keys[is_less & found.contradictory]
-        return tiers, lone.spans[np.isin(self.by_account(lone).series_ids, proven)]
+    def lone_tariffs_last(self, tiers: Codes) -> tuple[Codes, Spans]:
+        """A tariff that alone reports may be all that the meter has, unless a total says more.
+
+        Gives the tiers with such tariffs as partial, and the time of the series that proved so.
+        """
+        runs, ranks = self.runs, self._ranks
+        is_total = ~self._each_interval(are_tariffs(self.series.register_ranks))
+        if is_total.all():
+            return tiers, NO_RUNS.spans
+        is_total &= tiers <= _LAST_REAL_TIER
+        totals = _Contest(self.series, runs.where(is_total).packed()).winners(tiers[is_total])
+        partial, proven = [NO_RUNS.spans], [NO_RUNS.series_ids]
+        for register in _best_first(self._numbered[are_tariffs(ranks)], ranks):
+            found = Comparison.of(self.by_account(totals), register, self._gas)
+            holders, places, _ = overlaps(register.spans, found.periods)
+            present = np.unique([places, runs.series_ids[register.part_ids[holders]]], axis=1)
+            is_lone = np.bincount(present[0], minlength=len(found.periods)) == 1
+            is_less = is_lone & (found.stated - found.counted > np.abs(found.stated) // 1000)
+            places, series_ids = present[:, is_less[present[0]]]
+            partial.append(replace(found.periods[places], keys=series_ids))
+            proven.append(series_ids[found.contradictory[places]])
+        tiers = np.where(
+            runs.touching(Spans.concat(partial).union()), np.uint8(_Tier.PARTIAL), tiers
+        )
+        return tiers, runs.spans[np.isin(runs.series_ids, np.concatenate(proven))]
 
     def winners(self, tiers: Codes) -> Runs:
         """In order, and keyed by series."""
-        numbered = replace(self.by_account(self.runs), part_ids=np.arange(len(self.runs)))
-        ranks = self.series.register_ranks[self.series.index_of(self.runs.series_ids)]
+        numbered, ranks = self._numbered, self._ranks
         sources = {
             tier: _best_first(numbered.where(tiers == tier), ranks)
             for tier in map(_Tier, np.unique(tiers))
@@ -190,6 +206,15 @@ class _Contest:
 
     def _each_interval(self, by_series: _Array) -> _Array:
         return by_series[np.repeat(self.series.index_of(self.runs.series_ids), self.runs.counts)]
+
+    @property
+    def _numbered(self) -> Runs:
+        return replace(self.by_account(self.runs), part_ids=np.arange(len(self.runs)))
+
+    @property
+    def _ranks(self) -> Ints:
+        """One for each run."""
+        return self.series.register_ranks[self.series.index_of(self.runs.series_ids)]
 
     @property
     def _gas(self) -> Mask:
@@ -242,7 +267,7 @@ def _best_first(runs: Runs, ranks_by_origin: Ints) -> list[Runs]:
     distinct = np.cumsum(changes(accounts, ranks[order]))
     levels = np.empty(len(order), np.int64)
     levels[order] = distinct - np.maximum.accumulate(np.where(changes(accounts), distinct, 0))
-    return [runs[levels == level] for level in range(int(levels.max()) + 1)]
+    return [runs[levels == level] for level in range(int(levels.max(initial=-1)) + 1)]
 
 
 def _filled_with_real(chosen: Runs, source: Runs, shapes: Runs) -> Runs:

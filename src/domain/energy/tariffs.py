@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, unroll
-from domain.calendar import DAY_US, HOUR_US, days_of
+from domain.calendar import DAY_US, HOUR_US
+from domain.calendar_spans import days_touched
 from domain.obis import Direction, are_tariffs, ranks_of_totals
 from domain.runs import Runs
 from domain.series import Series
@@ -49,11 +50,9 @@ class Tariffs:
             return cls(series, registers, reporting, is_shared, is_shared)
 
         spans = spans[is_shared[spans.keys]].union()
-        gas = series.gas[spans.keys]
-        days = Spans(spans.keys, days_of(spans.starts_us, gas), days_of(spans.ends_us - 1, gas) + 1)
         shared_us, shared_days = (
             durations_us(overlapped(replace(some, keys=registers[some.keys])), count)[registers]
-            for some in (spans, days.union())
+            for some in (spans, days_touched(spans, series.gas))
         )
         shortest_us = np.full(count, np.iinfo(np.int64).max)
         np.minimum.at(shortest_us, registers[reporting], durations_us(spans, count)[reporting])
@@ -74,33 +73,30 @@ class Tariffs:
     def take_turns(self) -> Mask:
         return self.seen_together & ~self.side_by_side
 
-    def lone(self, runs: Runs) -> Mask:
-        """Mark the tariffs that alone of their register have any of these runs."""
-        present = np.isin(self.series.ids, runs.series_ids)
-        counts = np.bincount(self.registers[present], minlength=len(self.series))
-        return are_tariffs(self.series.register_ranks) & np.equal(counts[self.registers], 1)
+    def proven_gaps(self, in_force: Runs) -> Spans:
+        """By series, the time for which the values of that moment show that a tariff is lacking.
 
-    def gaps(self, in_force: Runs) -> Spans:
-        """By series and disjoint, the time of its values for which its register lacks a tariff.
-
-        That tariff is silent though it is owed, or not billable, or only another register has it.
+        That tariff's value is not billable, or only another register has the tariff.
         """
-        series, is_shared = self.series, self.is_shared
-        if not are_tariffs(series.register_ranks).any():
+        if not are_tariffs(self.series.register_ranks).any():
             return in_force.spans[:0]
-        tariffs = in_force[is_shared[series.index_of(in_force.series_ids)]].packed()
+        tariffs = self._of_shared(in_force).packed()
         unusable = tariffs.where(tariffs.cells.qualities > WORST_BILLABLE)
-        reported = self._by_register(tariffs.spans).union()
-        owed = self.side_by_side & self.reporting
-        silent = outside(_lent(reported, self.registers[owed], series.ids[owed]), tariffs.spans)
-        missed = self._by_register(unusable.spans + silent) + self._counted_elsewhere(in_force)
-        holders, _, shared = overlaps(self._by_register(in_force.spans), missed.union())
-        return replace(shared, keys=in_force.series_ids[holders]).union()
+        missed = self._by_register(unusable.spans) + self._counted_elsewhere(in_force)
+        return self._during(in_force, missed)
+
+    def silences(self, in_force: Runs) -> Spans:
+        """By series, the time for which another tariff that reports side by side has no value."""
+        spans, owed = self._of_shared(in_force).spans, self.side_by_side & self.reporting
+        reported = self._by_register(spans).union()
+        silent = outside(_lent(reported, self.registers[owed], self.series.ids[owed]), spans)
+        return self._during(in_force, self._by_register(silent))
 
     def unsplit(self, in_force: Runs, gaps: Spans) -> Spans:
         """By account, the time for which a total may be known but its tariffs are not all there.
 
-        That is where a register has `gaps`, or is silent beside the total that it reports with.
+        That is where a register has `gaps`, or is silent beside a total that it has reported
+        with for a day or more.
         """
         series = self.series
         accounts, ranks = series.accounts, series.register_ranks
@@ -113,11 +109,20 @@ class Tariffs:
                 replace(spans, keys=families[places])[wanted[places]].union()
                 for wanted in (~are_tariffs(ranks), self.seen_together)
             )
-            silent = outside(totals[np.isin(totals.keys, within(totals, split).keys)], split)
+            together_us = durations_us(within(totals, split), len(series))
+            silent = outside(totals[together_us[totals.keys] >= _SHORTEST_DAY_US], split)
             account_of_family = np.zeros(len(series), np.int64)
             account_of_family[families] = accounts
             found.append(replace(silent, keys=account_of_family[silent.keys]))
         return Spans.concat(found).union()
+
+    def _of_shared(self, runs: Runs) -> Runs:
+        return runs[self.is_shared[self.series.index_of(runs.series_ids)]]
+
+    def _during(self, runs: Runs, by_register: Spans) -> Spans:
+        """The disjoint time of the runs that lies within their registers' spans."""
+        holders, _, shared = overlaps(self._by_register(runs.spans), by_register.union())
+        return replace(shared, keys=runs.series_ids[holders]).union()
 
     def _by_register(self, by_series: Spans) -> Spans:
         return replace(by_series, keys=self.registers[self.series.index_of(by_series.keys)])

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from domain.arrays import Codes, Ints, Mask, mask_of
 from domain.energy.marks import INTERNAL
-from domain.energy.problems import MARKS, Problem, affected, verdict_columns
+from domain.energy.problems import MARKS, Problem, affected, is_too_much_missing, verdict_columns
 from domain.energy.sharing import apportion
 from domain.energy.sheet import Energy
 from domain.grades import grade
@@ -46,7 +46,9 @@ class Tally:
         if problems[Problem.MISSING].any():
             missing = (missing + affected(pieces, Problem.MISSING).spans).union()
         missing_us = durations_us(missing, count)
-        problems[Problem.MISSING] = _too_much(missing_us, expected_us, energy.min_coverage_pct)
+        problems[Problem.MISSING] = is_too_much_missing(
+            missing_us, expected_us, energy.min_coverage_pct
+        )
         return cls(
             totals,
             periods.ends_us - periods.starts_us,
@@ -62,7 +64,7 @@ class Tally:
     ) -> Self:
         """For periods that are expected throughout, and whose values have no problem."""
         lengths_us = periods.ends_us - periods.starts_us
-        missing = _too_much(lengths_us - covered_us, lengths_us, min_coverage_pct)
+        missing = is_too_much_missing(lengths_us - covered_us, lengths_us, min_coverage_pct)
         problems = _marked(totals) | {Problem.MISSING: missing}
         return cls(totals, lengths_us, covered_us, lengths_us, covered_us, problems)
 
@@ -108,7 +110,3 @@ class Tally:
 
 def _marked(totals: Totals) -> dict[Problem, Mask]:
     return {problem: totals.findings & np.uint16(bits) != 0 for problem, bits in MARKS.items()}
-
-
-def _too_much(missing_us: Ints, expected_us: Ints, min_coverage_pct: Decimal) -> Mask:
-    return missing_us > expected_us // 10_000 * int(100 * (100 - min_coverage_pct))

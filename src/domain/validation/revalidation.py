@@ -7,7 +7,7 @@ import numpy as np
 
 from domain.arrays import Mask
 from domain.calendar import EARLIEST_US, LATEST_US
-from domain.completeness.days import as_time, days_touched
+from domain.calendar_spans import as_time, days_touched
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans

@@ -48,8 +48,8 @@ def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) 
     values = _distinct(Runs.concat(list(flawed.values())))
     if not len(values):
         raise FailedPrecondition(
-            "no value in force in this range has a problem that can be accepted; "
-            "time with no value needs a delivery or substitutes"
+            "no value in force in this range is marked V03 or V04, or has another problem that "
+            "can be accepted; time with no value needs a delivery or substitutes"
         )
     total = from_millionths(sum(values.cells.values[values.first_cells].tolist()))
     if request.original_kwh not in (None, total):

@@ -36,7 +36,7 @@ class _DayStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DayState.Val
     DAY_STATE_PENDING: _DayState.ValueType  # 3
     """Values are lacking that are not due yet."""
     DAY_STATE_INCOMPLETE: _DayState.ValueType  # 4
-    """Values are missing, but for no more than 5 % of it."""
+    """Values are missing, but no more than `[billing] min_coverage_pct` lets pass."""
     DAY_STATE_BLOCKED: _DayState.ValueType  # 5
     """More is missing, or a value blocks billing."""
 
@@ -52,7 +52,7 @@ DAY_STATE_UNCONFIRMED: DayState.ValueType  # 2
 DAY_STATE_PENDING: DayState.ValueType  # 3
 """Values are lacking that are not due yet."""
 DAY_STATE_INCOMPLETE: DayState.ValueType  # 4
-"""Values are missing, but for no more than 5 % of it."""
+"""Values are missing, but no more than `[billing] min_coverage_pct` lets pass."""
 DAY_STATE_BLOCKED: DayState.ValueType  # 5
 """More is missing, or a value blocks billing."""
 Global___DayState: _TypeAlias = DayState  # noqa: Y015

@@ -48,7 +48,11 @@ _DIRECTION_WORDS = pa.array(DIRECTIONS, pa.string())
 
 def policy_of(config: Config) -> Policy:
     settings = config.completeness
-    return Policy(round(settings.silent_after_hours * HOUR_US), settings.since)
+    return Policy(
+        round(settings.silent_after_hours * HOUR_US),
+        settings.since,
+        config.billing.min_coverage_pct,
+    )
 
 
 def progress_of(context: Context, tx: Transaction) -> Progress:

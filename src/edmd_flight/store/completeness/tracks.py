@@ -1,6 +1,6 @@
 """Each track's stretches, packed into one row. Only who has taken the turn may write."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,9 @@ from edmd_flight.store.completeness import summaries, surveys
 from edmd_flight.store.database import Transaction
 
 _STRETCH_BYTES = 24
-_KINDS = (
-    *("covered", "unconfirmed", "doubtful", "unusable", "expected", "missing"),
-    *("provisional", "contradictory", "shared"),
-)
-"""A stretch stores its kind as a place in this list, so new kinds go last."""
+_OF_STANDING = ("expected", "missing", "sparse")
+_KINDS = (*(field.name for field in fields(Evidence)), *_OF_STANDING)
+"""A stretch stores its kind as a place in this list. A change to it needs a new survey."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class StoredTracks:
         kinds, *bounds_us = np.frombuffer(b"".join(packed.to_pylist()), "<i8").reshape(-1, 3).T
         spans = Spans(np.repeat(np.arange(len(counts)), counts), *bounds_us)
         layers = {name: spans[kinds == place] for place, name in enumerate(_KINDS)}
-        expected, missing = layers.pop("expected"), layers.pop("missing")
-        return Standing(np.equal(self.spartes, Sparte.GAS), Evidence(**layers), expected, missing)
+        judged = {name: layers.pop(name) for name in _OF_STANDING}
+        return Standing(np.equal(self.spartes, Sparte.GAS), Evidence(**layers), **judged)
 
     def known_as(self, tracks: Ints, track_count: int) -> tuple[Evidence, Habits]:
         """Under other numbers, one for each row. A negative one leaves its row out."""
@@ -88,8 +86,7 @@ def remove(tx: Transaction, malo_ids: pa.Array) -> None:
 def add(tx: Transaction, names: pa.Table, verdict: Verdict, habits: Habits) -> None:
     """The tracks that have any stretch. `names` has each track's key columns."""
     standing = verdict.standing
-    named = vars(standing.evidence) | {"expected": standing.expected, "missing": standing.missing}
-    layers = [named[kind] for kind in _KINDS]
+    layers = [*standing.evidence.layers, *(getattr(standing, name) for name in _OF_STANDING)]
     spans, kinds = Spans.concat(layers), np.repeat(np.arange(len(_KINDS)), list(map(len, layers)))
     triples = np.stack([kinds, spans.starts_us, spans.ends_us], axis=1).astype("<i8")
     tracks, counts = np.unique(spans.keys, return_counts=True)

@@ -1,0 +1,24 @@
+"""The days of which too much is missing to bill them."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from domain.arrays import Mask
+from domain.calendar import days_of
+from domain.calendar_spans import as_time, days_touched
+from domain.energy.problems import is_too_much_missing
+from domain.spans import Spans, order_of, outside, time_within
+
+
+def sparse_days(expected: Spans, missing: Spans, gas: Mask, min_coverage_pct: Decimal) -> Spans:
+    """Their whole time. Only a day on which a missing stretch begins or ends is missing in part."""
+    tracks = np.tile(missing.keys, 2)
+    days = days_of(np.append(missing.starts_us, missing.ends_us - 1), gas[tracks])
+    edges = Spans(tracks, days, days + 1)[order_of(tracks, days)]
+    edges = edges[~edges.overlapping()]
+    time = as_time(edges, gas)
+    is_sparse = is_too_much_missing(
+        time_within(missing, time), time_within(expected, time), min_coverage_pct
+    )
+    return as_time(outside(days_touched(missing, gas), edges[~is_sparse]), gas)
