@@ -91,14 +91,17 @@ class Commands:
     def accept(
         self,
         malo_id: str,
-        obis_code: str,
+        obis_code: str | None,
         dtm_from: Instant,
         dtm_to: Instant,
         *,
         reason: str,
         **options: Unpack[_AcceptOptions],
     ) -> records.Acceptance:
-        """Vouch for the values in the range that are marked negative or implausible."""
+        """Vouch for the values in the range that block a bill.
+
+        With None for the register, those are all that the location's bill rests on.
+        """
         request = to_message(
             readings_pb2.AcceptReadingsRequest,
             malo_id=malo_id,

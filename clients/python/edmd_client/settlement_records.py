@@ -26,6 +26,7 @@ class BillingPeriod:
     quality: str | None
     grade: str
     billing_blocked: bool
+    block_reasons: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _COLUMNS: Columns[BillingPeriod] = {
     "Peak kW": lambda period: period.spitzenleistung_kw,
     "Covered %": lambda period: period.coverage_pct,
     "Quality": lambda period: period.quality,
-    "Blocked": lambda period: "yes" if period.billing_blocked else "no",
+    "Blocked": lambda period: ", ".join(period.block_reasons) or "no",
 }
 
 

@@ -34,22 +34,24 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         metavar="QUALITY",
         help="one of %(choices)s (default: CORRECTED)",
     )
-    _add_shared_options(correct, why="why the value is wrong")
+    _add_shared_options(correct, without_code="the unlabelled series", why="why the value is wrong")
     correct.set_defaults(run=_correct)
 
     accept = commands.add_parser(
         "accept",
-        help="vouch for values that are marked negative or implausible",
-        description=f"Vouch for the values in a range that are marked V03 or V04. {TIME_HELP}",
+        help="vouch for values that block a bill",
+        description=f"Vouch for the values in a range that block a bill. {TIME_HELP}",
     )
-    _add_shared_options(accept, why="why the values are right")
+    _add_shared_options(
+        accept, without_code="all that the bill rests on", why="why the values are right"
+    )
     accept.set_defaults(run=_accept)
 
 
-def _add_shared_options(parser: argparse.ArgumentParser, why: str) -> None:
+def _add_shared_options(parser: argparse.ArgumentParser, without_code: str, why: str) -> None:
     add = parser.add_argument
     add("--malo", required=True, metavar="ID", help="the location")
-    add("--obis", default="", metavar="CODE", help="the register (default: the unlabelled series)")
+    add("--obis", metavar="CODE", help=f"the register (default: {without_code})")
     add("--from", dest="from_", type=instant, required=True, metavar="TIME", help="the start")
     add("--to", type=instant, metavar="TIME", help="the end (default: that of the interval there)")
     add("--expect", type=quantity, metavar="VALUE", help="fail unless this is the value in force")
@@ -61,7 +63,7 @@ def _add_shared_options(parser: argparse.ArgumentParser, why: str) -> None:
 def _correct(args: argparse.Namespace) -> int:
     with changing(args) as (client, options):
         correction = Correction(
-            obis_code=args.obis,
+            obis_code=args.obis or "",
             dtm_from=args.from_,
             dtm_to=args.to or _end_of_interval(client, args),
             corrected_kwh=args.value,

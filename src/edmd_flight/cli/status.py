@@ -76,7 +76,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     add("--from", dest="first", type=day, metavar="DATE", help="the first day")
     add("--to", dest="last", type=day, metavar="DATE", help="the last day (default: today)")
     add("--sparte", type=term, help="strom, gas, waerme or wasser")
-    add("--cause", type=term, help="list only gap, silent, doubtful or unconfirmed")
+    add("--cause", type=term, help="list only one cause, such as gap, silent or doubtful")
     add("--export", action="store_true", help="with MALO: its feed-in")
     add("--refresh", action="store_true", help="wait until all recorded values are reflected")
     add_list_options(parser, SHOWN_ITEMS)

@@ -1,4 +1,5 @@
-// Corrects or accepts one value: `{ malo_id, obis_code, dtm_from, dtm_to, value, unit }`.
+// Corrects or accepts one value, `{ malo_id, obis_code, dtm_from, dtm_to, value, unit }`, or accepts
+// all of a stretch.
 
 import { t } from "../core/language.js";
 import { difference, number, quantity, subtract, unitSymbol } from "../core/numbers.js";
@@ -39,21 +40,40 @@ export function correctButton(reading, obstacle) {
 }
 
 export function acceptButton(reading, obstacle) {
-  return commandButton({ label: t("Accept"), needs: "write-corrections", obstacle }, () => ({
-    method: "AcceptReadings",
+  return acceptance({ malo_id: reading.malo_id, ...intervalOf(reading) }, obstacle, {
     title: t("Accept a value"),
     subject: subjectOf(reading),
+    warning: t("The value is billed as it is. An acceptance cannot be taken back."),
+    done: t("The value is accepted."),
+  });
+}
+
+/** For every value that the location's bill rests on in a stretch, whatever its problem. */
+export function acceptAllButton({ malo_id }, { dtm_from, dtm_to }, obstacle) {
+  return acceptance({ malo_id, dtm_from, dtm_to }, obstacle, {
+    title: t("Accept values"),
+    subject: `${malo_id} · ${span({ dtm_from, dtm_to })}`,
+    warning: t("The values are billed as they are. An acceptance cannot be taken back."),
+    done: t("The values are accepted."),
+  });
+}
+
+function acceptance(request, obstacle, { title, subject, warning, done }) {
+  return commandButton({ label: t("Accept"), needs: "write-corrections", obstacle }, () => ({
+    method: "AcceptReadings",
+    title,
+    subject,
     fields: [reasonField()],
-    request: (values) => ({ malo_id: reading.malo_id, ...intervalOf(reading), ...values }),
+    request: (values) => ({ ...request, ...values }),
     preview: (result) => [
       facts(
         [t("Values to accept"), number(result.accepted_count)],
         [t("Accepted before"), number(result.already_accepted_count)],
       ),
-      notice(t("The value is billed as it is. An acceptance cannot be taken back.")),
+      notice(warning),
     ],
     isIdle: (result) => !result.accepted_count,
-    done: () => t("The value is accepted."),
+    done: () => done,
   }));
 }
 

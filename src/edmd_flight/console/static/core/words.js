@@ -84,7 +84,18 @@ export const shortfall = vocabulary({
   GAP: t("Gap"),
   SILENT: t("Silent"),
   DOUBTFUL: t("Doubtful"),
+  PROVISIONAL: t("Provisional"),
+  CONTRADICTORY: t("Contradictory"),
+  ESTIMATED_SHARE: t("Estimated share"),
   UNCONFIRMED: t("Unconfirmed"),
+});
+
+export const blockReason = vocabulary({
+  MISSING: t("Gap"),
+  PROVISIONAL: t("Provisional"),
+  IMPLAUSIBLE: t("Doubtful"),
+  CONTRADICTORY: t("Contradictory"),
+  ESTIMATED_SHARE: t("Estimated share"),
 });
 
 export const change = vocabulary({

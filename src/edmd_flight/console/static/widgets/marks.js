@@ -6,7 +6,15 @@ import { href } from "../core/routes.js";
 import * as words from "../core/words.js";
 
 const GRADE_TONES = { A: "good", B: "plain", C: "warning", F: "bad" };
-const SHORTFALL_TONES = { GAP: "warning", SILENT: "bad", DOUBTFUL: "odd", UNCONFIRMED: "plain" };
+const SHORTFALL_TONES = {
+  GAP: "warning",
+  SILENT: "bad",
+  DOUBTFUL: "odd",
+  PROVISIONAL: "warning",
+  CONTRADICTORY: "odd",
+  ESTIMATED_SHARE: "warning",
+  UNCONFIRMED: "plain",
+};
 
 /** The tones are good, plain, odd, warning and bad. */
 export function badge(tone, text, title) {

@@ -46,7 +46,7 @@ function tiles(period, present) {
     ]],
     [t("Grade"), gradeBadge(period.grade), [words.grade(period.grade), since("grade", gradeBadge)]],
     [t("Billing"), verdict(period.billing_blocked), [
-      period.messtyp,
+      period.block_reasons.map(words.blockReason).join(", ") || period.messtyp,
       since("billing_blocked", verdict),
     ]],
   );

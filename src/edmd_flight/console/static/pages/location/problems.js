@@ -1,7 +1,7 @@
 // What keeps the period from being billed, each with the action that clears it.
 
 import { substituteButton } from "../../actions/substitute.js";
-import { acceptButton, correctButton } from "../../actions/values.js";
+import { acceptAllButton, acceptButton, correctButton } from "../../actions/values.js";
 import { call } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/language.js";
@@ -22,13 +22,13 @@ export function problemsPanel(view) {
     show([completeness, explanation]) {
       const { shortfalls, shortfall_count } = completeness;
       const { blocks = [], block_count = 0 } = explanation ?? {};
-      // The explanation names each doubtful value, where completeness has only their stretch.
-      const rows = [
-        ...blocks.filter((block) => block.cause !== "LOW_COVERAGE"),
-        ...shortfalls.filter((each) => each.cause !== "DOUBTFUL").map((each) =>
-          within(view.range, each)
-        ),
-      ];
+      // The explanation names each doubtful value, which can be corrected by itself.
+      const values = blocks.filter((block) => ["V03", "V04"].includes(block.cause));
+      const isOneValue = (each) =>
+        each.cause === "DOUBTFUL" &&
+        values.some((one) => one.dtm_from === each.dtm_from && one.dtm_to === each.dtm_to);
+      const stretches = shortfalls.filter((each) => !isOneValue(each));
+      const rows = [...stretches.map((each) => within(view.range, each)), ...values];
       if (!rows.length) {
         return empty(t("Nothing that is due in this period is missing or doubtful."));
       }
@@ -49,6 +49,8 @@ function columns(view, about) {
 
   function actions(row) {
     if (["GAP", "SILENT"].includes(row.cause)) return substituteButton(about, row, view.obstacle);
+    if (row.cause === "UNCONFIRMED") return null;
+    if (!isValue(row)) return acceptAllButton(about, row, view.obstacle);
     const reading = { ...row, unit: about.unit };
     return row.malo_id &&
       [correctButton(reading, view.obstacle), acceptButton(reading, view.obstacle)];
