@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from domain.arrays import Mask
-from domain.resolve import OVERRIDDEN, uppermost
+from domain.arrays import Ints, Mask
 from domain.runs import Runs
 from domain.series import Series
+from domain.versions.ranking import OVERRIDDEN, run_qualities, uppermost
+from domain.vocabulary import Quality
 
 
 def arrange(arrived: Runs, series: Series) -> Runs:
@@ -57,8 +58,17 @@ def _taken_apart(runs: Runs, overlapping: Mask) -> Runs:
     findings[rows] = OVERRIDDEN
     # Between parts, versions and withdrawals decide, so only a part's own rows override.
     keys = singles.series_ids * (singles.part_ids.max() + 1) + singles.part_ids
-    findings[uppermost(replace(singles, series_ids=keys), rows).first_cells] = 0
+    by_part = replace(singles, series_ids=keys)
+    findings[uppermost(by_part, _row_ranks(by_part)).first_cells] = 0
     singles = replace(singles, cells=replace(cells, findings=findings))
     by_content = (cells.qualities[rows], cells.values[rows], singles.steps_us)
     order = np.lexsort((*by_content, singles.starts_us, singles.series_ids))
     return Runs.concat([runs[~tangled].joined(), singles[order].packed()]).in_order()
+
+
+def _row_ranks(singles: Runs) -> Ints:
+    """A later row outranks an earlier one, but a provisional row overrides no final value."""
+    qualities, rows = run_qualities(singles), singles.first_cells
+    finals = singles.spans[qualities < Quality.PRELIMINARY].union()
+    gives_way = (qualities == Quality.PRELIMINARY) & singles.touching(finals)
+    return np.where(gives_way, rows - len(singles.cells), rows)

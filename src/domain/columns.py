@@ -33,6 +33,7 @@ NUMBER_TYPES = (_is_number, "a decimal, float, integer or string")
 INSTANT_TYPES = (_is_instant, "a timestamp with a time zone")
 _ACCEPTED: dict[str, tuple[Callable[[pa.DataType], bool], str]] = {
     "malo_id": (_is_id, "a string or an integer"),
+    "melo_id": (_is_id, "a string or an integer"),
     "dtm_from": INSTANT_TYPES,
     "dtm_to": INSTANT_TYPES,
     "value": NUMBER_TYPES,
@@ -114,7 +115,7 @@ def _check_type(name: str, kind: pa.DataType) -> None:
 
 def _refuse_misspellings(layout: Layout) -> None:
     """Ignoring a column named `units` would store Wh as kWh."""
-    absent = _ACCEPTED.keys() - layout.positions.keys() - {"value", "quantity_kwh"}
+    absent = _ACCEPTED.keys() - layout.positions.keys() - {"value", "quantity_kwh", "melo_id"}
     for name in layout.ignored:
         for meant in get_close_matches(name.lower(), absent, n=1, cutoff=0.6):
             raise InvalidInput(f"column {name!r} is unknown; rename it to {meant}, or leave it out")

@@ -62,10 +62,15 @@ def totals_within(disjoint: Spans, runs: Runs) -> Totals:
 def contested(claims: Runs, always: Ints) -> Runs:
     """The claims that can displace or be displaced, as they overlap; and those of `always`."""
     claims = claims.in_order()
+    wanted = np.repeat(np.isin(claims.part_ids, always), claims.counts)
+    return claims.where(contested_intervals(claims) | wanted)
+
+
+def contested_intervals(claims: Runs) -> Mask:
+    """For claims in order: mark the intervals that overlap another."""
     spans = claims.spans
     shared = Spans(spans.keys, spans.starts_us, np.minimum(spans.ends_us, spans.reached_before()))
-    overlapping = claims.touching(shared[spans.overlapping()].union())
-    return claims.where(overlapping | np.repeat(np.isin(claims.part_ids, always), claims.counts))
+    return claims.touching(shared[spans.overlapping()].union())
 
 
 def _all_but(rows: Ints, count: int) -> Mask:

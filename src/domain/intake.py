@@ -22,6 +22,7 @@ from domain.obis import parse_obis
 from domain.rows import BatchReader, BatchRuns
 from domain.runs import NO_RUNS, Cells, Runs
 from domain.series import Series
+from domain.versions.meters import MeterIds
 from domain.vocabulary import Sparte
 
 # Large enough to hide the cost of a Python call, small enough to stay in the processor's cache.
@@ -82,6 +83,8 @@ class Readings:
     """Rows that are dropped because they lie before their location's erasure."""
     erased_ids: tuple[str, ...] = ()
     """The locations of those, and of `dropped` rows that lie before their erasure too."""
+    meter_ids: MeterIds | None = None
+    """The MeLos or devices that the rows name beside their locations."""
 
     @classmethod
     def of(cls, series: Series, runs: Runs) -> Self:
@@ -141,7 +144,9 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
     )
     kept = mask_of(heads["usable"]) & (runs.steps_us > 0)
     warnings += [*_id_warnings(locations.dictionary), *_sparte_warnings(series)]
-    return Readings(series, runs if kept.all() else runs[kept], runs[~kept], warnings)
+    meters = MeterIds.of(first_rows, heads["melo_id"]) if "melo_id" in layout.positions else None
+    usable = runs if kept.all() else runs[kept]
+    return Readings(series, usable, runs[~kept], warnings, meter_ids=meters)
 
 
 def _checked(

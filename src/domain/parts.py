@@ -34,7 +34,9 @@ def only_parts(readings: Readings, part_ids: Ints) -> Readings:
 
     series = replace(readings.series[series_ids], ids=np.arange(len(series_ids)))
     warnings = narrowed_warnings(readings.warnings, series)
-    return Readings(series, renumbered(runs), renumbered(dropped), warnings)
+    return Readings(
+        series, renumbered(runs), renumbered(dropped), warnings, meter_ids=readings.meter_ids
+    )
 
 
 def companions(readings: Readings, origins: Sequence[Hashable]) -> list[Ints]:

@@ -1,91 +1,69 @@
-"""Which value is in force. Reads, receipts and the archiver all ask this one function."""
+"""Which value is in force. Reads, receipts and the archiver all ask this one function.
 
-from dataclasses import dataclass, fields
-from typing import Self
+Each rule is a module of `domain.versions`. Most claims overlap no other, and meet none of them.
+"""
 
 import numpy as np
 
-from domain.arrays import Ints, Mask
+from domain.differences import contested_intervals
 from domain.runs import Runs
-from domain.spans import skyline
+from domain.versions.mends import uphold_mends
+from domain.versions.meters import mark_hidden_meters
+from domain.versions.ranking import NEVER_US, OVERRIDDEN, Parts, overlay, uppermost
+from domain.versions.sources import split_provisional, uppermost_by_source
+from domain.versions.ties import settle_ties
+from domain.vocabulary import Finding
 
-NEVER_US = np.iinfo(np.int64).max
+__all__ = ["NEVER_US", "OVERRIDDEN", "REACH", "Parts", "as_delivered", "resolve"]
 
-OVERRIDDEN = 1 << 15
-"""Stored among the findings of a run that a later row of its own part overlaps.
+REACH = 15
+"""At most this many steps of overlap lie between a claim and another that decides its fate.
 
-Such a claim can never be in force, yet it still hides older ones. A part is visible whole or not
-at all, so this one bit replaces the order of its rows. A gauge's derivation takes one of its
-intervals back by stating it again with this bit.
+It is the sum of the steps that each rule can add to a chain: three for ties, five for versions and
+sources, four for mends, and three for substitutes.
 """
 
-REACH = 4
-"""How many steps of overlap can lie between a claim and another that decides its fate.
-
-The longest chain: a claim hides a billable one, which frees a substitute, which hides an older
-substitute, which frees a faulty claim.
-"""
-
-
-@dataclass(frozen=True)
-class Parts:
-    """The parts that claims belong to, sorted by id. On any one series, ids rise with arrival."""
-
-    ids: Ints
-    versions_us: Ints
-    recorded_us: Ints
-    withdrawn_us: Ints
-    """`NEVER_US` for a part that stands."""
-    substitutes: Mask
-    """The server's own substitutes, which lie beneath everything delivered."""
-
-    def __add__(self, later: Self) -> Self:
-        names = [field.name for field in fields(self)]
-        return type(self)(*(np.append(getattr(self, n), getattr(later, n)) for n in names))
-
-    def index_of(self, part_ids: Ints) -> Ints:
-        return np.searchsorted(self.ids, part_ids)
-
-    def counted_at(self, as_of_us: int) -> Mask:
-        return (self.recorded_us <= as_of_us) & (as_of_us < self.withdrawn_us)
+_V12 = np.uint16(Finding.V12)
 
 
 def resolve(claims: Runs, parts: Parts, as_of_us: int = NEVER_US - 1) -> Runs:
-    """The claims that were in force at `as_of_us`, in order and disjoint."""
-    counted = parts.counted_at(as_of_us)
-    if not counted.all():
-        claims = claims[counted[parts.index_of(claims.part_ids)]]
-    claims = claims.in_order()
+    """The claims that were in force at `as_of_us`, in order and disjoint.
+
+    Those that another claim contradicts have V12. The result's cells lie where those of `claims`
+    do, though they may be a copy with other findings.
+    """
+    claims, counted = claims.in_order(), parts.counted_at(as_of_us)
     if not claims.spans.overlapping().any():
+        return parts.select(claims, counted)
+    recorded = as_delivered(claims, parts)
+    standing = parts.select(recorded, counted)
+    if standing is not recorded and not standing.spans.overlapping().any():
+        return standing
+    settled = settle_ties(standing, parts)
+    delivered = parts.select(settled, ~parts.substitutes)
+    in_force = uphold_mends(uppermost_by_source(delivered, parts), delivered, recorded, parts)
+    if len(delivered) < len(settled):
+        in_force = _fill_with_substitutes(in_force, parts.select(settled, parts.substitutes), parts)
+    return mark_hidden_meters(in_force, standing, parts)
+
+
+def as_delivered(claims: Runs, parts: Parts) -> Runs:
+    """The claims, without the V12 that the archive keeps on those that were in force.
+
+    A claim keeps it if nothing here overlaps it: then `meter_reads` was read alone, because no
+    later write has touched it, and the mark stands in for the rival that was not read.
+    """
+    if not np.bitwise_or.reduce(claims.cells.findings) & _V12:
         return claims
-    substituted = parts.substitutes[parts.index_of(claims.part_ids)]
-    if not substituted.any():
-        return _uppermost_by_version(claims, parts)
-    delivered = _uppermost_by_version(claims[~substituted], parts)
-    return _fill_with_substitutes(delivered, claims[substituted])
+    ordered = claims.in_order()
+    contested = parts.select(ordered.where(contested_intervals(ordered)), parts.traits != 0)
+    findings = claims.cells.findings.copy()
+    findings[contested.singles().first_cells] &= ~_V12
+    return claims.with_findings(findings)
 
 
-def uppermost(claims: Runs, ranks: Ints) -> Runs:
-    """The intervals that no run of a higher rank overlaps at all, in order."""
-    owners, stretches = skyline(claims.spans, ranks)
-    starts_us, steps_us = claims.starts_us[owners], claims.steps_us[owners]
-    skips = -((starts_us - stretches.starts_us) // steps_us)
-    stops = (stretches.ends_us - starts_us) // steps_us
-    return claims.pieces(owners, skips, stops - skips)
-
-
-def _uppermost_by_version(claims: Runs, parts: Parts) -> Runs:
-    part_ranks = np.argsort(np.argsort(parts.versions_us, kind="stable"))
-    ranks = 2 * part_ranks[parts.index_of(claims.part_ids)] + _stands(claims)
-    survivors = uppermost(claims, ranks)
-    return survivors[_stands(survivors)]
-
-
-def _fill_with_substitutes(delivered: Runs, substitutes: Runs) -> Runs:
-    needed = substitutes.where(~substitutes.touching(delivered.billable().spans))
-    newest = uppermost(needed, needed.part_ids)
-    return Runs.concat([delivered.where(~delivered.touching(newest.spans)), newest]).in_order()
-
-
-def _stands(claims: Runs) -> Mask:
-    return claims.cells.findings[claims.first_cells] < OVERRIDDEN
+def _fill_with_substitutes(delivered: Runs, substitutes: Runs, parts: Parts) -> Runs:
+    """Substitutes count where nothing is in force but provisional or unbillable values."""
+    filled = split_provisional(delivered, parts)[0].billable()
+    needed = substitutes.where(~substitutes.touching(filled.spans))
+    return overlay(uppermost(needed, needed.part_ids), delivered)

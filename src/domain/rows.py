@@ -34,7 +34,8 @@ class BatchRuns:
     """A row that must be dropped is a run of its own."""
 
     heads: pa.RecordBatch
-    """For each run: `row`, `malo_id`, `code`, `sparte`, `start_us`, `step_us` and `usable`."""
+    """For each run: `row`, `malo_id`, `code`, `sparte`, `start_us`, `step_us` and `usable`;
+    and `melo_id`, if the delivery has that column."""
     values: Ints
     qualities: Codes
 
@@ -59,7 +60,7 @@ class BatchReader:
         )
         froms_us, tos_us = self._instants_us("dtm_from"), self._instants_us("dtm_to")
         heads = _run_heads(
-            new_register | self._changes("malo_id"), froms_us, tos_us, quantities.usable
+            new_register | self._changes("malo_id", "melo_id"), froms_us, tos_us, quantities.usable
         )
         stretches = np.cumsum(new_register[heads]) - 1
         return BatchRuns(
@@ -88,6 +89,8 @@ class BatchReader:
             "step_us": tos_us[heads] - froms_us[heads],
             "usable": quantities.usable[heads],
         }
+        if "melo_id" in self.layout.positions:
+            columns["melo_id"] = self._text("melo_id", heads)
         return pa.record_batch(columns)
 
     def _qualities(self) -> Codes:

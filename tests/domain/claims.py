@@ -1,26 +1,25 @@
-"""Parts as plain data, and which of their claims are in force, by comparing each with each."""
-
-from typing import NamedTuple
+"""Histories of parts as the store would hold them, and generators of awkward ones."""
 
 import numpy as np
 
 from domain.arrangement import arrange, for_storage
 from domain.resolve import NEVER_US, Parts
 from domain.runs import Runs
+from domain.versions.ranking import Trait
 from domain.vocabulary import Quality, Sparte
-from tests.domain.plain import disjoint, ints, runs_of, some_intervals, unlabelled
+from tests.domain.in_force import (
+    CORRECTION,
+    MESSAGE,
+    PUSH,
+    REPLACEMENT,
+    SPREADSHEET,
+    UNWEIGHED,
+    VERSIONED,
+    Part,
+)
+from tests.domain.plain import DAY, disjoint, ints, runs_of, some_intervals, unlabelled
 
 SERIES = unlabelled(Sparte.STROM, Sparte.STROM)
-NOW = NEVER_US - 1
-
-
-class Part(NamedTuple):
-    """Its place in a list of parts is both its id and the instant at which it was recorded."""
-
-    rows: list
-    version: int = 0
-    substitute: bool = False
-    withdrawn: int = NEVER_US
 
 
 def stored(history):
@@ -38,40 +37,42 @@ def stored(history):
         recorded_us=np.arange(len(history)),
         withdrawn_us=ints(part.withdrawn for part in history),
         substitutes=np.array([part.substitute for part in history], bool),
+        traits=ints(part.traits for part in history),
+        digests=ints(part.digest for part in history),
+        meters=ints(part.meter for part in history),
     )
     return Runs.concat(runs), parts
 
 
-def plain_resolve(history, as_of=NOW):
-    delivered, substitutes = [], []
-    for n, part in enumerate(history):
-        for place, row in enumerate(part.rows if n <= as_of < part.withdrawn else []):
-            if part.substitute:
-                substitutes.append((n, row._replace(part=n)))
-            else:
-                delivered.append(((part.version, n, place), row._replace(part=n)))
-    real = _unbeaten(delivered)
-    billable = [row for row in real if row.billable]
-    filling = _unbeaten(
-        [(n, row) for n, row in substitutes if not any(map(row.overlaps, billable))]
-    )
-    return sorted(filling + [row for row in real if not any(map(row.overlaps, filling))])
+_KINDS = [PUSH, VERSIONED, MESSAGE, MESSAGE, SPREADSHEET, REPLACEMENT, CORRECTION, CORRECTION]
+_KINDS_OF_FORMAT_1 = [UNWEIGHED, MESSAGE & ~PUSH, Trait.SPREADSHEET, CORRECTION]
+_QUALITIES = [*[Quality.MEASURED] * 3, Quality.ESTIMATED, Quality.PRELIMINARY, Quality.FAULTY]
 
 
-def _unbeaten(ranked):
-    return [
-        row
-        for rank, row in ranked
-        if not any(higher > rank and rival.overlaps(row) for higher, rival in ranked)
-    ]
+def some_part(rng, n, rows):
+    """A delivery of any kind, with a version that suits the kind and often equals another's."""
+    traits = rng.choice(_KINDS if rng.random() < 0.8 else _KINDS_OF_FORMAT_1)
+    stated = rng.choice([-2 * DAY, -1, -1, n]) if Trait.VERSIONED in traits else n
+    meter = rng.choice([0, 0, 0, 1, 2]) if Trait.WEIGHED in traits else 0
+    return Part(rows, stated, traits=traits, digest=rng.randrange(2), meter=meter)
 
 
 def some_history(rng, **crowding):
+    """Many of its deliveries state an earlier one's intervals again, with few changes."""
+
+    def changed(row):
+        return row._replace(value=rng.randrange(3), quality=rng.choice(_QUALITIES))
+
     history = []
-    for n in range(rng.randint(1, 6)):
-        rows, substitute = some_intervals(rng, runs=3, **crowding), rng.random() < 0.35
-        if substitute:
+    for n in range(rng.randint(1, 7)):
+        rows = some_intervals(rng, runs=3, **crowding)
+        if history and rng.random() < 0.6:
+            earlier, share = rng.choice(history).rows, rng.choice([0, 0.3, 1])
+            rows = [changed(row) if rng.random() < share else row for row in earlier]
+        part = some_part(rng, n, rows)
+        if rng.random() < 0.2:
             rows = [row._replace(quality=Quality.SUBSTITUTED) for row in disjoint(rows)]
+            part = Part(rows, rng.randrange(3), substitute=True)
         withdrawn = rng.randint(n - 1, n + 3) if rng.random() < 0.2 else NEVER_US
-        history.append(Part(rows, rng.randrange(3), substitute, withdrawn))
+        history.append(part._replace(withdrawn=withdrawn))
     return history

@@ -9,7 +9,8 @@ from domain.arrangement import arrange, content_hash
 from domain.effects import effects_of
 from domain.resolve import NEVER_US, resolve
 from domain.vocabulary import Quality
-from tests.domain.claims import SERIES, Part, plain_resolve, some_history, stored
+from tests.domain.claims import SERIES, some_history, stored
+from tests.domain.in_force import Part, plain_resolve
 from tests.domain.plain import HOUR, profile, runs_of, some_intervals, trials
 
 

@@ -1,10 +1,13 @@
 """Which value is in force, and how far a reader must look to know."""
 
+import numpy as np
 import pytest
 
 from domain.resolve import REACH, resolve
-from domain.vocabulary import Quality
-from tests.domain.claims import NOW, Part, plain_resolve, some_history, stored
+from domain.versions.ranking import Trait
+from domain.vocabulary import Finding, Quality
+from tests.domain.claims import some_history, some_part, stored
+from tests.domain.in_force import NOW, VERSIONED, Part, plain_resolve
 from tests.domain.plain import (
     HOUR,
     MIDNIGHT,
@@ -84,6 +87,28 @@ def test_resolve_agrees_with_comparing_every_pair_of_claims():
             assert intervals_of(resolve(claims, parts, as_of)) == plain_resolve(history, as_of)
 
 
+def test_parts_that_are_not_weighed_rank_by_version_and_arrival_alone():
+    """Whatever else is known of them: the past of a store from before the other rules stays."""
+    for rng in trials(200):
+        history = [p._replace(traits=p.traits & ~Trait.WEIGHED, meter=0) for p in some_history(rng)]
+        bare = [part._replace(traits=Trait(0)) for part in history]
+
+        assert intervals_of(resolve(*stored(history))) == intervals_of(resolve(*stored(bare)))
+
+
+def test_the_archives_v12_stands_alone_and_is_judged_again_beside_the_rival():
+    history = [one(5, traits=VERSIONED), one(7, traits=VERSIONED, withdrawn=2)]
+    claims, parts = stored(history)
+    archived = resolve(claims, parts, 1)
+    with_rival = claims.with_findings(archived.cells.findings & np.uint16(Finding.V12))
+
+    def findings(runs, as_of):
+        return [row.findings for row in intervals_of(resolve(runs, parts, as_of))]
+
+    assert findings(archived, 1) == findings(with_rival, 1) == [Finding.V12]
+    assert findings(with_rival, 0) == findings(with_rival, 2) == [0]
+
+
 def resolve_nearby(history, window, widenings):
     """What is in force in the window, for a reader who widens it only so often."""
     claims, parts = stored(history)
@@ -93,7 +118,7 @@ def resolve_nearby(history, window, widenings):
     return list(filter(window.overlaps, intervals_of(resolve(claims.overlapping(windows), parts))))
 
 
-def test_the_longest_chain_needs_the_whole_reach():
+def test_a_chain_of_overlaps_needs_a_widening_for_each_step():
     history = [
         Part([slots(0, 2, 99, Quality.FAULTY)]),
         substitute(1, 1, 4),
@@ -105,17 +130,18 @@ def test_the_longest_chain_needs_the_whole_reach():
     in_force = list(filter(window.overlaps, plain_resolve(history)))
 
     assert [row.quality for row in in_force] == [Quality.FAULTY]
-    assert resolve_nearby(history, window, REACH) == in_force
-    assert resolve_nearby(history, window, REACH - 1) != in_force
+    assert resolve_nearby(history, window, 4) == in_force
+    assert resolve_nearby(history, window, 3) != in_force
 
 
 def some_chain(rng):
     """Claims of any kind, rank and order of arrival, each overlapping just its neighbours."""
     links = []
     for n in range(REACH + 3):
-        bounds, quality = (2 * n, 2 * n + 3), rng.choice([Quality.MEASURED, Quality.FAULTY])
-        delivered = Part([slots(*bounds, n, quality)], rng.randrange(3))
-        links.append(rng.choice([delivered, substitute(n, *bounds)]))
+        bounds = (2 * n, 2 * n + 3)
+        quality = rng.choice([Quality.MEASURED, Quality.PRELIMINARY, Quality.FAULTY])
+        delivered = some_part(rng, rng.randrange(REACH), [slots(*bounds, n, quality)])
+        links.append(rng.choice([delivered, delivered, substitute(n, *bounds)]))
     return rng.sample(links, len(links))
 
 

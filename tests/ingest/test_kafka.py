@@ -10,6 +10,7 @@ import pytest
 from adbc_driver_postgresql import dbapi
 from confluent_kafka import Consumer
 
+from domain.vocabulary import Finding
 from tests.flight.races import WAITING, commits_held
 from tests.ingest.documents import intervals, new_location, reads
 from tests.support.kafka import missing_programs, running_broker, until
@@ -252,3 +253,17 @@ def test_a_kill_between_commit_and_offset_loses_and_doubles_nothing(server, brok
     receipts = [one.receipt for one in deliveries_of(Rpc(server), malo)]
     assert sum(receipt.inserted for receipt in receipts) == 3
     assert sum(receipt.unchanged for receipt in receipts) == 2
+
+
+def test_records_contradict_each_other_by_melo_or_version_but_not_by_timestamp(broker, send, wire):
+    keys = {"melo_id": ("A", "B"), "mscons_version": ("20250708060000",) * 2, "unit": ("kWh",) * 2}
+    locations = {key: new_location() for key in keys}
+    for key, texts in keys.items():
+        for value, text in zip((6, 4), texts, strict=True):
+            send(
+                record(locations[key], [value], **{key: text}), partition=0, timestamp=1752 * 10**9
+            )
+    broker.drain(TOPIC)
+
+    found = [wire.get(malo_ids=[malo], columns=["findings"]) for malo in locations.values()]
+    assert [table["findings"].to_pylist() for table in found] == [[Finding.V12], [Finding.V12], [0]]

@@ -7,6 +7,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from domain.calendar import BERLIN
+from domain.vocabulary import Finding
 from tests.flight.races import WAITING, commits_held
 from tests.ingest.documents import new_location, reads
 from tests.rpc.helpers import refused, stored_rows
@@ -327,3 +328,16 @@ def test_a_campaign_takes_no_partial_list_and_no_other_tenants(server, rpc, mark
     assert not orders_of(server, "PART-0")
     assert rpc.RunReadingCampaign(**campaign, malo_ids=["NAMED"]).created == 1
     assert Rpc(server.process.fresh_tenant()).RunReadingCampaign(**campaign).locations == 0
+
+
+def test_events_rank_by_quality_version_and_melo(server, wire, malo):
+    def in_force():
+        table = wire.get(malo_ids=[malo], columns=["value", "findings"])
+        return [(row["value"], bool(row["findings"] & Finding.V12)) for row in table.to_pylist()]
+
+    final = {"mscons_version": "20250708060000", "melo_id": "A"}
+    send(server, message(malo, [1], quality="PRELIMINARY"), message(malo, [6], **final))
+    assert in_force() == [(6, False)]
+
+    send(server, message(malo, [4], mscons_version="20250708060100", melo_id="B"))
+    assert in_force() == [(4, True)]

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import pyarrow as pa
 
+from domain.vocabulary import Finding
 from tests.model.ledger import COUNTS, Row, Series
 from tests.rpc.helpers import instant
 from tests.support.archive import archiver_of, iceberg_tables
@@ -94,6 +95,15 @@ class Driver:
             assert series not in answer, "the rows of one series must come together"
             answer[series] = [(Row(series, *record[3:-1]), record[-1]) for record in group]
         return answer
+
+    def contradicted(self):
+        """In the shape of `Ledger.contradicted`."""
+        rows = self._wire.get(columns=[*Series._fields, "dtm_from", "findings"]).to_pylist()
+        return {
+            (Series(*map(row.get, Series._fields)), row["dtm_from"])
+            for row in rows
+            if row["findings"] & Finding.V12
+        }
 
     def archive_everything(self):
         self._wire.archive()

@@ -1,6 +1,7 @@
-"""Which value is in force, stated as plainly as possible. It shares no code with the server.
+"""Which value is in force, stated as plainly as possible. It shares no logic with the server.
 
-The ledger keeps every claim that was ever made, and answers by comparing each with all the others.
+The ledger keeps every claim that was ever made, and answers by comparing each with all the others,
+by the rules in `tests.domain.in_force`.
 """
 
 from collections import Counter, defaultdict
@@ -8,6 +9,20 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
+
+from domain.calendar import to_us
+from domain.vocabulary import Quality
+from tests.domain.in_force import (
+    CORRECTION,
+    NOW,
+    PUSH,
+    UNWEIGHED,
+    VERSIONED,
+    Part,
+    claims_in_force,
+)
+from tests.domain.plain import Interval, millionths
+from torture.auditor.model import digest_of
 
 NOT_BILLABLE = ("FAULTY", "UNKNOWN")
 COUNTS = ("received", "inserted", "superseded", "unchanged", "shadowed", "dropped")
@@ -34,6 +49,10 @@ class Row(NamedTuple):
     def is_billable(self):
         return self.quality not in NOT_BILLABLE
 
+    def as_interval(self):
+        value, quality = millionths(self.value), Quality[self.quality]
+        return Interval(0, to_us(self.start), to_us(self.end), value, quality)
+
     def overlaps(self, other):
         return self.series == other.series and self.start < other.end and other.start < self.end
 
@@ -44,6 +63,7 @@ class Claim(NamedTuple):
     """The version, then the delivery's place in the ledger, then the row's in the delivery."""
     delivery_id: str | None
     is_substitute: bool
+    has_v12: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,7 +73,22 @@ class Delivery:
     recorded_at: datetime
     delivery_id: str | None
     is_substitute: bool = False
+    is_correction: bool = False
     withdrawn_at: datetime | None = None
+
+    def as_part(self, places):
+        """With only the rows at these places, which are of one series."""
+        traits = CORRECTION if self.is_correction else VERSIONED if self.version else PUSH
+        usable = [row.as_interval() for row in self.rows if row.is_usable]
+        return Part(
+            rows=[self.rows[place].as_interval() for place in places],
+            version=to_us(self.version or self.recorded_at),
+            substitute=self.is_substitute,
+            withdrawn=to_us(self.withdrawn_at) if self.withdrawn_at else NOW + 1,
+            traits=UNWEIGHED if self.is_substitute else traits,
+            digest=digest_of((row.start, row.value, row.quality) for row in usable),
+            recorded=to_us(self.recorded_at),
+        )
 
     def counts(self, as_of):
         if as_of is None:
@@ -61,33 +96,27 @@ class Delivery:
         return self.recorded_at <= as_of and not (self.withdrawn_at and self.withdrawn_at <= as_of)
 
 
-def uppermost(claims):
-    """A claim falls to any higher one that overlaps it, whether or not that one stands."""
-    return [
-        claim
-        for claim in claims
-        if not any(rival.rank > claim.rank and rival.row.overlaps(claim.row) for rival in claims)
-    ]
-
-
-def clear_of(claims, others):
-    return [claim for claim in claims if not any(claim.row.overlaps(one.row) for one in others)]
-
-
 @dataclass(frozen=True)
 class Ledger:
     deliveries: list[Delivery] = field(default_factory=list)
+    _answers: dict = field(default_factory=dict, compare=False, repr=False)
 
     def after(self, delivery):
-        return Ledger([*self.deliveries, delivery])
+        return Ledger([*self.deliveries, delivery], self._past_answers)
 
     def without(self, delivery_id, withdrawn_at):
         return Ledger(
             [
                 replace(one, withdrawn_at=withdrawn_at) if one.delivery_id == delivery_id else one
                 for one in self.deliveries
-            ]
+            ],
+            self._past_answers,
         )
+
+    @property
+    def _past_answers(self):
+        """They hold for every later ledger too."""
+        return {as_of: answer for as_of, answer in self._answers.items() if as_of is not None}
 
     @property
     def instants(self):
@@ -109,14 +138,28 @@ class Ledger:
         return claims
 
     def in_force(self, as_of=None):
-        """Substitutes count only where nothing billable was delivered, and hide the rest there."""
-        found = []
-        for claims in self.claims(as_of).values():
-            delivered = uppermost([claim for claim in claims if not claim.is_substitute])
-            billable = [claim for claim in delivered if claim.row.is_billable]
-            needed = uppermost(clear_of([one for one in claims if one.is_substitute], billable))
-            found += [*needed, *clear_of(delivered, needed)]
-        return found
+        if as_of not in self._answers:
+            self._answers[as_of] = [
+                claim for series in self.claims(as_of) for claim in self._in_force(series, as_of)
+            ]
+        return self._answers[as_of]
+
+    def _in_force(self, series, as_of):
+        places = [
+            [place for place, row in enumerate(one.rows) if row.is_usable and row.series == series]
+            for one in self.deliveries
+        ]
+        history = list(map(Delivery.as_part, self.deliveries, places))
+        for found in claims_in_force(history, to_us(as_of) if as_of else NOW):
+            arrival = found.row.part
+            delivery, place = self.deliveries[arrival], places[arrival][found.place]
+            rank = (delivery.version or delivery.recorded_at, arrival, place)
+            origin = (delivery.delivery_id, delivery.is_substitute)
+            yield Claim(delivery.rows[place], rank, *origin, has_v12=bool(found.row.findings))
+
+    def contradicted(self):
+        """The series and start of each value in force that has V12."""
+        return {(claim.row.series, claim.row.start) for claim in self.in_force() if claim.has_v12}
 
     def displaced_by(self, row):
         return [claim for claim in self.in_force() if claim.row.overlaps(row)]
@@ -149,7 +192,7 @@ class Ledger:
     def read(self, as_of=None, from_=None, to=None, malo_ids=None, billable_only=False):
         """For each series that has any: its rows in time order, each with its delivery's id."""
         answer = defaultdict(list)
-        for row, _, delivery_id, _ in sorted(
+        for row, _, delivery_id, *_ in sorted(
             self.in_force(as_of), key=lambda claim: claim.row.start
         ):
             if (

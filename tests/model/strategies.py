@@ -25,7 +25,7 @@ MONTH_END = [datetime(2025, 7, 31, 22, tzinfo=UTC) + hours * HOUR for hours in (
 
 _LENGTHS = [QUARTER, QUARTER, HOUR, timedelta(minutes=7), 23 * HOUR, 24 * HOUR, 25 * HOUR]
 _VALUES = [Decimal(1), Decimal(1), Decimal(0), Decimal("2.000001"), Decimal(-3), None]
-_QUALITIES = ["MEASURED", "MEASURED", "ESTIMATED", "FAULTY"]
+_QUALITIES = ["MEASURED", "MEASURED", "MEASURED", "ESTIMATED", "PRELIMINARY", "FAULTY"]
 
 # The last version outranks every delivery that takes the time of its arrival.
 _AHEAD = datetime.now(UTC) + 12 * HOUR
@@ -80,7 +80,7 @@ def corrections(draw, rows):
     return row._replace(
         end=draw(st.just(row.end) | ends),
         value=draw(st.sampled_from([Decimal(7), row.value])),
-        quality=draw(st.sampled_from(["CORRECTED", "CORRECTED", "FAULTY"])),
+        quality=draw(st.sampled_from(["CORRECTED", "CORRECTED", "PRELIMINARY", "FAULTY"])),
     )
 
 

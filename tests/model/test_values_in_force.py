@@ -130,7 +130,8 @@ class ValuesInForce(RuleBasedStateMachine):
             with refused("ABORTED" if is_stale else "FAILED_PRECONDITION"):
                 self.server.correct(row, total + is_stale)
             return
-        self._record(self.server.correct(row, total), [row], self.ledger.correction_version(row))
+        version = self.ledger.correction_version(row)
+        self._record(self.server.correct(row, total), [row], version, is_correction=True)
         self.outcomes["corrected"] += 1
         self._archive(cycle)
 
@@ -205,6 +206,7 @@ class ValuesInForce(RuleBasedStateMachine):
     @invariant()
     def the_present_agrees(self):
         assert self.server.read() == self.ledger.read()
+        assert self.server.contradicted() == self.ledger.contradicted()
 
     @invariant()
     def the_past_never_changes(self):
@@ -224,10 +226,10 @@ class ValuesInForce(RuleBasedStateMachine):
         receipt = self.server.deliver(rows, version=version, **options)
         return self._record(receipt, rows, version, has_session="session_id" in options)
 
-    def _record(self, receipt, rows, version=None, has_session=False, is_substitute=False):
+    def _record(self, receipt, rows, version=None, has_session=False, **kind):
         recorded_at = datetime.fromisoformat(receipt["recorded_at"])
         assert all(earlier < recorded_at for earlier in self._history)
-        delivery = Delivery(rows, version, recorded_at, receipt["delivery_id"], is_substitute)
+        delivery = Delivery(rows, version, recorded_at, receipt["delivery_id"], **kind)
         self._check_receipt(receipt, delivery)
         self.ledger = self.ledger.after(delivery)
         if not has_session:
@@ -243,9 +245,9 @@ class ValuesInForce(RuleBasedStateMachine):
     def _withdraw(self, delivery_id):
         withdrawn_at, removed, restored = self.server.withdraw(delivery_id)
         assert all(earlier < withdrawn_at for earlier in self._history)
-        before = set(self.ledger.in_force())
+        before = {claim.rank for claim in self.ledger.in_force()}
         self.ledger = self.ledger.without(delivery_id, withdrawn_at)
-        after = set(self.ledger.in_force())
+        after = {claim.rank for claim in self.ledger.in_force()}
         assert (removed, restored) == (len(before - after), len(after - before))
         self.outcomes["restored"] += restored > 0
 

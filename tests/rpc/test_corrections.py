@@ -85,11 +85,11 @@ def test_a_later_delivery_says_that_it_displaced_a_correction(store, wire, rpc):
     correct(rpc, correction(0, 5))
     older = store(readings([1, 2]), version=datetime(2025, 8, 1, tzinfo=UTC))
 
-    newer = wire.put(readings([1, 2]))
+    newer = wire.put(readings([3, 2]))
 
     assert (older["displaced_corrections"], newer["displaced_corrections"]) == (0, 1)
     assert "correction" in newer["warnings"][0]
-    assert wire.values() == [1, 2]
+    assert wire.values() == [3, 2]
 
 
 def test_of_racing_corrections_that_expect_one_value_only_the_first_lands(server, store, wire, rpc):

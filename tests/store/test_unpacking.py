@@ -59,7 +59,12 @@ def test_joining_changes_neither_a_value_in_force_nor_its_kinship(seed):
     claims, ids = random_claims(rng), np.arange(PARTS)
     withdrawn = rng.random(PARTS) < 0.1
     parts = Parts(
-        ids, rng.permutation(ids), ids, np.where(withdrawn, 0, NEVER_US), rng.random(PARTS) < 0.1
+        ids,
+        rng.permutation(ids),
+        ids,
+        np.where(withdrawn, 0, NEVER_US),
+        rng.random(PARTS) < 0.1,
+        *np.zeros((3, PARTS), np.int64),
     )
     kinships = np.where(withdrawn, ALONE, rng.random(PARTS) < 0.2)
     tiles = as_stored(claims)

@@ -76,7 +76,16 @@ ZERO, NEXT_ZERO = (row(0, at, quality="SUBSTITUTED") for at in (0, QUARTER))
     [
         ([delivery(row(5)), delivery(row(7))], [row(7)]),
         ([delivery(row(7), version_us=2), delivery(row(5), version_us=1)], [row(7)]),
-        ([delivery(row(7), version_us=2), delivery(row(5), version_us=2)], [row(5)]),
+        (
+            [delivery(row(7, length=HOUR), version_us=2), delivery(*QUARTERS, version_us=2)],
+            QUARTERS,
+        ),
+        (
+            [delivery(*QUARTERS, version_us=2), delivery(row(7, length=HOUR), version_us=2)],
+            QUARTERS,
+        ),
+        ([delivery(row(7)), delivery(row(5), version_us=2)], [row(7)]),
+        ([delivery(row(7)), delivery(row(5), version_us=2, door="webhook")], [row(5)]),
         ([delivery(row(4, length=HOUR)), delivery(*QUARTERS)], QUARTERS),
         # The hour is out of force itself, and still hides the quarters.
         ([delivery(*QUARTERS), delivery(row(4, length=HOUR)), delivery(row(2))], [row(2)]),

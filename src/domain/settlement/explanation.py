@@ -113,13 +113,14 @@ class Explanation:
         counted = self.billed[_findings(self.billed) & REMAINDER == 0].spans
         claims = claims[parts.recorded_us[parts.index_of(claims.part_ids)] <= as_of_us]
         is_withdrawn = parts.withdrawn_us[parts.index_of(claims.part_ids)] <= as_of_us
-        standing = claims[~is_withdrawn].in_order().packed()
+        recorded = claims.in_order().packed()
+        hidden = recorded.without(resolve(recorded, parts, as_of_us))
         causes = {
             OmissionCause.NOT_BILLABLE: wanted.where(wanted.cells.qualities > WORST_BILLABLE),
             OmissionCause.OUTRANKED: wanted.billable(),
             OmissionCause.OTHER_DIRECTION: in_force[~is_wanted & is_energy[index]],
             OmissionCause.NOT_ENERGY: in_force[~is_energy[index]],
-            OmissionCause.SUPERSEDED: standing.without(resolve(standing, parts, as_of_us)),
+            OmissionCause.SUPERSEDED: parts.select(hidden, parts.counted_at(as_of_us)),
             OmissionCause.WITHDRAWN: claims[is_withdrawn],
         }
         tables = []

@@ -11,7 +11,7 @@ from domain.arrangement import arrange, content_hash, for_storage, split_overrid
 from domain.arrays import Codes, mask_of
 from domain.calendar import DAY_US, from_us
 from domain.effects import effects_of
-from domain.errors import InvalidInput, SessionConflict
+from domain.errors import InvalidInput, LimitExceeded, SessionConflict
 from domain.grades import grade_delivery, grade_patch
 from domain.intake import Readings
 from domain.resolve import NEVER_US, OVERRIDDEN, Parts, resolve
@@ -20,19 +20,24 @@ from domain.series import Series
 from domain.spans import Spans
 from domain.validation.rules import Validated, validate
 from domain.validation.spikes import NO_CAPACITIES, Peaks, SpikeCheck
+from domain.versions.ranking import Trait
+from domain.versions.ties import digests_of
 from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
 from edmd_flight.app.metrics import count_delivery
-from edmd_flight.app.receipts import Receipt, draw_up_receipt
+from edmd_flight.app.receipts import Receipt, draw_up_receipt, with_contradictions
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import cancellations, clock, deliveries, hot, locks, registry
+from edmd_flight.store import cancellations, clock, deliveries, hot, locks, meters, registry
 from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import DeliveryRecord, Footprint, PartRecord
 from edmd_flight.store.in_force import read_in_force
 from edmd_flight.store.outset import Outset, read_outset
+
+MAX_METERS = 100
+"""How many MeLos one delivery may name for one series. Each makes a part."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,10 @@ class Part:
     on_behalf_of: str | None = None
     method: SubstitutionMethod | None = None
     """Set for the server's own substitutes."""
+    logged_us: int | None = None
+    """When a log such as Kafka took the values. It takes the place of the time of arrival."""
+    meter: int = 0
+    """The number of its MeLo or device. It is filled in from the readings' `meter_ids`."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +76,25 @@ class Delivery:
     """Set by the derivation from gauges, which alone has the source DERIVED."""
     is_scattered: bool = False
     """It is no patch, but is judged value by value like one."""
+    is_spreadsheet: bool = False
+    replaces: bool = False
+    """Whether an operator sends it to replace what is there, as `--replace` says."""
 
     @property
     def is_correction(self) -> bool:
         return self.is_patch and self.source == Source.CORRECTION
+
+    def traits_of(self, part: Part) -> Trait:
+        """What decides, beside its version, how one of its parts ranks."""
+        if self.is_patch or self.is_derived:
+            return Trait.MEND if self.is_correction else Trait(0)
+        applying = {
+            Trait.VERSIONED: part.version_us is not None,
+            Trait.MSCONS: self.source == Source.MSCONS,
+            Trait.SPREADSHEET: self.is_spreadsheet,
+            Trait.MEND: self.replaces,
+        }
+        return Trait(Trait.WEIGHED + sum(trait for trait, applies in applying.items() if applies))
 
     @property
     def session_key(self) -> bytes | None:
@@ -101,6 +125,8 @@ def write_delivery(
         readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
         delivery = replace(delivery, readings=readings)
     series, peaks, runs = _register(tx, delivery)
+    delivery, runs = _split_by_meter(tx, delivery, runs)
+    runs = arrange(runs, series)
     digest = content_hash(runs, delivery.readings.dropped_count) if session_key else b""
     if outset.session:
         return _replay(delivery, digest, *outset.session)
@@ -123,6 +149,12 @@ def write_delivery(
     displaced = NO_RUNS if delivery.is_patch else _displaced_corrections(stored, before, after)
     effects = effects_of(new, before, after)
     receipt = draw_up_receipt(delivery.readings, series, validated, grades, effects, displaced)
+    receipt = with_contradictions(receipt, series, new, after)
+    if not delivery.is_patch and (kept := _count_kept_mends(stored, new, after)):
+        receipt.warnings.append(
+            f"{kept:,} interval(s) of a correction stay in force: this delivery repeats the "
+            "values that were corrected, or is older or provisional"
+        )
     if cancelled:
         receipt.warnings.append(f"{cancelled:,} message(s) had been cancelled, and do not count")
     if delivery.kind == SeriesKind.BILLING and len(new):
@@ -139,7 +171,7 @@ def write_delivery(
 
 
 def _register(tx: Transaction, delivery: Delivery) -> tuple[Series, Peaks, Runs]:
-    """The series that have a row to store, sorted by their stored ids, and the runs arranged."""
+    """The series that have a row to store, sorted by their stored ids, and the runs under those."""
     named, runs = delivery.readings.series, delivery.readings.runs
     has_rows = np.bincount(runs.series_ids, minlength=len(named)) > 0
     series, peaks = registry.register_series(tx, delivery.kind, named[has_rows])
@@ -147,11 +179,22 @@ def _register(tx: Transaction, delivery: Delivery) -> tuple[Series, Peaks, Runs]
     stored_ids[has_rows] = series.ids
     order = np.argsort(series.ids)
     series = series[order]
-    return (
-        series,
-        peaks[order],
-        arrange(replace(runs, series_ids=stored_ids[runs.series_ids]), series),
-    )
+    return series, peaks[order], replace(runs, series_ids=stored_ids[runs.series_ids])
+
+
+def _split_by_meter(tx: Transaction, delivery: Delivery, runs: Runs) -> tuple[Delivery, Runs]:
+    """Give each part one meter number. Nearly every series has one meter, so few parts split."""
+    if (meter_ids := delivery.readings.meter_ids) is None or not len(runs):
+        return delivery, runs
+    series_ids, ids, places = meter_ids.distinct(runs)
+    if np.bincount(series_ids).max() > MAX_METERS:
+        raise LimitExceeded(f"column melo_id names more than {MAX_METERS} MeLos for one series")
+    locks.lock_series(tx, series_ids)
+    numbers = meters.number_meters(tx, series_ids, ids)[places]
+    width = int(numbers.max()) + 1
+    pairs, part_ids = np.unique(runs.part_ids * width + numbers, return_inverse=True)
+    parts = [replace(delivery.parts[pair // width], meter=pair % width) for pair in pairs.tolist()]
+    return replace(delivery, parts=parts), replace(runs, part_ids=part_ids)
 
 
 def _replay(delivery: Delivery, digest: bytes, first_digest: bytes, first_receipt: str) -> Receipt:
@@ -206,9 +249,13 @@ def _record_parts(
     order = np.argsort(runs.part_ids, kind="stable")
     spans = runs.spans[order]
     bounds = np.searchsorted(runs.part_ids[order], np.arange(len(delivery.parts) + 1))
+    count = len(delivery.parts)
+    traits = np.array([delivery.traits_of(part) for part in delivery.parts], np.int64)
+    is_versioned = (traits & int(Trait.VERSIONED)).any()
+    digests = digests_of(runs, count) if is_versioned else np.zeros(count, np.int64)
     records = [
         PartRecord(
-            version_us=part.version_us,
+            version_us=part.logged_us if part.version_us is None else part.version_us,
             method=None if part.method is None else part.method.name,
             sender_mp_id=part.sender_mp_id,
             document_number=part.document_number,
@@ -216,6 +263,9 @@ def _record_parts(
             reason=part.reason,
             on_behalf_of=part.on_behalf_of,
             footprint=Footprint.of(spans[bounds[place] : bounds[place + 1]]),
+            traits=int(traits[place]),
+            digest=int(digests[place]),
+            meter=part.meter,
         )
         for place, part in enumerate(delivery.parts)
     ]
@@ -227,7 +277,14 @@ def _record_parts(
         tx, [part.sender_mp_id for part in records], [part.document_number for part in records]
     )
     parts = Parts(
-        ids, versions_us, np.zeros_like(ids), np.where(cancelled, 0, NEVER_US), substitutes
+        ids=ids,
+        versions_us=versions_us,
+        recorded_us=np.full(count, arrived_us),
+        withdrawn_us=np.where(cancelled, arrived_us, NEVER_US),
+        substitutes=substitutes,
+        traits=traits,
+        digests=digests,
+        meters=np.array([part.meter for part in delivery.parts], np.int64),
     )
     return replace(runs, part_ids=ids[runs.part_ids]), parts, arrived_us
 
@@ -238,6 +295,15 @@ def _displaced_corrections(stored: Claims, before: Runs, after: Runs) -> Runs:
         return NO_RUNS
     were, are = (runs[np.isin(runs.part_ids, correction_ids)] for runs in (before, after))
     return were.where(~were.touching(are.spans))
+
+
+def _count_kept_mends(stored: Claims, new: Runs, after: Runs) -> int:
+    """How many mended intervals stay in force although the new claims overlap them."""
+    mend_ids = stored.parts.ids[stored.parts.having(Trait.MEND)]
+    if not len(mend_ids):
+        return 0
+    mends = after[np.isin(after.part_ids, mend_ids)]
+    return int(np.count_nonzero(mends.touching(new.spans.union())))
 
 
 def _record(

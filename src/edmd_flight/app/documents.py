@@ -67,6 +67,11 @@ class Document(Model):
     )
     mscons_version: MsconsVersion | None = None
 
+    @property
+    def measured_by(self) -> str | None:
+        """The meter of the intervals that name no MeLo themselves."""
+        return self.melo_id
+
     @cached_property
     def unknown_keys(self) -> list[str]:
         in_intervals = set().union(*self.intervals) - Interval.__annotations__.keys()
@@ -96,6 +101,7 @@ def take_in_documents(
     rules.check_intervals(sum(row_counts))
     shared = {name: [getattr(one, name) for one in documents] for name in _SHARED}
     shared["malo_id"] = [one.malo_id or "" for one in documents]
+    shared["melo_id"] = [one.measured_by for one in documents]
     shared["sparte"] = [None if one.sparte is None else one.sparte.name for one in documents]
     rows = as_rows([one.intervals for one in documents], shared, usual_sparte)
     readings = in_parts(take_in(rows.schema, [rows], rules), row_counts)

@@ -13,7 +13,7 @@ from domain.assessments import Verdict, assess
 from domain.calendar import from_us
 from domain.errors import NotFound
 from domain.quantities import from_millionths
-from domain.resolve import NEVER_US
+from domain.resolve import NEVER_US, as_delivered
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
@@ -184,9 +184,10 @@ def _of_deliveries(
     windows = series.windows(min(p["start_us"] for p in parts), max(p["end_us"] for p in parts))
     claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
     patches = mask_of(claims.provenance["correction"]) | claims.parts.substitutes
+    delivered = as_delivered(claims.runs, claims.parts)
     for row in deliveries:
         own = mask_of(pc.equal(claims.provenance["delivery_id"], row["delivery_id"])) & ~patches
-        runs = claims.runs[np.isin(claims.runs.part_ids, claims.parts.ids[own])]
+        runs = claims.parts.select(delivered, own)
         verdicts = _verdicts(context, series, runs, runs.spans.hulls())
         yield row["recorded_us"], _assessments(series, verdicts, row["recorded_us"], row)
 

@@ -13,6 +13,7 @@ from domain.intake import Readings
 from domain.runs import Runs
 from domain.series import Series
 from domain.validation.rules import Validated
+from domain.versions.ties import contradicted
 from domain.vocabulary import ERRORS, Finding, Grade
 from edmd_flight.app.models import Model
 
@@ -85,6 +86,29 @@ def draw_up_receipt(
         warnings=warnings,
         problems=problems,
         displaced_corrections=displaced.interval_count,
+    )
+
+
+def with_contradictions(receipt: Receipt, series: Series, new: Runs, in_force: Runs) -> Receipt:
+    """Add V12 for the values in force, new or not, that are in dispute where the new ones lie."""
+    disputed = contradicted(in_force)
+    if len(disputed):
+        disputed = disputed.where(disputed.touching(new.spans.union())).packed()
+    if not (count := disputed.interval_count):
+        return receipt
+    rule, examples = str(Finding.V12.name), np.arange(min(count, MAX_PROBLEMS // 10))
+    kept = receipt.problems[: MAX_PROBLEMS - len(examples)]
+    warning = (
+        f"{count:,} interval(s) have different values of one version, or values of two meters, "
+        "and block billing; send a later version, or withdraw or correct the wrong one; "
+        "if two meters add up, send each under its own MeLo id"
+    )
+    return receipt.model_copy(
+        update={
+            "findings": receipt.findings | {rule: count},
+            "problems": [*kept, *_flagged_rows(disputed, series, examples, rule)],
+            "warnings": [*receipt.warnings, warning],
+        }
     )
 
 

@@ -32,8 +32,8 @@ class Record:
     @property
     def part(self) -> Part:
         """Its version is its own, so that reading it again hides nothing that came since."""
-        version_us = optional_us(self.document.mscons_version) or self.written_us
-        return Part(version_us, self.document.sender_mp_id, self.place)
+        stated_us, sender = optional_us(self.document.mscons_version), self.document.sender_mp_id
+        return Part(stated_us, sender, self.place, logged_us=self.written_us)
 
 
 @dataclass(frozen=True)

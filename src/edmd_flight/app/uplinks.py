@@ -44,6 +44,10 @@ class Uplink(Document):
     eichung_bis: Day | None = None
     raw_payload: str | None = Field(None, max_length=MAX_PAYLOAD_CHARS, pattern=r"^[^\x00]*$")
 
+    @property
+    def measured_by(self) -> str | None:
+        return self.melo_id or self.device_id
+
 
 @dataclass(frozen=True)
 class UplinkPush:

@@ -100,13 +100,16 @@ def _take_out(
         context.call.check_wanted()
         own = windows[series.index_of(chunk.ids)]
         affected, claims = read_claims_around(tx, context.warehouse, kind, own)
-        withdrawn_us = np.where(np.isin(claims.parts.ids, part_ids), 0, claims.parts.withdrawn_us)
+        is_withdrawn = np.isin(claims.parts.ids, part_ids)
+        withdrawn_us = np.where(is_withdrawn, now_us, claims.parts.withdrawn_us)
         runs = claims.runs.in_order().packed()
         before = resolve(runs, claims.parts).overlapping(affected)
         after = resolve(runs, replace(claims.parts, withdrawn_us=withdrawn_us)).overlapping(
             affected
         )
-        in_either = runs.interval_count - runs.without(Runs.concat([before, after])).interval_count
+        # Each result may have findings of its own, in cells that lie where those of `runs` do.
+        both = Runs.concat([replace(each, cells=runs.cells) for each in (before, after)])
+        in_either = runs.interval_count - runs.without(both).interval_count
         removed += in_either - after.interval_count
         restored += in_either - before.interval_count
         if kind == SeriesKind.BILLING:

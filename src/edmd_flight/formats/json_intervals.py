@@ -74,7 +74,7 @@ def as_rows(
         columns["sparte"] = pc.coalesce(spartes, _spartes_by_code(codes), usual_sparte.name)
     if (factors := columns.get("brennwert_kwh_per_m3")) is not None:
         _check_units_stated(_blanks_as_null(columns.get("unit", nothing)), _blanks_as_null(factors))
-    if (melo_ids := columns.pop("melo_id", None)) is not None:
+    if (melo_ids := columns.get("melo_id")) is not None:
         _check_one_melo(places, codes, columns["dtm_from"], melo_ids)
     return pa.record_batch(columns)
 

@@ -34,6 +34,7 @@ _OF_LOCATION = f"""
 _PART_COLUMNS = pa.struct(
     {
         **dict.fromkeys(["version_us", "first_series", "start_us", "end_us"], pa.int64()),
+        **dict.fromkeys(["traits", "digest", "meter"], pa.int64()),
         **dict.fromkeys(["sender_mp_id", "document_number", "method"], pa.string()),
         **dict.fromkeys(["reason", "on_behalf_of"], pa.string()),
         "pid": pa.int32(),
@@ -44,6 +45,7 @@ _NO_PARTS = pa.schema(
     {
         **dict.fromkeys(["part_id", "version_us", "recorded_us", "withdrawn_us"], "int64"),
         "substitute": "bool",
+        **dict.fromkeys(["traits", "digest", "meter"], "int64"),
         "pid": "int32",
         **dict.fromkeys(["source", "sender_mp_id", "delivery_id", "allocation_version"], "string"),
         "correction": "bool",
@@ -104,6 +106,10 @@ class PartRecord:
     reason: str | None
     on_behalf_of: str | None
     footprint: Footprint
+    traits: int = 0
+    digest: int = 0
+    meter: int = 0
+    """The last three are described with `Parts`."""
 
 
 def next_part_id(tx: Transaction) -> int:
@@ -124,17 +130,19 @@ def record_parts(
         WITH arrival AS (SELECT {NOW_US} AS arrived_us FROM tenants WHERE tenant = :tenant)
         INSERT INTO parts (
             tenant, part_id, delivery_id, version_us, substitute, sender_mp_id, document_number,
-            pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us
+            pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us,
+            traits, digest, meter
         )
         SELECT :tenant, nextval('part_ids'), :delivery_id, coalesce(version_us, arrived_us),
                method IS NOT NULL, sender_mp_id, document_number,
-               pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us
+               pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us,
+               traits, digest, meter
         FROM arrival, unnest(
             :version_us, :sender_mp_id, :document_number, :pid, :method, :reason, :on_behalf_of,
-            :first_series, :series_bits, :start_us, :end_us
+            :first_series, :series_bits, :start_us, :end_us, :traits, :digest, :meter
         ) WITH ORDINALITY AS stated (
             version_us, sender_mp_id, document_number, pid, method, reason, on_behalf_of,
-            first_series, series_bits, start_us, end_us, place
+            first_series, series_bits, start_us, end_us, traits, digest, meter, place
         )
         ORDER BY place
         RETURNING part_id, version_us, (SELECT arrived_us FROM arrival)
@@ -184,6 +192,9 @@ def read_parts(tx: Transaction, part_ids: Ints) -> tuple[Parts, pa.Table]:
         recorded_us=ints_of(table["recorded_us"]),
         withdrawn_us=ints_of(table["withdrawn_us"].fill_null(NEVER_US)),
         substitutes=mask_of(table["substitute"]),
+        traits=ints_of(table["traits"]),
+        digests=ints_of(table["digest"]),
+        meters=ints_of(table["meter"]),
     )
     return parts, table
 
@@ -204,7 +215,7 @@ def parts_from(tx: Transaction, part_ids: Ints, source: Source) -> Ints:
 def _select_parts(tx: Transaction, distinct_ids: pa.Array) -> pa.Table:
     table = tx.query(
         f"""
-        SELECT part_id, version_us, recorded_us, withdrawn_us, substitute,
+        SELECT part_id, version_us, recorded_us, withdrawn_us, substitute, traits, digest, meter,
                coalesce(pid, 0) AS pid, source, sender_mp_id, delivery_id,
                CASE source WHEN 'CORRECTION' THEN source ELSE 'INITIAL' END AS allocation_version,
                {IS_CORRECTION} AS correction

@@ -81,7 +81,8 @@ def _of_spreadsheet(
             options,
             SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals),
         )
-    delivery = Delivery(_taken_in(context, sheet.readings), Source.API_IMPORT, kind=table.kind)
+    readings = _taken_in(context, sheet.readings)
+    delivery = Delivery(readings, Source.API_IMPORT, kind=table.kind, is_spreadsheet=True)
     understood = sheet.understood
     report = FileReport(name=file.name, understood=understood.lines(), spreadsheet=understood)
     return Contents(report, {table: delivery})

@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Annotated, Any
 
@@ -157,7 +157,8 @@ class _Import:
     def _deliver(self, tx: Transaction, contents: Contents) -> None:
         review = Review()
         for table, delivery in contents.deliveries.items():
-            receipt = write_delivery(self._context, tx, delivery)
+            replaces = delivery.is_spreadsheet and self._asked.replace
+            receipt = write_delivery(self._context, tx, replace(delivery, replaces=replaces))
             review.add(self._context, tx, delivery, receipt)
             self._note(receipts=self._report.receipts | {table: receipt})
         self._note(replaced=review.replaced, amount_differences=review.amount_differences)

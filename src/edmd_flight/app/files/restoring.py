@@ -9,6 +9,7 @@ import numpy as np
 
 from domain.arrangement import split_overridden
 from domain.intake import Readings
+from domain.runs import Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
 from edmd_flight.app.deliveries import find_delivery
@@ -28,14 +29,22 @@ def restore(
     kind, part_ids = SeriesKind(first["kind"]), np.array(sorted(footprints))
     windows = Spans.concat([where.windows for where in footprints.values()]).hulls()
     claims = read_claims(tx, context.warehouse, kind, windows).runs
-    runs, _ = split_overridden(claims[np.isin(claims.part_ids, part_ids)])
+    standing, overridden = split_overridden(claims[np.isin(claims.part_ids, part_ids)])
+    # The rows that were overridden come first, so that they are overridden again.
+    runs = Runs.concat([overridden, standing])
     if not len(runs):
         return 0
     runs = replace(runs, part_ids=np.searchsorted(part_ids, runs.part_ids)).packed()
     runs = runs.with_findings(np.zeros_like(runs.cells.findings))
     described = delivery_log.describe_parts(tx, part_ids)
     parts = [
-        Part(row["version_us"], row["sender_mp_id"], row["document_number"], row["pid"])
+        Part(
+            row["version_us"],
+            row["sender_mp_id"],
+            row["document_number"],
+            row["pid"],
+            meter=row["meter"],
+        )
         for _, row in sorted(described.items())
     ]
     readings = Readings.of(registry.series_by_id(tx, windows.keys), runs)

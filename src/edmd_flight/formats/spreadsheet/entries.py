@@ -17,7 +17,12 @@ from edmd_flight.formats.spreadsheet.choice import choose_values
 from edmd_flight.formats.spreadsheet.day_rows import spread_over_day
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
 from edmd_flight.formats.spreadsheet.remarks import check_total
-from edmd_flight.formats.spreadsheet.row_labels import label_columns, read_labels, read_values
+from edmd_flight.formats.spreadsheet.row_labels import (
+    label_columns,
+    meter_column,
+    read_labels,
+    read_values,
+)
 from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
 from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
@@ -40,6 +45,7 @@ class Group:
 
     column: str
     facts: Facts
+    meter_column: Column | None
 
 
 @dataclass(frozen=True)
@@ -144,7 +150,8 @@ def _read_columns(
         header = Facts(unit=read.unit).over(NO_FACTS if is_own else facts_of(column.label))
         titles = table.context(column)
         group_ids.append(len(groups) + label_ids)
-        groups += [Group(str(column), header.over(facts).over(titles)) for facts in labels]
+        meters = meter_column(table, column, account)
+        groups += [Group(str(column), header.over(facts).over(titles), meters) for facts in labels]
     repeated = np.tile(np.arange(len(table.rows)), len(columns))
     return Entries(
         table,
@@ -175,9 +182,10 @@ def _read_days(
     filled = mask_of(pc.is_valid(texts)).reshape(row_count, len(columns))
     stated = Facts(unit=values[0][0].unit).over(table.context(columns[0]))
     stated = stated.over(Facts(unit=table.facts(times[0].columns[0]).unit))
+    meters = meter_column(table, columns[0], account)
     return Entries(
         table,
-        [Group(f"{columns[0]} to {columns[-1]}", facts.over(stated)) for facts in labels],
+        [Group(f"{columns[0]} to {columns[-1]}", facts.over(stated), meters) for facts in labels],
         group_ids=np.repeat(label_ids, len(columns)),
         rows=np.repeat(table.rows, len(columns)),
         columns=np.tile([column.index for column in columns], row_count),

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, bounds_of, changes
+from domain.arrays import Ints, Mask, bounds_of, changes, mask_of
 from domain.calendar import BERLIN, from_us
 from domain.errors import InvalidInput
 from domain.export import INSTANT
@@ -19,7 +19,9 @@ from domain.vocabulary import Quality
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.names import Target
 from edmd_flight.formats.spreadsheet.readings import Readings
+from edmd_flight.formats.spreadsheet.row_labels import read_meters
 from edmd_flight.formats.spreadsheet.sheet import Sheet
+from edmd_flight.formats.spreadsheet.tables import Column, Table
 from edmd_flight.formats.spreadsheet.understanding import MAX_LISTED_SERIES, SeriesRead
 
 
@@ -28,8 +30,12 @@ class Source:
     """Where a target's values stand."""
 
     target: Target
-    sheet: Sheet
+    table: Table
     table_number: int
+
+    @property
+    def sheet(self) -> Sheet:
+        return self.table.sheet
 
 
 class Merged:
@@ -89,6 +95,7 @@ class Merged:
         later = np.flatnonzero(self._overlaps(readings))
         first, second = readings[later - 1], readings[later]
         same_time = (first.starts_us == second.starts_us) & (first.ends_us == second.ends_us)
+        self._refuse_two_meters(first, second)
         for at in np.flatnonzero(~same_time | (first.values != second.values))[:1]:
             places = [self._place(each, at) for each in (first, second)]
             clash = "give different values for" if same_time[at] else "overlap at"
@@ -111,6 +118,38 @@ class Merged:
         readings.qualities[:] = worst
         return readings
 
+    def _refuse_two_meters(self, first: Readings, second: Readings) -> None:
+        """Their values are no twins even where they are equal: the location's energy is the sum."""
+        ones, others = self._meters(first), self._meters(second)
+        are_named = mask_of(pc.not_equal(ones, "")) & mask_of(pc.not_equal(others, ""))
+        have_amounts = (first.values != 0) | (second.values != 0)
+        for at in np.flatnonzero(are_named & have_amounts & mask_of(pc.not_equal(ones, others)))[
+            :1
+        ]:
+            raise InvalidInput(
+                f"{self._place(first, at)} and {self._place(second, at)} are values of two meters, "
+                f"{ones[at].as_py()[:40]} and {others[at].as_py()[:40]}, for one location and "
+                "time: store each under its own id, by leaving out --malo and giving the MaLo's "
+                "column as in --header A=ignore, and link the MeLos in the master data"
+            )
+
+    def _meters(self, readings: Readings) -> pa.Array:
+        """For each value, the MeLo or meter that the file names beside its location, if any."""
+        meters = [source.target.meter for source in self._sources]
+        texts = [pa.array([each if isinstance(each, str) else "" for each in meters], pa.string())]
+        places = readings.target_ids.copy()
+        by_column: dict[tuple[int, Column], list[int]] = {}
+        for at, (source, meter) in enumerate(zip(self._sources, meters, strict=True)):
+            if isinstance(meter, Column):
+                by_column.setdefault((source.table_number, meter), []).append(at)
+        for (_, column), target_ids in by_column.items():
+            own = np.flatnonzero(np.isin(readings.target_ids, target_ids))
+            places[own] = sum(map(len, texts)) + np.arange(len(own))
+            texts.append(
+                read_meters(self._sources[target_ids[0]].table, column, readings.rows[own])
+            )
+        return pa.concat_arrays(texts).take(places)
+
     def _place(self, readings: Readings, at: int | np.integer) -> str:
         return self._sources[int(readings.target_ids[at])].sheet.place(readings.rows[at])
 
@@ -121,7 +160,7 @@ class Merged:
             "obis_code": [name.obis or None for name in names],
             "sparte": [name.sparte.name for name in names],
         }
-        return pa.table(
+        table = pa.table(
             {key: pa.array(texts, pa.string()).take(self._series) for key, texts in labels.items()}
             | {
                 "dtm_from": pa.array(readings.starts_us, INSTANT),
@@ -130,6 +169,9 @@ class Merged:
                 "quality": pa.array(list(Quality.__members__)).take(readings.qualities),
             }
         )
+        if any(source.target.meter for source in self._sources):
+            return table.append_column("melo_id", self._meters(readings))
+        return table
 
     @property
     def series_count(self) -> int:

@@ -11,6 +11,7 @@ from domain.units import ENERGY_OF, Unit, parse_unit
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.entries import Group
+from edmd_flight.formats.spreadsheet.tables import Column
 from edmd_flight.formats.spreadsheet.words import UNITS, Facts, Flow
 
 _POWER_FACTORS = {"W": Fraction(1, 1000), "MW": Fraction(1000)}
@@ -35,6 +36,8 @@ class Target:
     factor: Fraction
     is_power: bool
     is_gas_volume: bool
+    meter: Column | str
+    """The column that names the values' meter, or the metering point that `--malo` replaced."""
 
 
 def name_groups(groups: list[Group], account: Account) -> list[Target | None]:
@@ -175,7 +178,10 @@ def _target(group: Group, location: str, code: str, account: Account) -> Target:
             f"column {group.column} is in {written}, but {code or sparte.name} holds {stored.name}",
         )
     series = SeriesName(location, code, sparte)
-    return Target(series, group.column, written, stored, factor, is_power, is_gas_volume)
+    stated = group.facts.location or location
+    replaced = "" if stated == location or re.fullmatch(r"\d{11}", stated) else stated
+    meter = replaced or group.meter_column or ""
+    return Target(series, group.column, written, stored, factor, is_power, is_gas_volume, meter)
 
 
 def _unit(group: Group, account: Account) -> str:

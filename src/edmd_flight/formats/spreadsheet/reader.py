@@ -102,7 +102,7 @@ def _merged(tables: list[Entries], account: Account) -> Merged:
             readings = make_readings(kept, own, account)
             ids = len(sources) + np.cumsum(is_kept) - 1
             parts.append(replace(readings, target_ids=ids[readings.target_ids]))
-            sources += [Source(target, entries.table.sheet, number) for target in own if target]
+            sources += [Source(target, entries.table, number) for target in own if target]
     if not parts:
         raise InvalidInput("the file holds no readings for this --malo and --obis")
     return Merged(Readings.joined(parts), sources, account)

@@ -32,6 +32,23 @@ def label_columns(table: Table, value: Column, account: Account) -> tuple[Column
     return (*_location_column(table, value, account), *others)
 
 
+def meter_column(table: Table, value: Column, account: Account) -> Column | None:
+    """The column that names the metering point or the meter beside a value's location."""
+    location = [column.label for column in _location_column(table, value, account)]
+    beside = (c for role in (Role.LOCATION, Role.METER) for c in _belonging(table, role, value))
+    return next(
+        (c for c in beside if c.label not in location and not says(words.MARKET_LOCATION, c.label)),
+        None,
+    )
+
+
+def read_meters(table: Table, column: Column, rows: Ints) -> pa.Array:
+    """The ids in a `meter_column`, for some of the table's rows."""
+    cells = _filled_down(table, column)
+    ids = [(_facts(column, text) or NO_FACTS).location or "" for text in cells.texts.to_pylist()]
+    return pa.array(ids, pa.string()).take(cells.places[np.searchsorted(table.rows, rows)])
+
+
 def read_labels(table: Table, columns: tuple[Column, ...]) -> tuple[list[Facts], Ints]:
     """What each distinct set of labels says, and each row's place among them."""
     labels, label_ids = [NO_FACTS], np.zeros(len(table.rows), np.int64)

@@ -14,9 +14,10 @@ import numpy as np
 from domain.arrays import add_checksums, groups_of
 from domain.calendar import months_of
 from domain.reach import read_around
-from domain.resolve import NEVER_US, resolve
+from domain.resolve import NEVER_US, as_delivered, resolve
 from domain.runs import Runs
 from domain.spans import Spans
+from domain.vocabulary import Finding
 from edmd_flight.store import registry
 from edmd_flight.store.archiver.cycle import Change, Cycle
 from edmd_flight.store.archiver.due import Due
@@ -81,9 +82,12 @@ class _Folding:
             parts, _ = read_parts(tx, claims.part_ids)
             gas_ids = registry.gas_series(tx, windows.keys)
         in_force = resolve(claims, parts)
-        superseded = claims.without(in_force)
+        superseded = as_delivered(claims, parts).without(in_force)
         for table, runs in ((Table.IN_FORCE, in_force), (Table.SUPERSEDED, superseded)):
             runs = runs.overlapping(affected)
+            if runs.cells is not claims.cells:
+                # V12 comes and goes with a claim's rivals. Nothing else may differ from its source.
+                self.checksum = add_checksums([self.checksum, _v12_difference(runs, claims)])
             runs = runs.cut_at_days(np.isin(runs.series_ids, gas_ids))
             months = months_of(runs.starts_us, np.isin(runs.series_ids, gas_ids))
             for month in np.unique(months).tolist():
@@ -104,3 +108,10 @@ class _Folding:
         untouched = [file for file in self.files if file not in self.touched]
         self.touched.update(file for file in untouched if holds_any(warehouse, file, affected))
         return affected, old
+
+
+def _v12_difference(marked: Runs, read: Runs) -> int:
+    """What the runs' checksum gained or lost by V12, against the cells that they were read with."""
+    v12 = np.uint16(Finding.V12)
+    as_read = marked.with_findings(marked.cells.findings & ~v12 | read.cells.findings & v12)
+    return int(np.diff(np.array([as_read.checksum, marked.checksum], np.int64))[0])

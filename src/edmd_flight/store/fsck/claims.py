@@ -9,6 +9,7 @@ from domain.calendar import EARLIEST_US, LATEST_US, rfc3339
 from domain.resolve import NEVER_US, OVERRIDDEN, resolve
 from domain.runs import Runs
 from domain.spans import Spans
+from domain.versions.ties import contradicted
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import hot
 from edmd_flight.store.cold import index, reading
@@ -144,9 +145,11 @@ class _Stock:
         """For the series on which nothing is waiting for the next cycle."""
         cold, in_force = (runs[np.isin(runs.series_ids, settled_ids)] for runs in (cold, in_force))
         due = resolve(cold.in_order().packed(), read_parts(self._inspection.tx, cold.part_ids)[0])
-        outlines = np.concatenate([_outline(due), _outline(in_force)])
-        rows, counts = np.unique(outlines, axis=0, return_counts=True)
-        for series_id in np.unique(rows[counts == 1, 0]).tolist():
+        differing = [
+            _differing_series(due, in_force),
+            _differing_series(contradicted(due), contradicted(in_force)),
+        ]
+        for series_id in np.union1d(*differing).tolist():
             self._inspection.found(
                 Check.IN_FORCE, f"meter_reads does not hold what is in force for series {series_id}"
             )
@@ -160,6 +163,13 @@ class _Stock:
                 f"the claim of part {runs.part_ids[first]} on series {runs.series_ids[first]}"
                 f" at {rfc3339(int(runs.starts_us[first]))}: {fault}",
             )
+
+
+def _differing_series(ours: Runs, theirs: Runs) -> Ints:
+    """The series on which the two do not hold the same intervals of the same parts."""
+    outlines = np.concatenate([_outline(ours), _outline(theirs)])
+    rows, counts = np.unique(outlines, axis=0, return_counts=True)
+    return np.unique(rows[counts == 1, 0])
 
 
 def _outline(runs: Runs) -> Ints:

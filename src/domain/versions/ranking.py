@@ -1,0 +1,150 @@
+"""The parts that claims belong to, and the basic order of claims: by version, then by arrival."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from enum import IntFlag
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Bits, Codes, Ints, Mask
+from domain.runs import Runs
+from domain.spans import overlaps, skyline
+from domain.vocabulary import Finding
+
+NEVER_US = np.iinfo(np.int64).max
+
+OVERRIDDEN = 1 << 15
+"""Stored among the findings of a run that a later row of its own part overlaps.
+
+Such a claim can never be in force, yet it still hides older ones. A part is visible whole or not
+at all, so this one bit replaces the order of its rows. A gauge's derivation takes one of its
+intervals back by stating it again with this bit.
+"""
+
+LOST_TIE = OVERRIDDEN | int(Finding.V12)
+"""In memory only, for a run that lost to another of its own version. It hides older versions."""
+
+
+class Trait(IntFlag):
+    """What the rules know about a part. The bits are stored, so they never change.
+
+    Every rule beyond version and arrival needs a claim of a `WEIGHED` part to set it off. Parts
+    that were stored before those rules lack that bit, so their past stays as it was.
+    """
+
+    WEIGHED = 1
+    """Sent from outside, and ranked by its quality and source too."""
+    VERSIONED = 2
+    """Its sender stated the version. Any other part has the time of its arrival."""
+    MSCONS = 4
+    SPREADSHEET = 8
+    MEND = 16
+    """A correction, or a spreadsheet that was imported to replace what was there."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The parts that claims belong to, sorted by id. On any one series, ids rise with arrival."""
+
+    ids: Ints
+    versions_us: Ints
+    recorded_us: Ints
+    withdrawn_us: Ints
+    """`NEVER_US` for a part that stands."""
+    substitutes: Mask
+    """The server's own substitutes, which lie beneath everything final that was delivered."""
+    traits: Ints
+    digests: Ints
+    """Of each versioned part's values. It orders equal versions regardless of their arrival."""
+    meters: Ints
+    """The MeLo or device that measured the values, numbered within each series; 0 if unknown."""
+
+    def __add__(self, later: Self) -> Self:
+        names = [field.name for field in fields(self)]
+        return type(self)(*(np.append(getattr(self, n), getattr(later, n)) for n in names))
+
+    def index_of(self, part_ids: Ints) -> Ints:
+        return np.searchsorted(self.ids, part_ids)
+
+    def counted_at(self, as_of_us: int) -> Mask:
+        return (self.recorded_us <= as_of_us) & (as_of_us < self.withdrawn_us)
+
+    def having(self, traits: Trait) -> Mask:
+        """Mark the parts that have all of these traits."""
+        marked: Mask = self.traits & int(traits) == int(traits)
+        return marked
+
+    def select(self, claims: Runs, marked: Mask) -> Runs:
+        """The claims of the marked parts."""
+        return claims if marked.all() else claims[marked[self.index_of(claims.part_ids)]]
+
+
+def uppermost(claims: Runs, ranks: Ints) -> Runs:
+    """The intervals that no run of a higher rank overlaps at all, in order."""
+    owners, stretches = skyline(claims.spans, ranks)
+    starts_us, steps_us = claims.starts_us[owners], claims.steps_us[owners]
+    skips = -((starts_us - stretches.starts_us) // steps_us)
+    stops = (stretches.ends_us - starts_us) // steps_us
+    return claims.pieces(owners, skips, stops - skips)
+
+
+def uppermost_by_version(claims: Runs, parts: Parts, *, first_arrival: bool = False) -> Runs:
+    """The claims that no later version overlaps, nor a later arrival of their own version.
+
+    With `first_arrival`, a version that came several times is represented by its first arrival.
+    """
+    count, places = len(parts.ids), parts.index_of(claims.part_ids)
+    versions = np.searchsorted(np.sort(parts.versions_us), parts.versions_us)[places]
+    contends = run_findings(claims) & LOST_TIE != LOST_TIE
+    arrivals = count - 1 - places if first_arrival else places
+    survivors = uppermost(
+        claims, 2 * ((2 * versions + contends) * count + arrivals) + stands(claims)
+    )
+    return survivors[stands(survivors)]
+
+
+def prevailing(challengers: Runs, in_force: Runs, gives_way: Callable[[Runs, Runs], Mask]) -> Runs:
+    """The challengers that overlap a value in force, if all that they overlap give way to them.
+
+    Both are in order and disjoint. `gives_way` gets a run in force and a challenger for each pair.
+    """
+    rows, holders, shared = overlaps(challengers.spans, in_force.spans)
+    yields = gives_way(in_force[holders], challengers[rows])
+    return challengers.where(
+        challengers.touching(shared[yields]) & ~challengers.touching(shared[~yields])
+    )
+
+
+def overlay(upper: Runs, lower: Runs) -> Runs:
+    """All of the upper intervals, and the lower ones that none of those overlaps."""
+    if not len(upper):
+        return lower
+    return Runs.concat([lower.where(~lower.touching(upper.spans)), upper]).in_order()
+
+
+def cut_apart(runs: Runs, intervals: Mask) -> Runs:
+    """In order, and cut so that a run's intervals are either all marked or all not."""
+    return Runs.concat([runs.where(intervals), runs.where(~intervals)]).in_order()
+
+
+def findings_with(findings: Bits, some: Runs, bits: int) -> Bits:
+    """A copy of the cells' findings, with the bits set for the intervals of `some`."""
+    findings = findings.copy()
+    findings[some.singles().first_cells] |= np.uint16(bits)
+    return findings
+
+
+def stands(claims: Runs) -> Mask:
+    """Mark the runs that can be in force."""
+    return run_findings(claims) < OVERRIDDEN
+
+
+def run_findings(runs: Runs) -> Bits:
+    """The findings of each run's first interval."""
+    return runs.cells.findings[runs.first_cells]
+
+
+def run_qualities(runs: Runs) -> Codes:
+    """The quality of each run's first interval."""
+    return runs.cells.qualities[runs.first_cells]

@@ -1,0 +1,105 @@
+"""Ranks delivered claims by more than their version: final before provisional, dated before not."""
+
+from functools import partial
+
+import numpy as np
+
+from domain.arrays import Mask
+from domain.calendar import DAY_US
+from domain.runs import Runs
+from domain.versions.ranking import (
+    Parts,
+    Trait,
+    cut_apart,
+    overlay,
+    prevailing,
+    run_qualities,
+    uppermost_by_version,
+)
+from domain.vocabulary import Quality
+
+MESSAGE_DELAY_US = DAY_US
+"""An MSCONS message that was issued up to this long before a push may still be the later word."""
+
+
+def uppermost_by_source(claims: Runs, parts: Parts) -> Runs:
+    """The delivered claims in force, but for mends. A provisional one replaces no final value."""
+    others, provisional = split_provisional(claims, parts)
+    in_force = _with_late_versions(uppermost_by_version(others, parts), others, parts)
+    if not len(provisional):
+        return in_force
+    needed = provisional.where(~provisional.touching(_final(in_force).spans))
+    return uppermost_by_version(Runs.concat([in_force, needed]), parts) if len(needed) else in_force
+
+
+def split_provisional(claims: Runs, parts: Parts) -> tuple[Runs, Runs]:
+    """The claims that rank by their version, and the PRELIMINARY ones that give way to final ones.
+
+    A correction ranks by its version, whatever its quality. So does a PRELIMINARY claim of a part
+    that is not weighed, until a final value of one that is overlaps it.
+    """
+    if not np.equal(claims.cells.qualities, np.uint8(Quality.PRELIMINARY)).any():
+        return claims, claims[:0]
+    is_weighed, places = parts.having(Trait.WEIGHED), parts.index_of(claims.part_ids)
+    gives_way = np.repeat(is_weighed[places], claims.counts)
+    if not is_weighed.all():
+        weighed_finals = _final(parts.select(claims, is_weighed)).spans.union()
+        is_no_mend = np.repeat(~parts.having(Trait.MEND)[places], claims.counts)
+        gives_way |= is_no_mend & claims.touching(weighed_finals)
+    provisional = gives_way & (claims.packed().cells.qualities == Quality.PRELIMINARY)
+    return claims.where(~provisional), claims.where(provisional)
+
+
+def _final(claims: Runs) -> Runs:
+    """The billable intervals that are not provisional."""
+    return claims.where(claims.packed().cells.qualities < Quality.PRELIMINARY)
+
+
+def _with_late_versions(in_force: Runs, claims: Runs, parts: Parts) -> Runs:
+    """Let a newly arrived version replace values that outrank it only by their time of arrival."""
+    is_versioned = parts.having(Trait.VERSIONED)
+    is_newcomer, is_unversioned = is_versioned & parts.having(Trait.WEIGHED), _unversioned(parts)
+    if not (is_newcomer.any() and is_unversioned.any()):
+        return in_force
+    if parts.recorded_us[is_newcomer].max() <= parts.versions_us[is_unversioned].min():
+        return in_force
+    exposed = parts.select(in_force, is_unversioned)
+    versioned = parts.select(claims, is_versioned)
+    versioned = versioned[np.isin(versioned.series_ids, exposed.series_ids)]
+    if not len(versioned):
+        return in_force
+    # A version that is merely sent again is no news, so its first arrival counts.
+    news = uppermost_by_version(versioned, parts, first_arrival=True)
+    news = _cut_by_origin(_final(parts.select(news, is_newcomer)))
+    winners = prevailing(news, _cut_by_origin(in_force), partial(_gives_way, parts))
+    latest = uppermost_by_version(versioned, parts)
+    return overlay(latest.where(latest.touching(winners.spans)), in_force)
+
+
+def _gives_way(parts: Parts, in_force: Runs, news: Runs) -> Mask:
+    """For each pair of runs, whether the one in force gives way to the newly arrived version."""
+    old, new = parts.index_of(in_force.part_ids), parts.index_of(news.part_ids)
+    arrived_us = parts.versions_us[old]
+    is_recent_message = parts.having(Trait.MSCONS)[new] & (
+        parts.versions_us[new] > arrived_us - MESSAGE_DELAY_US
+    )
+    is_real_for_made_up = (
+        (run_qualities(news) <= Quality.CORRECTED)
+        & (run_qualities(in_force) > Quality.CORRECTED)
+        & (run_qualities(in_force) < Quality.PRELIMINARY)
+    )
+    is_weaker = parts.having(Trait.SPREADSHEET)[old] | is_recent_message | is_real_for_made_up
+    gives_way: Mask = _unversioned(parts)[old] & (arrived_us < parts.recorded_us[new]) & is_weaker
+    return gives_way
+
+
+def _unversioned(parts: Parts) -> Mask:
+    """Mark the parts that are known to have come from outside with no version."""
+    from_outside = parts.having(Trait.WEIGHED) | parts.having(Trait.SPREADSHEET)
+    return from_outside & ~parts.having(Trait.VERSIONED)
+
+
+def _cut_by_origin(runs: Runs) -> Runs:
+    """Cut so that a run's values are either all substitutes and estimates, or none."""
+    qualities = runs.packed().cells.qualities
+    return cut_apart(runs, (qualities == Quality.SUBSTITUTED) | (qualities == Quality.ESTIMATED))
