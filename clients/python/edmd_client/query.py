@@ -31,6 +31,8 @@ class Query(TypedDict, total=False):
     billable_only: bool | None
     registers: Literal["import", "export"] | None
     """Only the intervals that billing would add up for this direction."""
+    with_melos: bool | None
+    """Without `registers`, a named MaLo also has what it is billed from its MeLos."""
     columns: Iterable[str] | str | None
     encoding: Literal["compact"] | None
     """Strings arrive dictionary-encoded."""

@@ -12,8 +12,9 @@ from domain.export import DEFAULT_COLUMNS, export_schema
 from edmd_flight.app.access import Action
 from edmd_flight.app.locations import LocationRange
 from edmd_flight.app.models import Instant, Model, optional_us
+from edmd_flight.app.reading.selection import Scope, Selection
 from edmd_flight.app.readings import ArrowStream
-from edmd_flight.app.scan import Scan, Selection
+from edmd_flight.app.scan import Scan
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.formats.bo4e import BusinessObject, quantities, write_bo4e
 
@@ -74,6 +75,7 @@ def _open(context: Context, request: ExportBo4e) -> Scan:
         from_us=request.from_us,
         to_us=request.to_us,
         billable_only=request.billable_only,
+        scope=Scope.NAMED_WITH_MELOS,
     )
     scan = Scan.open(context, selection, optional_us(request.as_of))
     if not len(scan.series):

@@ -21,7 +21,8 @@ from edmd_flight.app.models import (
     SparteName,
     optional_us,
 )
-from edmd_flight.app.scan import Scan, Selection
+from edmd_flight.app.reading.selection import Selection
+from edmd_flight.app.scan import Scan
 from edmd_flight.app.use_case import Context, use_case
 
 LOOK_BACK_DAYS = (3, 60, 800, 50_000)

@@ -15,7 +15,8 @@ from domain.rows import MAX_CODES
 from edmd_flight.app.access import Action
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, Model, TableName, optional_us
-from edmd_flight.app.scan import Scan, Selection
+from edmd_flight.app.reading.selection import Scope, Selection
+from edmd_flight.app.scan import Scan
 from edmd_flight.app.use_case import Context, use_case
 
 MAX_PARTITIONS = 1024
@@ -44,6 +45,8 @@ class ReadQuery(TimedQuery):
     """None among them stands for unlabelled series."""
     billable_only: bool = False
     registers: Direction | None = None
+    with_melos: bool = False
+    """Without `registers`, a named MaLo also has what it is billed from its MeLos."""
     columns: list[str] | None = Field(default=None, min_length=1)
     encoding: Literal["plain", "compact"] = "plain"
     partition: tuple[_Place, _Place] | None = None
@@ -120,10 +123,11 @@ def _open(context: Context, query: ReadQuery) -> Scan:
         kind=query.table.kind,
         malo_ids=None if query.malo_ids is None else named_locations(context, query.malo_ids),
         obis_codes=None if query.obis_codes is None else pa.array(query.obis_codes, pa.string()),
-        from_us=to_us(query.from_) if query.from_ else EARLIEST_US,
-        to_us=to_us(query.to) if query.to else LATEST_US,
+        from_us=max(to_us(query.from_), EARLIEST_US) if query.from_ else EARLIEST_US,
+        to_us=min(to_us(query.to), LATEST_US) if query.to else LATEST_US,
         billable_only=query.billable_only,
         registers=query.registers,
+        scope=Scope.NAMED_WITH_MELOS if query.with_melos else Scope.NAMED,
         columns=query.columns or DEFAULT_COLUMNS,
     )
     scan = Scan.open(context, selection, optional_us(query.as_of))

@@ -4,71 +4,37 @@ A scan is pinned to one `as_of`, and the answer at that instant never changes. E
 therefore have a short transaction of its own, and a slow reader holds no connection.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, bounds_of, changes, groups_of, mask_of, offsets_of
-from domain.calendar import EARLIEST_US, LATEST_US
-from domain.energy.registers import choose_registers
 from domain.export import Rows, names_deliveries
 from domain.lazy import lazy
-from domain.obis import UNLABELLED, Direction
 from domain.runs import Runs
 from domain.series import Series
-from domain.spans import Spans
+from domain.spans import Spans, order_of
 from domain.vocabulary import SeriesKind
 from edmd_flight.app import metrics
+from edmd_flight.app.reading.energy_series import EnergySeries
+from edmd_flight.app.reading.found import Found, portions, provenance_of
+from edmd_flight.app.reading.selection import Selection, select
+from edmd_flight.app.reading.stored_series import read_stored
 from edmd_flight.app.use_case import Context
-from edmd_flight.app.virtual_series import FIRST_VIRTUAL_ID, VirtualSeries
-from edmd_flight.store import clock, registry
-from edmd_flight.store.claims import Claims, View
 from edmd_flight.store.cold.index import DataFile, find_files, settled_series
+from edmd_flight.store.cold.long_intervals import with_intervals_to_cut
 from edmd_flight.store.cold.tables import Table
-from edmd_flight.store.database import Transaction
-from edmd_flight.store.formulas import find_definitions
-from edmd_flight.store.in_force import Sizes, estimate_sizes, read_for_billing, read_in_force
+from edmd_flight.store.in_force import Sizes, estimate_sizes
 from edmd_flight.store.tiles import BLOCK_SERIES
 
 CHUNK_INTERVALS = 1_000_000
 INTERVAL_BYTES = 35
 """Of memory, while it is read and sent."""
-
-
-class Virtual(Enum):
-    """Whether a scan reads virtual meters, whose energy is also that of their sources."""
-
-    IF_NAMED = auto()
-    NEVER = auto()
-    ONLY = auto()
-
-
-@dataclass(frozen=True)
-class Selection:
-    kind: SeriesKind = SeriesKind.BILLING
-    malo_ids: pa.Array | None = None
-    obis_codes: pa.Array | None = None
-    from_us: int = EARLIEST_US
-    to_us: int = LATEST_US
-    billable_only: bool = False
-    registers: Direction | None = None
-    virtual: Virtual = Virtual.IF_NAMED
-    columns: Collection[str] | None = None
-    """If set, the rows are right only in these columns of an export."""
-
-    @property
-    def reads_virtual(self) -> bool:
-        named = self.virtual is Virtual.IF_NAMED and self.malo_ids is not None
-        unlabelled = self.obis_codes is None or UNLABELLED in self.obis_codes.to_pylist()
-        wanted = named or self.virtual is Virtual.ONLY
-        return wanted and unlabelled and self.kind == SeriesKind.BILLING
 
 
 @dataclass(frozen=True)
@@ -82,38 +48,47 @@ class Scan:
     """Series come out in the order of these. Those with the same place are read together."""
     froms_us: Ints
     """Where each series' range begins."""
-    virtual: VirtualSeries | None = None
-    """Reads those of the series, the last ones, that stand for virtual meters."""
+    is_stored: Mask
+    """Marks the series whose values in force are read directly."""
+    energies: Sequence[EnergySeries]
+    """These give the rows of the other series, and can add to those of stored ones."""
 
     @classmethod
     def open(cls, context: Context, selection: Selection, as_of_us: int | None) -> Self:
-        if as_of_us is not None:
-            as_of_us = context.settle(as_of_us)
-        with context.reading() as tx:
-            as_of_us = clock.reached_us(tx) if as_of_us is None else as_of_us
-            series = registry.find_series(tx, selection.kind, selection.malo_ids)
-            defined = (
-                find_definitions(tx, selection.malo_ids, as_of_us)
-                if selection.reads_virtual
-                else []
-            )
-        if selection.virtual is Virtual.ONLY:
+        selected = select(context, selection, as_of_us)
+        series = selected.stored
+        for energy in selected.energies:
+            series += energy.rows.series
+            series = series[np.unique(series.ids, return_index=True)[1]]
+        if selection.obis_codes is not None:
+            series = series[mask_of(pc.is_in(series.obis_codes, selection.obis_codes))]
+        if selection.from_us >= selection.to_us:
             series = series[:0]
-        if context.caller.sparte is not None:
-            series = series[series.spartes == context.caller.sparte]
-        if selection.registers is None:
-            series = series[_has_code(series, selection)]
-            places = series.ids
-        else:
-            series = series[series.billed_as(selection.registers)]
-            places = series.ids[np.unique(series.locations, return_index=True)[1]][series.locations]
-        if virtual := VirtualSeries.of(context, defined, selection.registers, as_of_us):
-            series, places = series + virtual.series, np.append(places, virtual.series.ids)
-        froms_us = np.full(len(series), selection.from_us)
-        return cls(context, selection, as_of_us, series, places, froms_us, virtual)
+        places = series.ids.copy()
+        for energy in selected.energies:
+            own = _among(series.ids, energy.rows.series)
+            places[own] = energy.places_of(series.ids[own])
+        return cls(
+            context,
+            selection,
+            selected.as_of_us,
+            series,
+            places,
+            np.full(len(series), selection.from_us),
+            _among(series.ids, selected.stored),
+            selected.energies,
+        )
 
     def between(self, first_place: int, stop_place: int) -> Self:
         return self._only((first_place <= self.places) & (self.places < stop_place))
+
+    @property
+    def origin_ids(self) -> Ints:
+        """For each series, the first stored one that feeds it, or its virtual meter's id."""
+        ids = self.series.ids.copy()
+        for energy, own in self._energies:
+            ids[own] = energy.rows.origin_ids[energy.rows.series.index_of(ids[own])]
+        return ids
 
     @property
     def estimated_rows(self) -> int:
@@ -126,17 +101,19 @@ class Scan:
 
     def split(self) -> "Split":
         """Set apart what can be taken from the archive's files as it stands."""
+        selection, stored = self.selection, self._only(self.is_stored)
+        if selection.kind != SeriesKind.BILLING or not len(stored.series):
+            return Split([], self.series[:0], self)
         with self.context.reading() as tx:
-            files = find_files(tx, self._windows) if self._reaches_cold_tier else []
-            settled, untils_us = settled_series(tx, self.series.ids, self.as_of_us)
-        settled &= self._reaches_cold_tier & _has_code(self.series, self.selection)
-        if self.selection.registers is not None:
-            locations = self.series.locations
-            settled &= np.bincount(locations)[locations] == 1
-        froms_us = np.where(settled, np.maximum(self.froms_us, untils_us), self.froms_us)
-        rest = replace(self, froms_us=froms_us)._only(froms_us < self.selection.to_us)
-        in_force = [file for file in files if file.table_name is Table.IN_FORCE and settled.any()]
-        return Split(in_force, self.series[settled], rest)
+            files = find_files(tx, stored._windows)
+            settled, untils_us = settled_series(tx, stored.series.ids, self.as_of_us)
+        files = [file for file in files if file.table_name is Table.IN_FORCE and settled.any()]
+        if selection.registers is not None:
+            settled &= ~with_intervals_to_cut(self.context.warehouse, files, stored.series)
+        froms_us, direct = self.froms_us.copy(), np.flatnonzero(self.is_stored)[settled]
+        froms_us[direct] = np.maximum(froms_us[direct], untils_us[settled])
+        rest = replace(self, froms_us=froms_us)._only(froms_us < selection.to_us)
+        return Split(files if len(direct) else [], self.series[direct], rest)
 
     def partitions(self, count: int) -> list[tuple[int, int]]:
         """Up to `count` ranges of places, about equally large, and at least one."""
@@ -149,30 +126,34 @@ class Scan:
         if not (groups := self._chunk_groups()):
             return
         if len(self.series) > 1:
-            held = min(self.estimated_rows, 2 * CHUNK_INTERVALS)
-            self.context.call.reserve(held * INTERVAL_BYTES)
-        rows = self._only(groups[0])._read()
+            self._reserve(self.estimated_rows)
+        chunk = self._only(groups[0])
+        found = chunk._read()
         with ThreadPoolExecutor(1, "read-ahead") as reader:
-            for group in groups[1:]:
-                upcoming = reader.submit(self._only(group)._read)
-                yield _counted(rows)
-                rows = upcoming.result()
-        yield _counted(rows)
+            for following in map(self._only, groups[1:]):
+                upcoming = reader.submit(following._read)
+                yield from chunk._rows(found)
+                chunk, found = following, upcoming.result()
+        yield from chunk._rows(found)
 
     def _only(self, index: Ints | Mask) -> Self:
-        series, places, froms_us = self.series[index], self.places[index], self.froms_us[index]
-        return replace(self, series=series, places=places, froms_us=froms_us)
+        return replace(
+            self,
+            series=self.series[index],
+            places=self.places[index],
+            froms_us=self.froms_us[index],
+            is_stored=self.is_stored[index],
+        )
+
+    def _reserve(self, intervals: int) -> None:
+        self.context.call.reserve(min(intervals, 2 * CHUNK_INTERVALS) * INTERVAL_BYTES)
 
     def _chunk_groups(self) -> list[Ints]:
-        """One series is one chunk whatever its size, so it is spared the estimate."""
-        if len(self.series) == self._stored_count == 1:
+        """One stored series is one chunk whatever its size, so it is spared the estimate."""
+        if len(self.series) == 1 and not self._energies:
             return [np.arange(1)]
-        return [
-            part
-            for group in self._groups(CHUNK_INTERVALS, BLOCK_SERIES)
-            for part in np.split(group, [np.searchsorted(group, self._stored_count)])
-            if self._sizes.intervals[part].any()
-        ]
+        groups = self._groups(CHUNK_INTERVALS, BLOCK_SERIES)
+        return [group for group in groups if self._sizes.intervals[group].any()]
 
     def _groups(self, weight: int, neighbours: int = 1) -> list[Ints]:
         """The series' indices, in groups of about this weight that keep each place whole.
@@ -190,28 +171,25 @@ class Scan:
     @property
     def _weights(self) -> Ints:
         sizes = self._sizes
-        return sizes.weights if names_deliveries(self.selection.columns) else sizes.joined_weights
+        if names_deliveries(self.selection.columns):
+            return sizes.weights
+        return np.where(self.is_stored, sizes.joined_weights, sizes.weights)
 
     @lazy
     def _sizes(self) -> Sizes:
-        windows, count = self._windows, self._stored_count
+        windows, warehouse = self._windows, self.context.warehouse
         with self.context.reading() as tx:
-            sizes = estimate_sizes(tx, self.context.warehouse, self.selection.kind, windows[:count])
-        if self.virtual and count < len(windows):
-            return sizes + self.virtual.sizes(windows[count:])
+            stored = estimate_sizes(tx, warehouse, self.selection.kind, windows[self.is_stored])
+        sizes = Sizes(*np.zeros((3, len(windows)), np.int64)).replaced(self.is_stored, stored)
+        for energy, own in self._energies:
+            sizes = sizes.replaced(own, energy.sizes(windows[own]))
         return sizes
 
-    @property
-    def _reaches_cold_tier(self) -> bool:
-        return self.selection.kind == SeriesKind.BILLING and self.virtual is None
-
     @lazy
-    def _stored_count(self) -> int:
-        return int(np.searchsorted(self.series.ids, FIRST_VIRTUAL_ID))
-
-    @property
-    def _view(self) -> View:
-        return View(self.as_of_us, self.selection.columns)
+    def _energies(self) -> list[tuple[EnergySeries, Mask]]:
+        """Those that have any of the series, each with a mark on these."""
+        marked = [(one, _among(self.series.ids, one.rows.series)) for one in self.energies]
+        return [(energy, own) for energy, own in marked if own.any()]
 
     @property
     def _windows(self) -> Spans:
@@ -219,31 +197,28 @@ class Scan:
             self.series.ids, self.froms_us, np.full(len(self.series), self.selection.to_us)
         )
 
-    def _read(self) -> Rows:
-        if self.virtual and not self._stored_count:
-            return self.virtual.read(self._windows)
-        selection, series = self.selection, self.series
-        with self.context.reading() as tx:
-            if selection.registers is None:
-                claims, runs = read_in_force(
-                    tx, self.context.warehouse, selection.kind, self._windows, self._view
-                )
-            else:
-                claims, runs = self._billed(tx)
-        runs = runs.starting_within(
-            self.froms_us[series.index_of(runs.series_ids)], selection.to_us
-        )
-        return Rows(runs.billable() if selection.billable_only else runs, series, claims.provenance)
+    def _read(self) -> list[Found]:
+        found = [energy.read(self._windows[own]) for energy, own in self._energies]
+        if not self.is_stored.any():
+            return found
+        stored = self._only(self.is_stored)
+        wanted = stored.series, stored._windows, stored.places
+        return [read_stored(self.context, self.selection, self.as_of_us, *wanted), *found]
 
-    def _billed(self, tx: Transaction) -> tuple[Claims, Runs]:
-        series, places, kind = self.series, self.places, self.selection.kind
-        claims, runs = read_for_billing(
-            tx, self.context.warehouse, series, self._windows, self._view, kind
-        )
-        chosen = choose_registers(runs, series).runs
-        index = series.index_of(chosen.series_ids)
-        wanted = np.flatnonzero(_has_code(series, self.selection)[index])
-        return claims, chosen[wanted[np.argsort(places[index][wanted], kind="stable")]]
+    def _rows(self, found: list[Found]) -> Iterator[Rows]:
+        series, provenance = self.series, provenance_of(found)
+        ranks = np.argsort(np.argsort(self.places, kind="stable"))
+        ranges = portions(found, CHUNK_INTERVALS)
+        if len(ranges) > 1:
+            self._reserve(len(ranges) * CHUNK_INTERVALS)
+        for first, stop in ranges:
+            runs = Runs.concat([one.between(first, stop) for one in found])
+            runs = runs[_among(runs.series_ids, series)] if self._energies else runs
+            froms_us = self.froms_us[series.index_of(runs.series_ids)]
+            runs = runs.starting_within(froms_us, self.selection.to_us)
+            runs = runs[order_of(ranks[series.index_of(runs.series_ids)], runs.starts_us)]
+            metrics.INTERVALS_READ.inc(runs.interval_count)
+            yield Rows(runs, series, provenance)
 
 
 @dataclass(frozen=True)
@@ -255,12 +230,8 @@ class Split:
     rest: Scan
 
 
-def _has_code(series: Series, selection: Selection) -> Mask:
-    if selection.obis_codes is None:
-        return np.ones(len(series), np.bool_)
-    return mask_of(pc.is_in(series.obis_codes, selection.obis_codes))
-
-
-def _counted(rows: Rows) -> Rows:
-    metrics.INTERVALS_READ.inc(rows.runs.interval_count)
-    return rows
+def _among(ids: Ints, series: Series) -> Mask:
+    """Mark the ids that the series have, which are sorted and can be far more."""
+    if not len(series):
+        return np.zeros(len(ids), np.bool_)
+    return np.equal(series.ids[np.minimum(series.index_of(ids), len(series) - 1)], ids)

@@ -15,7 +15,8 @@ from domain.identifiers import is_pseudonym, well_formed
 from domain.obis import Direction
 from domain.series import Series
 from edmd_flight.app.gauges.scan import RawScan
-from edmd_flight.app.scan import Scan, Selection, Virtual
+from edmd_flight.app.reading.selection import Scope, Selection
+from edmd_flight.app.scan import Scan
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.cold.verification import verify_files
 from edmd_flight.store.sql.buckets import bucket_of, file_url
@@ -127,8 +128,8 @@ def _selections(table: str, demand: Demand) -> Iterator[Selection]:
                 from_us=demand.from_us,
                 to_us=demand.to_us,
                 registers=registers,
-                # A filter must not bring in rows that the table lacks without it.
-                virtual=Virtual.ONLY if table == VIRTUAL_READS else Virtual.NEVER,
+                # A filter must not change which rows the table has.
+                scope=Scope.FORMULAS if table == VIRTUAL_READS else Scope.PORTFOLIO,
             )
 
 
@@ -156,16 +157,17 @@ def _array(choice: Choice) -> pa.Array | None:
 
 
 def _labels(scan: Scan, series: Series) -> pa.Table:
-    ids = pa.array(series.ids)
+    """The series are some of the scan's."""
+    origin_ids = pa.array(scan.origin_ids[scan.series.index_of(series.ids)])
     return pa.table(
         {
-            "series_id": ids,
+            "series_id": series.ids,
             "malo_id": series.malo_ids,
             "sparte": SPARTE_WORDS.take(series.spartes),
             "obis_code": series.stated_codes,
             "unit": UNIT_WORDS.take(series.units),
             "tenant": pa.repeat(scan.context.tenant, len(series)),
-            "subject_ref": pc.binary_join_element_wise("s", ids.cast(pa.string()), ""),
+            "subject_ref": pc.binary_join_element_wise("s", origin_ids.cast(pa.string()), ""),
             "direction": pa.repeat(str(scan.selection.registers or ""), len(series)),
         }
     )

@@ -61,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
         as_of=args.as_of,
         billable_only=args.billable_only,
         registers=args.registers,
+        with_melos=True if args.malo and args.table == "meter_reads" else None,
         columns=columns,
     )
     with connect(args) as client:

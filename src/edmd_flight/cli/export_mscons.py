@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from domain.obis import Direction
 from edmd_client import InvalidInput
 from edmd_flight.cli.file_writers import Writer
 from edmd_flight.formats.mscons.writer import COLUMNS, NOBODY, Envelope, write_mscons
@@ -30,7 +31,9 @@ def mscons_writer(args: argparse.Namespace) -> tuple[Writer, list[str]]:
         # The date becomes the values' version, so an earlier state must not pass for the latest.
         issued_at = datetime.fromisoformat(schema.metadata[b"as_of"].decode())
         reference = secrets.token_hex(7).upper()
-        envelope = Envelope(reference, issued_at, args.sender, args.receiver, _IS_TYP2[args.table])
+        parties = args.sender, args.receiver
+        billed_as = Direction(args.registers) if args.registers else None
+        envelope = Envelope(reference, issued_at, *parties, _IS_TYP2[args.table], billed_as)
         write_mscons(file, batches, envelope)
 
     return write, list(COLUMNS)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from domain.arrays import Ints
+from domain.arrays import Ints, Mask
 from domain.energy.registers import MAX_WIDENINGS, periods_to_read
 from domain.lazy import lazy
 from domain.resolve import NEVER_US, resolve
@@ -31,13 +31,14 @@ class Sizes:
     hot_runs: Ints
     cold_intervals: Ints
 
-    def __add__(self, other: "Sizes") -> "Sizes":
-        """These series, followed by the other's."""
-        return Sizes(
-            np.append(self.hot_intervals, other.hot_intervals),
-            np.append(self.hot_runs, other.hot_runs),
-            np.append(self.cold_intervals, other.cold_intervals),
-        )
+    def __getitem__(self, index: Ints) -> "Sizes":
+        return Sizes(self.hot_intervals[index], self.hot_runs[index], self.cold_intervals[index])
+
+    def replaced(self, marked: Mask, other: "Sizes") -> "Sizes":
+        """With the other's sizes in place of those of the marked series."""
+        columns = np.stack([self.hot_intervals, self.hot_runs, self.cold_intervals])
+        columns[:, marked] = other.hot_intervals, other.hot_runs, other.cold_intervals
+        return Sizes(*columns)
 
     @lazy
     def intervals(self) -> Ints:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import bounds_of, changes, ints_of
 from domain.errors import InvalidInput
-from domain.obis import UNLABELLED, GasFactor, parse_obis, register_of
+from domain.obis import UNLABELLED, Direction, GasFactor, parse_obis, register_of
 from domain.units import ScaledUnit
 from domain.vocabulary import Quality, Sparte
 from edmd_flight.formats.mscons.codes import UNITS, implied_unit, sparte_of
@@ -39,6 +39,7 @@ _PROFILE_CODES = {
     Sparte.WAERME: "6-1:1.29.0",
     Sparte.WASSER: "8-1:1.29.0",
 }
+_FEED_IN_CODES = {Sparte.STROM: "1-1:2.29.0", Sparte.GAS: "7-1:99.36.17"}
 _DOCUMENT_KINDS = {13007: "Z21", 13016: "Z28", 13025: "Z48", 13027: "Z83"}
 _MAXIMUM, _AMOUNT, _GAS_AMOUNT = 6, 9, 86
 
@@ -51,6 +52,8 @@ class Envelope:
     sender_mp_id: str = NOBODY
     receiver_mp_id: str = NOBODY
     is_typ2: bool = False
+    billed_as: Direction | None = None
+    """Set if the readings are billed energy, of which no two series state the same."""
 
     def __post_init__(self) -> None:
         for mp_id in (self.sender_mp_id, self.receiver_mp_id):
@@ -116,9 +119,10 @@ def _message(
     """`written` has the code that each series so far is stored under, by the one it was given."""
     malo_id, stored_code = line["malo_id"][0].as_py(), line["obis_code"][0].as_py()
     sparte = Sparte[line["sparte"][0].as_py()]
-    code = stored_code or _PROFILE_CODES[sparte]
+    codes = _PROFILE_CODES | (_FEED_IN_CODES if envelope.billed_as is Direction.EXPORT else {})
+    code = stored_code or codes[sparte]
     pid = 13027 if envelope.is_typ2 else _pid(malo_id, code, sparte)
-    if written.setdefault((malo_id, code), stored_code) != stored_code:
+    if written.setdefault((malo_id, code), stored_code) != stored_code and not envelope.billed_as:
         raise InvalidInput(f"{malo_id} has an unlabelled series beside {code}; choose with --obis")
     if sparte_of(code, pid) != sparte or max(map(ord, code)) > 0xFF:
         raise InvalidInput(f"MSCONS cannot hold {malo_id}'s {sparte.name} under the code {code}")

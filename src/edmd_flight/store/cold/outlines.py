@@ -28,11 +28,13 @@ def outline_of(packed: Runs) -> str | None:
     return as_text([runs.series_ids, runs.part_ids, runs.starts_us, runs.steps_us, runs.counts])
 
 
-def runs_from(outlines: Sequence[str], cells: Cells) -> Runs:
-    """The runs of some row groups, whose cells follow each other."""
+def runs_from(outlines: Sequence[str], cells: Cells | None) -> Runs:
+    """The runs of some row groups, whose cells follow each other. With none, only times hold."""
     columns = np.concatenate([from_text(outline, _COLUMN_COUNT) for outline in outlines], axis=1)
     series_ids, part_ids, starts_us, steps_us, counts = columns
     offsets = offsets_of(counts)
-    if offsets[-1] != len(cells):
+    if cells is None:
+        cells = Cells.concat([])
+    elif offsets[-1] != len(cells):
         raise ValueError("the outline is not that of these cells")
     return Runs(series_ids, part_ids, starts_us, steps_us, counts, offsets[:-1], cells)

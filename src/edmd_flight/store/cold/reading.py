@@ -3,7 +3,7 @@
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -52,6 +52,15 @@ def read_files(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) 
 def holds_any(warehouse: Warehouse, file: DataFile, windows: Spans) -> bool:
     """Whether `read_files` would find a claim in the file."""
     return any(len(piece()) for piece in _pieces(warehouse, file, windows))
+
+
+def read_outlines(warehouse: Warehouse, file: DataFile, windows: Spans) -> Iterator[Runs]:
+    """The runs of each row group that can hold the windows' claims. They may lack their cells."""
+    if len(windows):
+        footer = read_footer(warehouse, file)
+        for group in footer.holding(windows).tolist():
+            outline = footer.outlines[group]
+            yield runs_from([outline], None) if outline else _row_groups(warehouse, file, [group])
 
 
 def count_intervals(warehouse: Warehouse, files: Iterable[DataFile], windows: Spans) -> Ints:

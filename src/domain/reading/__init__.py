@@ -1,0 +1,1 @@
+"""Turns locations' energy into the intervals that readers get. Start with `row_series`."""

@@ -1,0 +1,188 @@
+"""Lets a scan read accounts' energy, as billing adds it up, as if it were stored series."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, Mask
+from domain.energy.sharing import clip
+from domain.energy.sheet import VIRTUAL, Energy, Sheet
+from domain.export import without_internal_findings
+from domain.obis import Direction
+from domain.reading.adding import added_up
+from domain.reading.cutting import count_day_pieces, cut_by_calendar
+from domain.reading.row_series import Feeds, RowSeries
+from domain.runs import Runs
+from domain.spans import Spans, uncovered
+from domain.vocabulary import Source
+from edmd_flight.app.energy.book import SLOT_WEIGHT, Book
+from edmd_flight.app.reading.found import Found
+from edmd_flight.store.formulas import find_definitions
+from edmd_flight.store.in_force import Sizes, estimate_sizes
+
+
+class Share(Enum):
+    """Which of an account's energy is read."""
+
+    ALL = auto()
+    FOREIGN = auto()
+    """What its formula or its MeLos give."""
+    FORMULA = auto()
+    """What its formula gives. Unlike the others, this is not cut by the calendar."""
+
+
+@dataclass(frozen=True)
+class EnergySeries:
+    book: Book
+    direction: Direction
+    share: Share
+    rows: RowSeries
+    feeds: Feeds
+    is_virtual: Mask
+    """Marks the accounts of the directory whose formulas are read."""
+
+    @classmethod
+    def of(cls, book: Book, direction: Direction, share: Share) -> Self | None:
+        """For the accounts that the book is asked about. None if they can have no such energy."""
+        directory, asked = book.directory, book.asked
+        virtual_ids = _virtual_ids(book, direction)
+        is_virtual = np.isin(directory.accounts.ids, list(virtual_ids))
+        if share is Share.FOREIGN:
+            has_melos = np.isin(directory.accounts.ids, directory.links(direction).owners.keys)
+            asked = asked & (is_virtual | has_melos)
+        fed = np.flatnonzero(asked & (share is not Share.FORMULA))
+        if not (len(fed) or virtual_ids):
+            return None
+        feeds = Feeds.of(directory, fed, direction)
+        if not (len(feeds.accounts) or virtual_ids):
+            return None
+        rows = RowSeries.of(directory, direction, feeds, virtual_ids)
+        return cls(book, direction, share, rows, feeds, is_virtual)
+
+    def places_of(self, series_ids: Ints) -> Ints:
+        """The sort key of each series in a result. An account's series have the same."""
+        return self.rows.account_places[self._accounts_of(series_ids)]
+
+    def sizes(self, windows: Spans) -> Sizes:
+        """Share the size of all that feeds an account among its series that have a window.
+
+        A formula is taken to give as many intervals as the largest of all formulas' sources has.
+        """
+        directory, accounts = self.book.directory, self._accounts_of(windows.keys)
+        sharers = np.bincount(accounts, minlength=len(directory.accounts))
+        is_fed = sharers[self.feeds.accounts] > 0
+        fed_ids = directory.series.ids[self.feeds.series_places[is_fed]]
+        sources = directory.series_behind(np.flatnonzero(self.is_virtual & (sharers > 0)))
+        needed = directory.series[directory.series.index_of(np.union1d(fed_ids, sources.ids))]
+        needed_windows = needed.windows(int(windows.starts_us.min()), int(windows.ends_us.max()))
+        with self.book.reading() as tx:
+            sizes = estimate_sizes(tx, self.book.context.warehouse, self.book.kind, needed_windows)
+        largest = sizes[needed.index_of(sources.ids)]
+        hot, cold = largest.hot_intervals.max(initial=0), largest.cold_intervals.max(initial=0)
+
+        def shared(of_series: Ints, of_formula: int) -> Ints:
+            totals = self.is_virtual * of_formula
+            np.add.at(totals, self.feeds.accounts[is_fed], of_series[needed.index_of(fed_ids)])
+            return -(-totals[accounts] // sharers[accounts])
+
+        return Sizes(
+            shared(sizes.hot_intervals, hot),
+            shared(sizes.hot_runs, (hot + cold) // SLOT_WEIGHT),
+            shared(sizes.cold_intervals, cold),
+        )
+
+    def read(self, windows: Spans) -> Found:
+        """Read the accounts of the series by which the windows are keyed, with all their series."""
+        from_us, to_us = int(windows.starts_us.min()), int(windows.ends_us.max())
+        sheet, energy = self._read_whole(replace(windows, keys=self._accounts_of(windows.keys)))
+        runs = self._share_of(energy)
+        pieces = runs.counts * self.book.directory.entangled[runs.series_ids]
+        return Found(
+            runs,
+            self.rows.account_places[runs.series_ids],
+            np.maximum(pieces, count_day_pieces(runs, from_us, to_us)),
+            partial(self._finish, energy, from_us, to_us),
+            _with_virtual_part(sheet.provenance, self.book.as_of_us),
+        )
+
+    def _accounts_of(self, series_ids: Ints) -> Ints:
+        return self.rows.accounts[self.rows.series.index_of(series_ids)]
+
+    def _read_whole(self, windows: Spans) -> tuple[Sheet, Energy]:
+        """Read as far as the intervals reach that another source can cut or be added to.
+
+        A row is then the same wherever the range of a read ends.
+        """
+        windows, entangled = windows.hulls(), self.book.directory.entangled
+        sheet = self.book.read(windows, [self.direction])
+        energy = sheet.energy(self.direction)
+        if len(wider := energy.runs[entangled[energy.runs.series_ids]].outgrown(windows)):
+            sheet = self.book.read((windows + wider).hulls(), [self.direction])
+            energy = sheet.energy(self.direction)
+        return sheet, energy
+
+    def _share_of(self, energy: Energy) -> Runs:
+        runs = energy.runs
+        if self.share is Share.ALL:
+            return runs
+        origin_ids = energy.origin_series_ids[runs.part_ids]
+        unwanted = origin_ids != VIRTUAL
+        if self.share is Share.FOREIGN:
+            measured_at = self.book.directory.accounts_of(origin_ids[unwanted])
+            unwanted[unwanted.copy()] = measured_at == runs.series_ids[unwanted]
+        # What a plant allocates is taken off values of its own, and is left out with them.
+        wanted = runs[~unwanted]
+        return clip(wanted, uncovered(wanted.spans.hulls(), runs.spans[unwanted])[1])
+
+    def _finish(self, energy: Energy, from_us: int, to_us: int, runs: Runs) -> Runs:
+        if self.share is not Share.FORMULA:
+            gas = self.book.directory.accounts[runs.series_ids].gas
+            runs = cut_by_calendar(runs, gas, from_us, to_us)
+        return without_internal_findings(added_up(runs, energy, self.rows))
+
+
+def _virtual_ids(book: Book, direction: Direction) -> dict[int, int]:
+    """An id for each account that is asked about and whose formula can give values."""
+    directory = book.directory
+    accounts = np.unique(directory.formulas_in(direction).keys)
+    accounts = accounts[book.asked[accounts]]
+    if book.is_portfolio:
+        accounts = accounts[np.isin(accounts, directory.term_spans.keys)]
+    if not len(accounts):
+        return {}
+    named = directory.accounts[accounts]
+    with book.reading() as tx:
+        definitions = find_definitions(tx, named.malo_ids, book.as_of_us)
+    # No two virtual meters are recorded at one instant. That makes an id which is the same in
+    # every request with this `as_of`, as the tickets of a partitioned read need.
+    ids = {
+        (one.formula.malo_id, one.formula.sparte): 2 * one.recorded_us
+        + (direction is Direction.EXPORT)
+        for one in definitions
+        if one.formula.direction is direction
+    }
+    keys = zip(named.malo_ids.to_pylist(), named.spartes.tolist(), strict=True)
+    return {
+        account: ids[key]
+        for account, key in zip(accounts.tolist(), keys, strict=True)
+        if key in ids
+    }
+
+
+def _with_virtual_part(provenance: pa.Table, as_of_us: int) -> pa.Table:
+    """Put the part of calculated values before the stored ones, in the columns that readers get."""
+    virtual = {
+        "part_id": VIRTUAL,
+        "recorded_us": as_of_us,
+        "pid": 0,
+        "source": Source.VIRTUAL.value,
+        "sender_mp_id": None,
+        "allocation_version": "INITIAL",
+        "delivery_id": "",
+    }
+    stored = provenance.select(list(virtual))
+    return pa.concat_tables([pa.Table.from_pylist([virtual], stored.schema), stored])
