@@ -59,7 +59,8 @@ def test_completed_orders_give_the_energy_between_them(wire, rpc):
     read_by_order(rpc, 0, zaehlerstand_kwh="1000")
     read_by_order(rpc, 960, zaehlerstand_kwh="1100.5")
 
-    assert wire.values(registers="import") == [Decimal("100.5")]
+    assert wire.values() == [Decimal("100.5")]
+    assert wire.values(registers="import") == [Decimal("10.05")] * 10
     assert wire.get(table="readings")["source"].to_pylist() == ["manual"] * 2
 
 

@@ -24,7 +24,7 @@ _NO_IDS = np.empty(0, np.int64)
 
 def with_intervals_to_cut(warehouse: Warehouse, files: Sequence[DataFile], series: Series) -> Mask:
     """Mark the series that have an interval in the files which `cut_by_calendar` would cut."""
-    found = [_series_to_cut(warehouse, file) for file in files]
+    found: list[tuple[Ints, Ints]] = [_series_to_cut(warehouse, file) for file in files]
     as_other = np.concatenate([_NO_IDS, *(ids for ids, _ in found)])
     as_gas = np.concatenate([_NO_IDS, *(ids for _, ids in found)])
     return np.where(series.gas, np.isin(series.ids, as_gas), np.isin(series.ids, as_other))
