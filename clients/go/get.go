@@ -27,6 +27,8 @@ type Query struct {
 	BillableOnly bool `json:"billable_only,omitzero"`
 	// Registers is "import" or "export", for just what billing adds up.
 	Registers string `json:"registers,omitzero"`
+	// WithMelos gives a named MaLo, without Registers, also what it is billed from its MeLos.
+	WithMelos bool `json:"with_melos,omitzero"`
 	// Columns names the columns. For sums ask for the decimal "value": "quantity_kwh" is a float.
 	Columns []string `json:"columns,omitzero"`
 	// Encoding is "compact" for dictionary-encoded strings.

@@ -62,11 +62,11 @@ def test_a_register_of_the_melos_can_be_chosen(edmd, metered):
     assert rows_of(pq.read_table("one.parquet", columns=["malo_id", "value"])) == [(MALO, 3)]
 
 
-@pytest.mark.parametrize("options", [["--registers", "export"]], ids=str)
+@pytest.mark.parametrize("options", [[], ["--registers", "export"]], ids=str)
 def test_a_virtual_meters_feed_in_is_not_written_as_consumption(edmd, wire, rpc, options):
     wire.put(daily("PLANT", [3], obis_code=EXPORT))
     define(rpc, MALO, direction="DIRECTION_EXPORT", **total("PLANT"))
 
     edmd("export", "-o", "out.edi", "--malo", MALO, *options)
 
-    assert r"PIA+5+1-1?:2.29.0" in Path("out.edi").read_text()
+    assert "?:2.29.0" in Path("out.edi").read_text()

@@ -1,5 +1,6 @@
 """DoGet's `registers` and `billable_energy` give what billing adds up, once."""
 
+import json
 from datetime import datetime
 
 import pytest
@@ -130,6 +131,17 @@ def test_a_virtual_meter_counts_in_place_of_its_sources_while_it_has_master_data
         assert (
             analyst.value("SELECT value FROM billable_energy WHERE malo_id = ?", malo_id) == value
         )
+
+
+def test_bo4e_gives_a_malo_what_it_is_billed_from_its_melo(wire, rpc):
+    wire.put(joined(daily("MELO", [1, 2, 4]), daily("MALO", [30], first=2)))
+    put_rows(wire, row("MALO", melo_ids=["MELO"]))
+
+    answer = rpc.ExportBo4e(malo_id="MALO", business_object="BUSINESS_OBJECT_LASTGANG")
+
+    [lastgang] = json.loads(answer.json_text)
+    assert lastgang["obisKennzahl"] == PROFILE
+    assert [value["wert"] for value in lastgang["werte"]] == [1, 30, 4]
 
 
 def test_a_key_for_gas_sees_no_electricity_through_a_link(server, wire, analyst):

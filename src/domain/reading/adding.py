@@ -63,7 +63,7 @@ def _under_one_register(
 ) -> Runs:
     """Key the runs by series. Where sources with unlike registers meet, all go to one series.
 
-    That is the best total register among them, or else the unlabelled series.
+    That is the best total register among them, or else the spare series.
     """
     ranks = rows.register_ranks[places]
     mixed = overlaps(_shared_time(runs.spans, ranks), shared)[2]
@@ -71,8 +71,8 @@ def _under_one_register(
     apart = clip(numbered, uncovered(runs.spans.hulls(), mixed)[1])
 
     is_total = (rows.tariffs[places] == 0) & ~is_calculated
-    unlabelled = rows.find(runs.series_ids, np.full(len(runs), VIRTUAL))
-    targets = np.where(is_total, places, unlabelled)
+    spare = rows.find(runs.series_ids, np.full(len(runs), VIRTUAL))
+    targets = np.where(is_total, places, spare)
     preferences = np.where(is_total, -ranks, -ranks.max() - 1)
     members, candidates = _joined_by(runs.spans, preferences)
     winners, stretches = skyline(candidates, preferences[members])

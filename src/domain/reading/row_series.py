@@ -1,8 +1,8 @@
 """The series in which readers get accounts' energy: one for each account and OBIS code.
 
 A value stands under the location that is billed, and keeps the code of the register that counted
-it. So a MaLo has a series for each code of its own or of its MeLos, and an unlabelled one for
-what its formula gives.
+it. So a MaLo has a series for each code of its own or of its MeLos, and a spare one, usually
+unlabelled, for what its formula gives.
 """
 
 from collections.abc import Mapping
@@ -17,13 +17,13 @@ from domain.arrays import Ints, ints_of, unroll
 from domain.energy.sheet import VIRTUAL
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
-from domain.obis import UNLABELLED, Direction
+from domain.obis import Direction
 from domain.series import Series
 
 FIRST_DERIVED_ID = 2**48
 """Above every stored series' id, and below every virtual meter's."""
 
-_UNLABELLED_CODE = 0
+_SPARE_CODE = 0
 _CODE_BITS = 32
 
 
@@ -62,6 +62,8 @@ class RowSeries:
     accounts: Ints
     origin_ids: Ints
     """The first stored series that feeds each, or the virtual meter's id."""
+    spare_code: str
+    """Of each account's series for the values that no single register counted."""
 
     @classmethod
     def of(
@@ -70,6 +72,7 @@ class RowSeries:
         direction: Direction,
         feeds: Feeds,
         virtual_ids: Mapping[int, int],
+        spare_code: str,
     ) -> Self:
         """`virtual_ids` gives an id to each account that has a formula.
 
@@ -78,10 +81,10 @@ class RowSeries:
         virtual = np.array(list(virtual_ids.items()), np.int64).reshape(-1, 2)
         fed_ids = directory.series.ids[feeds.series_places]
         is_own = directory.series_accounts[feeds.series_places] == feeds.accounts
-        # The candidates: each feed under its code, each formula, and each feed without its code.
+        # The candidates: each feed under its code, each formula, and each feed as a spare.
         accounts = np.concatenate([feeds.accounts, virtual[:, 0], feeds.accounts])
         origin_ids = np.concatenate([fed_ids, virtual[:, 1], fed_ids])
-        spare = pa.repeat(UNLABELLED, len(virtual) + len(fed_ids))
+        spare = pa.repeat(spare_code, len(virtual) + len(fed_ids))
         codes = pa.concat_arrays([directory.series.obis_codes.take(feeds.series_places), spare])
         keeps_id = np.concatenate([is_own, np.ones(len(virtual), bool), np.zeros_like(is_own)])
 
@@ -95,7 +98,7 @@ class RowSeries:
         ids = np.where(keeps_id[chosen], origin_ids, derived_ids)
         order = np.argsort(ids)
         series = Series(ids, named.malo_ids, codes, named.spartes)[order]
-        return cls(directory, series, named.ids[order], origin_ids[order])
+        return cls(directory, series, named.ids[order], origin_ids[order], spare_code)
 
     @lazy
     def account_places(self) -> Ints:
@@ -115,21 +118,22 @@ class RowSeries:
     def find(self, accounts: Ints, origin_ids: Ints) -> Ints:
         """Where the series stands that shows each account's values from a stored series.
 
-        For the origin `VIRTUAL`, and for a code that the account lacks, it is the unlabelled one.
+        For the origin `VIRTUAL`, and for a code that the account lacks, it is the spare one.
         """
         keys, order, stored_codes = self._index
         is_stored = origin_ids != VIRTUAL
-        codes = np.full(len(accounts), _UNLABELLED_CODE)
+        codes = np.full(len(accounts), _SPARE_CODE)
         codes[is_stored] = stored_codes[self.directory.series.index_of(origin_ids[is_stored])]
         wanted = accounts << _CODE_BITS | codes
         found = np.searchsorted(keys[:-1], wanted)
-        unlabelled = np.searchsorted(keys, accounts << _CODE_BITS | _UNLABELLED_CODE)
-        return order[np.where(keys[found] == wanted, found, unlabelled)]
+        spare = np.searchsorted(keys, accounts << _CODE_BITS | _SPARE_CODE)
+        return order[np.where(keys[found] == wanted, found, spare)]
 
     @lazy
     def _index(self) -> tuple[Ints, Ints, Ints]:
         """Sorted keys of account and code, their series, and the code of each stored series."""
-        texts = [pa.array([UNLABELLED]), self.series.obis_codes, self.directory.series.obis_codes]
+        spare = pa.array([self.spare_code])
+        texts = [spare, self.series.obis_codes, self.directory.series.obis_codes]
         numbers = ints_of(pa.concat_arrays(texts).dictionary_encode().indices)[1:]
         keys = self.accounts << _CODE_BITS | numbers[: len(self.series)]
         order = np.argsort(keys)

@@ -12,7 +12,7 @@ from domain.arrays import Ints, Mask
 from domain.energy.sharing import clip
 from domain.energy.sheet import VIRTUAL, Energy, Sheet
 from domain.export import without_internal_findings
-from domain.obis import Direction
+from domain.obis import UNLABELLED, Direction
 from domain.reading.adding import added_up
 from domain.reading.cutting import count_day_pieces, cut_by_calendar
 from domain.reading.row_series import Feeds, RowSeries
@@ -23,6 +23,8 @@ from edmd_flight.app.energy.book import SLOT_WEIGHT, Book
 from edmd_flight.app.reading.found import Found
 from edmd_flight.store.formulas import find_definitions
 from edmd_flight.store.in_force import Sizes, estimate_sizes
+
+FEED_IN_PROFILE = "1-0:2.29.0"
 
 
 class Share(Enum):
@@ -60,7 +62,10 @@ class EnergySeries:
         feeds = Feeds.of(directory, fed, direction)
         if not (len(feeds.accounts) or virtual_ids):
             return None
-        rows = RowSeries.of(directory, direction, feeds, virtual_ids)
+        # These rows come beside those of the other direction, and unlabelled ones mean import.
+        needs_label = share is Share.FOREIGN and direction is Direction.EXPORT
+        spare_code = FEED_IN_PROFILE if needs_label else UNLABELLED
+        rows = RowSeries.of(directory, direction, feeds, virtual_ids, spare_code)
         return cls(book, direction, share, rows, feeds, is_virtual)
 
     def places_of(self, series_ids: Ints) -> Ints:

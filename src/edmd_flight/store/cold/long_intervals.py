@@ -24,14 +24,18 @@ _NO_IDS = np.empty(0, np.int64)
 
 def with_intervals_to_cut(warehouse: Warehouse, files: Sequence[DataFile], series: Series) -> Mask:
     """Mark the series that have an interval in the files which `cut_by_calendar` would cut."""
-    found: list[tuple[Ints, Ints]] = [_series_to_cut(warehouse, file) for file in files]
+    found = [_series_to_cut(warehouse, file) for file in files]
     as_other = np.concatenate([_NO_IDS, *(ids for ids, _ in found)])
     as_gas = np.concatenate([_NO_IDS, *(ids for _, ids in found)])
     return np.where(series.gas, np.isin(series.ids, as_gas), np.isin(series.ids, as_other))
 
 
+def _bytes_of(found: tuple[Ints, Ints]) -> int:
+    return _ENTRY_BYTES + found[0].nbytes + found[1].nbytes
+
+
 @cached(
-    LRUCache(CACHED_BYTES, lambda found: _ENTRY_BYTES + sum(ids.nbytes for ids in found)),
+    LRUCache(CACHED_BYTES, _bytes_of),
     lambda warehouse, file: warehouse.url(file.path),
     threading.Lock(),
 )
@@ -48,9 +52,10 @@ def _series_to_cut(warehouse: Warehouse, file: DataFile) -> tuple[Ints, Ints]:
 def _suspect_runs(warehouse: Warehouse, file: DataFile) -> Iterator[Runs]:
     windows = whole([file])
     if text := read_footer(warehouse, file).subtotals:
-        # A file's intervals start within one month. If one of an hour or less crosses that
-        # month's end, it is its series' last, and does not end on a full hour.
+        # Intervals of an hour or less fill most series' time. A file's all start within one month,
+        # so one that crosses its end is its series' last, and does not end on a full hour.
         subtotals = subtotals_in(text)
-        suspect = (subtotals.short_us < subtotals.covered_us) | (subtotals.ends_us % HOUR_US > 0)
+        suspect = subtotals.short_us < subtotals.ends_us - subtotals.starts_us
+        suspect |= subtotals.ends_us % HOUR_US > 0
         windows = windows[np.isin(windows.keys, subtotals.keys[suspect])]
     return read_outlines(warehouse, file, windows)
