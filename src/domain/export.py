@@ -14,7 +14,7 @@ from domain.quantities import DECIMAL, MILLION, to_decimals
 from domain.runs import Runs
 from domain.series import Series
 from domain.units import Unit
-from domain.vocabulary import Finding, Grade, Quality, Sparte
+from domain.vocabulary import Grade, Quality, Sparte
 
 INSTANT = pa.timestamp("us", "UTC")
 FIELDS = pa.schema(
@@ -65,11 +65,6 @@ def export_schema(columns: Sequence[str], *, compact: bool = False) -> pa.Schema
 def names_deliveries(columns: Collection[str] | None) -> bool:
     """Whether these columns, or all, tell every delivery from every other."""
     return columns is None or "delivery_id" in columns or "recorded_at" in columns
-
-
-def without_internal_findings(runs: Runs) -> Runs:
-    """Keep the findings that are rules. The other bits are marks of the calculation."""
-    return runs.with_findings(runs.cells.findings & np.uint16(sum(Finding)))
 
 
 def alike_in(provenance: pa.Table, columns: Collection[str]) -> Ints:

@@ -173,7 +173,7 @@ def test_a_long_interval_comes_day_by_day(wire, rpc, analyst, tier, kind):
     assert portfolio(wire, direction=direction, **second) == {"LONG": shares[1]}
     later = 'SELECT "from", "to", value FROM billable_energy WHERE "from" >= ? ORDER BY 1'
     assert analyst.rows(later, edges[1]) == days[1:]
-    assert energy(wire, "findings", registers=direction) == [(0,)] * 3
+    assert energy(wire, "quality", "findings", registers=direction) == [("ESTIMATED", 0)] * 3
     assert wire.values() == [100]
 
 

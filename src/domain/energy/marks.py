@@ -45,6 +45,11 @@ def lacking(runs: Runs, bits: int) -> Runs:
     return packed.where(packed.cells.findings & np.uint16(bits) == 0)
 
 
+def unmarked(runs: Runs) -> Runs:
+    """Billable runs with only the findings that a reader may see."""
+    return runs.with_findings(runs.cells.findings & ~np.uint16(INTERNAL))
+
+
 def marked(runs: Runs, intervals: Mask | bool, *, add: int = 0, remove: int = 0) -> Runs:
     """The same runs, with bits added to and removed from the findings of some intervals."""
     if not np.any(intervals):

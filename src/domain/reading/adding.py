@@ -15,7 +15,7 @@ from domain.energy.sheet import VIRTUAL, Energy
 from domain.quantities import MAX_MILLIONTHS
 from domain.reading.row_series import RowSeries
 from domain.runs import Runs
-from domain.spans import Spans, order_of, overlaps, skyline, uncovered
+from domain.spans import Spans, outside, overlapped, overlaps, skyline, within
 
 
 def added_up(runs: Runs, energy: Energy, rows: RowSeries) -> Runs:
@@ -52,10 +52,7 @@ def _joined_by(spans: Spans, kinds: Ints) -> tuple[Ints, Spans]:
 
 def _shared_time(spans: Spans, kinds: Ints) -> Spans:
     """The time in which a key has spans of more than one kind."""
-    _, joined = _joined_by(spans, kinds)
-    joined = joined[order_of(joined.keys, joined.starts_us)]
-    ends_us = np.minimum(joined.ends_us, joined.reached_before())
-    return replace(joined, ends_us=ends_us)[joined.starts_us < ends_us].union()
+    return overlapped(_joined_by(spans, kinds)[1])
 
 
 def _under_one_register(
@@ -66,9 +63,9 @@ def _under_one_register(
     That is the best total register among them, or else the spare series.
     """
     ranks = rows.register_ranks[places]
-    mixed = overlaps(_shared_time(runs.spans, ranks), shared)[2]
+    mixed = within(_shared_time(runs.spans, ranks), shared)
     numbered = replace(runs, part_ids=np.arange(len(runs)))
-    apart = clip(numbered, uncovered(runs.spans.hulls(), mixed)[1])
+    apart = clip(numbered, outside(runs.spans.hulls(), mixed))
 
     is_total = (rows.tariffs[places] == 0) & ~is_calculated
     spare = rows.find(runs.series_ids, np.full(len(runs), VIRTUAL))
@@ -98,6 +95,5 @@ def _sums(runs: Runs) -> Runs:
     part_ids[slots.places[pieces.part_ids != part_ids[slots.places]]] = VIRTUAL
     # No row could hold a sum this large. Its terms stay apart, and the read goes on.
     fits = np.bincount(slots.places, np.abs(pieces.cells.values), count) <= MAX_MILLIONTHS
-    sums = slots.added(np.where(fits[slots.places], pieces.cells.values, 0))
-    sums = replace(sums, part_ids=part_ids)[fits].joined()
+    sums = replace(slots.added(pieces.cells.values), part_ids=part_ids)[fits].joined()
     return Runs.concat([runs[~tangled].packed(), sums, pieces[~fits[slots.places]]])

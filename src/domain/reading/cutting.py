@@ -11,12 +11,13 @@ import numpy as np
 
 from domain.arrays import Ints, Mask
 from domain.calendar import DAY_US, HOUR_US
-from domain.energy.sharing import SPREAD, clip
+from domain.energy.marks import SPREAD, has_any
+from domain.energy.sharing import LONGEST_DAY_US, clip
 from domain.runs import Runs
 from domain.settlement.periods import Resolution
 from domain.spans import Spans, order_of
+from domain.vocabulary import Finding
 
-LONGEST_DAY_US = 25 * HOUR_US
 _MARGIN_US = 2 * LONGEST_DAY_US
 """Days this near to a range are cut out whole, because they can be added to rows within it."""
 
@@ -27,10 +28,11 @@ def cut_by_calendar(runs: Runs, gas: Mask, from_us: int, to_us: int) -> Runs:
     A share of a longer interval, such as what an amount states beyond a profile, is cut into days
     however short it is. Days that lie far outside the range are left out.
     """
-    if not np.bitwise_or.reduce(runs.cells.findings) & SPREAD:
+    if not has_any(runs, SPREAD):
         return _cut(runs, gas, Resolution.MONTH, from_us, to_us)
     numbered = replace(runs, series_ids=np.arange(len(runs))).packed()
-    is_share = numbered.cells.findings & SPREAD > 0
+    # An interval across missing register states has the mark of a share even while it is whole.
+    is_share = numbered.cells.findings & int(SPREAD | Finding.V11) == SPREAD
     kinds = {Resolution.DAY: numbered.where(is_share), Resolution.MONTH: numbered.where(~is_share)}
     pieces = Runs.concat(
         [_cut(some, gas[some.series_ids], edges, from_us, to_us) for edges, some in kinds.items()]

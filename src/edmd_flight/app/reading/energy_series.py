@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, Mask
+from domain.energy.marks import unmarked
 from domain.energy.sharing import clip
 from domain.energy.sheet import VIRTUAL, Energy, Sheet
-from domain.export import without_internal_findings
 from domain.obis import UNLABELLED, Direction
 from domain.reading.adding import added_up
 from domain.reading.cutting import count_day_pieces, cut_by_calendar
 from domain.reading.row_series import Feeds, RowSeries
 from domain.runs import Runs
-from domain.spans import Spans, uncovered
+from domain.spans import Spans, outside
 from domain.vocabulary import Source
 from edmd_flight.app.energy.book import SLOT_WEIGHT, Book
 from edmd_flight.app.reading.found import Found
@@ -141,13 +141,13 @@ class EnergySeries:
             unwanted[unwanted.copy()] = measured_at == runs.series_ids[unwanted]
         # What a plant allocates is taken off values of its own, and is left out with them.
         wanted = runs[~unwanted]
-        return clip(wanted, uncovered(wanted.spans.hulls(), runs.spans[unwanted])[1])
+        return clip(wanted, outside(wanted.spans.hulls(), runs.spans[unwanted]))
 
     def _finish(self, energy: Energy, from_us: int, to_us: int, runs: Runs) -> Runs:
         if self.share is not Share.FORMULA:
             gas = self.book.directory.accounts[runs.series_ids].gas
             runs = cut_by_calendar(runs, gas, from_us, to_us)
-        return without_internal_findings(added_up(runs, energy, self.rows))
+        return unmarked(added_up(runs, energy, self.rows))
 
 
 def _virtual_ids(book: Book, direction: Direction) -> dict[int, int]:

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from domain.arrays import Ints
-from domain.export import without_internal_findings
+from domain.energy.marks import unmarked
+from domain.energy.registers import choose_registers
 from domain.reading.cutting import count_day_pieces, cut_by_calendar
 from domain.runs import Runs
 from domain.series import Series
@@ -33,7 +34,9 @@ def read_stored(
     view = View(as_of_us, selection.columns)
     with context.reading() as tx:
         claims, runs = read_in_force(tx, context.warehouse, selection.kind, windows, view)
-    if selection.billable_only or selection.registers is not None:
+    if selection.registers is not None:
+        runs = choose_registers(runs, series).runs
+    elif selection.billable_only:
         runs = runs.billable()
     places = places[series.index_of(runs.series_ids)]
     if selection.registers is None:
@@ -44,4 +47,4 @@ def read_stored(
 
 def _cut(selection: Selection, series: Series, runs: Runs) -> Runs:
     gas = series.gas[series.index_of(runs.series_ids)]
-    return without_internal_findings(cut_by_calendar(runs, gas, selection.from_us, selection.to_us))
+    return unmarked(cut_by_calendar(runs, gas, selection.from_us, selection.to_us))
