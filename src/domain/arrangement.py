@@ -55,11 +55,11 @@ def _taken_apart(runs: Runs, overlapping: Mask) -> Runs:
     singles = runs[tangled].singles()
     rows, cells = singles.first_cells, singles.cells
     findings = cells.findings.copy()
-    findings[rows] = OVERRIDDEN
+    findings[rows] |= OVERRIDDEN
     # Between parts, versions and withdrawals decide, so only a part's own rows override.
     keys = singles.series_ids * (singles.part_ids.max() + 1) + singles.part_ids
     by_part = replace(singles, series_ids=keys)
-    findings[uppermost(by_part, _row_ranks(by_part)).first_cells] = 0
+    findings[uppermost(by_part, _row_ranks(by_part)).first_cells] ^= OVERRIDDEN
     singles = replace(singles, cells=replace(cells, findings=findings))
     by_content = (cells.qualities[rows], cells.values[rows], singles.steps_us)
     order = np.lexsort((*by_content, singles.starts_us, singles.series_ids))

@@ -126,7 +126,7 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
     cells = Cells(
         np.concatenate([part.values for part in parts]),
         np.concatenate([part.qualities for part in parts]),
-        np.zeros(rows, np.uint16),
+        np.concatenate([part.findings for part in parts]),
     )
     # Rows that are sorted by time are a run each, and two copies of those would weigh heavily.
     del parts, tally

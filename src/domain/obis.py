@@ -40,6 +40,9 @@ _SPARTE_BY_MEDIUM = {
 # volume, and that before volume as measured.
 _GAS_QUANTITIES = (33, 31, 32, 15, 13, 11, 12, 23, 21, 22, 3, 1, 2)
 _GAS_PROFILE, _GAS_MAXIMUM, _GAS_PERIOD_AMOUNT = 99, 47, 86
+# By group C, the groups D of a state and of a difference: a meter's first, and then a converter's.
+_GAS_STANDARD_VOLUMES = dict.fromkeys(range(1, 7), (2, 23)) | dict.fromkeys(range(11, 17), (2, 21))
+_GAS_VOLUME_PROFILES, _GAS_STANDARD_PROFILES = range(21, 27), (2, 17)
 _HEAT_OR_WATER_DRAWN = 1
 _HEAT_OR_WATER_EXTREMES = (4, 5)
 
@@ -124,6 +127,16 @@ def register_of(code: str, sparte: Sparte) -> Register:
         return _electricity_register(obis, unit)
     rank = _gas_rank(obis) if obis.sparte == Sparte.GAS else _heat_or_water_rank(obis)
     return Register(unit) if rank is None else Register(unit, Direction.IMPORT, rank)
+
+
+def is_standard_volume(code: str) -> bool:
+    """Whether the register holds gas volume at standard conditions, which needs no Zustandszahl."""
+    obis = parse_obis(code)
+    if obis is None or obis.sparte != Sparte.GAS:
+        return False
+    if obis.quantity == _GAS_PROFILE:
+        return obis.processing in _GAS_VOLUME_PROFILES and obis.tariff in _GAS_STANDARD_PROFILES
+    return obis.processing in _GAS_STANDARD_VOLUMES.get(obis.quantity, ())
 
 
 def are_amounts(ranks: Ints) -> Mask:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from domain.arrays import Ints, Mask
+from domain.arrays import Ints
 from domain.calendar import day_starts_us
 from domain.errors import FailedPrecondition
 from domain.runs import Runs
@@ -97,22 +97,25 @@ def usual_deadline(anlass: Anlass, planned: date) -> date:
     return planned + timedelta(_DAYS_ALLOWED.get(anlass, _USUAL_DAYS_ALLOWED))
 
 
-def fulfilled(arrived: Runs, series_ids: Ints, planned_days: Ints) -> Mask:
-    """Mark each pair of a series and a day near which a real interval begins or ends.
-
-    `arrived` is in order and disjoint. A year's amount says nothing of a day in its middle.
-    """
-    packed = arrived.packed()
-    real = packed.where(packed.cells.qualities <= int(Quality.CALCULATED))
+def days_around(series_ids: Ints, planned_days: Ints) -> Spans:
+    """For each pair of a series and an order's day, the time in which values answer the order."""
     civil = np.zeros(len(planned_days), np.bool_)
-    near = Spans(
+    return Spans(
         series_ids,
         day_starts_us(planned_days - TOLERANCE_DAYS, civil),
         day_starts_us(planned_days + TOLERANCE_DAYS + 1, civil),
     )
+
+
+def answering_parts(values: Runs, near: Spans) -> tuple[Ints, Ints]:
+    """Each span in which a real interval begins or ends, with that interval's part. They repeat.
+
+    `values` are in order and disjoint. A year's amount says nothing of a day in its middle.
+    """
+    packed = values.packed()
+    real = packed.where(packed.cells.qualities <= int(Quality.CALCULATED))
     pairs, runs, _ = overlaps(near, real.spans)
     lead_us, steps_us = near.starts_us[pairs] - real.starts_us[runs], real.steps_us[runs]
     next_bound_us = near.starts_us[pairs] + -lead_us % steps_us
-    marked = np.zeros(len(near), np.bool_)
-    marked[pairs[(lead_us <= 0) | (next_bound_us <= near.ends_us[pairs])]] = True
-    return marked
+    answers = (lead_us <= 0) | (next_bound_us <= near.ends_us[pairs])
+    return pairs[answers], real.part_ids[runs[answers]]

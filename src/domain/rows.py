@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Codes, Ints, Mask, bounds_of, changes, ints_of, mask_of
+from domain.arrays import Bits, Codes, Ints, Mask, bounds_of, changes, ints_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US, TICKS_PER_SECOND
 from domain.columns import Layout
 from domain.compiled import kernel
 from domain.errors import InvalidInput, LimitExceeded
+from domain.gas.volumes import LACKS_ZUSTANDSZAHL
 from domain.labels import text_changes
-from domain.obis import normalise_obis, register_of
+from domain.obis import is_standard_volume, normalise_obis, register_of
 from domain.quantities import Conversion, Quantities, gas_factor, read_quantities
 from domain.units import needs_gas_factors, parse_unit
 from domain.vocabulary import Quality, Sparte
@@ -38,6 +39,7 @@ class BatchRuns:
     and `melo_id`, if the delivery has that column."""
     values: Ints
     qualities: Codes
+    findings: Bits
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,10 @@ class BatchReader:
         names, named = self._labels("obis_code", rows, normalise_obis)
         codes = np.array([self._number(name) for name in names], np.int64)[named]
         spartes = self._words("sparte", rows, Sparte)
-        quantities = read_quantities(
-            self._column(self.layout.quantity), self._conversion(bounds, codes, spartes)
-        )
+        conversion, lacks_zustandszahl = self._conversion(bounds, codes, spartes)
+        quantities = read_quantities(self._column(self.layout.quantity), conversion)
+        findings = np.zeros(len(self.batch), np.uint16)
+        findings[lacks_zustandszahl] = LACKS_ZUSTANDSZAHL
         froms_us, tos_us = self._instants_us("dtm_from"), self._instants_us("dtm_to")
         heads = _run_heads(
             new_register | self._changes("malo_id", "melo_id"), froms_us, tos_us, quantities.usable
@@ -69,6 +72,7 @@ class BatchReader:
             ),
             quantities.millionths,
             self._qualities(),
+            findings,
         )
 
     def _describe(
@@ -97,15 +101,20 @@ class BatchReader:
         bounds = bounds_of(self._changes("quality"))
         return np.repeat(self._words("quality", bounds[:-1], Quality), np.diff(bounds))
 
-    def _conversion(self, bounds: Ints, codes: Ints, spartes: Codes) -> Conversion | None:
-        """How each row reaches its stored unit; None if all are in it already."""
-        rows = bounds[:-1]
+    def _conversion(
+        self, bounds: Ints, codes: Ints, spartes: Codes
+    ) -> tuple[Conversion | None, Ints]:
+        """How each row reaches its stored unit, or None if all are in it already.
+
+        Also gives the rows of the gas volumes that need a Zustandszahl, and state none.
+        """
+        rows, no_rows = bounds[:-1], bounds[:0]
         units, named = self._labels("unit", rows, lambda text: parse_unit(text) if text else None)
         if not any(units):
-            return None
+            return None, no_rows
         cases = (codes * len(Sparte) + spartes) * len(units) + named
         _, examples, case_of = np.unique(cases, return_index=True, return_inverse=True)
-        factors, code_names = np.ones((len(examples), 3), np.int64), list(self.codes)
+        factors, code_names = np.ones((len(examples), 4), np.int64), list(self.codes)
         for case, at in enumerate(examples):
             sparte, sent = Sparte(spartes[at]), units[named[at]]
             stored = register_of(code_names[codes[at]], sparte).unit
@@ -113,17 +122,26 @@ class BatchReader:
                 by_gas = sent is not None and needs_gas_factors(sent.unit, stored, sparte)
             except InvalidInput as error:
                 self._refuse("unit", rows[at], str(error))
-            factors[case] = (*(sent.factor if sent else 1).as_integer_ratio(), by_gas)
-        if (factors == (1, 1, 0)).all():
-            return None
-        numerators, denominators, gas = factors[np.repeat(case_of, np.diff(bounds))].T
-        return Conversion(
-            numerators, denominators, self._gas_factors(gas == 1) if gas.any() else None
+            as_measured = by_gas and not is_standard_volume(code_names[codes[at]])
+            factors[case] = (*(sent.factor if sent else 1).as_integer_ratio(), by_gas, as_measured)
+        if (factors == (1, 1, 0, 0)).all():
+            return None, no_rows
+        numerators, denominators, gas, measured = factors[np.repeat(case_of, np.diff(bounds))].T
+        if not gas.any():
+            return Conversion(numerators, denominators), no_rows
+        conversion = Conversion(
+            numerators, denominators, self._gas_factors(gas == 1, measured == 1)
+        )
+        return conversion, np.flatnonzero(
+            measured & mask_of(self._column("zustandszahl").is_null())
         )
 
-    def _gas_factors(self, needed: Mask) -> pa.Array:
+    def _gas_factors(self, volumes: Mask, as_measured: Mask) -> pa.Array:
         factors = []
-        for name, required in (("brennwert_kwh_per_m3", True), ("zustandszahl", False)):
+        for name, needed, required in (
+            ("brennwert_kwh_per_m3", volumes, True),
+            ("zustandszahl", as_measured, False),
+        ):
             stated = self._column(name)
             factor = gas_factor(stated)
             lacking = needed & mask_of(factor.is_null()) & (required | mask_of(stated.is_valid()))

@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,13 @@ from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.frozen_servers import free_locks_of_frozen_servers
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
-from edmd_flight.app.gauges.gas_factors import follow_gas_factors, queue_gas_factors
+from edmd_flight.app.gauges.gas_factors import follow_changed_factors, follow_gas_factors
 from edmd_flight.app.marktd import subscribing
 from edmd_flight.app.monitor import watch_warehouse
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.observation import tracing
 from edmd_flight.app.orders.arrivals import close_orders
+from edmd_flight.app.orders.reopening import reopen_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, DatabaseConfig, Listener
@@ -40,9 +41,14 @@ from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Database
 from edmd_flight.store.setup import check_database, prepare_database
 
-ON_DELIVERY = (follow_estimates, announce_delivery, close_orders, queue_gas_factors)
+ON_DELIVERY = (
+    follow_estimates,
+    announce_delivery,
+    reopen_orders,
+    close_orders,
+    follow_changed_factors,
+)
 ARCHIVE_POLL_SECS = 30
-GAS_FACTORS_POLL_SECS = 1
 HOUSEKEEPING_SECS = 3600
 LATE_CHANGES_POLL_SECS = 2
 SWEEP_POLL_SECS = 30
@@ -68,6 +74,9 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         archiver = running.enter_context(_archiver(config, database_url, data_dir))
         tracer = running.enter_context(tracing(config.otel))
         app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY, tracer)
+        # A failure is logged, and the job of the same name tries again.
+        with suppress(Exception):
+            follow_gas_factors(app)
         for job, pause_secs in _jobs(config):
             running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
         running.enter_context(dispatching(app))
@@ -102,7 +111,7 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
     yield forget_old_requests, HOUSEKEEPING_SECS
     yield free_locks_of_frozen_servers, config.database.stall_timeout_secs / 2
     yield watch_warehouse, WAREHOUSE_POLL_SECS
-    yield follow_gas_factors, GAS_FACTORS_POLL_SECS
+    yield follow_gas_factors, HOUSEKEEPING_SECS
     if config.archives:
         yield (
             archive_what_is_due,

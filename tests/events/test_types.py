@@ -114,6 +114,12 @@ def order_failed(wire, rpc, server):
     return sole(ORDERED | why | {"order_id": order_id})
 
 
+def order_reopened(wire, rpc, server):
+    order_id = order(rpc)
+    rpc.WithdrawDelivery(delivery_id=wire.put(readings([1]))["delivery_id"], reason="wrong meter")
+    return sole(ORDERED | {"order_id": order_id, "ausfuehrt_bis": "2025-07-10"})
+
+
 def settlement_changed(wire, rpc, server):
     wire.put(readings([1, 2]))
     frozen = rpc.FreezeSettlement(name="july", period_from="2025-07-01", period_to="2025-07-31")

@@ -1,8 +1,10 @@
 """A simulated meter's whole life, told in any order, derives exactly what it consumed."""
 
+import random
 from fractions import Fraction
 from functools import partial
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -85,3 +87,26 @@ def test_writes_and_deletions_of_any_nonsense_leave_what_one_import_would(new_me
 
     assert [row["read_at"] for row in piecemeal.raw()] == list(map(slot, sorted(standing)))
     assert piecemeal.billed() == at_once.billed()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_outages_and_stale_states_told_in_pieces_leave_what_one_import_would(new_meter, seed):
+    chance, states, state = random.Random(seed), [], 5000
+    while len(states) < 400:
+        kind = chance.choice(["true", "true", "zero", "stale", "lost"])
+        shown = {"zero": 0, "stale": state, "lost": None}
+        for _ in range(chance.choice([1, 3, 12, 50])):
+            state += chance.randint(20, 25)
+            states.append(shown.get(kind, state))
+    sent = [(at, state) for at, state in enumerate(states) if state is not None]
+    pieces = [dict(sent[first : first + 17]) for first in range(0, len(sent), 17)]
+    if seed % 2:
+        chance.shuffle(pieces)
+    piecemeal, at_once = new_meter(), new_meter()
+
+    at_once.put(dict(sent))
+    for piece in pieces:
+        piecemeal.put(piece)
+
+    assert piecemeal.billed() == at_once.billed()
+    assert 0 < at_once.total() <= state - 5000

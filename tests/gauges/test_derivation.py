@@ -9,7 +9,7 @@ from pyarrow import csv
 
 from domain.calendar import BERLIN
 from domain.gauges.falls import MOST_FALSE_STATES
-from tests.gauges.helpers import eventually, setting
+from tests.gauges.helpers import setting
 from tests.rpc.helpers import refused, slot, slots, withdraw
 from tests.support.wire import readings
 
@@ -241,9 +241,9 @@ def test_gas_volume_waits_for_its_factors_and_follows_them(new_meter):
     assert meter.put({0: 100, 96: 1974})["findings"] == {"MISSING_GAS_FACTOR": 1}
     assert meter.billed() == {}
     stated = meter.rpc.SetGasQuality(**factors, **slots(0, 96)).receipt
-    eventually(meter.billed, {(0, 96): Decimal("19991.069657")})
+    assert meter.billed() == {(0, 96): Decimal("19991.069657")}
     withdraw(meter.rpc, stated)
-    eventually(meter.billed, {})
+    assert meter.billed() == {}
 
 
 def test_gas_volume_is_shared_among_the_factors_of_its_time(new_meter):

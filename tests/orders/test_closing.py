@@ -86,14 +86,13 @@ def test_a_delivery_closes_only_its_tenants_open_orders(rpc, wire, shared_proces
     assert (status(rpc, failed), status(stranger, theirs)) == ("FEHLGESCHLAGEN", "OFFEN")
 
 
-def test_a_withdrawal_neither_opens_nor_closes_an_order(rpc, wire):
+def test_values_from_before_an_order_do_not_answer_it_when_they_come_back(rpc, wire):
     wire.put(readings([1]))
     closed = order(rpc)
     delivery_id = wire.put(readings([2]))["delivery_id"]
     waiting = order(rpc, "EINZUG")
     assert rpc.WithdrawDelivery(delivery_id=delivery_id, reason="wrong meter").restored == 1
-    assert (status(rpc, closed), status(rpc, waiting)) == ("AUSGEFUEHRT", "OFFEN")
-    assert get(rpc, closed).delivery_id == delivery_id
+    assert (status(rpc, closed), status(rpc, waiting)) == ("OFFEN", "OFFEN")
 
 
 def test_the_readers_report_is_taken_once_after_values_closed_the_order(rpc, wire):

@@ -82,6 +82,8 @@ class Merger:
     """What each of those is to become."""
     merged: Raw
     findings: Findings
+    appended: Ints
+    """The registers that got readings after their last, and no other change."""
 
     @property
     def updated_count(self) -> int:
@@ -105,16 +107,24 @@ def merge(stored: Raw, arrived: Raw) -> Merger:
             f"the stored reading at {rfc3339(firsts.read_us[at])} has another unit, period or "
             "meter number, and these never change; delete it first"
         )
+    for at in np.flatnonzero(~heads & are_other_meters(np.roll(both.meters, 1), both.meters))[:1]:
+        raise InvalidInput(
+            f"two meter numbers have a reading of one register at {rfc3339(both.read_us[at])}; "
+            "give each meter a gauge at its own MeLo, or use ReplaceMeter if one follows the other"
+        )
     lasts = replace(lasts, meters=np.where(inserted, lasts.meters, firsts.meters))
     fresh = lasts[inserted]
     is_restaged = np.append(stages != stored.lifecycles, np.zeros(len(arrived), np.bool_))[order]
     repeated = ~heads & ~np.roll(is_restaged, 1)
+    late = fresh.instants[_overtaken(fresh, stored)]
     findings = [
         Findings.of(both.instants[repeated], GaugeFinding.REPEATED),
-        Findings.of(fresh.instants[_overtaken(fresh, stored)], GaugeFinding.OUT_OF_ORDER),
+        Findings.of(late, GaugeFinding.OUT_OF_ORDER),
     ]
-    before = stored[order[heads][restated]]
-    return Merger(fresh, before, lasts[restated], lasts, Findings.concat(findings))
+    before, after = stored[order[heads][restated]], lasts[restated]
+    rewritten = np.append(late.keys, after.keys[before.differing_from(after)])
+    appended = np.setdiff1d(arrived.keys[changes(arrived.keys)], rewritten)
+    return Merger(fresh, before, after, lasts, Findings.concat(findings), appended)
 
 
 def _staged(stored: Raw, arrived: Raw) -> Ints:

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from domain.arrays import Ints, Mask
+from domain.arrays import Floats, Ints, Mask
 from domain.gauges.exact import TOO_LARGE, quotient
 from domain.gauges.falls import judge_falls
+from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import Findings, Raw
+from domain.gauges.raw import Findings, Raw, sources_of
+from domain.gauges.shape import share_catch_ups, spanning_missing_states
 from domain.gauges.slots import Slots
+from domain.gauges.steps import Steps
 from domain.gauges.vocabulary import (
     UNIT_SIZES,
     UNSTATED,
@@ -17,10 +20,12 @@ from domain.gauges.vocabulary import (
     GaugeFinding,
     GaugeType,
     GaugeUnit,
+    ReadingSource,
 )
 from domain.lazy import lazy
 from domain.quantities import MILLION
 from domain.spans import Spans
+from domain.vocabulary import Sparte
 
 _SOUND = -1
 
@@ -33,6 +38,8 @@ class Derived:
     values: Ints
     """In millionths of a kWh, or of a m³."""
     is_volume: Mask
+    lacks_shape: Mask
+    """Where states are missing or stale, so that only the amount is known."""
     findings: Findings
 
     def within(self, windows: Spans) -> "Derived":
@@ -43,7 +50,8 @@ class Derived:
             return (own.starts_us <= spans.starts_us) & (spans.ends_us <= own.ends_us)
 
         kept, findings = inside(self.spans), self.findings[inside(self.findings.spans)]
-        return Derived(self.spans[kept], self.values[kept], self.is_volume[kept], findings)
+        columns = (self.values[kept], self.is_volume[kept], self.lacks_shape[kept])
+        return Derived(self.spans[kept], *columns, findings)
 
 
 def derive(gauges: Gauges, slots: Slots) -> Derived:
@@ -64,8 +72,9 @@ class _Derivation:
         ends = self._converted(closing, closing.values)
         falling = paired & np.where(comparable, closing.values < opening.values, ends < starts)
         lengths_us = slots.spans.ends_us - slots.spans.starts_us
-        widths = self._widths.astype(np.float64)
-        falls = judge_falls(opening.values, closing.values, falling, comparable, widths, lengths_us)
+        steps = Steps(opening.values, closing.values, lengths_us, comparable)
+        falls = judge_falls(steps, falling, self._widths.astype(np.float64))
+        started_falsely = false_starts(steps, self._new_meter_states, self._spartes)
         if falls.rollovers.any():
             ends = self._converted(closing, closing.values + self._widths * falls.rollovers)
         verdicts = {
@@ -75,7 +84,7 @@ class _Derivation:
             GaugeFinding.COEFFICIENT_CHANGE: self._rescaled,
             GaugeFinding.BEYOND_WIDTH: self._beyond_width,
             GaugeFinding.FALLING_REGISTER: falls.falls,
-            GaugeFinding.AFTER_FALL: falls.dips,
+            GaugeFinding.AFTER_FALL: falls.dips | (started_falsely & ~falls.spikes),
             GaugeFinding.SPIKE: falls.spikes,
             GaugeFinding.NEGATIVE_QUANTITY: closing.values < 0,
             GaugeFinding.TOO_LARGE: ends == TOO_LARGE,
@@ -92,16 +101,45 @@ class _Derivation:
         )
         unused = Findings.of(slots.unused, GaugeFinding.NOT_USED)
         # Each state is rounded on its own, so the roundings of successive slots cancel.
+        amounts, lacks_shape = share_catch_ups(steps, self._is_profile & ~found, ends - starts)
+        lacks_shape |= spanning_missing_states(steps, self._is_profile & has_time)
         return Derived(
             self._spans[counts],
-            (ends - starts)[counts],
+            amounts[counts],
             np.equal(closing.types, GaugeType.VOLUME)[counts],
+            lacks_shape[counts],
             Findings.concat([Findings(blamed[found], kinds[found]), unused]),
         )
 
     @lazy
     def _is_state(self) -> Mask:
         return np.equal(self.slots.closing.formats, Format.CUMULATIVE) | ~self.slots.is_closed
+
+    @lazy
+    def _is_profile(self) -> Mask:
+        """The slots between states that are read remotely. Nothing rests on the shape of water."""
+        is_remote = sources_of(self.slots.spans.keys) == ReadingSource.REMOTE
+        return np.asarray(self._is_state & is_remote & (self._spartes != Sparte.WASSER))
+
+    @lazy
+    def _spartes(self) -> Ints:
+        return self.gauges.spartes[self._places]
+
+    @property
+    def _new_meter_states(self) -> Floats:
+        """What a new meter may show, in millionths of the unit at each slot's end."""
+        closing, settings = self.slots.closing, self.gauges.settings
+        sizes = UNIT_SIZES[closing.units].astype(np.float64)
+        impulses = np.flatnonzero(closing.units == GaugeUnit.IMPULSES)
+        own = self._settings[impulses]
+        sizes[impulses] = UNIT_SIZES[self.gauges.units[self._places[impulses]]]
+        sizes[impulses] *= settings.numerators[own] / settings.denominators[own]
+        shown = np.where(
+            closing.types == GaugeType.VOLUME,
+            NEW_METER_M3 * UNIT_SIZES[GaugeUnit.M3],
+            NEW_METER_KWH * UNIT_SIZES[GaugeUnit.KWH],
+        )
+        return np.asarray(shown * MILLION / sizes)
 
     @lazy
     def _spans(self) -> Spans:

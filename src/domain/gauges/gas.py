@@ -8,25 +8,18 @@ from domain.arrays import Ints, Mask
 from domain.gauges.derivation import Derived
 from domain.gauges.exact import TOO_LARGE, quotient
 from domain.gauges.raw import Findings
+from domain.gauges.shape import without_shape
 from domain.gauges.vocabulary import GaugeFinding
 from domain.quantities import MILLION
 from domain.runs import Cells, Runs
-from domain.spans import Spans, overlaps, skyline, uncovered
+from domain.spans import Spans, overlaps, uncovered
 from domain.vocabulary import Quality
-
-
-def validities(in_force: Runs) -> Runs:
-    """One factor's periods under each key, packed and disjoint. The latest delivery applies."""
-    values = in_force.billable().singles()
-    values = values[values.cells.values[values.first_cells] > 0]
-    winners, periods = skyline(values.spans, values.part_ids)
-    chosen = values[winners]
-    return Runs.of_singles(periods, chosen.part_ids, chosen.cells[chosen.first_cells])
 
 
 def as_measured(derived: Derived, chosen: Mask) -> Runs:
     spans = derived.spans[chosen]
-    return _runs(spans, derived.values[chosen], np.zeros(len(spans), np.bool_))
+    shared = np.zeros(len(spans), np.bool_)
+    return _runs(spans, derived.values[chosen], shared, derived.lacks_shape[chosen])
 
 
 def as_faulty(spans: Spans) -> Runs:
@@ -41,7 +34,7 @@ def as_gas_energy(
 ) -> tuple[Runs, Findings]:
     """Each chosen volume, shared by time over the periods in which both factors hold.
 
-    The factors are `validities` under the numbers in `locations`, which has one for each volume.
+    The factors' periods are keyed by the numbers in `locations`, which has one for each volume.
     """
     slots, volumes = derived.spans[chosen], derived.values[chosen]
     of_brennwert, of_zustandszahl, periods = overlaps(brennwerte.spans, zustandszahlen.spans)
@@ -65,10 +58,13 @@ def as_gas_energy(
         Findings.of(uncovered(slots, pieces)[1], GaugeFinding.MISSING_GAS_FACTOR),
         Findings.of(pieces[~fits], GaugeFinding.TOO_LARGE),
     ]
-    return _runs(pieces[fits], values[fits], cut[fits]), Findings.concat(findings)
+    lacks_shape = derived.lacks_shape[chosen][owners]
+    return _runs(pieces[fits], values[fits], cut[fits], lacks_shape[fits]), Findings.concat(
+        findings
+    )
 
 
-def _runs(spans: Spans, values: Ints, shared: Mask) -> Runs:
+def _runs(spans: Spans, values: Ints, shared: Mask, lacks_shape: Mask) -> Runs:
     qualities = np.where(shared, Quality.CALCULATED, Quality.MEASURED).astype(np.uint8)
     cells = Cells(values, qualities, np.zeros(len(spans), np.uint16))
-    return Runs.of_singles(spans, np.zeros(len(spans), np.int64), cells)
+    return Runs.of_singles(spans, np.zeros(len(spans), np.int64), without_shape(cells, lacks_shape))

@@ -7,6 +7,7 @@ import numpy as np
 from domain.resolve import OVERRIDDEN
 from domain.runs import Cells, Runs
 from domain.spans import overlaps
+from domain.vocabulary import Finding
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ def revise(old: Runs, new: Runs) -> Revision:
         & (old.steps_us[olds] == new.steps_us[news])
         & (old.cells.values[olds] == new.cells.values[news])
         & (old.cells.qualities[olds] == new.cells.qualities[news])
+        & ((old.cells.findings[olds] ^ new.cells.findings[news]) & np.uint16(Finding.V11) == 0)
     )
     stays = np.bincount(news[same], minlength=len(new)) > 0
     gone = np.bincount(olds, minlength=len(old)) == 0

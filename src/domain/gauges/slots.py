@@ -15,8 +15,11 @@ from domain.gauges.raw import Raw, are_other_meters, gauges_of
 from domain.gauges.vocabulary import Format, Lifecycle
 from domain.spans import Spans
 
-FELT = MOST_FALSE_STATES + 2
-"""A change of one reading can alter the slots of this many instants on either side."""
+FELT = 2 * MOST_FALSE_STATES + 2
+"""A change of one reading can alter the slots of this many instants on either side.
+
+Where states repeat, `standstills` says whether it reaches further.
+"""
 CONTEXT = 2 * FELT
 """Deriving those slots takes the readings of this many instants on either side."""
 

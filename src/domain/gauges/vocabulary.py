@@ -58,7 +58,7 @@ class GaugeFinding(IntEnum):
     ROLLOVER = 2  # The register passed its width. The quantity counts.
     NOT_USED = 3  # Another reading, or a replacement, stands for its instant.
     FALLING_REGISTER = 4  # It lies below the state before it.
-    AFTER_FALL = 5  # It is a false low state after a fall, or the jump back from one.
+    AFTER_FALL = 5  # It is a false low state, or the jump back from one.
     SPIKE = 6  # It is a false high state, which a fall takes back.
     BEYOND_WIDTH = 7  # One of the two states has more digits than the register.
     REPLACEMENT_GAP = 8  # The meter was replaced, and a final or initial state is missing.

@@ -21,6 +21,7 @@ from domain.vocabulary import WORST_BILLABLE, Quality, SeriesKind, Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
+from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.locations import register_among, series_of
 from edmd_flight.app.models import (
     Label,
@@ -78,6 +79,7 @@ def correct_readings(context: Context, tx: Transaction, request: CorrectReadings
         raise LimitExceeded(f"a call corrects at most {limit:,} values (max_delivery_intervals)")
     series = series_of(context, tx, request.malo_id)
     corrections, runs = _in_order(request.corrections, series)
+    lock_for_factors(tx, series[np.isin(series.ids, runs.series_ids)])
     locks.lock_series(tx, series.ids)
     around = read_claims_around(tx, context.warehouse, SeriesKind.BILLING, runs.spans.hulls())
     _, claims = around

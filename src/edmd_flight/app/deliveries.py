@@ -115,9 +115,12 @@ def list_deliveries(context: Context, request: ListDeliveries) -> DeliveryPage:
             + 1,
             series_ids=series_ids,
         )
-        rows = find_deliveries(tx, wanted, request.size + 1)
-        rows, token = request.page(rows, itemgetter("recorded_us"))
-        found = _with_parts(tx, rows)
+        # What gauges derive from a change of gas factors shares that change's instant.
+        skipped = request.place[1] if request.page_token else 0
+        rows = find_deliveries(tx, wanted, skipped + request.size + 1)
+        instants = groupby(rows, itemgetter("recorded_us"))
+        shares, token = request.fill((instant_us, list(same)) for instant_us, same in instants)
+        found = _with_parts(tx, [row for share in shares for row in share])
     return DeliveryPage(deliveries=found, next_page_token=token)
 
 

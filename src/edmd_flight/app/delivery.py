@@ -4,12 +4,14 @@ import hashlib
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import cast
 
 import numpy as np
 
 from domain.arrangement import arrange, content_hash, for_storage, split_overridden
 from domain.arrays import Codes, mask_of
-from domain.calendar import DAY_US, from_us
+from domain.calendar import DAY_US, from_us, to_us
 from domain.effects import effects_of
 from domain.errors import InvalidInput, LimitExceeded, SessionConflict
 from domain.grades import grade_delivery, grade_patch
@@ -22,10 +24,12 @@ from domain.validation.rules import Validated, validate
 from domain.validation.spikes import NO_CAPACITIES, Peaks, SpikeCheck
 from domain.versions.ranking import Trait
 from domain.versions.ties import digests_of
-from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
+from domain.vocabulary import Finding, SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
+from edmd_flight.app.gas.factors import lock_for_factors
+from edmd_flight.app.gas.volumes import with_stored_zustandszahl
 from edmd_flight.app.metrics import count_delivery
 from edmd_flight.app.receipts import Receipt, draw_up_receipt, with_contradictions
 from edmd_flight.app.use_case import Context
@@ -33,6 +37,7 @@ from edmd_flight.store import cancellations, clock, deliveries, hot, locks, mete
 from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import DeliveryRecord, Footprint, PartRecord
+from edmd_flight.store.gas_conversions import record_conversions
 from edmd_flight.store.in_force import read_in_force
 from edmd_flight.store.outset import Outset, read_outset
 
@@ -79,6 +84,8 @@ class Delivery:
     is_spreadsheet: bool = False
     replaces: bool = False
     """Whether an operator sends it to replace what is there, as `--replace` says."""
+    recorded_us: int | None = None
+    """For what follows from another change in the same transaction: that change's instant."""
 
     @property
     def is_correction(self) -> bool:
@@ -124,6 +131,7 @@ def write_delivery(
     if outset.may_be_erased:
         readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
         delivery = replace(delivery, readings=readings)
+    lock_for_factors(tx, delivery.readings.series)
     series, peaks, runs = _register(tx, delivery)
     delivery, runs = _split_by_meter(tx, delivery, runs)
     runs = arrange(runs, series)
@@ -131,6 +139,7 @@ def write_delivery(
     if outset.session:
         return _replay(delivery, digest, *outset.session)
 
+    runs, conversions = with_stored_zustandszahl(context, tx, series, runs)
     validated, grades = _validate(context, tx, delivery, outset, runs, series, peaks)
     if around is None:
         locks.lock_series(tx, series.ids)
@@ -139,6 +148,8 @@ def write_delivery(
 
     delivery_id = str(uuid.uuid4())
     new, parts, arrived_us = _record_parts(tx, delivery, delivery_id, validated.runs, series)
+    if conversions:
+        record_conversions(tx, replace(conversions, part_ids=parts.ids[conversions.part_ids]))
     cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))
     windows, stored = around or read_claims_around(
         tx, context.warehouse, delivery.kind, new.spans.hulls()
@@ -157,16 +168,19 @@ def write_delivery(
         )
     if cancelled:
         receipt.warnings.append(f"{cancelled:,} message(s) had been cancelled, and do not count")
+    sequels = []
     if delivery.kind == SeriesKind.BILLING and len(new):
         arrival = Arrival(
             delivery_id, delivery.source, delivery.is_patch, new, grades, receipt, displaced
         )
-        context.react(tx, Changes(series, windows, before, after, arrived_us, arrival))
+        sequels = context.react(tx, Changes(series, windows, before, after, arrived_us, arrival))
     if delivery.validate_only:
         return receipt
     receipt = _record(context, tx, delivery, delivery_id, digest, receipt, arrived_us)
     if cancelled:
         cancellations.withdraw_on_arrival(tx, delivery_id)
+    for sequel in sequels:
+        sequel(to_us(cast(datetime, receipt.recorded_at)))
     return receipt
 
 
@@ -234,8 +248,9 @@ def _validate(
         validated = validated.with_spikes_preliminary()
     if delivery.is_patch or delivery.is_scattered:
         validated = validated.value_by_value()
-        # A derivation's voids come with the bit that keeps them out of force.
-        findings = validated.runs.cells.findings | runs.cells.findings & np.uint16(OVERRIDDEN)
+        # A derivation marks V11 itself, and the bit that keeps its voids out of force.
+        own = runs.cells.findings & np.uint16(OVERRIDDEN | int(Finding.V11))
+        findings = validated.runs.cells.findings | own
         validated = replace(validated, runs=validated.runs.with_findings(findings))
         return validated, grade_patch(validated.runs)
     return validated, grade_delivery(validated.runs, split_overridden(validated.runs)[0], series)
@@ -316,6 +331,7 @@ def _record(
     arrived_us: int,
 ) -> Receipt:
     readings, recorded_us = delivery.readings, clock.stamp(tx, not_before_us=arrived_us)
+    recorded_us = delivery.recorded_us or recorded_us
     receipt = receipt.model_copy(
         update={"delivery_id": delivery_id, "recorded_at": from_us(recorded_us)}
     )

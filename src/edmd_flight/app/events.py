@@ -25,6 +25,7 @@ class EventType(StrEnum):
     RESUMED = "de.messwert.reading.resumed"
     ORDER_COMPLETED = "de.messwert.ablesung.ausgefuehrt"
     ORDER_FAILED = "de.messwert.reading.order.failed"
+    ORDER_REOPENED = "de.messwert.reading.order.reopened"
     SETTLEMENT_CHANGED = "de.messwert.settlement.changed"
     GATEWAY_ISSUE = "de.messwert.cls.compliance-issue"
     GATEWAY_ISSUE_RESOLVED = "de.messwert.cls.compliance-resolved"

@@ -23,6 +23,7 @@ from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
+from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.locations import named_locations, series_of, visible_series
 from edmd_flight.app.models import LocationId, MeteringInstant, MethodName, Model, ObisCode, Reason
 from edmd_flight.app.receipts import Receipt
@@ -103,6 +104,7 @@ def substitute_readings(
     context: Context, tx: Transaction, request: SubstituteReadings
 ) -> Substituted:
     series = series_of(context, tx, request.malo_id, request.obis_code)
+    lock_for_factors(tx, series)
     locks.lock_series(tx, series.ids)
     start_us, until_us = to_us(request.gap_from), min(to_us(request.gap_to), clock.now_us(tx))
     in_force, new, skipped = _in_force(context, tx, series, request), NO_RUNS, NO_RUNS.spans

@@ -25,7 +25,12 @@ Request = TypeVar("Request")
 Result = TypeVar("Result")
 
 
-Reaction = Callable[["Context", Transaction, Changes], None]
+Sequel = Callable[[int], None]
+"""Runs in the same transaction once a change is recorded, and is given the instant of that.
+
+The clock is taken by then, so it may wait for no lock."""
+
+Reaction = Callable[["Context", Transaction, Changes], Sequel | None]
 """Runs in the transaction of every delivery and withdrawal of billing values."""
 
 
@@ -89,9 +94,9 @@ class Context:
         """The instant of a read: this one, or the latest. Nothing is recorded up to it again."""
         return clock.settle(self.database, self.tenant, as_of_us)
 
-    def react(self, tx: Transaction, changes: Changes) -> None:
-        for reaction in self.on_delivery:
-            reaction(self, tx, changes)
+    def react(self, tx: Transaction, changes: Changes) -> list[Sequel]:
+        sequels = [reaction(self, tx, changes) for reaction in self.on_delivery]
+        return [sequel for sequel in sequels if sequel]
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,11 @@ from edmd_flight.app.changes import Changes
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.events import EventType, emit
+from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.models import Label, Model, Reason
 from edmd_flight.app.notices import extent
 from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of_write
-from edmd_flight.app.use_case import Context
+from edmd_flight.app.use_case import Context, Sequel
 from edmd_flight.store import clock, delivery_log, locks, registry, withdrawals
 from edmd_flight.store.claims import read_claims_around
 from edmd_flight.store.database import Transaction
@@ -66,8 +67,9 @@ def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Wi
     part_ids = np.array(list(footprints))
     windows = Spans.concat([where.windows for where in footprints.values()]).hulls()
     series = registry.series_by_id(tx, windows.keys)
+    lock_for_factors(tx, series)
     locks.lock_series(tx, series.ids)
-    removed, restored = _take_out(context, tx, kind, series, windows, part_ids)
+    removed, restored, sequels = _take_out(context, tx, kind, series, windows, part_ids)
     if kind == SeriesKind.BILLING and len(windows):
         withdrawals.mark_stale(tx, windows)
     if kind == SeriesKind.BILLING and removed + restored:
@@ -76,6 +78,8 @@ def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Wi
         emit(context, tx, EventType.WITHDRAWN, data | extent(series, windows))
     withdrawn_us = clock.stamp(tx)
     withdrawals.withdraw(tx, part_ids, withdrawn_us, context.caller.name, request.reason)
+    for sequel in sequels:
+        sequel(withdrawn_us)
     return Withdrawal(
         withdrawn_at=None if request.validate_only else from_us(withdrawn_us),
         part_ids=list(footprints),
@@ -92,9 +96,10 @@ def _take_out(
     series: Series,
     windows: Spans,
     part_ids: Ints,
-) -> tuple[int, int]:
+) -> tuple[int, int, list[Sequel]]:
     """Have everything react that follows the values in force. Counts what goes and what comes."""
     removed = restored = 0
+    sequels = []
     now_us = clock.now_us(tx)
     for chunk in series.in_chunks(int((windows.ends_us - windows.starts_us).max(initial=0))):
         context.call.check_wanted()
@@ -113,5 +118,5 @@ def _take_out(
         removed += in_either - after.interval_count
         restored += in_either - before.interval_count
         if kind == SeriesKind.BILLING:
-            context.react(tx, Changes(chunk, affected, before, after, now_us))
-    return removed, restored
+            sequels += context.react(tx, Changes(chunk, affected, before, after, now_us))
+    return removed, restored, sequels

@@ -176,7 +176,7 @@ def series_count(tx: Transaction, as_of_us: int) -> int:
     count = tx.value(
         """
         SELECT series_count FROM deliveries WHERE tenant = :tenant AND recorded_us <= :as_of_us
-        ORDER BY recorded_us DESC LIMIT 1
+        ORDER BY recorded_us DESC, series_count DESC LIMIT 1
         """,
         as_of_us=as_of_us,
     )

@@ -50,7 +50,7 @@ def find_deliveries(tx: Transaction, wanted: DeliveryFilter, limit: int) -> list
           AND recorded_us >= :recorded_from_us AND recorded_us < :recorded_to_us
           AND spartes & ~:allowed = 0 {"".join(f" AND {name} = :{name}" for name in equal)}
           {"" if wanted.series_ids is None else _HAS_CLAIMS}
-        ORDER BY recorded_us DESC LIMIT :limit
+        ORDER BY recorded_us DESC, source <> 'DERIVED', delivery_id LIMIT :limit
         """,
         allowed=-1 if wanted.sparte is None else 1 << wanted.sparte,
         limit=limit,

@@ -196,6 +196,56 @@ def close_by_delivery(
     return closed.sort_by("position")
 
 
+def lock_closed_by_values(
+    tx: Transaction, malo_ids: pa.Array, first_day: date, last_day: date
+) -> pa.Table:
+    """The locations' orders for these days that a delivery closed, and no reader has reported."""
+    return tx.query(
+        """
+        SELECT order_id, malo_id, sparte, geplant_am, created_us, delivery_id FROM reading_orders
+        WHERE order_id = ANY(ARRAY(
+            SELECT order_id FROM unnest(:malo_ids::text[]) AS named (id),
+                LATERAL (SELECT * FROM reading_orders WHERE malo_id = id OFFSET 0) AS own
+            WHERE tenant = :tenant AND geplant_am BETWEEN :first AND :last
+        )) AND delivery_id IS NOT NULL AND num_nonnulls(kwh_millionths, cubic_millionths) = 0
+        ORDER BY order_id FOR UPDATE
+        """,
+        malo_ids=malo_ids.unique(),
+        first=first_day,
+        last=last_day,
+    )
+
+
+def credit_to_deliveries(
+    tx: Transaction, order_ids: pa.ChunkedArray, delivery_ids: pa.ChunkedArray
+) -> None:
+    tx.execute(
+        """
+        UPDATE reading_orders SET delivery_id = answer
+        FROM unnest(:ids::text[], :answers::text[]) AS answered (id, answer)
+        WHERE tenant = :tenant AND order_id = id
+        """,
+        ids=order_ids.combine_chunks(),
+        answers=delivery_ids.combine_chunks(),
+    )
+
+
+def reopen(tx: Transaction, order_ids: pa.ChunkedArray, actor: str) -> pa.Table:
+    """Each gets back the status that it had before it was closed."""
+    reopened = tx.query(
+        """
+        UPDATE reading_orders
+        SET status = CASE WHEN dispatched_us IS NULL THEN 'OFFEN' ELSE 'BEAUFTRAGT' END,
+            read_us = NULL, closed_us = NULL, delivery_id = NULL, actor = :actor
+        WHERE tenant = :tenant AND order_id = ANY(:ids::text[])
+        RETURNING *
+        """,
+        ids=order_ids.combine_chunks(),
+        actor=actor,
+    )
+    return reopened.sort_by("position")
+
+
 def erase(tx: Transaction, erased: Erased) -> None:
     """The location's orders keep what the compliance report counts, under one pseudonym.
 

@@ -28,6 +28,7 @@ from edmd_flight.app.ahead import WORKERS, mapped_ahead
 from edmd_flight.app.energy.acceptances import read_accepted
 from edmd_flight.app.energy.directories import kept_directory, read_directory
 from edmd_flight.app.energy.surroundings import read_surroundings
+from edmd_flight.app.gas.volumes import with_outdated_volumes
 from edmd_flight.app.revalidation import without_settled_doubts
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.claims import View
@@ -132,6 +133,7 @@ class Book:
                 tx, self.context.warehouse, series, series_windows, View(self.as_of_us), self.kind
             )
             if self.judges_values:
+                runs = with_outdated_volumes(self.context, tx, series, runs, self.as_of_us)
                 runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
             sheet = Sheet(
                 self.directory,

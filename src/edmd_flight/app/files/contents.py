@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from domain.arrays import bounds_of, changes, ints_of
 from domain.errors import InvalidInput, LimitExceeded
+from domain.gauges.shape import without_shape
 from domain.intake import Readings, take_in
 from domain.parts import in_parts
 from domain.pids import check_pid
@@ -82,6 +83,8 @@ def _of_spreadsheet(
             SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals),
         )
     readings = _taken_in(context, sheet.readings)
+    runs = replace(readings.runs, cells=without_shape(readings.runs.cells, sheet.lacks_shape))
+    readings = replace(readings, runs=runs)
     delivery = Delivery(readings, Source.API_IMPORT, kind=table.kind, is_spreadsheet=True)
     understood = sheet.understood
     report = FileReport(name=file.name, understood=understood.lines(), spreadsheet=understood)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.gauges.derivation import Derived, derive
-from domain.gauges.gas import as_faulty, as_gas_energy, as_measured, validities
+from domain.gauges.gas import as_faulty, as_gas_energy, as_measured
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import Findings, Raw
 from domain.gauges.revision import revise
@@ -16,15 +16,14 @@ from domain.intake import Readings
 from domain.obis import GasFactor
 from domain.resolve import resolve
 from domain.runs import NO_RUNS, Runs
-from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.delivery import Delivery, Part
+from edmd_flight.app.gas.factors import Factors
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import locks, registry
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.in_force import read_in_force
 
 _VOIDS = Part(reason="the gauge's readings no longer give these intervals")
 
@@ -43,7 +42,8 @@ def derive_again(
     registry.register_series(tx, SeriesKind.BILLING, named[np.isin(windows.keys, written)])
     series_ids = registry.look_up_ids(tx, SeriesKind.BILLING, named)
     factors = find_factors(tx, gauges, derived)
-    locks.lock_series(tx, np.append(series_ids[series_ids >= 0], factors.ids))
+    factor_ids = factors.series.ids if factors else series_ids[:0]
+    locks.lock_series(tx, np.append(series_ids[series_ids >= 0], factor_ids))
 
     runs, findings = as_intervals(context, tx, gauges, derived, factors)
     if len(gaps := findings.tariff_gaps):
@@ -75,32 +75,24 @@ def derive_around(gauges: Gauges, changed: Spans, readings: Raw) -> tuple[Spans,
     return windows, derive(gauges, slots).within(windows)
 
 
-def find_factors(tx: Transaction, gauges: Gauges, derived: Derived) -> Series:
-    """The series that hold the gas factors for these quantities."""
+def find_factors(tx: Transaction, gauges: Gauges, derived: Derived) -> Factors | None:
+    """Where the gas factors for these quantities are stored, or None if they need none."""
     places = np.unique(gauges.holding(derived.spans.keys[_is_gas_volume(gauges, derived)]))
-    series = registry.find_series(tx, SeriesKind.BILLING, gauges.malo_ids.take(places))
-    return series[np.logical_or(*map(series.holding, GasFactor))]
+    return Factors.of(tx, gauges.malo_ids.take(places)) if len(places) else None
 
 
 def as_intervals(
-    context: Context, tx: Transaction, gauges: Gauges, derived: Derived, factors: Series
+    context: Context, tx: Transaction, gauges: Gauges, derived: Derived, factors: Factors | None
 ) -> tuple[Runs, Findings]:
     """Under their register's key, in their Sparte's billing unit."""
     is_gas = _is_gas_volume(gauges, derived)
     measured = as_measured(derived, ~is_gas)
-    if not is_gas.any():
+    if factors is None:
         return measured, derived.findings
     volumes = derived.spans[is_gas]
-    locations = ints_of(pc.index_in(gauges.malo_ids, gauges.malo_ids))
-    of_factors = ints_of(pc.index_in(factors.malo_ids, gauges.malo_ids))
-    windows = factors.windows(volumes.starts_us.min(), volumes.ends_us.max())
-    _, in_force = read_in_force(tx, context.warehouse, SeriesKind.BILLING, windows)
-    places = factors.index_of(in_force.series_ids)
-    located = replace(in_force, series_ids=of_factors[places])
-    brennwerte, zustandszahlen = (
-        validities(located[factors.holding(factor)[places]])
-        for factor in (GasFactor.BRENNWERT, GasFactor.ZUSTANDSZAHL)
-    )
+    valid = factors.read(context, tx, volumes)
+    brennwerte, zustandszahlen = valid[GasFactor.BRENNWERT], valid[GasFactor.ZUSTANDSZAHL]
+    locations = ints_of(pc.index_in(gauges.malo_ids, factors.locations).fill_null(-1))
     of_volumes: Ints = locations[gauges.holding(volumes.keys)]
     energy, findings = as_gas_energy(derived, is_gas, of_volumes, brennwerte, zustandszahlen)
     return Runs.concat([measured, energy]), Findings.concat([derived.findings, findings])

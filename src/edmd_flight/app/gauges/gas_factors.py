@@ -1,66 +1,101 @@
-"""Gas volumes follow their factors.
-
-A delivery of factors holds its series' locks, which come after those of gauges. So it only queues
-the change, and a job derives again.
-"""
+"""Gas gauges follow their factors, in the transaction and at the instant of the factors' change."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from domain.arrays import ints_of, mask_of
-from domain.obis import GasFactor
+from domain.arrays import ints_of
+from domain.gas.factors import are_factors, relinked
+from domain.series import Series
+from domain.spans import Spans
 from domain.vocabulary import Sparte
+from edmd_flight.app.access import Principal
 from edmd_flight.app.changes import Changes
+from edmd_flight.app.gas.factors import find_sharing, lock_for_factors, lock_gas_gauges
 from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.turns import take_turns
-from edmd_flight.app.use_case import App, Context
-from edmd_flight.store import registry
+from edmd_flight.app.use_case import App, Context, Sequel
+from edmd_flight.store import clock, locks, registry
 from edmd_flight.store.database import NO_TENANT, Transaction
 from edmd_flight.store.gauges import backlog
 from edmd_flight.store.gauges.definitions import find_gauges
 
-CHANGES_AT_ONCE = 200
-MOST_ROUNDS = 100
+GAUGES_AT_ONCE = 200
 
 
-def queue_gas_factors(context: Context, tx: Transaction, changes: Changes) -> None:
-    """Notes where the factors of a location that has a gas gauge may have changed."""
-    series = changes.series
-    if not series.gas.any():
+def follow_changed_factors(context: Context, tx: Transaction, changes: Changes) -> Sequel | None:
+    """The writer has called `lock_for_factors`."""
+    factors = are_factors(changes.series)
+    if not factors.any():
+        return None
+    return partial(_follow, context, tx, changes.series[factors], changes.windows[factors])
+
+
+def follow_changed_links(
+    context: Context, tx: Transaction, replaced: pa.Table, added: pa.Table
+) -> Sequel | None:
+    """Prepare a change of master data, whose links decide whose factors a gauge takes."""
+    malo_ids, changed = relinked(replaced, added)
+    if not len(changed):
+        return None
+    # Whoever shares with one of them afterwards does so already, or is among them.
+    partners, felt = _partners(tx, malo_ids, changed)
+    locks.lock_new_gauges(tx)
+    if not len(lock_gas_gauges(tx, partners)):
+        return None
+    return partial(_derive, context, tx, partners, felt)
+
+
+def _derive(
+    context: Context, tx: Transaction, malo_ids: pa.Array, changed: Spans, recorded_us: int
+) -> None:
+    """Derive the locations' gauges again, which are locked. Each location has its span."""
+    gauges = find_gauges(tx, Sparte.GAS, malo_ids=malo_ids)
+    if not len(gauges):
         return
-    holding = np.logical_or(*map(series.holding, GasFactor))
-    if holding.any():
-        gauges = find_gauges(tx, Sparte.GAS, malo_ids=series.malo_ids.filter(holding))
-        holding &= mask_of(pc.is_in(series.malo_ids, gauges.malo_ids))
-        backlog.queue(tx, changes.windows[holding])
+    pairs = pa.table({"malo_id": malo_ids, "change": np.arange(len(changed))}).join(
+        pa.table({"malo_id": gauges.malo_ids, "gauge": gauges.numbers}),
+        "malo_id",
+        join_type="inner",
+    )
+    felt = replace(changed[ints_of(pairs["change"])], keys=ints_of(pairs["gauge"])).hulls()
+    as_server = replace(context, caller=Principal("edmd", context.tenant, frozenset()))
+    for first in range(0, len(gauges), GAUGES_AT_ONCE):
+        context.call.check_wanted()
+        some = slice(first, first + GAUGES_AT_ONCE)
+        operation = Operation.on(as_server, tx, gauges.ids[some])
+        operation.derive_gauges(felt[some])
+        operation.finish("the gas factors changed", validate_only=False, recorded_us=recorded_us)
 
 
 def follow_gas_factors(app: App) -> None:
-    """A background job. Each change is followed once, however many servers run it."""
+    """Work off the changes that an earlier edmd queued. Nothing adds to that queue any more."""
     with app.database.snapshot(NO_TENANT) as tx:
         tenants = backlog.waiting_tenants(tx)
-    take_turns(app, tenants, _follow_some, MOST_ROUNDS)
+    take_turns(app, tenants, _follow_queued)
 
 
-def _follow_some(context: Context) -> bool:
+def _follow_queued(context: Context) -> None:
     with context.writing() as tx:
-        changed = backlog.take(tx, CHANGES_AT_ONCE)
-        factors = registry.series_by_id(tx, changed.keys)
-        gauges = find_gauges(tx, Sparte.GAS, malo_ids=factors.malo_ids)
-        if len(gauges):
-            malo_ids = factors.malo_ids.take(factors.index_of(changed.keys))
-            pairs = pa.table({"malo_id": malo_ids, "change": np.arange(len(changed))}).join(
-                pa.table({"malo_id": gauges.malo_ids, "gauge": gauges.numbers}),
-                "malo_id",
-                join_type="inner",
-            )
-            operation = Operation.on(context, tx, gauges.ids)
-            operation.derive_gauges(
-                replace(changed[ints_of(pairs["change"])], keys=ints_of(pairs["gauge"]))
-            )
-            operation.finish("the gas factors changed", validate_only=False)
+        changed = backlog.take(tx).hulls()
+        if len(changed):
+            factors = registry.series_by_id(tx, changed.keys)
+            lock_for_factors(tx, factors)
+            _follow(context, tx, factors, changed, clock.stamp(tx))
         tx.commit()
-    return len(changed) == CHANGES_AT_ONCE
+
+
+def _follow(
+    context: Context, tx: Transaction, factors: Series, changed: Spans, recorded_us: int
+) -> None:
+    _derive(context, tx, *_partners(tx, factors.malo_ids, changed), recorded_us)
+
+
+def _partners(tx: Transaction, malo_ids: pa.Array, changed: Spans) -> tuple[pa.Array, Spans]:
+    """All that share factors with the locations, each with the span of its location."""
+    locations = malo_ids.dictionary_encode()
+    sharing = find_sharing(tx, locations.dictionary)
+    by_location = replace(changed, keys=ints_of(locations.indices)).hulls()
+    return sharing.partners, by_location[sharing.times.keys]

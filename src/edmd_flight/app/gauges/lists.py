@@ -29,6 +29,7 @@ from edmd_flight.app.gauges.models import (
     TariffName,
     TypeName,
 )
+from edmd_flight.app.gauges.neighbourhoods import across_standstills
 from edmd_flight.app.gauges.operation import find_all
 from edmd_flight.app.gauges.receipts import GaugeProblem, problems_of
 from edmd_flight.app.models import MeteringInstant, Model
@@ -152,7 +153,9 @@ def list_gauge_findings(context: Context, request: OfGaugeInRange) -> GaugeFindi
     with context.reading() as tx:
         gauges = find_all(context, tx, request.gauge_ids)
         windows = readings.in_use(tx, request.windows(gauges))
-        _, derived = derive_around(gauges, windows, readings.read_around(tx, windows))
+        around = readings.read_around(tx, windows)
+        wider = across_standstills(tx, gauges.replacements, windows, around, windows.keys[:0])
+        _, derived = derive_around(gauges, *wider)
         _, found = as_intervals(context, tx, gauges, derived, find_factors(tx, gauges, derived))
     ends_us = found.spans.ends_us
     order = np.lexsort((found.kinds, found.spans.keys, ends_us))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, ints_of
+from domain.arrays import Ints, ints_of, offsets_of
 from domain.errors import FailedPrecondition
 from domain.export import INSTANT
 from domain.gauges.admission import complete, in_units_of_settings
@@ -25,6 +25,7 @@ from domain.gauges.vocabulary import (
     ReadingSource,
 )
 from domain.vocabulary import Sparte
+from edmd_flight.app.gauges.choice import choose_gauges
 from edmd_flight.app.gauges.imports import check_size
 from edmd_flight.app.gauges.operation import Operation, new_ids
 from edmd_flight.app.use_case import Context
@@ -45,8 +46,8 @@ def stage_register_states(context: Context, tx: Transaction, states: pa.Table) -
     code) in place of `gauge_id`. `unit` is required, and is one of energy or volume. A `final` or
     `initial` row records a replacement, and states of two `meter_number`s are never subtracted.
 
-    A state goes to its location's first gauge of that Sparte and type. A gauge or a source
-    setting that is missing is created. States from before an erasure are dropped and counted.
+    A state goes to its location's gauge of that Sparte and type. A gauge or a source setting
+    that is missing is created. States from before an erasure are dropped and counted.
 
     This takes the locks up to those of the derived series. A transaction that also writes other
     deliveries would take them out of order, so it must be opened with `alone=True`.
@@ -86,26 +87,36 @@ def _placed(tx: Transaction, stated: Stated, malo_ids: pa.Array, spartes: Ints) 
     wanted = list(
         zip(locations.to_pylist(), spartes[rows].tolist(), types[rows].tolist(), strict=True)
     )
-    found = _first_of_each_kind(definitions.find_gauges(tx, None, malo_ids=locations))
+    found = _by_kind(definitions.find_gauges(tx, None, malo_ids=locations))
     if not found.keys() >= set(wanted):
         locks.lock_new_gauges(tx)
         found = _with_new_gauges(tx, definitions.find_gauges(tx, None, malo_ids=locations), wanted)
-    gauge_ids = pa.array([found[kind] for kind in wanted], pa.string())
-    return replace(stated, gauge_ids=gauge_ids, gauges=case_of)
+    gauge_ids = [gauge_id for kind in wanted for gauge_id in found[kind]]
+    counts = np.array([len(found[kind]) for kind in wanted], np.int64)
+    places = offsets_of(counts)[case_of]
+    for case in np.flatnonzero(counts > 1).tolist():
+        own = np.flatnonzero(case_of == case)
+        places[own] += choose_gauges(tx, wanted[case][0], found[wanted[case]], stated, own)
+    used, places = np.unique(places, return_inverse=True)
+    return replace(stated, gauge_ids=pa.array(gauge_ids, pa.string()).take(used), gauges=places)
 
 
-def _first_of_each_kind(gauges: Gauges) -> dict[_Kind, str]:
+def _by_kind(gauges: Gauges) -> dict[_Kind, list[str]]:
+    """The ids of the gauges that take states."""
     columns = (gauges.malo_ids, gauges.spartes, gauges.types, gauges.manual_formats, gauges.ids)
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return {
-        (malo_id, sparte, kind): gauge_id
-        for malo_id, sparte, kind, manual_format, gauge_id in reversed(list(rows))
-        if manual_format == Format.CUMULATIVE
-    }
+    found: dict[_Kind, list[str]] = {}
+    for malo_id, sparte, kind, manual_format, gauge_id in zip(
+        *(column.tolist() for column in columns), strict=True
+    ):
+        if manual_format == Format.CUMULATIVE:
+            found.setdefault((malo_id, sparte, kind), []).append(gauge_id)
+    return found
 
 
-def _with_new_gauges(tx: Transaction, gauges: Gauges, wanted: list[_Kind]) -> dict[_Kind, str]:
-    found, channels, new = _first_of_each_kind(gauges), defaultdict(set), []
+def _with_new_gauges(
+    tx: Transaction, gauges: Gauges, wanted: list[_Kind]
+) -> dict[_Kind, list[str]]:
+    found, channels, new = _by_kind(gauges), defaultdict(set), []
     for malo_id, channel in zip(gauges.malo_ids.tolist(), gauges.channels.tolist(), strict=True):
         channels[malo_id].add(channel)
     missing = [kind for kind in wanted if kind not in found]
@@ -114,7 +125,7 @@ def _with_new_gauges(tx: Transaction, gauges: Gauges, wanted: list[_Kind]) -> di
         gauge = Gauge(gauge_id, malo_id, sparte, measures, _CANONICAL[measures])
         new.append(gauge.admitted(channels[malo_id]))
         channels[malo_id].add(new[-1].channel)
-        found[kind] = gauge_id
+        found[kind] = [gauge_id]
     definitions.add_gauges(tx, new)
     return found
 

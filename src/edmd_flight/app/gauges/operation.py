@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import mask_of
+from domain.arrays import Ints, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US, from_us, rfc3339, to_us
 from domain.errors import FailedPrecondition, NotFound
 from domain.gauges.admission import merge
@@ -19,6 +19,7 @@ from domain.gauges.vocabulary import Lifecycle
 from domain.spans import Spans
 from edmd_flight.app.delivery import Delivery, write_delivery
 from edmd_flight.app.gauges.derivation import derive_again
+from edmd_flight.app.gauges.neighbourhoods import across_standstills
 from edmd_flight.app.gauges.receipts import GaugeReceipt, with_findings
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, tombstones
@@ -86,11 +87,11 @@ class Operation:
         unchanged = len(arrived) - inserted - updated
         self.count(received=len(arrived), inserted=inserted, updated=updated, unchanged=unchanged)
         self._findings.append(merger.findings)
-        self._derive(changed, merger.merged)
+        self._derive(changed, merger.merged, merger.appended)
 
     def derive_registers(self, changed: Spans) -> None:
         changed = changed.hulls()
-        self._derive(changed, readings.read_around(self.tx, changed))
+        self._derive(changed, readings.read_around(self.tx, changed), changed.keys[:0])
 
     def derive_gauges(self, changed: Spans, registers: Spans | None = None) -> None:
         """The spans are under their gauge's number. `registers` may have lost all readings."""
@@ -98,19 +99,29 @@ class Operation:
         self.derive_registers(in_use if registers is None else in_use + registers)
 
     def finish(
-        self, reason: str | None, *, validate_only: bool, session: Session = _NO_SESSION
+        self,
+        reason: str | None,
+        *,
+        validate_only: bool,
+        session: Session = _NO_SESSION,
+        recorded_us: int | None = None,
     ) -> GaugeReceipt:
-        """The work is durable once the transaction commits, which must follow at once."""
+        """The work is durable once the transaction commits, which must follow at once.
+
+        Work that follows from another change in the transaction gives that one's `recorded_us`.
+        """
         tx, written = self.tx, self._written
         receipt = with_findings(self.receipt, Findings.concat(self._findings), self.gauges)
         delivered = self._delivery and write_delivery(
-            self.context, tx, replace(self._delivery, validate_only=validate_only)
+            self.context,
+            tx,
+            replace(self._delivery, validate_only=validate_only, recorded_us=recorded_us),
         )
         receipt = receipt.model_copy(update={"delivery": delivered})
         if validate_only:
             return receipt
         stamped_at = delivered.recorded_at if delivered else None
-        recorded_us = to_us(stamped_at) if stamped_at else clock.stamp(tx)
+        recorded_us = to_us(stamped_at) if stamped_at else recorded_us or clock.stamp(tx)
         import_id = new_id(tx) if written else None
         stamps = {"import_id": import_id, "recorded_at": from_us(recorded_us)}
         receipt = receipt.model_copy(update=stamps)
@@ -135,7 +146,9 @@ class Operation:
     def _registers_in_use(self, of_gauges: Spans) -> Spans:
         return readings.in_use(self.tx, every_register(of_gauges.hulls()))
 
-    def _derive(self, changed: Spans, around: Raw) -> None:
+    def _derive(self, changed: Spans, around: Raw, appended: Ints) -> None:
+        replacements = self.gauges.replacements
+        changed, around = across_standstills(self.tx, replacements, changed, around, appended)
         self._delivery, findings = derive_again(self.context, self.tx, self.gauges, changed, around)
         self._findings.append(findings)
 

@@ -4,10 +4,15 @@ import hashlib
 from collections.abc import Mapping
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 
+from domain.errors import FailedPrecondition
 from domain.export import INSTANT
+from domain.gauges.definitions import settings_of
+from domain.gauges.gauges import Gauges
 from domain.gauges.vocabulary import GaugeUnit, ReadingSource
+from domain.obis import Direction
 from domain.vocabulary import Sparte
 from edmd_flight.app.gauges.located_states import stage_register_states
 from edmd_flight.app.gauges.operation import Operation
@@ -48,20 +53,48 @@ def stage_order_state(
 def _measured_at(tx: Transaction, order: ReadingOrder, read_us: int) -> str:
     """The location whose gauge gets the state, so that all of one meter's states meet."""
 
-    def has_gauge(location: str) -> bool:
-        """One that is billed."""
-        return bool(find_gauges(tx, None, malo_ids=pa.array([location])).channels.any())
+    def gauges_at(location: str) -> Gauges:
+        return find_gauges(tx, order.sparte, malo_ids=pa.array([location]))
 
-    if order.melo_id is not None and has_gauge(order.melo_id):
+    if order.melo_id is not None and gauges_at(order.melo_id).channels.any():
         return order.melo_id
     terms = master_data.find_terms(tx, pa.array([order.malo_id]), master_data.LATEST).to_pylist()
-    current = [term for term in terms if term["from_us"] <= read_us <= term["to_us"]]
-    melo_ids = {melo_id for term in current or terms for melo_id in term["melo_ids"]}
+    terms = [term for term in terms if order.sparte in (None, term["sparte"])]
+    # An order's state is billed as import, so a MeLo that only feeds in is no rival.
+    drawing = [term for term in terms if term["direction"] != Direction.EXPORT] or terms
+    current = [term for term in drawing if term["from_us"] <= read_us <= term["to_us"]]
+    melo_ids = {melo_id for term in current or drawing for melo_id in term["melo_ids"]}
+    own = gauges_at(order.malo_id)
     if len(melo_ids) == 1 and order.melo_id in (None, *melo_ids):
-        return order.malo_id if has_gauge(order.malo_id) else str(melo_ids.pop())
+        return order.malo_id if own.channels.any() else str(melo_ids.pop())
+    if order.melo_id and any(order.melo_id in term["melo_ids"] for term in terms):
+        return order.melo_id
     # A MeLo that is not known otherwise would be billed as a location of its own.
-    is_linked = any(order.melo_id in term["melo_ids"] for term in terms)
-    return order.melo_id if order.melo_id and is_linked else order.malo_id
+    if melo_ids and not (order.melo_id is None and _meters_the_whole(own)):
+        raise _unclear_meter(order, sorted(melo_ids))
+    return order.malo_id
+
+
+def _meters_the_whole(gauges: Gauges) -> bool:
+    """Whether the location has a billed gauge that something other than orders reads."""
+    return any(
+        setting.source != ReadingSource.MANUAL
+        for place in np.flatnonzero(gauges.channels).tolist()
+        for setting in settings_of(gauges, place)
+    )
+
+
+def _unclear_meter(order: ReadingOrder, melo_ids: list[str]) -> FailedPrecondition:
+    measured = f"{order.malo_id} is measured at {', '.join(melo_ids[:5])}"
+    if order.melo_id:
+        return FailedPrecondition(
+            f"{measured}, but the order names the MeLo {order.melo_id}: add that to the "
+            "location's melo_ids in the master data, or order again with the right melo_id"
+        )
+    return FailedPrecondition(
+        f"{measured}, and the order names no MeLo, so one meter would be billed as the whole: "
+        "cancel it, and order each meter with its melo_id and a process_id of its own"
+    )
 
 
 def _meter_at(melo_id: str) -> str:

@@ -5,14 +5,12 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import ints_of
+from domain.arrays import Ints, ints_of
 from domain.calendar import berlin_day
 from domain.export import INSTANT
 from domain.obis import GasFactor
-from domain.orders import (
-    TOLERANCE_DAYS,
-    fulfilled,
-)
+from domain.orders import TOLERANCE_DAYS, answering_parts, days_around
+from domain.series import Series
 from edmd_flight.app.changes import Changes
 from edmd_flight.app.events import EventType, emit_items
 from edmd_flight.app.orders.steps import IDENTIFYING
@@ -22,7 +20,7 @@ from edmd_flight.store.database import Transaction
 
 
 def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
-    """Real values close the open orders near their day. A withdrawal opens none again."""
+    """Real values close the open orders near their day."""
     arrival, series = changes.arrival, changes.series
     if arrival is None or arrival.is_patch:
         return
@@ -32,15 +30,10 @@ def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
     waiting = orders.find_open(tx, series.malo_ids, first_day, last_day)
     if not len(waiting):
         return
-    # Gas factors come from the grid operator, and say nothing of whether the meter was read.
-    series = series[~series.holding(GasFactor.BRENNWERT) & ~series.holding(GasFactor.ZUSTANDSZAHL)]
-    delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
-    pairs = waiting.join(pa.table(delivered), "malo_id", join_type="inner").filter(
-        pc.field("sparte").is_null() | (pc.field("sparte") == pc.field("measures"))
-    )
+    pairs = with_answering_series(waiting, series)
     in_force = changes.after[changes.after.part_ids >= arrival.runs.part_ids.min()]
-    days = ints_of(pairs["geplant_am"].cast(pa.int32()))
-    met = pairs.filter(fulfilled(in_force, ints_of(pairs["series_id"]), days))
+    near = days_around(ints_of(pairs["series_id"]), planned_days(pairs))
+    met = pairs.take(answering_parts(in_force, near)[0])
     if len(met):
         closed = orders.close_by_delivery(
             tx, pc.unique(met["order_id"]), arrival.delivery_id, context.caller.name, changes.now_us
@@ -50,3 +43,17 @@ def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
         )
         shared = {"delivery_id": arrival.delivery_id}
         emit_items(context, tx, EventType.ORDER_COMPLETED, shared, items)
+
+
+def with_answering_series(planned: pa.Table, series: Series) -> pa.Table:
+    """Each order's row, once with the `series_id` of each series whose values can answer it."""
+    # Gas factors come from the grid operator, and say nothing of whether the meter was read.
+    series = series[~series.holding(GasFactor.BRENNWERT) & ~series.holding(GasFactor.ZUSTANDSZAHL)]
+    delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
+    return planned.join(pa.table(delivered), "malo_id", join_type="inner").filter(
+        pc.field("sparte").is_null() | (pc.field("sparte") == pc.field("measures"))
+    )
+
+
+def planned_days(planned: pa.Table) -> Ints:
+    return ints_of(planned["geplant_am"].cast(pa.int32()))

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, model_validator
 from domain.calendar import EARLIEST_US, LATEST_US, from_us
 from domain.energy.sheet import Sheet
 from domain.errors import FailedPrecondition, NotFound
+from domain.gas.factors import are_factors
 from domain.intake import Readings
 from domain.obis import GasFactor
 from domain.quantities import to_millionths
@@ -30,6 +31,7 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.energy.book import Book
+from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.models import (
     Instant,
     LocationId,
@@ -175,9 +177,10 @@ def _lock_registers(tx: Transaction, request: SetGasQuality) -> tuple[Series, Se
         obis_codes=pa.array([CODES[factor] for factor in request.factors]),
         spartes=np.full(count, Sparte.GAS, np.uint8),
     )
+    lock_for_factors(tx, named)
     # The registry's lock comes before that of any series, so they are registered here already.
     registers, _ = registry.register_series(tx, SeriesKind.BILLING, named)
     stored = registry.find_series(tx, SeriesKind.BILLING, location)
-    every_register = stored[stored.gas & np.logical_or(*map(stored.holding, GasFactor))]
+    every_register = stored[are_factors(stored)]
     locks.lock_series(tx, every_register.ids)
     return registers, every_register

@@ -23,6 +23,7 @@ from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.days import FIRST_DAY, Day
+from edmd_flight.app.gauges.gas_factors import follow_changed_links
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, KnownId, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
@@ -192,10 +193,13 @@ def _record(
         master_data.restate_terms(tx, row_ids, revision.restated_us)
     if not len(changed):
         return change
+    follow_links = follow_changed_links(context, tx, replaced, added)
     recorded_us = clock.stamp(tx)
     master_data.record_terms(
         tx, ints_of(replaced["row_id"]), added, context.caller.name, recorded_us
     )
+    if follow_links:
+        follow_links(recorded_us)
     return change.model_copy(update={"recorded_at": from_us(recorded_us)})
 
 

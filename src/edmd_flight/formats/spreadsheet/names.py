@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from domain.errors import InvalidInput
 from domain.identifiers import LOCATION_RULE
-from domain.obis import Direction, normalise_obis, parse_obis, register_of
+from domain.obis import Direction, is_standard_volume, normalise_obis, parse_obis, register_of
 from domain.units import ENERGY_OF, Unit, parse_unit
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
@@ -168,7 +168,10 @@ def _target(group: Group, location: str, code: str, account: Account) -> Target:
     stored = register_of(code, sparte).unit
     is_power = ENERGY_OF.get(sent) == stored
     is_gas_volume = (sent, stored, sparte) == (Unit.M3, Unit.KWH, Sparte.GAS)
-    if is_gas_volume and (options.brennwert is None or options.zustandszahl is None):
+    if is_gas_volume and is_standard_volume(code):
+        if options.brennwert is None:
+            account.ask("--brennwert", f"column {group.column} is gas in {written}")
+    elif is_gas_volume and (options.brennwert is None or options.zustandszahl is None):
         account.ask("--brennwert and --zustandszahl", f"column {group.column} is gas in {written}")
     elif sent is Unit.M3 and sparte is Sparte.STROM:
         account.ask("--sparte GAS or --sparte WASSER", f"column {group.column} is in {written}")

@@ -51,7 +51,8 @@ def read_spreadsheet(
             raise
     if account.questions:
         raise InvalidInput(account.refusal())
-    return Spreadsheet(merged.table(), _understanding(described, merged, account))
+    understood = _understanding(described, merged, account)
+    return Spreadsheet(merged.table(), understood, merged.readings.lacks_shape)
 
 
 def _tables(sheets: list[Sheet], account: Account, limits: SpreadsheetLimits) -> list[Entries]:

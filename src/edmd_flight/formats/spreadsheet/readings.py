@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, bounds_of, changes
 from domain.calendar import HOUR_US
+from domain.gauges.steps import Steps
+from domain.obis import is_standard_volume
 from domain.quantities import MAX_MILLIONTHS, Conversion, gas_factor, read_quantities, scale
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
@@ -19,6 +21,7 @@ from edmd_flight.formats.spreadsheet.states import (
     ASK_VALUES,
     LONG_CLIMB,
     is_counting,
+    judge_states,
     looks_like_states,
     may_be_states,
 )
@@ -35,6 +38,8 @@ class Readings:
     qualities: Codes
     filled: Mask
     rows: Ints
+    lacks_shape: Mask
+    """Where register states are missing or stale, so that only the amount is known."""
 
     def __getitem__(self, kept: Ints | Mask) -> Self:
         return type(self)(*(getattr(self, field.name)[kept] for field in fields(self)))
@@ -73,12 +78,13 @@ def make_readings(entries: Entries, targets: list[Target | None], account: Accou
         entries.qualities,
         entries.filled,
         entries.rows,
+        np.zeros(len(values), np.bool_),
     )
     if account.options.values != "states":
         return readings[intervals.exist]
     for at in np.flatnonzero(is_power)[:1]:
         entries.refuse(at, "it is power, and no register state: leave out --values states")
-    return _differences(readings[intervals.exist & entries.filled], entries, account)
+    return _differences(readings[intervals.exist & entries.filled], entries, targets, account)
 
 
 def _converted(entries: Entries, targets: list[Target | None], account: Account) -> Ints:
@@ -89,11 +95,15 @@ def _converted(entries: Entries, targets: list[Target | None], account: Account)
     if is_volume.any() or (ratios != 1).any():
         conversion = Conversion(ratios[groups, 0], ratios[groups, 1])
         if is_volume.any():
-            stated = [
-                gas_factor(pa.array(["1", str(f or 1)]))
-                for f in (options.brennwert, options.zustandszahl)
-            ]
-            factors = pc.multiply(*stated).take(is_volume[groups].astype(np.int64))
+            is_standard = np.array([bool(t and is_standard_volume(t.series.obis)) for t in targets])
+            brennwerte, zustandszahlen = (
+                gas_factor(pa.array(["1", str(factor or 1)])).take(needed[groups].astype(np.int64))
+                for factor, needed in (
+                    (options.brennwert, is_volume),
+                    (options.zustandszahl, is_volume & ~is_standard),
+                )
+            )
+            factors = pc.multiply(brennwerte, zustandszahlen)
             conversion = replace(conversion, gas_factors=factors)
     quantities = read_quantities(entries.texts, conversion)
     for at in np.flatnonzero(entries.filled & ~quantities.usable)[:1]:
@@ -122,20 +132,45 @@ def _ask_about_states(entries: Entries, values: Ints, starts_us: Ints, account: 
             account.note(f"{cause}; if they are, give --values states")
 
 
-def _differences(states: Readings, entries: Entries, account: Account) -> Readings:
+def _differences(
+    states: Readings, entries: Entries, targets: list[Target | None], account: Account
+) -> Readings:
+    """The rises between successive states. False states leave a gap, as they do on a gauge."""
+
+    def refuse(rows: Ints) -> None:
+        for row in rows[:1]:
+            column = entries.columns[np.argmax(entries.rows == row)]
+            why = (
+                "the register falls or has two states here; import the rows before and after apart"
+            )
+            entries.table.sheet.refuse(row, column, why)
+
     states = states[np.lexsort((states.ends_us, states.target_ids))]
-    later = np.flatnonzero(~changes(states.target_ids))
-    before, after = states[later - 1], states[later]
-    repeats = (before.ends_us == after.ends_us) & (before.values == after.values)
-    is_wrong = (after.values < before.values) | (before.ends_us == after.ends_us) & ~repeats
-    for row in after.rows[is_wrong][:1]:
-        column = entries.columns[np.argmax(entries.rows == row)]
-        why = "the register falls or has two states here; import the rows before and after apart"
-        entries.table.sheet.refuse(row, column, why)
+    refuse(
+        states.rows[changes(states.target_ids, states.ends_us, states.values) & ~_firsts(states)]
+    )
+    states = states[_firsts(states)]
+    before = states[np.roll(np.arange(len(states.rows)), 1)]
+    lengths_us = states.ends_us - before.ends_us
+    steps = Steps(before.values, states.values, lengths_us, ~changes(states.target_ids))
+    spartes = np.array([each.series.sparte if each else Sparte.STROM for each in targets])
+    judged = judge_states(steps, spartes[states.target_ids])
+    refuse(states.rows[judged.resets if judged.counts.any() else judged.is_false])
     account.note("the values are the differences of successive register states")
+    if judged.is_false.any():
+        account.note(
+            f"{judged.is_false.sum():,} interval(s) begin or end at a false register state, and "
+            f"are left out, first in row {states.rows[judged.is_false][0] + 1}"
+        )
     return replace(
-        after,
+        states,
         starts_us=before.ends_us,
-        values=after.values - before.values,
-        qualities=np.maximum(before.qualities, after.qualities),
-    )[~repeats]
+        values=judged.amounts,
+        qualities=np.maximum(before.qualities, states.qualities),
+        lacks_shape=judged.lacks_shape,
+    )[judged.counts]
+
+
+def _firsts(states: Readings) -> Mask:
+    """Mark the first state of each register and instant."""
+    return changes(states.target_ids, states.ends_us)

@@ -1,10 +1,17 @@
-"""Tells register states from the values of intervals, where no header names them."""
+"""Tells register states from the values of intervals, and false states from true ones."""
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 
 from domain.arrays import Floats, Ints, Mask
+from domain.gauges.falls import judge_falls
+from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
+from domain.gauges.shape import share_catch_ups, spanning_missing_states
+from domain.gauges.steps import Steps
+from domain.quantities import MILLION
+from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.words import Facts
 
 ASK_VALUES = "--values states to store their differences, or --values intervals if they are none"
@@ -14,6 +21,31 @@ _COUNTING_CODE = re.compile(r"(?:^|:)\d+\.8\.\d")
 _MIN_RISES = 3
 _RISES_FOR_EACH_FALL = 20
 _HIGH_STATE = 100
+
+
+@dataclass(frozen=True)
+class JudgedStates:
+    """One entry for each step in every array."""
+
+    amounts: Ints
+    counts: Mask
+    is_false: Mask
+    resets: Mask
+    """The falls after which the register counts on from below."""
+    lacks_shape: Mask
+
+
+def judge_states(steps: Steps, spartes: Ints) -> JudgedStates:
+    """Apply a gauge's rules to states in kWh, or m³ of water. No register's width is known."""
+    is_water = spartes == Sparte.WASSER
+    falls = judge_falls(steps, steps.comparable & (steps.rises < 0), np.zeros(len(steps)))
+    new_meter_states = np.where(is_water, NEW_METER_M3, NEW_METER_KWH) * float(MILLION)
+    is_false = falls.falls | falls.dips | falls.spikes
+    is_false |= false_starts(steps, new_meter_states, spartes)
+    counts = steps.comparable & ~is_false
+    amounts, lacks_shape = share_catch_ups(steps, counts & ~is_water, steps.rises)
+    lacks_shape |= spanning_missing_states(steps, steps.comparable & ~is_water)
+    return JudgedStates(amounts, counts, is_false, falls.resets, lacks_shape)
 
 
 def is_counting(facts: Facts) -> bool:

@@ -7,6 +7,8 @@ from decimal import Decimal
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from domain.arrays import Mask
+
 MAX_LISTED_SERIES = 100
 MAX_NOTES = 50
 
@@ -81,3 +83,5 @@ class Spreadsheet:
     Each series' rows come together and in time order, and none overlap.
     """
     understood: Understanding
+    lacks_shape: Mask
+    """For each row, whether it is a difference across missing or stale register states."""

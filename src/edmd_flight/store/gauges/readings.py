@@ -65,8 +65,8 @@ def insert(
     tx.copy("gauge_readings", columns | more)
 
 
-def read_around(tx: Transaction, windows: Spans) -> Raw:
-    """In order, the readings in the windows, and as many beside them as deriving these takes."""
+def read_around(tx: Transaction, windows: Spans, context: int = CONTEXT) -> Raw:
+    """In order, the readings in the windows, and those of so many instants on either side."""
     beside = """
         SELECT DISTINCT read_us FROM gauge_readings
         WHERE tenant = :tenant AND register = key AND read_us {} ORDER BY read_us {} LIMIT :context
@@ -82,11 +82,25 @@ def read_around(tx: Transaction, windows: Spans) -> Raw:
             OFFSET 0
         ) AS reading
         """,
-        context=CONTEXT,
+        context=context,
         **bound(windows),
     )
     readings = _as_raw(found)
     return readings[readings.order()]
+
+
+def found_above_zero(tx: Transaction, windows: Spans) -> Ints:
+    """The registers for which the first reading in one of their windows is above zero."""
+    found = tx.query(
+        f"""
+        SELECT DISTINCT key FROM {WINDOWS}, LATERAL (
+            SELECT millionths FROM gauge_readings WHERE {WITHIN} ORDER BY read_us LIMIT 1
+        ) AS earliest
+        WHERE millionths > 0
+        """,
+        **bound(windows),
+    )
+    return ints_of(found["key"])
 
 
 def in_use(tx: Transaction, windows: Spans) -> Spans:
@@ -100,6 +114,12 @@ def in_use(tx: Transaction, windows: Spans) -> Spans:
         keys=windows.keys,
     )
     return windows[np.isin(windows.keys, ints_of(found["key"]))]
+
+
+def meters_read(tx: Transaction, windows: Spans) -> pa.Table:
+    """Each `register` and `meter_number` that has a reading in the windows."""
+    sql = f"SELECT DISTINCT register, meter_number FROM {in_windows('gauge_readings')}"
+    return tx.query(sql, **bound(windows))
 
 
 def list_readings(tx: Transaction, windows: Spans, most_instants: int) -> pa.Table:

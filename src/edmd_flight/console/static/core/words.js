@@ -67,6 +67,7 @@ export const finding = vocabulary({
   V08: t("In the future"),
   V09: t("Not billable"),
   V10: t("Looks like a register state"),
+  V11: t("Spans missing register states"),
   QUANTITY: t("No usable number"),
   INTERVAL: t("No usable interval"),
   ERASED: t("The location is erased"),

@@ -1,0 +1,106 @@
+"""Which Brennwert and Zustandszahl hold for a location's gas volumes.
+
+A MaLo and its MeLos share their factors, for as long as master data links them. A location's own
+come first, then its MaLo's, and then those of any of the MeLos.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, ints_of
+from domain.calendar import EARLIEST_US, LATEST_US
+from domain.master_data.directory import melos_of
+from domain.obis import GasFactor
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans, overlaps, skyline, uncovered
+from domain.vocabulary import Sparte
+
+_MELO, _MALO, _OWN = range(3)
+_RANK_SHIFT = 60
+
+
+def are_factors(series: Series) -> Mask:
+    """Mark the series that hold a Brennwert or a Zustandszahl."""
+    gas = series.gas
+    return gas & np.logical_or(*map(series.holding, GasFactor)) if gas.any() else gas
+
+
+def relinked(replaced: pa.Table, added: pa.Table) -> tuple[pa.Array, Spans]:
+    """The gas MaLos and MeLos whose links a change of master data alters, each with the time."""
+    terms = [one.filter(pc.field("sparte") == int(Sparte.GAS)) for one in (replaced, added)]
+    columns = ["malo_id", "melo_ids", "from_us", "to_us"]
+    both = pa.concat_tables([one.select(columns) for one in terms], promote_options="permissive")
+    melo_ids, rows = melos_of(both)
+    malo_ids = both["malo_id"].combine_chunks().take(rows)
+    pairs = pc.binary_join_element_wise(malo_ids, melo_ids, " ").dictionary_encode()
+    links = Spans(
+        ints_of(pairs.indices), ints_of(both["from_us"])[rows], ints_of(both["to_us"])[rows]
+    )
+    before, after = links[rows < len(terms[0])].union(), links[rows >= len(terms[0])].union()
+    changed = uncovered(before, after)[1] + uncovered(after, before)[1]
+    examples = np.unique(links.keys, return_index=True)[1][changed.keys]
+    return pa.concat_arrays([malo_ids.take(examples), melo_ids.take(examples)]), changed + changed
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Who shares factors with some locations. One entry for each pair and time in every array.
+
+    Each location shares with itself, and sharing is mutual.
+    """
+
+    times: Spans
+    """Keyed by the location's place among those that were asked about."""
+    partners: pa.Array
+    ranks: Ints
+    """The factors of a partner with a higher rank come first."""
+
+    @classmethod
+    def of(cls, locations: pa.Array, terms: pa.Table) -> Self:
+        """The locations are distinct, and `terms` has all master data that names one of them."""
+        count = len(locations)
+        own = Spans(np.arange(count), np.full(count, EARLIEST_US), np.full(count, LATEST_US))
+        terms = terms.filter(pc.field("sparte") == int(Sparte.GAS))
+        if not len(terms):
+            return cls(own, locations, np.full(count, _OWN))
+        melo_ids, melo_terms = melos_of(terms)
+        members = pa.table(
+            {
+                "term": np.append(np.arange(len(terms)), melo_terms),
+                "partner": pa.concat_arrays([terms["malo_id"].combine_chunks(), melo_ids]),
+                "rank": np.repeat([_MALO, _MELO], [len(terms), len(melo_ids)]),
+            }
+        )
+        asked = {"term": members["term"], "place": pc.index_in(members["partner"], locations)}
+        pairs = pa.table(asked).drop_null().join(members, "term", join_type="inner")
+        linked = terms.take(pairs["term"])
+        times = Spans(*map(ints_of, (pairs["place"], linked["from_us"], linked["to_us"])))
+        return cls(
+            own + times,
+            pa.concat_arrays([locations, pairs["partner"].combine_chunks()]),
+            np.append(np.full(count, _OWN), ints_of(pairs["rank"])),
+        )
+
+    def validities(self, series: Series, in_force: Runs, factor: GasFactor) -> Runs:
+        """The factor's periods under each location's place, packed and disjoint.
+
+        `series` are the partners' factors, sorted by id. Within a rank the latest delivery applies.
+        """
+        held = series.holding(factor)
+        values = in_force[held[series.index_of(in_force.series_ids)]].billable().singles()
+        values = values[values.cells.values[values.first_cells] > 0].in_order()
+        registers = pa.table({"partner": series.malo_ids, "id": series.ids}).filter(held)
+        entries = pa.table({"partner": self.partners, "entry": np.arange(len(self.ranks))})
+        pairs = entries.join(registers, "partner", join_type="inner").sort_by("id")
+        entry = ints_of(pairs["entry"])
+        wanted = replace(self.times[entry], keys=ints_of(pairs["id"]))
+        pair, holders, shared = overlaps(wanted, values.spans)
+        ranks = values.part_ids[holders] + (self.ranks[entry[pair]] << _RANK_SHIFT)
+        winners, periods = skyline(replace(shared, keys=self.times.keys[entry[pair]]), ranks)
+        chosen = values[holders[winners]]
+        return Runs.of_singles(periods, chosen.part_ids, chosen.cells[chosen.first_cells])

@@ -1,0 +1,79 @@
+"""How far a change is felt across states that repeat, such as the zeros of an outage.
+
+Verdicts on false states count different states, however often each is repeated. The usual few
+readings around a change are then not always enough to derive it again.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain.arrays import Ints, Mask, bounds_of, changes
+from domain.calendar import EARLIEST_US, HOUR_US, LATEST_US
+from domain.gauges.raw import Raw, gauges_of
+from domain.gauges.shape import LEAST_LONG_CATCH_UP, LONG_STANDSTILL
+from domain.gauges.vocabulary import Format
+from domain.spans import Spans
+
+_PROBES = 18
+"""Looking back one hour, two, four and so on, so many probes reach over fourteen years."""
+
+
+def in_doubt(readings: Raw, appended: Ints) -> Ints:
+    """The registers among these readings, which are in order, that need a wider look.
+
+    `appended` are the registers that only got later readings. Those that merely stand still are
+    spared, because a vacant flat would otherwise have its whole standstill read at every push.
+    """
+    is_new = _are_new_states(readings)
+    if is_new.all():
+        return readings.keys[:0]
+    bounds = bounds_of(is_new)
+    keys, values, counts = readings.keys[is_new], readings.values[is_new], np.diff(bounds)
+    rises = np.where(changes(keys), 0, np.diff(values, prepend=0))
+    is_long = counts > LONG_STANDSTILL
+    catches_up = np.roll(is_long, 1) & (rises >= LEAST_LONG_CATCH_UP)
+    leaves_zero = (np.roll(values, 1) == 0) & (rises > 0)
+    rewritten = is_long & ~np.isin(keys, appended)
+    suspect = keys[(rises < 0) | catches_up | leaves_zero | rewritten]
+    return np.intersect1d(suspect, keys[counts > 1])
+
+
+def zero_probes(readings: Raw, replacements: Spans) -> Spans:
+    """Earlier times at which to look whether a register that shows only zeros has ever counted.
+
+    Each ends at the register's first reading here, and none reaches back over a replacement.
+    """
+    firsts = np.flatnonzero(changes(readings.keys))
+    is_zero = (readings.values == 0) & (readings.formats == Format.CUMULATIVE)
+    if not is_zero.any():
+        return Spans.concat([])
+    idle = readings.instants[firsts[np.logical_and.reduceat(is_zero, firsts)]]
+    gauges = gauges_of(idle.keys)
+    last = replacements.starting_from(gauges, idle.starts_us + 1) - 1
+    is_replaced = np.append(replacements.keys, -1)[last] == gauges
+    fitted_us = np.where(is_replaced, np.append(replacements.starts_us, 0)[last] + 1, EARLIEST_US)
+    starts_us = idle.starts_us[:, None] - (HOUR_US << np.arange(_PROBES))
+    starts_us = np.maximum(starts_us, fitted_us[:, None]).ravel()
+    return replace(idle[np.repeat(np.arange(len(idle)), _PROBES)], starts_us=starts_us)
+
+
+def widened(readings: Raw, changed: Spans, states: int) -> Spans:
+    """Widen each span by so many different states either way, or to the calendar's end."""
+    different = readings.instants[_are_new_states(readings)]
+    # With a last entry of no register, every index is valid, and so is −1.
+    keys, read_us = np.append(different.keys, -1), np.append(different.starts_us, 0)
+    firsts = np.maximum(different.starting_from(changed.keys, changed.starts_us) - 1 - states, -1)
+    stops = different.starting_from(changed.keys, changed.ends_us + 1) + states
+    lasts = np.minimum(stops, len(different))
+    return Spans(
+        changed.keys,
+        np.where(keys[firsts] == changed.keys, read_us[firsts], EARLIEST_US),
+        np.where(keys[lasts] == changed.keys, read_us[lasts], LATEST_US),
+    )
+
+
+def _are_new_states(readings: Raw) -> Mask:
+    """Mark all readings but the states that repeat the one before."""
+    is_period = np.not_equal(readings.formats, Format.CUMULATIVE)
+    return np.asarray(changes(readings.keys, readings.values) | is_period)

@@ -1,0 +1,81 @@
+"""Steps: each pair of successive register states, in the form in which they are judged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from domain.arrays import Floats, Ints, Mask, unroll
+from domain.calendar import HOUR_US
+from domain.lazy import lazy
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One entry for each step in every array, by register and time."""
+
+    opening: Ints
+    closing: Ints
+    """The two states, in millionths of their unit."""
+    lengths_us: Ints
+    comparable: Mask
+    """Whether both states are of one meter and in one unit. A register's first step never is."""
+
+    def __len__(self) -> int:
+        return len(self.opening)
+
+    @lazy
+    def rises(self) -> Ints:
+        return self.closing - self.opening
+
+    @lazy
+    def hours(self) -> Floats:
+        return np.maximum(self.lengths_us, 1) / HOUR_US
+
+    @lazy
+    def rates(self) -> Floats:
+        return self.rises / self.hours
+
+    @lazy
+    def follows(self) -> Mask:
+        """Whether a step goes on from the one before it. None does across a replacement."""
+        follows = self.comparable & np.roll(self.comparable, 1)
+        return np.asarray(follows & (self.opening == np.roll(self.closing, 1)))
+
+    @lazy
+    def chains(self) -> Ints:
+        """A number that steps share for as long as each follows the one before."""
+        return np.cumsum(~self.follows)
+
+    @lazy
+    def repeats(self) -> Mask:
+        """The steps whose two states are equal."""
+        return np.asarray(self.comparable & (self.rises == 0))
+
+    def moves_beside(self, steps: Ints, way: int, count: int) -> tuple[Ints, Mask]:
+        """A row for each step: the next ones that way, skipping repeats, and if each is in reach.
+
+        The given steps are no repeats themselves. `way` is 1 for later and −1 for earlier.
+        """
+        places = np.searchsorted(self._moves, steps)[:, None] + way * np.arange(1, count + 1)
+        found = self._moves[np.clip(places, 0, len(self._moves) - 1)]
+        exists = (places >= 0) & (places < len(self._moves))
+        return found, exists & (self.chains[found] == self.chains[steps, None])
+
+    def repeats_beside(self, steps: Ints, way: int) -> Ints:
+        """How many repeats adjoin each step that way."""
+        bounds = np.concatenate([[-1], self._moves, [len(self)]])
+        counts = np.abs(bounds[np.searchsorted(bounds, steps) + way] - steps) - 1
+        chains = self.chains[steps]
+        ends = np.searchsorted(self.chains, chains, side="right" if way > 0 else "left")
+        return np.asarray(np.minimum(counts, np.abs(ends - steps) - (way > 0)))
+
+    def marked(self, firsts: Ints, counts: Ints) -> Mask:
+        """Mark so many steps from each first one."""
+        owners, nth = unroll(counts)
+        marked = np.zeros(len(self), np.bool_)
+        marked[firsts[owners] + nth] = True
+        return marked
+
+    @lazy
+    def _moves(self) -> Ints:
+        return np.flatnonzero(~self.repeats)

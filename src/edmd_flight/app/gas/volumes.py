@@ -1,0 +1,70 @@
+"""Gives delivered gas volumes the stored Zustandszahl, and finds those that it has outdated."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, ints_of
+from domain.gas.volumes import (
+    LACKS_ZUSTANDSZAHL,
+    Conversions,
+    lacking_zustandszahl,
+    mean_zustandszahlen,
+)
+from domain.obis import GasFactor
+from domain.quantities import MILLION, scale
+from domain.runs import Runs
+from domain.series import Series
+from domain.vocabulary import Finding
+from edmd_flight.app.gas.factors import Factors
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import locks
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gas_conversions import find_conversions
+
+
+def with_stored_zustandszahl(
+    context: Context, tx: Transaction, series: Series, runs: Runs
+) -> tuple[Runs, Conversions | None]:
+    """Finish converting a delivery's volumes. The runs are packed and in order."""
+    if not series.gas.any() or not (lacking := lacking_zustandszahl(runs)).any():
+        return runs, None
+    # The lock keeps the archiver from moving the factors while they are read.
+    locks.lock_series(tx, series.ids)
+    volumes = runs.where(lacking).singles()
+    zustandszahlen = _zustandszahlen(context, tx, series, volumes, None)
+    values = runs.cells.values.copy()
+    values[lacking] = scale(values[lacking], zustandszahlen, np.full(len(volumes), MILLION))
+    findings = runs.cells.findings & ~np.uint16(LACKS_ZUSTANDSZAHL)
+    cells = replace(runs.cells, values=values, findings=findings)
+    return replace(runs, cells=cells), Conversions.of(volumes, zustandszahlen)
+
+
+def with_outdated_volumes(
+    context: Context, tx: Transaction, series: Series, in_force: Runs, as_of_us: int
+) -> Runs:
+    """Mark V12 on each value that took another Zustandszahl than holds for it at that instant."""
+    if not series.gas.any():
+        return in_force
+    gas = in_force[series.gas[series.index_of(in_force.series_ids)]]
+    volumes, taken = find_conversions(tx, gas.spans.hulls()).taken_by(gas)
+    if not len(volumes):
+        return in_force
+    outdated = volumes[taken != _zustandszahlen(context, tx, series, volumes, as_of_us)]
+    if not len(outdated):
+        return in_force
+    findings = in_force.cells.findings.copy()
+    findings[outdated.first_cells] |= np.uint16(Finding.V12)
+    return in_force.with_findings(findings)
+
+
+def _zustandszahlen(
+    context: Context, tx: Transaction, series: Series, volumes: Runs, as_of_us: int | None
+) -> Ints:
+    named = series[np.isin(series.ids, volumes.series_ids)]
+    factors = Factors.of(tx, named.malo_ids, as_of_us)
+    places = ints_of(pc.index_in(named.malo_ids, factors.locations))
+    validities = factors.read(context, tx, volumes.spans)[GasFactor.ZUSTANDSZAHL]
+    locations = places[named.index_of(volumes.series_ids)]
+    return mean_zustandszahlen(volumes.spans, locations, validities)
