@@ -26,6 +26,7 @@ from edmd_flight.app.observation import tracing
 from edmd_flight.app.orders.arrivals import close_orders
 from edmd_flight.app.orders.reopening import reopen_orders
 from edmd_flight.app.settlement.late_changes import announce_late_changes
+from edmd_flight.app.settlement.upgrade import upgrade_settlements
 from edmd_flight.app.use_case import App
 from edmd_flight.config import Config, DatabaseConfig, Listener
 from edmd_flight.console.door import CONSOLE_PATHS, ConsoleDoor
@@ -52,6 +53,7 @@ ARCHIVE_POLL_SECS = 30
 HOUSEKEEPING_SECS = 3600
 LATE_CHANGES_POLL_SECS = 2
 SWEEP_POLL_SECS = 30
+UPGRADE_POLL_SECS = 2
 WAREHOUSE_POLL_SECS = 5
 
 
@@ -112,6 +114,7 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
     yield free_locks_of_frozen_servers, config.database.stall_timeout_secs / 2
     yield watch_warehouse, WAREHOUSE_POLL_SECS
     yield follow_gas_factors, HOUSEKEEPING_SECS
+    yield upgrade_settlements, UPGRADE_POLL_SECS
     if config.archives:
         yield (
             archive_what_is_due,

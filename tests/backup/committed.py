@@ -5,6 +5,7 @@ They are never made again: `make_store.py` adds the next when the stored format 
 """
 
 import json
+import shutil
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +17,8 @@ from tests.support.web import Web
 from tests.support.wire import Wire
 
 STORES = Path(__file__).with_name("stores")
+GENERAL_STORES = sorted(int(path.name[7]) for path in STORES.glob("format-?.tar.gz"))
+"""The formats that have a store with rows in every table."""
 TENANTS = ("north", "south", "west")
 
 
@@ -36,6 +39,15 @@ def load_database(unpacked, url):
     ):
         tx.run_script((unpacked / "database.sql").read_text(encoding="utf-8"))
         tx.commit()
+
+
+def open_store(unpacked, way, empty, edmd):
+    """Makes the empty store the unpacked one, "in place" or "from its backup"."""
+    if way == "in place":
+        load_database(unpacked, empty.process.database_url)
+        shutil.copytree(unpacked / "warehouse", empty.warehouse)
+    else:
+        assert edmd("restore", unpacked / "backup", *empty.options).status == 0
 
 
 def recorded(number):

@@ -73,6 +73,9 @@ def _deliver(wire, rpc):
             *(readings([value] * 2, malo_id="TWICE") for value in "12"),
         )
     )
+    wire.put(
+        joined(*(readings([1, 2], malo_id="TARIFFS", obis_code=f"1-0:1.29.{n}") for n in "12"))
+    )
     gas = {"malo_id": "GAS-2", "obis_code": "7-20:99.33.17", "sparte": "GAS"}
     wire.put(readings(_values(4, seed=6), berlin(8, 1, 4), **gas | hours))
     for table in OTHER_SERIES:

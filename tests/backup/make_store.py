@@ -1,6 +1,7 @@
-"""Adds the committed store of a format: `python -m tests.backup.make_store NUMBER [CHECKOUT]`.
+"""Adds the committed store of a format: `python -m tests.backup.make_store NUMBER`.
 
-The server runs from CHECKOUT, if one is given. Its warehouse is a bucket, so that the absolute
+The server is the one that this Python has installed. For the store `1-billing`, which has a history
+of its own, that must be a release of format 1. The warehouse is a bucket, so that the absolute
 paths in Iceberg's metadata name nothing of the machine.
 """
 
@@ -17,6 +18,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from edmd_client import Client
+from edmd_flight.cli.settlement_export import export_settlement
 from edmd_flight.config import ArchiveConfig, DatabaseConfig
 from edmd_flight.store.backup import take_backup
 from edmd_flight.store.cold.warehouse import Warehouse
@@ -24,14 +27,14 @@ from edmd_flight.store.database import Database
 from edmd_flight.store.private_postgres import private_postgres
 from edmd_flight.store.private_postgres.account import Account
 from edmd_flight.store.private_postgres.programs import OLDEST_MAJOR, find_programs
-from tests.backup import history
+from tests.backup import billing_history, history
 from tests.backup.committed import STORES, TENANTS, ask
 from tests.support.minio import NO_METADATA_LOOKUPS, installed_minio, running_minio
 from tests.support.server import ServerProcess, new_database
 from tests.support.wire import Wire, readings
 
 
-def make_store(number, checkout, scratch, started):
+def make_store(name, scratch, started):
     os.environ.update(NO_METADATA_LOOKUPS)
     url = new_database(started.enter_context(private_postgres(scratch)))
     minio = started.enter_context(running_minio(installed_minio(), scratch / "minio", "meters"))
@@ -40,23 +43,24 @@ def make_store(number, checkout, scratch, started):
     deaf = started.enter_context(socket.socket())
     deaf.bind(("127.0.0.1", 0))
     webhook = {"erp_webhook_url": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
-    env = checkout and {"PYTHONPATH": f"{checkout}/src:{checkout}/clients/python"}
-    process = ServerProcess(scratch / "server", url, TENANTS, env, archive=archive, webhook=webhook)
+    process = ServerProcess(scratch / "server", url, TENANTS, archive=archive, webhook=webhook)
     with process.running():
-        answers = live_and_answer(process)
+        is_general = name.isdecimal()
+        answers = live_and_answer(process) if is_general else freeze_and_answer(process, scratch)
 
     warehouse = Warehouse.open(ArchiveConfig(**archive), scratch)
     with closing(Database(url, DatabaseConfig())) as database:
         manifest = take_backup(database, warehouse, scratch / "backup")
-    assert manifest.format == number
-    assert all(manifest.table_rows.values()), f"a table is empty: {manifest.table_rows}"
+    assert str(manifest.format) == name.partition("-")[0]
+    empty = [table for table, row_count in manifest.table_rows.items() if not row_count]
+    assert not (is_general and empty), f"the history leaves no rows in {empty}"
     contents = {"database.sql": dump(url)}
     for path in warehouse.paths_under(""):
         with warehouse.reading(path) as file:
             contents[f"warehouse/{path}"] = file.read()
-    for path in filter(Path.is_file, (scratch / "backup").rglob("*")):
+    for path in filter(Path.is_file, [*scratch.glob("backup/**/*"), *scratch.glob("exports/*/*")]):
         contents[str(path.relative_to(scratch))] = path.read_bytes()
-    write(number, contents, answers)
+    write(name, contents, answers)
 
 
 def live_and_answer(process):
@@ -64,11 +68,24 @@ def live_and_answer(process):
     questions = [("north", *question) for question in history.live_through(north, Wire(north))]
     Wire(south).put(readings([5, 6]))
     questions.append(("south", "flight", {}))
-    asked = [dict(zip(("tenant", "door", "request"), one, strict=True)) for one in questions]
-    answers = [question | {"answer": ask(process, **question)} for question in asked]
+    answers = answered(process, questions)
     history.leave_work_undone(west, Wire(west))
     process.stop(signal.SIGKILL)
     return answers
+
+
+def freeze_and_answer(process, scratch):
+    north, south, _ = (process.fresh_tenant() for _ in TENANTS)
+    questions = [("north", *question) for question in billing_history.live_and_freeze(north, south)]
+    (scratch / "exports").mkdir()
+    with Client(north.url, north.token) as client:
+        export_settlement(client, "july", scratch / "exports" / "july")
+    return answered(process, [*questions, ("south", "/methods/ListSettlements", {})])
+
+
+def answered(process, questions):
+    asked = [dict(zip(("tenant", "door", "request"), one, strict=True)) for one in questions]
+    return [question | {"answer": ask(process, **question)} for question in asked]
 
 
 def dump(url):
@@ -86,18 +103,17 @@ def dump(url):
     )
 
 
-def write(number, contents, answers):
+def write(name, contents, answers):
     STORES.mkdir(exist_ok=True)
-    with tarfile.open(STORES / f"format-{number}.tar.gz", "x:gz") as archive:
-        for name, content in sorted(contents.items()):
-            member = tarfile.TarInfo(name)
+    with tarfile.open(STORES / f"format-{name}.tar.gz", "x:gz") as archive:
+        for path, content in sorted(contents.items()):
+            member = tarfile.TarInfo(path)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     lines = (json.dumps(answer, separators=(",", ":")) + "\n" for answer in answers)
-    (STORES / f"format-{number}.answers.jsonl").write_text("".join(lines), encoding="utf-8")
+    (STORES / f"format-{name}.answers.jsonl").write_text("".join(lines), encoding="utf-8")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
-        source = Path(sys.argv[2]).resolve() if len(sys.argv) > 2 else None
-        make_store(int(sys.argv[1]), source, Path(directory), stack)
+        make_store(sys.argv[1], Path(directory), stack)

@@ -162,6 +162,19 @@ DAMAGE = {
         "settlement",
         "july: line 1: its fields do not match its digest",
     ),
+    "a frozen line's intervals are gone": (
+        running("UPDATE settlements SET intervals_stored = true"),
+        "settlement",
+        "july: line 1: its stored intervals are missing",
+    ),
+    "a frozen line refers to no series": (
+        running(
+            "UPDATE settlements SET intervals_stored = true",
+            "UPDATE settlement_lines SET series_id = 999",
+        ),
+        "settlement",
+        "july: line 1: it refers to a series that did not exist",
+    ),
     "a frozen line is gone": (
         running("DELETE FROM settlement_lines WHERE line = 2"),
         "settlement",

@@ -13,7 +13,15 @@ from edmd_flight.store.migrations import all_migrations
 from edmd_flight.store.setup import prepare_database
 from edmd_flight.store.stored_format import FORMAT
 from tests.archive.helpers import berlin, iceberg_rows
-from tests.backup.committed import as_far_as_known, ask, load_database, recorded, unpack
+from tests.backup.committed import (
+    GENERAL_STORES,
+    as_far_as_known,
+    ask,
+    open_store,
+    recorded,
+    unpack,
+)
+from tests.backup.corrected import CORRECTED, calculated_figures, changed_rows
 from tests.backup.history import GAS, LATE
 from tests.gauges.helpers import eventually
 from tests.rpc.helpers import slot
@@ -22,27 +30,32 @@ from tests.support.server import Tenant
 from tests.support.wire import MALO, Wire, readings
 
 
-def assert_same_answers(process, questions):
+def assert_same_answers(process, questions, corrected=None):
+    """`corrected` has all that may differ, and must."""
     assert questions
+    found = {}
     for question in questions:
         # SQL's answers also tell which tiers they came from, and that may change.
         earlier = {key: part for key, part in question["answer"].items() if "_tier" not in key}
-        assert as_far_as_known(ask(process, **question), earlier) == earlier, question["request"]
+        answer = ask(process, **question)
+        if name := calculated_figures(question):
+            found |= {(name, *key): how for key, how in changed_rows(earlier, answer).items()}
+        else:
+            assert as_far_as_known(answer, earlier) == earlier, question["request"]
+    asked = set(map(calculated_figures, questions))
+    assert found == {key: how for key, how in (corrected or {}).items() if key[0] in asked}
 
 
 @pytest.mark.parametrize("way", ["in place", "from its backup"])
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", GENERAL_STORES)
 def test_an_earlier_store_gives_the_same_answers(number, way, empty, edmd, tmp_path, monkeypatch):
     unpacked, questions = unpack(number, tmp_path / "unpacked"), recorded(number)
-    if way == "in place":
-        load_database(unpacked, empty.process.database_url)
-        shutil.copytree(unpacked / "warehouse", empty.warehouse)
-    else:
-        assert edmd("restore", unpacked / "backup", *empty.options).status == 0
+    corrected = CORRECTED.get(number)
+    open_store(unpacked, way, empty, edmd)
 
     with empty.process.running() as process:
         north = Tenant(process, "north")
-        assert_same_answers(process, questions)
+        assert_same_answers(process, questions, corrected)
         eventually(
             lambda: Wire(Tenant(process, "west")).values(malo_ids=[GAS], registers="import"), [100]
         )
@@ -60,7 +73,7 @@ def test_an_earlier_store_gives_the_same_answers(number, way, empty, edmd, tmp_p
         assert Wire(north).values(malo_ids=[MALO])[0] == Decimal("0.123456")
         assert len(Wire(north).values(malo_ids=[LATE])) == 8
         assert sorted(iceberg_rows(north)["value"].to_pylist()) == sorted(Wire(north).values())
-        assert_same_answers(process, [q for q in questions if "as_of" in q["request"]])
+        assert_same_answers(process, [q for q in questions if "as_of" in q["request"]], corrected)
         checked = edmd("fsck", *empty.options, "--json")
     assert (checked.status, checked.json["findings"]) == (0, [])
 

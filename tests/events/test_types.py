@@ -126,6 +126,11 @@ def settlement_changed(wire, rpc, server):
     correct(rpc)
     total = {"sparte": "STROM", "direction": "import", "unit": "KWH", "delta_kwh": "6.000000"}
     change = {"before_kwh": "3.000000", "after_kwh": "9.000000", "causes": ["QUANTITY", "QUALITY"]}
+    for side, peak_kw, peak_at in (("before", 8, "dtm_to"), ("after", 28, "dtm_from")):
+        change[f"{side}_spitzenleistung_kw"] = f"{peak_kw}.000000"
+        change[f"{side}_peak_at"] = FIRST[peak_at]
+        change |= {f"{side}_{name}": None for name in ("ht_kwh", "nt_kwh", "reactive_kvarh")}
+        change |= {f"{side}_{name}": [] for name in ("tariffs", "reactive_registers")}
     about = {"settlement": "july", "digest": frozen.settlement.digest, "totals": [total]}
     return about | {"item_count": 1} | sole(total | change | {"malo_id": MALO})
 

@@ -80,7 +80,11 @@ def test_the_digests_are_those_that_the_manual_defines(wire, rpc):
             content = json.dumps(content, separators=(",", ":"), ensure_ascii=False).encode()
         return hashlib.sha256(content).hexdigest()
 
+    def text(quantity):
+        return None if quantity is None else f"{quantity:.6f}"
+
     store_portfolio(wire)
+    wire.put(readings([3], obis_code="1-0:3.29.0"))
     frozen = freeze(rpc)
     values, digests = intervals(wire).to_pylist(), []
 
@@ -99,11 +103,16 @@ def test_the_digests_are_those_that_the_manual_defines(wire, rpc):
         fields += [to_us(line["dtm_from"]), to_us(line["dtm_to"])]
         fields += [line["supplier"], line["balancing_group"], f"{line['total_kwh']:.6f}"]
         fields += [line["interval_count"], f"{line['coverage_pct']:.2f}", line["quality"]]
-        digests.append(sha256([*fields, line["billing_blocked"], sha256(records)]))
+        fields += [line["billing_blocked"], sha256(records), line["block_reasons"]]
+        fields += [text(line["ht_kwh"]), text(line["nt_kwh"])]
+        fields += [[[one["tariff"], text(one["kwh"])] for one in line["tariffs"]]]
+        fields += [text(line["spitzenleistung_kw"]), line["peak_at"] and to_us(line["peak_at"])]
+        reactive = [[one["quantity"], text(one["kvarh"])] for one in line["reactive_registers"]]
+        digests.append(sha256([*fields, text(line["reactive_kvarh"]), reactive]))
 
     times = (frozen.dtm_from, frozen.dtm_to, frozen.gas_from, frozen.gas_to, frozen.as_of)
     assert frozen.digest == sha256(
-        ["edmd-settlement-1", *map(to_us, map(instant, times)), *digests]
+        ["edmd-settlement-2", *map(to_us, map(instant, times)), *digests]
     )
 
 

@@ -119,6 +119,19 @@ def test_from_freezing_to_verifying(edmd, wire, rpc, tmp_path):
         ("lines", setting(1, supplier="A"), f"{SECOND}: its fields do not match"),
         ("lines", setting(1, sparte="OIL"), f"{SECOND}: its fields do not match"),
         ("lines", setting(1, billing_blocked=False), f"{SECOND}: its fields do not match"),
+        *(
+            ("lines", setting(1, **{name: forged}), f"{SECOND}: its fields do not match")
+            for name, forged in {
+                "block_reasons": [],
+                "ht_kwh": Decimal(9),
+                "nt_kwh": Decimal(0),
+                "tariffs": [{"tariff": 3, "kwh": Decimal(9)}],
+                "spitzenleistung_kw": Decimal(16),
+                "peak_at": MONDAY,
+                "reactive_kvarh": Decimal(1),
+                "reactive_registers": [None],
+            }.items()
+        ),
         ("lines", swapping(0, 1, "malo_id"), f"line 1 ({OTHER_MALO}): its location is not"),
         ("lines", swapping(0, 1, "malo_id", "salt"), f"line 1 ({OTHER_MALO}): its location is"),
         ("lines", swapping(0, 1, "malo_id", "salt", "commitment"), f"line 2 ({MALO}): its fields"),
@@ -145,7 +158,8 @@ def test_a_change_is_found_and_its_line_named(copy, verify, file, alter, phrase)
         ('"21.000000"', '"21.000001"', "do not add up to the manifest's totals"),
         ("2025-07-31T22", "2025-07-30T22", "do not give the manifest's digest"),
         ('"as_of": "20', '"as_of": "19', "do not give the manifest's digest"),
-        ("edmd-settlement-1", "edmd-settlement-2", "manifest.json is damaged: format"),
+        ("edmd-settlement-2", "edmd-settlement-3", "manifest.json is damaged: format"),
+        ("edmd-settlement-2", "edmd-settlement-1", "does not have the columns and types"),
         ('"21.000000"', '"NaN"', "manifest.json is damaged: totals[0].total_kwh"),
     ],
 )

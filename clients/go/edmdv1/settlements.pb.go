@@ -36,10 +36,16 @@ const (
 	ChangeCause_CHANGE_CAUSE_QUANTITY ChangeCause = 3
 	// Its supplier or balancing group differs for some of the time.
 	ChangeCause_CHANGE_CAUSE_MASTER_DATA ChangeCause = 4
-	// A line's worst quality, its coverage or its block differs.
+	// A line's worst quality, its coverage, its block or the reasons for that differ.
 	ChangeCause_CHANGE_CAUSE_QUALITY ChangeCause = 5
 	// Its intervals differ, though none of the above does.
 	ChangeCause_CHANGE_CAUSE_SHAPE ChangeCause = 6
+	// A tariff's energy differs, though the quantity does not.
+	ChangeCause_CHANGE_CAUSE_TARIFFS ChangeCause = 7
+	// The peak differs, though the quantity does not.
+	ChangeCause_CHANGE_CAUSE_PEAK ChangeCause = 8
+	// Reactive energy differs.
+	ChangeCause_CHANGE_CAUSE_REACTIVE ChangeCause = 9
 )
 
 // Enum value maps for ChangeCause.
@@ -52,6 +58,9 @@ var (
 		4: "CHANGE_CAUSE_MASTER_DATA",
 		5: "CHANGE_CAUSE_QUALITY",
 		6: "CHANGE_CAUSE_SHAPE",
+		7: "CHANGE_CAUSE_TARIFFS",
+		8: "CHANGE_CAUSE_PEAK",
+		9: "CHANGE_CAUSE_REACTIVE",
 	}
 	ChangeCause_value = map[string]int32{
 		"CHANGE_CAUSE_UNSPECIFIED": 0,
@@ -61,6 +70,9 @@ var (
 		"CHANGE_CAUSE_MASTER_DATA": 4,
 		"CHANGE_CAUSE_QUALITY":     5,
 		"CHANGE_CAUSE_SHAPE":       6,
+		"CHANGE_CAUSE_TARIFFS":     7,
+		"CHANGE_CAUSE_PEAK":        8,
+		"CHANGE_CAUSE_REACTIVE":    9,
 	}
 )
 
@@ -117,7 +129,9 @@ type Settlement struct {
 	// When it was frozen. Absent if nothing was stored.
 	FrozenAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=frozen_at,json=frozenAt,proto3" json:"frozen_at,omitempty"`
 	// Who froze it.
-	Actor         string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
+	// How its digests are defined. Version 1 covers no tariffs, peaks or reactive energy.
+	DigestVersion int32 `protobuf:"varint,13,opt,name=digest_version,json=digestVersion,proto3" json:"digest_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +248,13 @@ func (x *Settlement) GetActor() string {
 		return x.Actor
 	}
 	return ""
+}
+
+func (x *Settlement) GetDigestVersion() int32 {
+	if x != nil {
+		return x.DigestVersion
+	}
+	return 0
 }
 
 // The sum of a settlement's lines of one Sparte and direction.
@@ -848,7 +869,8 @@ func (x *DiffSettlementResponse) GetAsOf() *timestamppb.Timestamp {
 	return nil
 }
 
-// How one location's Sparte and direction differs from what was frozen.
+// How one location's Sparte and direction differs from what was frozen. Figures are those of all of
+// its lines together, and are empty where it has no such register.
 type SettlementDifference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The location.
@@ -866,9 +888,37 @@ type SettlementDifference struct {
 	// Current less frozen.
 	DeltaKwh string `protobuf:"bytes,7,opt,name=delta_kwh,json=deltaKwh,proto3" json:"delta_kwh,omitempty"`
 	// What differs.
-	Causes        []ChangeCause `protobuf:"varint,8,rep,packed,name=causes,proto3,enum=edmd.v1.ChangeCause" json:"causes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Causes []ChangeCause `protobuf:"varint,8,rep,packed,name=causes,proto3,enum=edmd.v1.ChangeCause" json:"causes,omitempty"`
+	// The energy of the high tariff, at the freeze.
+	FrozenHtKwh string `protobuf:"bytes,9,opt,name=frozen_ht_kwh,json=frozenHtKwh,proto3" json:"frozen_ht_kwh,omitempty"`
+	// The energy of the high tariff, now.
+	CurrentHtKwh string `protobuf:"bytes,10,opt,name=current_ht_kwh,json=currentHtKwh,proto3" json:"current_ht_kwh,omitempty"`
+	// The energy of the low tariff, at the freeze.
+	FrozenNtKwh string `protobuf:"bytes,11,opt,name=frozen_nt_kwh,json=frozenNtKwh,proto3" json:"frozen_nt_kwh,omitempty"`
+	// The energy of the low tariff, now.
+	CurrentNtKwh string `protobuf:"bytes,12,opt,name=current_nt_kwh,json=currentNtKwh,proto3" json:"current_nt_kwh,omitempty"`
+	// The energy of each tariff register, at the freeze.
+	FrozenTariffs []*TariffEnergy `protobuf:"bytes,13,rep,name=frozen_tariffs,json=frozenTariffs,proto3" json:"frozen_tariffs,omitempty"`
+	// The energy of each tariff register, now.
+	CurrentTariffs []*TariffEnergy `protobuf:"bytes,14,rep,name=current_tariffs,json=currentTariffs,proto3" json:"current_tariffs,omitempty"`
+	// The peak, at the freeze.
+	FrozenSpitzenleistungKw string `protobuf:"bytes,15,opt,name=frozen_spitzenleistung_kw,json=frozenSpitzenleistungKw,proto3" json:"frozen_spitzenleistung_kw,omitempty"`
+	// The peak, now.
+	CurrentSpitzenleistungKw string `protobuf:"bytes,16,opt,name=current_spitzenleistung_kw,json=currentSpitzenleistungKw,proto3" json:"current_spitzenleistung_kw,omitempty"`
+	// When the peak began, at the freeze.
+	FrozenPeakAt *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=frozen_peak_at,json=frozenPeakAt,proto3" json:"frozen_peak_at,omitempty"`
+	// When the peak began, now.
+	CurrentPeakAt *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=current_peak_at,json=currentPeakAt,proto3" json:"current_peak_at,omitempty"`
+	// Positive reactive energy, or else that of the first quadrant, at the freeze.
+	FrozenReactiveKvarh string `protobuf:"bytes,19,opt,name=frozen_reactive_kvarh,json=frozenReactiveKvarh,proto3" json:"frozen_reactive_kvarh,omitempty"`
+	// Positive reactive energy, or else that of the first quadrant, now.
+	CurrentReactiveKvarh string `protobuf:"bytes,20,opt,name=current_reactive_kvarh,json=currentReactiveKvarh,proto3" json:"current_reactive_kvarh,omitempty"`
+	// The energy of each reactive register, at the freeze.
+	FrozenReactiveRegisters []*ReactiveEnergy `protobuf:"bytes,21,rep,name=frozen_reactive_registers,json=frozenReactiveRegisters,proto3" json:"frozen_reactive_registers,omitempty"`
+	// The energy of each reactive register, now.
+	CurrentReactiveRegisters []*ReactiveEnergy `protobuf:"bytes,22,rep,name=current_reactive_registers,json=currentReactiveRegisters,proto3" json:"current_reactive_registers,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
 }
 
 func (x *SettlementDifference) Reset() {
@@ -953,6 +1003,104 @@ func (x *SettlementDifference) GetDeltaKwh() string {
 func (x *SettlementDifference) GetCauses() []ChangeCause {
 	if x != nil {
 		return x.Causes
+	}
+	return nil
+}
+
+func (x *SettlementDifference) GetFrozenHtKwh() string {
+	if x != nil {
+		return x.FrozenHtKwh
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetCurrentHtKwh() string {
+	if x != nil {
+		return x.CurrentHtKwh
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetFrozenNtKwh() string {
+	if x != nil {
+		return x.FrozenNtKwh
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetCurrentNtKwh() string {
+	if x != nil {
+		return x.CurrentNtKwh
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetFrozenTariffs() []*TariffEnergy {
+	if x != nil {
+		return x.FrozenTariffs
+	}
+	return nil
+}
+
+func (x *SettlementDifference) GetCurrentTariffs() []*TariffEnergy {
+	if x != nil {
+		return x.CurrentTariffs
+	}
+	return nil
+}
+
+func (x *SettlementDifference) GetFrozenSpitzenleistungKw() string {
+	if x != nil {
+		return x.FrozenSpitzenleistungKw
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetCurrentSpitzenleistungKw() string {
+	if x != nil {
+		return x.CurrentSpitzenleistungKw
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetFrozenPeakAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FrozenPeakAt
+	}
+	return nil
+}
+
+func (x *SettlementDifference) GetCurrentPeakAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CurrentPeakAt
+	}
+	return nil
+}
+
+func (x *SettlementDifference) GetFrozenReactiveKvarh() string {
+	if x != nil {
+		return x.FrozenReactiveKvarh
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetCurrentReactiveKvarh() string {
+	if x != nil {
+		return x.CurrentReactiveKvarh
+	}
+	return ""
+}
+
+func (x *SettlementDifference) GetFrozenReactiveRegisters() []*ReactiveEnergy {
+	if x != nil {
+		return x.FrozenReactiveRegisters
+	}
+	return nil
+}
+
+func (x *SettlementDifference) GetCurrentReactiveRegisters() []*ReactiveEnergy {
+	if x != nil {
+		return x.CurrentReactiveRegisters
 	}
 	return nil
 }
@@ -1121,9 +1269,37 @@ type LocationChange struct {
 	// After less before.
 	DeltaKwh string `protobuf:"bytes,7,opt,name=delta_kwh,json=deltaKwh,proto3" json:"delta_kwh,omitempty"`
 	// What differs.
-	Causes        []ChangeCause `protobuf:"varint,8,rep,packed,name=causes,proto3,enum=edmd.v1.ChangeCause" json:"causes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Causes []ChangeCause `protobuf:"varint,8,rep,packed,name=causes,proto3,enum=edmd.v1.ChangeCause" json:"causes,omitempty"`
+	// The energy of the high tariff, just before the write.
+	BeforeHtKwh string `protobuf:"bytes,9,opt,name=before_ht_kwh,json=beforeHtKwh,proto3" json:"before_ht_kwh,omitempty"`
+	// The energy of the high tariff, with the write.
+	AfterHtKwh string `protobuf:"bytes,10,opt,name=after_ht_kwh,json=afterHtKwh,proto3" json:"after_ht_kwh,omitempty"`
+	// The energy of the low tariff, just before the write.
+	BeforeNtKwh string `protobuf:"bytes,11,opt,name=before_nt_kwh,json=beforeNtKwh,proto3" json:"before_nt_kwh,omitempty"`
+	// The energy of the low tariff, with the write.
+	AfterNtKwh string `protobuf:"bytes,12,opt,name=after_nt_kwh,json=afterNtKwh,proto3" json:"after_nt_kwh,omitempty"`
+	// The energy of each tariff register, just before the write.
+	BeforeTariffs []*TariffEnergy `protobuf:"bytes,13,rep,name=before_tariffs,json=beforeTariffs,proto3" json:"before_tariffs,omitempty"`
+	// The energy of each tariff register, with the write.
+	AfterTariffs []*TariffEnergy `protobuf:"bytes,14,rep,name=after_tariffs,json=afterTariffs,proto3" json:"after_tariffs,omitempty"`
+	// The peak, just before the write.
+	BeforeSpitzenleistungKw string `protobuf:"bytes,15,opt,name=before_spitzenleistung_kw,json=beforeSpitzenleistungKw,proto3" json:"before_spitzenleistung_kw,omitempty"`
+	// The peak, with the write.
+	AfterSpitzenleistungKw string `protobuf:"bytes,16,opt,name=after_spitzenleistung_kw,json=afterSpitzenleistungKw,proto3" json:"after_spitzenleistung_kw,omitempty"`
+	// When the peak began, just before the write.
+	BeforePeakAt *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=before_peak_at,json=beforePeakAt,proto3" json:"before_peak_at,omitempty"`
+	// When the peak began, with the write.
+	AfterPeakAt *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=after_peak_at,json=afterPeakAt,proto3" json:"after_peak_at,omitempty"`
+	// Positive reactive energy, or else that of the first quadrant, just before the write.
+	BeforeReactiveKvarh string `protobuf:"bytes,19,opt,name=before_reactive_kvarh,json=beforeReactiveKvarh,proto3" json:"before_reactive_kvarh,omitempty"`
+	// Positive reactive energy, or else that of the first quadrant, with the write.
+	AfterReactiveKvarh string `protobuf:"bytes,20,opt,name=after_reactive_kvarh,json=afterReactiveKvarh,proto3" json:"after_reactive_kvarh,omitempty"`
+	// The energy of each reactive register, just before the write.
+	BeforeReactiveRegisters []*ReactiveEnergy `protobuf:"bytes,21,rep,name=before_reactive_registers,json=beforeReactiveRegisters,proto3" json:"before_reactive_registers,omitempty"`
+	// The energy of each reactive register, with the write.
+	AfterReactiveRegisters []*ReactiveEnergy `protobuf:"bytes,22,rep,name=after_reactive_registers,json=afterReactiveRegisters,proto3" json:"after_reactive_registers,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *LocationChange) Reset() {
@@ -1212,11 +1388,219 @@ func (x *LocationChange) GetCauses() []ChangeCause {
 	return nil
 }
 
+func (x *LocationChange) GetBeforeHtKwh() string {
+	if x != nil {
+		return x.BeforeHtKwh
+	}
+	return ""
+}
+
+func (x *LocationChange) GetAfterHtKwh() string {
+	if x != nil {
+		return x.AfterHtKwh
+	}
+	return ""
+}
+
+func (x *LocationChange) GetBeforeNtKwh() string {
+	if x != nil {
+		return x.BeforeNtKwh
+	}
+	return ""
+}
+
+func (x *LocationChange) GetAfterNtKwh() string {
+	if x != nil {
+		return x.AfterNtKwh
+	}
+	return ""
+}
+
+func (x *LocationChange) GetBeforeTariffs() []*TariffEnergy {
+	if x != nil {
+		return x.BeforeTariffs
+	}
+	return nil
+}
+
+func (x *LocationChange) GetAfterTariffs() []*TariffEnergy {
+	if x != nil {
+		return x.AfterTariffs
+	}
+	return nil
+}
+
+func (x *LocationChange) GetBeforeSpitzenleistungKw() string {
+	if x != nil {
+		return x.BeforeSpitzenleistungKw
+	}
+	return ""
+}
+
+func (x *LocationChange) GetAfterSpitzenleistungKw() string {
+	if x != nil {
+		return x.AfterSpitzenleistungKw
+	}
+	return ""
+}
+
+func (x *LocationChange) GetBeforePeakAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BeforePeakAt
+	}
+	return nil
+}
+
+func (x *LocationChange) GetAfterPeakAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AfterPeakAt
+	}
+	return nil
+}
+
+func (x *LocationChange) GetBeforeReactiveKvarh() string {
+	if x != nil {
+		return x.BeforeReactiveKvarh
+	}
+	return ""
+}
+
+func (x *LocationChange) GetAfterReactiveKvarh() string {
+	if x != nil {
+		return x.AfterReactiveKvarh
+	}
+	return ""
+}
+
+func (x *LocationChange) GetBeforeReactiveRegisters() []*ReactiveEnergy {
+	if x != nil {
+		return x.BeforeReactiveRegisters
+	}
+	return nil
+}
+
+func (x *LocationChange) GetAfterReactiveRegisters() []*ReactiveEnergy {
+	if x != nil {
+		return x.AfterReactiveRegisters
+	}
+	return nil
+}
+
+// What one tariff register counted.
+type TariffEnergy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Group E of its OBIS code: 1 is the high tariff, and 2 the low.
+	Tariff int32 `protobuf:"varint,1,opt,name=tariff,proto3" json:"tariff,omitempty"`
+	// Its energy.
+	Kwh           string `protobuf:"bytes,2,opt,name=kwh,proto3" json:"kwh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TariffEnergy) Reset() {
+	*x = TariffEnergy{}
+	mi := &file_edmd_v1_settlements_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TariffEnergy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TariffEnergy) ProtoMessage() {}
+
+func (x *TariffEnergy) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_settlements_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TariffEnergy.ProtoReflect.Descriptor instead.
+func (*TariffEnergy) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_settlements_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *TariffEnergy) GetTariff() int32 {
+	if x != nil {
+		return x.Tariff
+	}
+	return 0
+}
+
+func (x *TariffEnergy) GetKwh() string {
+	if x != nil {
+		return x.Kwh
+	}
+	return ""
+}
+
+// What one register of reactive energy counted.
+type ReactiveEnergy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Group C of its OBIS code: 3 is positive, 4 negative, and 5 to 8 are the four quadrants.
+	Quantity int32 `protobuf:"varint,1,opt,name=quantity,proto3" json:"quantity,omitempty"`
+	// Its reactive energy.
+	Kvarh         string `protobuf:"bytes,2,opt,name=kvarh,proto3" json:"kvarh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReactiveEnergy) Reset() {
+	*x = ReactiveEnergy{}
+	mi := &file_edmd_v1_settlements_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReactiveEnergy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReactiveEnergy) ProtoMessage() {}
+
+func (x *ReactiveEnergy) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_settlements_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReactiveEnergy.ProtoReflect.Descriptor instead.
+func (*ReactiveEnergy) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_settlements_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ReactiveEnergy) GetQuantity() int32 {
+	if x != nil {
+		return x.Quantity
+	}
+	return 0
+}
+
+func (x *ReactiveEnergy) GetKvarh() string {
+	if x != nil {
+		return x.Kvarh
+	}
+	return ""
+}
+
 var File_edmd_v1_settlements_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_settlements_proto_rawDesc = "" +
 	"\n" +
-	"\x19edmd/v1/settlements.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8e\x04\n" +
+	"\x19edmd/v1/settlements.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x04\n" +
 	"\n" +
 	"Settlement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x125\n" +
@@ -1231,7 +1615,8 @@ const file_edmd_v1_settlements_proto_rawDesc = "" +
 	"\x06digest\x18\n" +
 	" \x01(\tR\x06digest\x127\n" +
 	"\tfrozen_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\bfrozenAt\x12\x14\n" +
-	"\x05actor\x18\f \x01(\tR\x05actor\"\xe1\x01\n" +
+	"\x05actor\x18\f \x01(\tR\x05actor\x12%\n" +
+	"\x0edigest_version\x18\r \x01(\x05R\rdigestVersion\"\xe1\x01\n" +
 	"\x0fSettlementTotal\x12'\n" +
 	"\x06sparte\x18\x01 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
 	"\tdirection\x18\x02 \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\x12\x12\n" +
@@ -1281,7 +1666,7 @@ const file_edmd_v1_settlements_proto_rawDesc = "" +
 	"\x16DiffSettlementResponse\x12?\n" +
 	"\vdifferences\x18\x01 \x03(\v2\x1d.edmd.v1.SettlementDifferenceR\vdifferences\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12/\n" +
-	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xa9\x02\n" +
+	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xd1\b\n" +
 	"\x14SettlementDifference\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
@@ -1292,7 +1677,22 @@ const file_edmd_v1_settlements_proto_rawDesc = "" +
 	"\vcurrent_kwh\x18\x06 \x01(\tR\n" +
 	"currentKwh\x12\x1b\n" +
 	"\tdelta_kwh\x18\a \x01(\tR\bdeltaKwh\x12,\n" +
-	"\x06causes\x18\b \x03(\x0e2\x14.edmd.v1.ChangeCauseR\x06causes\"\xae\x01\n" +
+	"\x06causes\x18\b \x03(\x0e2\x14.edmd.v1.ChangeCauseR\x06causes\x12\"\n" +
+	"\rfrozen_ht_kwh\x18\t \x01(\tR\vfrozenHtKwh\x12$\n" +
+	"\x0ecurrent_ht_kwh\x18\n" +
+	" \x01(\tR\fcurrentHtKwh\x12\"\n" +
+	"\rfrozen_nt_kwh\x18\v \x01(\tR\vfrozenNtKwh\x12$\n" +
+	"\x0ecurrent_nt_kwh\x18\f \x01(\tR\fcurrentNtKwh\x12<\n" +
+	"\x0efrozen_tariffs\x18\r \x03(\v2\x15.edmd.v1.TariffEnergyR\rfrozenTariffs\x12>\n" +
+	"\x0fcurrent_tariffs\x18\x0e \x03(\v2\x15.edmd.v1.TariffEnergyR\x0ecurrentTariffs\x12:\n" +
+	"\x19frozen_spitzenleistung_kw\x18\x0f \x01(\tR\x17frozenSpitzenleistungKw\x12<\n" +
+	"\x1acurrent_spitzenleistung_kw\x18\x10 \x01(\tR\x18currentSpitzenleistungKw\x12@\n" +
+	"\x0efrozen_peak_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\ffrozenPeakAt\x12B\n" +
+	"\x0fcurrent_peak_at\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\rcurrentPeakAt\x122\n" +
+	"\x15frozen_reactive_kvarh\x18\x13 \x01(\tR\x13frozenReactiveKvarh\x124\n" +
+	"\x16current_reactive_kvarh\x18\x14 \x01(\tR\x14currentReactiveKvarh\x12S\n" +
+	"\x19frozen_reactive_registers\x18\x15 \x03(\v2\x17.edmd.v1.ReactiveEnergyR\x17frozenReactiveRegisters\x12U\n" +
+	"\x1acurrent_reactive_registers\x18\x16 \x03(\v2\x17.edmd.v1.ReactiveEnergyR\x18currentReactiveRegisters\"\xae\x01\n" +
 	"\x10SettlementEffect\x12\x1e\n" +
 	"\n" +
 	"settlement\x18\x01 \x01(\tR\n" +
@@ -1305,7 +1705,7 @@ const file_edmd_v1_settlements_proto_rawDesc = "" +
 	"\x06sparte\x18\x01 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
 	"\tdirection\x18\x02 \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\x12\x12\n" +
 	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x1b\n" +
-	"\tdelta_kwh\x18\x04 \x01(\tR\bdeltaKwh\"\x9f\x02\n" +
+	"\tdelta_kwh\x18\x04 \x01(\tR\bdeltaKwh\"\xab\b\n" +
 	"\x0eLocationChange\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
@@ -1315,7 +1715,30 @@ const file_edmd_v1_settlements_proto_rawDesc = "" +
 	"before_kwh\x18\x05 \x01(\tR\tbeforeKwh\x12\x1b\n" +
 	"\tafter_kwh\x18\x06 \x01(\tR\bafterKwh\x12\x1b\n" +
 	"\tdelta_kwh\x18\a \x01(\tR\bdeltaKwh\x12,\n" +
-	"\x06causes\x18\b \x03(\x0e2\x14.edmd.v1.ChangeCauseR\x06causes*\xc8\x01\n" +
+	"\x06causes\x18\b \x03(\x0e2\x14.edmd.v1.ChangeCauseR\x06causes\x12\"\n" +
+	"\rbefore_ht_kwh\x18\t \x01(\tR\vbeforeHtKwh\x12 \n" +
+	"\fafter_ht_kwh\x18\n" +
+	" \x01(\tR\n" +
+	"afterHtKwh\x12\"\n" +
+	"\rbefore_nt_kwh\x18\v \x01(\tR\vbeforeNtKwh\x12 \n" +
+	"\fafter_nt_kwh\x18\f \x01(\tR\n" +
+	"afterNtKwh\x12<\n" +
+	"\x0ebefore_tariffs\x18\r \x03(\v2\x15.edmd.v1.TariffEnergyR\rbeforeTariffs\x12:\n" +
+	"\rafter_tariffs\x18\x0e \x03(\v2\x15.edmd.v1.TariffEnergyR\fafterTariffs\x12:\n" +
+	"\x19before_spitzenleistung_kw\x18\x0f \x01(\tR\x17beforeSpitzenleistungKw\x128\n" +
+	"\x18after_spitzenleistung_kw\x18\x10 \x01(\tR\x16afterSpitzenleistungKw\x12@\n" +
+	"\x0ebefore_peak_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\fbeforePeakAt\x12>\n" +
+	"\rafter_peak_at\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\vafterPeakAt\x122\n" +
+	"\x15before_reactive_kvarh\x18\x13 \x01(\tR\x13beforeReactiveKvarh\x120\n" +
+	"\x14after_reactive_kvarh\x18\x14 \x01(\tR\x12afterReactiveKvarh\x12S\n" +
+	"\x19before_reactive_registers\x18\x15 \x03(\v2\x17.edmd.v1.ReactiveEnergyR\x17beforeReactiveRegisters\x12Q\n" +
+	"\x18after_reactive_registers\x18\x16 \x03(\v2\x17.edmd.v1.ReactiveEnergyR\x16afterReactiveRegisters\"8\n" +
+	"\fTariffEnergy\x12\x16\n" +
+	"\x06tariff\x18\x01 \x01(\x05R\x06tariff\x12\x10\n" +
+	"\x03kwh\x18\x02 \x01(\tR\x03kwh\"B\n" +
+	"\x0eReactiveEnergy\x12\x1a\n" +
+	"\bquantity\x18\x01 \x01(\x05R\bquantity\x12\x14\n" +
+	"\x05kvarh\x18\x02 \x01(\tR\x05kvarh*\x94\x02\n" +
 	"\vChangeCause\x12\x1c\n" +
 	"\x18CHANGE_CAUSE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12CHANGE_CAUSE_ADDED\x10\x01\x12\x18\n" +
@@ -1323,7 +1746,10 @@ const file_edmd_v1_settlements_proto_rawDesc = "" +
 	"\x15CHANGE_CAUSE_QUANTITY\x10\x03\x12\x1c\n" +
 	"\x18CHANGE_CAUSE_MASTER_DATA\x10\x04\x12\x18\n" +
 	"\x14CHANGE_CAUSE_QUALITY\x10\x05\x12\x16\n" +
-	"\x12CHANGE_CAUSE_SHAPE\x10\x062\xe5\x02\n" +
+	"\x12CHANGE_CAUSE_SHAPE\x10\x06\x12\x18\n" +
+	"\x14CHANGE_CAUSE_TARIFFS\x10\a\x12\x15\n" +
+	"\x11CHANGE_CAUSE_PEAK\x10\b\x12\x19\n" +
+	"\x15CHANGE_CAUSE_REACTIVE\x10\t2\xe5\x02\n" +
 	"\x11SettlementService\x12W\n" +
 	"\x10FreezeSettlement\x12 .edmd.v1.FreezeSettlementRequest\x1a!.edmd.v1.FreezeSettlementResponse\x12N\n" +
 	"\rGetSettlement\x12\x1d.edmd.v1.GetSettlementRequest\x1a\x1e.edmd.v1.GetSettlementResponse\x12T\n" +
@@ -1343,7 +1769,7 @@ func file_edmd_v1_settlements_proto_rawDescGZIP() []byte {
 }
 
 var file_edmd_v1_settlements_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_edmd_v1_settlements_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_edmd_v1_settlements_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_edmd_v1_settlements_proto_goTypes = []any{
 	(ChangeCause)(0),                 // 0: edmd.v1.ChangeCause
 	(*Settlement)(nil),               // 1: edmd.v1.Settlement
@@ -1360,54 +1786,68 @@ var file_edmd_v1_settlements_proto_goTypes = []any{
 	(*SettlementEffect)(nil),         // 12: edmd.v1.SettlementEffect
 	(*TotalChange)(nil),              // 13: edmd.v1.TotalChange
 	(*LocationChange)(nil),           // 14: edmd.v1.LocationChange
-	(*timestamppb.Timestamp)(nil),    // 15: google.protobuf.Timestamp
-	(Sparte)(0),                      // 16: edmd.v1.Sparte
-	(Direction)(0),                   // 17: edmd.v1.Direction
+	(*TariffEnergy)(nil),             // 15: edmd.v1.TariffEnergy
+	(*ReactiveEnergy)(nil),           // 16: edmd.v1.ReactiveEnergy
+	(*timestamppb.Timestamp)(nil),    // 17: google.protobuf.Timestamp
+	(Sparte)(0),                      // 18: edmd.v1.Sparte
+	(Direction)(0),                   // 19: edmd.v1.Direction
 }
 var file_edmd_v1_settlements_proto_depIdxs = []int32{
-	15, // 0: edmd.v1.Settlement.dtm_from:type_name -> google.protobuf.Timestamp
-	15, // 1: edmd.v1.Settlement.dtm_to:type_name -> google.protobuf.Timestamp
-	15, // 2: edmd.v1.Settlement.gas_from:type_name -> google.protobuf.Timestamp
-	15, // 3: edmd.v1.Settlement.gas_to:type_name -> google.protobuf.Timestamp
-	15, // 4: edmd.v1.Settlement.as_of:type_name -> google.protobuf.Timestamp
-	16, // 5: edmd.v1.Settlement.sparte:type_name -> edmd.v1.Sparte
+	17, // 0: edmd.v1.Settlement.dtm_from:type_name -> google.protobuf.Timestamp
+	17, // 1: edmd.v1.Settlement.dtm_to:type_name -> google.protobuf.Timestamp
+	17, // 2: edmd.v1.Settlement.gas_from:type_name -> google.protobuf.Timestamp
+	17, // 3: edmd.v1.Settlement.gas_to:type_name -> google.protobuf.Timestamp
+	17, // 4: edmd.v1.Settlement.as_of:type_name -> google.protobuf.Timestamp
+	18, // 5: edmd.v1.Settlement.sparte:type_name -> edmd.v1.Sparte
 	2,  // 6: edmd.v1.Settlement.totals:type_name -> edmd.v1.SettlementTotal
-	15, // 7: edmd.v1.Settlement.frozen_at:type_name -> google.protobuf.Timestamp
-	16, // 8: edmd.v1.SettlementTotal.sparte:type_name -> edmd.v1.Sparte
-	17, // 9: edmd.v1.SettlementTotal.direction:type_name -> edmd.v1.Direction
-	15, // 10: edmd.v1.FreezeSettlementRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	15, // 11: edmd.v1.FreezeSettlementRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	15, // 12: edmd.v1.FreezeSettlementRequest.as_of:type_name -> google.protobuf.Timestamp
-	16, // 13: edmd.v1.FreezeSettlementRequest.sparte:type_name -> edmd.v1.Sparte
+	17, // 7: edmd.v1.Settlement.frozen_at:type_name -> google.protobuf.Timestamp
+	18, // 8: edmd.v1.SettlementTotal.sparte:type_name -> edmd.v1.Sparte
+	19, // 9: edmd.v1.SettlementTotal.direction:type_name -> edmd.v1.Direction
+	17, // 10: edmd.v1.FreezeSettlementRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	17, // 11: edmd.v1.FreezeSettlementRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	17, // 12: edmd.v1.FreezeSettlementRequest.as_of:type_name -> google.protobuf.Timestamp
+	18, // 13: edmd.v1.FreezeSettlementRequest.sparte:type_name -> edmd.v1.Sparte
 	1,  // 14: edmd.v1.FreezeSettlementResponse.settlement:type_name -> edmd.v1.Settlement
 	1,  // 15: edmd.v1.GetSettlementResponse.settlement:type_name -> edmd.v1.Settlement
 	1,  // 16: edmd.v1.ListSettlementsResponse.settlements:type_name -> edmd.v1.Settlement
-	15, // 17: edmd.v1.DiffSettlementRequest.as_of:type_name -> google.protobuf.Timestamp
+	17, // 17: edmd.v1.DiffSettlementRequest.as_of:type_name -> google.protobuf.Timestamp
 	11, // 18: edmd.v1.DiffSettlementResponse.differences:type_name -> edmd.v1.SettlementDifference
-	15, // 19: edmd.v1.DiffSettlementResponse.as_of:type_name -> google.protobuf.Timestamp
-	16, // 20: edmd.v1.SettlementDifference.sparte:type_name -> edmd.v1.Sparte
-	17, // 21: edmd.v1.SettlementDifference.direction:type_name -> edmd.v1.Direction
+	17, // 19: edmd.v1.DiffSettlementResponse.as_of:type_name -> google.protobuf.Timestamp
+	18, // 20: edmd.v1.SettlementDifference.sparte:type_name -> edmd.v1.Sparte
+	19, // 21: edmd.v1.SettlementDifference.direction:type_name -> edmd.v1.Direction
 	0,  // 22: edmd.v1.SettlementDifference.causes:type_name -> edmd.v1.ChangeCause
-	13, // 23: edmd.v1.SettlementEffect.totals:type_name -> edmd.v1.TotalChange
-	14, // 24: edmd.v1.SettlementEffect.items:type_name -> edmd.v1.LocationChange
-	16, // 25: edmd.v1.TotalChange.sparte:type_name -> edmd.v1.Sparte
-	17, // 26: edmd.v1.TotalChange.direction:type_name -> edmd.v1.Direction
-	16, // 27: edmd.v1.LocationChange.sparte:type_name -> edmd.v1.Sparte
-	17, // 28: edmd.v1.LocationChange.direction:type_name -> edmd.v1.Direction
-	0,  // 29: edmd.v1.LocationChange.causes:type_name -> edmd.v1.ChangeCause
-	3,  // 30: edmd.v1.SettlementService.FreezeSettlement:input_type -> edmd.v1.FreezeSettlementRequest
-	5,  // 31: edmd.v1.SettlementService.GetSettlement:input_type -> edmd.v1.GetSettlementRequest
-	7,  // 32: edmd.v1.SettlementService.ListSettlements:input_type -> edmd.v1.ListSettlementsRequest
-	9,  // 33: edmd.v1.SettlementService.DiffSettlement:input_type -> edmd.v1.DiffSettlementRequest
-	4,  // 34: edmd.v1.SettlementService.FreezeSettlement:output_type -> edmd.v1.FreezeSettlementResponse
-	6,  // 35: edmd.v1.SettlementService.GetSettlement:output_type -> edmd.v1.GetSettlementResponse
-	8,  // 36: edmd.v1.SettlementService.ListSettlements:output_type -> edmd.v1.ListSettlementsResponse
-	10, // 37: edmd.v1.SettlementService.DiffSettlement:output_type -> edmd.v1.DiffSettlementResponse
-	34, // [34:38] is the sub-list for method output_type
-	30, // [30:34] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	15, // 23: edmd.v1.SettlementDifference.frozen_tariffs:type_name -> edmd.v1.TariffEnergy
+	15, // 24: edmd.v1.SettlementDifference.current_tariffs:type_name -> edmd.v1.TariffEnergy
+	17, // 25: edmd.v1.SettlementDifference.frozen_peak_at:type_name -> google.protobuf.Timestamp
+	17, // 26: edmd.v1.SettlementDifference.current_peak_at:type_name -> google.protobuf.Timestamp
+	16, // 27: edmd.v1.SettlementDifference.frozen_reactive_registers:type_name -> edmd.v1.ReactiveEnergy
+	16, // 28: edmd.v1.SettlementDifference.current_reactive_registers:type_name -> edmd.v1.ReactiveEnergy
+	13, // 29: edmd.v1.SettlementEffect.totals:type_name -> edmd.v1.TotalChange
+	14, // 30: edmd.v1.SettlementEffect.items:type_name -> edmd.v1.LocationChange
+	18, // 31: edmd.v1.TotalChange.sparte:type_name -> edmd.v1.Sparte
+	19, // 32: edmd.v1.TotalChange.direction:type_name -> edmd.v1.Direction
+	18, // 33: edmd.v1.LocationChange.sparte:type_name -> edmd.v1.Sparte
+	19, // 34: edmd.v1.LocationChange.direction:type_name -> edmd.v1.Direction
+	0,  // 35: edmd.v1.LocationChange.causes:type_name -> edmd.v1.ChangeCause
+	15, // 36: edmd.v1.LocationChange.before_tariffs:type_name -> edmd.v1.TariffEnergy
+	15, // 37: edmd.v1.LocationChange.after_tariffs:type_name -> edmd.v1.TariffEnergy
+	17, // 38: edmd.v1.LocationChange.before_peak_at:type_name -> google.protobuf.Timestamp
+	17, // 39: edmd.v1.LocationChange.after_peak_at:type_name -> google.protobuf.Timestamp
+	16, // 40: edmd.v1.LocationChange.before_reactive_registers:type_name -> edmd.v1.ReactiveEnergy
+	16, // 41: edmd.v1.LocationChange.after_reactive_registers:type_name -> edmd.v1.ReactiveEnergy
+	3,  // 42: edmd.v1.SettlementService.FreezeSettlement:input_type -> edmd.v1.FreezeSettlementRequest
+	5,  // 43: edmd.v1.SettlementService.GetSettlement:input_type -> edmd.v1.GetSettlementRequest
+	7,  // 44: edmd.v1.SettlementService.ListSettlements:input_type -> edmd.v1.ListSettlementsRequest
+	9,  // 45: edmd.v1.SettlementService.DiffSettlement:input_type -> edmd.v1.DiffSettlementRequest
+	4,  // 46: edmd.v1.SettlementService.FreezeSettlement:output_type -> edmd.v1.FreezeSettlementResponse
+	6,  // 47: edmd.v1.SettlementService.GetSettlement:output_type -> edmd.v1.GetSettlementResponse
+	8,  // 48: edmd.v1.SettlementService.ListSettlements:output_type -> edmd.v1.ListSettlementsResponse
+	10, // 49: edmd.v1.SettlementService.DiffSettlement:output_type -> edmd.v1.DiffSettlementResponse
+	46, // [46:50] is the sub-list for method output_type
+	42, // [42:46] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_settlements_proto_init() }
@@ -1422,7 +1862,7 @@ func file_edmd_v1_settlements_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_settlements_proto_rawDesc), len(file_edmd_v1_settlements_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

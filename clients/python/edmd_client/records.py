@@ -10,6 +10,7 @@ from typing import TypedDict
 
 from edmd_client.query import Instant
 from edmd_client.receipts import DeliveryReceipt
+from edmd_client.settlement_records import ReactiveEnergy, TariffEnergy
 
 Quantity = Decimal | int | str
 
@@ -167,6 +168,20 @@ class LocationChange(TotalChange):
     before_kwh: Decimal | None
     after_kwh: Decimal | None
     causes: tuple[str, ...]
+    before_ht_kwh: Decimal | None
+    after_ht_kwh: Decimal | None
+    before_nt_kwh: Decimal | None
+    after_nt_kwh: Decimal | None
+    before_tariffs: tuple[TariffEnergy, ...]
+    after_tariffs: tuple[TariffEnergy, ...]
+    before_spitzenleistung_kw: Decimal | None
+    after_spitzenleistung_kw: Decimal | None
+    before_peak_at: datetime | None
+    after_peak_at: datetime | None
+    before_reactive_kvarh: Decimal | None
+    after_reactive_kvarh: Decimal | None
+    before_reactive_registers: tuple[ReactiveEnergy, ...]
+    after_reactive_registers: tuple[ReactiveEnergy, ...]
 
 
 @dataclass(frozen=True)

@@ -53,12 +53,25 @@ class Settlement:
     digest: str | None
     frozen_at: datetime | None
     actor: str
+    digest_version: int
 
 
 @dataclass(frozen=True)
 class Frozen:
     settlement: Settlement
     already_frozen: bool
+
+
+@dataclass(frozen=True)
+class TariffEnergy:
+    tariff: int
+    kwh: Decimal
+
+
+@dataclass(frozen=True)
+class ReactiveEnergy:
+    quantity: int
+    kvarh: Decimal
 
 
 @dataclass(frozen=True)
@@ -71,3 +84,17 @@ class Difference:
     current_kwh: Decimal | None
     delta_kwh: Decimal
     causes: tuple[str, ...]
+    frozen_ht_kwh: Decimal | None
+    current_ht_kwh: Decimal | None
+    frozen_nt_kwh: Decimal | None
+    current_nt_kwh: Decimal | None
+    frozen_tariffs: tuple[TariffEnergy, ...]
+    current_tariffs: tuple[TariffEnergy, ...]
+    frozen_spitzenleistung_kw: Decimal | None
+    current_spitzenleistung_kw: Decimal | None
+    frozen_peak_at: datetime | None
+    current_peak_at: datetime | None
+    frozen_reactive_kvarh: Decimal | None
+    current_reactive_kvarh: Decimal | None
+    frozen_reactive_registers: tuple[ReactiveEnergy, ...]
+    current_reactive_registers: tuple[ReactiveEnergy, ...]

@@ -4,14 +4,15 @@ There is a line for each account and direction, and for each stretch of the peri
 supplier and balancing group stay the same.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, changes, ints_of, mask_of, offsets_of
+from domain.arrays import Ints, changes, ints_of, mask_of
 from domain.energy.sharing import apportion, flatten
 from domain.energy.sheet import Energy, Sheet
 from domain.export import INSTANT, QUALITY_WORDS
@@ -19,8 +20,23 @@ from domain.obis import Direction
 from domain.quantities import DECIMAL, to_decimals
 from domain.runs import Runs
 from domain.settlement.columns import ACCOUNT_FIELDS, account_columns
-from domain.settlement.digests import digests_of_intervals, interval_records
-from domain.settlement.summary import PERCENT, TOTAL
+from domain.settlement.digests import RECORD, Records, digest_of_intervals, records_by_line
+from domain.settlement.frozen_intervals import (
+    NO_SERIES,
+    LineIntervals,
+    counts_by_key,
+    matching_series,
+    pack,
+    records_of,
+)
+from domain.settlement.register_totals import (
+    REACTIVE_REGISTERS,
+    TARIFFS,
+    as_texts,
+    reactive_columns,
+    tariff_columns,
+)
+from domain.settlement.summary import PERCENT, TOTAL, shape_of, totals_by_key
 from domain.settlement.tally import Tally
 from domain.spans import Spans, overlaps
 from domain.vocabulary import Sparte
@@ -29,7 +45,7 @@ PARTIES = ["supplier", "balancing_group"]
 OWNER = ["malo_id", "sparte", "direction"]
 """The columns that say whose a line or an interval is."""
 
-LINES = pa.schema(
+_FIGURES = pa.schema(
     [
         *ACCOUNT_FIELDS,
         *(pa.field(name, pa.string()) for name in PARTIES),
@@ -41,15 +57,33 @@ LINES = pa.schema(
         pa.field("intervals_digest", pa.string(), nullable=False),
     ]
 )
-FROZEN_LINES = pa.schema(
+BREAKDOWN = pa.schema(
+    {
+        "ht_kwh": TOTAL,
+        "nt_kwh": TOTAL,
+        "tariffs": TARIFFS,
+        "spitzenleistung_kw": TOTAL,
+        "peak_at": INSTANT,
+        "reactive_kvarh": TOTAL,
+        "reactive_registers": REACTIVE_REGISTERS,
+    }
+)
+"""What a bill states beside the total."""
+DETAILS = pa.schema([pa.field("block_reasons", pa.list_(pa.string()), nullable=False), *BREAKDOWN])
+"""What a line that was frozen under digest version 1 did not record."""
+LINES = pa.schema([*_FIGURES, *DETAILS])
+_SEALED_FIGURES = pa.schema(
     [
         pa.field("line", pa.int64(), nullable=False),
-        *LINES,
+        *_FIGURES,
         pa.field("salt", pa.string()),
         pa.field("commitment", pa.string(), nullable=False),
         pa.field("line_digest", pa.string(), nullable=False),
     ]
 )
+FROZEN_LINES = pa.schema([*_SEALED_FIGURES, *DETAILS])
+EXPORTED_LINES = {1: _SEALED_FIGURES, 2: FROZEN_LINES}
+"""By digest version: an export holds no figure that its digests do not cover."""
 INTERVALS = pa.schema(
     [
         *(FROZEN_LINES.field(name) for name in ("line", *OWNER, "dtm_from", "dtm_to")),
@@ -59,24 +93,56 @@ INTERVALS = pa.schema(
 )
 
 
-def draw_lines(sheet: Sheet) -> tuple[pa.Table, Runs]:
-    """The sheet's lines, and their intervals: packed, disjoint, and keyed by the line's place."""
-    tables: list[pa.Table] = []
-    intervals = []
-    for direction in Direction:
-        lines, runs = _draw(sheet, direction)
-        intervals.append(replace(runs, series_ids=runs.series_ids + sum(map(len, tables))))
-        tables.append(lines)
-    return pa.concat_tables(tables), Runs.concat(intervals).packed()
+@dataclass(frozen=True)
+class DrawnLines:
+    """A sheet's lines in one direction."""
+
+    rows: pa.Table
+    records: list[Records]
+    """The intervals of each line."""
+    intervals: Runs
+    """The same, keyed by the line's place."""
+    candidates: Spans
+    """Each line's time, under the id of one series that it draws on."""
+
+    def to_store(self, in_force: Runs) -> LineIntervals:
+        series_ids = matching_series(self.intervals, self.candidates, in_force)
+        lines = zip(
+            self.rows["intervals_digest"].to_pylist(), self.records, series_ids, strict=True
+        )
+        packed = {
+            digest: pack(records)
+            for digest, records, series_id in lines
+            if series_id == NO_SERIES and len(records)
+        }
+        return LineIntervals(series_ids, packed)
 
 
-def interval_rows(lines: pa.Table, intervals: Runs) -> pa.Table:
-    """The runs are packed, and keyed by the place of their frozen line."""
-    owners = lines.select(["line", *OWNER]).take(np.repeat(intervals.series_ids, intervals.counts))
-    times = [pa.array(bounds_us, INSTANT) for bounds_us in intervals.interval_bounds_us()]
-    values, qualities = intervals.cells.values, intervals.cells.qualities
+def draw_lines(sheet: Sheet) -> Iterator[DrawnLines]:
+    """An account's reactive energy stands on its import lines, or else on its export lines."""
+    drawn_accounts = np.empty(0, np.int64)
+    for direction in (Direction.IMPORT, Direction.EXPORT):
+        energy = sheet.energy(direction)
+        periods, parties = _stretches(sheet, energy, direction)
+        if len(periods):
+            with_reactive = ~np.isin(periods.keys, drawn_accounts)
+            columns = {name: parties[name] for name in PARTIES}
+            columns |= reactive_columns(sheet, periods, direction, with_reactive)
+            yield _draw(sheet, energy, direction, periods, columns)
+        drawn_accounts = periods.keys
+
+
+def interval_rows(lines: pa.Table, records: Records) -> pa.Table:
+    """The records are those of the frozen lines, one line after the other."""
+    places = np.repeat(np.arange(len(lines)), ints_of(lines["interval_count"]))
+    froms_us, tos_us, values, qualities = (records[name].copy() for name in RECORD.names or ())
     return pa.table(
-        [*owners.columns, *times, to_decimals(values), QUALITY_WORDS.take(qualities)],
+        [
+            *lines.select(["line", *OWNER]).take(places).columns,
+            *(pa.array(bounds_us, INSTANT) for bounds_us in (froms_us, tos_us)),
+            to_decimals(values),
+            QUALITY_WORDS.take(qualities),
+        ],
         schema=INTERVALS,
     )
 
@@ -101,36 +167,44 @@ def place_of_total(total: dict[str, str]) -> tuple[bool, str, bool]:
 
 def fingerprints(lines: pa.Table, names: list[str]) -> pa.Array:
     """A text for each row, which is equal where these columns are. No stored text holds a NUL."""
-    texts = [
-        (column.cast(pa.int64()) if column.type == INSTANT else column).cast(pa.string())
-        for column in lines.select(names).columns
-    ]
-    return pc.binary_join_element_wise(*texts, "\0", null_handling="replace").combine_chunks()
+    texts = [_as_text(column.combine_chunks()) for column in lines.select(names).columns]
+    return pc.binary_join_element_wise(*texts, "\0", null_handling="replace")
 
 
-def _draw(sheet: Sheet, direction: Direction) -> tuple[pa.Table, Runs]:
-    energy = sheet.energy(direction)
-    periods, parties = _stretches(sheet, energy, direction)
-    if not len(periods):
-        return LINES.empty_table(), energy.runs[:0]
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_list(column.type):
+        words = as_texts(column) if pa.types.is_struct(column.type.value_type) else column
+        return pc.binary_join(words, " ")
+    return (column.cast(pa.int64()) if column.type == INSTANT else column).cast(pa.string())
+
+
+def _draw(
+    sheet: Sheet, energy: Energy, direction: Direction, periods: Spans, known: dict[str, pa.Array]
+) -> DrawnLines:
+    """`known` holds the lines' other columns."""
+    shares = apportion(energy.runs, periods)
+    origins = np.full(len(periods), NO_SERIES)
+    origins[shares.series_ids] = energy.origin_series_ids[shares.part_ids]
     # Adding what overlaps leaves one value for each moment, whichever registers it came from.
-    intervals = flatten(apportion(energy.runs, periods)).packed()
-    tally = Tally.of(energy, periods)
-    counts = np.zeros(len(periods), np.int64)
-    np.add.at(counts, intervals.series_ids, intervals.counts)
-    records = interval_records(
-        *intervals.interval_bounds_us(), intervals.cells.values, intervals.cells.qualities
-    )
+    intervals = flatten(shares).packed()
+    counts = counts_by_key(intervals, len(periods))
+    records = records_by_line(records_of(intervals), counts)
+    tally, shape = Tally.of(energy, periods), shape_of(energy.runs, periods)
+    electric = sheet.directory.accounts.spartes[periods.keys] == Sparte.STROM
     columns = account_columns(sheet.directory, periods, direction) | {
-        **{name: parties[name] for name in PARTIES},
-        "total_kwh": tally.totals.sums,
+        # The tally's differs only where overlapping values overflow, and that blocks the line.
+        "total_kwh": totals_by_key(intervals, len(periods)).sums,
         "interval_count": counts,
         "coverage_pct": tally.coverage_pct,
         "quality": tally.totals.quality_words,
         "billing_blocked": tally.blocked,
-        "intervals_digest": digests_of_intervals(records, offsets_of(counts)),
+        "block_reasons": tally.block_reasons,
+        "intervals_digest": list(map(digest_of_intervals, records)),
+        "spitzenleistung_kw": pc.if_else(electric, shape.peaks_kw, None),
+        "peak_at": pc.if_else(electric, shape.peak_starts, None),
     }
-    return pa.table(columns, schema=LINES), intervals
+    rows = pa.table(columns | tariff_columns(sheet, periods, direction) | known, schema=LINES)
+    return DrawnLines(rows, records, intervals, replace(periods, keys=origins))
 
 
 def _stretches(sheet: Sheet, energy: Energy, direction: Direction) -> tuple[Spans, pa.Table]:

@@ -40,12 +40,13 @@ def numbering_faults(lines: pa.Table, line_count: int) -> Iterator[Fault]:
         yield Fault(line_count + 1, f"it was added: the manifest counts {line_count} lines")
 
 
-def line_faults(lines: pa.Table) -> Iterator[Fault]:
+def line_faults(lines: pa.Table, digest_version: int) -> Iterator[Fault]:
     for first in range(0, len(lines), _BATCH_ROWS):
         some = lines.slice(first, _BATCH_ROWS)
         rows = some.select(["line", "malo_id", "salt", "commitment", "line_digest"]).to_pylist()
         erased = mask_of(pc.match_substring_regex(some["malo_id"], _PSEUDONYM))
-        for row, digest, is_erased in zip(rows, digests_of_lines(some), erased, strict=True):
+        digests = digests_of_lines(some, digest_version)
+        for row, digest, is_erased in zip(rows, digests, erased, strict=True):
             if digest != row["line_digest"]:
                 yield Fault(row["line"], "its fields do not match its digest")
             if row["salt"] is None and not is_erased:

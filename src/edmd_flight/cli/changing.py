@@ -3,9 +3,10 @@
 import argparse
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from decimal import Decimal
 from typing import Any
 
 from rich.text import Text
@@ -16,6 +17,9 @@ from edmd_flight.cli.listing import as_text, print_json
 from edmd_flight.cli.receipt_text import describe, titled
 from edmd_flight.cli.remote import add_server_options, connect
 from edmd_flight.cli.terminal import counted, plain_console, printable
+
+_TARIFFS = {1: "HT", 2: "NT"}
+_REACTIVE = {3: "+R", 4: "-R", 5: "QI", 6: "QII", 7: "QIII", 8: "QIV"}
 
 
 def add_change_options(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +68,35 @@ def effect_lines(effects: Iterable[SettlementEffect]) -> Iterator[Text]:
             for one in effect.totals
         )
         changes = counted(effect.item_count, "change")
-        yield from section("Settlement", f"{as_text(effect.settlement)}: {changes}", *deltas)
+        details = [
+            f"{item.malo_id}: {', '.join(figures)}"
+            for item in effect.items
+            if (figures := changed_figures(vars(item), "before", "after"))
+        ]
+        headline = f"{as_text(effect.settlement)}: {changes}"
+        yield from section("Settlement", headline, *deltas, *details)
+
+
+def changed_figures(change: Mapping[str, Any], earlier: str, later: str) -> list[str]:
+    """The tariffs, peak and reactive energy that differ between the fields with these prefixes."""
+
+    def figures(side: str) -> dict[tuple[str, str], Decimal | None]:
+        tariffs, reactive = change[f"{side}_tariffs"], change[f"{side}_reactive_registers"]
+        return {
+            **{
+                (_TARIFFS.get(one.tariff, f"tariff {one.tariff}"), "kWh"): one.kwh
+                for one in tariffs
+            },
+            ("peak", "kW"): change[f"{side}_spitzenleistung_kw"],
+            **{(_REACTIVE[one.quantity], "kvarh"): one.kvarh for one in reactive},
+        }
+
+    old, new = figures(earlier), figures(later)
+    return [
+        f"{name} {as_text(was or 0)} to {as_text(now or 0)} {unit}"
+        for name, unit in old | new
+        if (was := old.get((name, unit))) != (now := new.get((name, unit)))
+    ]
 
 
 def receipt_lines(receipt: DeliveryReceipt) -> Iterator[Text]:

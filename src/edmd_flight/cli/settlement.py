@@ -11,7 +11,7 @@ from rich.text import Text
 
 from edmd_client.settlement_records import Difference, Settlement
 from edmd_flight.cli.arguments import TIME_HELP, day, instant
-from edmd_flight.cli.changing import add_change_options, changing, report, section
+from edmd_flight.cli.changing import add_change_options, changed_figures, changing, report, section
 from edmd_flight.cli.listing import (
     PAGE_SIZE,
     Columns,
@@ -44,6 +44,7 @@ _DIFF_COLUMNS: Columns[Difference] = {
     "Difference": lambda one: one.delta_kwh,
     "Unit": lambda one: one.unit,
     "Changed": lambda one: ", ".join(one.causes),
+    "Details": lambda one: ", ".join(changed_figures(vars(one), "frozen", "current")),
 }
 
 

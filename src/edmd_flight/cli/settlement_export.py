@@ -9,7 +9,8 @@ from typing import Literal
 import pyarrow as pa
 
 from domain.calendar import to_us
-from domain.settlement.digests import FORMAT
+from domain.settlement.digests import format_name
+from domain.settlement.lines import EXPORTED_LINES
 from domain.settlement.periods import Period
 from edmd_client import Client, InvalidInput, Unavailable
 from edmd_client.settlement_records import Settlement
@@ -24,7 +25,7 @@ MANIFEST_FILE, LINES_FILE, INTERVALS_FILE = "manifest.json", "lines.parquet", "i
 class Manifest(Model):
     """The digest vouches for all of this but the name."""
 
-    format: Literal["edmd-settlement-1"]
+    format: Literal["edmd-settlement-1", "edmd-settlement-2"]
     name: str
     dtm_from: Instant
     dtm_to: Instant
@@ -33,6 +34,10 @@ class Manifest(Model):
     as_of: Instant
     totals: list[SettlementTotal]
     digest: str
+
+    @property
+    def digest_version(self) -> int:
+        return int(self.format.rpartition("-")[2])
 
     @property
     def period(self) -> Period:
@@ -49,13 +54,14 @@ def export_settlement(client: Client, name: str, directory: Path) -> tuple[Settl
     stated = {
         key: value for key, value in asdict(settlement).items() if key in Manifest.model_fields
     }
-    manifest = Manifest.model_validate({"format": FORMAT} | stated)
+    manifest = Manifest.model_validate({"format": format_name(settlement.digest_version)} | stated)
     with tempfile.TemporaryDirectory(dir=directory.parent, prefix=".edmd-export-") as holder:
         draft = Path(holder, "draft")
         draft.mkdir()
         lines = client.get(table="settlement_lines", name=name)
+        digested = lines.select(EXPORTED_LINES[settlement.digest_version].names)
         with replacing(draft / LINES_FILE) as file:
-            writer_for(draft / LINES_FILE)(file, lines.schema, lines.to_batches())
+            writer_for(draft / LINES_FILE)(file, digested.schema, digested.to_batches())
         interval_count = sum(lines["interval_count"].to_pylist())
         _write_intervals(client, name, draft / INTERVALS_FILE, interval_count)
         if not client.get(table="settlement_lines", name=name).equals(lines):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from domain.calendar import to_us
 from domain.errors import InvalidInput
 from domain.settlement.digests import digest_of_settlement, digests_of_lines
-from domain.settlement.lines import FROZEN_LINES, INTERVALS, totals_of_lines
+from domain.settlement.lines import EXPORTED_LINES, INTERVALS, totals_of_lines
 from domain.settlement.verification import Fault, interval_faults, line_faults, numbering_faults
 from edmd_flight.cli.settlement_export import INTERVALS_FILE, LINES_FILE, MANIFEST_FILE, Manifest
 
@@ -40,8 +40,11 @@ def verify_export(directory: Path, expected_digest: str | None) -> Verdict:
         if not (directory / name).is_file():
             raise InvalidInput(f"{directory / name} is missing")
     manifest = _read_manifest(directory / MANIFEST_FILE)
-    lines = pa.Table.from_batches(_batches(directory / LINES_FILE, FROZEN_LINES), FROZEN_LINES)
-    digest = digest_of_settlement(manifest.period, to_us(manifest.as_of), digests_of_lines(lines))
+    version = manifest.digest_version
+    schema = EXPORTED_LINES[version]
+    lines = pa.Table.from_batches(_batches(directory / LINES_FILE, schema), schema)
+    line_digests = digests_of_lines(lines, version)
+    digest = digest_of_settlement(manifest.period, to_us(manifest.as_of), line_digests, version)
     intervals = _batches(directory / INTERVALS_FILE, INTERVALS)
     faults = list(
         islice(_faults(manifest, lines.combine_chunks(), intervals, digest), MAX_FAULTS + 1)
@@ -65,7 +68,7 @@ def _faults(
     if misnumbered := list(numbering_faults(lines, line_count)):
         yield from misnumbered
         return
-    yield from line_faults(lines)
+    yield from line_faults(lines, manifest.digest_version)
     yield from interval_faults(lines, intervals)
     if digest != manifest.digest:
         yield Fault(None, "the period, as_of and lines do not give the manifest's digest")

@@ -9,10 +9,18 @@ from domain.erasure import STRUCK, Erased
 from domain.export import INSTANT
 from domain.settlement.lines import FROZEN_LINES
 from domain.settlement.periods import Period
+from domain.settlement.register_totals import as_texts, from_texts
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import parameters_of, scrub_texts
 
+STORED_LINES = FROZEN_LINES.append(pa.field("series_id", pa.int64()))
+"""A line with a `series_id` keeps its intervals as a reference to that series."""
+
+_REASONS = """
+    coalesce(block_reasons, CASE WHEN billing_blocked THEN '{UNRECORDED}' ELSE '{}' END::text[])
+"""
+"""Digest version 1 recorded that a line was blocked, but not why."""
 _OF_LOCATION = """
     :malo_id = ANY(malo_ids) OR settlement_id IN (
         SELECT settlement_id FROM settlement_lines WHERE tenant = :tenant AND malo_id = :malo_id
@@ -31,15 +39,19 @@ class SettlementRecord:
     """How many locations the request named. Zero stands for the whole portfolio."""
     totals: str
     digest: str
+    digest_version: int
     actor: str
     frozen_us: int
+    intervals_stored: bool = True
+    """False for one of stored format 1, until it has been upgraded."""
     settlement_id: int = 0
     """Rises with each one that is stored."""
 
 
 _SELECT = """
     SELECT settlement_id, name, from_us, to_us, gas_from_us, gas_to_us, as_of_us, as_of_stated,
-           sparte, cardinality(malo_ids) AS location_count, totals, digest, actor, frozen_us
+           sparte, cardinality(malo_ids) AS location_count, totals, digest, digest_version, actor,
+           frozen_us, intervals_stored
     FROM settlements WHERE tenant = :tenant
 """
 
@@ -47,15 +59,16 @@ _SELECT = """
 def record_settlement(
     tx: Transaction, record: SettlementRecord, malo_ids: pa.Array | None, lines: pa.Table
 ) -> bool:
-    """Stores nothing, and returns False, if the name is taken."""
+    """Stores nothing, and returns False, if the name is taken. `lines` has the `STORED_LINES`."""
     settlement_id = tx.value(
         """
         INSERT INTO settlements (
             tenant, name, from_us, to_us, gas_from_us, gas_to_us, as_of_us, as_of_stated, sparte,
-            malo_ids, totals, digest, actor, frozen_us
+            malo_ids, totals, digest, digest_version, actor, frozen_us, intervals_stored
         ) VALUES (
             :tenant, :name, :from_us, :to_us, :gas_from_us, :gas_to_us, :as_of_us, :as_of_stated,
-            :sparte::smallint, :malo_ids::text[], :totals, :digest, :actor, :frozen_us
+            :sparte::smallint, :malo_ids::text[], :totals, :digest, :digest_version, :actor,
+            :frozen_us, :intervals_stored
         )
         ON CONFLICT DO NOTHING RETURNING settlement_id
         """,
@@ -65,7 +78,7 @@ def record_settlement(
     )
     if settlement_id is None:
         return False
-    columns = {name: _stored(lines[name]) for name in FROZEN_LINES.names}
+    columns = {name: _stored(lines[name].combine_chunks()) for name in STORED_LINES.names}
     tx.copy("settlement_lines", columns | {"settlement_id": pa.repeat(settlement_id, len(lines))})
     tx.execute(
         "INSERT INTO settlement_cursors VALUES (:tenant, :id, :as_of_us)",
@@ -103,15 +116,20 @@ def named_in(tx: Transaction, record: SettlementRecord) -> pa.Array | None:
     return tx.query(sql, id=record.settlement_id)[0].combine_chunks()
 
 
-def read_lines(tx: Transaction, record: SettlementRecord) -> pa.Table:
+def read_lines(
+    tx: Transaction, record: SettlementRecord, schema: pa.Schema = FROZEN_LINES
+) -> pa.Table:
+    """The schema's columns are among the `STORED_LINES`."""
+    columns = (_REASONS if name == "block_reasons" else name for name in schema.names)
     lines = tx.query(
         f"""
-        SELECT {", ".join(FROZEN_LINES.names)} FROM settlement_lines
+        SELECT {", ".join(columns)} FROM settlement_lines
         WHERE tenant = :tenant AND settlement_id = :id ORDER BY line
         """,
         id=record.settlement_id,
     )
-    return lines.cast(FROZEN_LINES).combine_chunks()
+    read = zip(lines.columns, schema.types, strict=True)
+    return pa.table([_read(column.combine_chunks(), kind) for column, kind in read], schema=schema)
 
 
 def tenants_with_news(tx: Transaction) -> list[str]:
@@ -143,7 +161,7 @@ def move_cursor(tx: Transaction, record: SettlementRecord, old_us: int, new_us: 
 
 
 def erase(tx: Transaction, erased: Erased) -> None:
-    """The lines take the series' pseudonym, so that their intervals can still be found."""
+    """The lines take the pseudonym of the series. Their stored intervals hold no id."""
     # A name may mention the location too. The settlement's id keeps the struck names distinct.
     tx.execute(
         f"""
@@ -168,10 +186,20 @@ def erase(tx: Transaction, erased: Erased) -> None:
         tx.execute(statement, malo_id=erased.malo_id, pseudonym=erased.pseudonym)
 
 
-def _stored(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _stored(column: pa.Array) -> pa.Array:
+    if _lists_registers(column.type):
+        return as_texts(column)
     if column.type == INSTANT:
         return column.cast(pa.int64())
     return column.cast(pa.string()) if pa.types.is_decimal(column.type) else column
+
+
+def _read(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    return from_texts(column, kind) if _lists_registers(kind) else column.cast(kind)
+
+
+def _lists_registers(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) and pa.types.is_struct(kind.value_type))
 
 
 def _record(row: dict[str, Any]) -> SettlementRecord:

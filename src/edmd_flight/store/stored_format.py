@@ -7,7 +7,7 @@ what a later one stores, such as a new packing of tiles. Every edmd reads all ea
 from domain.errors import SetupError
 from edmd_flight.store.cold.warehouse import Warehouse
 
-FORMAT = 1
+FORMAT = 2
 
 MARKER_FOLDER = "edmd-format"
 """In a warehouse, it has an empty file named for each format that was written there. A name comes

@@ -38,9 +38,15 @@ class _ChangeCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ChangeCau
     CHANGE_CAUSE_MASTER_DATA: _ChangeCause.ValueType  # 4
     """Its supplier or balancing group differs for some of the time."""
     CHANGE_CAUSE_QUALITY: _ChangeCause.ValueType  # 5
-    """A line's worst quality, its coverage or its block differs."""
+    """A line's worst quality, its coverage, its block or the reasons for that differ."""
     CHANGE_CAUSE_SHAPE: _ChangeCause.ValueType  # 6
     """Its intervals differ, though none of the above does."""
+    CHANGE_CAUSE_TARIFFS: _ChangeCause.ValueType  # 7
+    """A tariff's energy differs, though the quantity does not."""
+    CHANGE_CAUSE_PEAK: _ChangeCause.ValueType  # 8
+    """The peak differs, though the quantity does not."""
+    CHANGE_CAUSE_REACTIVE: _ChangeCause.ValueType  # 9
+    """Reactive energy differs."""
 
 class ChangeCause(_ChangeCause, metaclass=_ChangeCauseEnumTypeWrapper):
     """How a location's lines differ."""
@@ -56,9 +62,15 @@ CHANGE_CAUSE_QUANTITY: ChangeCause.ValueType  # 3
 CHANGE_CAUSE_MASTER_DATA: ChangeCause.ValueType  # 4
 """Its supplier or balancing group differs for some of the time."""
 CHANGE_CAUSE_QUALITY: ChangeCause.ValueType  # 5
-"""A line's worst quality, its coverage or its block differs."""
+"""A line's worst quality, its coverage, its block or the reasons for that differ."""
 CHANGE_CAUSE_SHAPE: ChangeCause.ValueType  # 6
 """Its intervals differ, though none of the above does."""
+CHANGE_CAUSE_TARIFFS: ChangeCause.ValueType  # 7
+"""A tariff's energy differs, though the quantity does not."""
+CHANGE_CAUSE_PEAK: ChangeCause.ValueType  # 8
+"""The peak differs, though the quantity does not."""
+CHANGE_CAUSE_REACTIVE: ChangeCause.ValueType  # 9
+"""Reactive energy differs."""
 Global___ChangeCause: _TypeAlias = ChangeCause  # noqa: Y015
 
 @_typing.final
@@ -79,6 +91,7 @@ class Settlement(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     FROZEN_AT_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
+    DIGEST_VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique within the tenant."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -89,6 +102,8 @@ class Settlement(_message.Message):
     """A SHA-256 in hex over the period, `as_of` and the lines. Empty if nothing was stored."""
     actor: _builtins.str
     """Who froze it."""
+    digest_version: _builtins.int
+    """How its digests are defined. Version 1 covers no tariffs, peaks or reactive energy."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The period's start."""
@@ -132,10 +147,11 @@ class Settlement(_message.Message):
         digest: _builtins.str = ...,
         frozen_at: _timestamp_pb2.Timestamp | None = ...,
         actor: _builtins.str = ...,
+        digest_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "frozen_at", b"frozen_at", "gas_from", b"gas_from", "gas_to", b"gas_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "as_of", b"as_of", "digest", b"digest", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "frozen_at", b"frozen_at", "gas_from", b"gas_from", "gas_to", b"gas_to", "location_count", b"location_count", "name", b"name", "sparte", b"sparte", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "as_of", b"as_of", "digest", b"digest", "digest_version", b"digest_version", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "frozen_at", b"frozen_at", "gas_from", b"gas_from", "gas_to", b"gas_to", "location_count", b"location_count", "name", b"name", "sparte", b"sparte", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -449,7 +465,9 @@ Global___DiffSettlementResponse: _TypeAlias = DiffSettlementResponse  # noqa: Y0
 
 @_typing.final
 class SettlementDifference(_message.Message):
-    """How one location's Sparte and direction differs from what was frozen."""
+    """How one location's Sparte and direction differs from what was frozen. Figures are those of all of
+    its lines together, and are empty where it has no such register.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -461,6 +479,20 @@ class SettlementDifference(_message.Message):
     CURRENT_KWH_FIELD_NUMBER: _builtins.int
     DELTA_KWH_FIELD_NUMBER: _builtins.int
     CAUSES_FIELD_NUMBER: _builtins.int
+    FROZEN_HT_KWH_FIELD_NUMBER: _builtins.int
+    CURRENT_HT_KWH_FIELD_NUMBER: _builtins.int
+    FROZEN_NT_KWH_FIELD_NUMBER: _builtins.int
+    CURRENT_NT_KWH_FIELD_NUMBER: _builtins.int
+    FROZEN_TARIFFS_FIELD_NUMBER: _builtins.int
+    CURRENT_TARIFFS_FIELD_NUMBER: _builtins.int
+    FROZEN_SPITZENLEISTUNG_KW_FIELD_NUMBER: _builtins.int
+    CURRENT_SPITZENLEISTUNG_KW_FIELD_NUMBER: _builtins.int
+    FROZEN_PEAK_AT_FIELD_NUMBER: _builtins.int
+    CURRENT_PEAK_AT_FIELD_NUMBER: _builtins.int
+    FROZEN_REACTIVE_KVARH_FIELD_NUMBER: _builtins.int
+    CURRENT_REACTIVE_KVARH_FIELD_NUMBER: _builtins.int
+    FROZEN_REACTIVE_REGISTERS_FIELD_NUMBER: _builtins.int
+    CURRENT_REACTIVE_REGISTERS_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """The location."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -475,9 +507,49 @@ class SettlementDifference(_message.Message):
     """Empty if it would have no line now."""
     delta_kwh: _builtins.str
     """Current less frozen."""
+    frozen_ht_kwh: _builtins.str
+    """The energy of the high tariff, at the freeze."""
+    current_ht_kwh: _builtins.str
+    """The energy of the high tariff, now."""
+    frozen_nt_kwh: _builtins.str
+    """The energy of the low tariff, at the freeze."""
+    current_nt_kwh: _builtins.str
+    """The energy of the low tariff, now."""
+    frozen_spitzenleistung_kw: _builtins.str
+    """The peak, at the freeze."""
+    current_spitzenleistung_kw: _builtins.str
+    """The peak, now."""
+    frozen_reactive_kvarh: _builtins.str
+    """Positive reactive energy, or else that of the first quadrant, at the freeze."""
+    current_reactive_kvarh: _builtins.str
+    """Positive reactive energy, or else that of the first quadrant, now."""
     @_builtins.property
     def causes(self) -> _containers.RepeatedScalarFieldContainer[Global___ChangeCause.ValueType]:
         """What differs."""
+
+    @_builtins.property
+    def frozen_tariffs(self) -> _containers.RepeatedCompositeFieldContainer[Global___TariffEnergy]:
+        """The energy of each tariff register, at the freeze."""
+
+    @_builtins.property
+    def current_tariffs(self) -> _containers.RepeatedCompositeFieldContainer[Global___TariffEnergy]:
+        """The energy of each tariff register, now."""
+
+    @_builtins.property
+    def frozen_peak_at(self) -> _timestamp_pb2.Timestamp:
+        """When the peak began, at the freeze."""
+
+    @_builtins.property
+    def current_peak_at(self) -> _timestamp_pb2.Timestamp:
+        """When the peak began, now."""
+
+    @_builtins.property
+    def frozen_reactive_registers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReactiveEnergy]:
+        """The energy of each reactive register, at the freeze."""
+
+    @_builtins.property
+    def current_reactive_registers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReactiveEnergy]:
+        """The energy of each reactive register, now."""
 
     def __init__(
         self,
@@ -490,10 +562,24 @@ class SettlementDifference(_message.Message):
         current_kwh: _builtins.str = ...,
         delta_kwh: _builtins.str = ...,
         causes: _abc.Iterable[Global___ChangeCause.ValueType] | None = ...,
+        frozen_ht_kwh: _builtins.str = ...,
+        current_ht_kwh: _builtins.str = ...,
+        frozen_nt_kwh: _builtins.str = ...,
+        current_nt_kwh: _builtins.str = ...,
+        frozen_tariffs: _abc.Iterable[Global___TariffEnergy] | None = ...,
+        current_tariffs: _abc.Iterable[Global___TariffEnergy] | None = ...,
+        frozen_spitzenleistung_kw: _builtins.str = ...,
+        current_spitzenleistung_kw: _builtins.str = ...,
+        frozen_peak_at: _timestamp_pb2.Timestamp | None = ...,
+        current_peak_at: _timestamp_pb2.Timestamp | None = ...,
+        frozen_reactive_kvarh: _builtins.str = ...,
+        current_reactive_kvarh: _builtins.str = ...,
+        frozen_reactive_registers: _abc.Iterable[Global___ReactiveEnergy] | None = ...,
+        current_reactive_registers: _abc.Iterable[Global___ReactiveEnergy] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["current_peak_at", b"current_peak_at", "frozen_peak_at", b"frozen_peak_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "current_kwh", b"current_kwh", "delta_kwh", b"delta_kwh", "direction", b"direction", "frozen_kwh", b"frozen_kwh", "malo_id", b"malo_id", "sparte", b"sparte", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "current_ht_kwh", b"current_ht_kwh", "current_kwh", b"current_kwh", "current_nt_kwh", b"current_nt_kwh", "current_peak_at", b"current_peak_at", "current_reactive_kvarh", b"current_reactive_kvarh", "current_reactive_registers", b"current_reactive_registers", "current_spitzenleistung_kw", b"current_spitzenleistung_kw", "current_tariffs", b"current_tariffs", "delta_kwh", b"delta_kwh", "direction", b"direction", "frozen_ht_kwh", b"frozen_ht_kwh", "frozen_kwh", b"frozen_kwh", "frozen_nt_kwh", b"frozen_nt_kwh", "frozen_peak_at", b"frozen_peak_at", "frozen_reactive_kvarh", b"frozen_reactive_kvarh", "frozen_reactive_registers", b"frozen_reactive_registers", "frozen_spitzenleistung_kw", b"frozen_spitzenleistung_kw", "frozen_tariffs", b"frozen_tariffs", "malo_id", b"malo_id", "sparte", b"sparte", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -585,6 +671,20 @@ class LocationChange(_message.Message):
     AFTER_KWH_FIELD_NUMBER: _builtins.int
     DELTA_KWH_FIELD_NUMBER: _builtins.int
     CAUSES_FIELD_NUMBER: _builtins.int
+    BEFORE_HT_KWH_FIELD_NUMBER: _builtins.int
+    AFTER_HT_KWH_FIELD_NUMBER: _builtins.int
+    BEFORE_NT_KWH_FIELD_NUMBER: _builtins.int
+    AFTER_NT_KWH_FIELD_NUMBER: _builtins.int
+    BEFORE_TARIFFS_FIELD_NUMBER: _builtins.int
+    AFTER_TARIFFS_FIELD_NUMBER: _builtins.int
+    BEFORE_SPITZENLEISTUNG_KW_FIELD_NUMBER: _builtins.int
+    AFTER_SPITZENLEISTUNG_KW_FIELD_NUMBER: _builtins.int
+    BEFORE_PEAK_AT_FIELD_NUMBER: _builtins.int
+    AFTER_PEAK_AT_FIELD_NUMBER: _builtins.int
+    BEFORE_REACTIVE_KVARH_FIELD_NUMBER: _builtins.int
+    AFTER_REACTIVE_KVARH_FIELD_NUMBER: _builtins.int
+    BEFORE_REACTIVE_REGISTERS_FIELD_NUMBER: _builtins.int
+    AFTER_REACTIVE_REGISTERS_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """The location."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -599,9 +699,49 @@ class LocationChange(_message.Message):
     """With the write. Empty if it would have no line."""
     delta_kwh: _builtins.str
     """After less before."""
+    before_ht_kwh: _builtins.str
+    """The energy of the high tariff, just before the write."""
+    after_ht_kwh: _builtins.str
+    """The energy of the high tariff, with the write."""
+    before_nt_kwh: _builtins.str
+    """The energy of the low tariff, just before the write."""
+    after_nt_kwh: _builtins.str
+    """The energy of the low tariff, with the write."""
+    before_spitzenleistung_kw: _builtins.str
+    """The peak, just before the write."""
+    after_spitzenleistung_kw: _builtins.str
+    """The peak, with the write."""
+    before_reactive_kvarh: _builtins.str
+    """Positive reactive energy, or else that of the first quadrant, just before the write."""
+    after_reactive_kvarh: _builtins.str
+    """Positive reactive energy, or else that of the first quadrant, with the write."""
     @_builtins.property
     def causes(self) -> _containers.RepeatedScalarFieldContainer[Global___ChangeCause.ValueType]:
         """What differs."""
+
+    @_builtins.property
+    def before_tariffs(self) -> _containers.RepeatedCompositeFieldContainer[Global___TariffEnergy]:
+        """The energy of each tariff register, just before the write."""
+
+    @_builtins.property
+    def after_tariffs(self) -> _containers.RepeatedCompositeFieldContainer[Global___TariffEnergy]:
+        """The energy of each tariff register, with the write."""
+
+    @_builtins.property
+    def before_peak_at(self) -> _timestamp_pb2.Timestamp:
+        """When the peak began, just before the write."""
+
+    @_builtins.property
+    def after_peak_at(self) -> _timestamp_pb2.Timestamp:
+        """When the peak began, with the write."""
+
+    @_builtins.property
+    def before_reactive_registers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReactiveEnergy]:
+        """The energy of each reactive register, just before the write."""
+
+    @_builtins.property
+    def after_reactive_registers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReactiveEnergy]:
+        """The energy of each reactive register, with the write."""
 
     def __init__(
         self,
@@ -614,11 +754,77 @@ class LocationChange(_message.Message):
         after_kwh: _builtins.str = ...,
         delta_kwh: _builtins.str = ...,
         causes: _abc.Iterable[Global___ChangeCause.ValueType] | None = ...,
+        before_ht_kwh: _builtins.str = ...,
+        after_ht_kwh: _builtins.str = ...,
+        before_nt_kwh: _builtins.str = ...,
+        after_nt_kwh: _builtins.str = ...,
+        before_tariffs: _abc.Iterable[Global___TariffEnergy] | None = ...,
+        after_tariffs: _abc.Iterable[Global___TariffEnergy] | None = ...,
+        before_spitzenleistung_kw: _builtins.str = ...,
+        after_spitzenleistung_kw: _builtins.str = ...,
+        before_peak_at: _timestamp_pb2.Timestamp | None = ...,
+        after_peak_at: _timestamp_pb2.Timestamp | None = ...,
+        before_reactive_kvarh: _builtins.str = ...,
+        after_reactive_kvarh: _builtins.str = ...,
+        before_reactive_registers: _abc.Iterable[Global___ReactiveEnergy] | None = ...,
+        after_reactive_registers: _abc.Iterable[Global___ReactiveEnergy] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after_peak_at", b"after_peak_at", "before_peak_at", b"before_peak_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_kwh", b"after_kwh", "before_kwh", b"before_kwh", "causes", b"causes", "delta_kwh", b"delta_kwh", "direction", b"direction", "malo_id", b"malo_id", "sparte", b"sparte", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_ht_kwh", b"after_ht_kwh", "after_kwh", b"after_kwh", "after_nt_kwh", b"after_nt_kwh", "after_peak_at", b"after_peak_at", "after_reactive_kvarh", b"after_reactive_kvarh", "after_reactive_registers", b"after_reactive_registers", "after_spitzenleistung_kw", b"after_spitzenleistung_kw", "after_tariffs", b"after_tariffs", "before_ht_kwh", b"before_ht_kwh", "before_kwh", b"before_kwh", "before_nt_kwh", b"before_nt_kwh", "before_peak_at", b"before_peak_at", "before_reactive_kvarh", b"before_reactive_kvarh", "before_reactive_registers", b"before_reactive_registers", "before_spitzenleistung_kw", b"before_spitzenleistung_kw", "before_tariffs", b"before_tariffs", "causes", b"causes", "delta_kwh", b"delta_kwh", "direction", b"direction", "malo_id", b"malo_id", "sparte", b"sparte", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LocationChange: _TypeAlias = LocationChange  # noqa: Y015
+
+@_typing.final
+class TariffEnergy(_message.Message):
+    """What one tariff register counted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TARIFF_FIELD_NUMBER: _builtins.int
+    KWH_FIELD_NUMBER: _builtins.int
+    tariff: _builtins.int
+    """Group E of its OBIS code: 1 is the high tariff, and 2 the low."""
+    kwh: _builtins.str
+    """Its energy."""
+    def __init__(
+        self,
+        *,
+        tariff: _builtins.int = ...,
+        kwh: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kwh", b"kwh", "tariff", b"tariff"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TariffEnergy: _TypeAlias = TariffEnergy  # noqa: Y015
+
+@_typing.final
+class ReactiveEnergy(_message.Message):
+    """What one register of reactive energy counted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUANTITY_FIELD_NUMBER: _builtins.int
+    KVARH_FIELD_NUMBER: _builtins.int
+    quantity: _builtins.int
+    """Group C of its OBIS code: 3 is positive, 4 negative, and 5 to 8 are the four quadrants."""
+    kvarh: _builtins.str
+    """Its reactive energy."""
+    def __init__(
+        self,
+        *,
+        quantity: _builtins.int = ...,
+        kvarh: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kvarh", b"kvarh", "quantity", b"quantity"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReactiveEnergy: _TypeAlias = ReactiveEnergy  # noqa: Y015

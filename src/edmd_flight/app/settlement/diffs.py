@@ -23,15 +23,24 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Instant, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.settlement.frozen import lines_of, narrowed, reopened, within_scope
+from edmd_flight.app.settlement.frozen import (
+    ReactiveEnergy,
+    TariffEnergy,
+    lines_of,
+    narrowed,
+    reopened,
+    within_scope,
+)
 from edmd_flight.app.settlement.queries import DirectionName, Figures
 from edmd_flight.app.use_case import Context, use_case
 
 FIRST_LOCATIONS, MOST_LOCATIONS = 256, 8192
 """Locations are compared in growing batches, so that a page that fills at once costs little."""
 
-_RENAMED = {"before_kwh": "frozen_kwh", "after_kwh": "current_kwh"}
-DIFF = pa.schema(field.with_name(_RENAMED.get(field.name, field.name)) for field in CHANGES)
+DIFF = pa.schema(
+    field.with_name(field.name.replace("before_", "frozen_").replace("after_", "current_"))
+    for field in CHANGES
+)
 
 _PLACES_PER_LOCATION = len(Sparte) * len(Direction)
 
@@ -56,6 +65,20 @@ class SettlementDifference(Model):
     current_kwh: Decimal | None
     delta_kwh: Decimal
     causes: list[ChangeCause]
+    frozen_ht_kwh: Decimal | None
+    current_ht_kwh: Decimal | None
+    frozen_nt_kwh: Decimal | None
+    current_nt_kwh: Decimal | None
+    frozen_tariffs: list[TariffEnergy]
+    current_tariffs: list[TariffEnergy]
+    frozen_spitzenleistung_kw: Decimal | None
+    current_spitzenleistung_kw: Decimal | None
+    frozen_peak_at: datetime | None
+    current_peak_at: datetime | None
+    frozen_reactive_kvarh: Decimal | None
+    current_reactive_kvarh: Decimal | None
+    frozen_reactive_registers: list[ReactiveEnergy]
+    current_reactive_registers: list[ReactiveEnergy]
 
 
 class DifferencePage(Model):
@@ -93,6 +116,8 @@ class _Diff:
     period: Period
     frozen: pa.Table
     book: Book
+    pinned: Book | None
+    """As of the freeze, if the frozen lines did not record their tariffs, peaks and so on."""
 
     @classmethod
     def open(cls, context: Context, name: str, as_of_us: int | None) -> Self:
@@ -100,14 +125,18 @@ class _Diff:
             if as_of_us is not None and as_of_us < record.as_of_us:
                 raise InvalidInput(f"as_of lies before the freeze's, {rfc3339(record.as_of_us)}")
             book = within_scope(Book.open(context, malo_ids, as_of_us), record)
-        return cls(record.period, lines, book)
+            pinned = None
+            if record.digest_version == 1:
+                pinned = within_scope(Book.open(context, malo_ids, record.as_of_us), record)
+        return cls(record.period, lines, book, pinned)
 
     def pieces(self, first_place: int) -> Iterator[tuple[Ints, pa.Table]]:
         """The rows from that place on, in order, and the place of each."""
         first, count = first_place // _PLACES_PER_LOCATION, FIRST_LOCATIONS
         while len(some := self._locations[first : first + count]):
             frozen = self.frozen.filter(pc.is_in(self.frozen["malo_id"], some))
-            rows = line_changes(frozen, lines_of(narrowed(self.book, some), self.period))
+            detailed = self.pinned and lines_of(narrowed(self.pinned, some), self.period)
+            rows = line_changes(frozen, lines_of(narrowed(self.book, some), self.period), detailed)
             places = (first + ints_of(pc.index_in(rows["malo_id"], some))) * _PLACES_PER_LOCATION
             places += ints_of(pc.index_in(rows["sparte"], SPARTE_WORDS)) * len(Direction)
             places += ints_of(pc.equal(rows["direction"], Direction.EXPORT))

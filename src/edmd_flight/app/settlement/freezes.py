@@ -5,6 +5,8 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
+from itertools import chain
 from typing import Annotated, Self
 
 import numpy as np
@@ -15,10 +17,12 @@ from pydantic_core import from_json, to_json
 
 from domain.arrays import ints_of
 from domain.calendar import from_us, rfc3339
+from domain.energy.sheet import Sheet
 from domain.errors import InvalidInput, NotFound, SessionConflict
 from domain.export import SPARTE_WORDS
-from domain.settlement.digests import digest_of_settlement, sealed
-from domain.settlement.lines import totals_of_lines
+from domain.settlement.digests import VERSION, digest_of_settlement, sealed
+from domain.settlement.frozen_intervals import NO_SERIES
+from domain.settlement.lines import draw_lines, totals_of_lines
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
@@ -26,11 +30,12 @@ from edmd_flight.app.energy.book import Book
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.settlement.frozen import find_frozen, lines_of, refuse_if_erased_since
+from edmd_flight.app.settlement.frozen import find_frozen, refuse_if_erased_since
 from edmd_flight.app.settlement.queries import DirectionName, InPeriod
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, settlements
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.settlement.frozen_intervals import store_packed
 from edmd_flight.store.settlements import SettlementRecord
 
 SALT_BYTES = 16
@@ -70,6 +75,8 @@ class Settlement(Model):
     location_count: int
     totals: list[SettlementTotal]
     digest: str | None
+    digest_version: int = 1
+    """The default is for an answer that was kept under a `request_id` before there were two."""
     frozen_at: datetime | None
     actor: str
 
@@ -86,6 +93,7 @@ class Settlement(Model):
             location_count=record.location_count,
             totals=from_json(record.totals),
             digest=record.digest,
+            digest_version=record.digest_version,
             frozen_at=from_us(record.frozen_us),
             actor=record.actor,
         )
@@ -174,13 +182,31 @@ def _draw(context: Context, request: FreezeSettlement, scope: _Scope) -> tuple[i
         known = book.directory.accounts.malo_ids.filter(book.asked)
         for unknown in scope.malo_ids.filter(pc.invert(pc.is_in(scope.malo_ids, known)))[:1]:
             raise NotFound(f"nothing is known of {unknown} as of {rfc3339(book.as_of_us)}")
-    lines = lines_of(book, request.period)
-    if not len(lines):
+    sheets = book.map(request.period, partial(_freeze_sheet, context, request))
+    if not (tables := list(chain.from_iterable(sheets))):
         raise NotFound(f"no location has anything to settle as of {rfc3339(book.as_of_us)}")
+    lines = pa.concat_tables(tables)
     spartes = ints_of(pc.index_in(lines["sparte"], SPARTE_WORDS))
     accounts = book.directory.find(lines["malo_id"].combine_chunks(), spartes)
     salts = [secrets.token_hex(SALT_BYTES) for _ in range(len(lines))]
     return book.as_of_us, sealed(lines.take(np.argsort(accounts, kind="stable")), salts)
+
+
+def _freeze_sheet(context: Context, request: FreezeSettlement, sheet: Sheet) -> list[pa.Table]:
+    """Store the intervals of the sheet's lines, and give the lines with their `series_id`.
+
+    Intervals are stored under their digest, so those of a freeze that fails serve its next attempt.
+    """
+    tables = []
+    for drawn in draw_lines(sheet):
+        intervals = drawn.to_store(sheet.in_force)
+        if intervals.packed and not request.validate_only:
+            with context.writing() as tx:
+                store_packed(tx, intervals.packed)
+                tx.commit()
+        series_ids = pa.array(intervals.series_ids, mask=intervals.series_ids == NO_SERIES)
+        tables.append(drawn.rows.append_column("series_id", series_ids))
+    return tables
 
 
 def _record(
@@ -200,6 +226,7 @@ def _record(
         location_count=len(scope.malo_ids or ()),
         totals=to_json(totals_of_lines(lines)).decode(),
         digest=digest_of_settlement(request.period, as_of_us, lines["line_digest"].to_pylist()),
+        digest_version=VERSION,
         actor=context.caller.name,
         frozen_us=now_us,
     )

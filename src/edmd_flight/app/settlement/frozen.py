@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from decimal import Decimal
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,10 +14,21 @@ from domain.errors import NotFound, Unavailable
 from domain.settlement.lines import LINES, draw_lines
 from domain.settlement.periods import Period
 from edmd_flight.app.energy.book import Book
+from edmd_flight.app.models import Model
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, settlements, tombstones
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.settlements import SettlementRecord
+
+
+class TariffEnergy(Model):
+    tariff: int
+    kwh: Decimal
+
+
+class ReactiveEnergy(Model):
+    quantity: int
+    kvarh: Decimal
 
 
 def find_frozen(context: Context, tx: Transaction, name: str) -> SettlementRecord:
@@ -38,8 +51,8 @@ def narrowed(book: Book, malo_ids: pa.Array) -> Book:
 
 def lines_of(book: Book, period: Period) -> pa.Table:
     """Those of one account and direction are in order of time."""
-    tables = book.map(period, lambda sheet: draw_lines(sheet)[0])
-    return pa.concat_tables([LINES.empty_table(), *tables])
+    sheets = book.map(period, lambda sheet: [drawn.rows for drawn in draw_lines(sheet)])
+    return pa.concat_tables([LINES.empty_table(), *chain.from_iterable(sheets)])
 
 
 def refuse_if_erased_since(tx: Transaction, since_us: int) -> None:

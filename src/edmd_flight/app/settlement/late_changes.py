@@ -2,18 +2,26 @@
 
 import logging
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 
 import pyarrow as pa
 
 from domain.calendar import from_us
 from domain.errors import InvalidInput
-from domain.settlement.line_changes import ChangeCause, line_changes, with_dependants
+from domain.settlement.dependants import with_dependants
+from domain.settlement.line_changes import ChangeCause, line_changes
 from domain.settlement.lines import place_of_total
 from edmd_flight.app.energy.book import Book
 from edmd_flight.app.events import EventType, emit_items
 from edmd_flight.app.models import Model, SparteName
-from edmd_flight.app.settlement.frozen import lines_of, narrowed, within_scope
+from edmd_flight.app.settlement.frozen import (
+    ReactiveEnergy,
+    TariffEnergy,
+    lines_of,
+    narrowed,
+    within_scope,
+)
 from edmd_flight.app.settlement.queries import DirectionName
 from edmd_flight.app.turns import take_turns
 from edmd_flight.app.use_case import App, Context
@@ -39,6 +47,20 @@ class LocationChange(TotalChange):
     before_kwh: Decimal | None
     after_kwh: Decimal | None
     causes: list[ChangeCause]
+    before_ht_kwh: Decimal | None
+    after_ht_kwh: Decimal | None
+    before_nt_kwh: Decimal | None
+    after_nt_kwh: Decimal | None
+    before_tariffs: list[TariffEnergy]
+    after_tariffs: list[TariffEnergy]
+    before_spitzenleistung_kw: Decimal | None
+    after_spitzenleistung_kw: Decimal | None
+    before_peak_at: datetime | None
+    after_peak_at: datetime | None
+    before_reactive_kvarh: Decimal | None
+    after_reactive_kvarh: Decimal | None
+    before_reactive_registers: list[ReactiveEnergy]
+    after_reactive_registers: list[ReactiveEnergy]
 
 
 class SettlementEffect(Model):

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic_core import from_json, to_json
 
 from domain.settlement.digests import digest_of_settlement
+from domain.settlement.frozen_intervals import chunks_of
 from domain.settlement.lines import totals_of_lines
 from domain.settlement.verification import line_faults
-from edmd_flight.store import settlements
+from edmd_flight.store import deliveries, settlements
 from edmd_flight.store.fsck.report import Check, Inspection
+from edmd_flight.store.settlement.frozen_intervals import read_packed
 from edmd_flight.store.settlements import SettlementRecord
 
 
@@ -62,13 +65,30 @@ def check_settlements(inspection: Inspection) -> None:
 
 def _settlement_faults(inspection: Inspection, record: SettlementRecord) -> Iterator[str]:
     try:
-        lines = settlements.read_lines(inspection.tx, record)
+        lines = settlements.read_lines(inspection.tx, record, settlements.STORED_LINES)
     except pa.ArrowInvalid:
         yield "a line's figures are not numbers"
         return
-    yield from (f"line {fault.line}: {fault.problem}" for fault in line_faults(lines))
+    version = record.digest_version
+    yield from (f"line {fault.line}: {fault.problem}" for fault in line_faults(lines, version))
     line_digests = lines["line_digest"].to_pylist()
-    if digest_of_settlement(record.period, record.as_of_us, line_digests) != record.digest:
+    if digest_of_settlement(record.period, record.as_of_us, line_digests, version) != record.digest:
         yield "its period, as_of and lines do not give its digest"
     elif from_json(to_json(totals_of_lines(lines))) != from_json(record.totals):
         yield "its lines do not add up to its totals"
+    if record.intervals_stored:
+        yield from _interval_faults(inspection, record, lines)
+
+
+def _interval_faults(
+    inspection: Inspection, record: SettlementRecord, lines: pa.Table
+) -> Iterator[str]:
+    """The values of a series that a line refers to are checked with all other claims."""
+    known = pc.field("series_id") < deliveries.series_count(inspection.tx, record.as_of_us)
+    for number in lines.filter(~known)["line"].to_pylist():
+        yield f"line {number}: it refers to a series that did not exist"
+    for chunk in chunks_of(lines.filter(pc.field("series_id").is_null())):
+        found = read_packed(inspection.tx, chunk)
+        for number in sorted(set(chunk["line"].to_pylist()) - set(found)):
+            yield f"line {number}: its stored intervals are missing or do not match their digest"
+        inspection.carry_on()

@@ -132,6 +132,9 @@ export const settlementCause = vocabulary({
   MASTER_DATA: t("Master data"),
   QUALITY: t("Quality"),
   SHAPE: t("Shape of the profile"),
+  TARIFFS: t("Tariffs"),
+  PEAK: t("Peak"),
+  REACTIVE: t("Reactive energy"),
 });
 
 export const anlass = vocabulary({

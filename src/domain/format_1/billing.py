@@ -1,0 +1,166 @@
+"""What format 1 billed for a location: its own registers, else its formula, else its MeLos."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.format_1.intervals import Intervals, less, spans_of
+from domain.format_1.registers import EXPORT, IMPORT, Register, choose
+from domain.quantities import scale
+from domain.spans import Spans, overlaps
+
+Account = tuple[str, int]
+"""A location and its Sparte."""
+Window = tuple[int, int]
+
+_HORIZON_US = 400 * 86_400 * 10**6
+MAX_WIDENINGS = 2
+
+
+@dataclass(frozen=True)
+class Term:
+    """A row of master data."""
+
+    from_us: int
+    to_us: int
+    direction: str | None
+    melo_ids: list[str]
+
+    def links(self, direction: str) -> bool:
+        return self.direction in (None, direction)
+
+
+@dataclass(frozen=True)
+class Formula:
+    from_us: int
+    to_us: int
+    direction: str
+    rule: str
+    sources: list[str]
+    participant: int
+    fraction: str | None
+
+
+@dataclass(frozen=True)
+class Locations:
+    """What was known at a settlement's instant. Each mapping gives an empty list by default."""
+
+    as_of_us: int
+    registers: Mapping[Account, Sequence[tuple[int, Register]]]
+    """The series that could be billed, with their ids."""
+    terms: Mapping[Account, Sequence[Term]]
+    terms_served: Mapping[Account, Sequence[Term]]
+    """Those that name the account as a MeLo."""
+    formulas: Mapping[Account, Sequence[Formula]]
+    in_force: Callable[[int, Window], Intervals]
+    """A series' values that overlap a window, in order."""
+
+    def energy(
+        self, account: Account, direction: str, window: Window, *, is_portfolio: bool = False
+    ) -> tuple[Intervals, Spans]:
+        """What billing adds up, and the time that lacks nothing. Both hold within the window."""
+        own, covered = self._metered(account, direction, window)
+        formulas = [one for one in self.formulas[account] if one.direction == direction]
+        calculated = Intervals.concat([self._result(one, account[1], window) for one in formulas])
+        if is_portfolio:
+            own = own.outside(_time([t for t in self.terms_served[account] if t.links(direction)]))
+            calculated = calculated.within(_time(self.terms[account]).union())
+        calculated = calculated.outside(own.spans)
+        parts, needs, gaps = [own, calculated], [], []
+        for term, melo in self._links(account, direction, window):
+            needed = less(_time([term]), own.spans + _time(formulas))
+            values, melo_covered = self._metered(melo, direction, window)
+            parts.append(values.within(needed))
+            needs.append(needed)
+            gaps.append(less(needed, melo_covered))
+        complete = less(Spans.concat(needs), Spans.concat(gaps))
+        return Intervals.concat(parts), (covered + calculated.spans + complete).union()
+
+    def _metered(self, account: Account, direction: str, window: Window) -> tuple[Intervals, Spans]:
+        """An amount that reaches beyond the window comes with its time's other registers."""
+        for _ in range(MAX_WIDENINGS + 1):
+            found = [(one, self.in_force(key, window)) for key, one in self.registers[account]]
+            wider = widened(window, Spans.concat([values.spans for _, values in found]))
+            if wider == window or len(found) == 1:
+                break
+            window = wider
+        return choose([(one, values) for one, values in found if one.direction == direction])
+
+    def _links(
+        self, account: Account, direction: str, window: Window
+    ) -> list[tuple[Term, Account]]:
+        """A MeLo whose registers are all of the other direction is not missing in this one."""
+        links = []
+        for term in self.terms[account]:
+            if term.links(direction) and term.from_us < window[1] and window[0] < term.to_us:
+                for melo in ((melo_id, account[1]) for melo_id in term.melo_ids):
+                    directions = {register.direction for _, register in self.registers[melo]}
+                    if direction in directions or not directions:
+                        links.append((term, melo))
+        return links
+
+    def _source(self, account: Account, direction: str, window: Window) -> Intervals:
+        """A formula's source: in order and disjoint, and only where it lacks nothing."""
+        values, covered = self.energy(account, direction, window)
+        is_composite = any(term.melo_ids for term in self.terms[account]) or (
+            self.formulas[account] and self.registers[account]
+        )
+        if is_composite and (wider := widened(window, values.spans)) != window:
+            values, covered = self.energy(account, direction, wider)
+        return values.added().within(covered)
+
+    def _result(self, formula: Formula, sparte: int, window: Window) -> Intervals:
+        """The formula's values in the slots for which each of its sources has one."""
+        horizon_us = self.as_of_us + _HORIZON_US
+        window = max(window[0], formula.from_us), min(window[1], formula.to_us, horizon_us)
+        if window[0] >= window[1]:
+            return Intervals.concat([])
+        named = zip(formula.sources, _source_directions(formula), strict=True)
+        sources = [self._source((name, sparte), direction, window) for name, direction in named]
+        sums = Intervals.concat(sources).added()
+        matrix, counts = np.zeros((len(sources), len(sums)), np.int64), np.zeros(len(sums))
+        for row, source in zip(matrix, sources, strict=True):
+            pieces, places = source.cut(sums.spans)
+            row[places] = pieces.values
+            counts[places] += 1
+        asked = overlaps(sums.spans, spans_of([window]))[0]
+        complete = asked[counts[asked] == len(sources)]
+        result = replace(sums[complete], values=_evaluate(formula, matrix[:, complete]))
+        return result.within(_time([formula]))
+
+
+def _source_directions(formula: Formula) -> list[str]:
+    if formula.rule.startswith("GGV"):
+        return [EXPORT] + [IMPORT] * (len(formula.sources) - 1)
+    if formula.rule == "PV_SELF_CONSUMPTION":
+        return [IMPORT, EXPORT]
+    return [formula.direction] * len(formula.sources)
+
+
+def _evaluate(formula: Formula, values: Ints) -> Ints:
+    """`values` has a row for each source, and a column for each slot."""
+    if not formula.rule.startswith("GGV"):
+        others = values[1:].sum(axis=0)
+        return np.asarray(values[0] + others if formula.rule == "SUM" else values[0] - others)
+    generated, consumed = np.maximum(values[0], 0), np.maximum(values[1:], 0)
+    own = consumed[formula.participant - 1]
+    if formula.fraction is None:
+        running_total, total = consumed[: formula.participant].sum(axis=0), consumed.sum(axis=0)
+        shared, total = np.minimum(generated, total), np.maximum(total, 1)
+        share = scale(shared, running_total, total) - scale(shared, running_total - own, total)
+    else:
+        billionths = int(Decimal(formula.fraction).scaleb(9))
+        high, low = np.divmod(generated, 10**9)
+        share = high * billionths + low * billionths // 10**9
+    return np.asarray(np.maximum(own - share, 0))
+
+
+def _time(rows: Sequence[Term] | Sequence[Formula]) -> Spans:
+    return spans_of((row.from_us, row.to_us) for row in rows)
+
+
+def widened(window: Window, spans: Spans) -> Window:
+    return int(spans.starts_us.min(initial=window[0])), int(spans.ends_us.max(initial=window[1]))

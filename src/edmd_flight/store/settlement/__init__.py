@@ -1,0 +1,1 @@
+"""What frozen settlements store beside their lines."""

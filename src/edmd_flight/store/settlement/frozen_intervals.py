@@ -1,0 +1,78 @@
+"""Stores and reads the intervals of frozen lines, in either of their two forms."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from domain.arrays import ints_of
+from domain.settlement.digests import Records, digest_of_intervals, records_by_line
+from domain.settlement.frozen_intervals import counts_by_key, records_of, series_values, unpack
+from domain.settlement.lines import OWNER
+from domain.spans import Spans
+from domain.vocabulary import SeriesKind
+from edmd_flight.store.claims import View
+from edmd_flight.store.cold.warehouse import Warehouse
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import read_in_force
+from edmd_flight.store.settlements import STORED_LINES
+
+_REFERRING = ["dtm_from", "dtm_to", "interval_count", "intervals_digest", "series_id"]
+LINE_REFERENCES = pa.schema(STORED_LINES.field(name) for name in ("line", *OWNER, *_REFERRING))
+"""The columns by which a line's intervals are found."""
+
+
+def store_packed(tx: Transaction, packed: Mapping[str, bytes]) -> None:
+    """By their digest. Writing in the order of the digests keeps two writers from deadlocking."""
+    tx.execute(
+        """
+        INSERT INTO settlement_intervals
+        SELECT :tenant, * FROM unnest(:digests::text[], :packed::bytea[]) ORDER BY 2
+        ON CONFLICT DO NOTHING
+        """,
+        digests=pa.array(packed, pa.string()),
+        packed=pa.array(packed.values(), pa.binary()),
+    )
+
+
+def read_intervals(
+    tx: Transaction, warehouse: Warehouse, as_of_us: int, lines: pa.Table
+) -> dict[int, Records]:
+    """By line number. A line is left out unless what is stored for it matches its digest."""
+    referring = lines.filter(lines["series_id"].is_valid())
+    found = _read_series(tx, warehouse, as_of_us, referring) if len(referring) else {}
+    found |= read_packed(tx, lines.filter(lines["series_id"].is_null()))
+    return found
+
+
+def read_packed(tx: Transaction, lines: pa.Table) -> dict[int, Records]:
+    """Like `read_intervals`, for lines that refer to no series."""
+    rows = tx.rows(
+        """
+        SELECT intervals_digest, packed FROM settlement_intervals
+        WHERE tenant = :tenant AND intervals_digest = ANY(:digests::text[])
+        """,
+        digests=lines["intervals_digest"].combine_chunks(),
+    )
+    stored = {row["intervals_digest"]: row["packed"] for row in rows}
+    counted = lines.select(["intervals_digest", "interval_count"]).to_pydict().values()
+    found = [unpack(stored.get(digest, b""), count) for digest, count in zip(*counted, strict=True)]
+    return _matching(lines, found)
+
+
+def _read_series(
+    tx: Transaction, warehouse: Warehouse, as_of_us: int, lines: pa.Table
+) -> dict[int, Records]:
+    references = Spans(*(ints_of(lines[name]) for name in ("series_id", "dtm_from", "dtm_to")))
+    windows, view = references.hulls(), View(as_of_us)
+    _, in_force = read_in_force(tx, warehouse, SeriesKind.BILLING, windows, view)
+    values = series_values(in_force, references)
+    return _matching(lines, records_by_line(records_of(values), counts_by_key(values, len(lines))))
+
+
+def _matching(lines: pa.Table, found: Sequence[Records | None]) -> dict[int, Records]:
+    numbers, digests = (lines[name].to_pylist() for name in ("line", "intervals_digest"))
+    return {
+        number: records
+        for number, digest, records in zip(numbers, digests, found, strict=True)
+        if records is not None and digest_of_intervals(records) == digest
+    }
