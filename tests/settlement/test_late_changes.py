@@ -13,7 +13,17 @@ from tests.rpc.helpers import (
 )
 from tests.settlement.figures import AMOUNT
 from tests.settlement.frozen import change, diff, erase, freeze
-from tests.settlement.locations import DAY, EXPORT, daily, define, july, put_rows, row, total
+from tests.settlement.locations import (
+    DAY,
+    EXPORT,
+    constant,
+    daily,
+    define,
+    july,
+    put_rows,
+    row,
+    total,
+)
 from tests.support.receiver import Receiver
 from tests.support.rpc import Rpc
 from tests.support.server import ServerProcess, new_database
@@ -203,3 +213,18 @@ def test_withdrawals_acceptances_master_data_and_formulas_are_announced(pair):
         ("SWITCHED", "0.000000", ["MASTER_DATA"]),
         ("VIRTUAL", "3.000000", ["QUANTITY", "QUALITY"]),
     ]
+
+
+def test_a_tenants_correction_is_announced_for_the_shared_plant(pair):
+    process, receiver = pair
+    server = process.fresh_tenant()
+    wire, rpc = Wire(server), Rpc(server)
+    wire.put(joined(readings([4], malo_id="PLANT", obis_code="1-0:2.29.0"), readings([3])))
+    put_rows(wire, row("ROOF", melo_ids=["PLANT"]))
+    define(rpc, "HOME", **constant(MALO, 1))
+    freeze(rpc, malo_ids=["ROOF"], **slots(0, 1))
+
+    wire.put(readings([1]))
+
+    items = [item for event in announced(server, receiver) for item in event["items"]]
+    assert [(item["malo_id"], item["delta_kwh"]) for item in items] == [("ROOF", "2.000000")]

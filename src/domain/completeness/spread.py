@@ -1,4 +1,4 @@
-"""A change to an account is felt by the MaLo that it serves and by the formulas that read it."""
+"""A change to an account is felt by its MaLo, by formulas that read it and by a plant it shares."""
 
 from dataclasses import replace
 
@@ -16,17 +16,16 @@ def with_dependants(directory: Directory, changed: Spans) -> Spans:
     links, formulas = directory.all_links, directory.formulas
     sources = [directory.source_accounts(formula) for formula in formulas]
     readers = directory.formula_spans[np.repeat(np.arange(len(formulas)), list(map(len, sources)))]
-    dependants = links.owners + readers
-    drawn_on = replace(dependants, keys=np.concatenate([links.melos, *sources]))
+    dependants = links.owners + readers + directory.tenants.by_holder
+    drawn_on = np.concatenate([links.melos, *sources, directory.tenants.held.keys])
     windows = changed.hulls()
-    # Formulas form no cycle, so each round reaches one level further or is the last.
-    for _ in range(len(formulas) + 1):
-        edges, _, shared = overlaps(drawn_on, windows)
+    # Windows only grow, and only to bounds that are there already, so the rounds come to an end.
+    while True:
+        edges, _, shared = overlaps(replace(dependants, keys=drawn_on), windows)
         wider = (windows + replace(shared, keys=dependants.keys[edges])).hulls()
         if all(map(np.array_equal, vars(wider).values(), vars(windows).values())):
-            break
+            return windows
         windows = wider
-    return windows
 
 
 def months_of_rivals(directory: Directory, changed: Spans) -> Spans:

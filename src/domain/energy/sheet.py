@@ -14,7 +14,8 @@ import pyarrow as pa
 from domain.arrays import Ints, Mask
 from domain.calendar import LATEST_US
 from domain.energy.expected import expected_time
-from domain.energy.marks import REMAINDER, UNSHAPED, having
+from domain.energy.marks import REMAINDER, UNSHAPED, having, marked
+from domain.energy.plant_shares import PlantShares
 from domain.energy.problems import Problem, affected, without_accepted
 from domain.energy.registers import choose_registers
 from domain.energy.sharing import clip, flatten
@@ -26,6 +27,7 @@ from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution
 from domain.spans import Spans, outside, overlaps, within
+from domain.vocabulary import Finding
 
 VIRTUAL = -1
 """The series and the part of a value that a formula gave."""
@@ -88,6 +90,10 @@ class Sheet:
     """What the accounts' formulas give."""
     surroundings: Surroundings = field(default_factory=Surroundings)
     min_coverage_pct: Decimal = Decimal(100)
+    plant_shares: PlantShares = field(default_factory=PlantShares)
+    """What tenants get of the plants among the accounts and their MeLos."""
+    miscounted: Mapping[Direction, Spans] = field(default_factory=dict)
+    """When virtual meters have master data with which a portfolio cannot count all energy once."""
 
     def energy(self, direction: Direction, registers: Mask | None = None) -> Energy:
         """At each moment an account's own registers; else its formula; else its MeLos' sum.
@@ -98,7 +104,13 @@ class Sheet:
         around = self.surroundings
         choice = choose_registers(self.of_series(wanted), self.series[wanted], around.nearby)
         chosen = without_accepted(choice.runs, around.accepted)
-        return self.gather(chosen, direction, choice.partial, with_formulas=registers is None)
+        energy = self.gather(chosen, direction, choice.partial, with_formulas=registers is None)
+        if direction is Direction.EXPORT and len(self.plant_shares.shared):
+            energy = self._less_plant_shares(energy, is_whole=registers is None)
+        if len(miscounted := self.miscounted.get(direction, NO_RUNS.spans)):
+            runs = marked(energy.runs, energy.runs.touching(miscounted), add=Finding.V12)
+            energy = replace(energy, runs=runs)
+        return energy
 
     def gather(
         self,
@@ -148,10 +160,10 @@ class Sheet:
         pieces = clip(long, directory.cut_by_terms(months, direction)[0])
         return affected(pieces, Problem.ESTIMATED_SHARE)
 
-    def of_series(self, marked: Mask) -> Runs:
-        """The values in force of the marked series."""
+    def of_series(self, wanted: Mask) -> Runs:
+        """The values in force of the wanted series."""
         runs = self.in_force
-        return runs if marked.all() else runs[marked[self.series.index_of(runs.series_ids)]]
+        return runs if wanted.all() else runs[wanted[self.series.index_of(runs.series_ids)]]
 
     def listed(self, energy: Energy, direction: Direction) -> Spans:
         """The windows of the accounts that get a row: those that have a value, or should."""
@@ -177,6 +189,20 @@ class Sheet:
     def listed_time(self, energy: Energy, direction: Direction) -> Spans:
         """What is `counted` of the windows that are `listed`."""
         return within(self.counted(direction), self.listed(energy, direction))
+
+    def _less_plant_shares(self, energy: Energy, *, is_whole: bool) -> Energy:
+        """Add the shares as negative runs. They have no tariff, so a shared plant has none."""
+        runs, origins = energy.runs, energy.runs.series_ids.copy()
+        origin_ids = energy.origin_series_ids[runs.part_ids]
+        origins[origin_ids != VIRTUAL] = self.directory.accounts_of(
+            origin_ids[origin_ids != VIRTUAL]
+        )
+        shares = self.plant_shares.borne_by(runs.spans, origins)
+        if not is_whole:
+            return replace(energy, runs=runs[~np.isin(runs.series_ids, shares.shared.keys)])
+        virtual_part = np.full(len(shares.runs), len(energy.origin_series_ids) - 1)
+        runs = Runs.concat([runs, replace(shares.runs, part_ids=virtual_part)])
+        return replace(energy, runs=runs, known=outside(energy.known, shares.unknown))
 
     def _expected(self, direction: Direction, runs: Runs) -> Spans:
         """An account that owes no time of its window by master data is judged on all of it."""

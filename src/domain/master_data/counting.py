@@ -69,6 +69,8 @@ def _miscounts(directory: Directory, direction: Direction) -> Iterator[Miscount]
     twice = holdings[holdings.counts > 1]
     yield Miscount(twice, twice.holders, "the virtual meter {meter} would count {source} twice")
     yield _shared(holdings)
+    if direction is Direction.EXPORT:
+        yield _gross_plants(directory, holdings)
     yield from _split_malos(directory, direction, holdings)
     # A MeLo's own parties are not billed while it serves a MaLo.
     yield from _taken(directory, direction, holdings.without(directory.links(direction).by_melo))
@@ -82,6 +84,17 @@ def _shared(holdings: Holdings) -> Miscount:
         holdings.holders[second][differ],
         "{source} would count under both {meter} and {other}; "
         "only one of these virtual meters can have master data",
+    )
+
+
+def _gross_plants(directory: Directory, holdings: Holdings) -> Miscount:
+    """A formula reads all of a plant's generation, also what the tenants get."""
+    places, _, shared = crossings(holdings.held, directory.shared_plants)
+    return Miscount(
+        Holdings.once(holdings.holders[places], shared),
+        holdings.holders[places],
+        "the virtual meter {meter} would feed in what the tenants of {source} get; "
+        "list {source} in the melo_ids of a MaLo instead",
     )
 
 

@@ -17,7 +17,7 @@ from domain.arrays import Codes, Ints, Mask, ints_of, mask_of, offsets_of, unrol
 from domain.calendar import LATEST_US
 from domain.energy.formulas import Formula
 from domain.lazy import lazy
-from domain.master_data.holdings import Holdings, holdings_in
+from domain.master_data.holdings import Holdings, holdings_in, tenants_in
 from domain.obis import Direction, GasFactor
 from domain.series import Series
 from domain.spans import Spans, order_of, overlaps, uncovered
@@ -147,6 +147,19 @@ class Directory:
 
     def source_accounts(self, formula: Formula) -> Ints:
         return np.array([self._numbers[name, formula.sparte] for name in formula.sources])
+
+    def plant_account(self, allocation: Formula) -> int:
+        return self._numbers[allocation.plant, allocation.sparte]
+
+    @lazy
+    def tenants(self) -> Holdings:
+        """Each plant that is allocated as a holder, with the tenants that share in it."""
+        return tenants_in(self)
+
+    @lazy
+    def shared_plants(self) -> Spans:
+        """The time for which each plant is allocated, as disjoint spans."""
+        return self.tenants.by_holder.union()
 
     def series_behind(self, accounts: Ints) -> Series:
         """The series of `accounts_behind`."""

@@ -98,6 +98,23 @@ def holdings_in(directory: "Directory", direction: Direction) -> Holdings:
     return Holdings.concat([found, _malos_held_whole(found, melos)])
 
 
+def tenants_in(directory: "Directory") -> Holdings:
+    """For each plant that is allocated, the tenants whose consumption decides the shares."""
+    # All virtual meters of a proportional allocation name the same tenants.
+    distinct = {
+        (one.sources, one.from_us, one.to_us): one
+        for one in directory.formulas
+        if one.rule.allocates
+    }
+    rows = [
+        (directory.plant_account(one), tenant, one.from_us, one.to_us)
+        for one in distinct.values()
+        for tenant in directory.source_accounts(one)[1:]
+    ]
+    plants, *spans = np.array(rows, np.int64).reshape(-1, 4).T.copy()
+    return Holdings.once(plants, Spans(*spans))
+
+
 def melo_parts(directory: "Directory", direction: Direction) -> Holdings:
     """The MeLos that MaLos bill from. A MaLo with a formula bills from that instead."""
     links = directory.links(direction)

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from domain.arrays import Ints
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.energy.formulas import Aligned, Formula, Rule, allocated, evaluate
+from domain.energy.plant_shares import unmetered
 from domain.energy.sharing import clip
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.obis import Direction
 from domain.runs import Runs
 from domain.settlement.summary import PERCENT, TOTAL, difference, percentages, totals_of
-from domain.spans import Spans, time_within, uncovered
+from domain.spans import Spans, time_within
 from domain.vocabulary import Sparte
 
 COMMUNITY_ALLOCATION = pa.schema(
@@ -52,7 +53,7 @@ class Community:
         generation = Formula(
             "", Sparte.STROM, Direction.EXPORT, Rule.SUM, (plant,), EARLIEST_US, LATEST_US
         )
-        shares = [*allocations, *_unmetered(allocations)]
+        shares = [*allocations, *unmetered(allocations)]
         keys = [(share.tenant, share.malo_id) for share in shares]
         numbers = {key: number for number, key in enumerate(sorted(set(keys)), 1)}
         places = np.array([0, *(numbers[key] for key in keys)])
@@ -136,30 +137,6 @@ class _Tally:
         self.qualities = np.maximum(self.qualities, totals.qualities)
         self.doubted |= totals.doubted
         self._noted, self._noted_intervals = [], 0
-
-
-def _unmetered(allocations: Sequence[Formula]) -> list[Formula]:
-    """A tenant in a proportional allocation takes its share even if it has no virtual meter."""
-    alike: dict[tuple[str, ...], list[Formula]] = {}
-    for formula in allocations:
-        if formula.fraction is None:
-            alike.setdefault(formula.sources, []).append(formula)
-    found = []
-    for sources, formulas in alike.items():
-        stated = Spans(*np.array([(f.participant, f.from_us, f.to_us) for f in formulas]).T.copy())
-        times = replace(stated, keys=np.zeros_like(stated.keys)).union()
-        everyone = Spans.concat(
-            [replace(times, keys=times.keys + place) for place in range(1, len(sources))]
-        )
-        _, lacking = uncovered(everyone, stated)
-        found += [
-            replace(formulas[0], malo_id="", participant=place, from_us=from_us, to_us=to_us)
-            for place, from_us, to_us in zip(
-                *(column.tolist() for column in (lacking.keys, lacking.starts_us, lacking.ends_us)),
-                strict=True,
-            )
-        ]
-    return found
 
 
 def _sum(firsts: pa.Array, seconds: pa.Array) -> pa.Array:

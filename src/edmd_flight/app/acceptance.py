@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from domain.energy.plant_shares import tenant_windows
 from domain.energy.problems import Problem
 from domain.errors import FailedPrecondition, NotFound, StaleValue
 from domain.obis import Direction
@@ -74,7 +75,9 @@ def _series_behind(context: Context, tx: Transaction, request: AcceptReadings) -
     if request.obis_code is not None:
         return request.find(context, tx)[0]
     book = _open(context, tx, request)
-    series = book.directory.series_behind(np.flatnonzero(book.asked))
+    windows = book.directory.accounts[book.asked].windows(request.from_us, request.to_us)
+    tenants = tenant_windows(book.directory, windows)
+    series = book.directory.series_behind(np.append(windows.keys, tenants.keys))
     if not len(series):
         raise NotFound(f"no readings are stored for {request.malo_id}")
     return series

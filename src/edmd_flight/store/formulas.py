@@ -45,6 +45,20 @@ def find_users(tx: Transaction, sources: pa.Array, as_of_us: int) -> list[Formul
     return [one.formula for one in found]
 
 
+def find_sharing_meters(tx: Transaction, plants: pa.Array, as_of_us: int) -> pa.Array:
+    """The virtual meters that allocate any of these plants."""
+    found = tx.query(
+        f"""
+        SELECT DISTINCT malo_id FROM formulas
+        WHERE tenant = :tenant AND {KNOWN}
+          AND rule LIKE 'GGV%' AND sources[1] = ANY(:plants::text[])
+        """,
+        plants=plants,
+        as_of_us=as_of_us,
+    )
+    return found["malo_id"].combine_chunks()
+
+
 def has_formulas(tx: Transaction) -> bool:
     """Whether the tenant has any virtual meter now."""
     return bool(

@@ -13,9 +13,12 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US
 from domain.energy.formulas import Aligned, Formula, evaluate
+from domain.energy.plant_shares import PlantShares
 from domain.energy.registers import whole_steps
 from domain.energy.sharing import clip
 from domain.energy.sheet import Sheet, Surroundings
+from domain.lazy import lazy
+from domain.master_data.counting import miscounted
 from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.runs import Runs
@@ -62,6 +65,8 @@ class Book:
     """If false, sheets hold the stored findings, and nothing is read to raise or lift a doubt."""
     kind: SeriesKind = SeriesKind.BILLING
     """Of the directory's series."""
+    is_gross: bool = False
+    """If true, a shared plant exports all that it generates, as formulas read it."""
 
     @classmethod
     def open(
@@ -146,7 +151,12 @@ class Book:
             )
             sheet = replace(sheet, surroundings=self._surroundings(tx, sheet, series_windows))
         wanted = list(Direction) if directions is None else directions
-        return replace(sheet, calculated=self._calculate(windows, wanted))
+        return replace(
+            sheet,
+            calculated=self._calculate(windows, wanted),
+            plant_shares=self._plant_shares(windows, wanted),
+            miscounted=self._miscounted if self.is_portfolio else {},
+        )
 
     def subtotals(self, series_windows: Spans) -> Subtotals:
         with self.reading() as tx:
@@ -200,7 +210,8 @@ class Book:
         """The accounts' sheets over all of the spans' time, passing over what is empty."""
         from_us, last_us = int(spans.starts_us.min()), int(spans.ends_us.max())
         step_us = max(CHUNK_QUARTER_HOURS // SLOT_WEIGHT // len(accounts) // 4, 1) * HOUR_US
-        named, series = replace(self, is_portfolio=False), self.directory.series_behind(accounts)
+        named = replace(self, is_portfolio=False, is_gross=True)
+        series = self.directory.series_behind(accounts)
         while from_us < last_us:
             self.context.call.check_wanted()
             to_us = min(from_us + step_us, last_us)
@@ -242,6 +253,16 @@ class Book:
             return {one: clip(runs, directory.service(one)) for one, runs in calculated.items()}
         return calculated
 
+    def _plant_shares(self, windows: Spans, directions: Sequence[Direction]) -> PlantShares:
+        if self.is_gross or Direction.EXPORT not in directions:
+            return PlantShares()
+        near = replace(windows, ends_us=np.minimum(windows.ends_us, self.as_of_us + HORIZON_US))
+        return PlantShares.of(self.directory, near[near.starts_us < near.ends_us], self.alignments)
+
+    @lazy
+    def _miscounted(self) -> dict[Direction, Spans]:
+        return {direction: miscounted(self.directory, direction) for direction in Direction}
+
     def _sources(
         self, windows: Spans, directions: Sequence[Direction] | None
     ) -> tuple[Series, Spans]:
@@ -273,7 +294,7 @@ class Book:
         for links in map(directory.links, directions or Direction):
             np.add.at(weights, links.owners.keys, weights[links.melos])
             np.minimum.at(places, links.owners.keys, places[links.melos])
-        virtual = windows[directory.formula_spans.keys]
+        virtual = windows[np.append(directory.formula_spans.keys, directory.shared_plants.keys)]
         weights[virtual.keys] += (virtual.ends_us - virtual.starts_us) // QUARTER_HOUR_US
         if self.tx is None:
             reserve_sheets(self.context, int(weights[self.asked].sum()))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from domain.energy.formulas import Rule
+from domain.energy.plant_shares import tenant_windows
 from domain.energy.problems import Problem, affected
 from domain.energy.sharing import clip
 from domain.energy.sheet import VIRTUAL, Sheet
@@ -31,7 +32,7 @@ class Culprits:
 def find_culprits(
     book: Book, windows: Spans, direction: Direction, below_zero: Spans = _NOWHERE
 ) -> Iterator[Culprits]:
-    """Of some accounts within their windows, and then of the sources of their formulas.
+    """Of some accounts within their windows, then of their tenants and their formulas' sources.
 
     In the times `below_zero`, a formula that subtracts from these accounts gave less than nothing.
     """
@@ -50,6 +51,9 @@ def find_culprits(
     )
 
     directory = book.directory
+    if len(sheet.plant_shares.shared):
+        yield from find_culprits(book, tenant_windows(directory, windows), Direction.IMPORT)
+    book = replace(book, is_gross=True)
     calculated = pieces[energy.origin_series_ids[pieces.part_ids] == VIRTUAL]
     places, _, times = overlaps(directory.formula_spans, calculated.spans.hulls())
     for at, formula in enumerate(directory.formulas[place] for place in places):

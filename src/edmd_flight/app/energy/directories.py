@@ -7,12 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from cachetools import TTLCache
 
+from domain.energy.formulas import Formula
 from domain.master_data.directory import Directory, melos_of
 from edmd_flight.app.locations import visible_series
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, deliveries, tombstones
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.formulas import find_definitions, find_formulas, find_users
+from edmd_flight.store.formulas import (
+    find_definitions,
+    find_formulas,
+    find_sharing_meters,
+    find_users,
+)
 from edmd_flight.store.master_data import find_terms, find_terms_around
 
 KEPT_DIRECTORIES, KEPT_SECS = 4, 60
@@ -24,16 +30,33 @@ _keeping = threading.Lock()
 def read_directory(
     context: Context, tx: Transaction, malo_ids: pa.Array | None, as_of_us: int
 ) -> Directory:
-    """Of the locations and all that they draw on, or of the portfolio."""
-    formulas = find_formulas(tx, malo_ids, as_of_us)
+    """Of the locations and all that they draw on, or of the portfolio.
+
+    A shared plant draws on its tenants, since their shares are taken off its export.
+    """
+    formulas, terms, drawn_on = _described(tx, malo_ids, as_of_us)
     if malo_ids is not None:
-        sources = pa.array({name for formula in formulas for name in formula.sources}, pa.string())
-        malo_ids = pa.concat_arrays([malo_ids, sources])
-    terms = find_terms(tx, malo_ids, as_of_us)
-    if malo_ids is not None:
-        malo_ids = pa.concat_arrays([malo_ids, terms["melo_ids"].combine_chunks().flatten()])
-    series = visible_series(context, tx, malo_ids)
+        own = terms.filter(pc.is_in(terms["malo_id"], malo_ids))
+        meters = find_sharing_meters(tx, pa.concat_arrays([malo_ids, melos_of(own)[0]]), as_of_us)
+        if len(meters):
+            formulas, terms, drawn_on = _described(
+                tx, pa.concat_arrays([malo_ids, meters]), as_of_us
+            )
+    series = visible_series(context, tx, drawn_on)
     return Directory.of(series[series.ids < deliveries.series_count(tx, as_of_us)], terms, formulas)
+
+
+def _described(
+    tx: Transaction, malo_ids: pa.Array | None, as_of_us: int
+) -> tuple[list[Formula], pa.Table, pa.Array | None]:
+    """The formulas and terms of the locations and their sources, and every location involved."""
+    formulas = find_formulas(tx, malo_ids, as_of_us)
+    if malo_ids is None:
+        return formulas, find_terms(tx, None, as_of_us), None
+    sources = pa.array({name for formula in formulas for name in formula.sources}, pa.string())
+    malo_ids = pa.concat_arrays([malo_ids, sources])
+    terms = find_terms(tx, malo_ids, as_of_us)
+    return formulas, terms, pa.concat_arrays([malo_ids, melos_of(terms)[0]])
 
 
 def kept_directory(context: Context, as_of_us: int) -> Directory:

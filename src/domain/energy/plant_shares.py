@@ -1,0 +1,127 @@
+"""Takes what tenants get of a shared plant's generation (§ 42b) out of what the plant feeds in."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.energy.formulas import Aligned, Formula, allocated
+from domain.energy.sharing import apportion, clip, flatten
+from domain.master_data.directory import Directory
+from domain.master_data.holdings import Holdings
+from domain.obis import Direction
+from domain.runs import NO_RUNS, Runs
+from domain.spans import Spans, crossings, order_of, overlaps, uncovered
+
+FOLDED_INTERVALS = 500_000
+"""Shares are added up whenever so many have gathered, which bounds their memory."""
+
+Aligner = Callable[[Sequence[Formula], Spans], Iterable[tuple[int, Aligned]]]
+"""Gives each formula's place, with its sources side by side within the formula's span."""
+
+
+@dataclass(frozen=True)
+class PlantShares:
+    """What is to be taken off some accounts' export. All are keyed by account."""
+
+    runs: Runs = NO_RUNS
+    """The tenants' shares, negated, with the worst quality and all findings of their sources."""
+    shared: Spans = NO_RUNS.spans
+    """The time in which any tenant has a share."""
+    unknown: Spans = NO_RUNS.spans
+    """The time in which a share cannot be calculated, for lack of a value."""
+
+    @classmethod
+    def of(cls, directory: Directory, windows: Spans, align: Aligner) -> Self:
+        """Calculate the shares of the plants that the windows' accounts are, or bill from."""
+        needed = plant_windows(directory, windows)
+        if not len(needed):
+            return cls()
+        names = set(directory.accounts.malo_ids.take(needed.keys).to_pylist())
+        stated = [one for one in directory.formulas if one.rule.allocates and one.plant in names]
+        formulas = [*stated, *unmetered(stated)]
+        rows = [(directory.plant_account(one), one.from_us, one.to_us) for one in formulas]
+        validity = Spans(*np.array(rows).T.copy())
+        places, _, wanted = overlaps(validity, needed)
+        formulas, validity = [formulas[place] for place in places], validity[places]
+
+        noted, noted_intervals, known = [NO_RUNS], 0, []
+        for place, aligned in align(formulas, wanted):
+            runs = aligned.as_runs(-allocated(formulas[place], aligned)).joined()
+            known.append(replace(runs.spans, keys=np.full(len(runs), place)))
+            runs = replace(runs, series_ids=np.full(len(runs), validity.keys[place]))
+            noted.append(clip(runs, validity[place : place + 1]))
+            noted_intervals += len(aligned.complete)
+            if noted_intervals > FOLDED_INTERVALS:
+                noted, noted_intervals = [flatten(Runs.concat(noted)).joined()], 0
+        by_formula = replace(wanted, keys=np.arange(len(wanted)))
+        places, lacking = uncovered(by_formula, Spans.concat(known))
+        unknown = replace(lacking, keys=wanted.keys[places]).union()
+        return cls(flatten(Runs.concat(noted)).joined(), wanted.union(), unknown)
+
+    def borne_by(self, exported: Spans, origins: Ints) -> Self:
+        """Key the shares by the accounts that export a plant's energy: itself, and its MaLo.
+
+        `origins` gives, for each of the `exported` spans, the account that it was measured at.
+        """
+        is_borrowed = origins != exported.keys
+        own = Holdings.once(exported.keys, exported)
+        borrowed = Holdings.once(exported.keys, replace(exported, keys=origins))[is_borrowed]
+        runs, shared, unknown = [], [], []
+        for holdings in (own, borrowed):
+            of_plants = holdings[np.isin(holdings.held.keys, self.shared.keys)]
+            bearers = Holdings.of_pairs(of_plants.by_pair.union())
+            bearers = bearers[order_of(bearers.held.keys, bearers.held.starts_us)]
+            pieces = apportion(self.runs, bearers.held)
+            runs.append(replace(pieces, series_ids=bearers.holders[pieces.series_ids]))
+            shared.append(_under_holders(self.shared, bearers))
+            unknown.append(_under_holders(self.unknown, bearers))
+        return type(self)(Runs.concat(runs), Spans.concat(shared), Spans.concat(unknown))
+
+
+def plant_windows(directory: Directory, windows: Spans) -> Spans:
+    """For each shared plant, the time for which the windows' accounts need its shares."""
+    plants = directory.shared_plants
+    if not len(plants):
+        return plants
+    links = directory.links(Direction.EXPORT)
+    places, _, linked = overlaps(links.owners, windows)
+    return overlaps(windows + replace(linked, keys=links.melos[places]), plants)[2].hulls()
+
+
+def tenant_windows(directory: Directory, windows: Spans) -> Spans:
+    """For each tenant, the time for which its import bears on the export of these accounts."""
+    tenants = directory.tenants
+    places, _, shared = crossings(tenants.by_holder, plant_windows(directory, windows))
+    return replace(shared, keys=tenants.held.keys[places]).hulls()
+
+
+def unmetered(allocations: Sequence[Formula]) -> list[Formula]:
+    """A tenant in a proportional allocation takes its share even if it has no virtual meter."""
+    alike: dict[tuple[str, ...], list[Formula]] = {}
+    for formula in allocations:
+        if formula.fraction is None:
+            alike.setdefault(formula.sources, []).append(formula)
+    found = []
+    for sources, formulas in alike.items():
+        stated = Spans(*np.array([(f.participant, f.from_us, f.to_us) for f in formulas]).T.copy())
+        times = replace(stated, keys=np.zeros_like(stated.keys)).union()
+        everyone = Spans.concat(
+            [replace(times, keys=times.keys + place) for place in range(1, len(sources))]
+        )
+        _, lacking = uncovered(everyone, stated)
+        found += [
+            replace(formulas[0], malo_id="", participant=place, from_us=from_us, to_us=to_us)
+            for place, from_us, to_us in zip(
+                *(column.tolist() for column in (lacking.keys, lacking.starts_us, lacking.ends_us)),
+                strict=True,
+            )
+        ]
+    return found
+
+
+def _under_holders(by_plant: Spans, bearers: Holdings) -> Spans:
+    _, places, shared = overlaps(by_plant, bearers.held)
+    return replace(shared, keys=bearers.holders[places])
