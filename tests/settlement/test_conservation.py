@@ -109,6 +109,8 @@ def test_an_allocation_conserves_energy(wire, rpc, chance, fixed):
     assert {name: billed(rpc, name, **scene.period) for name in draws} == draws
     shared = sum(Decimal(one.allocated_kwh) for one in whole.tenants)
     assert Decimal(whole.surplus_kwh) == sum(scene.quarters["PLANT"].values()) - shared >= 0
+    fed_in = billed(rpc, "PLANT", direction="DIRECTION_EXPORT", **scene.period)
+    assert fed_in == Decimal(whole.surplus_kwh)
 
 
 def test_group_sums_add_up_to_the_portfolio(wire, chance):

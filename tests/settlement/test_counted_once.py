@@ -129,6 +129,19 @@ def test_a_sum_and_its_sources_switch_supplier_together(wire, rpc):
     assert billed(rpc, "A") == 31
 
 
+def test_a_miscount_that_later_readings_reveal_blocks_the_virtual_meter(wire, rpc):
+    store(wire, "hot", daily("A", [1] * 31), daily("PV", [1] * 31, obis_code=EXPORT))
+    define(rpc, "V", **total("A"))
+    put_rows(wire, row("V"), row("M", melo_ids=["A", "PV"]))
+    assert portfolio(wire) == {"V": 31}
+
+    wire.put(daily("PV", [2] * 31))
+
+    bills = wire.get(table="billing_periods", **JULY).to_pylist()
+    reasons = {bill["malo_id"]: bill["block_reasons"] for bill in bills}
+    assert reasons == {"V": ["CONTRADICTORY"], "M": []}
+
+
 def test_a_miscount_that_is_stored_is_known_and_can_be_mended_step_by_step():
     def directory(*rows):
         formula = Formula(

@@ -175,6 +175,17 @@ def test_a_row_without_a_direction_stands_in_until_export_has_its_own(wire):
         assert table["expected_count"].to_pylist() == [count]
 
 
+@pytest.mark.parametrize("consumption", ["import", None])
+def test_feed_in_is_owed_only_on_the_days_of_its_row(wire, consumption):
+    store(wire, "hot", daily("A", [3] * 31), daily("A", [1] * 10, first=11, obis_code=EXPORT))
+    put_rows(wire, supplied("S", direction=consumption), supplied("T", 11, 20, direction="export"))
+
+    [bill] = wire.get(table="billing_periods", direction="export", **JULY).to_pylist()
+
+    assert (bill["total_kwh"], bill["coverage_pct"], bill["block_reasons"]) == (10, 100, [])
+    assert by_supplier(wire, direction="export") == {"T": 10}
+
+
 def test_each_direction_has_its_own_capacity(wire):
     put_rows(
         wire,

@@ -33,7 +33,7 @@ def quarters(malo_id, values, **columns):
 
 
 def plant(name="PLANT", obis_code=EXPORT):
-    return quarters(name, [1] * 96, obis_code=obis_code)
+    return quarters(name, ["1"] * 96, obis_code=obis_code)
 
 
 def flat(count=96, **columns):
