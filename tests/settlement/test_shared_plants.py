@@ -68,6 +68,8 @@ def test_every_figure_has_the_surplus(wire, rpc, tier, rule, billed_as):
     assert [Decimal(one.quantity_kwh) for one in fed.intervals] == [Decimal("0.25")] * 96
     assert wire.get(table="group_sums", **OUT)["total_kwh"].to_pylist() == [24]
     assert wire.get(table="billing_periods", **OUT)["spitzenleistung_kw"].to_pylist() == [1]
+    assert wire.values(malo_ids=[billed_as], registers="export") == [Decimal("0.25")] * 96
+    assert wire.values(malo_ids=["PLANT"]) == [1] * 96
     assert billed(rpc, "HOME", **FIRST) == 0
     assert Decimal(rpc.GetNetzverlust(**FIRST).netzverlust.loss_kwh) == 24
     totals = rpc.FreezeSettlement(name="first", **FIRST).settlement.totals
