@@ -4,7 +4,15 @@ Every other recorded answer stays the same, and nothing that is stored may be li
 """
 
 CORRECTED = {
-    1: {},
+    1: {
+        # Coverage is over the days that a location owes, here those of its formula.
+        ("GetBillingPeriod", "FLAT", "import"): {"coverage_pct": ("0.13", "0.16")},
+        # All of its values were cancelled, so nothing is expected of it.
+        **{
+            (name, "GONE", "import"): {"malo_id": ("GONE", None)}
+            for name in ("billing_periods", "billing_periods as_of", "imbalances")
+        },
+    },
 }
 """By store, and then by the figures' name, the location and the direction: each column's recorded
 and present value. A row that has come has None for the first, and one that has gone for the second.

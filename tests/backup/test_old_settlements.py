@@ -3,6 +3,7 @@
 import shutil
 import signal
 from contextlib import ExitStack, contextmanager
+from decimal import Decimal
 
 import pyarrow.parquet as pq
 import pytest
@@ -30,6 +31,17 @@ BILLED_OTHERWISE = {
     # Their sum meter counts in their place.
     ("PART-1", "import"): (124, None),
     ("PART-2", "import"): (155, None),
+    # Real and whole values now come before made-up and partial ones.
+    ("LONE-HT", "import"): (620, 1000),
+    ("MADE-UP", "import"): (310, 900),
+    ("FILLED", "import"): (8, 20),
+    # These are now blocked.
+    ("NO-NT", "import"): (620, 620),
+    ("YEARLY", "import"): (310, 310),
+    ("STOVE", "import"): (Decimal("101.917808"), Decimal("101.917808")),
+    ("PROVISIONAL", "import"): (372, 372),
+    ("OVERTAKEN", "import"): (279, 279),
+    ("RESIDUAL", "import"): (-31, -31),
 }
 """What July's diff shows with no late change: each location's frozen and present total."""
 CHANGED_LATE = {("LATE", "import"): (31, 32), ("SHIFTED", "import"): (279, 279)}
