@@ -9,7 +9,7 @@ from typing import Self
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
-from domain.energy.registers import MAX_WIDENINGS
+from domain.energy.windows import MAX_WIDENINGS
 from domain.lazy import lazy
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte

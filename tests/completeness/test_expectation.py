@@ -164,7 +164,7 @@ def test_days_follow_the_clock_and_the_gastag(wire, rpc, day, sparte, count):
     rpc.SetMasterData(rows=[supplied(MALO, str(day), str(day), sparte=f"SPARTE_{sparte}")])
     wire.put(readings([1] * (count - 1), start, HOUR, **register))
 
-    assert days_of(rpc, **around) == [("INCOMPLETE", count, count - 1)]
+    assert days_of(rpc, **around) == [("BLOCKED", count, count - 1)]
     assert overview(rpc, **around) == [{}, {"incomplete": 1}, {}]
     share = rpc.GetCompletenessOverview(**around).days[1].received_pct
     assert share == {23: "95.65", 24: "95.83", 25: "96.00"}[count]
@@ -238,7 +238,7 @@ def test_a_location_is_judged_as_it_was_known(wire, rpc):
     wire.put(readings([1], slot(1)))
     then = {"as_of": datetime.fromisoformat(first["recorded_at"])}
 
-    assert days_of(rpc, **MONDAY_ONLY, **then) == [("INCOMPLETE", 96, 95)]
+    assert days_of(rpc, **MONDAY_ONLY, **then) == [("BLOCKED", 96, 95)]
     assert days_of(rpc, **MONDAY_ONLY) == [("COMPLETE", 96, 96)]
     answer = rpc.GetLocationCompleteness(malo_id=MALO, **MONDAY_ONLY, **then)
     assert [(word(s, "cause"), bounds(s)) for s in answer.shortfalls] == [

@@ -92,7 +92,7 @@ def test_an_erased_location_leaves_at_once_and_for_good(wire, rpc, server):
     assert MALO not in json.dumps(stored_rows(server))
     stale = rpc.GetCompletenessOverview(**WEEK)
     assert (stale.days[0].expected_count, stale.totals[0].item_count) == (1, 1)
-    assert (causes(rpc), overview(rpc)[0]) == ([("OTHER", "GAP")], {"incomplete": 1})
+    assert (causes(rpc), overview(rpc)[0]) == ([("OTHER", "GAP")], {"blocked": 1})
 
 
 def test_surveys_that_race_count_nothing_twice(wire, rpc):

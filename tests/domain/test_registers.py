@@ -5,7 +5,8 @@ from fractions import Fraction
 
 import pytest
 
-from domain.energy.registers import choose_registers, periods_to_read
+from domain.energy.registers import choose_registers
+from domain.energy.windows import periods_to_read
 from domain.obis import Direction
 from domain.vocabulary import Quality, Sparte
 from tests.domain.plain import (

@@ -14,7 +14,6 @@ from typing import TypeVar
 import numpy as np
 
 from domain.arrays import Codes, Ints, Mask, bounds_of, changes
-from domain.calendar import EARLIEST_US, LATEST_US, QUARTER_HOUR_US, day_starts_us, days_of
 from domain.energy.contradictions import Comparison, contradictions
 from domain.energy.marks import PROVISIONAL, REMAINDER, SPREAD, UNSHAPED, having, lacking, marked
 from domain.energy.remainders import Remainders
@@ -25,9 +24,6 @@ from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.spans import Spans, order_of, outside, overlaps, within
 from domain.vocabulary import WORST_REAL, Finding, Quality, Sparte
-
-MAX_WIDENINGS = 2
-"""How often a reader follows `periods_to_read`."""
 
 _Array = TypeVar("_Array", Ints, Mask)
 
@@ -84,35 +80,6 @@ def choose_by_rank(runs: Runs, series: Series) -> Runs:
     """The intervals of the best register at each moment, whatever their qualities."""
     contest = _Contest(series, runs.packed())
     return contest.winners(np.full(runs.interval_count, _Tier.MADE_UP, np.uint8))
-
-
-def whole_steps(windows: Spans, series: Series) -> Spans:
-    """The series' windows, widened to whole quarter-hours, of which a peak is taken.
-
-    Registers are compared day by day, so those of an account with several get whole days.
-    """
-    starts_us = np.clip(windows.starts_us, EARLIEST_US, LATEST_US - 1)
-    lasts_us = np.clip(windows.ends_us - 1, EARLIEST_US, LATEST_US - 1)
-    accounts, gas = series.accounts, series.gas
-    if (by_day := np.bincount(accounts)[accounts] > 1).any():
-        starts_us[by_day] = day_starts_us(days_of(starts_us, gas), gas)[by_day]
-        lasts_us[by_day] = day_starts_us(days_of(lasts_us, gas) + 1, gas)[by_day] - 1
-    firsts, lasts = starts_us // QUARTER_HOUR_US, lasts_us // QUARTER_HOUR_US
-    return Spans(windows.keys, firsts * QUARTER_HOUR_US, (lasts + 1) * QUARTER_HOUR_US)
-
-
-def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
-    """The series' windows, widened to all that their location's runs cover; None if they do."""
-    # A gas factor can hold for years, and no other register bears on it.
-    outgrown = in_force.outgrown(windows)
-    outgrown = outgrown[series.billed[series.index_of(outgrown.keys)]]
-    locations = series.locations
-    outgrown = outgrown[np.bincount(locations)[locations[series.index_of(outgrown.keys)]] > 1]
-    if not len(outgrown):
-        return None
-    spans = windows + outgrown
-    hulls = replace(spans, keys=locations[series.index_of(spans.keys)]).hulls()
-    return replace(hulls[locations], keys=series.ids)
 
 
 @dataclass(frozen=True)

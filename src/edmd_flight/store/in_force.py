@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from domain.arrays import Ints, Mask
-from domain.energy.registers import MAX_WIDENINGS, periods_to_read
+from domain.energy.windows import MAX_WIDENINGS, periods_to_read
 from domain.lazy import lazy
 from domain.resolve import NEVER_US, resolve
 from domain.runs import Runs

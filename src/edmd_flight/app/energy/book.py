@@ -14,9 +14,9 @@ from domain.arrays import Ints, Mask, groups_of, mask_of
 from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US
 from domain.energy.formulas import Aligned, Formula, evaluate
 from domain.energy.plant_shares import PlantShares
-from domain.energy.registers import whole_steps
 from domain.energy.sharing import clip
 from domain.energy.sheet import Sheet, Surroundings
+from domain.energy.windows import whole_steps
 from domain.lazy import lazy
 from domain.master_data.counting import miscounted
 from domain.master_data.directory import Directory

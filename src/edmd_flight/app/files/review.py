@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from domain import rivals
 from domain.arrays import ints_of, mask_of
 from domain.calendar import from_us
-from domain.energy.registers import periods_to_read
+from domain.energy.windows import periods_to_read
 from domain.obis import Direction
 from domain.quantities import from_millionths
 from domain.resolve import resolve

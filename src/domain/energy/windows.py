@@ -1,0 +1,46 @@
+"""How much must be read around a period, so that the registers in it are chosen rightly."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from domain.calendar import EARLIEST_US, LATEST_US, QUARTER_HOUR_US, day_starts_us, days_of
+from domain.obis import are_tariffs
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans
+
+MAX_WIDENINGS = 2
+"""How often a reader follows `periods_to_read`."""
+
+
+def whole_steps(windows: Spans, series: Series) -> Spans:
+    """The series' windows, widened to whole quarter-hours, of which a peak is taken.
+
+    Registers are compared day by day, so those of an account with several get whole days.
+    """
+    starts_us = np.clip(windows.starts_us, EARLIEST_US, LATEST_US - 1)
+    lasts_us = np.clip(windows.ends_us - 1, EARLIEST_US, LATEST_US - 1)
+    accounts, gas = series.accounts, series.gas
+    if (by_day := np.bincount(accounts)[accounts] > 1).any():
+        starts_us[by_day] = day_starts_us(days_of(starts_us, gas), gas)[by_day]
+        lasts_us[by_day] = day_starts_us(days_of(lasts_us, gas) + 1, gas)[by_day] - 1
+    firsts, lasts = starts_us // QUARTER_HOUR_US, lasts_us // QUARTER_HOUR_US
+    return Spans(windows.keys, firsts * QUARTER_HOUR_US, (lasts + 1) * QUARTER_HOUR_US)
+
+
+def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
+    """The series' windows, widened to all that their location's runs cover; None if they do."""
+    # A gas factor can hold for years, and no other register bears on it.
+    outgrown = in_force.outgrown(windows)
+    outgrown = outgrown[series.billed[series.index_of(outgrown.keys)]]
+    locations = series.locations
+    outgrown = outgrown[np.bincount(locations)[locations[series.index_of(outgrown.keys)]] > 1]
+    if not len(outgrown):
+        return None
+    spans = windows + outgrown
+    hulls = replace(spans, keys=locations[series.index_of(spans.keys)]).hulls()
+    wider = replace(hulls[locations], keys=series.ids)
+    # Whether a lone tariff counts within an amount is decided on its whole day.
+    has_tariffs = np.isin(locations, locations[are_tariffs(series.register_ranks)])
+    return (wider + whole_steps(wider, series)[has_tariffs]).hulls()
