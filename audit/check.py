@@ -78,7 +78,7 @@ def _true_or_blocked(location, row, span, where):
 def _agreement(location, views):
     """All doors show the same energy, whether or not it is blocked."""
     billed, lines = views.named_billing.get(location.key), views.lines.get(location.key, [])
-    if billed is None or location.repeats_others:
+    if billed is None or not location.is_counted:
         return
     if views.billing.get(location.key) != billed:
         yield "disagreement", f"the portfolio has {views.billing.get(location.key)}, not {billed}"
@@ -92,7 +92,7 @@ def _agreement(location, views):
 
 
 def _worklist(location, views):
-    if location.repeats_others:
+    if not location.is_counted:
         return
     is_blocked = views.named_billing.get(location.key, {}).get("billing_blocked", False)
     items = [item for item in views.work_items if key_of(item) == location.key]
@@ -112,7 +112,7 @@ def _calls_for_work(item, month):
 
 def _strangers(locations, views):
     """A MeLo beside its MaLo would count twice, and an id that was undone is no customer."""
-    known = {location.key for location in locations}
+    known = {location.key for location in locations if location.is_counted}
     listed = {key_of(item) for item in views.work_items if item["cause"] != "UNCONFIRMED"}
     shown = {"billing": views.billing, "the settlement": views.lines, "the worklist": listed}
     for door, keys in (shown | views.totals).items():
@@ -123,7 +123,7 @@ def _strangers(locations, views):
 def _groups(locations, views):
     """A group's sum is that of its true energy. A blocked location adds what its lines have."""
     expected, unstated = defaultdict(int), set()
-    for location in (location for location in locations if not location.repeats_others):
+    for location in (location for location in locations if location.is_counted):
         if location.overflows:
             unstated |= {supply.supplier for supply in location.supplies}
         elif location.block_reasons:

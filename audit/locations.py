@@ -32,8 +32,8 @@ class Location:
     """The figures beside the total that it must have. Any other must be true or null."""
     made_up: set[str] = field(default_factory=set)
     """The figures that rest on estimates which the operator chose to bill."""
-    repeats_others: bool = False
-    """Its energy is that of other locations, and so is no part of the portfolio's."""
+    is_counted: bool = True
+    """Otherwise the portfolio has its energy under other locations, and must not list it."""
     block_reasons: tuple[str, ...] = ()
     """While it has a fault, the reasons of which a block must give one."""
     must_block: bool = False

@@ -1,7 +1,6 @@
 """Energy that could be lost or counted twice on its way into a figure."""
 
 from dataclasses import replace
-from decimal import Decimal
 
 from audit import meters
 from audit.cases.case import case, on_profile
@@ -32,7 +31,6 @@ def malo_and_melo_both_report(scene, kind):
 def sum_meter_and_its_sources(scene, kind):
     sources = [scene.location(kind), scene.location(kind)]
     whole = scene.location(kind, added(*(source.truth for source in sources)))
-    whole.repeats_others = True
     for source in sources:
         source.supplies = whole.supplies
         scene.send(scene.enrol(source).register, source.truth)
@@ -41,7 +39,9 @@ def sum_meter_and_its_sources(scene, kind):
     try:
         scene.enrol(whole)
     except Refused:
-        whole.supplies = []
+        whole.is_counted = False
+    for source in sources:
+        source.is_counted = not whole.is_counted
 
 
 @case(HOUSEHOLD, FACTORY)
@@ -104,16 +104,20 @@ def energy_moves_between_tariffs(scene, kind):
     location.made_up.clear()
 
 
-@on_profile(HOUSEHOLD, SOLAR, GAS)
-def values_overflow_a_sum(scene, location):
-    scene.door = "flight"
-    location.supplies = [scene.new_supply()]
-    hit = scene.some_hours(location, 24).of(location.truth)
-    mend = scene.send_falsified(scene.enrol(location), set_to(hit, Decimal(10**12 - 1)))
+@case(HOUSEHOLD, SOLAR, GAS)
+def values_overflow_a_sum(scene, kind):
+    """Two MeLos report the largest value that can be stored, at the same time."""
+    location, melos = meters.behind_melos(scene, kind, 2)
+    scene.enrol(location, melo_ids=meters.ids_of(melos))
+    hour = scene.some_hours(location, 1)
+    for register, values in melos.items():
+        scene.send(register, hour.outside(values))
+        scene.send(register, set_to(hour.of(values), 10**12 - 1), "flight")
     location.expect_block("IMPLAUSIBLE")
     location.overflows = True
     yield
-    mend()
+    for register, values in melos.items():
+        scene.doors.correct(register, hour.of(values))
 
 
 @on_profile(HOUSEHOLD, GAS)
