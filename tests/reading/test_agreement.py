@@ -78,7 +78,7 @@ def fill(rng, wire, rpc):
         ("ODD-B", "1-1:1.29.0", every),
         *((name, PROFILE, every) for name in ("PART-A", "PART-B")),
         ("FLAT", PROFILE, short),
-        ("PLANT", EXPORT, short),
+        ("PLANT", EXPORT, every),
     ]
     rng.shuffle(registers)
     for some in (registers[:8], registers[8:]):

@@ -192,9 +192,10 @@ def test_a_short_interval_is_cut_only_at_the_edge_of_a_month(wire, analyst, tier
     assert analyst.rows(months) == [(6,), (10,)]
 
 
-def test_sql_reads_the_files_directly_wherever_nothing_is_cut(wire, analyst, monkeypatch):
+def test_sql_reads_the_files_directly_wherever_nothing_is_cut(wire, rpc, analyst, monkeypatch):
     days = daily("DAYS", [1] * 40, sparte="STROM"), daily("GAS", [2] * 40, **KINDS["gas"][1])
     store(wire, "cold", *days)
+    define(rpc, "UNCOUNTED", **total("DAYS"))
     monkeypatch.delattr(Scan, "chunks")
 
     assert dict(analyst.rows(SUMS, "import")) == {"DAYS": 40, "GAS": 80}

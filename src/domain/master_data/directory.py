@@ -117,9 +117,12 @@ class Directory:
 
     @lazy
     def entangled(self) -> Mask:
-        """Mark the accounts that a MeLo or a formula ties to another at any time."""
-        links, sources = self.all_links, map(self.source_accounts, self.formulas)
-        tied = [links.owners.keys, links.melos, self.formula_spans.keys, *sources]
+        """Mark the accounts whose energy can depend on another account at any time.
+
+        They have MeLos or a formula, count under another, or are a plant that is allocated.
+        """
+        lent = [self.lent(direction).keys for direction in Direction]
+        tied = [self.all_links.owners.keys, self.formula_spans.keys, self.shared_plants.keys, *lent]
         return np.bincount(np.concatenate(tied), minlength=len(self.accounts)) > 0
 
     @lazy

@@ -96,7 +96,8 @@ def _stored_and_repeated(context: Context, selection: Selection, as_of_us: int |
             repeating |= _with_melos(find_terms(tx, malo_ids, as_of_us))
     energies = []
     if repeating:
-        book = replace(Book.open(context, pa.array(repeating), as_of_us), judges_values=False)
+        book = Book.open(context, pa.array(repeating), as_of_us)
+        book = replace(book, judges_values=False, is_gross=share is Share.FORMULA)
         directions = Direction if selection.registers is None else [selection.registers]
         energies = [EnergySeries.of(book, direction, share) for direction in directions]
     stored = stored[:0] if scope is Scope.FORMULAS else stored
