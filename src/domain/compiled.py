@@ -27,10 +27,11 @@ def kernel(function: _Function) -> _Function:
     """Compile for exactly the annotated types, at import, so that no request waits for it.
 
     A kernel cannot change its arguments, and runs without the interpreter lock. It does not
-    check bounds, so it is private to the module that knows why its indices are valid.
+    check bounds, so it is private to the module that knows why its indices are valid. An array
+    of records is annotated as `Annotated[NDArray[np.void], dtype]`.
     """
-    hints = get_type_hints(function)
-    signature = tuple(_NATIVE_TYPES[hint] for name, hint in hints.items() if name != "return")
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(_native_type(hint) for name, hint in hints.items() if name != "return")
     compiled = numba.njit([signature], cache=True, nogil=True, error_model="numpy")(function)
     if compiled.stats.cache_misses:
         # Compiling leaves much garbage, and a server imports with the collector off.
@@ -41,3 +42,10 @@ def kernel(function: _Function) -> _Function:
 def step(function: _Function) -> _Function:
     """Mark a helper that is compiled into the kernels that call it."""
     return cast(_Function, numba.njit(error_model="numpy")(function))
+
+
+def _native_type(hint: Any) -> object:
+    if hint in _NATIVE_TYPES:
+        return _NATIVE_TYPES[hint]
+    [dtype] = hint.__metadata__
+    return types.Array(numba.from_dtype(dtype), 1, "C", readonly=True)

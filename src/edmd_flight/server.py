@@ -142,7 +142,8 @@ def _archiver(config: Config, database_url: str, data_dir: Path) -> Iterator[Arc
     )
     connections = config.database.model_copy(update={"pool_size": 2, "min_connections": 0})
     with _database(database_url, connections) as database:
-        yield Archiver(database, Warehouse.open(archive, data_dir), tiering, config.grace_secs)
+        warehouse, thresholds = Warehouse.open(archive, data_dir), config.quality.thresholds
+        yield Archiver(database, warehouse, tiering, config.grace_secs, thresholds=thresholds)
 
 
 def _check_tls(config: Config) -> None:

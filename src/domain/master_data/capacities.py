@@ -1,5 +1,6 @@
 """Which capacity holds for a series, and when."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from domain.quantities import MILLION
 from domain.series import Series
 from domain.spans import Spans, overlaps, skyline
 from domain.validation.spikes import Capacities
+from domain.validation.thresholds import Thresholds, per_series
+from domain.vocabulary import Sparte
 
 
 def capacities_of(series: Series, terms: pa.Table) -> Capacities:
@@ -33,3 +36,15 @@ def capacities_of(series: Series, terms: pa.Table) -> Capacities:
     validity, kw = Spans.concat(found), np.concatenate(capacities) / MILLION
     order = np.lexsort((validity.starts_us, validity.keys))
     return Capacities(validity[order], kw[order])
+
+
+def with_configured(
+    stated: Capacities, series: Series, thresholds: Mapping[Sparte, Thresholds]
+) -> Capacities:
+    """Where master data states no capacity, the one that is configured for the Sparte, if any."""
+    configured_kw = per_series(thresholds, series.spartes, "capacity_kw")
+    if not (has_one := ~np.isnan(configured_kw)).any():
+        return stated
+    spans = stated.validity + series.windows(0, 2**62)[has_one]
+    winners, validity = skyline(spans, (np.arange(len(spans)) < len(stated.kw)).astype(np.int64))
+    return Capacities(validity, np.append(stated.kw, configured_kw[has_one])[winners])

@@ -12,16 +12,18 @@ from domain.calendar import HOUR_US, autumn_changes_us
 from domain.compiled import kernel, step
 from domain.quantities import MILLION
 from domain.runs import Runs
+from domain.series import Series
 from domain.validation.hampel import hampel_outliers
 from domain.validation.spikes import Peaks, SpikeCheck
 from domain.validation.thresholds import Thresholds, per_series
-from domain.vocabulary import WORST_BILLABLE, Finding, Quality, Sparte
+from domain.vocabulary import DOUBTS, WORST_BILLABLE, Finding, Quality, Sparte
 
 MIN_REGISTER_STATES = 4
 
 _V03, _V04, _V05 = int(Finding.V03), int(Finding.V04), int(Finding.V05)
 _V09, _V10 = int(Finding.V09), int(Finding.V10)
 _OF_ONE_VALUE = np.uint16(Finding.V03 | Finding.V04 | Finding.V08 | Finding.V09)
+_LASTING = np.uint16(DOUBTS | Finding.V11 | Finding.V12)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,23 @@ def validate(check: SpikeCheck, now_us: int) -> Validated:
         peaks=peaks,
         noteworthy_peaks=check.noteworthy(peaks) & ~register_states,
     )
+
+
+def with_stored_findings(
+    runs: Runs, series: Series, thresholds: Mapping[Sparte, Thresholds], now_us: int
+) -> Runs:
+    """Apply the rules across deliveries, to values in force that are packed and have been judged.
+
+    V03 and V04 stay as they are, and so does whatever stands beside them to say why.
+    """
+    if not len(runs):
+        return runs
+    series = series[np.isin(series.ids, runs.series_ids)]
+    runs = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
+    no_spikes, known = np.zeros(runs.interval_count, np.bool_), runs.cells.findings
+    found = findings_of(runs, no_spikes, series.spartes, thresholds, now_us) & ~np.uint16(DOUBTS)
+    reasons = np.uint16(_V05 | _V10) * (known & _V04 != 0)
+    return runs.with_findings(found | known & (reasons | _LASTING))
 
 
 def findings_of(

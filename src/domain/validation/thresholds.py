@@ -22,7 +22,9 @@ class Thresholds:
     spike_ceiling_kw: float = 2_000_000.0
     """V04: power above this is never plausible."""
     capacity_kw: float | None = None
-    """V04: if set, the only limit."""
+    """V04: if set, the only limit of a single value."""
+    day_factor: float = 3.5
+    """V04: how many times the series' highest day is still plausible."""
     register_state_min: float = 100.0
     """V10: values below this are not taken for register states."""
     hampel_sigma_floor: float = 0.0

@@ -17,7 +17,7 @@ from edmd_flight.app.energy.book import Book
 from edmd_flight.app.energy.culprits import find_culprits
 from edmd_flight.app.locations import LocationRange
 from edmd_flight.app.models import Label, MeteringInstant, Model, Quantity, Reason
-from edmd_flight.app.revalidation import doubted, revalidate
+from edmd_flight.app.plausibility import doubted_or_accepted
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import acceptances, clock, locks
 from edmd_flight.store.database import Transaction
@@ -90,8 +90,8 @@ def _flawed_values(
     book = _open(context, tx, request)
     windows = book.directory.accounts[book.asked].windows(request.from_us, request.to_us)
     found = [one for way in Direction for one in find_culprits(book, windows, way)]
-    doubts = doubted(
-        *revalidate(context, tx, series, request.from_us, request.to_us, clock.now_us(tx))
+    doubts = doubted_or_accepted(
+        context, tx, series, request.from_us, request.to_us, clock.now_us(tx)
     )
     if request.obis_code is None:
         doubts = doubts[doubts.touching(Runs.concat([one.billed for one in found]).spans.union())]

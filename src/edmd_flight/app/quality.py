@@ -24,7 +24,7 @@ from edmd_flight.app.events import EventType, emit_items
 from edmd_flight.app.locations import LocationRange
 from edmd_flight.app.models import GradeName, Instant, Model, optional_us
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.revalidation import revalidate, without_settled_doubts
+from edmd_flight.app.plausibility import revalidate
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, locks, rescorings
 from edmd_flight.store.claims import read_claims
@@ -159,8 +159,7 @@ def _judge(
     context: Context, tx: Transaction, request: LocationRange, series: Series, as_of_us: int
 ) -> tuple[Runs, dict[int, Verdict]]:
     """A register with no value in the range is judged only if the location has none at all."""
-    runs, claims = revalidate(context, tx, series, request.from_us, request.to_us, as_of_us)
-    runs = without_settled_doubts(tx, runs, claims, as_of_us)
+    runs = revalidate(context, tx, series, request.from_us, request.to_us, as_of_us)
     stretches = runs.spans.hulls()
     if not len(stretches) and not (request.dtm_from and request.dtm_to):
         raise NotFound(f"{request.malo_id} has no value in force in this range")

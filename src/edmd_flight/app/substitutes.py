@@ -26,13 +26,12 @@ from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.locations import named_locations, series_of, visible_series
 from edmd_flight.app.models import LocationId, MeteringInstant, MethodName, Model, ObisCode, Reason
+from edmd_flight.app.plausibility import read_judged
 from edmd_flight.app.receipts import Receipt
-from edmd_flight.app.revalidation import without_settled_doubts
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import clock, locks
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.in_force import read_in_force
 
 _LISTED = Room(40_000, "40,000 intervals of one series")
 """A year of quarter-hours. An answer that lists more would be too large for gRPC clients."""
@@ -181,8 +180,7 @@ def substitute_gaps(context: Context, tx: Transaction, request: SubstituteGaps) 
 
 def _in_force(context: Context, tx: Transaction, series: Series, request: _Substitution) -> Runs:
     windows = series.windows(*request.surroundings_us)
-    claims, in_force = read_in_force(tx, context.warehouse, SeriesKind.BILLING, windows)
-    return without_settled_doubts(tx, in_force.packed(), claims, NEVER_US)
+    return read_judged(context, tx, series, windows, NEVER_US - 1)
 
 
 def _form(

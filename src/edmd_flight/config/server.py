@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import (
     Field,
@@ -133,6 +133,7 @@ class ThresholdOverrides(Section):
     spike_floor_kw: NonNegativeFloat | None = None
     spike_ceiling_kw: PositiveFloat | None = None
     capacity_kw: PositiveFloat | None = None
+    day_factor: Annotated[float, Field(gt=1)] | None = None
     register_state_min: NonNegativeFloat | None = None
     hampel_sigma_floor: NonNegativeFloat | None = None
 

@@ -75,6 +75,16 @@ def among(singles: Runs, found: pa.Table) -> Mask:
     return marked
 
 
+def mark_accepted(runs: Runs, found: pa.Table) -> Mask:
+    """As `among`, for each interval of packed runs."""
+    marked = np.zeros(runs.interval_count, np.bool_)
+    if len(found):
+        spans = Spans(*(ints_of(found[name]) for name in _KEYS[:3]))
+        singles = runs.where(runs.touching(spans.union())).singles()
+        marked[singles.first_cells[among(singles, found)]] = True
+    return marked
+
+
 def erase(tx: Transaction, erased: Erased) -> None:
     own = f"series_id IN ({SERIES_OF_LOCATION})"
     scrub_texts(tx, erased, "acceptances", ["actor", "on_behalf_of", "reason"], own)

@@ -31,6 +31,12 @@ def find_terms(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> pa.
     )
 
 
+def has_any_capacity(tx: Transaction) -> bool:
+    """Whether any row has ever stated one."""
+    sql = "SELECT EXISTS (SELECT FROM master_data WHERE tenant = :tenant AND capacity IS NOT NULL)"
+    return bool(tx.value(sql))
+
+
 def find_terms_around(tx: Transaction, locations: pa.Array, as_of_us: int) -> pa.Table:
     """Those of the locations, and those that have one of them as a MeLo."""
     # OFFSET keeps the planner to the index of MeLos, even before the table has statistics.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import groups_of, mask_of
+from domain.arrays import Ints, groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.completeness.spread import months_of_rivals, with_dependants
 from domain.master_data.directory import Directory
@@ -16,6 +16,7 @@ from domain.spans import Spans, overlaps
 from domain.vocabulary import SeriesKind
 from edmd_flight.app.completeness.batches import BATCH_LOCATIONS
 from edmd_flight.app.energy.book import SHEET_INTERVALS
+from edmd_flight.app.plausibility import open_judge
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import deliveries, registry
 from edmd_flight.store.claims import read_claims_around
@@ -29,6 +30,7 @@ from edmd_flight.store.in_force import estimate_sizes
 class News:
     """What has happened since the last survey."""
 
+    as_of_us: int
     first_new_series: int
     series_count: int
     changed: Spans
@@ -42,6 +44,7 @@ class News:
         instants_us = progress.as_of_us, progress.clock_us
         count = deliveries.series_count(tx, progress.clock_us)
         return cls(
+            progress.clock_us,
             deliveries.series_count(tx, progress.as_of_us),
             count,
             _hulls(surveys.changed_series(tx, *instants_us), count),
@@ -73,9 +76,14 @@ class News:
         anew = directory.accounts_behind(np.flatnonzero(redescribed))
         anew[directory.series_accounts[series.ids >= self.first_new_series]] = True
         changed = self.changed[np.isin(self.changed.keys, series.ids[directory.series.billed])]
+        changed_ids = changed.keys
         changed = replace(changed, keys=directory.accounts_of(changed.keys))
         felt = _felt(context, directory, changed[~anew[changed.keys]].hulls())
-        felt = felt + months_of_rivals(directory, felt)
+        felt = (
+            felt
+            + months_of_rivals(directory, felt)
+            + _rejudged(context, directory, felt, changed_ids, self.as_of_us)
+        )
         return with_dependants(directory, accounts.windows(EARLIEST_US, LATEST_US)[anew] + felt)
 
 
@@ -106,3 +114,17 @@ def _felt(context: Context, directory: Directory, changed: Spans) -> Spans:
             wider, _ = read_claims_around(tx, context.warehouse, SeriesKind.BILLING, windows[group])
         found.append(replace(wider, keys=directory.accounts_of(wider.keys)))
     return Spans.concat(found).hulls()
+
+
+def _rejudged(
+    context: Context, directory: Directory, felt: Spans, changed_ids: Ints, as_of_us: int
+) -> Spans:
+    """The accounts' time in which the changed series' values may now be judged otherwise."""
+    ids = changed_ids[np.isin(directory.accounts_of(changed_ids), felt.keys)]
+    if not len(ids):
+        return felt
+    windows = replace(felt[np.searchsorted(felt.keys, directory.accounts_of(ids))], keys=ids)
+    series = directory.series[directory.series.index_of(ids)]
+    with context.reading() as tx:
+        affected = open_judge(context, tx, series, as_of_us, directory.series).affected_by(windows)
+    return replace(affected, keys=directory.accounts_of(ids))

@@ -32,12 +32,13 @@ from edmd_flight.app.energy.acceptances import read_accepted
 from edmd_flight.app.energy.directories import kept_directory, read_directory
 from edmd_flight.app.energy.surroundings import read_surroundings
 from edmd_flight.app.gas.volumes import with_outdated_volumes
-from edmd_flight.app.revalidation import without_settled_doubts
+from edmd_flight.app.plausibility import open_judge
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.claims import View
 from edmd_flight.store.cold.subtotals import read_subtotals
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
+from edmd_flight.store.plausibility.judge import Judge
 
 SHEET_INTERVALS = 1_000_000
 INTERVAL_BYTES = 25
@@ -139,7 +140,8 @@ class Book:
             )
             if self.judges_values:
                 runs = with_outdated_volumes(self.context, tx, series, runs, self.as_of_us)
-                runs = without_settled_doubts(tx, runs, claims, self.as_of_us)
+            if self.judges_values and self.kind == SeriesKind.BILLING and len(runs):
+                runs = self.judge(tx, series).with_doubts(runs, claims, series_windows)
             sheet = Sheet(
                 self.directory,
                 windows,
@@ -159,8 +161,22 @@ class Book:
         )
 
     def subtotals(self, series_windows: Spans) -> Subtotals:
+        """Only of series that have no value in doubt in their window."""
         with self.reading() as tx:
-            return read_subtotals(tx, self.context.warehouse, series_windows, self.as_of_us)
+            found = read_subtotals(tx, self.context.warehouse, series_windows, self.as_of_us)
+            if not len(found) or not self.judges_values:
+                return found
+            held = Spans(found.keys, found.starts_us, found.ends_us).hulls()
+            series = self.directory.series[self.directory.series.index_of(held.keys)]
+            sound = self.judge(tx, series).surely_sound(held)
+        return found if sound.all() else found[np.isin(found.keys, held.keys[sound])]
+
+    def judge(self, tx: Transaction, series: Series) -> Judge:
+        """For some of the directory's series."""
+        directory = self.directory
+        accounts = np.unique(directory.accounts_of(series.ids))
+        exports = directory.series[directory.series_places(accounts, [Direction.EXPORT])]
+        return open_judge(self.context, tx, series, self.as_of_us, exports)
 
     def read_whole(self, windows: Spans, directions: Sequence[Direction]) -> Sheet:
         """Like `read`, but an interval that reaches beyond its window is right throughout."""

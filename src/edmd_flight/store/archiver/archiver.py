@@ -3,14 +3,17 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from domain.errors import Unavailable
 from domain.tiering import Tiering
+from domain.validation.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from domain.vocabulary import Sparte
 from edmd_flight.store import clock, locks, stored_format, tombstones
 from edmd_flight.store.archiver import retirement
+from edmd_flight.store.archiver.checkpointing import delete_outdated_checkpoints, extend_checkpoints
 from edmd_flight.store.archiver.cycle import Change, Cycle
 from edmd_flight.store.archiver.due import Due, next_turn
 from edmd_flight.store.archiver.folding import fold
@@ -44,6 +47,8 @@ class Archiver:
     stopping: threading.Event = field(default_factory=threading.Event)
     turn_secs: float = 30
     """After this long, a cycle lets other tenants go first before its next step."""
+    thresholds: Mapping[Sparte, Thresholds] = field(default_factory=lambda: DEFAULT_THRESHOLDS)
+    """Those by which reads judge values, and so those that checkpoints are made for."""
     _turns: FairShare = field(default_factory=lambda: FairShare(1, "the archiver is busy"))
 
     def tenants_idle_for(self, seconds: float) -> list[str]:
@@ -78,7 +83,7 @@ class Archiver:
         Each turn begins anew, as after a crash. The cycle ends once nothing is left of what was
         due at first, so that a tenant's writes cannot keep it going.
         """
-        archived, deleted, first_due = 0, 0, None
+        archived, compacted, deleted, first_due = 0, 0, 0, None
         while True:
             with self._turn_of(tenant) as is_ours:
                 if is_ours:
@@ -87,8 +92,10 @@ class Archiver:
                     folded, is_done = self._fold_for_a_turn(cycle, due, first_due)
                     archived, deleted = archived + folded, deleted + cleaned
                     if is_done:
-                        compacted = self._finish(cycle, due)
-                        break
+                        compacted += self._finish(cycle, due)
+                        deadline = time.monotonic() + self.turn_secs
+                        if extend_checkpoints(cycle, self.thresholds, due.before_us, deadline):
+                            break
             if not is_ours:
                 self.stopping.wait(TURN_POLL_SECS)
             yield None
@@ -122,6 +129,7 @@ class Archiver:
         deleted = self._clean_up(cycle, erased_us)
         if marked_format != stored_format.FORMAT:
             stored_format.mark_warehouse(self.warehouse)
+        delete_outdated_checkpoints(cycle, due.turn)
         return cycle, due, deleted
 
     def _fold_for_a_turn(self, cycle: Cycle, due: Due, first_due: Due) -> tuple[int, bool]:

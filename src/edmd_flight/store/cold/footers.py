@@ -52,7 +52,7 @@ def _bytes_of(footer: Footer) -> int:
 
 @cached(
     LRUCache(CACHED_BYTES, _bytes_of),
-    lambda warehouse, file: warehouse.url(file.path),
+    lambda warehouse, file: (warehouse.cache_scope, warehouse.url(file.path)),
     threading.Lock(),
 )
 def read_footer(warehouse: Warehouse, file: DataFile) -> Footer:

@@ -116,7 +116,7 @@ def _pieces(warehouse: Warehouse, file: DataFile, windows: Spans) -> list[Callab
 
 @cached(
     LRUCache(CACHED_GROUP_BYTES, _bytes_of),
-    lambda warehouse, file, group: (warehouse.url(file.path), group),
+    lambda warehouse, file, group: (warehouse.cache_scope, warehouse.url(file.path), group),
     threading.Lock(),
 )
 def _row_group(warehouse: Warehouse, file: DataFile, group: int) -> Runs:

@@ -41,6 +41,8 @@ class Warehouse:
     impatient: fs.FileSystem | None = field(default=None, kw_only=True)
     """The same store with short timeouts, for what a caller waits for."""
     health: Health = field(default_factory=Health, kw_only=True, compare=False)
+    cache_scope: str = field(default="", kw_only=True)
+    """What is cached of a file serves only readers of the same scope."""
 
     @classmethod
     def open(cls, config: ArchiveConfig, data_dir: Path) -> Self:

@@ -1,0 +1,186 @@
+"""Judges each day of a series against the trusted days before it.
+
+Only a day that is found sound, or that an operator has vouched for, enters the memory. So a fault
+never becomes its own reference, however long it lasts.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from domain.arrays import Codes, Floats
+from domain.compiled import kernel, step
+from domain.validation.digests import PEERS, Digests
+from domain.validation.memory import (
+    OPENING_DAYS,
+    Memories,
+    Verdict,
+    daily_kwh,
+    is_flat,
+    is_long,
+    is_whole,
+    mean_kw,
+    rests,
+)
+from domain.validation.norms import Norms, Season
+
+DAILY_FADE = 0.995
+"""After half a year of trusted days, a level still counts with 40 %."""
+OFF_SEASON_FACTOR = 10
+"""A series that has not shown its high season yet may rise this much further."""
+DAILY_GROWTH = 1.5
+"""One day moves a level no further, so that the day on which a fault begins excuses no others."""
+LOW_BELOW_LOWEST, LOW_BELOW_HIGHEST, LOW_BELOW_HIGHEST_BY_WEATHER = 5, 200, 500
+STUCK_REPEATS = 6
+"""Daily and longer values are stuck once they have been repeated this often."""
+ESTABLISHED_DAYS = 7
+
+_SOUND, _HIGH, _HIGH_FOR_NEW_SERIES, _LOW, _ZERO, _STUCK, _STATES = map(int, Verdict)
+_WORKDAYS, _WINTER = int(Season.WORKDAYS), int(Season.WINTER)
+
+
+@step
+def _most_kw(memory: Any, day: Any, norm: Any) -> float:
+    """A day vouches for its own crest, but only so far beyond what the series has shown."""
+    if memory.peak_kw == 0:
+        reference_kw = day.crest_kw
+    else:
+        own_kw = day.crest_kw if day.count >= PEERS or is_long(day) else 0.0
+        reference_kw = max(memory.peak_kw, min(own_kw, norm.day_factor * memory.peak_kw))
+    return float(max(norm.floor_kw, norm.spike_factor * reference_kw))
+
+
+@step
+def _most_kwh(memory: Any, day: Any, norm: Any) -> float:
+    if memory.high_kw == 0:
+        return np.inf
+    factor = norm.day_factor
+    if memory.last_verdict in (_HIGH, _HIGH_FOR_NEW_SERIES):
+        factor = min(factor, DAILY_GROWTH) if norm.season == _WORKDAYS else factor
+    elif not _is_seasoned(memory, norm):
+        factor *= OFF_SEASON_FACTOR
+    elif memory.age < 3 * OPENING_DAYS and 0 < day.base_kw < 2 * memory.base_kw:
+        # A wrong unit raises the base load too. Work that begins after a holiday does not.
+        factor *= OFF_SEASON_FACTOR if not is_long(day) else 1
+    hours = day.hours if is_whole(day, norm) else 24.0
+    return float(max(factor * memory.high_kw * hours, norm.day_floor_kwh * max(hours / 24, 1)))
+
+
+@step
+def _is_seasoned(memory: Any, norm: Any) -> bool:
+    return bool(memory.seasoned >= (2 if norm.season == _WORKDAYS else ESTABLISHED_DAYS))
+
+
+@step
+def _verdict(memory: Any, day: Any, norm: Any, of_spell: int, most_kwh: float) -> int:
+    if memory.holds_states and _continues_states(memory, day):
+        return _STATES
+    if day.kwh > most_kwh:
+        return _HIGH if memory.trusted >= ESTABLISHED_DAYS else _HIGH_FOR_NEW_SERIES
+    return _LOW if of_spell == _SOUND and _is_low(memory, day, norm) else of_spell
+
+
+@step
+def _continues_states(memory: Any, day: Any) -> bool:
+    """A register may roll over, or be read as zero for a moment."""
+    if day.kwh == 0 or day.last_kwh >= memory.state_kwh / 2 or (day.falls <= 1 < day.rises):
+        memory.holds_states = day.falls <= max(day.count // 16, 1)
+        memory.state_kwh = day.last_kwh or memory.state_kwh
+    else:
+        memory.holds_states = False
+    return bool(memory.holds_states)
+
+
+@step
+def _is_low(memory: Any, day: Any, norm: Any) -> bool:
+    if day.kwh == 0 or not (is_whole(day, norm) or memory.last_verdict == _LOW):
+        return False
+    below_highest = LOW_BELOW_HIGHEST
+    if norm.zero_days == np.inf:
+        # Where zero is ordinary, so is a trickle. A wrong unit shrinks a whole curve.
+        if 4 * day.positives < day.count:
+            return False
+        below_highest = LOW_BELOW_HIGHEST_BY_WEATHER
+    least_kw = min(memory.low_kw / LOW_BELOW_LOWEST, memory.high_kw / below_highest)
+    return bool(mean_kw(day) < least_kw)
+
+
+@step
+def _follow_spell(memory: Any, day: Any, norm: Any) -> int:
+    """Count the days of zeros or of one value in a row, and say if they are too many."""
+    if not day.is_metered:
+        return _SOUND
+    repeated = is_long(day) and day.kwh == memory.last_kwh
+    memory.repeats, memory.last_kwh = (memory.repeats + 1) * repeated, day.kwh
+    is_stuck = is_flat(day, norm) or memory.repeats >= STUCK_REPEATS
+    spell = _ZERO if day.kwh == 0 else _STUCK if is_stuck else _SOUND
+    if spell != memory.spell:
+        if not is_whole(day, norm):
+            return _SOUND
+        memory.spell, memory.spell_days, memory.trusts_spell = spell, 0, False
+    if spell == _SOUND:
+        return _SOUND
+    memory.spell_days += max(round(day.hours / 24), 1)
+    if spell == _ZERO:
+        memory.trusts_spell |= day.is_vouched or memory.trusted == 0
+        if memory.trusts_spell:
+            memory.zero_days = max(memory.zero_days, 2 * memory.spell_days)
+        return _ZERO if memory.spell_days > max(memory.zero_days, norm.zero_days) else _SOUND
+    memory.trusts_spell |= day.is_vouched or memory.varied < 2
+    if memory.trusts_spell:
+        memory.flat_days = max(memory.flat_days, 2 * memory.spell_days)
+    is_standby = abs(day.base_kw - memory.standby_kw) <= memory.standby_kw / 2
+    is_unheated = norm.season == _WINTER and 4 * mean_kw(day) <= memory.high_kw
+    return _SOUND if memory.spell_days <= memory.flat_days or is_standby or is_unheated else _STUCK
+
+
+@step
+def _learn(memory: Any, day: Any, norm: Any) -> None:
+    memory.holds_states = False
+    if day.kwh == 0:
+        return
+    whole, days = is_whole(day, norm), max(day.hours / 24, 1)
+    fade = DAILY_FADE**days if days > 1 else DAILY_FADE
+    is_free = day.is_vouched or is_long(day) or not _is_seasoned(memory, norm)
+    growth = np.inf if is_free else DAILY_GROWTH
+    level_kw = mean_kw(day) if whole or day.is_vouched else daily_kwh(day) / 24
+    if whole or memory.high_kw:
+        reach_kw = (
+            max(growth * memory.high_kw, norm.day_floor_kwh / 24) if memory.high_kw else np.inf
+        )
+        memory.high_kw = max(fade * memory.high_kw, min(level_kw, reach_kw))
+    if whole or day.is_vouched:
+        lowest_kw = max(level_kw, memory.low_kw / growth)
+        memory.low_kw = min(memory.low_kw / fade, lowest_kw) if memory.low_kw else level_kw
+    memory.peak_kw = max(fade * memory.peak_kw, day.peak_kw)
+    memory.base_kw = max(fade * memory.base_kw, day.base_kw)
+    memory.standby_kw = day.base_kw if rests(day) else memory.standby_kw
+    if memory.spell == _SOUND:
+        memory.zero_days, memory.flat_days = fade * memory.zero_days, fade * memory.flat_days
+    # The days of the opening have been counted already, unless they set no level.
+    if whole and (memory.age >= OPENING_DAYS or memory.trusted == 0):
+        memory.trusted += round(days)
+        memory.seasoned += round(days) * (day.in_season and day.is_metered)
+        memory.varied += day.is_metered and memory.spell == _SOUND and memory.repeats == 0
+
+
+@kernel
+def judge_days(
+    digests: Digests, before: Memories, norms: Norms
+) -> tuple[Codes, Floats, Floats, Memories]:
+    """Each day's verdict, its highest plausible power and energy, and the memories afterwards."""
+    memories, verdicts = before.copy(), np.zeros(len(digests), np.uint8)
+    most_kw, most_kwh = np.full(len(digests), np.inf), np.full(len(digests), np.inf)
+    for at in range(len(digests)):
+        day: Any = digests[at]
+        memory: Any = memories[day.place]
+        norm: Any = norms[day.place]
+        verdict = _follow_spell(memory, day, norm)
+        if not day.is_vouched:
+            most_kw[at], most_kwh[at] = _most_kw(memory, day, norm), _most_kwh(memory, day, norm)
+            verdict = _verdict(memory, day, norm, verdict, most_kwh[at]) * norm.is_billed
+        if verdict == _SOUND and day.peak_kw <= most_kw[at]:
+            _learn(memory, day, norm)
+        verdicts[at] = memory.last_verdict = verdict
+        memory.age += 1
+    return verdicts, most_kw, most_kwh, memories

@@ -1,0 +1,134 @@
+"""Which values are in doubt: those that cannot be, the spikes, and those of an implausible day."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Bits, Floats, Ints, Mask
+from domain.calendar import HOUR_US, days_of
+from domain.compiled import kernel
+from domain.lazy import lazy
+from domain.quantities import MILLION
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans, overlaps
+from domain.validation.digests import Digests, day_keys, digest, in_order
+from domain.validation.history import JudgedDays
+from domain.validation.memory import Verdict
+from domain.validation.norms import Norms
+from domain.validation.spikes import Capacities
+from domain.vocabulary import WORST_BILLABLE, Finding
+
+SPIKE_HOURS = 6
+"""High values that last longer are a level. Accepted or corrected, they become the normal one."""
+
+_V03, _V04 = int(Finding.V03), int(Finding.V04)
+_REASONS = {Verdict.ZERO: Finding.V05, Verdict.STATES: Finding.V10}
+_FINDINGS = np.array([_V04 | _REASONS.get(verdict, 0) for verdict in Verdict], np.uint16)
+
+
+@dataclass(frozen=True)
+class Values:
+    """Whole days of the values in force. Every mask has an entry for each interval."""
+
+    series: Series
+    norms: Norms
+    runs: Runs
+    """In order, packed, and cut at days."""
+    vouched: Mask
+    """An operator has accepted or corrected it."""
+    inherited: Mask
+    """A substitute that was formed from a value in doubt."""
+
+    @classmethod
+    def of(
+        cls, series: Series, norms: Norms, runs: Runs, vouched: Mask, substitute_ids: Ints
+    ) -> Self:
+        """The runs are in order and packed. `substitute_ids` are the server's own parts."""
+        inherited = np.repeat(np.isin(runs.part_ids, substitute_ids), runs.counts)
+        if len(substitute_ids):
+            inherited &= runs.cells.findings & _V04 != 0
+        by_day = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
+        return cls(series, norms, by_day, vouched, inherited)
+
+    def digests(self) -> Digests:
+        others = digest(self._judged, self.series, self.norms)
+        if not self.vouched.any():
+            return others
+        vouched = digest(self.runs.where(self._possible & self.vouched), self.series, self.norms)
+        vouched["is_vouched"] = True
+        return in_order(vouched[vouched["hours"] >= SPIKE_HOURS], others)
+
+    def doubts(self, days: JudgedDays | None, capacities: Capacities) -> Bits:
+        """The findings against each interval. With no `days`, history has none."""
+        capacities_kw = self._capacities_kw(self.runs, capacities)
+        findings = self._beyond(capacities_kw) if len(capacities.kw) else self._impossible.copy()
+        if days is not None and len((suspect := days.suspect()).digests):
+            cells, found = self._against_history(suspect, capacities)
+            findings[cells] |= found
+        findings[self.inherited] |= _V04
+        findings[self.vouched] = 0
+        return findings
+
+    def _against_history(self, days: JudgedDays, capacities: Capacities) -> tuple[Ints, Bits]:
+        """The cells of the suspect days, with their findings."""
+        runs = self._judged
+        places = self.series.index_of(runs.series_ids)
+        keys = day_keys(places, days_of(runs.starts_us, self.series.gas[places]))
+        found = np.searchsorted(days.keys[:-1], keys)
+        runs, found = runs[days.keys[found] == keys], found[days.keys[found] == keys]
+        day, singles = np.repeat(found, runs.counts), runs.singles()
+        kwh, hours = runs.cells.values[singles.first_cells] / MILLION, singles.steps_us / HOUR_US
+        spikes = kwh / hours > days.most_kw[day]
+        # Where spikes alone make a day too high, its other values are sound.
+        explained = np.bincount(day, hours * spikes)[day] <= SPIKE_HOURS
+        explained &= np.bincount(day, kwh * ~spikes)[day] <= days.most_kwh[day]
+        verdicts = days.verdicts[day]
+        is_new = verdicts == Verdict.HIGH_FOR_NEW_SERIES
+        whole_day = (verdicts > 0) & ~(explained & (is_new | (verdicts == Verdict.HIGH)))
+        has_capacity = np.repeat(~np.isnan(self._capacities_kw(runs, capacities)), runs.counts)
+        doubted = np.where(has_capacity, whole_day & ~is_new, whole_day | spikes)
+        return singles.first_cells, _FINDINGS[verdicts] * doubted
+
+    @lazy
+    def _impossible(self) -> Bits:
+        return self._beyond(np.full(len(self.runs), np.nan))
+
+    @lazy
+    def _possible(self) -> Mask:
+        return np.logical_and(self._impossible == 0, self.runs.cells.qualities <= WORST_BILLABLE)
+
+    @lazy
+    def _judged(self) -> Runs:
+        return self.runs.where(self._possible & ~self.vouched)
+
+    def _beyond(self, capacities_kw: Floats) -> Bits:
+        """V03 below zero, and V04 above a run's capacity or, where that is NaN, its ceiling."""
+        runs = self.runs
+        ceilings_kw = self.norms["ceiling_kw"][self.series.index_of(runs.series_ids)]
+        limits_kw = np.where(np.isnan(capacities_kw), ceilings_kw, capacities_kw)
+        return _out_of_range(runs.cells.values, runs.offsets, highest_values(limits_kw, runs))
+
+    @staticmethod
+    def _capacities_kw(runs: Runs, capacities: Capacities) -> Floats:
+        capacities_kw = np.full(len(runs), np.nan)
+        starts = Spans(runs.series_ids, runs.starts_us, runs.starts_us + 1)
+        dated, capacity, _ = overlaps(starts, capacities.validity)
+        capacities_kw[dated] = capacities.kw[capacity]
+        return capacities_kw
+
+
+def highest_values(limits_kw: Floats, runs: Runs) -> Ints:
+    """For each run, the highest value in millionths whose power is not above its limit."""
+    millionths = np.round(limits_kw * MILLION) * (runs.steps_us / HOUR_US)
+    return np.minimum(millionths * (1 + 1e-15), 2.0**62).astype(np.int64)
+
+
+@kernel
+def _out_of_range(values: Ints, offsets: Ints, highest: Ints) -> Bits:
+    findings = np.empty(len(values), np.uint16)
+    for run in range(len(highest)):
+        for at in range(np.uint64(offsets[run]), np.uint64(offsets[run + 1])):
+            findings[at] = _V03 * (values[at] < 0) | _V04 * (values[at] > highest[run])
+    return findings

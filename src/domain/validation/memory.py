@@ -1,0 +1,100 @@
+"""What a series' trusted days have shown, and the questions that a digest answers."""
+
+from enum import IntEnum
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from domain.compiled import step
+
+OPENING_DAYS = 10
+"""A series' first so many days with values are judged against each other."""
+DAY_HOURS = 23
+"""The shortest day. A value that is as long is a daily, monthly or yearly one."""
+MIN_FLAT_VALUES = 6
+STANDBY_KW = 1.0
+"""A base load from here on is a business's, which may be all that a day off draws."""
+
+
+class Verdict(IntEnum):
+    """What is wrong with a day as a whole."""
+
+    SOUND = 0
+    HIGH = 1
+    HIGH_FOR_NEW_SERIES = 2
+    """As `HIGH`, on so little history that a capacity overrules it."""
+    LOW = 3
+    ZERO = 4
+    STUCK = 5
+    STATES = 6
+
+
+MEMORY = np.dtype(
+    [
+        # The highest and lowest mean power of a day, and the highest power. Zero while unknown.
+        ("high_kw", "f8"),
+        ("low_kw", "f8"),
+        ("peak_kw", "f8"),
+        # The highest base load, and the last that the series has rested at for hours.
+        ("base_kw", "f8"),
+        ("standby_kw", "f8"),
+        # So many days of zeros, or of one value, in a row are ordinary.
+        ("zero_days", "f8"),
+        ("flat_days", "f8"),
+        # How long the present spell of such days is.
+        ("spell_days", "f8"),
+        # The last value, while the series holds register states.
+        ("state_kwh", "f8"),
+        # The last daily or longer value, and how often it has been repeated.
+        ("last_kwh", "f8"),
+        ("repeats", "i4"),
+        # How many days it has seen, and how many were trusted, in season, and not flat.
+        ("age", "i4"),
+        ("trusted", "i4"),
+        ("seasoned", "i4"),
+        ("varied", "i4"),
+        # `ZERO` or `STUCK` during a spell, whether or not it is trusted.
+        ("spell", "i1"),
+        ("trusts_spell", "?"),
+        ("holds_states", "?"),
+        ("last_verdict", "i1"),
+    ],
+    align=True,
+)
+Memories = Annotated[NDArray[np.void], MEMORY]
+
+
+@step
+def mean_kw(day: Any) -> float:
+    return float(day.kwh / day.hours)
+
+
+@step
+def daily_kwh(day: Any) -> float:
+    """The energy of the day, or of one day of a longer value."""
+    return float(day.kwh / max(day.hours / 24, 1))
+
+
+@step
+def is_long(day: Any) -> bool:
+    return bool(day.hours >= DAY_HOURS * day.count)
+
+
+@step
+def is_whole(day: Any, norm: Any) -> bool:
+    return bool(day.hours >= norm.whole_hours)
+
+
+@step
+def is_flat(day: Any, norm: Any) -> bool:
+    """Whether it has one value throughout. A tariff register may be zero outside its hours."""
+    least = max(day.count / 4 if norm.is_tariff else day.count, MIN_FLAT_VALUES)
+    return bool(day.positives >= least and day.base_kw == day.peak_kw)
+
+
+@step
+def rests(day: Any) -> bool:
+    """Whether it stays at exactly its base load for so long that a flat day is no surprise."""
+    least_share = 1 / 3 if day.base_kw >= STANDBY_KW else 0.9
+    return bool(day.count >= MIN_FLAT_VALUES and least_share <= day.base_share < 1)

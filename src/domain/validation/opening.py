@@ -1,0 +1,147 @@
+"""What a series is taken to be at its beginning, when it has no history.
+
+Its first days outvote each other: the middle one of the first five sets the level, and the days
+that agree with it are the history against which all of them are judged.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.compiled import kernel, step
+from domain.validation.digests import LONE_CREST_KW, PEERS, Digests
+from domain.validation.memory import (
+    MEMORY,
+    OPENING_DAYS,
+    Memories,
+    Verdict,
+    daily_kwh,
+    is_flat,
+    is_long,
+    is_whole,
+    mean_kw,
+    rests,
+)
+from domain.validation.norms import Norms
+
+VOTERS = 5
+AGREEING_SHARE = 1 / 100
+"""A day below this share of the middle one does not agree with it."""
+ALWAYS_DAYS = 1000.0
+"""How long a flat spell may be in a series that began flat."""
+MIN_STATES = 4
+STATES_HOURS = 30
+"""No load rises for this long without once falling."""
+STATE_STEP = 0.02
+"""A register gains less than this share of its state in one value, and thrice that in a day."""
+
+_ZERO = int(Verdict.ZERO)
+
+
+@step
+def _are_states(days: Any, norm: Any) -> bool:
+    """Whether the values rise from the first one on as only a register does."""
+    count, rises, inner_rises, hours, last_kwh, unbroken = 0, 0, 0, 0.0, days[0].first_kwh, True
+    for day in days:
+        if day.falls or day.first_kwh < last_kwh or day.is_vouched:
+            unbroken = False
+            break
+        count, hours, inner_rises = count + day.count, hours + day.hours, inner_rises + day.rises
+        rises, last_kwh = rises + day.rises + (day.first_kwh > last_kwh), day.last_kwh
+    first_kwh, long = days[0].first_kwh, is_long(days[0])
+    is_large = first_kwh >= norm.least_state
+    if unbroken and is_large and count >= MIN_STATES and (rises if long else inner_rises) >= 2:
+        step_share = (last_kwh / first_kwh - 1) / (count - 1)
+        if step_share <= STATE_STEP * (3 if long else 1):
+            return True
+    if long:
+        return bool(count >= OPENING_DAYS and rises >= 7 and last_kwh >= norm.least_state)
+    return bool(inner_rises >= 12 and hours >= (norm.whole_hours if is_large else STATES_HOURS))
+
+
+@step
+def _note_habits(memory: Any, days: Any, norm: Any) -> None:
+    """Zero or flat days are ordinary for a series that begins with them."""
+    voters = zeros = flats = repeats = 0
+    begins_at_zero = begins_flat = False
+    for day in days:
+        if day.is_metered and is_whole(day, norm) and voters < VOTERS:
+            flat = is_flat(day, norm) or (is_long(day) and day.kwh == days[0].kwh)
+            if voters == 0:
+                begins_at_zero, begins_flat = day.kwh == 0, flat
+            voters, zeros, flats = voters + 1, zeros + (day.kwh == 0), flats + flat
+            repeats += is_long(day) and flat
+    if begins_at_zero and zeros >= 2:
+        memory.zero_days, memory.spell, memory.trusts_spell = 4, _ZERO, True
+    if begins_flat and flats >= (voters if repeats else 2):
+        memory.flat_days = ALWAYS_DAYS
+
+
+@step
+def _may_vote(day: Any, norm: Any) -> bool:
+    has_spikes = day.peak_kw > max(norm.floor_kw, norm.spike_factor * day.crest_kw)
+    return bool(day.kwh > 0 and not has_spikes)
+
+
+@step
+def _middle(days: Any, norm: Any) -> int:
+    """The place of the middle voter, or −1. Incomplete days vote only if there are no others."""
+    places, count = np.empty(VOTERS, np.int64), 0
+    for only_whole in (True, False):
+        for at in range(len(days)):
+            if (
+                count < VOTERS
+                and _may_vote(days[at], norm)
+                and is_whole(days[at], norm) == only_whole
+            ):
+                places[count] = at
+                count += 1
+        if count:
+            break
+    voters = places[:count]
+    for voter in voters:
+        below = above = 0
+        for other in voters:
+            below += mean_kw(days[other]) < mean_kw(days[voter])
+            above += mean_kw(days[other]) > mean_kw(days[voter])
+        if 2 * max(below, above) <= len(voters):
+            return int(voter)
+    return -1
+
+
+@step
+def _note_level(memory: Any, days: Any, middle: Any, norm: Any) -> None:
+    middle_kw = memory.high_kw = memory.low_kw = mean_kw(middle)
+    for day in days:
+        is_high = mean_kw(day) > norm.day_factor * middle_kw and daily_kwh(day) > norm.day_floor_kwh
+        if is_high or mean_kw(day) < AGREEING_SHARE * middle_kw or not _may_vote(day, norm):
+            continue
+        memory.peak_kw = max(memory.peak_kw, day.crest_kw)
+        memory.base_kw = max(memory.base_kw, day.base_kw)
+        memory.standby_kw = day.base_kw if rests(day) else memory.standby_kw
+        if is_whole(day, norm):
+            memory.high_kw = max(memory.high_kw, mean_kw(day))
+            memory.trusted += 1
+            memory.seasoned += day.in_season and day.is_metered
+            memory.varied += day.is_metered and not is_flat(day, norm)
+
+
+@kernel
+def first_memories(digests: Digests, firsts: Ints, stops: Ints, norms: Norms) -> Memories:
+    """A memory for each series whose digests lie between a first and its stop."""
+    memories = np.zeros(len(firsts), MEMORY)
+    for at in range(len(firsts)):
+        days: Any = digests[firsts[at] : min(stops[at], firsts[at] + OPENING_DAYS)]
+        memory: Any = memories[at]
+        norm: Any = norms[days[0].place]
+        if norm.is_billed and _are_states(days, norm):
+            memory.holds_states = True
+            continue
+        _note_habits(memory, days, norm)
+        middle = _middle(days, norm)
+        if middle >= 0:
+            _note_level(memory, days, days[middle], norm)
+        if len(days) == 1 and days[0].count < PEERS:
+            memory.peak_kw = min(days[0].crest_kw, LONE_CREST_KW)
+    return memories

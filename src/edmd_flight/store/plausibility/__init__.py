@@ -1,0 +1,1 @@
+"""Reads what is needed to judge values against their series' history, and keeps that cheap."""

@@ -1,0 +1,195 @@
+"""Checkpoints: each series' history at the end of each archived month, and whether it had doubts.
+
+They only spare reading. A checkpoint is used if nothing that it rests on has changed, and the
+answer is the same without it.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Floats, Ints, Mask, ints_of, mask_of
+from domain.calendar import DAY_US, LATEST_US
+from domain.energy.problems import Problem
+from domain.series import Series
+from domain.spans import Spans, uncovered
+from domain.validation.history import History
+from domain.validation.norms import Norms
+from edmd_flight.store import clock
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.tiles import BLOCK_SERIES, members_of
+
+_LONGEST_MONTH_US = 32 * DAY_US
+_HAS_LATER_VALUES = f"""
+    EXISTS (
+        SELECT FROM archived_series AS archived
+        WHERE tenant = :tenant AND series_id = checkpoints.series_id
+          AND archived.until_us > reach_us
+        OFFSET 0
+    ) OR EXISTS (
+        SELECT FROM unarchived WHERE tenant = :tenant AND block = series_id / {BLOCK_SERIES}
+          AND members & (1::bigint << (series_id % {BLOCK_SERIES})::int) <> 0
+        OFFSET 0
+    )
+"""
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """A tenant's checkpoints, as far as they hold at an instant."""
+
+    tx: Transaction
+    """A snapshot, or one that has locked a series, so that the archiver moves no claims."""
+    as_of_us: int
+    checked_turn: int
+    """Zero if there have never been any."""
+    checked_us: int
+
+    @classmethod
+    def open(cls, tx: Transaction, as_of_us: int) -> Self:
+        [row] = tx.rows("SELECT checked_turn, checked_us FROM archives WHERE tenant = :tenant")
+        return cls(tx, as_of_us, **row)
+
+    def sound(self, windows: Spans, rules: Ints, most_kw: Floats) -> Mask:
+        """Mark the windows in which no value starts that is in doubt, or reaches the given power.
+
+        Each is of another series, and they are in order. An unmarked one may be sound too.
+        """
+        ids = windows.keys
+        if not self.checked_turn or not len(ids):
+            return np.zeros(len(ids), np.bool_)
+        is_dense = ids[-1] - ids[0] < 2 * len(ids)
+        rows = self.tx.query(
+            f"""
+            SELECT series_id, from_us, until_us, reach_us, rules, peak_kw FROM checkpoints
+            WHERE tenant = :tenant
+              AND series_id {"BETWEEN :first AND :last" if is_dense else "= ANY(:ids::bigint[])"}
+              AND until_us > :from_us AND until_us < :beyond_us AND from_us < :to_us
+              AND as_of_us <= :as_of_us AND NOT has_doubts
+              AND NOT (is_young AND ({_HAS_LATER_VALUES}))
+            """,
+            first=int(ids[0]),
+            last=int(ids[-1]),
+            ids=ids,
+            from_us=int(windows.starts_us.min()),
+            to_us=int(windows.ends_us.max()),
+            beyond_us=int(windows.ends_us.max()) + _LONGEST_MONTH_US,
+            as_of_us=self.as_of_us,
+        )
+        spans = Spans(*(ints_of(rows[name]) for name in ("series_id", "from_us", "until_us")))
+        places, reaches_us = np.searchsorted(ids[:-1], spans.keys), ints_of(rows["reach_us"])
+        holds = (ids[places] == spans.keys) & (ints_of(rows["rules"]) == rules[places])
+        holds &= np.asarray(rows["peak_kw"]) < most_kw[places] * (1 - 1e-9)
+        holds &= reaches_us <= self._unchanged_until_us(ids, reaches_us)[places]
+        return np.equal(np.bincount(uncovered(windows, spans[holds])[0], minlength=len(ids)), 0)
+
+    def latest(self, ids: Ints, rules: Ints, untils_us: Ints) -> pa.Table:
+        """In order, the last row up to its instant for each of the sorted series that has one."""
+        rows = self._latest(ids, rules, untils_us, np.full(len(ids), 2 * LATEST_US))
+        reaches_us = ints_of(rows["reach_us"])
+        unchanged_us = self._unchanged_until_us(ids, reaches_us)
+        if (reaches_us > unchanged_us[np.searchsorted(ids, ints_of(rows["series_id"]))]).any():
+            return self._latest(ids, rules, untils_us, unchanged_us)
+        return rows
+
+    def _latest(self, ids: Ints, rules: Ints, untils_us: Ints, reaches_us: Ints) -> pa.Table:
+        return self.tx.query(
+            """
+            SELECT found.* FROM unnest(
+                :ids::bigint[], :rules::bigint[], :untils_us::bigint[], :reaches_us::bigint[]
+            ) AS wanted (id, rules, until_us, reach_us), LATERAL (
+                SELECT series_id, from_us, until_us, reach_us, as_of_us, peak_kw, has_doubts,
+                       is_young, history
+                FROM checkpoints
+                WHERE tenant = :tenant AND series_id = id AND until_us <= wanted.until_us
+                  AND reach_us <= wanted.reach_us AND rules = wanted.rules AND as_of_us <= :as_of_us
+                ORDER BY until_us DESC LIMIT 1
+            ) AS found
+            ORDER BY series_id
+            """,
+            ids=ids,
+            rules=rules,
+            untils_us=untils_us,
+            reaches_us=reaches_us,
+            as_of_us=self.as_of_us,
+        )
+
+    def _unchanged_until_us(self, ids: Ints, reaches_us: Ints) -> Ints:
+        """For each series, where its first change starts. Those beyond all reaches are left out."""
+        unchanged_us = np.full(len(ids), 2 * LATEST_US)
+        if len(reaches_us):
+            changes = self._changes(np.unique(ids // BLOCK_SERIES), int(reaches_us.max()))
+            changes = changes[np.isin(changes.keys, ids)]
+            unchanged_us[np.searchsorted(ids, changes.keys)] = changes.starts_us
+        return unchanged_us
+
+    def _changes(self, blocks: Ints | None, before_us: int) -> Spans:
+        """For each series, the first start of what was written, withdrawn or accepted since."""
+        of_blocks = "" if blocks is None else "AND block = ANY(:blocks::bigint[])"
+        table = self.tx.query(
+            f"""
+            SELECT block, members, min(start_us) AS start_us FROM (
+                SELECT block, members, start_us FROM unarchived
+                WHERE tenant = :tenant AND turn >= :turn
+                UNION ALL
+                SELECT series_id / {BLOCK_SERIES}, 1::bigint << (series_id % {BLOCK_SERIES})::int,
+                       start_us
+                FROM acceptances
+                WHERE tenant = :tenant AND recorded_us > :checked_us AND problem = :problem
+            ) AS changed
+            WHERE start_us < :before_us {of_blocks} GROUP BY block, members
+            """,
+            blocks=blocks,
+            turn=self.checked_turn,
+            checked_us=self.checked_us,
+            problem=Problem.IMPLAUSIBLE.value,
+            before_us=before_us,
+        )
+        rows, ids = members_of(ints_of(table["block"]), ints_of(table["members"]))
+        starts_us = ints_of(table["start_us"])[rows]
+        return Spans(ids, starts_us, starts_us).hulls()
+
+    def delete_outdated(self, turn: int) -> None:
+        """Delete those that a change has reached. The archiver may then move the earlier turns."""
+        checked_us = clock.reached_us(self.tx)
+        changes = self._changes(None, LATEST_US)
+        self.tx.execute(
+            """
+            DELETE FROM checkpoints
+            USING unnest(:ids::bigint[], :starts_us::bigint[]) AS changed (id, start_us)
+            WHERE tenant = :tenant AND series_id = id AND reach_us > start_us
+            """,
+            ids=changes.keys,
+            starts_us=changes.starts_us,
+        )
+        self.tx.execute(
+            "UPDATE archives SET checked_turn = :turn, checked_us = :us WHERE tenant = :tenant",
+            turn=turn,
+            us=checked_us,
+        )
+
+
+def history_in(rows: pa.Table, series: Series, norms: Norms) -> History:
+    """From what `latest` gave for some of the series. The others have none."""
+    places, are_young = series.index_of(ints_of(rows["series_id"])), mask_of(rows["is_young"])
+    return History.unpacked(norms, places, are_young, rows["history"].to_pylist())
+
+
+def store(tx: Transaction, columns: dict[str, Any]) -> None:
+    """Add a row for each of some series, in place of all that end after it begins."""
+    tx.execute(
+        """
+        DELETE FROM checkpoints WHERE ctid = ANY(ARRAY(
+            SELECT old.ctid FROM unnest(:ids::bigint[], :froms_us::bigint[]) AS new (id, from_us),
+            LATERAL (
+                SELECT ctid FROM checkpoints
+                WHERE tenant = :tenant AND series_id = id AND until_us > new.from_us OFFSET 0
+            ) AS old
+        ))
+        """,
+        ids=columns["series_id"],
+        froms_us=columns["from_us"],
+    )
+    tx.copy("checkpoints", columns)
