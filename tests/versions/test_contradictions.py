@@ -4,6 +4,7 @@ import pytest
 
 from tests.rpc.helpers import correct, correction, stored_rows, withdraw
 from tests.rpc.test_erasure import erase
+from tests.settlement.figures import THE_MONDAY
 from tests.support.edifact import cancellation, interchange, message, profile
 from tests.support.files import upload
 from tests.support.wire import MALO, OTHER_MALO, QUARTER, joined, readings
@@ -141,3 +142,23 @@ def test_an_erasure_forgets_the_meters_and_changes_no_value(doors, server, rpc):
 
     assert [row["meter_id"] for row in stored_rows(server)["series_meters"]] == [None, None]
     assert doors.in_force() == [[4]]
+
+
+@pytest.mark.parametrize("cause", ["version", "meter"])
+def test_a_contradiction_blocks_billing_until_it_is_withdrawn(doors, wire, rpc, hours_ago, cause):
+    def reasons():
+        return wire.get(table="billing_periods", **THE_MONDAY)["block_reasons"].to_pylist()
+
+    one, other = {
+        "version": [{"version": hours_ago(1)}] * 2,
+        "meter": [{"melo_id": MELO}, {"melo_id": OTHER_MELO}],
+    }[cause]
+    doors.flight([0.25] * 96, **one)
+    assert reasons() == [[]]
+
+    second = doors.flight([0.5], **other)
+    assert reasons() == [["CONTRADICTORY"]]
+    withdraw(rpc, second)
+    assert reasons() == [[]]
+    doors.then_archive()
+    assert reasons() == [[]]
