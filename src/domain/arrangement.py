@@ -8,7 +8,8 @@ import numpy as np
 from domain.arrays import Ints, Mask
 from domain.runs import Runs
 from domain.series import Series
-from domain.versions.ranking import OVERRIDDEN, run_qualities, uppermost
+from domain.versions.cells import run_qualities
+from domain.versions.ranking import OVERRIDDEN, uppermost
 from domain.vocabulary import Quality
 
 

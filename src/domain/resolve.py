@@ -7,6 +7,7 @@ import numpy as np
 
 from domain.differences import contested_intervals
 from domain.runs import Runs
+from domain.versions.cells import cell_places
 from domain.versions.mends import uphold_mends
 from domain.versions.meters import mark_hidden_meters
 from domain.versions.ranking import NEVER_US, OVERRIDDEN, Parts, overlay, uppermost
@@ -58,7 +59,7 @@ def as_delivered(claims: Runs, parts: Parts) -> Runs:
     ordered = claims.in_order()
     contested = parts.select(ordered.where(contested_intervals(ordered)), parts.traits != 0)
     findings = claims.cells.findings.copy()
-    findings[contested.singles().first_cells] &= ~_V12
+    findings[cell_places(contested)] &= ~_V12
     return claims.with_findings(findings)
 
 

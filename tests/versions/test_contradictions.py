@@ -22,8 +22,9 @@ def test_equal_versions_give_one_deliverys_values_in_either_order(doors, hours_a
     in_force = doors.in_force(malo_ids=[MALO])
     assert in_force == doors.in_force(malo_ids=[OTHER_MALO])
     assert in_force in ([1, [2], [6]], [1, [5], [3]])
-    assert (second["findings"], second["grades"]["A"]) == ({"V12": 2}, 1)
-    assert "later version" in second["warnings"][0]
+    assert (second["findings"], second["grades"]["A"]) == ({}, 1)
+    assert second["warnings"][0].startswith("2 interval(s) have different values")
+    assert f"first {MALO}" in second["warnings"][0]
     assert doors.in_force(as_of=first["recorded_at"], malo_ids=[MALO]) == one
 
 

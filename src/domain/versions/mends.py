@@ -7,14 +7,8 @@ import numpy as np
 from domain.arrays import Mask
 from domain.runs import Runs
 from domain.spans import overlaps
-from domain.versions.ranking import (
-    Parts,
-    Trait,
-    cut_apart,
-    overlay,
-    prevailing,
-    uppermost_by_version,
-)
+from domain.versions.cells import cell_places, cut_apart
+from domain.versions.ranking import Parts, Trait, overlay, prevailing, uppermost_by_version
 from domain.versions.repeats import repeating
 from domain.versions.sources import split_provisional, uppermost_by_source
 from domain.versions.ties import contradicted, settle_ties
@@ -42,7 +36,7 @@ def uphold_mends(in_force: Runs, standing: Runs, recorded: Runs, parts: Parts) -
     repeats = rivals.where(repeating(rivals, replaced) & (was_disputed | ~is_disputed))
 
     def gives_way(holders: Runs, challengers: Runs) -> Mask:
-        is_repeat = np.isin(holders.first_cells, repeats.singles().first_cells)
+        is_repeat = np.isin(holders.first_cells, cell_places(repeats))
         return is_repeat & (holders.part_ids > challengers.part_ids)
 
     holders = cut_apart(in_force, in_force.touching(repeats.spans))

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, ints_of
 from domain.runs import Runs
 from domain.spans import overlaps
-from domain.versions.ranking import Parts, Trait, findings_with, uppermost_by_version
+from domain.versions.cells import findings_with
+from domain.versions.ranking import Parts, Trait, uppermost_by_version
 from domain.vocabulary import Finding
 
 MAX_ID_LENGTH = 100

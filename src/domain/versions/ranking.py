@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from domain.arrays import Bits, Codes, Ints, Mask
+from domain.arrays import Ints, Mask
 from domain.runs import Runs
 from domain.spans import overlaps, skyline
+from domain.versions.cells import run_findings
 from domain.vocabulary import Finding
 
 NEVER_US = np.iinfo(np.int64).max
@@ -123,28 +124,6 @@ def overlay(upper: Runs, lower: Runs) -> Runs:
     return Runs.concat([lower.where(~lower.touching(upper.spans)), upper]).in_order()
 
 
-def cut_apart(runs: Runs, intervals: Mask) -> Runs:
-    """In order, and cut so that a run's intervals are either all marked or all not."""
-    return Runs.concat([runs.where(intervals), runs.where(~intervals)]).in_order()
-
-
-def findings_with(findings: Bits, some: Runs, bits: int) -> Bits:
-    """A copy of the cells' findings, with the bits set for the intervals of `some`."""
-    findings = findings.copy()
-    findings[some.singles().first_cells] |= np.uint16(bits)
-    return findings
-
-
 def stands(claims: Runs) -> Mask:
     """Mark the runs that can be in force."""
     return run_findings(claims) < OVERRIDDEN
-
-
-def run_findings(runs: Runs) -> Bits:
-    """The findings of each run's first interval."""
-    return runs.cells.findings[runs.first_cells]
-
-
-def run_qualities(runs: Runs) -> Codes:
-    """The quality of each run's first interval."""
-    return runs.cells.qualities[runs.first_cells]

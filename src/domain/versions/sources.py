@@ -7,15 +7,8 @@ import numpy as np
 from domain.arrays import Mask
 from domain.calendar import DAY_US
 from domain.runs import Runs
-from domain.versions.ranking import (
-    Parts,
-    Trait,
-    cut_apart,
-    overlay,
-    prevailing,
-    run_qualities,
-    uppermost_by_version,
-)
+from domain.versions.cells import cut_by_quality, run_qualities, split_by_quality
+from domain.versions.ranking import Parts, Trait, overlay, prevailing, uppermost_by_version
 from domain.vocabulary import Quality
 
 MESSAGE_DELAY_US = DAY_US
@@ -38,21 +31,24 @@ def split_provisional(claims: Runs, parts: Parts) -> tuple[Runs, Runs]:
     A correction ranks by its version, whatever its quality. So does a PRELIMINARY claim of a part
     that is not weighed, until a final value of one that is overlaps it.
     """
-    if not np.equal(claims.cells.qualities, np.uint8(Quality.PRELIMINARY)).any():
+    if claims.cells.qualities.max(initial=0) < Quality.PRELIMINARY:
         return claims, claims[:0]
-    is_weighed, places = parts.having(Trait.WEIGHED), parts.index_of(claims.part_ids)
-    gives_way = np.repeat(is_weighed[places], claims.counts)
-    if not is_weighed.all():
-        weighed_finals = _final(parts.select(claims, is_weighed)).spans.union()
-        is_no_mend = np.repeat(~parts.having(Trait.MEND)[places], claims.counts)
-        gives_way |= is_no_mend & claims.touching(weighed_finals)
-    provisional = gives_way & (claims.packed().cells.qualities == Quality.PRELIMINARY)
-    return claims.where(~provisional), claims.where(provisional)
+    preliminary, others = split_by_quality(claims, Quality.PRELIMINARY, Quality.PRELIMINARY)
+    is_weighed = parts.having(Trait.WEIGHED)
+    places = parts.index_of(preliminary.part_ids)
+    if is_weighed[places].all():
+        return others, preliminary
+    weighed_finals = _final(parts.select(others, is_weighed)).spans.union()
+    is_no_mend = np.repeat(~parts.having(Trait.MEND)[places], preliminary.counts)
+    gives_way = np.repeat(is_weighed[places], preliminary.counts)
+    gives_way |= is_no_mend & preliminary.touching(weighed_finals)
+    ranked = Runs.concat([others, preliminary.where(~gives_way)]).in_order()
+    return ranked, preliminary.where(gives_way)
 
 
 def _final(claims: Runs) -> Runs:
     """The billable intervals that are not provisional."""
-    return claims.where(claims.packed().cells.qualities < Quality.PRELIMINARY)
+    return split_by_quality(claims, Quality.MEASURED, Quality.ESTIMATED)[0]
 
 
 def _with_late_versions(in_force: Runs, claims: Runs, parts: Parts) -> Runs:
@@ -70,8 +66,8 @@ def _with_late_versions(in_force: Runs, claims: Runs, parts: Parts) -> Runs:
         return in_force
     # A version that is merely sent again is no news, so its first arrival counts.
     news = uppermost_by_version(versioned, parts, first_arrival=True)
-    news = _cut_by_origin(_final(parts.select(news, is_newcomer)))
-    winners = prevailing(news, _cut_by_origin(in_force), partial(_gives_way, parts))
+    news = cut_by_quality(_final(parts.select(news, is_newcomer)))
+    winners = prevailing(news, cut_by_quality(in_force), partial(_gives_way, parts))
     latest = uppermost_by_version(versioned, parts)
     return overlay(latest.where(latest.touching(winners.spans)), in_force)
 
@@ -97,9 +93,3 @@ def _unversioned(parts: Parts) -> Mask:
     """Mark the parts that are known to have come from outside with no version."""
     from_outside = parts.having(Trait.WEIGHED) | parts.having(Trait.SPREADSHEET)
     return from_outside & ~parts.having(Trait.VERSIONED)
-
-
-def _cut_by_origin(runs: Runs) -> Runs:
-    """Cut so that a run's values are either all substitutes and estimates, or none."""
-    qualities = runs.packed().cells.qualities
-    return cut_apart(runs, (qualities == Quality.SUBSTITUTED) | (qualities == Quality.ESTIMATED))

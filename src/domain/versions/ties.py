@@ -9,20 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from domain.arrays import Codes, Ints, Mask
+from domain.arrays import Codes, Ints, Mask, changes
 from domain.compiled import kernel
 from domain.runs import Runs
-from domain.spans import overlaps
-from domain.versions.ranking import (
-    LOST_TIE,
-    Parts,
-    Trait,
+from domain.spans import Spans, overlaps
+from domain.versions.cells import (
+    cell_places,
     cut_apart,
+    cut_by_quality,
     findings_with,
     run_qualities,
-    stands,
-    uppermost,
 )
+from domain.versions.ranking import LOST_TIE, Parts, Trait, stands, uppermost
 from domain.versions.repeats import repeating
 from domain.vocabulary import WORST_BILLABLE, Finding, Quality
 
@@ -31,15 +29,18 @@ _MIXER = 0x5851F42D4C957F2D
 
 def settle_ties(claims: Runs, parts: Parts) -> Runs:
     """The claims, with `LOST_TIE` on each loser and V12 on each winner that one contradicts."""
-    disputed = _disputed(claims, parts).singles()
+    disputed = _disputed(claims, parts)
     if not len(disputed):
         return claims
+    disputed = _comparable(disputed, parts)
     winners = uppermost(disputed, _preferences(disputed, parts))
     winners = winners[stands(winners)]
-    losers = disputed[~np.isin(disputed.first_cells, winners.first_cells)]
+    has_won = np.zeros(len(claims.cells), np.bool_)
+    has_won[cell_places(winners)] = True
+    losers = disputed.where(~has_won[cell_places(disputed)])
+    doubted = winners.where(winners.touching(_contradictions(losers, winners).union()))
     findings = findings_with(claims.cells.findings, losers, LOST_TIE)
-    findings = findings_with(findings, winners[_in_doubt(winners, losers)], Finding.V12)
-    claims = claims.with_findings(findings)
+    claims = claims.with_findings(findings_with(findings, doubted, Finding.V12))
     return cut_apart(claims, claims.packed().cells.findings & LOST_TIE == LOST_TIE)
 
 
@@ -87,22 +88,32 @@ def _disputed(claims: Runs, parts: Parts) -> Runs:
     return tied.where(tied.touching(differing.spans.union())) if len(differing) else differing
 
 
-def _preferences(singles: Runs, parts: Parts) -> Ints:
-    """Rank single intervals by what they say. Arrival decides only between identical ones."""
+def _comparable(disputed: Runs, parts: Parts) -> Runs:
+    """Cut so that `_preferences` can rank whole runs. Under equal digests, each value counts."""
+    runs = cut_by_quality(disputed)
+    digests = parts.digests[parts.index_of(runs.part_ids)]
+    order = np.lexsort((runs.part_ids, digests, runs.series_ids))
+    keys, digests, part_ids = runs.series_ids[order], digests[order], runs.part_ids[order]
+    is_ambiguous = np.isin(runs.series_ids, keys[changes(part_ids) & ~changes(keys, digests)])
+    return Runs.concat([runs[~is_ambiguous], runs[is_ambiguous].singles()])
+
+
+def _preferences(runs: Runs, parts: Parts) -> Ints:
+    """Rank runs by what they say. Arrival decides only between identical intervals."""
     keys_by_rising_weight = (
-        singles.part_ids,
-        singles.starts_us,
-        -singles.cells.values[singles.first_cells],
-        parts.digests[parts.index_of(singles.part_ids)],
-        -singles.steps_us,
-        -run_qualities(singles).astype(np.int64),
-        stands(singles),
+        runs.part_ids,
+        runs.starts_us,
+        -runs.cells.values[runs.first_cells],
+        parts.digests[parts.index_of(runs.part_ids)],
+        -runs.steps_us,
+        -run_qualities(runs).astype(np.int64),
+        stands(runs),
     )
     return np.argsort(np.lexsort(keys_by_rising_weight))
 
 
-def _in_doubt(winners: Runs, losers: Runs) -> Mask:
-    """Mark the winners that overlap a loser which states another amount. All are single intervals.
+def _contradictions(losers: Runs, winners: Runs) -> Spans:
+    """Where a loser states another amount than the winners do. Each run has one quality.
 
     A provisional value contradicts nothing, nor does a row that was not real and that a later row
     of its own delivery overrides. Quarter-hours agree with an hour that is their sum.
@@ -111,19 +122,30 @@ def _in_doubt(winners: Runs, losers: Runs) -> Mask:
     losers = losers[
         np.where(stands(losers), qualities != Quality.PRELIMINARY, qualities <= Quality.CORRECTED)
     ]
-    rows, holders, shared = overlaps(losers.spans, winners.spans)
-    comparable = (shared.ends_us - shared.starts_us == winners.steps_us[holders]) & (
-        _billable(losers)[rows] == _billable(winners)[holders]
-    )
-    covered_us, totals = np.zeros((2, len(losers)), np.int64)
-    np.add.at(covered_us, rows, winners.steps_us[holders] * comparable)
+    # From here on, a quality only says whether its value is billable.
+    is_unbillable = (losers.cells.qualities > WORST_BILLABLE).view(np.uint8)
+    cells = replace(losers.cells, qualities=is_unbillable)
+    losers, winners = replace(losers, cells=cells), replace(winners, cells=cells)
+    losers = losers.where(~repeating(losers, winners))
+    rows, holders, _ = overlaps(losers.spans, winners.spans)
+    is_finer = winners.steps_us[holders] < losers.steps_us[rows]
+    may_be_sum = np.bincount(rows[is_finer], minlength=len(losers)) > 0
+    coarse = losers[may_be_sum].singles()
+    return losers.spans[~may_be_sum] + coarse.spans[~_are_sums(coarse, winners)]
+
+
+def _are_sums(singles: Runs, winners: Runs) -> Mask:
+    """Mark the intervals that winners of their quality fill exactly, and with the same total."""
+    winners = winners.where(winners.touching(singles.spans.union())).singles()
+    rows, holders, shared = overlaps(singles.spans, winners.spans)
+    lies_within = shared.ends_us - shared.starts_us == winners.steps_us[holders]
+    is_alike = run_qualities(singles)[rows] == run_qualities(winners)[holders]
+    covered_us, totals = np.zeros((2, len(singles)), np.int64)
+    np.add.at(covered_us, rows, winners.steps_us[holders] * (lies_within & is_alike))
     np.add.at(totals, rows, winners.cells.values[winners.first_cells[holders]])
-    agrees = (covered_us == losers.steps_us) & (totals == losers.cells.values[losers.first_cells])
-    return np.bincount(holders[~agrees[rows]], minlength=len(winners)) > 0
-
-
-def _billable(singles: Runs) -> Mask:
-    return run_qualities(singles) <= WORST_BILLABLE
+    are_sums: Mask = totals == singles.cells.values[singles.first_cells]
+    are_sums &= covered_us == singles.steps_us
+    return are_sums
 
 
 @kernel

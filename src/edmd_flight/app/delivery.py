@@ -31,7 +31,7 @@ from edmd_flight.app.erased_rows import set_erased_aside, without_erased
 from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.gas.volumes import with_stored_zustandszahl
 from edmd_flight.app.metrics import count_delivery
-from edmd_flight.app.receipts import Receipt, draw_up_receipt, with_contradictions
+from edmd_flight.app.receipts import Receipt, contradiction_warnings, draw_up_receipt
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import cancellations, clock, deliveries, hot, locks, meters, registry
 from edmd_flight.store.claims import Claims, read_claims_around
@@ -160,7 +160,7 @@ def write_delivery(
     displaced = NO_RUNS if delivery.is_patch else _displaced_corrections(stored, before, after)
     effects = effects_of(new, before, after)
     receipt = draw_up_receipt(delivery.readings, series, validated, grades, effects, displaced)
-    receipt = with_contradictions(receipt, series, new, after)
+    receipt.warnings.extend(contradiction_warnings(series, new, after))
     if not delivery.is_patch and (kept := _count_kept_mends(stored, new, after)):
         receipt.warnings.append(
             f"{kept:,} interval(s) of a correction stay in force: this delivery repeats the "

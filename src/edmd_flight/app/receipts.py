@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from domain.arrays import Codes, Ints
-from domain.calendar import from_us
+from domain.calendar import from_us, rfc3339
 from domain.effects import Effects
 from domain.intake import Readings
 from domain.runs import Runs
@@ -89,27 +89,22 @@ def draw_up_receipt(
     )
 
 
-def with_contradictions(receipt: Receipt, series: Series, new: Runs, in_force: Runs) -> Receipt:
-    """Add V12 for the values in force, new or not, that are in dispute where the new ones lie."""
+def contradiction_warnings(series: Series, new: Runs, in_force: Runs) -> Iterator[str]:
+    """One warning, if values in force have V12 where the new ones lie.
+
+    It is no finding of the delivery, because it comes and goes with other deliveries.
+    """
     disputed = contradicted(in_force)
     if len(disputed):
-        disputed = disputed.where(disputed.touching(new.spans.union())).packed()
-    if not (count := disputed.interval_count):
-        return receipt
-    rule, examples = str(Finding.V12.name), np.arange(min(count, MAX_PROBLEMS // 10))
-    kept = receipt.problems[: MAX_PROBLEMS - len(examples)]
-    warning = (
-        f"{count:,} interval(s) have different values of one version, or values of two meters, "
-        "and block billing; send a later version, or withdraw or correct the wrong one; "
-        "if two meters add up, send each under its own MeLo id"
-    )
-    return receipt.model_copy(
-        update={
-            "findings": receipt.findings | {rule: count},
-            "problems": [*kept, *_flagged_rows(disputed, series, examples, rule)],
-            "warnings": [*receipt.warnings, warning],
-        }
-    )
+        disputed = disputed.where(disputed.touching(new.spans.union()))
+    if len(disputed):
+        name = series.name(int(series.index_of(disputed.series_ids[:1])[0]))
+        yield (
+            f"{disputed.interval_count:,} interval(s) have different values of one version, or "
+            f"values of two meters, and block billing (V12), first {name} at "
+            f"{rfc3339(int(disputed.starts_us[0]))}; send a later version, or withdraw or correct "
+            "the wrong one; if two meters add up, send each under its own MeLo id"
+        )
 
 
 def _dropped_rows(readings: Readings) -> Iterator[Problem]:

@@ -23,7 +23,6 @@ _MEANINGS = {
     "V09": "marked FAULTY or UNKNOWN",
     "V10": "looking like a register state, not energy",
     "V11": "spanning missing register states",
-    "V12": "contradicted by another value of the same version, or of another meter",
     "QUANTITY": "dropped: its quantity is missing or not a usable number",
     "INTERVAL": "dropped: its times are missing or do not run forward",
     "ERASED": "dropped: its location was erased",
