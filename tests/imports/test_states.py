@@ -118,3 +118,20 @@ def test_a_trial_makes_no_gauge(send, server):
 
     assert report["register_states"]["delivery"]["inserted"] == 1
     assert lasting_state(server) == before
+
+
+@pytest.mark.parametrize("order", [(130, 140), (140, 130)])
+@pytest.mark.parametrize("later", [[], [reading(150, 2)]], ids=["the last", "an inner one"])
+def test_different_states_of_one_version_block_until_one_is_undone(send, wire, rpc, order, later):
+    def is_blocked():
+        day = {"period_from": "2025-07-07", "period_to": "2025-07-07"}
+        return wire.get(table="billing_periods", **day)["billing_blocked"].to_pylist()
+
+    for data in (reading(90, -1), reading(100, 0), *later):
+        send(data)
+    _, second = (send(reading(value, 1, number=f"V{value}")) for value in order)
+
+    assert "differ from another of their version" in second["warnings"][0]
+    assert (raw(wire), is_blocked()) == ([90, 100, *[150] * len(later)], [True])
+    rpc.UndoFileImport(import_id=second["import_id"])
+    assert (raw(wire)[2], is_blocked()) == (order[0], [False])

@@ -67,20 +67,27 @@ def locations_of_import(tx: Transaction, import_id: str) -> pa.Array:
 def counting_states(tx: Transaction, malo_ids: pa.Array) -> pa.Table:
     """For each meter's register and instant, the latest version that is not cancelled.
 
+    If that version has different states, none counts: time that depends on them is then missing,
+    and blocks billing.
+
     Two meters at one instant are a replacement. The old one is that which is known from earlier,
     or else not from later, or else the one that has counted more.
     """
     return tx.query(
         f"""
         WITH latest AS (
-            SELECT DISTINCT ON ({_REGISTER}, meter_number) * FROM stated_states AS state
+            SELECT DISTINCT ON ({_REGISTER}, meter_number) *,
+                   min(millionths) OVER version = max(millionths) OVER version AS undisputed
+            FROM stated_states AS state
             WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[]) AND {_NOT_CANCELLED}
+            WINDOW version AS (PARTITION BY {_REGISTER}, meter_number, version_us)
             ORDER BY {_REGISTER}, meter_number, version_us DESC, turn DESC
         ), described AS (
             SELECT *, min(read_us) OVER meter AS first_us, max(read_us) OVER meter AS last_us,
                    sum(millionths) OVER (PARTITION BY {_INSTANT}, meter_number) AS counted,
                    max(meter_number) OVER (PARTITION BY {_INSTANT}) AS any_number
-            FROM latest WINDOW meter AS (PARTITION BY malo_id, sparte, meter_number)
+            FROM latest WHERE undisputed
+            WINDOW meter AS (PARTITION BY malo_id, sparte, meter_number)
         ), placed AS (
             SELECT *, dense_rank() OVER (
                 PARTITION BY {_INSTANT} ORDER BY first_us, last_us, counted DESC, meter_number

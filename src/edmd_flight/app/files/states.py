@@ -59,7 +59,8 @@ def store_states(
         stated_states.add_states(tx, rows.filter(kept))
     counting = np.count_nonzero(mask_of(pc.equal(followed.import_ids, import_id)))
     counts = {f"{fault}, and were left out": marked.sum() for fault, marked in faults.items()}
-    counts["are outranked or cancelled, and do not count"] = kept.sum() - counting
+    idle = "are outranked or cancelled, or differ from another of their version, and do not count"
+    counts[idle] = kept.sum() - counting
     counts["are not measured, which a gauge cannot note"] = qualities[kept].astype(bool).sum()
     warnings = [f"{count:,} register state(s) {fact}" for fact, count in counts.items() if count]
     totals = {"received": len(rows), "dropped": int(np.count_nonzero(~kept))}
