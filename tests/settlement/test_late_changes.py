@@ -149,7 +149,7 @@ def test_a_change_outside_the_period_is_felt_through_an_amount_that_straddles_it
 @pytest.fixture(scope="module")
 def pair(postgres, tmp_path_factory):
     """Two servers on one database, both of which look for late changes, and their receiver."""
-    database_url, tenants = new_database(postgres), ["first", "second"]
+    database_url, tenants = new_database(postgres), ["first", "second", "third"]
     with Receiver() as receiver:
         one, another = (
             ServerProcess(directory, database_url, tenants, webhook=receiver.settings)

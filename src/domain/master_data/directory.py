@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of, offsets_of, unroll
-from domain.calendar import LATEST_US
 from domain.energy.formulas import Formula
 from domain.lazy import lazy
+from domain.master_data.directions import terms_by_direction
 from domain.master_data.holdings import Holdings, holdings_in, tenants_in
 from domain.obis import Direction, GasFactor
 from domain.series import Series
@@ -204,8 +204,7 @@ class Directory:
     def terms_in(self, direction: Direction) -> tuple[Spans, pa.Table]:
         """The terms that hold for a direction: disjoint spans by account, and a row for each.
 
-        A term without a direction holds for import. It also holds for export, until a term for
-        export first stands beside such a one. So take the time from the spans, not from the rows.
+        A term can hold for only some of its time, so take the time from the spans.
         """
         return self._terms[direction]
 
@@ -289,21 +288,7 @@ class Directory:
 
     @lazy
     def _terms(self) -> dict[Direction, tuple[Spans, pa.Table]]:
-        spans, stated = self.term_spans, self.terms["direction"]
-        exports = mask_of(pc.equal(stated, Direction.EXPORT))
-        undirected = np.flatnonzero(mask_of(stated.is_null()))
-        taken_over = overlaps(spans[undirected], spans[exports])[2].hulls()
-        taken_over = replace(taken_over, ends_us=np.full(len(taken_over), LATEST_US))
-        standing_in, pieces = uncovered(spans[undirected], taken_over)
-        places, pieces = (
-            np.append(np.flatnonzero(exports), undirected[standing_in]),
-            spans[exports] + pieces,
-        )
-        order = order_of(pieces.keys, pieces.starts_us)
-        return {
-            Direction.IMPORT: (spans[~exports], self.terms.filter(~exports)),
-            Direction.EXPORT: (pieces[order], self.terms.take(places[order])),
-        }
+        return terms_by_direction(self.term_spans, self.terms)
 
     @lazy
     def _service(self) -> dict[Direction, Spans]:
