@@ -31,6 +31,9 @@ BILLED_OTHERWISE = {
     # Their sum meter counts in their place.
     ("PART-1", "import"): (124, None),
     ("PART-2", "import"): (155, None),
+    # Their tenants get three quarters of what they generate.
+    ("PLANT", "export"): (124, 31),
+    ("ROOF", "export"): (124, 31),
     # Real and whole values now come before made-up and partial ones.
     ("LONE-HT", "import"): (620, 1000),
     ("MADE-UP", "import"): (310, 900),
@@ -42,6 +45,7 @@ BILLED_OTHERWISE = {
     ("PROVISIONAL", "import"): (372, 372),
     ("OVERTAKEN", "import"): (279, 279),
     ("RESIDUAL", "import"): (-31, -31),
+    ("SUM", "import"): (279, 279),
 }
 """What July's diff shows with no late change: each location's frozen and present total."""
 CHANGED_LATE = {("LATE", "import"): (31, 32), ("SHIFTED", "import"): (279, 279)}
