@@ -12,15 +12,19 @@ from domain.arrays import Codes, Floats
 from domain.compiled import kernel, step
 from domain.validation.digests import PEERS, Digests
 from domain.validation.memory import (
+    MIN_FLAT_VALUES,
     OPENING_DAYS,
+    STANDBY_KW,
     Memories,
     Verdict,
     daily_kwh,
+    has_spikes,
     is_flat,
     is_long,
     is_whole,
     mean_kw,
     rests,
+    variety,
 )
 from domain.validation.norms import Norms, Season
 
@@ -30,6 +34,9 @@ OFF_SEASON_FACTOR = 10
 """A series that has not shown its high season yet may rise this much further."""
 DAILY_GROWTH = 1.5
 """One day moves a level no further, so that the day on which a fault begins excuses no others."""
+DAILY_BASE_GROWTH, ANY_GROWTH = 1.05, 1e30
+WARY_DAYS = 21
+"""For so many days after an implausible level, no day moves a level: it may have the same fault."""
 LOW_BELOW_LOWEST, LOW_BELOW_HIGHEST, LOW_BELOW_HIGHEST_BY_WEATHER = 5, 200, 500
 STUCK_REPEATS = 6
 """Daily and longer values are stuck once they have been repeated this often."""
@@ -51,17 +58,26 @@ def _most_kw(memory: Any, day: Any, norm: Any) -> float:
 
 
 @step
+def _is_busier(memory: Any, day: Any) -> bool:
+    """Whether the same loads merely run for longer, as after a shutdown or an absence.
+
+    A wrong unit raises the base load and the peak too.
+    """
+    if day.count < MIN_FLAT_VALUES or day.base_kw >= 2 * memory.base_kw:
+        return False
+    may_be_unknown = memory.age < OPENING_DAYS or day.base_kw >= STANDBY_KW
+    return bool(may_be_unknown or day.peak_kw < 2 * memory.peak_kw)
+
+
+@step
 def _most_kwh(memory: Any, day: Any, norm: Any) -> float:
     if memory.high_kw == 0:
         return np.inf
     factor = norm.day_factor
     if memory.last_verdict in (_HIGH, _HIGH_FOR_NEW_SERIES):
         factor = min(factor, DAILY_GROWTH) if norm.season == _WORKDAYS else factor
-    elif not _is_seasoned(memory, norm):
+    elif not _is_seasoned(memory, norm) or _is_busier(memory, day):
         factor *= OFF_SEASON_FACTOR
-    elif memory.age < 3 * OPENING_DAYS and 0 < day.base_kw < 2 * memory.base_kw:
-        # A wrong unit raises the base load too. Work that begins after a holiday does not.
-        factor *= OFF_SEASON_FACTOR if not is_long(day) else 1
     hours = day.hours if is_whole(day, norm) else 24.0
     return float(max(factor * memory.high_kw * hours, norm.day_floor_kwh * max(hours / 24, 1)))
 
@@ -135,25 +151,37 @@ def _follow_spell(memory: Any, day: Any, norm: Any) -> int:
 
 
 @step
+def _growth(memory: Any, day: Any, norm: Any) -> float:
+    """By what factor a trusted day may move the levels."""
+    if day.is_vouched:
+        return ANY_GROWTH
+    if memory.wary_days:
+        return 1.0
+    if is_long(day) or (norm.season == _WORKDAYS and not _is_seasoned(memory, norm)):
+        return ANY_GROWTH
+    return DAILY_GROWTH if _is_seasoned(memory, norm) else float(norm.day_factor)
+
+
+@step
 def _learn(memory: Any, day: Any, norm: Any) -> None:
     memory.holds_states = False
     if day.kwh == 0:
         return
     whole, days = is_whole(day, norm), max(day.hours / 24, 1)
     fade = DAILY_FADE**days if days > 1 else DAILY_FADE
-    is_free = day.is_vouched or is_long(day) or not _is_seasoned(memory, norm)
-    growth = np.inf if is_free else DAILY_GROWTH
+    growth = _growth(memory, day, norm)
     level_kw = mean_kw(day) if whole or day.is_vouched else daily_kwh(day) / 24
-    if whole or memory.high_kw:
-        reach_kw = (
-            max(growth * memory.high_kw, norm.day_floor_kwh / 24) if memory.high_kw else np.inf
-        )
+    if memory.high_kw:
+        reach_kw = max(growth * memory.high_kw, norm.day_floor_kwh / norm.day_factor / 24)
         memory.high_kw = max(fade * memory.high_kw, min(level_kw, reach_kw))
+        base_growth = growth if day.is_vouched else min(growth, DAILY_BASE_GROWTH)
+        memory.base_kw = max(fade * memory.base_kw, min(day.base_kw, base_growth * memory.base_kw))
+    elif whole:
+        memory.high_kw, memory.base_kw = level_kw, day.base_kw
     if whole or day.is_vouched:
         lowest_kw = max(level_kw, memory.low_kw / growth)
         memory.low_kw = min(memory.low_kw / fade, lowest_kw) if memory.low_kw else level_kw
     memory.peak_kw = max(fade * memory.peak_kw, day.peak_kw)
-    memory.base_kw = max(fade * memory.base_kw, day.base_kw)
     memory.standby_kw = day.base_kw if rests(day) else memory.standby_kw
     if memory.spell == _SOUND:
         memory.zero_days, memory.flat_days = fade * memory.zero_days, fade * memory.flat_days
@@ -161,7 +189,19 @@ def _learn(memory: Any, day: Any, norm: Any) -> None:
     if whole and (memory.age >= OPENING_DAYS or memory.trusted == 0):
         memory.trusted += round(days)
         memory.seasoned += round(days) * (day.in_season and day.is_metered)
-        memory.varied += day.is_metered and memory.spell == _SOUND and memory.repeats == 0
+        memory.varied += variety(day, norm) * (memory.repeats == 0)
+
+
+@step
+def _note_verdict(memory: Any, day: Any, norm: Any, verdict: int) -> None:
+    memory.age += 1
+    if has_spikes(day, norm) and not day.is_vouched:
+        return
+    memory.last_verdict = verdict
+    if verdict in (_HIGH, _HIGH_FOR_NEW_SERIES, _LOW):
+        memory.wary_days = WARY_DAYS
+    else:
+        memory.wary_days = 0 if day.is_vouched else max(memory.wary_days - round(day.hours / 24), 0)
 
 
 @kernel
@@ -181,6 +221,6 @@ def judge_days(
             verdict = _verdict(memory, day, norm, verdict, most_kwh[at]) * norm.is_billed
         if verdict == _SOUND and day.peak_kw <= most_kw[at]:
             _learn(memory, day, norm)
-        verdicts[at] = memory.last_verdict = verdict
-        memory.age += 1
+        verdicts[at] = verdict
+        _note_verdict(memory, day, norm, verdict)
     return verdicts, most_kw, most_kwh, memories

@@ -1,4 +1,8 @@
-"""What a series' trusted days have shown, and the questions that a digest answers."""
+"""What a series' trusted days have shown, and the questions that a digest answers.
+
+The steps here are compiled into the kernels of `opening` and `days`, whose caches notice only a
+change to their own files.
+"""
 
 from enum import IntEnum
 from typing import Annotated, Any
@@ -49,7 +53,7 @@ MEMORY = np.dtype(
         # The last daily or longer value, and how often it has been repeated.
         ("last_kwh", "f8"),
         ("repeats", "i4"),
-        # How many days it has seen, and how many were trusted, in season, and not flat.
+        # How many days it has seen, how many were trusted and in season, and their `variety`.
         ("age", "i4"),
         ("trusted", "i4"),
         ("seasoned", "i4"),
@@ -59,6 +63,8 @@ MEMORY = np.dtype(
         ("trusts_spell", "?"),
         ("holds_states", "?"),
         ("last_verdict", "i1"),
+        # For so many more days, no day moves a level.
+        ("wary_days", "i1"),
     ],
     align=True,
 )
@@ -91,6 +97,20 @@ def is_flat(day: Any, norm: Any) -> bool:
     """Whether it has one value throughout. A tariff register may be zero outside its hours."""
     least = max(day.count / 4 if norm.is_tariff else day.count, MIN_FLAT_VALUES)
     return bool(day.positives >= least and day.base_kw == day.peak_kw)
+
+
+@step
+def has_spikes(day: Any, norm: Any) -> bool:
+    """Whether a few values stand out from the day's own others."""
+    return bool(day.peak_kw > max(norm.floor_kw, norm.spike_factor * day.crest_kw))
+
+
+@step
+def variety(day: Any, norm: Any) -> int:
+    """How much the day shows that the series is not constant. Two is proof enough."""
+    if not day.is_metered or is_flat(day, norm):
+        return 0
+    return 2 if day.falls >= MIN_FLAT_VALUES else 1
 
 
 @step

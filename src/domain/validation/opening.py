@@ -17,11 +17,13 @@ from domain.validation.memory import (
     Memories,
     Verdict,
     daily_kwh,
+    has_spikes,
     is_flat,
     is_long,
     is_whole,
     mean_kw,
     rests,
+    variety,
 )
 from domain.validation.norms import Norms
 
@@ -80,8 +82,7 @@ def _note_habits(memory: Any, days: Any, norm: Any) -> None:
 
 @step
 def _may_vote(day: Any, norm: Any) -> bool:
-    has_spikes = day.peak_kw > max(norm.floor_kw, norm.spike_factor * day.crest_kw)
-    return bool(day.kwh > 0 and not has_spikes)
+    return bool(day.kwh > 0 and not has_spikes(day, norm))
 
 
 @step
@@ -124,7 +125,7 @@ def _note_level(memory: Any, days: Any, middle: Any, norm: Any) -> None:
             memory.high_kw = max(memory.high_kw, mean_kw(day))
             memory.trusted += 1
             memory.seasoned += day.in_season and day.is_metered
-            memory.varied += day.is_metered and not is_flat(day, norm)
+            memory.varied += variety(day, norm)
 
 
 @kernel

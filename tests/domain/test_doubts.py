@@ -1,0 +1,306 @@
+"""Which values history puts in doubt, and which it must leave alone."""
+
+from datetime import date
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from domain.calendar import DAY_US, HOUR_US
+from domain.validation.history import History
+from domain.vocabulary import Finding
+from tests.domain.judging import EXPORT, GAS, HT, IMPORT, NOVEMBER, NT, findings_in, values_of
+from tests.support.curves import factory, heating, household, solar, tariff
+
+ERROR_CODE = 99999.999
+JANUARY, JUNE = date(2026, 1, 5), date(2025, 6, 2)
+KINDS = {
+    "household": (household(70), {}),
+    "factory": (factory(70, NOVEMBER), {}),
+    "HT": (tariff(household(70), NOVEMBER, high=True), {"code": HT}),
+    "NT": (tariff(household(70) * 3, NOVEMBER, high=False), {"code": NT}),
+    "gas": (heating(70, JANUARY), {"code": GAS, "first_day": JANUARY, "step_us": HOUR_US}),
+    "PV": (solar(70, JUNE), {"code": EXPORT, "first_day": JUNE}),
+}
+
+
+def doubted_days(kwh, vouched=False, **options):
+    found = findings_in([kwh], vouched=vouched, **options)[0]
+    return np.flatnonzero(found.reshape(len(kwh), -1).any(axis=1)).tolist()
+
+
+def changed(kwh, days, change):
+    kwh = kwh.copy()
+    kwh[days] = change(kwh[days])
+    return kwh
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("factor", [1000, 1 / 1000])
+@pytest.mark.parametrize("days", [slice(15, 70), slice(20, 21), slice(0, 1), slice(1, 2)], ids=str)
+def test_exactly_the_days_in_a_wrong_unit_are_doubted(kind, factor, days):
+    kwh, options = KINDS[kind]
+    wrong = [day for day in range(70)[days] if kwh[day].any()]
+
+    assert doubted_days(changed(kwh, days, lambda some: some * factor), **options) == wrong
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_lasting_factor_of_ten_stays_in_doubt_in_every_week(kind):
+    kwh, options = KINDS[kind]
+
+    found = doubted_days(changed(kwh, slice(14, 70), lambda some: some * 10), **options)
+
+    # Week 8 is the factory's shutdown, ten times which is a working day.
+    assert {day // 7 for day in found} | {8} == set(range(2, 10))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stuck_meter_stays_in_doubt(kind):
+    kwh, options = KINDS[kind]
+    stuck = changed(kwh, slice(10, 70), lambda some: kwh[8:10].mean())
+
+    assert doubted_days(stuck, **options) == list(range(10, 70))
+
+
+@pytest.mark.parametrize(
+    ("kind", "first_doubted"),
+    [("household", 10), ("factory", 10), ("HT", 15), ("NT", 15), ("gas", 70), ("PV", 70)],
+)
+def test_zero_is_doubted_unless_it_is_ordinary(kind, first_doubted):
+    kwh, options = KINDS[kind]
+
+    found = doubted_days(changed(kwh, slice(10, 70), np.zeros_like), **options)
+
+    assert found == list(range(first_doubted, 70))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("day", "length"), [(20, 70), (0, 70), (0, 1)])
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_only_the_error_codes_of_a_day_are_doubted(kind, day, length, count):
+    kwh, options = KINDS[kind]
+    kwh = kwh[:length].copy()
+    kwh[day, 2 : 2 + 3 * count : 3] = ERROR_CODE
+
+    assert np.array_equal(findings_in([kwh], **options)[0] > 0, kwh == ERROR_CODE)
+
+
+@pytest.mark.parametrize(
+    "first_day",
+    [
+        date(2025, 1, 1),
+        date(2025, 3, 1),
+        date(2025, 7, 12),
+        date(2025, 10, 3),
+        date(2025, 12, 22),
+        date(2027, 1, 1),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_weather_seasons_and_holidays_raise_no_doubt(first_day, seed):
+    days, dated = 500, {"first_day": first_day}
+    gas = heating(days, first_day, seed)
+    sound = {
+        "PV": (solar(days, first_day, seed), {"code": EXPORT}),
+        "solar park": (solar(days, first_day, seed) * 100, {"code": EXPORT}),
+        "gas": (gas, {"code": GAS, "step_us": HOUR_US}),
+        "gas of a block": (gas * 40, {"code": GAS, "step_us": HOUR_US}),
+        "daily gas": (gas.sum(axis=1) * 5, {"code": GAS, "step_us": DAY_US}),
+        "monthly gas": (
+            gas[:480].reshape(16, -1).sum(axis=1),
+            {"code": GAS, "step_us": 30 * DAY_US},
+        ),
+        "factory": (factory(days, first_day, seed), {}),
+        "noiseless factory": (factory(days, first_day, seed, noise=0), {}),
+        "daily factory": (factory(days, first_day, seed).sum(axis=1), {"step_us": DAY_US}),
+        "HT": (tariff(factory(days, first_day, seed), first_day, high=True), {"code": HT}),
+        "NT": (tariff(factory(days, first_day, seed), first_day, high=False), {"code": NT}),
+    }
+
+    found = {name: doubted_days(kwh, **dated, **options) for name, (kwh, options) in sound.items()}
+
+    assert {name: days for name, days in found.items() if days} == {}
+
+
+def test_a_tariff_may_be_silent_outside_its_hours():
+    for code in HT, NT:
+        kwh = tariff(factory(70, NOVEMBER), NOVEMBER, high=code == HT)
+        assert doubted_days(np.where(kwh > 0, kwh, np.nan), code=code) == []
+
+
+@pytest.mark.parametrize("level", [0, 0.125, 400])
+def test_a_series_may_always_have_been_constant(level):
+    kwh = np.full((60, 96), float(level))
+    kwh[3, 40] = 2 * level
+
+    assert doubted_days(kwh) == doubted_days(kwh.sum(axis=1)[4:], step_us=DAY_US) == []
+
+
+def test_a_factory_is_sound_after_every_value():
+    kwh = factory(3, NOVEMBER).ravel()
+    arrived = np.where(np.tri(len(kwh), dtype=bool), kwh, np.nan)
+
+    doubts = np.count_nonzero(findings_in(arrived), axis=1)
+
+    # Until a third one vouches for them, the first two values of its very first shift are spikes.
+    assert np.flatnonzero(doubts).tolist() in ([], [24, 25])
+
+
+def test_an_incomplete_day_is_neither_low_nor_stuck():
+    kwh = household(20)
+    kwh[12], kwh[15] = 0, 0.02
+    kwh[12, 30:] = kwh[15, 30:] = np.nan
+
+    assert doubted_days(kwh) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda kwh: kwh * 8, lambda kwh: kwh / 500, np.zeros_like, lambda kwh: kwh * 0 + 0.3],
+    ids=["heat pump", "vacant", "switched off", "constant load"],
+)
+def test_an_accepted_level_becomes_the_normal_one(change):
+    kwh = changed(household(70), slice(20, 70), change)
+    vouched = np.zeros(kwh.shape, bool)
+    vouched[23] = True
+
+    assert doubted_days(kwh, vouched) == [20, 21, 22]
+
+
+def test_an_accepted_spike_excuses_no_wrong_unit():
+    kwh = changed(household(30), slice(20, 30), lambda some: some * 1000)
+    kwh[19, 50] = ERROR_CODE
+
+    assert doubted_days(kwh, kwh == ERROR_CODE) == list(range(20, 30))
+
+
+def test_the_day_on_which_a_fault_begins_excuses_no_others():
+    for factor, slot in [(10, 72), (1000, 95), (1 / 1000, 1)]:
+        kwh = household(40)
+        kwh.ravel()[20 * 96 + slot :] *= factor
+        assert set(doubted_days(kwh)) - {20} == set(range(21, 40))
+
+
+@pytest.mark.parametrize("step_days", [1, 30, 365])
+@pytest.mark.parametrize("factor", [1000, 10, 1 / 1000, 0])
+def test_daily_monthly_and_yearly_values_are_judged(step_days, factor):
+    kwh = changed(household(14).sum(axis=1) * step_days, slice(6, 14), lambda some: some * factor)
+
+    assert doubted_days(kwh, step_us=step_days * DAY_US) == list(range(6, 14))
+
+
+def test_daily_values_are_stuck_after_a_week():
+    kwh = changed(household(40).sum(axis=1), slice(10, 40), lambda some: 12)
+
+    assert doubted_days(kwh, step_us=DAY_US) == list(range(16, 40))
+
+
+@pytest.mark.parametrize("kind", ["household", "gas", "PV"])
+@pytest.mark.parametrize("first_state", [0, 12_345])
+@pytest.mark.parametrize("per_value", ["interval", "day"])
+def test_register_states_are_doubted_from_the_first(kind, first_state, per_value):
+    kwh, options = KINDS[kind]
+    states = first_state + kwh.cumsum().reshape(kwh.shape)
+    if per_value == "day":
+        states, options = states[:, -1], options | {"step_us": DAY_US}
+
+    assert (findings_in([states], **options) == Finding.V04 | Finding.V10).all()
+
+
+def test_register_states_after_or_before_real_values():
+    kwh = household(30)
+    states = 12_345 + kwh.cumsum().reshape(kwh.shape)
+
+    assert doubted_days(np.vstack([kwh[:15], states[15:]])) == list(range(15, 30))
+    assert doubted_days(np.vstack([states[:15], kwh[15:]])) == list(range(15))
+
+
+def test_register_states_stay_in_doubt_after_a_rollover():
+    states = (99_900 + household(30).cumsum().reshape(30, 96)) % 100_000
+
+    assert doubted_days(states) == list(range(30))
+
+
+@pytest.mark.parametrize(
+    ("kwh", "options", "places"),
+    [
+        ([5000, 5001, 5001, 5003], {}, [0, 1, 2, 3]),
+        ([100, 150, 220, 300, 310], {}, []),
+        ([0, 0, 0.1, 0.5, 2, 9, 30, 80, 120, 160], {"code": EXPORT}, []),
+        ([120, 400, 1100, 1900, 2600, 2900], {"code": GAS, "step_us": 30 * DAY_US}, []),
+        ([100], {}, []),
+        ([ERROR_CODE], {}, [0]),
+        ([0.2, 90], {}, [1]),
+        ([90, 0.2], {}, [0]),
+        ([0, 90, 0], {}, [1]),
+        ([0.2, 50, 50, 0.2], {}, [1, 2]),
+        ([0.2, 50, 50, 50], {}, []),
+        ([4294967.295] * 4, {}, [0, 1, 2, 3]),
+        ([1, -0.000001, 1], {}, [1]),
+    ],
+)
+def test_a_series_with_hardly_any_values(kwh, options, places):
+    assert doubted_days(np.array(kwh, float), **options) == places
+
+
+@pytest.mark.parametrize("cut", [1, 4, 9, 10, 25])
+def test_a_stored_history_judges_as_the_days_do(cut):
+    kwh = np.stack([household(40, seed) for seed in range(4)])
+    kwh[0, 0] *= 1000
+    kwh[1, 8:] = 0
+    kwh[2, 20:] /= 1000
+    values = values_of(kwh, IMPORT)
+    digests, places = values.digests(), np.arange(4)
+    whole, _ = History.blank(values.norms).judge(digests)
+    is_later = digests["day"] >= digests["day"].min() + cut
+
+    _, history = History.blank(values.norms).judge(digests[~is_later])
+    stored = History.unpacked(values.norms, places, history.young, history.packed(places))
+    resumed, _ = stored.judge(digests[is_later])
+
+    shown = is_later | (cut < 10)
+    assert np.array_equal(resumed.verdicts, whole.verdicts[shown])
+    assert np.array_equal(resumed.most_kw, whole.most_kw[shown])
+
+
+FAULTS = {
+    "x 1,000": (lambda kwh: kwh * 1000, 99),
+    "/ 1,000": (lambda kwh: kwh / 1000, 95),
+    "x 10": (lambda kwh: kwh * 10, 80),
+    "stuck at zero": (np.zeros_like, 95),
+    "stuck at a value": (lambda kwh: np.broadcast_to(kwh.max(axis=1)[:, None], kwh.shape), 95),
+}
+
+
+def test_the_shares_on_real_households(samples):
+    """Each day gets each fault in turn, and is judged on its arrival and after three weeks."""
+    table = pq.read_table(samples / "households" / "swiss_households.parquet")
+    table = table.sort_by([("malo_id", "ascending"), ("dtm_from", "ascending")])
+    real = table["quantity_kwh"].to_numpy().reshape(-1, 21, 96)
+    # A day of zeros is the same with the fault as without.
+    can_fail = real.any(axis=2)
+
+    def blocked(kwh):
+        return findings_in(kwh, first_day=date(2018, 10, 29)).any(axis=2)
+
+    ever = np.zeros(can_fail.shape, bool)
+    for day in range(21):
+        ever[:, : day + 1] |= blocked(real[:, : day + 1])
+    print(f"sound days blocked at any time: {ever.sum()} of {ever.size}")
+    assert 100 * ever.mean() <= 0.2
+
+    for name, (fault, least_pct) in FAULTS.items():
+        at_once, in_the_end = np.zeros((2, *can_fail.shape), bool)
+        for day in range(21):
+            kwh = real.copy()
+            kwh[:, day] = fault(kwh[:, day])
+            at_once[:, day] = blocked(kwh[:, : day + 1])[:, day]
+            in_the_end[:, day] = blocked(kwh)[:, day]
+        shares_pct = [
+            100 * at_once[:, 2:][can_fail[:, 2:]].mean(),
+            100 * in_the_end[can_fail].mean(),
+        ]
+        print(name, np.round(shares_pct, 2))
+        assert min(shares_pct) >= least_pct, name
