@@ -3,7 +3,9 @@
 import random
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
+from pyarrow import csv
 
 from tests.gauges.helpers import setting
 from tests.gauges.test_locations import read_by_order
@@ -153,3 +155,17 @@ def test_false_zeros_in_a_spreadsheet(wire, states, stored):
 
     assert (report["error"], wire.values()) == (None, stored)
     assert ("false register state" in str(report["understood"])) == (states[:2] != [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "total"),
+    [("gauge_nine_false_zeros", 210), ("gauge_stale_repeat", 52), ("gauge_dip_of_two", 3)],
+)
+def test_the_samples_give_no_more_than_was_used(new_meter, samples, name, total):
+    meter, states = new_meter(register_digits=6), csv.read_csv(samples / "faults" / f"{name}.csv")
+    shared = {"gauge_id": [meter.gauge_id] * len(states), "source": ["remote"] * len(states)}
+
+    meter.wire.put(pa.table(states.to_pydict() | shared), table="readings")
+
+    assert meter.total() == total
+    assert max(meter.billed().values()) <= 10

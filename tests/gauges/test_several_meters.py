@@ -78,3 +78,13 @@ def test_two_gauges_that_count_at_once_block(wire, rpc):
     period = rpc.GetBillingPeriod(malo_id=MALO, **slots(0, 96)).billing_period
 
     assert list(period.block_reasons) == ["CONTRADICTORY"]
+
+
+def test_two_meters_in_messages_for_one_location_are_not_billed_as_one(wire, rpc):
+    upload(wire, reading(100, 0) + reading(5000, 0, "B") + reading(104, 1) + reading(5006, 1, "B"))
+    [report] = upload(wire, reading(110, 2) + reading(5010, 2, code="1-2:1.8.0"))
+
+    period = rpc.GetBillingPeriod(malo_id=MALO, **slots(0, 96)).billing_period
+
+    assert (wire.values(), period.billing_blocked) == ([], True)
+    assert "several channels" in report["error"]["message"]

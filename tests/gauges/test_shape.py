@@ -1,13 +1,14 @@
 """Where states are missing or stale, the amount stands and the shape is a gap (V11)."""
 
 import random
+from decimal import Decimal
 from itertools import accumulate
 
 import pytest
 
 from domain.vocabulary import Finding
 from tests.gauges.helpers import Meter, setting
-from tests.rpc.helpers import slot, slots
+from tests.rpc.helpers import gap, slot, slots
 from tests.settlement.locations import in_both_tiers
 from tests.support.files import upload
 from tests.support.wire import MALO, MONDAY, QUARTER
@@ -60,6 +61,16 @@ def test_billing_counts_the_amount_and_misses_the_time(wire, rpc, direction, tie
     assert figures() == (6 * DAY + 900, 4, True)
     meter.put({at: 1900 + at for at in range(DAY + 1, 5 * DAY)}, direction=direction)
     assert figures() == (6 * DAY + 900, 3604, False)
+
+
+def test_substitutes_give_the_missing_time_a_shape_and_keep_the_total(wire, rpc):
+    meter = Meter.new(wire, rpc)
+    meter.put(rising(AROUND_A_GAP))
+
+    rpc.SubstituteGaps(malo_ids=[MALO], **gap(0, 6 * DAY))
+
+    period = rpc.GetBillingPeriod(malo_id=MALO, **slots(0, 6 * DAY)).billing_period
+    assert (Decimal(period.total_kwh), list(period.block_reasons)) == (6 * DAY, [])
 
 
 def jittered(count):

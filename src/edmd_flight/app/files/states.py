@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, ints_of, mask_of
+from domain.calendar import rfc3339
+from domain.errors import InvalidInput
 from domain.export import INSTANT
 from domain.gauges.raw import gauges_of, register_keys
 from domain.gauges.vocabulary import UNSTATED, Flow, GaugeUnit, Lifecycle, ReadingSource, Tariff
@@ -45,6 +47,7 @@ def store_states(
     """Takes the MSCONS reader's table, and gives warnings too. `tx` must be writing alone."""
     rows = _as_stated(states, import_id)
     check_size(context, len(rows))
+    _refuse_rival_channels(rows, states["obis_code"])
     context.caller.check_writes(rows["sparte"].unique().to_pylist())
     locations = rows["malo_id"].combine_chunks().dictionary_encode()
     untils_us = tombstones.erased_until_us(tx, locations.dictionary)[ints_of(locations.indices)]
@@ -133,6 +136,22 @@ def _as_stated(states: pa.Table, import_id: str) -> pa.Table:
             "meter_number": states["meter"].cast(pa.string()).fill_null(""),
         }
     )
+
+
+def _refuse_rival_channels(rows: pa.Table, codes: pa.ChunkedArray) -> None:
+    """A gauge knows no channels, so the state of one would silently take the other's place."""
+    channels = pc.replace_substring_regex(codes.cast(pa.string()), ":.*", "")
+    if pc.count_distinct(channels).as_py() < 2:
+        return
+    readings = rows.append_column("channel", channels).group_by([*_REGISTER, "meter_number"])
+    counted = readings.aggregate([("channel", "count_distinct"), ("millionths", "count_distinct")])
+    for row in counted.filter(
+        (pc.field("channel_count_distinct") > 1) & (pc.field("millionths_count_distinct") > 1)
+    ).to_pylist()[:1]:
+        raise InvalidInput(
+            f"{row['malo_id']} has different states of one register on several channels at "
+            f"{rfc3339(row['read_us'])}; send each meter's states under its own MeLo"
+        )
 
 
 def _register(code: str) -> tuple[int, int]:
