@@ -97,6 +97,10 @@ class Meter:
             for start, end, value in zip(*found.to_pydict().values(), strict=True)
         }
 
+    def derived(self):
+        """Like `billed`, but each interval stays whole, however long it is."""
+        return self.billed(registers=None)
+
     def total(self, **ticket):
         return sum(self.billed(**ticket).values(), Decimal(0))
 

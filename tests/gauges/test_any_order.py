@@ -60,7 +60,7 @@ def test_derived_energy_is_true_consumption(new_meter, state, life, data):
     for call in data.draw(st.permutations(calls)):
         call()
 
-    assert {span: Fraction(value) for span, value in meter.billed().items()} == truth
+    assert {span: Fraction(value) for span, value in meter.derived().items()} == truth
     assert {name for *_, name in meter.findings()} <= {"ROLLOVER"}
 
 

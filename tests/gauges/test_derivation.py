@@ -119,7 +119,10 @@ def test_a_tariff_that_is_missed_blocks_billing(new_meter):
     meter.put([0, 3], source="manual", tariff="high")
     meter.put([5, 6], source="manual", tariff="low")
     meter.put([0, 3], tariff="high")
-    assert billed(meter) == (3, True)
+    assert billed(meter) == (4, False)
+
+    meter = new_meter()
+    meter.put([0, 3], tariff="high")
     meter.put([5, 6], tariff="low")
     assert billed(meter) == (4, False)
     meter.put({1: 4}, tariff="low")

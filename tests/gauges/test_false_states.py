@@ -99,7 +99,7 @@ def test_a_state_of_zero_is_judged_by_its_neighbours(new_meter, step, states, bi
         meter = new_meter(register_digits=6)
         for piece in pieces:
             meter.put(piece)
-        assert list(meter.billed().values()) == billed
+        assert list(meter.derived().values()) == billed
 
 
 def test_a_register_that_never_counted_has_no_gap(new_meter):

@@ -1,5 +1,7 @@
 """The states of a location's several meters are never subtracted, and none is dropped."""
 
+from decimal import Decimal
+
 import pytest
 
 from tests.flight.checks import refused as refused_by_flight
@@ -86,5 +88,5 @@ def test_two_meters_in_messages_for_one_location_are_not_billed_as_one(wire, rpc
 
     period = rpc.GetBillingPeriod(malo_id=MALO, **slots(0, 96)).billing_period
 
-    assert (wire.values(), period.billing_blocked) == ([], True)
+    assert (Decimal(period.total_kwh), period.billing_blocked) == (0, True)
     assert "several channels" in report["error"]["message"]

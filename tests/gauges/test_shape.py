@@ -8,7 +8,7 @@ import pytest
 
 from domain.vocabulary import Finding
 from tests.gauges.helpers import Meter, setting
-from tests.rpc.helpers import gap, slot, slots
+from tests.rpc.helpers import slot, slots
 from tests.settlement.locations import in_both_tiers
 from tests.support.files import upload
 from tests.support.wire import MALO, MONDAY, QUARTER
@@ -63,11 +63,11 @@ def test_billing_counts_the_amount_and_misses_the_time(wire, rpc, direction, tie
     assert figures() == (6 * DAY + 900, 3604, False)
 
 
-def test_substitutes_give_the_missing_time_a_shape_and_keep_the_total(wire, rpc):
+def test_an_acceptance_clears_the_missing_shape(wire, rpc):
     meter = Meter.new(wire, rpc)
     meter.put(rising(AROUND_A_GAP))
 
-    rpc.SubstituteGaps(malo_ids=[MALO], **gap(0, 6 * DAY))
+    rpc.AcceptReadings(malo_id=MALO, reason="The modem was down.", **slots(0, 6 * DAY))
 
     period = rpc.GetBillingPeriod(malo_id=MALO, **slots(0, 6 * DAY)).billing_period
     assert (Decimal(period.total_kwh), list(period.block_reasons)) == (6 * DAY, [])

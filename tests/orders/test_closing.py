@@ -55,7 +55,7 @@ def test_values_on_both_sides_do_not_close_an_order_in_their_gap(rpc, wire):
 
 
 def test_what_is_no_real_value_in_force_closes_nothing(rpc, wire, server):
-    wire.put(readings([1], quality="ESTIMATED"))
+    wire.put(readings([1], quality="ESTIMATED"), version=MONDAY + ONE_DAY)
     order_id, gas_order_id = order(rpc), order(rpc, malo_id=OTHER_MALO, sparte="SPARTE_GAS")
     wire.put(readings([2]), version=MONDAY)
     wire.put(readings([2]), table="esa_typ2_reads")

@@ -9,7 +9,7 @@ from domain.gauges.exact import TOO_LARGE, quotient
 from domain.gauges.falls import judge_falls
 from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import Findings, Raw, sources_of
+from domain.gauges.raw import Findings, Raw, sources_of, tariffs_of
 from domain.gauges.shape import share_catch_ups, spanning_missing_states
 from domain.gauges.slots import Slots
 from domain.gauges.steps import Steps
@@ -41,6 +41,16 @@ class Derived:
     lacks_shape: Mask
     """Where states are missing or stale, so that only the amount is known."""
     findings: Findings
+    between_meters: Spans
+    """The slots from one meter's initial state to another's final one: two count at once."""
+
+    def faulty(self, findings: Findings) -> Spans:
+        """The gaps that are stored as FAULTY intervals, because billing would not miss them.
+
+        It takes a silent tariff to be outside its hours, and knows no location without a value.
+        """
+        totals = self.between_meters[tariffs_of(self.between_meters.keys) == UNSTATED]
+        return findings.tariff_gaps + totals
 
     def within(self, windows: Spans) -> "Derived":
         """What ends in its register's window. Each has one, and it holds whole slots."""
@@ -51,7 +61,8 @@ class Derived:
 
         kept, findings = inside(self.spans), self.findings[inside(self.findings.spans)]
         columns = (self.values[kept], self.is_volume[kept], self.lacks_shape[kept])
-        return Derived(self.spans[kept], *columns, findings)
+        between_meters = self.between_meters[inside(self.between_meters)]
+        return Derived(self.spans[kept], *columns, findings, between_meters)
 
 
 def derive(gauges: Gauges, slots: Slots) -> Derived:
@@ -109,6 +120,7 @@ class _Derivation:
             np.equal(closing.types, GaugeType.VOLUME)[counts],
             lacks_shape[counts],
             Findings.concat([Findings(blamed[found], kinds[found]), unused]),
+            slots.spans[slots.lies_between_meters],
         )
 
     @lazy

@@ -72,6 +72,14 @@ class Slots:
             unused=readings.instants[~used[:-1]],
         )
 
+    @property
+    def lies_between_meters(self) -> Mask:
+        """Mark the slots from one meter's initial state to another meter's final one."""
+        opening, closing = self.opening, self.closing
+        staged = (opening.lifecycles == Lifecycle.INITIAL) & (closing.lifecycles == Lifecycle.FINAL)
+        others = are_other_meters(opening.meters, closing.meters)
+        return np.asarray(staged & others & self.is_closed & ~self.is_first)
+
     def felt_within(self, changed: Spans) -> Spans:
         """For each register, the whole slots that a change from start to end can alter."""
         # With a last entry of no register, every index is valid, and so is −1.
