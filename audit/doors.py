@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
+from itertools import chain
 from json import dumps
 from uuid import uuid4
 
@@ -70,14 +71,12 @@ class Doors:
         for start, end, amount in values:
             quantity = f"QTY+{_QUALIFIERS[quality]}:{amount:f}"
             segments += [quantity, edifact.dtm(163, start), edifact.dtm(164, end)]
-        message = edifact.message(
-            *edifact.line(register.obis_code, *segments),
-            pid=13008 if register.sparte == "GAS" else 13025,
-            number=uuid4().hex,
-            issued=f"{issued:%Y%m%d%H%M}",
-            at=register.malo_id,
-        )
-        return self._import("values.edi", edifact.interchange(message))
+        pid = 13008 if register.sparte == "GAS" else 13025
+        return self._message(register, edifact.line(register.obis_code, *segments), pid, issued)
+
+    def mscons_states(self, register, states):
+        lines = (edifact.state(state, instant, register.obis_code) for instant, state in states)
+        return self._message(register, chain(["RFF+MG:1"], *lines), 13017, issued=states[-1][0])
 
     def csv(self, register, values, quality="MEASURED"):
         same = (
@@ -108,6 +107,11 @@ class Doors:
     def _withdrawal(self, receipt):
         delivery_id = receipt["delivery_id"]
         return partial(self.call, "WithdrawDelivery", delivery_id=delivery_id, reason=REASON)
+
+    def _message(self, register, segments, pid, issued):
+        head = {"pid": pid, "number": uuid4().hex, "issued": f"{issued:%Y%m%d%H%M}"}
+        message = edifact.message(*segments, **head, at=register.malo_id)
+        return self._import("values.edi", edifact.interchange(message))
 
     def _import(self, name, content, **options):
         [report] = self.post("/imports", params={"name": name} | options, data=content)["files"]

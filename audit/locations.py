@@ -28,6 +28,8 @@ class Location:
     month: Month
     truth: list[Value]
     supplies: list[Supply] = field(default_factory=list)
+    melo_id: str | None = None
+    """Set if its one MeLo reports in its place."""
     measured: set[str] = field(default_factory=set)
     """The figures beside the total that it must have. Any other must be true or null."""
     made_up: set[str] = field(default_factory=set)
@@ -49,7 +51,7 @@ class Location:
 
     @property
     def register(self):
-        return Register(self.id, self.kind.obis, self.kind.sparte)
+        return Register(self.melo_id or self.id, self.kind.obis, self.kind.sparte)
 
     @property
     def span(self):

@@ -66,10 +66,12 @@ def _script(case, kind, scene):
 
 def _customer(scene, kind):
     location = scene.location(kind)
-    match scene.rng.choice(("one supplier", "one supplier", "switch", "no master data")):
+    match scene.rng.choice(("plain", "behind a MeLo", "switch", "no master data")):
         case "no master data":
             location.supplies = []
             return location
+        case "behind a MeLo":
+            location.melo_id = scene.new_melo_id()
         case "switch":
             scene.switch_supplier(location)
     return scene.enrol(location)

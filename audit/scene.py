@@ -71,6 +71,7 @@ class Scene:
                 "last_day": str(self.month.date(supply.end - 1)),
                 "supplier": supply.supplier,
                 "balancing_group": supply.balancing_group,
+                "melo_ids": [location.melo_id] if location.melo_id else [],
                 **columns,
             }
             for supply in location.supplies

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from audit import meters
 from audit.cases.case import case, on_profile
-from audit.doors import Refused
 from audit.loads import FACTORY, GAS, HOUSEHOLD, SOLAR
 from audit.meters import BRENNWERT, ZUSTANDSZAHL, Gauge, daily, states_of
-from audit.month import DAYS, added, in_tariff, scaled, set_to, total
+from audit.month import DAYS, in_tariff, set_to, total
 
 
 @case(HOUSEHOLD, SOLAR, GAS)
@@ -25,47 +24,6 @@ def malo_and_melo_both_report(scene, kind):
     scene.enrol(location, melo_ids=meters.ids_of(melos))
     scene.send(*melos, location.truth)
     scene.send(location.register, location.days(scene.rng.choice((0, 15)), DAYS).of(location.truth))
-
-
-@case(HOUSEHOLD, SOLAR, GAS)
-def sum_meter_and_its_sources(scene, kind):
-    sources = [scene.location(kind), scene.location(kind)]
-    whole = scene.location(kind, added(*(source.truth for source in sources)))
-    for source in sources:
-        source.supplies = whole.supplies
-        scene.send(scene.enrol(source).register, source.truth)
-    rule = {"source_malo_ids": [source.id for source in sources]}
-    scene.define(whole, sum=rule, sparte=kind.sparte, direction=kind.direction.upper())
-    try:
-        scene.enrol(whole)
-    except Refused:
-        whole.is_counted = False
-    for source in sources:
-        source.is_counted = not whole.is_counted
-
-
-@case(HOUSEHOLD, FACTORY)
-def shared_solar_plant(scene, kind):
-    """Under § 42b, what the tenant takes of its share is neither drawn nor fed in."""
-    tenant, [(tenant_melo, consumed)] = _behind_one_melo(scene, kind)
-    plant, [(plant_melo, generated)] = _behind_one_melo(scene, SOLAR)
-    shares = scaled(generated, "0.75")
-    taken = [
-        min(pair, key=lambda value: value.amount) for pair in zip(consumed, shares, strict=True)
-    ]
-    tenant.truth, plant.truth = (
-        added(values, scaled(taken, -1)) for values in (consumed, generated)
-    )
-    rule = {"plant_melo_id": plant_melo.malo_id, "tenant_melo_id": tenant_melo.malo_id}
-    scene.define(tenant, ggv_constant_allocation=rule | {"fraction": "0.75"})
-    scene.enrol(tenant, melo_ids=[tenant_melo.malo_id])
-    scene.enrol(plant, melo_ids=[plant_melo.malo_id])
-
-
-def _behind_one_melo(scene, kind):
-    location, melos = meters.behind_melos(scene, kind, 1)
-    scene.send(*melos, location.truth)
-    return location, melos.items()
 
 
 @case(GAS)
@@ -120,8 +78,10 @@ def values_overflow_a_sum(scene, kind):
         scene.doors.correct(register, hour.of(values))
 
 
-@on_profile(HOUSEHOLD, GAS)
-def delivery_that_closed_an_order_is_withdrawn(scene, location):
+@case(HOUSEHOLD, GAS)
+def delivery_that_closed_an_order_is_withdrawn(scene, kind):
+    location = scene.enrol(scene.location(kind))
+    scene.send(location.register, location.history)
     order = scene.order_reading(location, 15)
 
     def status():

@@ -4,7 +4,15 @@ from decimal import Decimal
 
 from audit.cases.case import case, on_profile
 from audit.loads import FACTORY, GAS, HOUSEHOLD, SOLAR, WATER
-from audit.meters import Gauge, daily, states_of
+from audit.meters import (
+    Gauge,
+    behind_melos,
+    daily,
+    ids_of,
+    states_of,
+    tariff_register,
+    tariff_values,
+)
 from audit.month import DAYS, Value, scaled, set_to, total
 
 
@@ -80,6 +88,50 @@ def capacity_set_afterwards(scene, location):
     location.expect_block("IMPLAUSIBLE")
     yield
     mend()
+
+
+@case(HOUSEHOLD, FACTORY)
+def one_tariff_is_implausible(scene, kind):
+    location = scene.enrol(scene.location(kind))
+    location.measured |= {"ht_kwh", "nt_kwh"}
+    side_by_side, days = scene.rng.random() < 0.5, location.days(15, DAYS)
+    sound, faulty = (
+        (tariff_register(location, tariff), tariff_values(location.truth, tariff, side_by_side))
+        for tariff in scene.rng.sample(("ht", "nt"), 2)
+    )
+    scene.send(*sound)
+    yield from _one_register_off(scene, location, *faulty, days)
+
+
+@case(HOUSEHOLD, FACTORY)
+def one_of_two_melos_is_implausible(scene, kind):
+    location, melos = behind_melos(scene, kind, 2)
+    scene.enrol(location, melo_ids=ids_of(melos))
+    sound, faulty = melos.items()
+    scene.send(*sound)
+    yield from _one_register_off(scene, location, *faulty, location.days(15, DAYS))
+
+
+def _one_register_off(scene, location, register, values, days):
+    """The other register keeps the location's sum from looking as wrong as it is."""
+    factor = scene.rng.choice((1000, "0.001", 0))
+    scene.send(register, days.outside(values) + scaled(days.of(values), factor))
+    location.expect_block("IMPLAUSIBLE")
+    yield
+    scene.send(register, days.of(values))
+
+
+@case(HOUSEHOLD, FACTORY)
+def register_state_stands_still(scene, kind):
+    has_profile = scene.rng.random() < 0.5
+    location = scene.enrol(scene.location(kind, has_profile=has_profile))
+    stuck_from, states = location.days(10, DAYS).start, states_of(location.truth, 6000)
+    states = states if has_profile else daily(location, states)
+    last, gauge = dict(states)[stuck_from], Gauge(scene, location)
+    gauge.read([(instant, min(state, last)) for instant, state in states])
+    location.expect_block("IMPLAUSIBLE", "MISSING")
+    yield
+    gauge.read([state for state in states if state[0] > stuck_from])
 
 
 @case(HOUSEHOLD)

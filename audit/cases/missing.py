@@ -77,6 +77,33 @@ def tariff_stops(scene, kind):
 
 
 @case(HOUSEHOLD, FACTORY)
+def hours_missing_in_one_tariff(scene, kind):
+    location = scene.enrol(scene.location(kind))
+    location.measured |= {"ht_kwh", "nt_kwh"}
+    side_by_side, gap = scene.rng.random() < 0.5, scene.some_hours(location, 30)
+    for tariff in scene.rng.sample(("ht", "nt"), 2):
+        register = meters.tariff_register(location, tariff)
+        values = meters.tariff_values(location.truth, tariff, side_by_side)
+        scene.send(register, gap.outside(values) if tariff == "nt" else values)
+    location.expect_block("MISSING")
+    yield
+    late = meters.tariff_values(gap.of(location.truth), "nt", side_by_side)
+    scene.send(meters.tariff_register(location, "nt"), late)
+
+
+@case(HOUSEHOLD, SOLAR, GAS)
+def first_day_missing_after_a_move(scene, kind):
+    location, first = scene.location(kind), scene.rng.randrange(5, 25)
+    location.truth = location.days(first, DAYS).of(location.truth)
+    location.supplies = [scene.new_supply(first)]
+    gap = location.days(first, first + 1)
+    scene.send(scene.enrol(location).register, gap.outside(location.truth))
+    location.expect_block("MISSING")
+    yield
+    scene.send(location.register, gap.of(location.truth))
+
+
+@case(HOUSEHOLD, FACTORY)
 def lone_tariff_beside_total(scene, kind):
     location = scene.location(kind, has_profile=False)
     location.supplies = [scene.new_supply(first=0)]

@@ -1,5 +1,6 @@
 """Customers with nothing wrong. None of them may be blocked."""
 
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -108,6 +109,14 @@ def daily_states_with_rollover(scene, kind):
     states = daily(location, states_of(location.truth, 10**6 - before_rollover))
     gauge = Gauge(scene, scene.enrol(location), register_digits=6)
     gauge.read([(instant, state % 10**6) for instant, state in states])
+
+
+@case(HOUSEHOLD, SOLAR)
+def states_by_mscons(scene, kind):
+    location = scene.enrol(scene.location(kind, has_profile=False))
+    register = replace(location.register, obis_code=kind.obis.replace(".29.", ".8."))
+    for states in scene.pieces(daily(location, states_of(location.truth, 52_000)), kind.sparte):
+        scene.doors.mscons_states(register, states)
 
 
 @case(HOUSEHOLD)

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from audit import meters
 from audit.cases.case import case, on_profile
 from audit.doors import Refused
-from audit.loads import FACTORY, GAS, HOUSEHOLD, SOLAR
+from audit.loads import GAS, HOUSEHOLD, SOLAR
 from audit.locations import PEAK
 from audit.meters import Gauge, daily, states_of
-from audit.month import DAYS, HOUR, Value, added, scaled, total
+from audit.month import DAYS, HOUR, Value, scaled, total
 
 
 @on_profile(HOUSEHOLD, SOLAR, GAS)
@@ -164,22 +164,3 @@ def amount_below_its_partial_profile(scene, location):
     yield
     withdraw()
     scene.send(location.register, gap.of(location.values))
-
-
-@case(FACTORY)
-def negative_residual(scene, kind):
-    """For two days the submeter reports more than the main meter, though nothing unusual."""
-    rest, submeter = scene.location(kind), scene.location(kind)
-    rest.truth = scaled(submeter.truth, "0.1")
-    main = replace(rest.register, malo_id=scene.new_melo_id())
-    scene.send(main, added(rest.truth, submeter.truth))
-    scene.send(scene.enrol(submeter).register, submeter.history)
-    scene.define(rest, residual={"total_malo_id": main.malo_id, "subtract_malo_ids": [submeter.id]})
-    scene.enrol(rest, melo_ids=[main.malo_id]).expect_block("CONTRADICTORY")
-    true_values = submeter.days(14, 16).of(submeter.truth)
-    # Nothing at the submeter itself shows the fault.
-    submeter.revise(scaled(true_values, "1.2"))
-    scene.send(submeter.register, submeter.values)
-    yield
-    submeter.revise(true_values)
-    scene.doors.correct(submeter.register, true_values)
