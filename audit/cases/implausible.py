@@ -84,6 +84,7 @@ def capacity_set_afterwards(scene, location):
     highest = max(value.amount for value in location.truth)
     hit = [max(location.values, key=lambda value: value.amount)]
     mend = scene.send_falsified(location, set_to(hit, highest * Decimal("1.5")))
+    location.supplies = location.supplies or [scene.new_supply()]
     scene.enrol(location, capacity_kw=highest * 5)
     location.expect_block("IMPLAUSIBLE")
     yield
