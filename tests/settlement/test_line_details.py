@@ -1,5 +1,6 @@
 """A line's tariffs, peak and reactive energy, and how its intervals are kept."""
 
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -68,6 +69,19 @@ def test_a_line_states_what_its_billing_period_does(wire, rpc, tier):
     }
     assert (36, slot(1)) in columns(found, "spitzenleistung_kw", "peak_at")
     assert set(map(tuple, found["block_reasons"].to_pylist())) == {(), ("MISSING",)}
+
+
+@pytest.mark.parametrize("first_minute", [0, 7])
+def test_a_lines_peak_is_that_of_a_clock_quarter_hour(wire, rpc, first_minute):
+    minute = timedelta(minutes=1)
+    wire.put(readings([9] * 7 + [6] * 53, step=minute))
+    period = {"dtm_from": slot(0) + first_minute * minute, "dtm_to": slot(4)}
+
+    freeze(rpc, **period)
+
+    billed = rpc.GetBillingPeriod(malo_id=MALO, **period).billing_period
+    assert lines(wire)["spitzenleistung_kw"].to_pylist() == [Decimal(billed.spitzenleistung_kw)]
+    assert Decimal(billed.spitzenleistung_kw) < 9 * 60
 
 
 def test_reactive_energy_counts_once_on_one_line(wire, rpc):

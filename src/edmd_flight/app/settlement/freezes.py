@@ -21,8 +21,9 @@ from domain.energy.sheet import Sheet
 from domain.errors import InvalidInput, NotFound, SessionConflict
 from domain.export import SPARTE_WORDS
 from domain.settlement.digests import VERSION, digest_of_settlement, sealed
+from domain.settlement.drawing import draw_lines
 from domain.settlement.frozen_intervals import NO_SERIES
-from domain.settlement.lines import draw_lines, totals_of_lines
+from domain.settlement.lines import totals_of_lines
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from domain.arrays import mask_of
 from domain.errors import NotFound, Unavailable
-from domain.settlement.lines import LINES, draw_lines
+from domain.settlement.drawing import draw_lines
+from domain.settlement.lines import LINES
 from domain.settlement.periods import Period
 from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Model
