@@ -17,8 +17,6 @@ from tests.support.web import Web
 from tests.support.wire import Wire
 
 STORES = Path(__file__).with_name("stores")
-GENERAL_STORES = sorted(int(path.name[7]) for path in STORES.glob("format-?.tar.gz"))
-"""The formats that have a store with rows in every table."""
 TENANTS = ("north", "south", "west")
 
 

@@ -7,6 +7,8 @@ CORRECTED = {
     1: {
         # Coverage is over the days that a location owes, here those of its formula.
         ("GetBillingPeriod", "FLAT", "import"): {"coverage_pct": ("0.13", "0.16")},
+        # The plant feeds in only what its tenant leaves.
+        ("settlement_diff", "PV", "export"): {"malo_id": (None, "PV")},
         # All of its values were cancelled, so nothing is expected of it.
         **{
             (name, "GONE", "import"): {"malo_id": ("GONE", None)}

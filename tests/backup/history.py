@@ -46,7 +46,10 @@ def live_through(server, wire):
 
 
 def leave_work_undone(server, wire):
-    """A gas gauge of 10 m³ gets its factors, from which a background job derives 100 kWh."""
+    """A gas gauge of 10 m³ gets its factors, from which 100 kWh are derived.
+
+    Format 1 left that to a background job.
+    """
     rpc = Rpc(server)
     meter = Meter.new(wire, rpc, malo_id=GAS, kind="VOLUME", unit="m3", sparte="SPARTE_GAS")
     wire.put(meter.rows({0: 5, 4: 15}), table="readings")
@@ -92,6 +95,11 @@ def _keep_records(server, wire, rpc):
     rpc.SetMasterData(rows=[methods.SUPPLIED | {"supplier": "9900000000002"}])
     rpc.CreateVirtualMeter(virtual_meter=methods.VIRTUAL | methods.SHARE)
     rpc.SetBalancedQuantities(quantities=[methods.BALANCED])
+    wire.put(readings([1], malo_id="LABELLED", melo_id="MELO-1"))
+    factors = {"brennwert_kwh_per_m3": "11", "zustandszahl": "0.95"}
+    rpc.SetGasQuality(malo_id="VOLUMES", **factors, **JULY)
+    volumes = {"sparte": "GAS", "unit": "m3", "brennwert_kwh_per_m3": "11"}
+    wire.put(readings([2], malo_id="VOLUMES", obis_code="7-20:99.33.17", **volumes))
     rpc.SetGateway(session=methods.GATEWAY)
     rpc.SetImportProfile(profile=methods.IMPORT_PROFILE)
     order = rpc.CreateReadingOrder(**methods.ORDER, geplant_am="2024-12-31").order

@@ -14,7 +14,6 @@ from edmd_flight.store.setup import prepare_database
 from edmd_flight.store.stored_format import FORMAT
 from tests.archive.helpers import berlin, iceberg_rows
 from tests.backup.committed import (
-    GENERAL_STORES,
     as_far_as_known,
     ask,
     open_store,
@@ -47,7 +46,7 @@ def assert_same_answers(process, questions, corrected=None):
 
 
 @pytest.mark.parametrize("way", ["in place", "from its backup"])
-@pytest.mark.parametrize("number", GENERAL_STORES)
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_an_earlier_store_gives_the_same_answers(number, way, empty, edmd, tmp_path, monkeypatch):
     unpacked, questions = unpack(number, tmp_path / "unpacked"), recorded(number)
     corrected = CORRECTED.get(number)
