@@ -8,6 +8,7 @@ import pytest
 from domain.obis import Direction
 from edmd_flight.app.reading.selection import Selection
 from edmd_flight.app.scan import Scan
+from tests.mcp.helpers import connected
 from tests.settlement.figures import AMOUNT, HT, NT, berlin, between
 from tests.settlement.locations import (
     DAY,
@@ -27,6 +28,7 @@ from tests.settlement.locations import (
 )
 from tests.support.analyst import Analyst, rows_of
 from tests.support.server import gas_key
+from tests.support.web import Web, exact
 from tests.support.wire import PROFILE, Wire, decimals, joined, readings
 
 SUMS = "SELECT malo_id, sum(value) FROM billable_energy WHERE direction = ? GROUP BY 1"
@@ -142,6 +144,20 @@ def test_bo4e_gives_a_malo_what_it_is_billed_from_its_melo(wire, rpc):
     [lastgang] = json.loads(answer.json_text)
     assert lastgang["obisKennzahl"] == PROFILE
     assert [value["wert"] for value in lastgang["werte"]] == [1, 30, 4]
+
+
+def test_http_and_mcp_give_the_same_rows(server, wire):
+    wire.put(readings([6], july(1), 2 * DAY, "MELO"))
+    put_rows(wire, row("MALO", melo_ids=["MELO"]))
+
+    with Web(server) as web, connected(server) as assistant:
+        answers = [
+            exact(web.get("/archive/timeseries/MALO?registers=import"))["rows"],
+            exact(web.get("/archive/timeseries/MALO?with_melos=true"))["rows"],
+            assistant.ask("get_timeseries", malo_id="MALO", registers="import")["readings"],
+        ]
+
+    assert [[one["value"] for one in rows] for rows in answers] == [["3.000000"] * 2] * 3
 
 
 def test_a_key_for_gas_sees_no_electricity_through_a_link(server, wire, analyst):
