@@ -134,7 +134,7 @@ def test_an_export_is_mscons_to_pydifact_and_imports_back(edmd, server, wire, ms
     assert [each.identifier[-1] for each in parsed.get_messages()] == ["2.4c", "2.4c"]
 
 
-def test_portal_exports(edmd, wire, samples, expected):
+def test_portal_exports(edmd, wire, rpc, samples, expected):
     settled = {"ikb_comma_out_of_order.csv": ["--unit", "kWh", "--stamp", "end"]}
     paths = sorted((samples / "lastgang").iterdir())
 
@@ -149,3 +149,5 @@ def test_portal_exports(edmd, wire, samples, expected):
         assert result.status == 0, result.err
         assert len(values) == sum(series["count"] for series in answers)
         assert sum(values) == sum(Decimal(series["sum"]) for series in answers)
+        verdicts = rpc.ValidateReadings(malo_id=f"L{number}").assessments
+        assert not [one for one in verdicts if {"V03", "V04"} & set(one.findings)], path.name

@@ -24,7 +24,7 @@ def household(days, seed=0):
 
 
 def factory(days, first_day, seed=0, noise=0.1):
-    """400 kW in its shifts and 20 kW outside. It closes for three weeks of August and at Christmas."""
+    """400 kW in its shifts and 20 kW outside. It closes in August and at Christmas."""
     chance, when = np.random.default_rng(seed), dates(days, first_day)
     month_days = np.array([day.month * 100 + day.day for day in when.tolist()])
     closed = (
