@@ -38,9 +38,6 @@ BILLED_OTHERWISE = {
     ("LONE-HT", "import"): (620, 1000),
     ("MADE-UP", "import"): (310, 900),
     ("FILLED", "import"): (8, 20),
-    # A shared plant feeds in what its tenants leave.
-    ("PLANT", "export"): (124, 31),
-    ("ROOF", "export"): (124, 31),
     # These are now blocked.
     ("NO-NT", "import"): (620, 620),
     ("YEARLY", "import"): (310, 310),
