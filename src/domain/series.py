@@ -119,6 +119,11 @@ class Series:
         tariffs = [obis.tariff if obis and obis.sparte == Sparte.STROM else 0 for obis in parsed]
         return np.array(tariffs, np.int64)[ints_of(codes.indices)]
 
+    @lazy
+    def gas_factors(self) -> Mask:
+        """Those that hold a Brennwert or a Zustandszahl."""
+        return self.holding(GasFactor.BRENNWERT) | self.holding(GasFactor.ZUSTANDSZAHL)
+
     def holding(self, factor: GasFactor) -> Mask:
         return mask_of(pc.match_substring_regex(self.obis_codes, rf"^7-\d+:{factor.value}\."))
 

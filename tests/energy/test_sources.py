@@ -204,3 +204,27 @@ def test_values_that_were_undone_leave_no_line(wire, rpc, mistake):
         lines = wire.get(table="settlement_lines", name=f"july-{number}").to_pylist()
         found = {(line["malo_id"], line["direction"], line["billing_blocked"]) for line in lines}
         assert found == {(MALO, "import", False), (OTHER_MALO, "import", True)}
+
+
+@pytest.mark.parametrize("on_factor", [False, True])
+def test_claims_of_equal_version_block_until_what_is_billed_is_accepted(wire, rpc, on_factor):
+    gas = {"obis_code": "7-20:99.33.17", "sparte": "GAS"}
+    wire.put(household(**gas), version="2025-08-02T00:00:00Z")
+    for factor in 1, 1.01:
+        brennwert = amount(11 + (factor > 1), obis_code="7-0:54.0.22", sparte="GAS")
+        claims = brennwert if on_factor else household(5, 5, factor, **gas)
+        wire.put(claims, version="2025-08-03T00:00:00Z")
+        to_do(rpc)
+    for _ in in_both_tiers(wire):
+        assert (bill(wire)[1:], to_do(rpc)) == (("CONTRADICTORY",), {"CONTRADICTORY"})
+    accept(rpc, last=32)
+    assert (bill(wire)[1:], to_do(rpc)) == ((), set())
+
+
+def test_days_add_up_where_a_malo_cuts_into_its_melos_amount(wire):
+    put_rows(wire, row(MALO, melo_ids="MELO"))
+    wire.put(joined(amount(100, 1, 7, malo_id="MELO"), household(1, 1)))
+    days = [f"2025-07-0{day}" for day in range(1, 8)]
+    each = [bill(wire, period_from=day, period_to=day)[0] for day in days]
+    week = {"period_from": days[0], "period_to": days[-1]}
+    assert each == wire.get(table="resampled", resolution="DAY", **week)["total_kwh"].to_pylist()

@@ -299,7 +299,7 @@ type Receipt struct {
 	Dropped int64 `protobuf:"varint,9,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// How many series got each of the grades A, B, C and F.
 	Grades map[string]int64 `protobuf:"bytes,10,rep,name=grades,proto3" json:"grades,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// How many intervals each of the rules V01 to V10 marked.
+	// How many intervals each of the rules V01 to V12 marked.
 	Findings map[string]int64 `protobuf:"bytes,11,rep,name=findings,proto3" json:"findings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Values far from their neighbours. They do not affect the grades.
 	HampelOutliers int64 `protobuf:"varint,12,opt,name=hampel_outliers,json=hampelOutliers,proto3" json:"hampel_outliers,omitempty"`
@@ -457,7 +457,7 @@ type Problem struct {
 	ObisCode string `protobuf:"bytes,2,opt,name=obis_code,json=obisCode,proto3" json:"obis_code,omitempty"`
 	// Its start.
 	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
-	// A rule from V01 to V10; or, if it was dropped, QUANTITY, INTERVAL or ERASED.
+	// A rule from V01 to V12; or, if it was dropped, QUANTITY, INTERVAL or ERASED.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// A dropped interval's place in the delivery, from zero.
 	Row           *int64 `protobuf:"varint,5,opt,name=row,proto3,oneof" json:"row,omitempty"`

@@ -43,7 +43,7 @@ type QualityAssessment struct {
 	IntervalCount int64 `protobuf:"varint,8,opt,name=interval_count,json=intervalCount,proto3" json:"interval_count,omitempty"`
 	// The share of the stretch that has billable values, as a decimal percentage, rounded down.
 	CoveragePct string `protobuf:"bytes,9,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
-	// How many intervals each of the rules V01 to V10 marked.
+	// How many intervals each of the rules V01 to V12 marked.
 	Findings map[string]int64 `protobuf:"bytes,10,rep,name=findings,proto3" json:"findings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Values far from their neighbours. They do not affect the grade.
 	HampelOutliers int64 `protobuf:"varint,11,opt,name=hampel_outliers,json=hampelOutliers,proto3" json:"hampel_outliers,omitempty"`

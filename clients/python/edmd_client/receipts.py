@@ -24,7 +24,7 @@ class Problem:
     """One interval that has a finding, or one row that was dropped."""
 
     reason: str
-    """`V01` to `V10`; for a dropped row, `QUANTITY`, `INTERVAL` or `ERASED`."""
+    """`V01` to `V12`; for a dropped row, `QUANTITY`, `INTERVAL` or `ERASED`."""
     malo_id: str | None
     obis_code: str | None
     dtm_from: datetime | None

@@ -14,7 +14,7 @@ import pyarrow as pa
 from domain.arrays import Ints, Mask
 from domain.calendar import LATEST_US
 from domain.energy.expected import expected_time
-from domain.energy.marks import REMAINDER, UNSHAPED, having, marked
+from domain.energy.marks import REMAINDER, UNSHAPED, has_any, having, marked
 from domain.energy.plant_shares import PlantShares
 from domain.energy.problems import Problem, affected, without_accepted
 from domain.energy.registers import choose_registers
@@ -22,7 +22,7 @@ from domain.energy.sharing import clip, flatten
 from domain.energy.sources import Sources
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
-from domain.obis import Direction
+from domain.obis import Direction, GasFactor
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution
@@ -102,7 +102,9 @@ class Sheet:
         """
         wanted = self.series.billed_as(direction) & (True if registers is None else registers)
         around = self.surroundings
-        choice = choose_registers(self.of_series(wanted), self.series[wanted], around.nearby)
+        choice = choose_registers(
+            self._with_contested_factors(self.of_series(wanted)), self.series[wanted], around.nearby
+        )
         chosen = without_accepted(choice.runs, around.accepted)
         energy = self.gather(chosen, direction, choice.partial, with_formulas=registers is None)
         if direction is Direction.EXPORT and len(self.plant_shares.shared):
@@ -218,6 +220,17 @@ class Sheet:
         begun = replace(begun, ends_us=np.full(len(begun), LATEST_US))
         owed = expected_time(directory, direction, counted, begun, is_portfolio=self.is_portfolio)
         return (owed + counted[~np.isin(counted.keys, owed.keys)]).union()
+
+    def _with_contested_factors(self, runs: Runs) -> Runs:
+        """Gas is contradicted while its location's Brennwert or Zustandszahl is."""
+        series = self.series
+        if not series.gas.any() or not has_any(self.in_force, Finding.V12):
+            return runs
+        contested, by_account = (
+            replace(some, series_ids=self.directory.accounts_of(some.series_ids))
+            for some in (having(self.of_series(series.gas_factors), Finding.V12), runs)
+        )
+        return marked(runs, by_account.touching(contested.spans.union()), add=Finding.V12)
 
     def _undone(self, direction: Direction) -> Ints:
         """The accounts whose registers in this direction were all taken back."""

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from domain.arrays import Ints
 from domain.calendar import EARLIEST_US, LATEST_US, QUARTER_HOUR_US, day_starts_us, days_of
+from domain.master_data.directory import Directory
 from domain.obis import are_tariffs
 from domain.runs import Runs
 from domain.series import Series
@@ -29,18 +31,35 @@ def whole_steps(windows: Spans, series: Series) -> Spans:
     return Spans(windows.keys, firsts * QUARTER_HOUR_US, (lasts + 1) * QUARTER_HOUR_US)
 
 
-def periods_to_read(in_force: Runs, series: Series, windows: Spans) -> Spans | None:
-    """The series' windows, widened to all that their location's runs cover; None if they do."""
+def periods_to_read(
+    in_force: Runs, series: Series, windows: Spans, groups: Ints | None = None
+) -> Spans | None:
+    """The series' windows, widened to all that their group's runs cover; None if they do.
+
+    Series that can cut each other's intervals have the same number in `groups`, by default that
+    of their location. Those count from zero, and leave none out.
+    """
+    groups = series.locations if groups is None else groups
     # A gas factor can hold for years, and no other register bears on it.
     outgrown = in_force.outgrown(windows)
     outgrown = outgrown[series.billed[series.index_of(outgrown.keys)]]
-    locations = series.locations
-    outgrown = outgrown[np.bincount(locations)[locations[series.index_of(outgrown.keys)]] > 1]
+    outgrown = outgrown[np.bincount(groups)[groups[series.index_of(outgrown.keys)]] > 1]
     if not len(outgrown):
         return None
     spans = windows + outgrown
-    hulls = replace(spans, keys=locations[series.index_of(spans.keys)]).hulls()
-    wider = replace(hulls[locations], keys=series.ids)
+    hulls = replace(spans, keys=groups[series.index_of(spans.keys)]).hulls()
+    wider = replace(hulls[groups], keys=series.ids)
     # Whether a lone tariff counts within an amount is decided on its whole day.
-    has_tariffs = np.isin(locations, locations[are_tariffs(series.register_ranks)])
+    has_tariffs = np.isin(groups, groups[are_tariffs(series.register_ranks)])
     return (wider + whole_steps(wider, series)[has_tariffs]).hulls()
+
+
+def read_together(directory: Directory, series: Series) -> Ints:
+    """The `groups` of some of the directory's series: a MaLo with registers takes its MeLos in."""
+    accounts, links = directory.accounts_of(series.ids), directory.all_links
+    links = links[np.isin(links.owners.keys, accounts[series.billed])]
+    if not len(links.melos):
+        return series.locations
+    owners = directory.accounts.ids.copy()
+    owners[links.melos] = links.owners.keys
+    return np.unique(owners[accounts], return_inverse=True)[1]

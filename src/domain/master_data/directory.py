@@ -198,7 +198,7 @@ class Directory:
         places = np.sort(order[bounds[accounts][account] + nth])
         if directions is None:
             return places
-        wanted = [self._gas_factors, *(self._billed[direction] for direction in directions)]
+        wanted = [self.series.gas_factors, *(self._billed[direction] for direction in directions)]
         return np.compress(np.any([marks[places] for marks in wanted], axis=0), places)
 
     def terms_in(self, direction: Direction) -> tuple[Spans, pa.Table]:
@@ -262,10 +262,6 @@ class Directory:
         """The series' places in the order of their accounts, and where each account's begin."""
         counts = np.bincount(self.series_accounts, minlength=len(self.accounts))
         return np.argsort(self.series_accounts, kind="stable"), offsets_of(counts)
-
-    @lazy
-    def _gas_factors(self) -> Mask:
-        return np.asarray(np.logical_or.reduce(list(map(self.series.holding, GasFactor))))
 
     @lazy
     def _links(self) -> dict[Direction, Links]:

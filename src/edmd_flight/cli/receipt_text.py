@@ -23,6 +23,7 @@ _MEANINGS = {
     "V09": "marked FAULTY or UNKNOWN",
     "V10": "looking like a register state, not energy",
     "V11": "spanning missing register states",
+    "V12": "contradicted by another value of the same rank",
     "QUANTITY": "dropped: its quantity is missing or not a usable number",
     "INTERVAL": "dropped: its times are missing or do not run forward",
     "ERASED": "dropped: its location was erased",

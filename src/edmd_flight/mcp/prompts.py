@@ -37,7 +37,7 @@ PROMPTS = {
         _LOCATION | _PERIOD,
         (
             "Take the total, the peak and the coverage from get_billing_period. If billing is"
-            " blocked or the coverage is below 100 %, say that first.",
+            " blocked, say that first, with its block_reasons.",
             "Compare the months with get_summenzeitreihe.",
             "Look at unusual days with get_timeseries.",
             "Give the outlook from get_annual_forecast, if seven days or more are known.",
@@ -61,7 +61,8 @@ PROMPTS = {
             "Run validate_timeseries. Grade A has no finding, B only warnings, C errors, and F"
             " less than 95 % of billable coverage.",
             "Explain the findings: V01 gap, V02 overlap, V03 negative, V04 spike, V05 zeros, V06"
-            " odd length, V07 lost autumn hour, V08 future, V09 faulty, V10 register states.",
+            " odd length, V07 lost autumn hour, V08 future, V09 faulty, V10 register states,"
+            " V11 missing states, V12 contradicted.",
             "Find the deliveries behind them with get_quality_warnings, and look for a cause in"
             " get_device_history.",
             "For gaps, preview trigger_substitution with validate_only, and store the substitutes"

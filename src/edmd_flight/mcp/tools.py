@@ -129,7 +129,7 @@ TOOLS = {
     ),
     "validate_timeseries": Tool(
         quality.validate_readings,
-        "Runs the rules V01 to V10 on the values that are in force now, and lists those that they"
+        "Runs the rules V01 to V12 on the values that are in force now, and lists those that they"
         " mark. It stores nothing.",
     ),
     "get_quality_assessments": Tool(

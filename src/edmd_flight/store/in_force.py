@@ -83,12 +83,13 @@ def read_for_billing(
     series: Series,
     windows: Spans,
     view: View,
-    kind: SeriesKind = SeriesKind.BILLING,
+    kind: SeriesKind,
+    groups: Ints,
 ) -> tuple[Claims, Runs]:
-    """An amount that reaches beyond its window comes with its whole period's other registers."""
+    """An amount that reaches beyond its window comes with all that its group has in its period."""
     for widenings_left in range(MAX_WIDENINGS, -1, -1):
         claims, runs = read_in_force(tx, warehouse, kind, windows, view)
-        wider = periods_to_read(runs, series, windows)
+        wider = periods_to_read(runs, series, windows, groups)
         if wider is None or not widenings_left:
             break
         windows = wider

@@ -259,7 +259,7 @@ class Receipt(_message.Message):
 
     @_builtins.property
     def findings(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """How many intervals each of the rules V01 to V10 marked."""
+        """How many intervals each of the rules V01 to V12 marked."""
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -312,7 +312,7 @@ class Problem(_message.Message):
     obis_code: _builtins.str
     """Its register; empty for an unlabelled series."""
     reason: _builtins.str
-    """A rule from V01 to V10; or, if it was dropped, QUANTITY, INTERVAL or ERASED."""
+    """A rule from V01 to V12; or, if it was dropped, QUANTITY, INTERVAL or ERASED."""
     row: _builtins.int
     """A dropped interval's place in the delivery, from zero."""
     @_builtins.property

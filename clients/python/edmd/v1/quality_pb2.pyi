@@ -87,7 +87,7 @@ class QualityAssessment(_message.Message):
 
     @_builtins.property
     def findings(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """How many intervals each of the rules V01 to V10 marked."""
+        """How many intervals each of the rules V01 to V12 marked."""
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from domain.energy.formulas import Aligned, Formula, evaluate
 from domain.energy.plant_shares import PlantShares
 from domain.energy.sharing import clip
 from domain.energy.sheet import Sheet, Surroundings
-from domain.energy.windows import whole_steps
+from domain.energy.windows import read_together, whole_steps
 from domain.lazy import lazy
 from domain.master_data.counting import miscounted
 from domain.master_data.directory import Directory
@@ -136,7 +136,13 @@ class Book:
         series, series_windows = self._sources(windows, directions)
         with self.reading() as tx:
             claims, runs = read_for_billing(
-                tx, self.context.warehouse, series, series_windows, View(self.as_of_us), self.kind
+                tx,
+                self.context.warehouse,
+                series,
+                series_windows,
+                View(self.as_of_us),
+                self.kind,
+                read_together(self.directory, series),
             )
             if self.judges_values:
                 runs = with_outdated_volumes(self.context, tx, series, runs, self.as_of_us)

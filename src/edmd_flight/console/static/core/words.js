@@ -68,6 +68,7 @@ export const finding = vocabulary({
   V09: t("Not billable"),
   V10: t("Looks like a register state"),
   V11: t("Spans missing register states"),
+  V12: t("Contradictory"),
   QUANTITY: t("No usable number"),
   INTERVAL: t("No usable interval"),
   ERASED: t("The location is erased"),
