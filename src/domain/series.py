@@ -122,7 +122,8 @@ class Series:
     @lazy
     def gas_factors(self) -> Mask:
         """Those that hold a Brennwert or a Zustandszahl."""
-        return self.holding(GasFactor.BRENNWERT) | self.holding(GasFactor.ZUSTANDSZAHL)
+        gas = self.gas
+        return gas & np.logical_or(*map(self.holding, GasFactor)) if gas.any() else gas
 
     def holding(self, factor: GasFactor) -> Mask:
         return mask_of(pc.match_substring_regex(self.obis_codes, rf"^7-\d+:{factor.value}\."))

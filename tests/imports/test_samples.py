@@ -111,12 +111,14 @@ def test_the_corrections_give_one_answer_in_either_order(edmd, wire, mscons, ord
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_the_profile_is_billed_and_the_amounts_difference_reported(edmd, mscons, order):
+def test_a_profiles_substitutes_share_out_the_amount_and_the_difference_is_reported(
+    edmd, mscons, order
+):
     result = edmd("import", *(mscons / name for name in [MONTH, AMOUNT][::order]))
 
     assert "amount of 5669.998 kWh is 7.304 more than the load profile's 5662.694" in result.out
     billing = edmd("billing", MALO, "--from", "2024-12-01", "--to", "2024-12-31", "--json")
-    assert '"total_kwh": "5662.694000"' in billing.out
+    assert '"total_kwh": "5669.998000"' in billing.out
 
 
 def test_an_export_is_mscons_to_pydifact_and_imports_back(edmd, server, wire, mscons, tmp_path):

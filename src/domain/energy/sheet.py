@@ -22,7 +22,7 @@ from domain.energy.sharing import clip, flatten
 from domain.energy.sources import Sources
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
-from domain.obis import Direction, GasFactor
+from domain.obis import Direction
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, ints_of
+from domain.arrays import Ints, ints_of
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.master_data.directory import melos_of
 from domain.obis import GasFactor
@@ -22,12 +22,6 @@ from domain.vocabulary import Sparte
 
 _MELO, _MALO, _OWN = range(3)
 _RANK_SHIFT = 60
-
-
-def are_factors(series: Series) -> Mask:
-    """Mark the series that hold a Brennwert or a Zustandszahl."""
-    gas = series.gas
-    return gas & np.logical_or(*map(series.holding, GasFactor)) if gas.any() else gas
 
 
 def relinked(replaced: pa.Table, added: pa.Table) -> tuple[pa.Array, Spans]:

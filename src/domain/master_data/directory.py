@@ -18,7 +18,7 @@ from domain.energy.formulas import Formula
 from domain.lazy import lazy
 from domain.master_data.directions import terms_by_direction
 from domain.master_data.holdings import Holdings, holdings_in, tenants_in
-from domain.obis import Direction, GasFactor
+from domain.obis import Direction
 from domain.series import Series
 from domain.spans import Spans, order_of, overlaps, uncovered
 from domain.vocabulary import Sparte

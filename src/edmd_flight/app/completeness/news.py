@@ -76,7 +76,9 @@ class News:
         anew = directory.accounts_behind(np.flatnonzero(redescribed))
         anew[directory.series_accounts[series.ids >= self.first_new_series]] = True
         # A gas factor can contradict the energy that was converted with another.
-        changed = self.changed[np.isin(self.changed.keys, series.ids[series.billed | series.gas_factors])]
+        changed = self.changed[
+            np.isin(self.changed.keys, series.ids[series.billed | series.gas_factors])
+        ]
         changed_ids = np.intersect1d(changed.keys, series.ids[series.billed])
         changed = replace(changed, keys=directory.accounts_of(changed.keys))
         felt = _felt(context, directory, changed[~anew[changed.keys]].hulls())

@@ -53,7 +53,7 @@ class FileReport(Model):
     replaced: list[Difference] = Field(default_factory=list)
     """By series, the values in force that give way, against those that take their place."""
     amount_differences: list[Difference] = Field(default_factory=list)
-    """Period amounts, against the load profile that is billed in their place."""
+    """Period amounts, against the load profile that covers their time."""
     warnings: list[str] = Field(default_factory=list)
     error: Refusal | None = None
 

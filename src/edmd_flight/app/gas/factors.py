@@ -5,7 +5,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from domain.gas.factors import Sharing, are_factors
+from domain.gas.factors import Sharing
 from domain.gauges.gauges import Gauges
 from domain.obis import GasFactor
 from domain.runs import Runs
@@ -36,7 +36,7 @@ class Factors:
         sharing = find_sharing(tx, locations, as_of_us)
         series = registry.find_series(tx, SeriesKind.BILLING, sharing.partners.unique())
         view = None if as_of_us is None else View(as_of_us)
-        return cls(locations, sharing, series[are_factors(series)], view)
+        return cls(locations, sharing, series[series.gas_factors], view)
 
     def read(self, context: Context, tx: Transaction, needed: Spans) -> dict[GasFactor, Runs]:
         """Each factor's periods over all of the needed time, keyed by place in `locations`."""
@@ -52,7 +52,7 @@ def find_sharing(tx: Transaction, locations: pa.Array, as_of_us: int | None = No
 
 def lock_for_factors(tx: Transaction, series: Series) -> None:
     """Prepare a change of these series, if any holds a factor. Call it before locking them."""
-    if (factors := are_factors(series)).any():
+    if (factors := series.gas_factors).any():
         # With this lock, no gauge is created meanwhile and no link changes.
         locks.lock_new_gauges(tx)
         lock_gas_gauges(tx, find_sharing(tx, series.malo_ids.filter(factors).unique()).partners)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import ints_of
-from domain.gas.factors import are_factors, relinked
+from domain.gas.factors import relinked
 from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import Sparte
@@ -27,7 +27,7 @@ GAUGES_AT_ONCE = 200
 
 def follow_changed_factors(context: Context, tx: Transaction, changes: Changes) -> Sequel | None:
     """The writer has called `lock_for_factors`."""
-    factors = are_factors(changes.series)
+    factors = changes.series.gas_factors
     if not factors.any():
         return None
     return partial(_follow, context, tx, changes.series[factors], changes.windows[factors])

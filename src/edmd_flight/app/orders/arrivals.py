@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, ints_of
 from domain.calendar import berlin_day
 from domain.export import INSTANT
-from domain.obis import GasFactor
 from domain.orders import TOLERANCE_DAYS, answering_parts, days_around
 from domain.series import Series
 from edmd_flight.app.changes import Changes
@@ -48,7 +47,7 @@ def close_orders(context: Context, tx: Transaction, changes: Changes) -> None:
 def with_answering_series(planned: pa.Table, series: Series) -> pa.Table:
     """Each order's row, once with the `series_id` of each series whose values can answer it."""
     # Gas factors come from the grid operator, and say nothing of whether the meter was read.
-    series = series[~series.holding(GasFactor.BRENNWERT) & ~series.holding(GasFactor.ZUSTANDSZAHL)]
+    series = series[~series.gas_factors]
     delivered = {"malo_id": series.malo_ids, "series_id": series.ids, "measures": series.spartes}
     return planned.join(pa.table(delivered), "malo_id", join_type="inner").filter(
         pc.field("sparte").is_null() | (pc.field("sparte") == pc.field("measures"))

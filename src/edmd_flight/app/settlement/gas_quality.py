@@ -12,7 +12,6 @@ from pydantic import AfterValidator, model_validator
 from domain.calendar import EARLIEST_US, LATEST_US, from_us
 from domain.energy.sheet import Sheet
 from domain.errors import FailedPrecondition, NotFound
-from domain.gas.factors import are_factors
 from domain.intake import Readings
 from domain.obis import GasFactor
 from domain.quantities import to_millionths
@@ -181,6 +180,6 @@ def _lock_registers(tx: Transaction, request: SetGasQuality) -> tuple[Series, Se
     # The registry's lock comes before that of any series, so they are registered here already.
     registers, _ = registry.register_series(tx, SeriesKind.BILLING, named)
     stored = registry.find_series(tx, SeriesKind.BILLING, location)
-    every_register = stored[are_factors(stored)]
+    every_register = stored[stored.gas_factors]
     locks.lock_series(tx, every_register.ids)
     return registers, every_register
