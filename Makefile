@@ -5,7 +5,7 @@ DENO := DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 PROTO_BASELINE := proto/released.binpb
 
 .PHONY: install demo test lint format generate generate-python generate-go proto-baseline bench
-.PHONY: torture torture-planted audit
+.PHONY: torture torture-planted audit audit-planted
 
 install: .venv/.installed
 
@@ -69,3 +69,6 @@ torture-planted: install
 
 audit: install
 	$(BIN)/python -m audit
+
+audit-planted: install
+	$(BIN)/python -m audit --planted

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from audit.cases import CASES
+from audit.planted.catalogue import BUGS
 from audit.run import Verdict, run_seed
 from audit.stage import running_stage
 
@@ -20,7 +21,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="edmd-audit-"))
     print(f"The servers' logs are in {folder}, and are kept if the run fails.", flush=True)
     with running_stage(folder) as running_server:
-        has_passed = _audit(running_server, args)
+        has_passed = (_audit if args.planted is None else _plant)(running_server, args)
     shutil.rmtree(folder if has_passed else folder / "services")
     print("PASSED" if has_passed else "FAILED")
     return not has_passed
@@ -48,6 +49,16 @@ def _audit(running_server, args):
     return not total.violations
 
 
+def _plant(running_server, args):
+    print("| Bug | Must show as | Caught |\n|---|---|---|")
+    missed = 0
+    for bug in (bug for bug in BUGS if bug.name in args.planted or not args.planted):
+        is_caught = bug.is_caught(running_server, args.first_seed)
+        missed += not is_caught
+        print(f"| {bug.name} | {bug.shows_as} | {'yes' if is_caught else 'NO'} |", flush=True)
+    return not missed
+
+
 def _summary(verdict):
     return ", ".join(f"{n} {kind}" for kind, n in verdict.kinds.most_common()) or "no violation"
 
@@ -60,6 +71,13 @@ def _parser():
     cases = {"nargs": "+", "choices": [case.name for case in CASES], "metavar": "CASE"}
     parser.add_argument("--only", help="run only these cases", **cases)
     parser.add_argument("--skip", default=[], help="leave these cases out", **cases)
+    parser.add_argument(
+        "--planted",
+        nargs="*",
+        choices=[bug.name for bug in BUGS],
+        metavar="BUG",
+        help="plant these bugs, or all, one at a time; fail unless each is caught",
+    )
     return parser
 
 

@@ -24,8 +24,11 @@ class Verdict:
         return Counter(kind for kind, *_ in self.violations)
 
 
-def run_seed(server, seed, cases, is_small=False):
-    """A small utility has one kind of customer for each case, and gets its days in bundles."""
+def run_seed(server, seed, cases, is_small=False, until=None):
+    """Audits one utility on an empty tenant, or stops at a violation of the kind `until`.
+
+    A small utility has one kind of customer for each case, and gets its days in bundles.
+    """
     rng = Random(seed)
     month = Month(WITH_CLOCK_CHANGE[seed % 2], 31 if is_small else rng.randrange(31, 62))
     run = _Run(Doors(server), month)
@@ -37,7 +40,9 @@ def run_seed(server, seed, cases, is_small=False):
             scene = Scene(name, number, run.doors, month, chance, 16 if is_small else 1)
             run.scripts[scene] = _script(case, kind, scene)
     try:
-        run.close_month(archives_history=seed % 4 >= 2)
+        for _ in run.close_month(archives_history=seed % 4 >= 2):
+            if until in run.verdict.kinds:
+                break
     except (Refused, pa.ArrowException) as error:
         run.verdict.violations.append(("failed read", "the portfolio", str(error)))
     return run.verdict
@@ -86,11 +91,12 @@ class _Run:
         return [location for scene in self.scripts for location in scene.locations]
 
     def close_month(self, archives_history):
+        """Pauses after each check."""
         self._advance()
         if archives_history:
             self.doors.wire.archive()
         self._advance()
-        faulty = self._check_both_tiers("faulty")
+        faulty = yield from self._check_both_tiers("faulty")
         self.verdict.counts.update(
             scenes=len(self.scripts),
             locations=len(self.locations),
@@ -99,7 +105,7 @@ class _Run:
         )
         had_remedy = self._advance()
         self.verdict.counts["remedies"] += sum(had_remedy.values())
-        mended = self._check_both_tiers("mended")
+        mended = yield from self._check_both_tiers("mended")
         untouched = {
             location.key
             for scene in self.scripts
@@ -127,9 +133,11 @@ class _Run:
 
     def _check_both_tiers(self, stage):
         hot = self._check(f"{stage}-hot")
+        yield
         self.verdict.counts["values archived"] += self.doors.wire.archive()["archived_rows"]
         archived = self._check(f"{stage}-archived")
         self._note(stage, check_same("billing, hot and archived", hot.billing, archived.billing))
+        yield
         return hot
 
     def _check(self, stage):

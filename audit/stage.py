@@ -12,7 +12,10 @@ from torture.servers import running_nursery
 @contextmanager
 def running_stage(folder):
     """Yields a function like `running_server`, which takes only a name and a bug."""
-    with running_nursery("audit.planted") as start, private_postgres(folder / "services") as url:
+    with (
+        running_nursery("audit.planted.bugs") as start,
+        private_postgres(folder / "services") as url,
+    ):
         yield lambda name, bug=None: running_server(start, url, folder / name, bug)
 
 

@@ -18,7 +18,7 @@ from edmd_flight.store import claims, clock, deliveries, in_force
 from edmd_flight.store.archiver.due import Due
 
 
-def _around(owner, name, replacement):
+def around(owner, name, replacement):
     """The replacement gets the real function as its first argument."""
     real = getattr(owner, name)
     return patch.object(owner, name, lambda *args, **named: replacement(real, *args, **named))
@@ -47,7 +47,7 @@ def ack_before_commit():
         with suppress(Unavailable), open_transaction:
             tx.commit()
 
-    return _around(Context, "writing", writing)
+    return around(Context, "writing", writing)
 
 
 def lost_idempotency():
@@ -59,7 +59,7 @@ def half_stream_stored():
 
 
 def stamp_by_slow_clock():
-    return _around(clock, "stamp", lambda real, *args, **named: real(*args, **named) - 3 * 10**6)
+    return around(clock, "stamp", lambda real, *args, **named: real(*args, **named) - 3 * 10**6)
 
 
 @contextmanager
@@ -73,20 +73,20 @@ def archiver_drops_rows():
         runs = real(*args)
         return runs[:-1] if len(runs) > 1 else runs
 
-    with _around(Due, "read_runs", read_runs), _around(Due, "delete", delete):
+    with around(Due, "read_runs", read_runs), around(Due, "delete", delete):
         yield
 
 
 def both_tiers_counted():
-    return _around(Scan, "split", lambda real, scan: replace(real(scan), rest=scan))
+    return around(Scan, "split", lambda real, scan: replace(real(scan), rest=scan))
 
 
 @contextmanager
 def cold_error_swallowed():
     no_counts = _unless_unavailable(lambda _, files, windows: np.ones(len(windows), np.int64))
     with (
-        _around(claims, "read_files", _unless_unavailable(lambda *_: NO_RUNS)),
-        _around(in_force, "count_intervals", no_counts),
+        around(claims, "read_files", _unless_unavailable(lambda *_: NO_RUNS)),
+        around(in_force, "count_intervals", no_counts),
     ):
         yield
 
@@ -97,7 +97,7 @@ def tenant_leak():
             caller = replace(caller, tenant=app.config.identity.tenant)
         return real(app, case, caller, *args)
 
-    return _around(App, "call", call)
+    return around(App, "call", call)
 
 
 def erasure_skips_deliveries():

@@ -1,0 +1,67 @@
+"""Each function is a context in which the server's code has one bug."""
+
+from contextlib import contextmanager
+from decimal import Decimal
+from unittest.mock import patch
+
+from domain import resolve
+from domain.completeness import shortfalls
+from domain.energy import expected, problems
+from domain.energy.plant_shares import PlantShares
+from domain.energy.tariffs import Tariffs
+from domain.settlement import summary, tally
+from domain.validation.doubts import Values
+from edmd_flight.app.reading import energy_series, stored_series
+from torture.planted.bugs import around
+
+
+def history_ignored():
+    return around(Values, "doubts", lambda real, values, days, limits: real(values, None, limits))
+
+
+def small_gaps_forgiven():
+    def is_too_much(real, missing_us, expected_us, min_coverage_pct):
+        return real(missing_us, expected_us, Decimal(90))
+
+    return around(tally, "is_too_much_missing", is_too_much)
+
+
+def silent_tariff_overlooked():
+    return around(Tariffs, "silences", lambda real, *args: real(*args)[:0])
+
+
+def provisional_values_pass():
+    return patch.dict(problems.MARKS, {problems.Problem.PROVISIONAL: 0})
+
+
+def whole_month_owed():
+    return patch.object(expected, "promised_time", lambda directory, direction, windows: windows)
+
+
+def resend_undoes_correction():
+    return patch.object(resolve, "uphold_mends", lambda in_force, *_: in_force)
+
+
+def peak_of_one_minute():
+    return patch.object(summary, "_by_the_clock", lambda short: short)
+
+
+def plant_keeps_shares():
+    return patch.object(PlantShares, "of", lambda *_: PlantShares())
+
+
+@contextmanager
+def long_intervals_uncut():
+    with (
+        patch.object(energy_series, "cut_by_calendar", lambda runs, *_: runs),
+        patch.object(stored_series, "cut_by_calendar", lambda runs, *_: runs),
+    ):
+        yield
+
+
+def contradictions_unlisted():
+    def without_them(real, verdict):
+        found, cause = real(verdict), shortfalls.ShortfallCause.CONTRADICTORY
+        return found | {cause: found[cause][:0]}
+
+    return around(shortfalls, "shortfalls", without_them)
