@@ -12,6 +12,7 @@ from audit.cases import CASES
 from audit.planted.catalogue import BUGS
 from audit.run import Verdict, run_seed
 from audit.stage import running_stage
+from edmd_flight.store.private_postgres import private_postgres
 
 
 def main():
@@ -20,7 +21,7 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="edmd-audit-"))
     print(f"The servers' logs are in {folder}, and are kept if the run fails.", flush=True)
-    with running_stage(folder) as running_server:
+    with private_postgres(folder / "services") as url, running_stage(url, folder) as running_server:
         has_passed = (_audit if args.planted is None else _plant)(running_server, args)
     shutil.rmtree(folder if has_passed else folder / "services")
     print("PASSED" if has_passed else "FAILED")

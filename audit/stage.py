@@ -3,33 +3,29 @@
 import json
 from contextlib import contextmanager
 
-from edmd_flight.store.private_postgres import private_postgres
 from tests.support.kafka import until
 from tests.support.server import ServerProcess, new_database
 from torture.servers import running_nursery
 
 
 @contextmanager
-def running_stage(folder):
-    """Yields a function like `running_server`, which takes only a name and a bug."""
-    with (
-        running_nursery("audit.planted.bugs") as start,
-        private_postgres(folder / "services") as url,
-    ):
-        yield lambda name, bug=None: running_server(start, url, folder / name, bug)
+def running_stage(postgres_url, folder):
+    """Yields a context that starts a server, under a name and perhaps with a planted bug."""
 
+    @contextmanager
+    def running_server(name, bug=None):
+        """Yields an empty tenant with the default rules."""
+        server = ServerProcess(folder / name, new_database(postgres_url))
+        process, ready = start(server.directory, bug), server.directory / "connection.json"
+        try:
+            until(lambda: ready.exists() or not process.is_running())
+            if not ready.exists():
+                raise RuntimeError(f"the server did not start:\n{server.log}")
+            server.endpoints = json.loads(ready.read_text())
+            yield server.fresh_tenant()
+        finally:
+            if process.is_running():
+                process.kill()
 
-@contextmanager
-def running_server(start, postgres_url, folder, bug):
-    """Yields an empty tenant of a server with default rules, or with a planted bug."""
-    server, ready = ServerProcess(folder, new_database(postgres_url)), folder / "connection.json"
-    process = start(folder, bug)
-    try:
-        until(lambda: ready.exists() or not process.is_running())
-        if not ready.exists():
-            raise RuntimeError(f"the server did not start:\n{server.log}")
-        server.endpoints = json.loads(ready.read_text())
-        yield server.fresh_tenant()
-    finally:
-        if process.is_running():
-            process.kill()
+    with running_nursery("audit.planted.bugs") as start:
+        yield running_server

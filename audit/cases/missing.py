@@ -59,9 +59,17 @@ def never_delivered(scene, kind):
 
 @case(HOUSEHOLD, FACTORY, SOLAR)
 def tariff_stops(scene, kind):
+    yield from _tariff_stops(scene, kind, side_by_side=True)
+
+
+@case(HOUSEHOLD, FACTORY)
+def tariff_stops_in_its_own_hours(scene, kind):
+    yield from _tariff_stops(scene, kind, side_by_side=False)
+
+
+def _tariff_stops(scene, kind, side_by_side):
     location = scene.enrol(scene.location(kind))
     location.measured |= {"ht_kwh", "nt_kwh"}
-    side_by_side = scene.rng.random() < 0.7
     # The sun never shines at night, so only the absence of HT shows in a plant's figures.
     stopped, other = ("ht", "nt") if kind is SOLAR else scene.rng.sample(("ht", "nt"), 2)
 
@@ -81,7 +89,7 @@ def hours_missing_in_one_tariff(scene, kind):
     location = scene.enrol(scene.location(kind))
     location.measured |= {"ht_kwh", "nt_kwh"}
     side_by_side, gap = scene.rng.random() < 0.5, scene.some_hours(location, 30)
-    for tariff in scene.rng.sample(("ht", "nt"), 2):
+    for tariff in ("ht", "nt"):
         register = meters.tariff_register(location, tariff)
         values = meters.tariff_values(location.truth, tariff, side_by_side)
         scene.send(register, gap.outside(values) if tariff == "nt" else values)
