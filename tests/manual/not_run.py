@@ -11,6 +11,7 @@ NOT_RUN = {
     "python -m bench": "It takes minutes.",
     ".venv/bin/python -m bench": "It takes minutes.",
     ".venv/bin/python -m torture": "It takes minutes.",
+    ".venv/bin/python -m audit": "It takes minutes; tests/audit runs a small seed.",
     "printf 'POSTGRES_PASSWORD": "It only prepares for Docker.",
     "docker ": "It needs Docker.",
     "mvn ": "It downloads Iceberg's runtime, as tests/spark does.",
