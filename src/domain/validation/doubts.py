@@ -46,7 +46,7 @@ class Values:
         cls, series: Series, norms: Norms, runs: Runs, vouched: Mask, substitute_ids: Ints
     ) -> Self:
         """The runs are in order and packed. `substitute_ids` are the server's own parts."""
-        inherited = np.repeat(np.isin(runs.part_ids, substitute_ids), runs.counts)
+        inherited = in_parts(runs, substitute_ids)
         if len(substitute_ids):
             inherited &= runs.cells.findings & _V04 != 0
         by_day = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
@@ -67,8 +67,10 @@ class Values:
         if days is not None and len((suspect := days.suspect()).digests):
             cells, found = self._against_history(suspect, capacities)
             findings[cells] |= found
-        findings[self.inherited] |= _V04
-        findings[self.vouched] = 0
+        if self.inherited.any():
+            findings[self.inherited] |= _V04
+        if self.vouched.any():
+            findings[self.vouched] = 0
         return findings
 
     def _against_history(self, days: JudgedDays, capacities: Capacities) -> tuple[Ints, Bits]:
@@ -101,6 +103,9 @@ class Values:
 
     @lazy
     def _judged(self) -> Runs:
+        all_count = self.runs.cells.qualities.max(initial=0) <= WORST_BILLABLE
+        if all_count and not self._impossible.max(initial=0) and not self.vouched.any():
+            return self.runs
         return self.runs.where(self._possible & ~self.vouched)
 
     def _beyond(self, capacities_kw: Floats) -> Bits:
@@ -108,7 +113,7 @@ class Values:
         runs = self.runs
         ceilings_kw = self.norms["ceiling_kw"][self.series.index_of(runs.series_ids)]
         limits_kw = np.where(np.isnan(capacities_kw), ceilings_kw, capacities_kw)
-        return _out_of_range(runs.cells.values, runs.offsets, highest_values(limits_kw, runs))
+        return _out_of_range(runs.cells.values, runs.offsets, _highest_values(limits_kw, runs))
 
     @staticmethod
     def _capacities_kw(runs: Runs, capacities: Capacities) -> Floats:
@@ -119,7 +124,14 @@ class Values:
         return capacities_kw
 
 
-def highest_values(limits_kw: Floats, runs: Runs) -> Ints:
+def in_parts(runs: Runs, part_ids: Ints) -> Mask:
+    """Mark the intervals that belong to one of these parts."""
+    if not len(part_ids):
+        return np.zeros(runs.interval_count, np.bool_)
+    return np.repeat(np.isin(runs.part_ids, part_ids), runs.counts)
+
+
+def _highest_values(limits_kw: Floats, runs: Runs) -> Ints:
     """For each run, the highest value in millionths whose power is not above its limit."""
     millionths = np.round(limits_kw * MILLION) * (runs.steps_us / HOUR_US)
     return np.minimum(millionths * (1 + 1e-15), 2.0**62).astype(np.int64)

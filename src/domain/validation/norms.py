@@ -71,16 +71,20 @@ def norms_of(
     traits: list[Mask] = [
         series.billed,
         series.billed_as(Direction.EXPORT),
-        mask_of(pc.is_in(series.malo_ids, feeding)),
+        mask_of(pc.is_in(series.malo_ids, feeding))
+        if len(feeding)
+        else np.zeros(len(series), np.bool_),
         series.tariffs > 0,
     ]
-    kinds = np.ravel_multi_index((series.spartes, *traits), shape := (len(Sparte), 2, 2, 2, 2))
+    shape, kinds = (len(Sparte), *[2] * len(traits)), series.spartes.astype(np.int64)
+    for trait in traits:
+        kinds = 2 * kinds + trait
     norms, keys = np.zeros(np.prod(shape), NORM), np.zeros(np.prod(shape), np.int64)
     for kind in np.flatnonzero(np.bincount(kinds)):
         sparte, *marks = map(int, np.unravel_index(kind, shape))
         norms[kind] = _norm(thresholds[Sparte(sparte)], Sparte(sparte), *map(bool, marks))
         keys[kind] = zlib.crc32(norms[kind].tobytes(), RULES_VERSION)
-    return norms[kinds], keys[kinds]
+    return norms.take(kinds), keys[kinds]
 
 
 def in_season(days: Ints, seasons: NDArray[np.int8]) -> Mask:

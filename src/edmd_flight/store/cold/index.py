@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of
 from domain.calendar import EARLIEST_US
@@ -112,15 +113,16 @@ def settled_series(
     """
     archived = tx.query(
         """
-        SELECT series_id, until_us, as_of_us FROM archived_series
-        WHERE tenant = :tenant AND series_id = ANY(:ids::bigint[])
+        SELECT until_us, as_of_us, array_agg(series_id) AS ids FROM archived_series
+        WHERE tenant = :tenant AND series_id = ANY(:ids::bigint[]) GROUP BY until_us, as_of_us
         """,
         ids=series_ids,
     )
-    places = np.searchsorted(series_ids, ints_of(archived["series_id"]))
+    group = ints_of(pc.list_parent_indices(archived["ids"]))
+    places = np.searchsorted(series_ids, ints_of(pc.list_flatten(archived["ids"])))
     settled, untils_us = np.zeros(len(series_ids), np.bool_), np.full(len(series_ids), EARLIEST_US)
-    settled[places] = ints_of(archived["as_of_us"]) <= as_of_us
-    untils_us[places] = ints_of(archived["until_us"])
+    settled[places] = ints_of(archived["as_of_us"])[group] <= as_of_us
+    untils_us[places] = ints_of(archived["until_us"])[group]
     if settled.any():
         quiet_us = np.maximum(untils_us, complete_us)
         late = _earliest_unarchived(tx, series_ids[settled], int(quiet_us.max()))

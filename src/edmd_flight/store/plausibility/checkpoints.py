@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from domain.arrays import Floats, Ints, Mask, ints_of, mask_of
+from domain.arrays import Floats, Ints, Mask, ints_of, mask_of, places_in
 from domain.calendar import DAY_US, LATEST_US
 from domain.energy.problems import Problem
 from domain.series import Series
-from domain.spans import Spans, uncovered
+from domain.spans import Spans
 from domain.validation.history import History
 from domain.validation.norms import Norms
 from edmd_flight.store import clock
@@ -61,14 +62,18 @@ class Checkpoints:
         if not self.checked_turn or not len(ids):
             return np.zeros(len(ids), np.bool_)
         is_dense = ids[-1] - ids[0] < 2 * len(ids)
-        rows = self.tx.query(
+        # Most rows differ only in their series and peak, and a few long rows are read much faster.
+        peaks = "array_agg(peak_kw)" if np.isfinite(most_kw).any() else "NULL::float8[]"
+        groups = self.tx.query(
             f"""
-            SELECT series_id, from_us, until_us, reach_us, rules, peak_kw FROM checkpoints
+            SELECT from_us, until_us, reach_us, rules, array_agg(series_id) AS ids, {peaks} AS peaks
+            FROM checkpoints
             WHERE tenant = :tenant
               AND series_id {"BETWEEN :first AND :last" if is_dense else "= ANY(:ids::bigint[])"}
               AND until_us > :from_us AND until_us < :beyond_us AND from_us < :to_us
               AND as_of_us <= :as_of_us AND NOT has_doubts
               AND NOT (is_young AND ({_HAS_LATER_VALUES}))
+            GROUP BY from_us, until_us, reach_us, rules
             """,
             first=int(ids[0]),
             last=int(ids[-1]),
@@ -78,12 +83,22 @@ class Checkpoints:
             beyond_us=int(windows.ends_us.max()) + _LONGEST_MONTH_US,
             as_of_us=self.as_of_us,
         )
-        spans = Spans(*(ints_of(rows[name]) for name in ("series_id", "from_us", "until_us")))
-        places, reaches_us = np.searchsorted(ids[:-1], spans.keys), ints_of(rows["reach_us"])
-        holds = (ids[places] == spans.keys) & (ints_of(rows["rules"]) == rules[places])
-        holds &= np.asarray(rows["peak_kw"]) < most_kw[places] * (1 - 1e-9)
+        group, found = (
+            ints_of(of(groups["ids"])) for of in (pc.list_parent_indices, pc.list_flatten)
+        )
+        froms_us, untils_us, reaches_us, applied = (
+            ints_of(one)[group] for one in groups.columns[:4]
+        )
+        places = np.minimum(places_in(ids, found), len(ids) - 1)
+        holds = (ids[places] == found) & (applied == rules[places])
+        if len(peaks_kw := np.asarray(pc.list_flatten(groups["peaks"]))):
+            holds &= peaks_kw < most_kw[places] * (1 - 1e-9)
         holds &= reaches_us <= self._unchanged_until_us(ids, reaches_us)[places]
-        return np.equal(np.bincount(uncovered(windows, spans[holds])[0], minlength=len(ids)), 0)
+        shared_us = np.minimum(untils_us, windows.ends_us[places])
+        shared_us -= np.maximum(froms_us, windows.starts_us[places])
+        covered_us = np.zeros(len(ids), np.int64)
+        np.add.at(covered_us, places, np.maximum(shared_us, 0) * holds)
+        return np.equal(covered_us, windows.ends_us - windows.starts_us)
 
     def latest(self, ids: Ints, rules: Ints, untils_us: Ints) -> pa.Table:
         """In order, the last row up to its instant for each of the sorted series that has one."""
@@ -120,7 +135,9 @@ class Checkpoints:
         """For each series, where its first change starts. Those beyond all reaches are left out."""
         unchanged_us = np.full(len(ids), 2 * LATEST_US)
         if len(reaches_us):
-            changes = self._changes(np.unique(ids // BLOCK_SERIES), int(reaches_us.max()))
+            changes = self._changes(
+                np.flatnonzero(np.bincount(ids // BLOCK_SERIES)), int(reaches_us.max())
+            )
             changes = changes[np.isin(changes.keys, ids)]
             unchanged_us[np.searchsorted(ids, changes.keys)] = changes.starts_us
         return unchanged_us

@@ -56,7 +56,7 @@ class Judge:
         values = self._values(runs, claims, windows, days)
         doubts = values.doubts(self._judged(values, days) if len(days) else None, self.capacities)
         runs = _without_doubts(runs)
-        if not doubts.any():
+        if not doubts.max(initial=0):
             return runs
         findings = runs.cells.findings.copy()
         for found in np.unique(doubts[doubts > 0]):

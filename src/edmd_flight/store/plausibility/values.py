@@ -11,7 +11,7 @@ from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.validation.digests import Digests
-from domain.validation.doubts import Values
+from domain.validation.doubts import Values, in_parts
 from domain.validation.norms import Norms
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import acceptances
@@ -63,6 +63,6 @@ class ValueReader:
         runs = runs.packed()
         corrections = [one.parts.ids[mask_of(one.provenance["correction"])] for one in sources]
         substitutes = [one.parts.ids[one.parts.substitutes] for one in sources]
-        vouched = np.repeat(np.isin(runs.part_ids, np.concatenate(corrections)), runs.counts)
+        vouched = in_parts(runs, np.concatenate(corrections))
         vouched |= acceptances.mark_accepted(runs, accepted)
         return Values.of(self.series, self.norms, runs, vouched, np.concatenate(substitutes))
