@@ -62,7 +62,7 @@ class Finding(IntFlag):
     V01 = 1 << 0  # A gap lies before it.
     V02 = 1 << 1  # It overlaps an earlier interval.
     V03 = 1 << 2  # Its value is negative.
-    V04 = 1 << 3  # Its value is implausibly high.
+    V04 = 1 << 3  # Its value is implausible.
     V05 = 1 << 4  # It is one zero too many in a row.
     V06 = 1 << 5  # Its length differs from the series' cadence.
     V07 = 1 << 6  # One pass of the repeated autumn hour is missing before it.

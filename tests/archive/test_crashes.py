@@ -31,7 +31,7 @@ from tests.support.waiting import wait_until
 from tests.support.wire import OTHER_MALO, Wire, joined, readings
 
 CHANGING_TABLES = (
-    *("tiles", "archives", "archived_series"),
+    *("tiles", "archives", "archived_series", "checkpoints"),
     *("data_files", "iceberg_tables", "retired_files"),
 )
 AFTER_LASTING_STEPS = ("confirm commit", "finish file", "delete")

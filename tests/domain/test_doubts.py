@@ -65,7 +65,7 @@ def test_a_stuck_meter_stays_in_doubt(kind):
 
 @pytest.mark.parametrize(
     ("kind", "first_doubted"),
-    [("household", 10), ("factory", 10), ("HT", 15), ("NT", 15), ("gas", 70), ("PV", 70)],
+    [("household", 10), ("factory", 10), ("HT", 15), ("NT", 10), ("gas", 70), ("PV", 70)],
 )
 def test_zero_is_doubted_unless_it_is_ordinary(kind, first_doubted):
     kwh, options = KINDS[kind]
@@ -102,6 +102,7 @@ def test_only_the_error_codes_of_a_day_are_doubted(kind, day, length, count):
 def test_weather_seasons_and_holidays_raise_no_doubt(first_day, seed):
     days, dated = 500, {"first_day": first_day}
     gas = heating(days, first_day, seed)
+    monthly_gas = gas[:480].reshape(16, -1).sum(axis=1)
     sound = {
         "PV": (solar(days, first_day, seed), {"code": EXPORT}),
         "solar park": (solar(days, first_day, seed) * 100, {"code": EXPORT}),
@@ -109,9 +110,10 @@ def test_weather_seasons_and_holidays_raise_no_doubt(first_day, seed):
         "gas of a block": (gas * 40, {"code": GAS, "step_us": HOUR_US}),
         "daily gas": (gas.sum(axis=1) * 5, {"code": GAS, "step_us": DAY_US}),
         "monthly gas": (
-            gas[:480].reshape(16, -1).sum(axis=1),
+            monthly_gas,
             {"code": GAS, "step_us": 30 * DAY_US},
         ),
+        "monthly gas of a block": (monthly_gas * 40, {"code": GAS, "step_us": 30 * DAY_US}),
         "factory": (factory(days, first_day, seed), {}),
         "noiseless factory": (factory(days, first_day, seed, noise=0), {}),
         "daily factory": (factory(days, first_day, seed).sum(axis=1), {"step_us": DAY_US}),
@@ -189,6 +191,20 @@ def test_daily_monthly_and_yearly_values_are_judged(step_days, factor):
     kwh = changed(household(14).sum(axis=1) * step_days, slice(6, 14), lambda some: some * factor)
 
     assert doubted_days(kwh, step_us=step_days * DAY_US) == list(range(6, 14))
+
+
+def test_yearly_values_that_begin_on_a_holiday_are_judged():
+    options = {"first_day": date(2021, 1, 1), "step_us": 365 * DAY_US}
+
+    assert doubted_days(np.array([3000.0, 3100, 30_000]), **options) == [2]
+
+
+@pytest.mark.parametrize("factor", [1000, 1 / 1000])
+@pytest.mark.parametrize("days", [slice(0, 2), slice(2, 40)], ids=str)
+def test_of_two_units_at_the_beginning_the_likelier_is_trusted(factor, days):
+    kwh = changed(household(40), days, lambda some: some * factor)
+
+    assert doubted_days(kwh) == list(range(40)[days])
 
 
 def test_daily_values_are_stuck_after_a_week():

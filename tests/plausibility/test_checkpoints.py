@@ -7,10 +7,18 @@ from datetime import date, datetime
 import numpy as np
 import pytest
 
+from domain.calendar import to_us
+from domain.vocabulary import SeriesKind
+from edmd_flight.app.completeness.survey import progress_of
+from edmd_flight.app.plausibility import series_in_doubt
+from edmd_flight.config.server import QualityConfig
+from edmd_flight.store import registry
+from tests.completeness.helpers import work
 from tests.domain.judging import findings_in
 from tests.plausibility.helpers import accept, days_from, doubtful_days, implausible
 from tests.settlement.locations import july
 from tests.settlement.test_subtotals import destroy_rows
+from tests.support.analyst import Analyst
 from tests.support.archive import archive_until, archiver_of
 from tests.support.curves import household
 from tests.support.wire import joined
@@ -106,3 +114,29 @@ def test_a_cycle_makes_the_checkpoints_that_are_lacking_in_turns(server, wire):
     assert len(turns) == 4
     destroy_rows(server)
     assert implausible(wire, 1, 62) == set()
+
+
+def test_other_thresholds_outdate_checkpoints_and_the_survey(server, wire, rpc):
+    kwh = household(31) * 10
+    kwh[20] += 2
+    wire.put(joined(days_from(1, kwh), days_from(1, kwh[:20], "SOUND")))
+    wire.put(days_from(1, np.vstack([kwh[:20], kwh[20:] * 1000]), "WH"))
+    wire.archive()
+    work(rpc)
+
+    def in_doubt(context):
+        with context.reading() as tx:
+            series = registry.find_series(tx, SeriesKind.BILLING)
+        windows = series.windows(to_us(july(1)), to_us(july(32)))
+        ids = series_in_doubt(context, series, windows, context.settle(None))
+        with context.reading() as tx:
+            is_surveyed = progress_of(context, tx).as_of_us > 0
+        return series[series.index_of(ids)].malo_ids.to_pylist(), is_surveyed
+
+    with Analyst.of(server) as analyst:
+        usual = analyst.context
+        quality = QualityConfig.model_validate({"strom": {"day_factor": 1.5}})
+        strict = replace(usual, config=usual.config.model_copy(update={"quality": quality}))
+
+        assert in_doubt(usual) == (["WH"], True)
+        assert in_doubt(strict) == (["A", "WH"], False)

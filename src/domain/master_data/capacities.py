@@ -19,8 +19,12 @@ from domain.vocabulary import Sparte
 
 def capacities_of(series: Series, terms: pa.Table) -> Capacities:
     """For registers of energy: their location's capacity, or else that of the MaLo it serves."""
-    directory = Directory.of(series, terms, [])
-    found, capacities = [], []
+    return capacities_in(Directory.of(series, terms, []))
+
+
+def capacities_in(directory: Directory) -> Capacities:
+    """As `capacities_of`, for a directory that holds all MaLos which its locations serve."""
+    series, found, capacities = directory.series, [], []
     for direction in Direction:
         own, applying = directory.terms_in(direction)
         holders = np.append(np.arange(len(applying)), melos_of(applying)[1])

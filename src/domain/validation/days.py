@@ -18,6 +18,7 @@ from domain.validation.memory import (
     Memories,
     Verdict,
     daily_kwh,
+    day_count,
     has_spikes,
     is_flat,
     is_long,
@@ -43,6 +44,8 @@ STUCK_REPEATS = 6
 ESTABLISHED_DAYS = 7
 
 _SOUND, _HIGH, _HIGH_FOR_NEW_SERIES, _LOW, _ZERO, _STUCK, _STATES = map(int, Verdict)
+_SUNDAY = 3
+"""1 January 1970 was a Thursday."""
 _WORKDAYS, _WINTER = int(Season.WORKDAYS), int(Season.WINTER)
 
 
@@ -136,12 +139,14 @@ def _follow_spell(memory: Any, day: Any, norm: Any) -> int:
         memory.spell, memory.spell_days, memory.trusts_spell = spell, 0, False
     if spell == _SOUND:
         return _SOUND
-    memory.spell_days += max(round(day.hours / 24), 1)
+    memory.spell_days += day_count(day)
     if spell == _ZERO:
         memory.trusts_spell |= day.is_vouched or memory.trusted == 0
         if memory.trusts_spell:
             memory.zero_days = max(memory.zero_days, 2 * memory.spell_days)
-        return _ZERO if memory.spell_days > max(memory.zero_days, norm.zero_days) else _SOUND
+        has_no_days_off = memory.runs_on_sundays and norm.zero_days < np.inf
+        allowed_days = max(memory.zero_days, 0 if has_no_days_off else norm.zero_days)
+        return _ZERO if memory.spell_days > allowed_days else _SOUND
     memory.trusts_spell |= day.is_vouched or memory.varied < 2
     if memory.trusts_spell:
         memory.flat_days = max(memory.flat_days, 2 * memory.spell_days)
@@ -167,8 +172,9 @@ def _learn(memory: Any, day: Any, norm: Any) -> None:
     memory.holds_states = False
     if day.kwh == 0:
         return
-    whole, days = is_whole(day, norm), max(day.hours / 24, 1)
-    fade = DAILY_FADE**days if days > 1 else DAILY_FADE
+    whole, days = is_whole(day, norm), day_count(day)
+    fade = DAILY_FADE**days
+    memory.runs_on_sundays |= whole and day.is_metered and (day.day % 7 == _SUNDAY or days >= 7)
     growth = _growth(memory, day, norm)
     level_kw = mean_kw(day) if whole or day.is_vouched else daily_kwh(day) / 24
     if memory.high_kw:
@@ -187,8 +193,8 @@ def _learn(memory: Any, day: Any, norm: Any) -> None:
         memory.zero_days, memory.flat_days = fade * memory.zero_days, fade * memory.flat_days
     # The days of the opening have been counted already, unless they set no level.
     if whole and (memory.age >= OPENING_DAYS or memory.trusted == 0):
-        memory.trusted += round(days)
-        memory.seasoned += round(days) * (day.in_season and day.is_metered)
+        memory.trusted += days
+        memory.seasoned += days * (day.in_season and day.is_metered)
         memory.varied += variety(day, norm) * (memory.repeats == 0)
 
 
@@ -201,7 +207,7 @@ def _note_verdict(memory: Any, day: Any, norm: Any, verdict: int) -> None:
     if verdict in (_HIGH, _HIGH_FOR_NEW_SERIES, _LOW):
         memory.wary_days = WARY_DAYS
     else:
-        memory.wary_days = 0 if day.is_vouched else max(memory.wary_days - round(day.hours / 24), 0)
+        memory.wary_days = 0 if day.is_vouched else max(memory.wary_days - day_count(day), 0)
 
 
 @kernel

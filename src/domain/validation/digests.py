@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from domain.arrays import Codes, Ints, bounds_of, changes
+from domain.arrays import Codes, Floats, Ints, bounds_of, changes
 from domain.calendar import EARLIEST_US, HOUR_US, LATEST_US, day_starts_us, days_of
 from domain.compiled import kernel, step
 from domain.quantities import MILLION
@@ -20,8 +20,8 @@ from domain.vocabulary import Quality
 
 PEERS = 3
 """A day vouches for a power that it reaches this often."""
-CREST_OVER_MEDIAN = 100
-"""But not if the power is this many times that of its usual value, as error codes are."""
+CREST_OVER_USUAL = 100
+"""But not if the power is this many times that of most of its values, as error codes are."""
 LONE_CREST_KW = 1000.0
 """Values with hardly any others beside them vouch for no more than this."""
 
@@ -72,11 +72,12 @@ def digest(runs: Runs, series: Series, norms: Norms) -> Digests:
     )
     places, days = places[bounds[:-1]], days[bounds[:-1]]
     digests["place"], digests["day"] = places, days
-    digests["in_season"] = in_season(days, norms["season"][places])
-    # Up to the floor every power is plausible, so only the other days repay sorting their values.
+    digests["in_season"] = in_season(days, digests["hours"], norms["season"][places])
+    # Up to the floor every power is plausible, so only the other days need a closer look.
     steep = np.flatnonzero(digests["peak_kw"] > norms["floor_kw"][places])
+    sizes = digests["count"][steep].astype(np.int64)
     digests["crest_kw"][steep] = _crests_kw(
-        cells.values, runs.first_cells, runs.counts, runs.steps_us, bounds, steep
+        cells.values, runs.first_cells, runs.counts, runs.steps_us, bounds, steep, sizes
     )
     return digests
 
@@ -142,12 +143,18 @@ def _count_metered(qualities: Codes) -> int:
 
 @kernel
 def _crests_kw(
-    values: Ints, first_cells: Ints, counts: Ints, steps_us: Ints, bounds: Ints, days: Ints
-) -> NDArray[np.float64]:
+    values: Ints,
+    first_cells: Ints,
+    counts: Ints,
+    steps_us: Ints,
+    bounds: Ints,
+    days: Ints,
+    sizes: Ints,
+) -> Floats:
     """The third-highest power of each of the days. One with fewer values gives its lowest."""
     crests_kw = np.empty(len(days))
     for place, day in enumerate(days):
-        powers_kw = np.empty(counts[bounds[day] : bounds[day + 1]].sum())
+        powers_kw = np.empty(sizes[place])
         first = second = third = 0.0
         positives = 0
         for run in range(bounds[day], bounds[day + 1]):
@@ -160,12 +167,14 @@ def _crests_kw(
                     second = max(second, min(first, power_kw))
                     first = max(first, power_kw)
         crest_kw = (first, second, third)[min(len(powers_kw), PEERS) - 1]
-        positive_kw = powers_kw[:positives]
-        if 2 * (positive_kw * CREST_OVER_MEDIAN < crest_kw).sum() > positives:
-            crest_kw = CREST_OVER_MEDIAN * np.median(positive_kw)
-        crests_kw[place] = min(
-            crest_kw, LONE_CREST_KW if 8 * positives <= len(powers_kw) else np.inf
-        )
+        low_count, low_total_kw = 0, 0.0
+        for power_kw in powers_kw[:positives]:
+            if power_kw * CREST_OVER_USUAL < crest_kw:
+                low_count, low_total_kw = low_count + 1, low_total_kw + power_kw
+        if 2 * low_count > positives:
+            crest_kw = CREST_OVER_USUAL * low_total_kw / low_count
+        is_lone = 8 * positives <= len(powers_kw)
+        crests_kw[place] = min(crest_kw, LONE_CREST_KW) if is_lone else crest_kw
     return crests_kw
 
 

@@ -99,12 +99,12 @@ class Values:
 
     @lazy
     def _possible(self) -> Mask:
-        return np.logical_and(self._impossible == 0, self.runs.cells.qualities <= WORST_BILLABLE)
+        return np.asarray((self._impossible == 0) & (self.runs.cells.qualities <= WORST_BILLABLE))
 
     @lazy
     def _judged(self) -> Runs:
-        all_count = self.runs.cells.qualities.max(initial=0) <= WORST_BILLABLE
-        if all_count and not self._impossible.max(initial=0) and not self.vouched.any():
+        are_billable = self.runs.cells.qualities.max(initial=0) <= WORST_BILLABLE
+        if are_billable and not self._impossible.max(initial=0) and not self.vouched.any():
             return self.runs
         return self.runs.where(self._possible & ~self.vouched)
 

@@ -62,6 +62,7 @@ MEMORY = np.dtype(
         ("spell", "i1"),
         ("trusts_spell", "?"),
         ("holds_states", "?"),
+        ("runs_on_sundays", "?"),
         ("last_verdict", "i1"),
         # For so many more days, no day moves a level.
         ("wary_days", "i1"),
@@ -80,6 +81,12 @@ def mean_kw(day: Any) -> float:
 def daily_kwh(day: Any) -> float:
     """The energy of the day, or of one day of a longer value."""
     return float(day.kwh / max(day.hours / 24, 1))
+
+
+@step
+def day_count(day: Any) -> int:
+    """How many days the digest stands for."""
+    return max(round(float(day.hours) / 24), 1)
 
 
 @step

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from domain.arrays import Ints, Mask, mask_of
+from domain.arrays import Floats, Ints, Mask, mask_of
 from domain.obis import Direction
 from domain.series import Series
 from domain.validation.thresholds import Thresholds
@@ -42,7 +42,7 @@ NORM = np.dtype(
         ("least_state", "f8"),
         # A day with fewer hours of values is incomplete, and says nothing of the day's level.
         ("whole_hours", "f8"),
-        # So many days of zeros in a row are always ordinary.
+        # So many days of zeros in a row are ordinary. For a tariff, only if it rests on Sundays.
         ("zero_days", "f8"),
         ("season", "i1"),
         # Of a register that is not billed, only single values are judged.
@@ -87,8 +87,11 @@ def norms_of(
     return norms.take(kinds), keys[kinds]
 
 
-def in_season(days: Ints, seasons: NDArray[np.int8]) -> Mask:
-    """Mark the days, counted from 1970, that lie in the season given for each."""
+def in_season(days: Ints, hours: Floats, seasons: NDArray[np.int8]) -> Mask:
+    """Mark the stretches that begin in their season or are long enough to hold it.
+
+    Each begins on a day, counted from 1970, and lasts so many hours.
+    """
     first_day = int(days.min(initial=2**31))
     dates = np.arange(first_day, days.max(initial=0) + 1).astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
@@ -100,7 +103,10 @@ def in_season(days: Ints, seasons: NDArray[np.int8]) -> Mask:
         (month_days >= 401) & (month_days < 1001),
         np.zeros(len(dates), np.bool_),
     ]
-    return np.array(by_season)[seasons, days - first_day]
+    holding_hours = 24 * np.array([6, 300, 300, np.inf])
+    return np.asarray(
+        np.array(by_season)[seasons, days - first_day] | (hours > holding_hours[seasons])
+    )
 
 
 def _norm(

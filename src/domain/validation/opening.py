@@ -17,6 +17,7 @@ from domain.validation.memory import (
     Memories,
     Verdict,
     daily_kwh,
+    day_count,
     has_spikes,
     is_flat,
     is_long,
@@ -30,6 +31,8 @@ from domain.validation.norms import Norms
 VOTERS = 5
 AGREEING_SHARE = 1 / 100
 """A day below this share of the middle one does not agree with it."""
+UNIT_APART = 300
+"""Levels that differ by more than this factor are taken for different units."""
 ALWAYS_DAYS = 1000.0
 """How long a flat spell may be in a series that began flat."""
 MIN_STATES = 4
@@ -86,8 +89,8 @@ def _may_vote(day: Any, norm: Any) -> bool:
 
 
 @step
-def _middle(days: Any, norm: Any) -> int:
-    """The place of the middle voter, or −1. Incomplete days vote only if there are no others."""
+def _voters(days: Any, norm: Any) -> Ints:
+    """The places of the days that vote. Incomplete ones do only if there are no others."""
     places, count = np.empty(VOTERS, np.int64), 0
     for only_whole in (True, False):
         for at in range(len(days)):
@@ -100,7 +103,30 @@ def _middle(days: Any, norm: Any) -> int:
                 count += 1
         if count:
             break
-    voters = places[:count]
+    return places[:count]
+
+
+@step
+def _leader(days: Any, voters: Ints, norm: Any) -> int:
+    """The place of the day that sets the level."""
+    middle = _middle(days, voters)
+    first_kw, middle_kw = mean_kw(days[voters[0]]), mean_kw(days[middle])
+    second_kw = mean_kw(days[voters[min(1, len(voters) - 1)]])
+    # Two days in one unit and the next ones in another: more meters draw about 1 kW than not.
+    are_alike = _distance(first_kw, second_kw) < np.log(norm.day_factor)
+    is_other_unit = _distance(first_kw, middle_kw) > np.log(UNIT_APART)
+    is_likelier = _distance(first_kw, 1.0) < _distance(middle_kw, 1.0)
+    return int(voters[0]) if are_alike and is_other_unit and is_likelier else middle
+
+
+@step
+def _distance(one_kw: float, other_kw: float) -> float:
+    return float(abs(np.log(one_kw / other_kw)))
+
+
+@step
+def _middle(days: Any, voters: Ints) -> int:
+    """The voter with the median level. Of two, the earlier."""
     for voter in voters:
         below = above = 0
         for other in voters:
@@ -108,7 +134,7 @@ def _middle(days: Any, norm: Any) -> int:
             above += mean_kw(days[other]) > mean_kw(days[voter])
         if 2 * max(below, above) <= len(voters):
             return int(voter)
-    return -1
+    return int(voters[0])
 
 
 @step
@@ -123,8 +149,8 @@ def _note_level(memory: Any, days: Any, middle: Any, norm: Any) -> None:
         memory.standby_kw = day.base_kw if rests(day) else memory.standby_kw
         if is_whole(day, norm):
             memory.high_kw = max(memory.high_kw, mean_kw(day))
-            memory.trusted += 1
-            memory.seasoned += day.in_season and day.is_metered
+            memory.trusted += day_count(day)
+            memory.seasoned += day_count(day) * (day.in_season and day.is_metered)
             memory.varied += variety(day, norm)
 
 
@@ -140,9 +166,9 @@ def first_memories(digests: Digests, firsts: Ints, stops: Ints, norms: Norms) ->
             memory.holds_states = True
             continue
         _note_habits(memory, days, norm)
-        middle = _middle(days, norm)
-        if middle >= 0:
-            _note_level(memory, days, days[middle], norm)
+        voters = _voters(days, norm)
+        if len(voters):
+            _note_level(memory, days, days[_leader(days, voters, norm)], norm)
         if len(days) == 1 and days[0].count < PEERS:
             memory.peak_kw = min(days[0].crest_kw, LONE_CREST_KW)
     return memories

@@ -1,4 +1,4 @@
-"""V04: whether a value is plausible for its own series.
+"""V04 on arrival: the spikes that a receipt names. What blocks a bill is judged in `doubts`.
 
 A value's power is held against the series' reference: the day's third-highest power, or the
 highest plausible power of earlier days, which fades. Floats only compare here; nothing is summed.

@@ -2,17 +2,20 @@
 
 import numpy as np
 
+from domain.arrays import Ints
 from domain.calendar import DAY_US
+from domain.master_data.capacities import with_configured
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.validation.digests import whole_days
 from domain.validation.norms import norms_of
 from domain.validation.rules import with_stored_findings
+from domain.validation.spikes import NO_CAPACITIES, Capacities
 from domain.vocabulary import DOUBTS, SeriesKind
-from edmd_flight.app.capacities import capacities_in_force
+from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import acceptances, deliveries, registry
+from edmd_flight.store import acceptances, deliveries, master_data, registry
 from edmd_flight.store.claims import View
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import read_in_force
@@ -27,8 +30,16 @@ def open_judge(
     series: Series,
     as_of_us: int,
     registers: Series | None = None,
+    stated: Capacities | None = None,
 ) -> Judge:
-    """`registers` hold at least the export series of the same locations, if the caller has them."""
+    """What the caller has at hand is not read again.
+
+    `registers` hold at least the export series of the same locations, and `stated` at least the
+    capacities that master data gives the series.
+    """
+    if stated is None:
+        has_any = master_data.has_any_capacity(tx)
+        stated = find_capacities(tx, series, as_of_us) if has_any else NO_CAPACITIES
     if registers is None:
         registers = registry.find_series(tx, SeriesKind.BILLING, series.malo_ids.unique())
         registers = registers[registers.ids < deliveries.series_count(tx, as_of_us)]
@@ -38,7 +49,7 @@ def open_judge(
         ValueReader(tx, context.warehouse, series, norms, as_of_us),
         Checkpoints.open(tx, as_of_us),
         rules,
-        capacities_in_force(tx, series, thresholds, as_of_us),
+        with_configured(stated, series, thresholds),
     )
 
 
@@ -50,6 +61,25 @@ def read_judged(
     claims, runs = read_in_force(tx, context.warehouse, SeriesKind.BILLING, days, View(as_of_us))
     judged = open_judge(context, tx, series, as_of_us).with_doubts(runs, claims, days)
     return judged.overlapping(windows).packed()
+
+
+def series_in_doubt(context: Context, series: Series, windows: Spans, as_of_us: int) -> Ints:
+    """The ids of the series that have a value in doubt in their window.
+
+    One that only reaches into the window may be overlooked. This is for engines that read the
+    archive themselves, and so see only the stored findings.
+    """
+    with context.reading() as tx:
+        judge = open_judge(context, tx, series, as_of_us)
+        unsure = windows[~judge.surely_sound(windows)]
+        chunks = judge.reader.chunks(unsure)
+    found = [series.ids[:0]]
+    for chunk in chunks:
+        context.call.check_wanted()
+        with context.reading() as tx:
+            runs = read_judged(context, tx, series[series.index_of(chunk.keys)], chunk, as_of_us)
+        found.append(np.unique(runs.where(runs.cells.findings & np.uint16(DOUBTS) != 0).series_ids))
+    return np.concatenate(found)
 
 
 def revalidate(

@@ -13,6 +13,7 @@ from domain.calendar import EARLIEST_US, LATEST_US
 from domain.completeness.spread import months_of_rivals, with_dependants
 from domain.master_data.directory import Directory
 from domain.spans import Spans, overlaps
+from domain.validation.spikes import NO_CAPACITIES
 from domain.vocabulary import SeriesKind
 from edmd_flight.app.completeness.batches import BATCH_LOCATIONS
 from edmd_flight.app.energy.book import SHEET_INTERVALS
@@ -129,5 +130,7 @@ def _rejudged(
     windows = replace(felt[np.searchsorted(felt.keys, directory.accounts_of(ids))], keys=ids)
     series = directory.series[directory.series.index_of(ids)]
     with context.reading() as tx:
-        affected = open_judge(context, tx, series, as_of_us, directory.series).affected_by(windows)
+        affected = open_judge(
+            context, tx, series, as_of_us, directory.series, NO_CAPACITIES
+        ).affected_by(windows)
     return replace(affected, keys=directory.accounts_of(ids))

@@ -23,6 +23,7 @@ from domain.completeness.tracks import DIRECTIONS, accounts_of, directions_of, t
 from domain.errors import Abandoned, Unavailable
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
+from domain.validation.norms import RULES_VERSION
 from edmd_flight.app.completeness.alerts import announce_changes
 from edmd_flight.app.completeness.batches import batches
 from edmd_flight.app.completeness.news import News
@@ -55,14 +56,19 @@ def policy_of(config: Config) -> Policy:
     )
 
 
+def _settings_of(config: Config) -> str:
+    """The policy, and after a bar what decides which values are in doubt."""
+    return f"{policy_of(config)}|{RULES_VERSION} {list(config.quality.thresholds.values())}"
+
+
 def progress_of(context: Context, tx: Transaction) -> Progress:
-    return surveys.read_progress(tx, str(policy_of(context.config)))
+    return surveys.read_progress(tx, _settings_of(context.config))
 
 
 def survey_what_is_due(app: App) -> None:
     """A background job. Any number of servers can run it."""
     with app.database.snapshot(NO_TENANT) as tx:
-        due = surveys.tenants_due(tx, app.config.identity.tenants, str(policy_of(app.config)))
+        due = surveys.tenants_due(tx, app.config.identity.tenants, _settings_of(app.config))
     call = Call(is_wanted=lambda: not app.stopping.is_set())
     take_turns(app, due, lambda context: _survey_and_rest(replace(context, call=call)))
 
@@ -143,7 +149,7 @@ def _survey(context: Context) -> bool:
     with context.writing() as tx:
         if surveys.take_turn(tx) != turn:
             return False
-        surveys.note_survey(tx, progress.clock_us, str(policy_of(context.config)))
+        surveys.note_survey(tx, progress.clock_us, _settings_of(context.config))
         tx.commit()
     return True
 

@@ -18,6 +18,7 @@ from domain.energy.sharing import clip
 from domain.energy.sheet import Sheet, Surroundings
 from domain.energy.windows import read_together, whole_steps
 from domain.lazy import lazy
+from domain.master_data.capacities import capacities_in
 from domain.master_data.counting import miscounted
 from domain.master_data.directory import Directory
 from domain.obis import Direction
@@ -26,6 +27,7 @@ from domain.series import CHUNK_QUARTER_HOURS, Series
 from domain.settlement.periods import Period
 from domain.settlement.subtotals import Subtotals
 from domain.spans import Spans, overlaps
+from domain.validation.spikes import Capacities
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.ahead import WORKERS, mapped_ahead
 from edmd_flight.app.energy.acceptances import read_accepted
@@ -174,15 +176,20 @@ class Book:
                 return found
             held = Spans(found.keys, found.starts_us, found.ends_us).hulls()
             series = self.directory.series[self.directory.series.index_of(held.keys)]
-            sound = self.judge(tx, series).surely_sound(held)
+            stated = None
+            if self.is_portfolio and self.directory.terms["capacity"].null_count < len(
+                self.directory.terms
+            ):
+                stated = capacities_in(self.directory)
+            sound = self.judge(tx, series, stated).surely_sound(held)
         return found if sound.all() else found[np.isin(found.keys, held.keys[sound])]
 
-    def judge(self, tx: Transaction, series: Series) -> Judge:
+    def judge(self, tx: Transaction, series: Series, stated: Capacities | None = None) -> Judge:
         """For some of the directory's series."""
         directory = self.directory
         accounts = np.unique(directory.accounts_of(series.ids))
         exports = directory.series[directory.series_places(accounts, [Direction.EXPORT])]
-        return open_judge(self.context, tx, series, self.as_of_us, exports)
+        return open_judge(self.context, tx, series, self.as_of_us, exports, stated)
 
     def read_whole(self, windows: Spans, directions: Sequence[Direction]) -> Sheet:
         """Like `read`, but an interval that reaches beyond its window is right throughout."""

@@ -19,7 +19,7 @@ _REPLACED = "tenant = :tenant AND replaced_us > :since_us AND replaced_us <= :un
 class Progress:
     turn: int
     as_of_us: int
-    """Zero before the first survey."""
+    """Zero before the first survey, and when the rules that judge values have changed since."""
     has_policy: bool
     is_current: bool
     """Nothing was recorded since, and no track has come due."""
@@ -30,7 +30,9 @@ class Progress:
 def read_progress(tx: Transaction, policy: str) -> Progress:
     [row] = tx.rows(
         f"""
-        SELECT coalesce(turn, 0) AS turn, coalesce(as_of_us, 0) AS as_of_us,
+        SELECT coalesce(turn, 0) AS turn,
+               CASE WHEN split_part(policy, '|', 2) = split_part(:policy, '|', 2)
+                   THEN as_of_us ELSE 0 END AS as_of_us,
                coalesce(policy = :policy, false) AS has_policy, {_IS_CURRENT} AS is_current,
                clock_us, greatest(now_us(), clock_us) AS now_us
         FROM tenants LEFT JOIN completeness_surveys USING (tenant) WHERE tenant = :tenant

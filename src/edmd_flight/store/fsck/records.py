@@ -51,6 +51,30 @@ def check_counters(inspection: Inspection) -> None:
         UNION ALL
         SELECT 'the sequence part_ids is behind the latest part' FROM part_ids
         WHERE last_value < (SELECT max(part_id) FROM parts WHERE tenant = :tenant)
+        UNION ALL
+        SELECT 'the sequence part_ids is behind the checkpoints' FROM part_ids
+        WHERE last_value < (SELECT checked_turn FROM archives WHERE tenant = :tenant)
+        """,
+    )
+
+
+def check_checkpoints(inspection: Inspection) -> None:
+    """Each series' checkpoints follow one another, and describe only what is archived."""
+    inspection.find(
+        Check.REFERENCE,
+        """
+        SELECT format('a checkpoint of series %s does not fit its archive', series_id)
+        FROM (
+            SELECT series_id, from_us,
+                   lag(until_us, 1, from_us) OVER (PARTITION BY series_id ORDER BY until_us)
+                   AS end_us
+            FROM checkpoints WHERE tenant = :tenant
+        ) AS chain
+        WHERE from_us <> end_us
+           OR NOT EXISTS (
+               SELECT FROM archived_series WHERE tenant = :tenant AND series_id = chain.series_id
+           )
+        LIMIT 1000
         """,
     )
 

@@ -98,7 +98,7 @@ class Checkpoints:
         shared_us -= np.maximum(froms_us, windows.starts_us[places])
         covered_us = np.zeros(len(ids), np.int64)
         np.add.at(covered_us, places, np.maximum(shared_us, 0) * holds)
-        return np.equal(covered_us, windows.ends_us - windows.starts_us)
+        return np.asarray(covered_us == windows.ends_us - windows.starts_us)
 
     def latest(self, ids: Ints, rules: Ints, untils_us: Ints) -> pa.Table:
         """In order, the last row up to its instant for each of the sorted series that has one."""

@@ -60,7 +60,7 @@ export const finding = vocabulary({
   V01: t("Follows a gap"),
   V02: t("Overlap"),
   V03: t("Negative value"),
-  V04: t("Implausibly high"),
+  V04: t("Implausible"),
   V05: t("Too many zeros"),
   V06: t("Unusual length"),
   V07: t("Repeated hour missing"),
