@@ -9,7 +9,7 @@ import pytest
 
 from tests.completeness.helpers import bounds, work
 from tests.plausibility.helpers import accept, days_from, doubtful_days, implausible
-from tests.rpc.helpers import word
+from tests.rpc.helpers import correct, correction, word
 from tests.settlement.figures import EXPORT, GAS, HT, NT, in_both_tiers
 from tests.settlement.locations import july, put_rows, row
 from tests.support.curves import heating, household, solar
@@ -187,3 +187,26 @@ def test_real_households_through_the_server(wire, samples):
         bills = wire.get(table="billing_periods", period_from="2018-10-29", period_to="2018-11-18")
         blocked = bills.filter(bills["billing_blocked"])
         assert set(blocked["malo_id"].to_pylist()) == set(faulty.to_pylist())
+
+
+def test_a_corrected_day_sets_the_level_but_excuses_no_stuck_meter(wire, rpc):
+    first = 9 * 96  # That is 16 July, since slots count from the 7th.
+    pump = from_day_16(household(20), lambda kwh: kwh + 0.7)
+    stuck = from_day_16(household(20), FAULTS["STUCK"])
+    wire.put(joined(days_from(1, pump), days_from(1, stuck, "STUCK")))
+
+    for malo_id, kwh in ("A", 0.8), ("STUCK", 0.125):
+        correct(rpc, *(correction(first + slot, kwh) for slot in range(96)), malo_id=malo_id)
+
+    for _ in in_both_tiers(wire):
+        assert doubtful_days(rpc, 1, 20) == []
+        assert doubtful_days(rpc, 1, 20, "STUCK") == [17, 18, 19, 20]
+
+
+def test_register_states_that_come_one_at_a_time_block(wire):
+    states = days_from(1, 400 + household(1).cumsum(axis=1))
+    for slot in range(6):
+        wire.put(states.slice(slot, 1), source="DIRECT_PUSH")
+
+    for _ in in_both_tiers(wire):
+        assert implausible(wire, 1, 1) == {"A"}

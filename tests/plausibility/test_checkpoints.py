@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from domain.calendar import to_us
@@ -16,11 +17,13 @@ from edmd_flight.store import registry
 from tests.completeness.helpers import work
 from tests.domain.judging import findings_in
 from tests.plausibility.helpers import accept, days_from, doubtful_days, implausible
+from tests.rpc.helpers import withdraw
+from tests.settlement.figures import GAS
 from tests.settlement.locations import july
 from tests.settlement.test_subtotals import destroy_rows
 from tests.support.analyst import Analyst
 from tests.support.archive import archive_until, archiver_of
-from tests.support.curves import household
+from tests.support.curves import heating, household
 from tests.support.wire import joined
 
 DAYS = 75
@@ -140,3 +143,17 @@ def test_other_thresholds_outdate_checkpoints_and_the_survey(server, wire, rpc):
 
         assert in_doubt(usual) == (["WH"], True)
         assert in_doubt(strict) == (["A", "WH"], False)
+
+
+def test_a_gastag_that_is_archived_in_part_is_judged_whole(server, wire, rpc):
+    gas = days_from(1, heating(20, date(2025, 7, 1)), **GAS)
+    night = gas.slice(19 * 24 + 18)
+    wire.put(gas.slice(0, 19 * 24 + 18))
+    mistake = wire.put(night.set_column(5, "quantity_kwh", pa.array([999.0] * 6)))
+
+    archive_until(server, july(21))
+    assert wire.act("archive-status")["hot_rows"] == 6
+    assert implausible(wire, 20, 20) == {"A"}
+
+    withdraw(rpc, mistake)
+    assert implausible(wire, 20, 20) == set()
