@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import ints_of
+from domain.arrays import ints_of, mask_of
 from domain.claim_rows import cells_of, runs_of
 from domain.energy.sheet import Sheet
+from domain.energy.tariffs import Tariffs
 from domain.export import SPARTE_WORDS
 from domain.master_data.directory import Directory
 from domain.master_data.terms import TERMS
@@ -23,7 +24,7 @@ _FIGURES = [
 TOTALS = pa.schema(
     [
         *(BILLING_PERIODS.field(name).with_nullable(True) for name in _FIGURES),
-        # The tables do not say which doubts were settled, so this is not `billing_blocked`.
+        # The tables hold no acceptances and no master data, so this is not `billing_blocked`.
         pa.field("needs_review", pa.bool_()),
     ]
 )
@@ -32,10 +33,14 @@ _NO_PROVENANCE = pa.schema({"part_id": pa.int64(), "source": pa.string()}).empty
 
 
 def totals(period: Period, direction: Direction, registers: pa.Table, reads: pa.Table) -> pa.Table:
-    """A row for each account that has a billable value. Both tables hold whole accounts."""
+    """A row for each account that has a billable value. Both tables hold whole accounts.
+
+    `registers` says of each series whether the server has it `in_doubt`.
+    """
     if not len(reads):
         return TOTALS.empty_table()
-    series = _series_of(registers.sort_by("series_id"))
+    registers = registers.sort_by("series_id")
+    series = _series_of(registers)
     reads = reads.sort_by([("series_id", "ascending"), ("from", "ascending")])
     values, qualities, findings = (
         reads[name].combine_chunks() for name in ("value", "quality", "findings")
@@ -51,7 +56,13 @@ def totals(period: Period, direction: Direction, registers: pa.Table, reads: pa.
     windows = period.windows(directory.accounts)
     sheet = Sheet(directory, windows, series, runs, _NO_PROVENANCE, is_portfolio=True)
     periods = billing_periods(sheet, direction).filter(pc.field("quality").is_valid())
-    return pa.table(periods.select([*_FIGURES, "billing_blocked"]).columns, schema=TOTALS)
+    unsure = series[mask_of(registers["in_doubt"]) | Tariffs.of(series, runs).unclear]
+    spartes = ints_of(pc.index_in(periods["sparte"], SPARTE_WORDS))
+    accounts = directory.find(periods["malo_id"].combine_chunks(), spartes)
+    needs_review = mask_of(periods["billing_blocked"]) | np.isin(
+        accounts, directory.accounts_of(unsure.ids)
+    )
+    return pa.table([*periods.select(_FIGURES).columns, needs_review], schema=TOTALS)
 
 
 def _series_of(rows: pa.Table) -> Series:

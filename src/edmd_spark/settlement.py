@@ -102,7 +102,13 @@ class Month:
         [(quarter_hours,)] = windows.series.agg(sf.sum(slots)).collect()
         needed = int((quarter_hours or 0) // CHUNK_QUARTER_HOURS) + 1
         bucket = sf.pmod(sf.xxhash64("malo_id"), max(needed, MIN_BUCKETS)).alias("bucket")
-        registers = windows.series.select(bucket, "series_id", "obis_code", *ACCOUNT)
+        ids = pa.array(self.state["series_in_doubt"], pa.int64())
+        doubted = self.spark.createDataFrame(pa.table({"series_id": ids})).withColumn(
+            "in_doubt", sf.lit(True)
+        )
+        registers = windows.series.join(doubted, "series_id", "left").select(
+            bucket, "series_id", "obis_code", "in_doubt", *ACCOUNT
+        )
         rows = windows.overlapping(reads).select(
             bucket, "series_id", "from", "to", "value", "quality", "findings"
         )

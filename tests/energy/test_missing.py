@@ -231,3 +231,17 @@ def test_grpc_gives_the_reasons_and_explains_them(server):
     found = rpc.ExplainBillingPeriod(malo_id=MALO, **JULY)
     assert list(found.billing_period.block_reasons) == ["MISSING", "PROVISIONAL"]
     assert (found.block_count, found.gap_count) == (97, 1)
+
+
+def test_a_validation_gives_the_same_reasons(wire, rpc):
+    def reasons():
+        [found] = rpc.ValidateReadings(malo_id=MALO).assessments
+        assert found.billing_blocked == bool(found.block_reasons)
+        return list(found.block_reasons)
+
+    wire.put(joined(household(1, 29), household(31, 31, quality="PRELIMINARY")))
+    assert reasons() == ["MISSING", "PROVISIONAL"]
+    accept(rpc)
+    assert reasons() == ["MISSING"]
+    wire.put(household(30, 30))
+    assert reasons() == []

@@ -9,13 +9,16 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from domain.calendar import BERLIN
+from domain.obis import Direction
+from domain.settlement.periods import Period
 from edmd_spark import Month, Refused, Server
 from edmd_spark.__main__ import main
-from edmd_spark.billing import TOTALS
+from edmd_spark.billing import TOTALS, totals
 from tests.rpc.helpers import correct, withdraw
 from tests.settlement.locations import DAY, EXPORT, GAS, HOUR, define, put_rows, row, total
 from tests.support.kafka import missing_programs
@@ -85,6 +88,8 @@ def owner(shared_process):
             *(noise("AMOUNT", berlin(month, 12), days=3) for month in (8, 10, 11)),
             amount("LONG", "700", berlin(10, 15), berlin(12, 15)),
             readings(["0.2", "4294967.295", "0.3"], FIRST, malo_id="SPIKE"),
+            noise("STUCK", days=12),
+            readings(["0.2"] * 96 * 22, FIRST + 11 * DAY, malo_id="STUCK"),
         )
     )
     wire.put(
@@ -125,7 +130,7 @@ def test_the_manuals_command_gives_the_servers_figures(spark, owner, tmp_path, m
     rows = rows.select([*TOTALS.names, "left_out"]).cast(TOTALS.append(rows.field("left_out")))
     rows = rows.to_pylist()
     [as_of] = re.findall(
-        r"Settled 13 location\(s\) as of (.*), and left out 4", capsys.readouterr().out
+        r"Settled 14 location\(s\) as of (.*), and left out 4", capsys.readouterr().out
     )
     expected, settled = billed(owner, as_of), [row for row in rows if not row["left_out"]]
     assert by_account(settled) == by_account(expected)
@@ -133,6 +138,7 @@ def test_the_manuals_command_gives_the_servers_figures(spark, owner, tmp_path, m
     assert {row["malo_id"] for row in settled if row["needs_review"]} == {
         row["malo_id"] for row in expected if row["billing_blocked"]
     }
+    assert [row["needs_review"] for row in settled if row["malo_id"] == "STUCK"] == [True]
     counts = {(row["malo_id"], row["sparte"]): row["interval_count"] for row in settled}
     assert (counts["PLAIN", "STROM"], counts["PLAIN", "GAS"]) == (2980, 745)
 
@@ -176,3 +182,28 @@ def test_the_command_writes_nothing_for_a_stranger(spark, owner, tmp_path, monke
 
     assert capsys.readouterr().err.startswith("refused: ")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_tariff_that_is_absent_all_month_needs_review():
+    period = Period.of_month(2025, 10)
+    registers = {"series_id": [0, 1], "malo_id": ["A"] * 2, "sparte": ["STROM"] * 2}
+    registers = pa.table(registers | {"obis_code": [HT, NT], "in_doubt": [False] * 2})
+    starts_us = np.arange(period.from_us, period.to_us, 3_600_000_000)
+    reads = {
+        "series_id": np.zeros_like(starts_us),
+        "from": starts_us,
+        "to": starts_us + 3_600_000_000,
+        "value": pa.repeat(pa.scalar(1, pa.decimal128(18, 6)), len(starts_us)),
+        "quality": pa.repeat("MEASURED", len(starts_us)),
+        "findings": np.zeros(len(starts_us), np.int32),
+    }
+
+    both, alone = (
+        totals(period, Direction.IMPORT, some, pa.table(reads))
+        for some in (registers, registers[:1])
+    )
+
+    assert (both["needs_review"].to_pylist(), alone["needs_review"].to_pylist()) == (
+        [True],
+        [False],
+    )

@@ -47,10 +47,12 @@ type QualityAssessment struct {
 	Findings map[string]int64 `protobuf:"bytes,10,rep,name=findings,proto3" json:"findings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Values far from their neighbours. They do not affect the grade.
 	HampelOutliers int64 `protobuf:"varint,11,opt,name=hampel_outliers,json=hampelOutliers,proto3" json:"hampel_outliers,omitempty"`
-	// The grade was F, or a V03 or V04 value was neither corrected nor accepted.
+	// These values could not be billed by themselves. A billing period also heeds other registers.
 	BillingBlocked bool `protobuf:"varint,12,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Why: MISSING, PROVISIONAL, IMPLAUSIBLE or CONTRADICTORY.
+	BlockReasons  []string `protobuf:"bytes,13,rep,name=block_reasons,json=blockReasons,proto3" json:"block_reasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QualityAssessment) Reset() {
@@ -165,6 +167,13 @@ func (x *QualityAssessment) GetBillingBlocked() bool {
 		return x.BillingBlocked
 	}
 	return false
+}
+
+func (x *QualityAssessment) GetBlockReasons() []string {
+	if x != nil {
+		return x.BlockReasons
+	}
+	return nil
 }
 
 // The request of ListQualityAssessments.
@@ -710,7 +719,7 @@ var File_edmd_v1_quality_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_quality_proto_rawDesc = "" +
 	"\n" +
-	"\x15edmd/v1/quality.proto\x12\aedmd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc5\x04\n" +
+	"\x15edmd/v1/quality.proto\x12\aedmd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xea\x04\n" +
 	"\x11QualityAssessment\x12\x1b\n" +
 	"\tobis_code\x18\x01 \x01(\tR\bobisCode\x125\n" +
 	"\bdtm_from\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
@@ -726,7 +735,8 @@ const file_edmd_v1_quality_proto_rawDesc = "" +
 	"\bfindings\x18\n" +
 	" \x03(\v2(.edmd.v1.QualityAssessment.FindingsEntryR\bfindings\x12'\n" +
 	"\x0fhampel_outliers\x18\v \x01(\x03R\x0ehampelOutliers\x12'\n" +
-	"\x0fbilling_blocked\x18\f \x01(\bR\x0ebillingBlocked\x1a;\n" +
+	"\x0fbilling_blocked\x18\f \x01(\bR\x0ebillingBlocked\x12#\n" +
+	"\rblock_reasons\x18\r \x03(\tR\fblockReasons\x1a;\n" +
 	"\rFindingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x8e\x02\n" +

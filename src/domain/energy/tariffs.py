@@ -70,6 +70,13 @@ class Tariffs:
         return np.bincount(self.registers)[self.registers] > 1
 
     @property
+    def unclear(self) -> Mask:
+        """Mark the tariffs of which only values at other times can tell whether one is owed."""
+        is_active = np.isin(self.registers, self.registers[self.reporting])
+        is_unclear = ~self.seen_together | (self.side_by_side & ~self.reporting)
+        return np.asarray(self.is_shared & is_active & is_unclear)
+
+    @property
     def take_turns(self) -> Mask:
         return self.seen_together & ~self.side_by_side
 

@@ -1,16 +1,24 @@
 """Vouches for a month, so that an outside engine can settle it from the Iceberg tables alone."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
+import numpy as np
+
+from domain.arrays import Ints
 from domain.calendar import from_us, rfc3339, to_us
+from domain.energy.problems import Problem, affected
+from domain.energy.sheet import Sheet
 from domain.errors import FailedPrecondition, PermissionDenied
+from domain.obis import Direction
 from domain.settlement.periods import Period
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.energy.book import Book
 from edmd_flight.app.models import Instant, Model, SparteName
+from edmd_flight.app.plausibility import series_in_doubt
 from edmd_flight.app.settlement.imbalance import InMonth
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, tombstones
@@ -50,6 +58,8 @@ class ArchivedMonth(Model):
     """The same holds for all of this range, which includes the month."""
     derived_locations: list[DerivedLocation]
     """Their totals rest on formulas or master data, which the tables do not hold."""
+    series_in_doubt: list[int]
+    """Their history, a capacity or a gas factor speaks against a value of the month."""
 
 
 @use_case(Action.READ_ARCHIVE_OLAP)
@@ -90,7 +100,26 @@ def get_archived_month(context: Context, request: MonthQuery) -> ArchivedMonth:
             DerivedLocation(**row | {"sparte": Sparte(row["sparte"]).name})
             for row in derived.to_pylist()
         ],
+        series_in_doubt=_in_doubt(Book.open(context, None, as_of_us), period).tolist(),
     )
+
+
+def _in_doubt(book: Book, period: Period) -> Ints:
+    """The archive's checkpoints clear most series, so that few values are read."""
+    directory = book.directory
+    series = directory.series[directory.series.billed]
+    implausible = series_in_doubt(book.context, series, period.windows(series), book.as_of_us)
+    # A MeLo's factors apply to its MaLo and back, but those are among the derived locations.
+    converted = np.isin(
+        directory.accounts.ids, directory.series_accounts[directory.series.gas_factors]
+    )
+
+    def contradicted(sheet: Sheet) -> Ints:
+        energy = sheet.energy(Direction.IMPORT)
+        return energy.by_origin(affected(energy.runs, Problem.CONTRADICTORY)).series_ids
+
+    found = replace(book, asked=converted).map(period, contradicted, [Direction.IMPORT])
+    return np.intersect1d(series.ids, np.concatenate([implausible, *found]))
 
 
 def _lack(tx: Transaction, backlog: gaps.Backlog, period: Period) -> str | None:

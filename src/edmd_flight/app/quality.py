@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from domain.arrays import mask_of
 from domain.assessments import Verdict, assess
 from domain.calendar import from_us
+from domain.energy.problems import Problem
 from domain.errors import NotFound
 from domain.quantities import from_millionths
 from domain.resolve import NEVER_US, as_delivered
@@ -20,6 +21,7 @@ from domain.spans import Spans
 from domain.vocabulary import ERRORS, Finding, Grade, SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.energy.acceptances import accepted_among
 from edmd_flight.app.events import EventType, emit_items
 from edmd_flight.app.locations import LocationRange
 from edmd_flight.app.models import GradeName, Instant, Model, optional_us
@@ -48,6 +50,7 @@ class QualityAssessment(Model):
     findings: dict[str, int]
     hampel_outliers: int
     billing_blocked: bool
+    block_reasons: list[Problem]
 
 
 class ListQualityAssessments(PageRequest, LocationRange):
@@ -171,7 +174,7 @@ def _judge(
         asked.starts_us if request.dtm_from else stretches.starts_us,
         asked.ends_us if request.dtm_to else stretches.ends_us,
     )
-    return runs, _verdicts(context, series, runs, judged)
+    return runs, _verdicts(context, series, runs, judged, accepted_among(tx, runs, as_of_us))
 
 
 def _of_deliveries(
@@ -187,11 +190,17 @@ def _of_deliveries(
     for row in deliveries:
         own = mask_of(pc.equal(claims.provenance["delivery_id"], row["delivery_id"])) & ~patches
         runs = claims.parts.select(delivered, own)
-        verdicts = _verdicts(context, series, runs, runs.spans.hulls())
+        verdicts = _verdicts(context, series, runs, runs.spans.hulls(), {})
         yield row["recorded_us"], _assessments(series, verdicts, row["recorded_us"], row)
 
 
-def _verdicts(context: Context, series: Series, runs: Runs, stretches: Spans) -> dict[int, Verdict]:
+def _verdicts(
+    context: Context,
+    series: Series,
+    runs: Runs,
+    stretches: Spans,
+    accepted: Mapping[Problem, Spans],
+) -> dict[int, Verdict]:
     thresholds, verdicts = context.config.quality.thresholds, {}
     for series_id, start_us, end_us in zip(
         stretches.keys.tolist(),
@@ -200,7 +209,14 @@ def _verdicts(context: Context, series: Series, runs: Runs, stretches: Spans) ->
         strict=True,
     ):
         floor = thresholds[Sparte(series.spartes[series.ids == series_id][0])].hampel_sigma_floor
-        verdicts[series_id] = assess(runs[runs.series_ids == series_id], start_us, end_us, floor)
+        verdicts[series_id] = assess(
+            runs[runs.series_ids == series_id],
+            start_us,
+            end_us,
+            floor,
+            context.config.billing.min_coverage_pct,
+            accepted,
+        )
     return verdicts
 
 
@@ -220,7 +236,8 @@ def _assessments(
             coverage_pct=verdict.coverage_pct,
             findings=verdict.findings,
             hampel_outliers=verdict.hampel_outliers,
-            billing_blocked=verdict.billing_blocked,
+            billing_blocked=bool(verdict.block_reasons),
+            block_reasons=verdict.block_reasons,
         )
         for series_id, verdict in verdicts.items()
     ]

@@ -135,7 +135,7 @@ def _amount(amount: Mapping[str, Any]) -> str:
     return (
         f"{_place(amount)}: the amount of {as_text(stated)} {amount['unit']} is "
         f"{as_text(abs(stated - billed))} {'more' if stated > billed else 'less'} than the load "
-        f"profile's {as_text(billed)}, which is billed"
+        f"profile's {as_text(billed)}"
     )
 
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65\x64md/v1/quality.proto\x12\x07\x65\x64md.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x03\n\x11QualityAssessment\x12\x11\n\tobis_code\x18\x01 \x01(\t\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x61ssessed_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06source\x18\x05 \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\x06 \x01(\t\x12\r\n\x05grade\x18\x07 \x01(\t\x12\x16\n\x0einterval_count\x18\x08 \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\t \x01(\t\x12:\n\x08\x66indings\x18\n \x03(\x0b\x32(.edmd.v1.QualityAssessment.FindingsEntry\x12\x17\n\x0fhampel_outliers\x18\x0b \x01(\x03\x12\x17\n\x0f\x62illing_blocked\x18\x0c \x01(\x08\x1a/\n\rFindingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xd7\x01\n\x1dListQualityAssessmentsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\tB\x0c\n\n_obis_code\"j\n\x1eListQualityAssessmentsResponse\x12/\n\x0b\x61ssessments\x18\x01 \x03(\x0b\x32\x1a.edmd.v1.QualityAssessment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd4\x01\n\x16RescoreReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\x42\x0c\n\n_obis_code\"\x88\x01\n\x17RescoreReadingsResponse\x12\x15\n\rrows_rescored\x18\x01 \x01(\x03\x12\x16\n\x0ewarnings_found\x18\x02 \x01(\x03\x12\r\n\x05grade\x18\x03 \x01(\t\x12/\n\x0b\x61ssessments\x18\x04 \x03(\x0b\x32\x1a.edmd.v1.QualityAssessment\"\x9d\x01\n\rMarkedReading\x12\x11\n\tobis_code\x18\x01 \x01(\t\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05value\x18\x04 \x01(\t\x12\x10\n\x08\x66indings\x18\x05 \x03(\t\"\xd5\x01\n\x17ValidateReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05\x61s_of\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_obis_code\"\x82\x01\n\x18ValidateReadingsResponse\x12\r\n\x05grade\x18\x01 \x01(\t\x12/\n\x0b\x61ssessments\x18\x02 \x03(\x0b\x32\x1a.edmd.v1.QualityAssessment\x12&\n\x06marked\x18\x03 \x03(\x0b\x32\x16.edmd.v1.MarkedReading2\xaa\x02\n\x0eQualityService\x12i\n\x16ListQualityAssessments\x12&.edmd.v1.ListQualityAssessmentsRequest\x1a\'.edmd.v1.ListQualityAssessmentsResponse\x12T\n\x0fRescoreReadings\x12\x1f.edmd.v1.RescoreReadingsRequest\x1a .edmd.v1.RescoreReadingsResponse\x12W\n\x10ValidateReadings\x12 .edmd.v1.ValidateReadingsRequest\x1a!.edmd.v1.ValidateReadingsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x65\x64md/v1/quality.proto\x12\x07\x65\x64md.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x03\n\x11QualityAssessment\x12\x11\n\tobis_code\x18\x01 \x01(\t\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x61ssessed_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06source\x18\x05 \x01(\t\x12\x13\n\x0b\x64\x65livery_id\x18\x06 \x01(\t\x12\r\n\x05grade\x18\x07 \x01(\t\x12\x16\n\x0einterval_count\x18\x08 \x01(\x03\x12\x14\n\x0c\x63overage_pct\x18\t \x01(\t\x12:\n\x08\x66indings\x18\n \x03(\x0b\x32(.edmd.v1.QualityAssessment.FindingsEntry\x12\x17\n\x0fhampel_outliers\x18\x0b \x01(\x03\x12\x17\n\x0f\x62illing_blocked\x18\x0c \x01(\x08\x12\x15\n\rblock_reasons\x18\r \x03(\t\x1a/\n\rFindingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xd7\x01\n\x1dListQualityAssessmentsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\tB\x0c\n\n_obis_code\"j\n\x1eListQualityAssessmentsResponse\x12/\n\x0b\x61ssessments\x18\x01 \x03(\x0b\x32\x1a.edmd.v1.QualityAssessment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd4\x01\n\x16RescoreReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\x42\x0c\n\n_obis_code\"\x88\x01\n\x17RescoreReadingsResponse\x12\x15\n\rrows_rescored\x18\x01 \x01(\x03\x12\x16\n\x0ewarnings_found\x18\x02 \x01(\x03\x12\r\n\x05grade\x18\x03 \x01(\t\x12/\n\x0b\x61ssessments\x18\x04 \x03(\x0b\x32\x1a.edmd.v1.QualityAssessment\"\x9d\x01\n\rMarkedReading\x12\x11\n\tobis_code\x18\x01 \x01(\t\x12,\n\x08\x64tm_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05value\x18\x04 \x01(\t\x12\x10\n\x08\x66indings\x18\x05 \x03(\t\"\xd5\x01\n\x17ValidateReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05\x61s_of\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_obis_code\"\x82\x01\n\x18ValidateReadingsResponse\x12\r\n\x05grade\x18\x01 \x01(\t\x12/\n\x0b\x61ssessments\x18\x02 \x03(\x0b\x32\x1a.edmd.v1.QualityAssessment\x12&\n\x06marked\x18\x03 \x03(\x0b\x32\x16.edmd.v1.MarkedReading2\xaa\x02\n\x0eQualityService\x12i\n\x16ListQualityAssessments\x12&.edmd.v1.ListQualityAssessmentsRequest\x1a\'.edmd.v1.ListQualityAssessmentsResponse\x12T\n\x0fRescoreReadings\x12\x1f.edmd.v1.RescoreReadingsRequest\x1a .edmd.v1.RescoreReadingsResponse\x12W\n\x10ValidateReadings\x12 .edmd.v1.ValidateReadingsRequest\x1a!.edmd.v1.ValidateReadingsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,23 +35,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_QUALITYASSESSMENT_FINDINGSENTRY']._loaded_options = None
   _globals['_QUALITYASSESSMENT_FINDINGSENTRY']._serialized_options = b'8\001'
   _globals['_QUALITYASSESSMENT']._serialized_start=68
-  _globals['_QUALITYASSESSMENT']._serialized_end=502
-  _globals['_QUALITYASSESSMENT_FINDINGSENTRY']._serialized_start=455
-  _globals['_QUALITYASSESSMENT_FINDINGSENTRY']._serialized_end=502
-  _globals['_LISTQUALITYASSESSMENTSREQUEST']._serialized_start=505
-  _globals['_LISTQUALITYASSESSMENTSREQUEST']._serialized_end=720
-  _globals['_LISTQUALITYASSESSMENTSRESPONSE']._serialized_start=722
-  _globals['_LISTQUALITYASSESSMENTSRESPONSE']._serialized_end=828
-  _globals['_RESCOREREADINGSREQUEST']._serialized_start=831
-  _globals['_RESCOREREADINGSREQUEST']._serialized_end=1043
-  _globals['_RESCOREREADINGSRESPONSE']._serialized_start=1046
-  _globals['_RESCOREREADINGSRESPONSE']._serialized_end=1182
-  _globals['_MARKEDREADING']._serialized_start=1185
-  _globals['_MARKEDREADING']._serialized_end=1342
-  _globals['_VALIDATEREADINGSREQUEST']._serialized_start=1345
-  _globals['_VALIDATEREADINGSREQUEST']._serialized_end=1558
-  _globals['_VALIDATEREADINGSRESPONSE']._serialized_start=1561
-  _globals['_VALIDATEREADINGSRESPONSE']._serialized_end=1691
-  _globals['_QUALITYSERVICE']._serialized_start=1694
-  _globals['_QUALITYSERVICE']._serialized_end=1992
+  _globals['_QUALITYASSESSMENT']._serialized_end=525
+  _globals['_QUALITYASSESSMENT_FINDINGSENTRY']._serialized_start=478
+  _globals['_QUALITYASSESSMENT_FINDINGSENTRY']._serialized_end=525
+  _globals['_LISTQUALITYASSESSMENTSREQUEST']._serialized_start=528
+  _globals['_LISTQUALITYASSESSMENTSREQUEST']._serialized_end=743
+  _globals['_LISTQUALITYASSESSMENTSRESPONSE']._serialized_start=745
+  _globals['_LISTQUALITYASSESSMENTSRESPONSE']._serialized_end=851
+  _globals['_RESCOREREADINGSREQUEST']._serialized_start=854
+  _globals['_RESCOREREADINGSREQUEST']._serialized_end=1066
+  _globals['_RESCOREREADINGSRESPONSE']._serialized_start=1069
+  _globals['_RESCOREREADINGSRESPONSE']._serialized_end=1205
+  _globals['_MARKEDREADING']._serialized_start=1208
+  _globals['_MARKEDREADING']._serialized_end=1365
+  _globals['_VALIDATEREADINGSREQUEST']._serialized_start=1368
+  _globals['_VALIDATEREADINGSREQUEST']._serialized_end=1581
+  _globals['_VALIDATEREADINGSRESPONSE']._serialized_start=1584
+  _globals['_VALIDATEREADINGSRESPONSE']._serialized_end=1714
+  _globals['_QUALITYSERVICE']._serialized_start=1717
+  _globals['_QUALITYSERVICE']._serialized_end=2015
 # @@protoc_insertion_point(module_scope)

@@ -57,6 +57,7 @@ class QualityAssessment(_message.Message):
     FINDINGS_FIELD_NUMBER: _builtins.int
     HAMPEL_OUTLIERS_FIELD_NUMBER: _builtins.int
     BILLING_BLOCKED_FIELD_NUMBER: _builtins.int
+    BLOCK_REASONS_FIELD_NUMBER: _builtins.int
     obis_code: _builtins.str
     """The register; empty for an unlabelled series."""
     source: _builtins.str
@@ -72,7 +73,7 @@ class QualityAssessment(_message.Message):
     hampel_outliers: _builtins.int
     """Values far from their neighbours. They do not affect the grade."""
     billing_blocked: _builtins.bool
-    """The grade was F, or a V03 or V04 value was neither corrected nor accepted."""
+    """These values could not be billed by themselves. A billing period also heeds other registers."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The start of the stretch."""
@@ -89,6 +90,10 @@ class QualityAssessment(_message.Message):
     def findings(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """How many intervals each of the rules V01 to V12 marked."""
 
+    @_builtins.property
+    def block_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why: MISSING, PROVISIONAL, IMPLAUSIBLE or CONTRADICTORY."""
+
     def __init__(
         self,
         *,
@@ -104,10 +109,11 @@ class QualityAssessment(_message.Message):
         findings: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         hampel_outliers: _builtins.int = ...,
         billing_blocked: _builtins.bool = ...,
+        block_reasons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assessed_at", b"assessed_at", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessed_at", b"assessed_at", "billing_blocked", b"billing_blocked", "coverage_pct", b"coverage_pct", "delivery_id", b"delivery_id", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "findings", b"findings", "grade", b"grade", "hampel_outliers", b"hampel_outliers", "interval_count", b"interval_count", "obis_code", b"obis_code", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessed_at", b"assessed_at", "billing_blocked", b"billing_blocked", "block_reasons", b"block_reasons", "coverage_pct", b"coverage_pct", "delivery_id", b"delivery_id", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "findings", b"findings", "grade", b"grade", "hampel_outliers", b"hampel_outliers", "interval_count", b"interval_count", "obis_code", b"obis_code", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

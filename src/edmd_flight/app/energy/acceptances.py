@@ -12,6 +12,7 @@ from domain.energy.marks import has_any
 from domain.energy.problems import Problem
 from domain.energy.sharing import LONGEST_DAY_US
 from domain.energy.sheet import Sheet
+from domain.runs import Runs
 from domain.spans import Spans
 from domain.vocabulary import Finding, Quality
 from edmd_flight.store import acceptances
@@ -30,6 +31,11 @@ def read_accepted(tx: Transaction, sheet: Sheet, as_of_us: int) -> dict[Problem,
     is_compared = len(np.unique(accounts)) < len(accounts) or bool(directory.formulas)
     if not len(runs) or not (is_flawed or is_compared):
         return {}
+    return accepted_among(tx, runs, as_of_us)
+
+
+def accepted_among(tx: Transaction, runs: Runs, as_of_us: int) -> dict[Problem, Spans]:
+    """The same for any values in force."""
     found = acceptances.find_acceptances(tx, runs.spans.hulls(), as_of_us, OTHER_PROBLEMS)
     accepted = {}
     for problem in map(Problem, found["problem"].unique().to_pylist()):

@@ -79,9 +79,7 @@ def _earlier_tariffs(search: _Search, sheet: Sheet, windows: Spans) -> Spans:
     if len(np.unique(series.accounts)) == len(series):
         return windows[:0]
     tariffs = Tariffs.of(series, sheet.in_force)
-    is_active = np.isin(tariffs.registers, tariffs.registers[tariffs.reporting])
-    is_unclear = ~tariffs.seen_together | (tariffs.side_by_side & ~tariffs.reporting)
-    wanted = windows[tariffs.is_shared & is_active & is_unclear]
+    wanted = windows[tariffs.unclear]
     if not len(wanted):
         return wanted
     before = search.nearest(wanted, _TARIFF_REACHES_US, backwards=True)
