@@ -13,6 +13,7 @@ from domain.assessments import Verdict, assess
 from domain.calendar import from_us
 from domain.energy.problems import Problem
 from domain.errors import NotFound
+from domain.grades import MIN_COVERAGE_PCT
 from domain.quantities import from_millionths
 from domain.resolve import NEVER_US, as_delivered
 from domain.runs import Runs
@@ -174,7 +175,14 @@ def _judge(
         asked.starts_us if request.dtm_from else stretches.starts_us,
         asked.ends_us if request.dtm_to else stretches.ends_us,
     )
-    return runs, _verdicts(context, series, runs, judged, accepted_among(tx, runs, as_of_us))
+    return runs, _verdicts(
+        context,
+        series,
+        runs,
+        judged,
+        context.config.billing.min_coverage_pct,
+        accepted_among(tx, runs, as_of_us),
+    )
 
 
 def _of_deliveries(
@@ -190,7 +198,10 @@ def _of_deliveries(
     for row in deliveries:
         own = mask_of(pc.equal(claims.provenance["delivery_id"], row["delivery_id"])) & ~patches
         runs = claims.parts.select(delivered, own)
-        verdicts = _verdicts(context, series, runs, runs.spans.hulls(), {})
+        # Other deliveries may fill this one's gaps, so only those that give it an F count.
+        verdicts = _verdicts(
+            context, series, runs, runs.spans.hulls(), Decimal(MIN_COVERAGE_PCT), {}
+        )
         yield row["recorded_us"], _assessments(series, verdicts, row["recorded_us"], row)
 
 
@@ -199,6 +210,7 @@ def _verdicts(
     series: Series,
     runs: Runs,
     stretches: Spans,
+    min_coverage_pct: Decimal,
     accepted: Mapping[Problem, Spans],
 ) -> dict[int, Verdict]:
     thresholds, verdicts = context.config.quality.thresholds, {}
@@ -214,7 +226,7 @@ def _verdicts(
             start_us,
             end_us,
             floor,
-            context.config.billing.min_coverage_pct,
+            min_coverage_pct,
             accepted,
         )
     return verdicts
