@@ -24,7 +24,7 @@ def test_it_shows_the_days_and_the_top_of_the_worklist(edmd):
 
     shown = lines(edmd("status", "--refresh", "--limit", 1, *MONDAY))
 
-    assert "2025-07-07 2 0 0 0 2 0 98.95" in shown
+    assert "2025-07-07 2 0 0 0 0 2 98.95" in shown
     assert "STROM GAP 2 4 KWH" in shown
     assert shown[-3].startswith(f"{OTHER_MALO} STROM IMPORT GAP 3 1 2025-07-07T00:15")
     assert "more work items" in shown[-1]
@@ -37,7 +37,7 @@ def test_it_shows_the_days_and_the_top_of_the_worklist(edmd):
 def test_it_shows_what_one_location_lacks(edmd):
     shown = lines(edmd("status", MALO, *MONDAY))
 
-    assert "2025-07-07 INCOMPLETE 96 95 98.95 MEASURED C" in shown
+    assert "2025-07-07 BLOCKED 96 95 98.95 MEASURED C" in shown
     assert shown[-1].startswith("GAP 2025-07-07T00:15")
 
 

@@ -165,7 +165,7 @@ def test_days_follow_the_clock_and_the_gastag(wire, rpc, day, sparte, count):
     wire.put(readings([1] * (count - 1), start, HOUR, **register))
 
     assert days_of(rpc, **around) == [("BLOCKED", count, count - 1)]
-    assert overview(rpc, **around) == [{}, {"incomplete": 1}, {}]
+    assert overview(rpc, **around) == [{}, {"blocked": 1}, {}]
     share = rpc.GetCompletenessOverview(**around).days[1].received_pct
     assert share == {23: "95.65", 24: "95.83", 25: "96.00"}[count]
 

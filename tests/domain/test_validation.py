@@ -186,6 +186,12 @@ def plain_findings(rows, now_us):
 
 
 def plain_grade(sent, findings):
+    finals = [row for row in sent if row.quality < Quality.PRELIMINARY]
+    # A provisional row that overlaps a final one ranks below all other rows.
+    sent = sorted(
+        sent,
+        key=lambda row: row.quality != Quality.PRELIMINARY or not any(map(row.overlaps, finals)),
+    )
     standing = [row for n, row in enumerate(sent) if not any(map(row.overlaps, sent[n + 1 :]))]
     billable = sum(row.end - row.start for row in standing if row.billable)
     span = max(row.end for row in sent) - min(row.start for row in sent)

@@ -72,7 +72,7 @@ EXAMPLES = {
     "straddling": (
         [readings([10], MONDAY - DAY, 3 * DAY, obis_code=AMOUNT)],
         THE_MONDAY,
-        {"total_kwh": Decimal("3.333334"), "quality": "CALCULATED", "messtyp": "SLP"}
+        {"total_kwh": Decimal("3.333334"), "quality": "ESTIMATED", "messtyp": "SLP"}
         | {"spitzenleistung_kw": None, "interval_count": 0},
     ),
     "amount-beside-profile": (

@@ -106,11 +106,10 @@ def test_a_series_is_registered_once_with_a_known_sparte(tx, change, constraint)
     ("change", "constraint"),
     [
         ({"session_key": b"first"}, "session_key"),
-        ({"recorded_us": 1}, "recorded_us"),
         ({"source": "FAX"}, "source_check"),
     ],
 )
-def test_a_delivery_has_its_own_session_and_instant_and_a_known_source(tx, change, constraint):
+def test_a_delivery_has_its_own_session_and_a_known_source(tx, change, constraint):
     insert(tx, "deliveries", DELIVERY)
 
     with pytest.raises(IntegrityError, match=constraint):

@@ -144,7 +144,12 @@ def list_quality_assessments(context: Context, request: ListQualityAssessments) 
             start_us=request.from_us,
             end_us=request.to_us,
         )
-        groups = dict(_of_deliveries(context, tx, series, find_deliveries(tx, wanted, limit)))
+        # A gas factor and the energy that is derived from it are recorded at one instant.
+        groups: dict[int, list[QualityAssessment]] = {}
+        for recorded_us, own in _of_deliveries(
+            context, tx, series, find_deliveries(tx, wanted, limit)
+        ):
+            groups.setdefault(recorded_us, []).extend(own)
         for assessed_us, verdicts in rescorings.find_rescorings(
             tx, windows, before_us, limit
         ).items():
