@@ -10,7 +10,7 @@ from decimal import ROUND_DOWN, Decimal
 import pytest
 
 from domain.calendar import BERLIN, day_start_us, from_us
-from edmd_flight.app.energy import book
+from edmd_flight.app.energy import calculation
 from edmd_flight.app.settlement import communities
 from tests.settlement.locations import (
     EXPORT,
@@ -160,6 +160,6 @@ def test_totals_do_not_depend_on_windows_or_slices(server, wire, rpc, chance, mo
     request = communities.GetCommunityAllocation(plant_melo_id="PLANT", **scene.period)
     with Analyst.of(server) as analyst:
         at_once = communities.get_community_allocation.handler(analyst.context, request)
-        monkeypatch.setattr(book, "CHUNK_QUARTER_HOURS", 1000)
+        monkeypatch.setattr(calculation, "CHUNK_QUARTER_HOURS", 1000)
         assert communities.get_community_allocation.handler(analyst.context, request) == at_once
     assert sum(one.grid_draw_kwh for one in at_once.tenants if one.virtual_malo_id) == whole

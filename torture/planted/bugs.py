@@ -10,9 +10,9 @@ import numpy as np
 from domain.errors import Unavailable
 from domain.runs import NO_RUNS
 from edmd_flight.app import erasure
-from edmd_flight.app.delivery import Delivery
 from edmd_flight.app.scan import Scan
 from edmd_flight.app.use_case import App, Context
+from edmd_flight.app.writing.delivery import Delivery
 from edmd_flight.flight.streams import Incoming
 from edmd_flight.store import claims, clock, deliveries, in_force
 from edmd_flight.store.archiver.due import Due

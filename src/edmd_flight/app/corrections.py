@@ -20,7 +20,6 @@ from domain.spans import Spans, overlaps, uncovered
 from domain.vocabulary import WORST_BILLABLE, Quality, SeriesKind, Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.locations import register_among, series_of
 from edmd_flight.app.models import (
@@ -36,6 +35,8 @@ from edmd_flight.app.models import (
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of_write
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import clock, locks
 from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction

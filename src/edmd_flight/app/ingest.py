@@ -10,11 +10,12 @@ from domain.intake import IntakeRules, Readings, take_in
 from domain.pids import check_pid
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.models import Instant, Label, TableName, optional_us
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 
 INTERVAL_BYTES = 90
 RUN_BYTES = 170

@@ -19,13 +19,14 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.cancellations import cancel_messages
 from edmd_flight.app.commands import Command, carry_out
 from edmd_flight.app.days import Day
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.documents import Document, take_in_documents
 from edmd_flight.app.ingest import SenderId
 from edmd_flight.app.models import Label, LocationId, MeteringInstant, Model, optional_us
 from edmd_flight.app.orders.raising import CreateReadingOrder, raise_order
 from edmd_flight.app.settlement.gas_quality import SetGasQuality, write_gas_quality
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import clock
 from edmd_flight.store.database import Transaction
 

@@ -12,11 +12,12 @@ from domain.runs import Runs
 from domain.units import Unit
 from domain.vocabulary import Source, Sparte
 from edmd_flight.app.access import Action
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.documents import Document, take_in_documents
 from edmd_flight.app.models import Model, optional_us
 from edmd_flight.app.receipts import MAX_PROBLEMS, Receipt
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 
 _FAULTS = {
     "NEGATIVE": "has a negative value",

@@ -12,10 +12,11 @@ from domain.intake import Readings
 from domain.parts import companions, only_parts
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.documents import Document, take_in_documents
 from edmd_flight.app.models import optional_us
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,14 @@ from domain.substitutes import references_among, substitute
 from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.locations import named_locations, series_of, visible_series
 from edmd_flight.app.models import LocationId, MeteringInstant, MethodName, Model, ObisCode, Reason
 from edmd_flight.app.plausibility import read_judged
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import clock, locks
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction

@@ -17,11 +17,11 @@ from domain.units import parse_unit
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.days import Day
-from edmd_flight.app.delivery import write_delivery
 from edmd_flight.app.documents import Document, SentSparte
 from edmd_flight.app.models import Label, Model
 from edmd_flight.app.pushes import Push, Pushed, delivery_of, pushed, rejections_in, take_in_push
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import uplinks
 
 MAX_PAYLOAD_CHARS = 2**16

@@ -10,11 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, groups_of, mask_of
-from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US
-from domain.energy.formulas import Aligned, Formula, evaluate
-from domain.energy.plant_shares import PlantShares
-from domain.energy.sharing import clip
+from domain.arrays import Mask, groups_of, mask_of
+from domain.calendar import QUARTER_HOUR_US
 from domain.energy.sheet import Sheet, Surroundings
 from domain.energy.windows import read_together, whole_steps
 from domain.lazy import lazy
@@ -23,7 +20,7 @@ from domain.master_data.counting import miscounted
 from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.runs import Runs
-from domain.series import CHUNK_QUARTER_HOURS, Series
+from domain.series import Series
 from domain.settlement.periods import Period
 from domain.settlement.subtotals import Subtotals
 from domain.spans import Spans, overlaps
@@ -31,6 +28,7 @@ from domain.validation.spikes import Capacities
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.ahead import WORKERS, mapped_ahead
 from edmd_flight.app.energy.acceptances import read_accepted
+from edmd_flight.app.energy.calculation import SLOT_WEIGHT, Calculation
 from edmd_flight.app.energy.directories import kept_directory, read_directory
 from edmd_flight.app.energy.surroundings import read_surroundings
 from edmd_flight.app.gas.volumes import with_outdated_volumes
@@ -45,11 +43,6 @@ from edmd_flight.store.plausibility.judge import Judge
 SHEET_INTERVALS = 1_000_000
 INTERVAL_BYTES = 25
 """Of memory, while its sheet is worked on."""
-SLOT_WEIGHT = 8
-"""A value that is aligned with others takes as much memory as this many in a run."""
-HORIZON_US = 400 * DAY_US
-"""How far beyond the present a formula is evaluated."""
-
 _Result = TypeVar("_Result")
 
 
@@ -163,8 +156,8 @@ class Book:
         wanted = list(Direction) if directions is None else directions
         return replace(
             sheet,
-            calculated=self._calculate(windows, wanted),
-            plant_shares=self._plant_shares(windows, wanted),
+            calculated=Calculation(self).results(windows, wanted),
+            plant_shares=Calculation(self).plant_shares(windows, wanted),
             miscounted=self._miscounted if self.is_portfolio else {},
         )
 
@@ -201,32 +194,6 @@ class Book:
         wider = runs[composite[runs.series_ids]].outgrown(windows)
         return self.read((windows + wider).hulls(), directions) if len(wider) else sheet
 
-    def alignments(
-        self, formulas: Sequence[Formula], spans: Spans
-    ) -> Iterator[tuple[int, Aligned]]:
-        """Each formula's place, with its sources side by side, a bounded stretch at a time.
-
-        A slot that overlaps the formula's span comes exactly once, and uncut. Formulas with the
-        same sources and span share their `Aligned`.
-        """
-        sources = [self.directory.source_accounts(formula) for formula in formulas]
-        accounts = np.unique(np.concatenate(sources))
-        for from_us, to_us, sheet in self._stretches(accounts, spans):
-            complete = {direction: sheet.complete(direction) for direction in Direction}
-            shared: dict[object, Aligned] = {}
-            for place, formula in enumerate(formulas):
-                start_us, end_us = int(spans.starts_us[place]), int(spans.ends_us[place])
-                bounds_us = max(start_us, from_us), min(end_us, to_us)
-                if bounds_us[0] >= bounds_us[1]:
-                    continue
-                key = (formula.sources, formula.sparte, formula.direction, formula.rule)
-                if (aligned := shared.get((key, start_us, end_us))) is None:
-                    wanted = zip(formula.source_directions, sources[place].tolist(), strict=True)
-                    runs = [_of_account(complete[way], account) for way, account in wanted]
-                    aligned = Aligned.of(runs, *bounds_us, is_opening=start_us >= from_us)
-                    shared[key, start_us, end_us] = aligned
-                yield place, aligned
-
     def _surroundings(self, tx: Transaction, sheet: Sheet, series_windows: Spans) -> Surroundings:
         if self.kind != SeriesKind.BILLING:
             return Surroundings()
@@ -234,59 +201,6 @@ class Book:
         return replace(
             found, accepted=read_accepted(tx, sheet, self.as_of_us) if self.judges_values else {}
         )
-
-    def _stretches(self, accounts: Ints, spans: Spans) -> Iterator[tuple[int, int, Sheet]]:
-        """The accounts' sheets over all of the spans' time, passing over what is empty."""
-        from_us, last_us = int(spans.starts_us.min()), int(spans.ends_us.max())
-        step_us = max(CHUNK_QUARTER_HOURS // SLOT_WEIGHT // len(accounts) // 4, 1) * HOUR_US
-        named = replace(self, is_portfolio=False, is_gross=True)
-        series = self.directory.series_behind(accounts)
-        while from_us < last_us:
-            self.context.call.check_wanted()
-            to_us = min(from_us + step_us, last_us)
-            windows = self.directory.accounts[accounts].windows(from_us, to_us)
-            yield from_us, to_us, named.read_whole(windows, list(Direction))
-            from_us, leap_us = to_us, step_us
-            while from_us < last_us and self._is_empty(series.windows(from_us, from_us + leap_us)):
-                from_us, leap_us = from_us + leap_us, 2 * leap_us
-
-    def _is_empty(self, windows: Spans) -> bool:
-        with self.reading() as tx:
-            sizes = estimate_sizes(tx, self.context.warehouse, SeriesKind.BILLING, windows)
-        return not sizes.intervals.any()
-
-    def _calculate(self, windows: Spans, directions: Sequence[Direction]) -> dict[Direction, Runs]:
-        directory = self.directory
-        validity = directory.formula_spans
-        horizon_us = self.as_of_us + HORIZON_US
-        places, _, spans = overlaps(
-            replace(validity, ends_us=np.minimum(validity.ends_us, horizon_us)), windows
-        )
-        wanted = np.array(
-            [directory.formulas[place].direction in directions for place in places], bool
-        )
-        wanted &= spans.starts_us < spans.ends_us
-        if self.is_portfolio:
-            wanted &= np.isin(spans.keys, directory.term_spans.keys)
-        places, spans = places[wanted], spans[wanted]
-        if not len(places):
-            return {}
-        formulas = [directory.formulas[place] for place in places]
-        found: dict[Direction, list[Runs]] = {direction: [] for direction in directions}
-        for at, aligned in self.alignments(formulas, spans):
-            runs = evaluate(formulas[at], aligned).joined()
-            runs = replace(runs, series_ids=np.full(len(runs), spans.keys[at]))
-            found[formulas[at].direction].append(clip(runs, validity[places[at : at + 1]]))
-        calculated = {direction: Runs.concat(runs) for direction, runs in found.items()}
-        if self.is_portfolio:
-            return {one: clip(runs, directory.service(one)) for one, runs in calculated.items()}
-        return calculated
-
-    def _plant_shares(self, windows: Spans, directions: Sequence[Direction]) -> PlantShares:
-        if self.is_gross or Direction.EXPORT not in directions:
-            return PlantShares()
-        near = replace(windows, ends_us=np.minimum(windows.ends_us, self.as_of_us + HORIZON_US))
-        return PlantShares.of(self.directory, near[near.starts_us < near.ends_us], self.alignments)
 
     @lazy
     def _miscounted(self) -> dict[Direction, Spans]:
@@ -340,8 +254,3 @@ class Book:
 def reserve_sheets(context: Context, intervals: int) -> None:
     """The memory for working through so many, a few sheets at a time."""
     context.call.reserve(min(intervals, WORKERS * SHEET_INTERVALS) * INTERVAL_BYTES)
-
-
-def _of_account(in_order: Runs, account: int) -> Runs:
-    first, stop = np.searchsorted(in_order.series_ids, [account, account + 1])
-    return in_order[first:stop].packed()

@@ -14,11 +14,11 @@ from domain.intake import Readings, take_in
 from domain.parts import in_parts
 from domain.pids import check_pid
 from domain.vocabulary import SeriesKind, Source, Sparte
-from edmd_flight.app.delivery import Delivery, Part
 from edmd_flight.app.files.reports import FileReport
 from edmd_flight.app.ingest import intake_rules
 from edmd_flight.app.models import TableName
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.formats.mscons.account import account_of
 from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.reader import Interchange, read_mscons

@@ -14,7 +14,6 @@ from domain.calendar import from_us
 from domain.errors import FailedPrecondition, InvalidInput, LimitExceeded, PermissionDenied
 from edmd_flight.app.access import Action
 from edmd_flight.app.cancellations import cancel_messages
-from edmd_flight.app.delivery import write_delivery
 from edmd_flight.app.files.contents import Contents, read_contents
 from edmd_flight.app.files.log import replay
 from edmd_flight.app.files.options import ProfileName, with_profile
@@ -24,6 +23,7 @@ from edmd_flight.app.files.states import store_states
 from edmd_flight.app.ingest import memory_of
 from edmd_flight.app.models import Model, TableName
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import File, inflated_bytes, unpack

@@ -13,8 +13,9 @@ from domain.runs import Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source
 from edmd_flight.app.deliveries import find_delivery
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import delivery_log, file_imports, registry
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction

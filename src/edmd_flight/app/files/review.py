@@ -17,11 +17,11 @@ from domain.series import Series
 from domain.spans import Spans, overlaps
 from domain.units import Unit, symbol_of
 from domain.vocabulary import SeriesKind, Source
-from edmd_flight.app.delivery import Delivery
 from edmd_flight.app.files.reports import Difference
 from edmd_flight.app.locations import visible_series
 from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery
 from edmd_flight.store.claims import Claims, read_claims
 from edmd_flight.store.database import Transaction
 

@@ -18,9 +18,9 @@ from domain.resolve import resolve
 from domain.runs import NO_RUNS, Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source, Sparte
-from edmd_flight.app.delivery import Delivery, Part
 from edmd_flight.app.gas.factors import Factors
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.store import locks, registry
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction

@@ -17,11 +17,12 @@ from domain.gauges.identifiers import spelt, uuids7
 from domain.gauges.raw import Findings, Raw, every_register, gauges_of
 from domain.gauges.vocabulary import Lifecycle
 from domain.spans import Spans
-from edmd_flight.app.delivery import Delivery, write_delivery
 from edmd_flight.app.gauges.derivation import derive_again
 from edmd_flight.app.gauges.neighbourhoods import across_standstills
 from edmd_flight.app.gauges.receipts import GaugeReceipt, with_findings
 from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import clock, tombstones
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.gauges import definitions, operations, readings, statements

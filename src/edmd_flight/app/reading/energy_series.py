@@ -19,7 +19,8 @@ from domain.reading.row_series import Feeds, RowSeries
 from domain.runs import Runs
 from domain.spans import Spans, outside
 from domain.vocabulary import Source
-from edmd_flight.app.energy.book import SLOT_WEIGHT, Book
+from edmd_flight.app.energy.book import Book
+from edmd_flight.app.energy.calculation import SLOT_WEIGHT
 from edmd_flight.app.reading.found import Found
 from edmd_flight.store.formulas import find_definitions
 from edmd_flight.store.in_force import Sizes, estimate_sizes

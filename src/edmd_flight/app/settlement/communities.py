@@ -21,7 +21,8 @@ from domain.settlement.readiness import SHARING_READINESS, Readiness, readiness,
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 from edmd_flight.app.access import Action
-from edmd_flight.app.energy.book import HORIZON_US, Book
+from edmd_flight.app.energy.book import Book
+from edmd_flight.app.energy.calculation import HORIZON_US, Calculation
 from edmd_flight.app.locations import named_locations
 from edmd_flight.app.models import Instant, KnownId, Model, QualityName, optional_us
 from edmd_flight.app.settlement.answers import MAX_ANSWER_ROWS
@@ -166,7 +167,7 @@ def _alignments(book: Book, community: Community, buckets: Spans) -> Iterator[tu
         np.maximum(validity.starts_us, buckets.starts_us[0]),
         np.minimum(validity.ends_us, until_us),
     )
-    return book.alignments(community.formulas, spans)
+    return Calculation(book).alignments(community.formulas, spans)
 
 
 def _readiness(context: Context, request: GetSharingReadiness) -> tuple[Figures, int]:

@@ -17,6 +17,7 @@ from domain.settlement.explanation import Explanation
 from domain.settlement.summary import totals_by_key
 from domain.spans import Spans, overlaps
 from edmd_flight.app.energy.book import Book
+from edmd_flight.app.energy.calculation import Calculation
 from edmd_flight.app.models import Model
 from edmd_flight.app.settlement.queries import DirectionName
 
@@ -78,7 +79,7 @@ def _terms(book: Book, formula: Formula, spans: Spans) -> list[FormulaTerm]:
         named[MAX_TERMS - 1 :] = [(None, formula.direction)]
     spans = Spans(np.zeros_like(spans.keys), spans.starts_us, spans.ends_us)
     sums = [Decimal(0)] * len(named)
-    for _, aligned in book.alignments([formula], spans.hulls()):
+    for _, aligned in Calculation(book).alignments([formula], spans.hulls()):
         rows = np.add.reduceat(_signed_values(formula, aligned), np.arange(len(named)))
         sums = [
             so_far + _sum(clip(aligned.as_runs(row), spans))

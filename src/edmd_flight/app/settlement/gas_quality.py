@@ -28,7 +28,6 @@ from domain.settlement.gas_factors import (
 from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
-from edmd_flight.app.delivery import Delivery, Part, write_delivery
 from edmd_flight.app.energy.book import Book
 from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.models import (
@@ -44,6 +43,8 @@ from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.settlement.answers import InOpenPeriod, few_rows
 from edmd_flight.app.settlement.queries import Figures, InPeriod, OfPortfolio
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import clock, locks, registry, tombstones
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction

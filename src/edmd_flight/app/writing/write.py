@@ -1,30 +1,26 @@
 """The one step by which intervals are stored, whichever use case they come from."""
 
-import hashlib
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import cast
 
 import numpy as np
 
-from domain.arrangement import arrange, content_hash, for_storage, split_overridden
+from domain.arrangement import arrange, content_hash, split_overridden
 from domain.arrays import Codes, mask_of
-from domain.calendar import DAY_US, from_us, to_us
+from domain.calendar import from_us, to_us
 from domain.effects import effects_of
-from domain.errors import InvalidInput, LimitExceeded, SessionConflict
+from domain.errors import InvalidInput, SessionConflict
 from domain.grades import grade_delivery, grade_patch
-from domain.intake import Readings
-from domain.resolve import NEVER_US, OVERRIDDEN, Parts, resolve
+from domain.resolve import NEVER_US, OVERRIDDEN, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.spans import Spans
 from domain.validation.rules import Validated, validate
 from domain.validation.spikes import NO_CAPACITIES, Peaks, SpikeCheck
 from domain.versions.ranking import Trait
-from domain.versions.ties import digests_of
-from domain.vocabulary import Finding, SeriesKind, Source, SubstitutionMethod
+from domain.vocabulary import Finding, SeriesKind, Source
 from edmd_flight.app.capacities import find_capacities
 from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
@@ -33,82 +29,15 @@ from edmd_flight.app.gas.volumes import with_stored_zustandszahl
 from edmd_flight.app.metrics import count_delivery
 from edmd_flight.app.receipts import Receipt, contradiction_warnings, draw_up_receipt
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import cancellations, clock, deliveries, hot, locks, meters, registry
+from edmd_flight.app.writing.delivery import Delivery
+from edmd_flight.app.writing.parts import record_parts, split_by_meter
+from edmd_flight.store import cancellations, clock, deliveries, hot, locks, registry
 from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.deliveries import DeliveryRecord, Footprint, PartRecord
+from edmd_flight.store.deliveries import DeliveryRecord
 from edmd_flight.store.gas_conversions import record_conversions
 from edmd_flight.store.in_force import read_in_force
 from edmd_flight.store.outset import Outset, read_outset
-
-MAX_METERS = 100
-"""How many MeLos one delivery may name for one series. Each makes a part."""
-
-
-@dataclass(frozen=True)
-class Part:
-    version_us: int | None = None
-    """When the sender stated the values. None stands for the time of arrival."""
-    sender_mp_id: str | None = None
-    document_number: str | None = None
-    pid: int | None = None
-    reason: str | None = None
-    on_behalf_of: str | None = None
-    method: SubstitutionMethod | None = None
-    """Set for the server's own substitutes."""
-    logged_us: int | None = None
-    """When a log such as Kafka took the values. It takes the place of the time of arrival."""
-    meter: int = 0
-    """The number of its MeLo or device. It is filled in from the readings' `meter_ids`."""
-
-
-@dataclass(frozen=True)
-class Delivery:
-    readings: Readings
-    """A run's part id is its part's place in `parts`. Where parts overlap, versions decide."""
-    source: Source
-    parts: Sequence[Part] = (Part(),)
-    kind: SeriesKind = SeriesKind.BILLING
-    session_id: str | None = None
-    is_patch: bool = False
-    """Corrections and substitutes are scattered among other values, so gaps in them are none."""
-    validate_only: bool = False
-    session_salt: str = ""
-    """Tells apart deliveries that may rightly have the same session id."""
-    doubts_spikes: bool = False
-    """Whether a V04 value is stored as PRELIMINARY."""
-    is_derived: bool = False
-    """Set by the derivation from gauges, which alone has the source DERIVED."""
-    is_scattered: bool = False
-    """It is no patch, but is judged value by value like one."""
-    is_spreadsheet: bool = False
-    replaces: bool = False
-    """Whether an operator sends it to replace what is there, as `--replace` says."""
-    recorded_us: int | None = None
-    """For what follows from another change in the same transaction: that change's instant."""
-
-    @property
-    def is_correction(self) -> bool:
-        return self.is_patch and self.source == Source.CORRECTION
-
-    def traits_of(self, part: Part) -> Trait:
-        """What decides, beside its version, how one of its parts ranks."""
-        if self.is_patch or self.is_derived:
-            return Trait.MEND if self.is_correction else Trait(0)
-        applying = {
-            Trait.VERSIONED: part.version_us is not None,
-            Trait.MSCONS: self.source == Source.MSCONS,
-            Trait.SPREADSHEET: self.is_spreadsheet,
-            Trait.MEND: self.replaces,
-        }
-        return Trait(Trait.WEIGHED + sum(trait for trait, applies in applying.items() if applies))
-
-    @property
-    def session_key(self) -> bytes | None:
-        if self.session_id is None:
-            return None
-        scope = f"{self.kind}{self.session_salt}"
-        return hashlib.sha256(f"{scope}\n{self.session_id}".encode()).digest()
 
 
 def write_delivery(
@@ -133,7 +62,7 @@ def write_delivery(
         delivery = replace(delivery, readings=readings)
     lock_for_factors(tx, delivery.readings.series)
     series, peaks, runs = _register(tx, delivery)
-    delivery, runs = _split_by_meter(tx, delivery, runs)
+    delivery, runs = split_by_meter(tx, delivery, runs)
     runs = arrange(runs, series)
     digest = content_hash(runs, delivery.readings.dropped_count) if session_key else b""
     if outset.session:
@@ -147,7 +76,7 @@ def write_delivery(
     registry.store_peaks(tx, series.ids[risen], validated.peaks[risen])
 
     delivery_id = str(uuid.uuid4())
-    new, parts, arrived_us = _record_parts(tx, delivery, delivery_id, validated.runs, series)
+    new, parts, arrived_us = record_parts(tx, delivery, delivery_id, validated.runs, series)
     if conversions:
         record_conversions(tx, replace(conversions, part_ids=parts.ids[conversions.part_ids]))
     cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))
@@ -196,21 +125,6 @@ def _register(tx: Transaction, delivery: Delivery) -> tuple[Series, Peaks, Runs]
     return series, peaks[order], replace(runs, series_ids=stored_ids[runs.series_ids])
 
 
-def _split_by_meter(tx: Transaction, delivery: Delivery, runs: Runs) -> tuple[Delivery, Runs]:
-    """Give each part one meter number. Nearly every series has one meter, so few parts split."""
-    if (meter_ids := delivery.readings.meter_ids) is None or not len(runs):
-        return delivery, runs
-    series_ids, ids, places = meter_ids.distinct(runs)
-    if np.bincount(series_ids).max() > MAX_METERS:
-        raise LimitExceeded(f"column melo_id names more than {MAX_METERS} MeLos for one series")
-    locks.lock_series(tx, series_ids)
-    numbers = meters.number_meters(tx, series_ids, ids)[places]
-    width = int(numbers.max()) + 1
-    pairs, part_ids = np.unique(runs.part_ids * width + numbers, return_inverse=True)
-    parts = [replace(delivery.parts[pair // width], meter=pair % width) for pair in pairs.tolist()]
-    return replace(delivery, parts=parts), replace(runs, part_ids=part_ids)
-
-
 def _replay(delivery: Delivery, digest: bytes, first_digest: bytes, first_receipt: str) -> Receipt:
     receipt = Receipt.model_validate_json(first_receipt)
     if len(delivery.readings.erased) and delivery.readings.dropped_count > receipt.dropped:
@@ -254,54 +168,6 @@ def _validate(
         validated = replace(validated, runs=validated.runs.with_findings(findings))
         return validated, grade_patch(validated.runs)
     return validated, grade_delivery(validated.runs, split_overridden(validated.runs)[0], series)
-
-
-def _record_parts(
-    tx: Transaction, delivery: Delivery, delivery_id: str, runs: Runs, series: Series
-) -> tuple[Runs, Parts, int]:
-    """The runs as they are to be stored, their parts, and the time of their arrival."""
-    runs = for_storage(runs, series)
-    order = np.argsort(runs.part_ids, kind="stable")
-    spans = runs.spans[order]
-    bounds = np.searchsorted(runs.part_ids[order], np.arange(len(delivery.parts) + 1))
-    count = len(delivery.parts)
-    traits = np.array([delivery.traits_of(part) for part in delivery.parts], np.int64)
-    is_versioned = (traits & int(Trait.VERSIONED)).any()
-    digests = digests_of(runs, count) if is_versioned else np.zeros(count, np.int64)
-    records = [
-        PartRecord(
-            version_us=part.logged_us if part.version_us is None else part.version_us,
-            method=None if part.method is None else part.method.name,
-            sender_mp_id=part.sender_mp_id,
-            document_number=part.document_number,
-            pid=part.pid,
-            reason=part.reason,
-            on_behalf_of=part.on_behalf_of,
-            footprint=Footprint.of(spans[bounds[place] : bounds[place + 1]]),
-            traits=int(traits[place]),
-            digest=int(digests[place]),
-            meter=part.meter,
-        )
-        for place, part in enumerate(delivery.parts)
-    ]
-    ids, versions_us, arrived_us = deliveries.record_parts(tx, delivery_id, records)
-    if versions_us.max() > arrived_us + DAY_US:
-        raise InvalidInput("version lies more than a day ahead, and would hide later deliveries")
-    substitutes = np.array([part.method is not None for part in delivery.parts])
-    cancelled = cancellations.mark_cancelled(
-        tx, [part.sender_mp_id for part in records], [part.document_number for part in records]
-    )
-    parts = Parts(
-        ids=ids,
-        versions_us=versions_us,
-        recorded_us=np.full(count, arrived_us),
-        withdrawn_us=np.where(cancelled, arrived_us, NEVER_US),
-        substitutes=substitutes,
-        traits=traits,
-        digests=digests,
-        meters=np.array([part.meter for part in delivery.parts], np.int64),
-    )
-    return replace(runs, part_ids=ids[runs.part_ids]), parts, arrived_us
 
 
 def _displaced_corrections(stored: Claims, before: Runs, after: Runs) -> Runs:

@@ -1,0 +1,123 @@
+"""Evaluates formulas over a book, a bounded stretch of time at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.calendar import DAY_US, HOUR_US
+from domain.energy.formulas import Aligned, Formula, evaluate
+from domain.energy.plant_shares import PlantShares
+from domain.energy.sharing import clip
+from domain.energy.sheet import Sheet
+from domain.obis import Direction
+from domain.runs import Runs
+from domain.series import CHUNK_QUARTER_HOURS
+from domain.spans import Spans, overlaps
+from domain.vocabulary import SeriesKind
+from edmd_flight.store.in_force import estimate_sizes
+
+if TYPE_CHECKING:
+    from edmd_flight.app.energy.book import Book
+
+SLOT_WEIGHT = 8
+"""A value that is aligned with others takes as much memory as this many in a run."""
+HORIZON_US = 400 * DAY_US
+"""How far beyond the present a formula is evaluated."""
+
+
+@dataclass(frozen=True)
+class Calculation:
+    book: "Book"
+
+    def alignments(
+        self, formulas: Sequence[Formula], spans: Spans
+    ) -> Iterator[tuple[int, Aligned]]:
+        """Each formula's place, with its sources side by side, a bounded stretch at a time.
+
+        A slot that overlaps the formula's span comes exactly once, and uncut. Formulas with the
+        same sources and span share their `Aligned`.
+        """
+        sources = [self.book.directory.source_accounts(formula) for formula in formulas]
+        accounts = np.unique(np.concatenate(sources))
+        for from_us, to_us, sheet in self._stretches(accounts, spans):
+            complete = {direction: sheet.complete(direction) for direction in Direction}
+            shared: dict[object, Aligned] = {}
+            for place, formula in enumerate(formulas):
+                start_us, end_us = int(spans.starts_us[place]), int(spans.ends_us[place])
+                bounds_us = max(start_us, from_us), min(end_us, to_us)
+                if bounds_us[0] >= bounds_us[1]:
+                    continue
+                key = (formula.sources, formula.sparte, formula.direction, formula.rule)
+                if (aligned := shared.get((key, start_us, end_us))) is None:
+                    wanted = zip(formula.source_directions, sources[place].tolist(), strict=True)
+                    runs = [_of_account(complete[way], account) for way, account in wanted]
+                    aligned = Aligned.of(runs, *bounds_us, is_opening=start_us >= from_us)
+                    shared[key, start_us, end_us] = aligned
+                yield place, aligned
+
+    def _stretches(self, accounts: Ints, spans: Spans) -> Iterator[tuple[int, int, Sheet]]:
+        """The accounts' sheets over all of the spans' time, passing over what is empty."""
+        from_us, last_us = int(spans.starts_us.min()), int(spans.ends_us.max())
+        step_us = max(CHUNK_QUARTER_HOURS // SLOT_WEIGHT // len(accounts) // 4, 1) * HOUR_US
+        named = replace(self.book, is_portfolio=False, is_gross=True)
+        series = self.book.directory.series_behind(accounts)
+        while from_us < last_us:
+            self.book.context.call.check_wanted()
+            to_us = min(from_us + step_us, last_us)
+            windows = self.book.directory.accounts[accounts].windows(from_us, to_us)
+            yield from_us, to_us, named.read_whole(windows, list(Direction))
+            from_us, leap_us = to_us, step_us
+            while from_us < last_us and self._is_empty(series.windows(from_us, from_us + leap_us)):
+                from_us, leap_us = from_us + leap_us, 2 * leap_us
+
+    def _is_empty(self, windows: Spans) -> bool:
+        with self.book.reading() as tx:
+            sizes = estimate_sizes(tx, self.book.context.warehouse, SeriesKind.BILLING, windows)
+        return not sizes.intervals.any()
+
+    def results(self, windows: Spans, directions: Sequence[Direction]) -> dict[Direction, Runs]:
+        """What the accounts' formulas give within their windows."""
+        directory = self.book.directory
+        validity = directory.formula_spans
+        horizon_us = self.book.as_of_us + HORIZON_US
+        places, _, spans = overlaps(
+            replace(validity, ends_us=np.minimum(validity.ends_us, horizon_us)), windows
+        )
+        wanted = np.array(
+            [directory.formulas[place].direction in directions for place in places], bool
+        )
+        wanted &= spans.starts_us < spans.ends_us
+        if self.book.is_portfolio:
+            wanted &= np.isin(spans.keys, directory.term_spans.keys)
+        places, spans = places[wanted], spans[wanted]
+        if not len(places):
+            return {}
+        formulas = [directory.formulas[place] for place in places]
+        found: dict[Direction, list[Runs]] = {direction: [] for direction in directions}
+        for at, aligned in self.alignments(formulas, spans):
+            runs = evaluate(formulas[at], aligned).joined()
+            runs = replace(runs, series_ids=np.full(len(runs), spans.keys[at]))
+            found[formulas[at].direction].append(clip(runs, validity[places[at : at + 1]]))
+        calculated = {direction: Runs.concat(runs) for direction, runs in found.items()}
+        if self.book.is_portfolio:
+            return {one: clip(runs, directory.service(one)) for one, runs in calculated.items()}
+        return calculated
+
+    def plant_shares(self, windows: Spans, directions: Sequence[Direction]) -> PlantShares:
+        """What tenants take of the plants that the accounts bill, within their windows."""
+        if self.book.is_gross or Direction.EXPORT not in directions:
+            return PlantShares()
+        near = replace(
+            windows, ends_us=np.minimum(windows.ends_us, self.book.as_of_us + HORIZON_US)
+        )
+        return PlantShares.of(
+            self.book.directory, near[near.starts_us < near.ends_us], self.alignments
+        )
+
+
+def _of_account(in_order: Runs, account: int) -> Runs:
+    first, stop = np.searchsorted(in_order.series_ids, [account, account + 1])
+    return in_order[first:stop].packed()

@@ -1,0 +1,1 @@
+"""The one step by which intervals are stored. Start with `write`."""
