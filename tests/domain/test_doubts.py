@@ -1,6 +1,7 @@
 """Which values history puts in doubt, and which it must leave alone."""
 
-from datetime import date
+from datetime import date, timedelta
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -10,7 +11,7 @@ from domain.calendar import DAY_US, HOUR_US
 from domain.validation.history import History
 from domain.vocabulary import Finding
 from tests.domain.judging import EXPORT, GAS, HT, IMPORT, NOVEMBER, NT, findings_in, values_of
-from tests.support.curves import factory, heating, household, solar, tariff
+from tests.support.curves import HOURS, dates, factory, heating, household, solar, tariff
 
 ERROR_CODE = 99999.999
 JANUARY, JUNE = date(2026, 1, 5), date(2025, 6, 2)
@@ -138,6 +139,110 @@ def test_a_series_may_always_have_been_constant(level):
     kwh[3, 40] = 2 * level
 
     assert doubted_days(kwh) == doubted_days(kwh.sum(axis=1)[4:], step_us=DAY_US) == []
+
+
+@pytest.mark.parametrize("unit_kwh", [1, 11.2])
+@pytest.mark.parametrize("opening", [[1, 1, 1, 1, 2], [2], [1, 2], [1] * 12 + [2, 1, 2]], ids=str)
+def test_a_coarse_meter_may_be_nearly_always_constant(opening, unit_kwh):
+    assert doubted_days(np.array(opening + [1.0] * 26) * unit_kwh, step_us=DAY_US) == []
+
+
+def test_days_that_are_each_constant_are_sound_across_a_change_of_the_clocks():
+    kwh = np.repeat(household(40)[:, :1], 96, axis=1)
+
+    assert doubted_days(kwh, first_day=date(2025, 3, 20)) == []
+
+
+@pytest.mark.parametrize("code", [IMPORT, EXPORT, GAS])
+def test_identical_days_are_sound_and_show_their_faults(code):
+    kwh = np.tile(np.where((HOURS >= 6) & (HOURS < 18), 0.2, 0.05), (31, 1))
+
+    def doubted(days, change):
+        return doubted_days(changed(kwh, days, change), code=code)
+
+    assert doubted_days(kwh, code=code) == []
+    for factor in 1000, 1 / 1000:
+        assert doubted(slice(15, 31), partial(np.multiply, factor)) == list(range(15, 31))
+    for first in 1, 10:
+        assert doubted(slice(first, 31), lambda some: 0.05) == list(range(first, 31))
+
+
+@pytest.mark.parametrize("dull_days", [3, 12, 30])
+@pytest.mark.parametrize("first_day", [date(2025, 3, 31), JUNE, date(2025, 8, 15)], ids=str)
+def test_feed_in_may_begin_with_dull_weather(first_day, dull_days):
+    weather = np.append(np.full(dull_days, 0.05), np.tile([1, 1, 0.05], 10))
+    kwh = np.round(weather[:, None] * 60 * np.maximum(1 - ((HOURS - 12) / 6) ** 2, 0), 3)
+    options = {"code": EXPORT, "first_day": first_day}
+
+    assert doubted_days(kwh, **options) == []
+    wrong = changed(kwh, slice(dull_days, None), lambda some: some * 1000)
+    assert doubted_days(wrong, **options) == list(range(dull_days, len(kwh)))
+
+
+def heated_days(daily_kwh):
+    return np.round(np.outer(daily_kwh, heating(1, JUNE) / heating(1, JUNE).sum()), 6)
+
+
+LATE_SUMMER = {"code": GAS, "first_day": date(2025, 8, 15), "step_us": HOUR_US}
+
+
+@pytest.mark.parametrize(
+    ("daily_kwh", "doubted"),
+    [
+        ([0, 0, 0, 0, 582, 0.9, 0, 537], []),
+        ([837, *[0] * 8, 0.9, 1212], []),
+        ([*[0] * 14, 0.9, 0, 3, 582, 1212], []),
+        ([0, 0, 582, 640, 537, 0.58, 0.64, 0.53], [6, 7]),
+        ([*[5, 6] * 6, 260, 205, 250, 400], [12]),
+    ],
+    ids=["mild day", "mild day after zeros", "trickle first", "wrong unit", "one doubt"],
+)
+def test_heating_may_draw_almost_nothing(daily_kwh, doubted):
+    assert doubted_days(heated_days(daily_kwh), **LATE_SUMMER) == doubted
+
+
+def test_an_opening_of_zeros_excuses_no_stuck_meter():
+    kwh = heated_days([0] * 14 + [40.3, 0, 130.1, 12.5, 77.7] * 6 + [0] * 21)
+    kwh[44:] = 0.855
+
+    assert doubted_days(kwh, **LATE_SUMMER) == list(range(44, 65))
+    daily = LATE_SUMMER | {"step_us": DAY_US}
+    assert doubted_days(kwh.sum(axis=1), **daily) == list(range(50, 65))
+
+
+@pytest.mark.parametrize(("stuck_days", "doubted"), [(7, range(7)), (21, range(21, 31))])
+def test_a_series_that_begins_stuck_is_in_doubt_once_it_varies(stuck_days, doubted):
+    kwh = changed(household(31), slice(stuck_days), lambda _: 0.87)
+
+    assert doubted_days(kwh) == list(doubted)
+
+
+def test_a_meter_that_sticks_at_its_lowest_value_within_a_day_has_no_standby_load():
+    kwh = household(40) * 40
+    kwh.ravel()[20 * 96 + 40 :] = kwh.min()
+
+    assert doubted_days(kwh) == list(range(21, 40))
+
+
+def test_heating_may_rest_at_a_constant_load_in_summer():
+    first_day = date(2025, 2, 3)
+    kwh = heating(300, first_day)
+    kwh = 0.25 + kwh * (kwh.sum(axis=1) > 10)[:, None]
+
+    assert doubted_days(kwh, code=GAS, first_day=first_day, step_us=HOUR_US) == []
+
+
+@pytest.mark.parametrize("weekday", range(7))
+@pytest.mark.parametrize("standby_kwh", [0.2, 2])
+def test_a_business_may_be_constant_on_its_days_off_alone(weekday, standby_kwh):
+    dated = {"first_day": NOVEMBER + timedelta(weekday)}
+    works = np.is_busday(dates(70, **dated))
+    works[21:35] = False
+    kwh = np.where(works[:, None], 60 * household(70), standby_kwh)
+
+    assert doubted_days(kwh, **dated) == []
+    assert doubted_days(kwh.sum(axis=1), step_us=DAY_US, **dated) == []
+    assert doubted_days(changed(kwh, slice(49, 70), lambda _: 6), **dated) == list(range(49, 70))
 
 
 def test_a_factory_is_sound_after_every_value():

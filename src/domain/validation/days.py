@@ -12,6 +12,7 @@ from domain.arrays import Codes, Floats
 from domain.compiled import kernel, step
 from domain.validation.digests import PEERS, Digests
 from domain.validation.memory import (
+    CURVE,
     MIN_FLAT_VALUES,
     OPENING_DAYS,
     STANDBY_KW,
@@ -20,14 +21,15 @@ from domain.validation.memory import (
     daily_kwh,
     day_count,
     has_spikes,
-    is_flat,
     is_long,
+    is_sunday,
     is_whole,
     mean_kw,
     rests,
     variety,
 )
 from domain.validation.norms import Norms, Season
+from domain.validation.spells import follow_spell
 
 DAILY_FADE = 0.995
 """After half a year of trusted days, a level still counts with 40 %."""
@@ -39,20 +41,26 @@ DAILY_BASE_GROWTH, ANY_GROWTH = 1.05, 1e30
 WARY_DAYS = 21
 """For so many days after an implausible level, no day moves a level: it may have the same fault."""
 LOW_BELOW_LOWEST, LOW_BELOW_HIGHEST, LOW_BELOW_HIGHEST_BY_WEATHER = 5, 200, 500
-STUCK_REPEATS = 6
-"""Daily and longer values are stuck once they have been repeated this often."""
+WRONG_UNIT_FACTOR = 100
+"""Outside its season, the weather may be behind any smaller rise."""
+FIRST_WORKING_DAYS = 3
+"""After an opening of zeros, the weather's first few days may be trickles that set no level."""
 ESTABLISHED_DAYS = 7
 
 _SOUND, _HIGH, _HIGH_FOR_NEW_SERIES, _LOW, _ZERO, _STUCK, _STATES = map(int, Verdict)
-_SUNDAY = 3
-"""1 January 1970 was a Thursday."""
-_WORKDAYS, _WINTER = int(Season.WORKDAYS), int(Season.WINTER)
+_WORKDAYS, _WINTER, _SUMMER, _ = map(int, Season)
+
+
+@step
+def _is_starting_up(memory: Any, norm: Any) -> bool:
+    is_grown = memory.age >= OPENING_DAYS and memory.has_been_zero
+    return bool(norm.season != _WORKDAYS and is_grown and memory.trusted < FIRST_WORKING_DAYS)
 
 
 @step
 def _most_kw(memory: Any, day: Any, norm: Any) -> float:
     """A day vouches for its own crest, but only so far beyond what the series has shown."""
-    if memory.peak_kw == 0:
+    if memory.peak_kw == 0 or _is_starting_up(memory, norm):
         reference_kw = day.crest_kw
     else:
         own_kw = day.crest_kw if day.count >= PEERS or is_long(day) else 0.0
@@ -74,15 +82,19 @@ def _is_busier(memory: Any, day: Any) -> bool:
 
 @step
 def _most_kwh(memory: Any, day: Any, norm: Any) -> float:
-    if memory.high_kw == 0:
+    if memory.high_kw == 0 or _is_starting_up(memory, norm):
         return np.inf
     factor = norm.day_factor
     if memory.last_verdict in (_HIGH, _HIGH_FOR_NEW_SERIES):
         factor = min(factor, DAILY_GROWTH) if norm.season == _WORKDAYS else factor
     elif not _is_seasoned(memory, norm) or _is_busier(memory, day):
         factor *= OFF_SEASON_FACTOR
+    most_kw = factor * memory.high_kw
+    if norm.season == _SUMMER:
+        # All days so far may have been dull.
+        most_kw = max(most_kw, norm.day_factor * OFF_SEASON_FACTOR * memory.low_kw)
     hours = day.hours if is_whole(day, norm) else 24.0
-    return float(max(factor * memory.high_kw * hours, norm.day_floor_kwh * max(hours / 24, 1)))
+    return float(max(most_kw * hours, norm.day_floor_kwh * max(hours / 24, 1)))
 
 
 @step
@@ -114,6 +126,10 @@ def _continues_states(memory: Any, day: Any) -> bool:
 def _is_low(memory: Any, day: Any, norm: Any) -> bool:
     if day.kwh == 0 or not (is_whole(day, norm) or memory.last_verdict == _LOW):
         return False
+    is_first_curve = not memory.has_curve and variety(day, norm, False) == CURVE
+    if is_first_curve and norm.day_factor * mean_kw(day) < memory.standby_kw:
+        # The constant days before it may have been stuck, and their verdicts are final.
+        return True
     below_highest = LOW_BELOW_HIGHEST
     if norm.zero_days == np.inf:
         # Where zero is ordinary, so is a trickle. A wrong unit shrinks a whole curve.
@@ -125,40 +141,17 @@ def _is_low(memory: Any, day: Any, norm: Any) -> bool:
 
 
 @step
-def _follow_spell(memory: Any, day: Any, norm: Any) -> int:
-    """Count the days of zeros or of one value in a row, and say if they are too many."""
-    if not day.is_metered:
-        return _SOUND
-    repeated = is_long(day) and day.kwh == memory.last_kwh
-    memory.repeats, memory.last_kwh = (memory.repeats + 1) * repeated, day.kwh
-    is_stuck = is_flat(day, norm) or memory.repeats >= STUCK_REPEATS
-    spell = _ZERO if day.kwh == 0 else _STUCK if is_stuck else _SOUND
-    if spell != memory.spell:
-        if not is_whole(day, norm):
-            return _SOUND
-        memory.spell, memory.spell_days, memory.trusts_spell = spell, 0, False
-    if spell == _SOUND:
-        return _SOUND
-    memory.spell_days += day_count(day)
-    if spell == _ZERO:
-        memory.trusts_spell |= day.is_vouched or memory.trusted == 0
-        if memory.trusts_spell:
-            memory.zero_days = max(memory.zero_days, 2 * memory.spell_days)
-        has_no_days_off = memory.runs_on_sundays and norm.zero_days < np.inf
-        allowed_days = max(memory.zero_days, 0 if has_no_days_off else norm.zero_days)
-        return _ZERO if memory.spell_days > allowed_days else _SOUND
-    memory.trusts_spell |= day.is_vouched or memory.varied < 2
-    if memory.trusts_spell:
-        memory.flat_days = max(memory.flat_days, 2 * memory.spell_days)
-    is_standby = abs(day.base_kw - memory.standby_kw) <= memory.standby_kw / 2
-    is_unheated = norm.season == _WINTER and 4 * mean_kw(day) <= memory.high_kw
-    return _SOUND if memory.spell_days <= memory.flat_days or is_standby or is_unheated else _STUCK
+def _is_mild(memory: Any, day: Any, norm: Any) -> bool:
+    """Whether the weather explains a low day of heating. A wrong unit goes on the next day."""
+    follows_weather = memory.has_been_zero or 4 * memory.low_kw <= memory.high_kw
+    is_lone = not memory.was_low and not memory.wary_days and day_count(day) == 1
+    return bool(norm.season == _WINTER and not day.in_season and follows_weather and is_lone)
 
 
 @step
 def _growth(memory: Any, day: Any, norm: Any) -> float:
     """By what factor a trusted day may move the levels."""
-    if day.is_vouched:
+    if day.is_vouched or _is_starting_up(memory, norm):
         return ANY_GROWTH
     if memory.wary_days:
         return 1.0
@@ -174,7 +167,7 @@ def _learn(memory: Any, day: Any, norm: Any) -> None:
         return
     whole, days = is_whole(day, norm), day_count(day)
     fade = DAILY_FADE**days
-    memory.runs_on_sundays |= whole and day.is_metered and (day.day % 7 == _SUNDAY or days >= 7)
+    memory.runs_on_sundays |= whole and day.is_metered and (is_sunday(day) or days >= 7)
     growth = _growth(memory, day, norm)
     level_kw = mean_kw(day) if whole or day.is_vouched else daily_kwh(day) / 24
     if memory.high_kw:
@@ -187,15 +180,20 @@ def _learn(memory: Any, day: Any, norm: Any) -> None:
     if whole or day.is_vouched:
         lowest_kw = max(level_kw, memory.low_kw / growth)
         memory.low_kw = min(memory.low_kw / fade, lowest_kw) if memory.low_kw else level_kw
+        memory.least_kw = min(memory.least_kw / fade or np.inf, day.base_kw)
     memory.peak_kw = max(fade * memory.peak_kw, day.peak_kw)
     memory.standby_kw = day.base_kw if rests(day) else memory.standby_kw
     if memory.spell == _SOUND:
         memory.zero_days, memory.flat_days = fade * memory.zero_days, fade * memory.flat_days
+    shown = variety(day, norm, memory.repeats > 0) * whole
+    memory.has_curve |= shown == CURVE
+    if whole and is_sunday(day):
+        memory.sunday_variety = min(max(memory.sunday_variety + (shown or -3), 0), 2 * CURVE)
     # The days of the opening have been counted already, unless they set no level.
     if whole and (memory.age >= OPENING_DAYS or memory.trusted == 0):
         memory.trusted += days
         memory.seasoned += days * (day.in_season and day.is_metered)
-        memory.varied += variety(day, norm) * (memory.repeats == 0)
+        memory.varied += shown
 
 
 @step
@@ -203,8 +201,13 @@ def _note_verdict(memory: Any, day: Any, norm: Any, verdict: int) -> None:
     memory.age += 1
     if has_spikes(day, norm) and not day.is_vouched:
         return
+    is_off_season = norm.season != _WORKDAYS and not _is_seasoned(memory, norm)
+    is_high = verdict in (_HIGH, _HIGH_FOR_NEW_SERIES)
+    if is_high and is_off_season and mean_kw(day) < WRONG_UNIT_FACTOR * memory.high_kw:
+        # If this doubt is needless, wariness would keep the level from ever catching up.
+        return
     memory.last_verdict = verdict
-    if verdict in (_HIGH, _HIGH_FOR_NEW_SERIES, _LOW):
+    if is_high or verdict == _LOW:
         memory.wary_days = WARY_DAYS
     else:
         memory.wary_days = 0 if day.is_vouched else max(memory.wary_days - day_count(day), 0)
@@ -221,12 +224,16 @@ def judge_days(
         day: Any = digests[at]
         memory: Any = memories[day.place]
         norm: Any = norms[day.place]
-        verdict = _follow_spell(memory, day, norm)
+        verdict = follow_spell(memory, day, norm)
         if not day.is_vouched:
             most_kw[at], most_kwh[at] = _most_kw(memory, day, norm), _most_kwh(memory, day, norm)
             verdict = _verdict(memory, day, norm, verdict, most_kwh[at]) * norm.is_billed
-        if verdict == _SOUND and day.peak_kw <= most_kw[at]:
+        is_low = verdict == _LOW
+        if is_low and _is_mild(memory, day, norm):
+            verdict = _SOUND
+        elif verdict == _SOUND and day.peak_kw <= most_kw[at]:
             _learn(memory, day, norm)
+        memory.was_low = is_low
         verdicts[at] = verdict
         _note_verdict(memory, day, norm, verdict)
     return verdicts, most_kw, most_kwh, memories

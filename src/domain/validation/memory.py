@@ -19,6 +19,8 @@ DAY_HOURS = 23
 MIN_FLAT_VALUES = 6
 STANDBY_KW = 1.0
 """A base load from here on is a business's, which may be all that a day off draws."""
+CURVE = 8
+"""The `variety` of a day whose values rise and fall."""
 
 
 class Verdict(IntEnum):
@@ -40,8 +42,9 @@ MEMORY = np.dtype(
         ("high_kw", "f8"),
         ("low_kw", "f8"),
         ("peak_kw", "f8"),
-        # The highest base load, and the last that the series has rested at for hours.
+        # The highest and lowest base load, and the last that the series has rested at for hours.
         ("base_kw", "f8"),
+        ("least_kw", "f8"),
         ("standby_kw", "f8"),
         # So many days of zeros, or of one value, in a row are ordinary.
         ("zero_days", "f8"),
@@ -58,11 +61,17 @@ MEMORY = np.dtype(
         ("trusted", "i4"),
         ("seasoned", "i4"),
         ("varied", "i4"),
+        # The `variety` of its last few Sundays.
+        ("sunday_variety", "i1"),
         # `ZERO` or `STUCK` during a spell, whether or not it is trusted.
         ("spell", "i1"),
         ("trusts_spell", "?"),
         ("holds_states", "?"),
         ("runs_on_sundays", "?"),
+        ("has_curve", "?"),
+        ("has_been_zero", "?"),
+        # The last day was too low, or would have been if the weather did not explain it.
+        ("was_low", "?"),
         ("last_verdict", "i1"),
         # For so many more days, no day moves a level.
         ("wary_days", "i1"),
@@ -113,15 +122,30 @@ def has_spikes(day: Any, norm: Any) -> bool:
 
 
 @step
-def variety(day: Any, norm: Any) -> int:
-    """How much the day shows that the series is not constant. Two is proof enough."""
-    if not day.is_metered or is_flat(day, norm):
+def is_sunday(day: Any) -> bool:
+    # 1 January 1970 was a Thursday.
+    return bool(day.day % 7 == 3)
+
+
+@step
+def variety(day: Any, norm: Any, repeats_last: bool) -> int:
+    """How much the day shows that the series is not constant: from 1 for a blip to `CURVE`."""
+    if not day.is_metered or repeats_last or is_flat(day, norm):
         return 0
-    return 2 if day.falls >= MIN_FLAT_VALUES else 1
+    if is_long(day):
+        # A meter that counts whole units steps up and down under a constant load.
+        return 1 if day.kwh % 1 == 0 else 3
+    has_shifts = day.rises > 0 and day.falls > 0 and 0.1 < day.base_share < 0.9
+    return CURVE if has_shifts or day.rises + day.falls >= MIN_FLAT_VALUES else 1
 
 
 @step
 def rests(day: Any) -> bool:
-    """Whether it stays at exactly its base load for so long that a flat day is no surprise."""
+    """Whether it stays at exactly its base load for so long that a flat day is no surprise.
+
+    It must begin there too, which the day on which a meter sticks does not.
+    """
+    if day.count < MIN_FLAT_VALUES or day.first_kwh * day.count > 1.001 * day.base_kw * day.hours:
+        return False
     least_share = 1 / 3 if day.base_kw >= STANDBY_KW else 0.9
-    return bool(day.count >= MIN_FLAT_VALUES and least_share <= day.base_share < 1)
+    return bool(least_share <= day.base_share < 1)

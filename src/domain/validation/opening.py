@@ -12,6 +12,7 @@ from domain.arrays import Ints
 from domain.compiled import kernel, step
 from domain.validation.digests import LONE_CREST_KW, PEERS, Digests
 from domain.validation.memory import (
+    CURVE,
     MEMORY,
     OPENING_DAYS,
     Memories,
@@ -33,8 +34,6 @@ AGREEING_SHARE = 1 / 100
 """A day below this share of the middle one does not agree with it."""
 UNIT_APART = 300
 """Levels that differ by more than this factor are taken for different units."""
-ALWAYS_DAYS = 1000.0
-"""How long a flat spell may be in a series that began flat."""
 MIN_STATES = 4
 STATES_HOURS = 30
 """No load rises for this long without once falling."""
@@ -68,19 +67,24 @@ def _are_states(days: Any, norm: Any) -> bool:
 @step
 def _note_habits(memory: Any, days: Any, norm: Any) -> None:
     """Zero or flat days are ordinary for a series that begins with them."""
-    voters = zeros = flats = repeats = 0
-    begins_at_zero = begins_flat = False
+    voters = zeros = flats = 0
+    begins_at_zero, flat_kw = False, 0.0
     for day in days:
         if day.is_metered and is_whole(day, norm) and voters < VOTERS:
-            flat = is_flat(day, norm) or (is_long(day) and day.kwh == days[0].kwh)
             if voters == 0:
-                begins_at_zero, begins_flat = day.kwh == 0, flat
-            voters, zeros, flats = voters + 1, zeros + (day.kwh == 0), flats + flat
-            repeats += is_long(day) and flat
+                begins_at_zero, flat_kw = day.kwh == 0, day.base_kw * is_flat(day, norm)
+            voters, zeros, flats = voters + 1, zeros + (day.kwh == 0), flats + is_flat(day, norm)
     if begins_at_zero and zeros >= 2:
         memory.zero_days, memory.spell, memory.trusts_spell = 4, _ZERO, True
-    if begins_flat and flats >= (voters if repeats else 2):
-        memory.flat_days = ALWAYS_DAYS
+    memory.standby_kw = flat_kw * (flats >= 2)
+    for day in days:
+        # A constant load that lies far above a day's curve was no standby load, but stuck.
+        if (
+            is_whole(day, norm)
+            and variety(day, norm, False) == CURVE
+            and 2 * mean_kw(day) < flat_kw
+        ):
+            memory.standby_kw = 0
 
 
 @step
@@ -140,7 +144,9 @@ def _middle(days: Any, voters: Ints) -> int:
 @step
 def _note_level(memory: Any, days: Any, middle: Any, norm: Any) -> None:
     middle_kw = memory.high_kw = memory.low_kw = mean_kw(middle)
-    for day in days:
+    memory.least_kw = middle.base_kw
+    for at in range(len(days)):
+        day = days[at]
         is_high = mean_kw(day) > norm.day_factor * middle_kw and daily_kwh(day) > norm.day_floor_kwh
         if is_high or mean_kw(day) < AGREEING_SHARE * middle_kw or not _may_vote(day, norm):
             continue
@@ -151,7 +157,9 @@ def _note_level(memory: Any, days: Any, middle: Any, norm: Any) -> None:
             memory.high_kw = max(memory.high_kw, mean_kw(day))
             memory.trusted += day_count(day)
             memory.seasoned += day_count(day) * (day.in_season and day.is_metered)
-            memory.varied += variety(day, norm)
+            repeats_last = is_long(day) and day.kwh == days[max(at - 1, 0)].kwh
+            memory.varied += variety(day, norm, repeats_last)
+            memory.has_curve |= variety(day, norm, repeats_last) == CURVE
 
 
 @kernel
