@@ -55,7 +55,7 @@ def selects_all(index: Ints | Mask | slice, length: int) -> bool:
 
 def places_in(ids: Ints, wanted: Ints) -> Ints:
     """Where each wanted id stands among sorted, distinct ids, or would be inserted."""
-    if len(ids) and len(wanted) > len(ids) and ids[-1] - ids[0] == len(ids) - 1:
+    if len(ids) and len(wanted) > min(len(ids), 256) and ids[-1] - ids[0] == len(ids) - 1:
         places: Ints = np.clip(wanted - ids[0], 0, len(ids))
         return places
     return np.searchsorted(ids, wanted)

@@ -93,6 +93,8 @@ class Directory:
 
     def find(self, malo_ids: pa.Array, spartes: Codes | Ints) -> Ints:
         """Each location's account in that Sparte, or −1."""
+        if not len(malo_ids):
+            return np.empty(0, np.int64)
         return ints_of(
             pc.index_in(account_keys(malo_ids, spartes), self._account_keys).fill_null(-1)
         )

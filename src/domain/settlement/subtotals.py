@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from domain.arrays import Ints, Mask, bounds_of, changes
+from domain.arrays import Ints, Mask, bounds_of, changes, places_in
 from domain.calendar import HOUR_US
 from domain.quantities import MAX_MILLIONTHS, words_of
 from domain.runs import Cells, Runs
@@ -61,6 +61,8 @@ class Subtotals:
 
     @classmethod
     def concat(cls, many: Sequence[Self]) -> Self:
+        if len(many) == 1:
+            return many[0]
         nothing = np.empty((len(fields(cls)), 0), np.int64)
         return cls(*np.hstack([nothing, *(some.columns for some in many)]))
 
@@ -102,7 +104,7 @@ class Subtotals:
 
         These must be of those series alone, and include all that overlap the windows.
         """
-        own = windows[np.searchsorted(windows.keys, self.keys)]
+        own = windows[places_in(windows.keys, self.keys)]
         overlapping = (self.starts_us < own.ends_us) & (self.ends_us > own.starts_us)
         inside = (self.starts_us >= own.starts_us) & (self.ends_us <= own.ends_us)
         usable = inside & (self.conclusive > 0) & (self.qualities < Quality.PRELIMINARY)
@@ -136,4 +138,4 @@ class Subtotals:
         return sums
 
     def _places(self, periods: Spans) -> Ints:
-        return np.searchsorted(periods.keys, self.keys)
+        return places_in(periods.keys, self.keys)

@@ -20,6 +20,7 @@ MIN_NEIGHBOURS = 256
 """Fewer series are found one by one in about the time of a second query."""
 
 _SAMPLE_SIZE = 8
+_GROUP_SERIES = 2**12
 _OF_KIND = """
     SELECT series_id, malo_id, obis_code, sparte, peak_kw, peak_day
     FROM series WHERE tenant = :tenant AND kind = :kind
@@ -28,7 +29,20 @@ _OF_KIND = """
 
 def find_series(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None = None) -> Series:
     """The series of these locations, or of all, sorted by id."""
-    return _as_series(_select(tx, kind, malo_ids))
+    if malo_ids is not None:
+        return _as_series(_select(tx, kind, malo_ids))
+    # A few long rows are read much faster than one for each series.
+    groups = tx.query(
+        f"""
+        SELECT obis_code, sparte, array_agg(series_id) AS ids, array_agg(malo_id) AS malo_ids
+        FROM series WHERE tenant = :tenant AND kind = :kind
+        GROUP BY obis_code, sparte, series_id / {_GROUP_SERIES}
+        """,
+        kind=kind,
+    )
+    table = groups.select(["obis_code", "sparte"]).take(pc.list_parent_indices(groups["ids"]))
+    table = table.append_column("series_id", pc.list_flatten(groups["ids"]))
+    return _as_series(table.append_column("malo_id", pc.list_flatten(groups["malo_ids"])))
 
 
 def series_by_id(tx: Transaction, series_ids: Ints) -> Series:

@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass, fields
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of
 from domain.calendar import EARLIEST_US
 from domain.spans import Spans
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.tiles import BLOCK_SERIES, members_of
+from edmd_flight.store.series_lists import about_series, blocks_of, listed_series
+from edmd_flight.store.tiles import members_of
 
 
 @dataclass(frozen=True)
@@ -111,15 +111,16 @@ def settled_series(
     yet starts before the end of those values or before `complete_us`. Also gives where each
     series' archived claims end. The ids are sorted.
     """
+    of_series, parameters = about_series(series_ids)
     archived = tx.query(
-        """
+        f"""
         SELECT until_us, as_of_us, array_agg(series_id) AS ids FROM archived_series
-        WHERE tenant = :tenant AND series_id = ANY(:ids::bigint[]) GROUP BY until_us, as_of_us
+        WHERE tenant = :tenant AND {of_series} GROUP BY until_us, as_of_us
         """,
-        ids=series_ids,
+        **parameters,
     )
-    group = ints_of(pc.list_parent_indices(archived["ids"]))
-    places = np.searchsorted(series_ids, ints_of(pc.list_flatten(archived["ids"])))
+    group, places, is_wanted = listed_series(archived["ids"], series_ids)
+    group, places = group[is_wanted], places[is_wanted]
     settled, untils_us = np.zeros(len(series_ids), np.bool_), np.full(len(series_ids), EARLIEST_US)
     settled[places] = ints_of(archived["as_of_us"])[group] <= as_of_us
     untils_us[places] = ints_of(archived["until_us"])[group]
@@ -139,7 +140,7 @@ def _earliest_unarchived(tx: Transaction, series_ids: Ints, before_us: int) -> S
         WHERE tenant = :tenant AND block = ANY(:blocks::bigint[]) AND start_us < :before_us
         GROUP BY block, members
         """,
-        blocks=np.unique(series_ids // BLOCK_SERIES),
+        blocks=blocks_of(series_ids),
         before_us=before_us,
     )
     rows, member_ids = members_of(ints_of(table["block"]), ints_of(table["members"]))

@@ -1,8 +1,10 @@
 """Reads the subtotals in the footers of `meter_reads`, for the series that they speak for."""
 
+import threading
 from dataclasses import fields
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from domain.settlement.subtotals import Subtotals
 from domain.spans import Spans
@@ -12,6 +14,9 @@ from edmd_flight.store.cold.packing import from_text
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Transaction
+
+CACHED_BYTES = 24 * 2**20
+"""About 200,000 subtotals. A portfolio is billed in steps, and many of them read the same file."""
 
 
 def read_subtotals(
@@ -35,5 +40,12 @@ def read_subtotals(
     return Subtotals.concat(found).summing_up(windows)
 
 
+def _bytes_of(subtotals: Subtotals) -> int:
+    return sum(column.nbytes for column in subtotals.columns)
+
+
+@cached(LRUCache(CACHED_BYTES, _bytes_of), lock=threading.Lock())
 def subtotals_in(text: bytes) -> Subtotals:
-    return Subtotals(*from_text(text, len(fields(Subtotals))))
+    columns = from_text(text, len(fields(Subtotals)))
+    columns.flags.writeable = False
+    return Subtotals(*columns)

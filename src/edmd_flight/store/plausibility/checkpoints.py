@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Floats, Ints, Mask, ints_of, mask_of, places_in
+from domain.arrays import Floats, Ints, Mask, ints_of, mask_of
 from domain.calendar import DAY_US, LATEST_US
 from domain.energy.problems import Problem
 from domain.series import Series
@@ -20,6 +20,7 @@ from domain.validation.history import History
 from domain.validation.norms import Norms
 from edmd_flight.store import clock
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.series_lists import about_series, blocks_of, listed_series
 from edmd_flight.store.tiles import BLOCK_SERIES, members_of
 
 _LONGEST_MONTH_US = 32 * DAY_US
@@ -61,36 +62,29 @@ class Checkpoints:
         ids = windows.keys
         if not self.checked_turn or not len(ids):
             return np.zeros(len(ids), np.bool_)
-        is_dense = ids[-1] - ids[0] < 2 * len(ids)
-        # Most rows differ only in their series and peak, and a few long rows are read much faster.
+        of_series, parameters = about_series(ids)
         peaks = "array_agg(peak_kw)" if np.isfinite(most_kw).any() else "NULL::float8[]"
         groups = self.tx.query(
             f"""
             SELECT from_us, until_us, reach_us, rules, array_agg(series_id) AS ids, {peaks} AS peaks
             FROM checkpoints
-            WHERE tenant = :tenant
-              AND series_id {"BETWEEN :first AND :last" if is_dense else "= ANY(:ids::bigint[])"}
+            WHERE tenant = :tenant AND {of_series}
               AND until_us > :from_us AND until_us < :beyond_us AND from_us < :to_us
               AND as_of_us <= :as_of_us AND NOT has_doubts
               AND NOT (is_young AND ({_HAS_LATER_VALUES}))
             GROUP BY from_us, until_us, reach_us, rules
             """,
-            first=int(ids[0]),
-            last=int(ids[-1]),
-            ids=ids,
+            **parameters,
             from_us=int(windows.starts_us.min()),
             to_us=int(windows.ends_us.max()),
             beyond_us=int(windows.ends_us.max()) + _LONGEST_MONTH_US,
             as_of_us=self.as_of_us,
         )
-        group, found = (
-            ints_of(of(groups["ids"])) for of in (pc.list_parent_indices, pc.list_flatten)
-        )
+        group, places, holds = listed_series(groups["ids"], ids)
         froms_us, untils_us, reaches_us, applied = (
             ints_of(one)[group] for one in groups.columns[:4]
         )
-        places = np.minimum(places_in(ids, found), len(ids) - 1)
-        holds = (ids[places] == found) & (applied == rules[places])
+        holds &= applied == rules[places]
         if len(peaks_kw := np.asarray(pc.list_flatten(groups["peaks"]))):
             holds &= peaks_kw < most_kw[places] * (1 - 1e-9)
         holds &= reaches_us <= self._unchanged_until_us(ids, reaches_us)[places]
@@ -135,9 +129,7 @@ class Checkpoints:
         """For each series, where its first change starts. Those beyond all reaches are left out."""
         unchanged_us = np.full(len(ids), 2 * LATEST_US)
         if len(reaches_us):
-            changes = self._changes(
-                np.flatnonzero(np.bincount(ids // BLOCK_SERIES)), int(reaches_us.max())
-            )
+            changes = self._changes(blocks_of(ids), int(reaches_us.max()))
             changes = changes[np.isin(changes.keys, ids)]
             unchanged_us[np.searchsorted(ids, changes.keys)] = changes.starts_us
         return unchanged_us
