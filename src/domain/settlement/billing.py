@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.arrays import Ints, Mask, ints_of, mask_of, places_in, selects_all
 from domain.energy.expected import expected_time
 from domain.energy.problems import VERDICT_FIELDS
 from domain.energy.sheet import Energy, Sheet
@@ -93,11 +93,10 @@ def bills_from_subtotals(
     periods = windows[np.isin(windows.keys, subtotals.keys)]
     covered_us = subtotals.added(subtotals.covered_us, periods)
     is_short = covered_us < periods.ends_us - periods.starts_us
-    expected = expected_time(
-        directory, direction, periods[is_short], periods[:0], is_portfolio=True
-    )
-    is_excused = np.isin(periods.keys, outside(periods[is_short], expected).keys)
-    if is_excused.any():
+    if is_short.any():
+        short = periods[is_short]
+        expected = expected_time(directory, direction, short, periods[:0], is_portfolio=True)
+        is_excused = np.isin(periods.keys, outside(short, expected).keys)
         periods, covered_us = periods[~is_excused], covered_us[~is_excused]
         subtotals = subtotals[np.isin(subtotals.keys, periods.keys)]
     tally = Tally.of_whole_periods(subtotals.totals(periods), covered_us, periods, min_coverage_pct)
@@ -111,12 +110,13 @@ def sole_registers(directory: Directory, windows: Spans, direction: Direction) -
     series, accounts = directory.series[places], directory.series_accounts[places]
     sole = (np.bincount(accounts)[accounts] == 1) & ~directory.entangled[accounts]
     sole &= series.billed_as(direction) & (series.tariffs == 0)
-    return replace(windows[np.searchsorted(windows.keys, accounts[sole])], keys=series.ids[sole])
+    return replace(windows[places_in(windows.keys, accounts[sole])], keys=series.ids[sole])
 
 
 def in_order_of_accounts(bills: Sequence[Bills]) -> pa.Table:
-    order = np.argsort(np.concatenate([some.accounts for some in bills]))
-    return pa.concat_tables(some.rows for some in bills).take(order)
+    order = np.argsort(np.concatenate([some.accounts for some in bills]), kind="stable")
+    rows = pa.concat_tables(some.rows for some in bills)
+    return rows if selects_all(order, len(rows)) else rows.take(order)
 
 
 def _bills(

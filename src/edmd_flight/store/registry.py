@@ -34,9 +34,14 @@ def find_series(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array | None = N
     # A few long rows are read much faster than one for each series.
     groups = tx.query(
         f"""
-        SELECT obis_code, sparte, array_agg(series_id) AS ids, array_agg(malo_id) AS malo_ids
-        FROM series WHERE tenant = :tenant AND kind = :kind
-        GROUP BY obis_code, sparte, series_id / {_GROUP_SERIES}
+        SELECT alike.* FROM generate_series(
+            0, (SELECT max(series_id) FROM series WHERE tenant = :tenant), {_GROUP_SERIES}
+        ) AS first_id, LATERAL (
+            SELECT obis_code, sparte, array_agg(series_id) AS ids, array_agg(malo_id) AS malo_ids
+            FROM series WHERE tenant = :tenant AND kind = :kind
+              AND series_id >= first_id AND series_id < first_id + {_GROUP_SERIES}
+            GROUP BY obis_code, sparte
+        ) AS alike
         """,
         kind=kind,
     )

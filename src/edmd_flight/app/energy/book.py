@@ -180,7 +180,8 @@ class Book:
     def judge(self, tx: Transaction, series: Series, stated: Capacities | None = None) -> Judge:
         """For some of the directory's series."""
         directory = self.directory
-        accounts = np.unique(directory.accounts_of(series.ids))
+        accounts = directory.accounts_of(series.ids)
+        accounts = np.unique(accounts[directory.serving(Direction.EXPORT)[accounts]])
         exports = directory.series[directory.series_places(accounts, [Direction.EXPORT])]
         return open_judge(self.context, tx, series, self.as_of_us, exports, stated)
 

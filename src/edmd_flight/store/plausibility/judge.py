@@ -106,7 +106,8 @@ class Judge:
             digests = digests[np.isin(digests["place"], places)]
         soon = whole_days(replace(days, ends_us=days.ends_us + LOOK_AHEAD_US), self.series).ends_us
         for starts_us, ends_us in (days.ends_us, soon), (soon, np.full(len(days), LATEST_US)):
-            young = history.young_after(digests)[places]
+            if not (young := history.young_after(digests)[places]).any():
+                break
             later = self.reader.digests(Spans(days.keys, starts_us, ends_us)[young])
             digests = in_order(digests, *later)
         return history.judge(digests)[0]
