@@ -52,7 +52,7 @@ type AnnualForecast struct {
 	CoveragePct string `protobuf:"bytes,12,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,13,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful      bool `protobuf:"varint,14,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -436,7 +436,7 @@ type Netzverlust struct {
 	CoveragePct string `protobuf:"bytes,9,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,10,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful      bool `protobuf:"varint,11,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -572,7 +572,7 @@ type LocationSummary struct {
 	CoveragePct string `protobuf:"bytes,9,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,10,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful      bool `protobuf:"varint,11,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -40,7 +40,7 @@ type ChartBucket struct {
 	CoveragePct string `protobuf:"bytes,6,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the intervals that touch it.
 	Quality Quality `protobuf:"varint,7,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful      bool `protobuf:"varint,8,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

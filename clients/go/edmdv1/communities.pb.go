@@ -96,7 +96,7 @@ type TenantShare struct {
 	CoveragePct string `protobuf:"bytes,6,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values.
 	Quality Quality `protobuf:"varint,7,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful      bool `protobuf:"varint,8,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -376,7 +376,7 @@ type GetCommunityAllocationResponse struct {
 	Tenants []*TenantShare `protobuf:"bytes,5,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	// Asking again as of this instant gives the same figures.
 	AsOf *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful      bool `protobuf:"varint,7,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

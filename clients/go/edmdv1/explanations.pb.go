@@ -219,7 +219,8 @@ const (
 	BlockCause_BLOCK_CAUSE_LOW_COVERAGE BlockCause = 1
 	// A negative value is neither corrected nor accepted.
 	BlockCause_BLOCK_CAUSE_V03 BlockCause = 2
-	// An implausible value is neither corrected nor accepted.
+	// A value is a spike, too high or low for its series, stuck, or a register state, and is
+	// neither corrected nor accepted.
 	BlockCause_BLOCK_CAUSE_V04 BlockCause = 3
 	// A value is PRELIMINARY.
 	BlockCause_BLOCK_CAUSE_PROVISIONAL BlockCause = 4

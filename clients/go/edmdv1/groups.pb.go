@@ -104,7 +104,7 @@ type GroupSum struct {
 	CoveragePct string `protobuf:"bytes,10,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values.
 	Quality Quality `protobuf:"varint,11,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	// The figure must not be billed, since it may be wrong.
 	BillingBlocked bool `protobuf:"varint,13,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`

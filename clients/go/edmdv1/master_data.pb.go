@@ -44,7 +44,7 @@ type MasterData struct {
 	MeloIds []string `protobuf:"bytes,8,rep,name=melo_ids,json=meloIds,proto3" json:"melo_ids,omitempty"`
 	// How long its intervals should be.
 	CadenceSecs int64 `protobuf:"varint,9,opt,name=cadence_secs,json=cadenceSecs,proto3" json:"cadence_secs,omitempty"`
-	// The highest plausible power. V04 marks values above it.
+	// The highest plausible power. Values above it block their bill, whenever it was set.
 	CapacityKw    string `protobuf:"bytes,10,opt,name=capacity_kw,json=capacityKw,proto3" json:"capacity_kw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

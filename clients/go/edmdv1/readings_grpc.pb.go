@@ -33,7 +33,7 @@ const (
 type ReadingServiceClient interface {
 	// Replaces values in force, in either tier. All corrections are stored, or none.
 	CorrectReadings(ctx context.Context, in *CorrectReadingsRequest, opts ...grpc.CallOption) (*CorrectReadingsResponse, error)
-	// Vouches for values that validation found negative (V03) or implausible (V04).
+	// Vouches for a range of values that block a bill. An accepted level becomes the normal one.
 	AcceptReadings(ctx context.Context, in *AcceptReadingsRequest, opts ...grpc.CallOption) (*AcceptReadingsResponse, error)
 	// The audit trail of a location, newest first.
 	ListReadingChanges(ctx context.Context, in *ListReadingChangesRequest, opts ...grpc.CallOption) (*ListReadingChangesResponse, error)
@@ -97,7 +97,7 @@ func (c *readingServiceClient) GetLatestReading(ctx context.Context, in *GetLate
 type ReadingServiceServer interface {
 	// Replaces values in force, in either tier. All corrections are stored, or none.
 	CorrectReadings(context.Context, *CorrectReadingsRequest) (*CorrectReadingsResponse, error)
-	// Vouches for values that validation found negative (V03) or implausible (V04).
+	// Vouches for a range of values that block a bill. An accepted level becomes the normal one.
 	AcceptReadings(context.Context, *AcceptReadingsRequest) (*AcceptReadingsResponse, error)
 	// The audit trail of a location, newest first.
 	ListReadingChanges(context.Context, *ListReadingChangesRequest) (*ListReadingChangesResponse, error)

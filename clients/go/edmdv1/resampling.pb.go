@@ -106,7 +106,7 @@ type Bucket struct {
 	CoveragePct string `protobuf:"bytes,7,opt,name=coverage_pct,json=coveragePct,proto3" json:"coverage_pct,omitempty"`
 	// The worst of the values that were counted.
 	Quality Quality `protobuf:"varint,8,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
-	// It rests on a value marked V03 or V04 that is neither corrected nor accepted.
+	// It rests on a value in doubt: negative, stuck, or far from its series' history.
 	Doubtful bool `protobuf:"varint,9,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	// The figure must not be billed, since it may be wrong.
 	BillingBlocked bool `protobuf:"varint,10,opt,name=billing_blocked,json=billingBlocked,proto3" json:"billing_blocked,omitempty"`

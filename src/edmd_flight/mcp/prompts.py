@@ -60,13 +60,14 @@ PROMPTS = {
         (
             "Run validate_timeseries. Grade A has no finding, B only warnings, C errors, and F"
             " less than 95 % of billable coverage.",
-            "Explain the findings: V01 gap, V02 overlap, V03 negative, V04 spike, V05 zeros, V06"
-            " odd length, V07 lost autumn hour, V08 future, V09 faulty, V10 register states,"
-            " V11 missing states, V12 contradicted.",
+            "Explain the findings: V01 gap, V02 overlap, V03 negative, V04 implausible (a spike, a"
+            " wrong unit or a stuck meter), V05 zeros, V06 odd length, V07 lost autumn hour, V08"
+            " future, V09 faulty, V10 register states, V11 missing states, V12 contradicted.",
             "Find the deliveries behind them with get_quality_warnings, and look for a cause in"
             " get_device_history.",
             "For gaps, preview trigger_substitution with validate_only, and store the substitutes"
-            " only once I agree. A person must correct or accept a V03 or V04 value.",
+            " only once I agree. A person must correct or accept a V03 or V04 value;"
+            " accepting a day makes its level the normal one.",
         ),
     ),
     "jahresablesung-workflow": Prompt(

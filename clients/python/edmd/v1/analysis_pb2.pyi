@@ -65,7 +65,7 @@ class AnnualForecast(_message.Message):
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
     doubtful: _builtins.bool
-    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    """It rests on a value in doubt: negative, stuck, or far from its series' history."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The period's start."""
@@ -248,7 +248,7 @@ class Netzverlust(_message.Message):
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
     doubtful: _builtins.bool
-    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    """It rests on a value in doubt: negative, stuck, or far from its series' history."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The period's start."""
@@ -314,7 +314,7 @@ class LocationSummary(_message.Message):
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values that were counted."""
     doubtful: _builtins.bool
-    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    """It rests on a value in doubt: negative, stuck, or far from its series' history."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The period's start."""

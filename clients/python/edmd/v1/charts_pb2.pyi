@@ -47,7 +47,7 @@ class ChartBucket(_message.Message):
     quality: _metering_pb2.Quality.ValueType
     """The worst of the intervals that touch it."""
     doubtful: _builtins.bool
-    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    """It rests on a value in doubt: negative, stuck, or far from its series' history."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """Its start."""

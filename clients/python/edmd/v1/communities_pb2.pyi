@@ -78,7 +78,7 @@ class TenantShare(_message.Message):
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values."""
     doubtful: _builtins.bool
-    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    """It rests on a value in doubt: negative, stuck, or far from its series' history."""
     def __init__(
         self,
         *,
@@ -207,7 +207,7 @@ class GetCommunityAllocationResponse(_message.Message):
     quality: _metering_pb2.Quality.ValueType
     """The worst of the plant's values."""
     doubtful: _builtins.bool
-    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    """It rests on a value in doubt: negative, stuck, or far from its series' history."""
     @_builtins.property
     def tenants(self) -> _containers.RepeatedCompositeFieldContainer[Global___TenantShare]:
         """Those that take part at some time in the period, by MeLo."""

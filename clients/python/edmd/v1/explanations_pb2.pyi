@@ -135,7 +135,9 @@ class _BlockCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_BlockCause
     BLOCK_CAUSE_V03: _BlockCause.ValueType  # 2
     """A negative value is neither corrected nor accepted."""
     BLOCK_CAUSE_V04: _BlockCause.ValueType  # 3
-    """An implausible value is neither corrected nor accepted."""
+    """A value is a spike, too high or low for its series, stuck, or a register state, and is
+    neither corrected nor accepted.
+    """
     BLOCK_CAUSE_PROVISIONAL: _BlockCause.ValueType  # 4
     """A value is PRELIMINARY."""
     BLOCK_CAUSE_CONTRADICTORY: _BlockCause.ValueType  # 5
@@ -153,7 +155,9 @@ BLOCK_CAUSE_LOW_COVERAGE: BlockCause.ValueType  # 1
 BLOCK_CAUSE_V03: BlockCause.ValueType  # 2
 """A negative value is neither corrected nor accepted."""
 BLOCK_CAUSE_V04: BlockCause.ValueType  # 3
-"""An implausible value is neither corrected nor accepted."""
+"""A value is a spike, too high or low for its series, stuck, or a register state, and is
+neither corrected nor accepted.
+"""
 BLOCK_CAUSE_PROVISIONAL: BlockCause.ValueType  # 4
 """A value is PRELIMINARY."""
 BLOCK_CAUSE_CONTRADICTORY: BlockCause.ValueType  # 5

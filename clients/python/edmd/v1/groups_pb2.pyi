@@ -89,7 +89,7 @@ class GroupSum(_message.Message):
     quality: _metering_pb2.Quality.ValueType
     """The worst of the values."""
     doubtful: _builtins.bool
-    """It rests on a value marked V03 or V04 that is neither corrected nor accepted."""
+    """It rests on a value in doubt: negative, stuck, or far from its series' history."""
     billing_blocked: _builtins.bool
     """The figure must not be billed, since it may be wrong."""
     @_builtins.property

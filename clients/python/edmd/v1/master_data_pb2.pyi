@@ -55,7 +55,7 @@ class MasterData(_message.Message):
     cadence_secs: _builtins.int
     """How long its intervals should be."""
     capacity_kw: _builtins.str
-    """The highest plausible power. V04 marks values above it."""
+    """The highest plausible power. Values above it block their bill, whenever it was set."""
     @_builtins.property
     def melo_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The meters whose sum is billed wherever the location has no values of its own."""

@@ -69,7 +69,7 @@ class ReadingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AcceptReadings(self, request, context):
-        """Vouches for values that validation found negative (V03) or implausible (V04).
+        """Vouches for a range of values that block a bill. An accepted level becomes the normal one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

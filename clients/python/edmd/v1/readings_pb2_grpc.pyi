@@ -36,7 +36,7 @@ class ReadingServiceStub:
     CorrectReadings: _grpc.UnaryUnaryMultiCallable[_readings_pb2.CorrectReadingsRequest, _readings_pb2.CorrectReadingsResponse]
     """Replaces values in force, in either tier. All corrections are stored, or none."""
     AcceptReadings: _grpc.UnaryUnaryMultiCallable[_readings_pb2.AcceptReadingsRequest, _readings_pb2.AcceptReadingsResponse]
-    """Vouches for values that validation found negative (V03) or implausible (V04)."""
+    """Vouches for a range of values that block a bill. An accepted level becomes the normal one."""
     ListReadingChanges: _grpc.UnaryUnaryMultiCallable[_readings_pb2.ListReadingChangesRequest, _readings_pb2.ListReadingChangesResponse]
     """The audit trail of a location, newest first."""
     GetLatestReading: _grpc.UnaryUnaryMultiCallable[_readings_pb2.GetLatestReadingRequest, _readings_pb2.GetLatestReadingResponse]
@@ -50,7 +50,7 @@ class ReadingServiceAsyncStub(ReadingServiceStub):
     CorrectReadings: _aio.UnaryUnaryMultiCallable[_readings_pb2.CorrectReadingsRequest, _readings_pb2.CorrectReadingsResponse]  # type: ignore[assignment]
     """Replaces values in force, in either tier. All corrections are stored, or none."""
     AcceptReadings: _aio.UnaryUnaryMultiCallable[_readings_pb2.AcceptReadingsRequest, _readings_pb2.AcceptReadingsResponse]  # type: ignore[assignment]
-    """Vouches for values that validation found negative (V03) or implausible (V04)."""
+    """Vouches for a range of values that block a bill. An accepted level becomes the normal one."""
     ListReadingChanges: _aio.UnaryUnaryMultiCallable[_readings_pb2.ListReadingChangesRequest, _readings_pb2.ListReadingChangesResponse]  # type: ignore[assignment]
     """The audit trail of a location, newest first."""
     GetLatestReading: _aio.UnaryUnaryMultiCallable[_readings_pb2.GetLatestReadingRequest, _readings_pb2.GetLatestReadingResponse]  # type: ignore[assignment]
@@ -73,7 +73,7 @@ class ReadingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _readings_pb2.AcceptReadingsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_readings_pb2.AcceptReadingsResponse, _abc.Awaitable[_readings_pb2.AcceptReadingsResponse]]:
-        """Vouches for values that validation found negative (V03) or implausible (V04)."""
+        """Vouches for a range of values that block a bill. An accepted level becomes the normal one."""
 
     @_abc_1.abstractmethod
     def ListReadingChanges(
