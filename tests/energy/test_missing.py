@@ -8,7 +8,7 @@ import pytest
 from tests.completeness.helpers import days_of
 from tests.energy.bills import HOUR, JULY, accept, amount, bill, household, july, period, to_do
 from tests.settlement.figures import berlin, between, in_both_tiers
-from tests.settlement.locations import define, put_rows, row, total
+from tests.settlement.locations import constant, define, put_rows, row, total
 from tests.support.rpc import Rpc
 from tests.support.wire import MALO, OTHER_MALO, Wire, joined
 
@@ -245,3 +245,65 @@ def test_a_validation_gives_the_same_reasons(wire, rpc):
     assert reasons() == ["MISSING"]
     wire.put(household(30, 30))
     assert reasons() == []
+
+
+def in_turns(first, last):
+    """HT by day and NT by night."""
+    return (
+        in_hours(household(first, last, obis_code=HT), range(6, 22)),
+        in_hours(household(first, last, obis_code=NT), [22, 23, *range(6)]),
+    )
+
+
+@pytest.mark.parametrize("missing", [[NT], [HT, NT], [NT, HT]])
+def test_a_tariff_that_takes_turns_is_substituted_only_in_its_hours(wire, rpc, missing):
+    wire.put(joined(*in_turns(1, 20), *in_turns(23, 31)))
+    if HT not in missing:
+        wire.put(in_turns(21, 22)[0])
+    for code in missing:
+        rpc.SubstituteReadings(malo_id=MALO, obis_code=code, gap_from=july(21), gap_to=july(23))
+    assert (bill(wire), period(wire)["nt_kwh"], to_do(rpc)) == ((372,), 124, set())
+
+
+@pytest.mark.parametrize(("june_total", "reasons"), [(1000, ("MISSING",)), (620, ())])
+def test_a_lone_tariff_that_proved_partial_in_june_is_so_in_july(wire, rpc, june_total, reasons):
+    ht = {"obis_code": "1-0:1.9.1"}
+    wire.put(joined(amount(june_total, -29, 0), amount(620, -29, 0, **ht)))
+    to_do(rpc)
+    wire.put(amount(620, **ht))
+    for _ in in_both_tiers(wire):
+        assert (bill(wire), bool(to_do(rpc))) == ((620, *reasons), bool(reasons))
+    wire.put(amount(june_total))
+    assert (bill(wire), to_do(rpc)) == ((june_total,), set())
+
+
+@pytest.mark.parametrize("source", ["B", "INNER"])
+def test_a_period_that_cuts_an_amount_behind_a_formula_is_blocked(wire, rpc, source):
+    wire.put(joined(household(malo_id="A"), amount(310, malo_id="B")))
+    define(rpc, "INNER", **total("B"))
+    define(rpc, MALO, **total("A", source))
+    put_rows(wire, row(MALO, supplier="OLD"))
+    assert (bill(wire), to_do(rpc)) == ((682,), set())
+    assert bill(wire, period_to="2025-07-15") == (330, "ESTIMATED_SHARE")
+
+    def blocked_sums():
+        return wire.get(table="group_sums", **JULY)["billing_blocked"].to_pylist()
+
+    put_rows(wire, row(MALO, 16, supplier="NEW"))
+    assert (blocked_sums(), to_do(rpc)) == ([True, True], {"ESTIMATED_SHARE"})
+    accept(rpc)
+    assert (blocked_sums(), to_do(rpc)) == ([False, False], set())
+
+
+@pytest.mark.parametrize("accepted_at", [MALO, "PLANT"])
+def test_an_allocation_to_a_monthly_amount_is_a_guess(wire, rpc, accepted_at):
+    wire.put(joined(household(malo_id="PLANT", obis_code="1-0:2.29.0"), amount(372, malo_id="T")))
+    define(rpc, MALO, **constant("T", 1))
+    put_rows(wire, row(MALO))
+
+    def reasons():
+        return bill(wire)[1:], bill(wire, "PLANT", direction="export")[1:], to_do(rpc)
+
+    assert reasons() == (("ESTIMATED_SHARE",), ("ESTIMATED_SHARE",), {"ESTIMATED_SHARE"})
+    accept(rpc, accepted_at)
+    assert reasons() == ((), (), set())

@@ -228,3 +228,27 @@ def test_days_add_up_where_a_malo_cuts_into_its_melos_amount(wire):
     each = [bill(wire, period_from=day, period_to=day)[0] for day in days]
     week = {"period_from": days[0], "period_to": days[-1]}
     assert each == wire.get(table="resampled", resolution="DAY", **week)["total_kwh"].to_pylist()
+
+
+def test_a_malos_substitutes_do_not_hide_its_melos_real_amount(wire, rpc):
+    put_rows(wire, row(MALO, melo_ids="MELO"))
+    wire.put(joined(household(1, 15), amount(500, malo_id="MELO")))
+    wire.put(household(16, 31, quality="SUBSTITUTED"))
+    assert (bill(wire)[1:], to_do(rpc)) == (("ESTIMATED_SHARE",), {"ESTIMATED_SHARE"})
+
+
+@pytest.mark.parametrize("cure", ["withdrawing", "accepting"])
+def test_one_of_two_melos_under_the_malos_id_is_not_its_whole(wire, rpc, cure):
+    put_rows(wire, row(MALO, melo_ids="A"))
+    wire.put(household(malo_id="B"))
+    misplaced = wire.put(household(melo_id="A"))
+    assert (bill(wire), to_do(rpc)) == ((372,), set())
+    put_rows(wire, row(MALO, melo_ids="A,B"))
+    for _ in in_both_tiers(wire):
+        assert (bill(wire), to_do(rpc)) == ((372, "CONTRADICTORY"), {"CONTRADICTORY"})
+    if cure == "accepting":
+        accept(rpc)
+    else:
+        rpc.WithdrawDelivery(delivery_id=misplaced["delivery_id"], reason="Sent under the MaLo.")
+        wire.put(household(malo_id="A"))
+    assert (bill(wire), to_do(rpc)) == ((372 if cure == "accepting" else 744,), set())

@@ -140,7 +140,7 @@ def _observe(sheet: Sheet, direction: Direction) -> Observation:
         unusable=outside((own + runs.spans).union(), covered),
         provisional=affected(runs, Problem.PROVISIONAL).spans.union(),
         contradictory=affected(runs, Problem.CONTRADICTORY).spans.union(),
-        shared=sheet.shared_between_bills(runs, direction).spans.union(),
+        shared=sheet.shared_between_bills(energy, direction).spans.union(),
     )
     return Observation(
         on_track(windows, direction),

@@ -9,12 +9,14 @@ from typing import Self
 import numpy as np
 
 from domain.arrays import Ints
+from domain.energy.marks import UNSHAPED, marked
 from domain.energy.problems import with_negatives_marked
 from domain.energy.sharing import Slots, common_slots
 from domain.lazy import lazy
 from domain.obis import Direction
 from domain.quantities import MAX_MILLIONTHS, scale
 from domain.runs import Cells, Runs
+from domain.spans import Spans
 from domain.vocabulary import Sparte
 
 FRACTION_PLACES = 9
@@ -89,9 +91,13 @@ class Aligned:
     source_count: int
     complete: Ints
     """The slots that count."""
+    amounts: Spans
+    """Under the key zero, the sources' intervals of which a share by time is a guess."""
 
     @classmethod
-    def of(cls, sources: Sequence[Runs], from_us: int, to_us: int, *, is_opening: bool) -> Self:
+    def of(
+        cls, sources: Sequence[Runs], amounts: Spans, from_us: int, to_us: int, *, is_opening: bool
+    ) -> Self:
         """The slots that start in the range; and if it is the opening one, any that reaches in.
 
         Each source's runs are disjoint.
@@ -106,7 +112,10 @@ class Aligned:
         spans = slots.spans
         wanted = (spans.ends_us > from_us) if is_opening else (spans.starts_us >= from_us)
         wanted &= np.bincount(slots.places, minlength=len(spans)) == len(sources)
-        return cls(slots, len(sources), np.flatnonzero(wanted & (spans.starts_us < to_us)))
+        complete = np.flatnonzero(wanted & (spans.starts_us < to_us))
+        return cls(
+            slots, len(sources), complete, replace(amounts, keys=np.zeros_like(amounts.keys))
+        )
 
     @lazy
     def values(self) -> Ints:
@@ -140,6 +149,10 @@ class Aligned:
         values = np.clip(values, -MAX_MILLIONTHS, MAX_MILLIONTHS)
         return replace(self._sums, cells=Cells(values, cells.qualities, cells.findings))
 
+    def as_allocation(self, values: Ints) -> Runs:
+        """Like `as_runs`. An allocation depends on the shape, so shares of amounts stay guesses."""
+        return with_guesses_marked(self.as_runs(values), self.amounts)
+
     @lazy
     def _sums(self) -> Runs:
         return self.slots.added(self.slots.pieces.cells.values)[self.complete].packed()
@@ -149,13 +162,22 @@ def evaluate(formula: Formula, aligned: Aligned) -> Runs:
     """In order and disjoint, under the key zero. A slot that any source lacks is missing."""
     values = aligned.values
     if formula.rule.allocates:
-        return aligned.as_runs(
+        return aligned.as_allocation(
             np.maximum(values[formula.participant] - allocated(formula, aligned), 0)
         )
     others = values[1:].sum(axis=0)
     if formula.rule is Rule.SUM:
         return aligned.as_runs(values[0] + others)
     return with_negatives_marked(aligned.as_runs(values[0] - others))
+
+
+def with_guesses_marked(results: Runs, amounts: Spans) -> Runs:
+    """A formula's results, of which those that hold a share of these amounts are to block."""
+    return (
+        marked(results, results.touching(amounts.union()), add=UNSHAPED)
+        if len(amounts)
+        else results
+    )
 
 
 def allocated(formula: Formula, aligned: Aligned) -> Ints:

@@ -49,7 +49,7 @@ class PlantShares:
 
         noted, noted_intervals, known = [NO_RUNS], 0, []
         for place, aligned in align(formulas, wanted):
-            runs = aligned.as_runs(-allocated(formulas[place], aligned)).joined()
+            runs = aligned.as_allocation(-allocated(formulas[place], aligned)).joined()
             known.append(replace(runs.spans, keys=np.full(len(runs), place)))
             runs = replace(runs, series_ids=np.full(len(runs), validity.keys[place]))
             noted.append(clip(runs, validity[place : place + 1]))

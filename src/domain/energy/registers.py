@@ -51,10 +51,16 @@ class Choice:
     """By series, the time for which it was chosen although its register lacks a tariff."""
 
 
-def choose_registers(in_force: Runs, series: Series, nearby: Spans | None = None) -> Choice:
+def choose_registers(
+    in_force: Runs,
+    series: Series,
+    nearby: Spans | None = None,
+    partial_ids: Ints = NO_RUNS.series_ids,
+) -> Choice:
     """The billable intervals of the best source at each moment.
 
     `series` is sorted by id and holds registers of one direction. `nearby` is as in `Tariffs.of`.
+    `partial_ids` are the `proven_partial` ones of an earlier time.
     """
     runs = _with_marks(in_force.billable(), series)
     accounts = series.accounts
@@ -62,6 +68,7 @@ def choose_registers(in_force: Runs, series: Series, nearby: Spans | None = None
         return Choice(runs, NO_RUNS.spans)
     tariffs = Tariffs.of(series, in_force, nearby)
     proven_gaps = tariffs.proven_gaps(in_force)
+    known_partial = runs.spans[np.isin(runs.series_ids, partial_ids)]
     gaps = (proven_gaps + tariffs.silences(in_force)).union()
     is_contested = have_rivals(series)[series.index_of(runs.series_ids)]
     if is_contested.any():
@@ -72,8 +79,18 @@ def choose_registers(in_force: Runs, series: Series, nearby: Spans | None = None
         is_unsplit = contest.by_account(chosen).touching(tariffs.unsplit(in_force, gaps))
         chosen = marked(chosen, is_unsplit & np.repeat(is_total, chosen.counts), add=Finding.V11)
         runs = Runs.concat([runs[~is_contested], chosen]).in_order()
-        gaps = (gaps + lone).union()
+        gaps = (gaps + lone + known_partial).union()
     return Choice(runs, within(runs.spans, gaps))
+
+
+def proven_partial(in_force: Runs, series: Series) -> Ints:
+    """The ids of the tariffs that report alone, and beside a total that says more."""
+    runs = _with_marks(in_force.billable(), series)
+    if not len(runs):
+        return runs.series_ids
+    contest = _Contest(series, runs.packed())
+    tiers = contest.tiers(Tariffs.of(series, in_force), NO_RUNS.spans)
+    return np.unique(contest.lone_tariffs_last(tiers)[1].keys)
 
 
 def choose_by_rank(runs: Runs, series: Series) -> Runs:

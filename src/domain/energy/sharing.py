@@ -43,6 +43,13 @@ def clip(runs: Runs, spans: Spans) -> Runs:
     return replace(pieces, series_ids=spans.keys[pieces.series_ids])
 
 
+def cut_by(spans: Spans, periods: Spans) -> tuple[Ints, Ints]:
+    """The places of each span and of a disjoint period that holds only a part of it."""
+    holders, places, shared = overlaps(spans, periods)
+    is_part = shared.ends_us - shared.starts_us < (spans.ends_us - spans.starts_us)[holders]
+    return holders[is_part], places[is_part]
+
+
 def sums_by_key(runs: Runs, key_count: int) -> Ints:
     """The sum of each key's values, in 64 bits. Only implausible values can overflow those."""
     sums, packed = np.zeros(key_count, np.int64), runs.packed()
@@ -94,6 +101,7 @@ def common_slots(runs: Runs) -> Slots:
     whole = singles[holders]
     pieces = _shares(whole, edges_us[openings], edges_us[openings + 1])
     # Shares of an amount that lies within one month add up to it again in that month's bill.
+    # Other periods are held against `Energy.spread_amounts`.
     cut = np.flatnonzero((pieces.steps_us < whole.steps_us) & (whole.steps_us > LONGEST_DAY_US))
     pieces.cells.findings[cut[_within_a_month(whole[cut].spans)]] &= ~np.uint16(UNSHAPED)
     return Slots(Spans(edge_keys[used], edges_us[used], edges_us[used + 1]), pieces, slot_of)

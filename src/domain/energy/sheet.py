@@ -11,14 +11,14 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Ints, Mask
+from domain.arrays import Ints, Mask, ints_of
 from domain.calendar import LATEST_US
 from domain.energy.expected import expected_time
 from domain.energy.marks import REMAINDER, UNSHAPED, has_any, having, marked
 from domain.energy.plant_shares import PlantShares
 from domain.energy.problems import Problem, affected, without_accepted
 from domain.energy.registers import choose_registers
-from domain.energy.sharing import clip, flatten
+from domain.energy.sharing import LONGEST_DAY_US, clip, cut_by, flatten
 from domain.energy.sources import Sources
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
@@ -26,7 +26,7 @@ from domain.obis import Direction
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution
-from domain.spans import Spans, outside, overlaps, within
+from domain.spans import Spans, outside, overlapped, overlaps, within
 from domain.vocabulary import Finding
 
 VIRTUAL = -1
@@ -47,6 +47,20 @@ class Energy:
     origin_part_ids: Ints
     min_coverage_pct: Decimal
     """A figure is blocked if less of its expected time has values."""
+    spread_amounts: Spans
+    """Intervals longer than a day that a formula has spread over its slots. They may overlap. A
+    period that holds only a part of one rests on a guess."""
+
+    @lazy
+    def complete(self) -> Runs:
+        """In order and disjoint. Where one of a location's MeLos is missing, so is the location."""
+        return clip(flatten(self.runs), self.known).in_order()
+
+    @lazy
+    def amounts(self) -> Spans:
+        """The intervals behind the energy of which a share by time would be a guess."""
+        long = having(self.runs[self.runs.steps_us > LONGEST_DAY_US], UNSHAPED)
+        return long.singles().spans + self.spread_amounts
 
     @lazy
     def covered(self) -> Spans:
@@ -69,6 +83,8 @@ class Surroundings:
     """Times outside the windows that have values, for the series that need them to be judged."""
     undone_series_ids: Ints = field(default_factory=lambda: NO_RUNS.series_ids)
     """The series of which no value is in force at any time, since all were taken back."""
+    partial_series_ids: Ints = field(default_factory=lambda: NO_RUNS.series_ids)
+    """The lone tariffs that were less than their location's total when that last came."""
     accepted: Mapping[Problem, Spans] = field(default_factory=dict)
     """The values in force for which someone has accepted a problem. Each kind is disjoint."""
 
@@ -88,6 +104,8 @@ class Sheet:
     only while it has master data."""
     calculated: dict[Direction, Runs] = field(default_factory=dict)
     """What the accounts' formulas give."""
+    spread_amounts: Mapping[Direction, Spans] = field(default_factory=dict)
+    """The `Energy.amounts` of those formulas' sources, by the account of the formula."""
     surroundings: Surroundings = field(default_factory=Surroundings)
     min_coverage_pct: Decimal = Decimal(100)
     plant_shares: PlantShares = field(default_factory=PlantShares)
@@ -102,8 +120,12 @@ class Sheet:
         """
         wanted = self.series.billed_as(direction) & (True if registers is None else registers)
         around = self.surroundings
+        values = self._with_contested_factors(self.of_series(wanted))
         choice = choose_registers(
-            self._with_contested_factors(self.of_series(wanted)), self.series[wanted], around.nearby
+            self._with_single_meters_marked(values, direction),
+            self.series[wanted],
+            around.nearby,
+            around.partial_series_ids,
         )
         chosen = without_accepted(choice.runs, around.accepted)
         energy = self.gather(chosen, direction, choice.partial, with_formulas=registers is None)
@@ -140,6 +162,10 @@ class Sheet:
         runs, known = credited.runs, credited.known
         if self.is_portfolio and len(lent := self._lent(direction)):
             runs, known = clip(runs, outside(runs.spans.hulls(), lent)), outside(known, lent)
+        amounts = self.spread_amounts.get(direction, NO_RUNS.spans)
+        if len(amounts):
+            by_formulas = runs[runs.part_ids == len(values)].spans.union()
+            amounts = amounts[np.unique(overlaps(amounts, by_formulas)[0])]
         return Energy(
             runs,
             known,
@@ -147,20 +173,18 @@ class Sheet:
             np.append(values.series_ids, VIRTUAL),
             np.append(values.part_ids, VIRTUAL),
             self.min_coverage_pct,
+            amounts,
         )
 
-    def complete(self, direction: Direction) -> Runs:
-        """In order and disjoint. Where one of a location's MeLos is missing, so is the location."""
-        energy = self.energy(direction)
-        return clip(flatten(energy.runs), energy.known).in_order()
-
-    def shared_between_bills(self, runs: Runs, direction: Direction) -> Runs:
+    def shared_between_bills(self, energy: Energy, direction: Direction) -> Runs:
         """Of some energy, the shares of long intervals in which a month or a term ends."""
-        directory, long = self.directory, having(runs, UNSHAPED)
-        hulls = long.spans.hulls()
+        directory, long = self.directory, having(energy.runs, UNSHAPED)
+        amounts = energy.spread_amounts
+        hulls = (long.spans + amounts).hulls()
         months = Resolution.MONTH.buckets(hulls, directory.accounts.gas[hulls.keys])
-        pieces = clip(long, directory.cut_by_terms(months, direction)[0])
-        return affected(pieces, Problem.ESTIMATED_SHARE)
+        bills = directory.cut_by_terms(months, direction)[0]
+        spread = clip(energy.runs, amounts[cut_by(amounts, bills)[0]].union())
+        return Runs.concat([affected(clip(long, bills), Problem.ESTIMATED_SHARE), spread])
 
     def of_series(self, wanted: Mask) -> Runs:
         """The values in force of the wanted series."""
@@ -231,6 +255,20 @@ class Sheet:
             for some in (having(self.of_series(series.gas_factors), Finding.V12), runs)
         )
         return marked(runs, by_account.touching(contested.spans.union()), add=Finding.V12)
+
+    def _with_single_meters_marked(self, runs: Runs, direction: Direction) -> Runs:
+        """A value that names one meter is not the whole of a MaLo that has several MeLos."""
+        directory = self.directory
+        links = directory.links(direction)
+        if not len(links.melos) or not len(self.provenance):
+            return runs
+        several = overlapped(links.owners[directory.serving_as_melo(direction)[links.melos]])
+        metered_parts = ints_of(self.provenance["part_id"])[ints_of(self.provenance["meter"]) > 0]
+        is_metered = np.repeat(np.isin(runs.part_ids, metered_parts), runs.counts)
+        if not len(several) or not is_metered.any():
+            return runs
+        by_account = replace(runs, series_ids=directory.accounts_of(runs.series_ids))
+        return marked(runs, is_metered & by_account.touching(several), add=Finding.V12)
 
     def _undone(self, direction: Direction) -> Ints:
         """The accounts whose registers in this direction were all taken back."""

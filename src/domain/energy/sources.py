@@ -56,7 +56,7 @@ class Sources:
             return own
         weak = outside(own.runs.spans[entangled[own.runs.series_ids]].union(), own.real)
         if len(weak):
-            better = within(weak, self._completed(_without(own.runs, weak)).real)
+            better = within(weak, self._completed(NO_RUNS).real)
             return self._completed(_without(own.runs, better))
         return self._completed(own.runs)
 

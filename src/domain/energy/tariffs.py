@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, unroll
 from domain.calendar import DAY_US, HOUR_US
-from domain.calendar_spans import days_touched
+from domain.calendar_spans import as_time, days_touched
 from domain.obis import Direction, are_tariffs, ranks_of_totals
 from domain.runs import Runs
 from domain.series import Series
@@ -21,6 +21,7 @@ from domain.spans import Spans, durations_us, outside, overlapped, overlaps, wit
 from domain.vocabulary import WORST_BILLABLE
 
 _SHORTEST_DAY_US = DAY_US - HOUR_US
+_WEEK_US = 7 * DAY_US
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,30 @@ def covered_otherwise(billable: Spans, series: Series) -> Spans:
     pairs = members.join(members, "account", right_suffix="_rival")
     pairs = pairs.filter(pc.field("rank") != pc.field("rank_rival"))
     return _lent(billable, ints_of(pairs["id_rival"]), ints_of(pairs["id"]))
+
+
+def hours_of_other_tariffs(in_force: Runs, series: Series, gap: Spans) -> Spans:
+    """Of one series' gap, the time that belongs to the tariffs with which it takes turns.
+
+    That is where they have values, and on days without any, the hours that they had in the week
+    before the gap.
+    """
+    tariffs, [place] = Tariffs.of(series, in_force), series.index_of(gap.keys)
+    if not tariffs.take_turns[place]:
+        return gap[:0]
+    others = series.ids[(tariffs.registers == tariffs.registers[place]) & (series.ids != gap.keys)]
+    theirs = in_force.spans[np.isin(in_force.series_ids, others)]
+    theirs, gap = (replace(one, keys=np.full(len(one), place)).union() for one in (theirs, gap))
+    week = within(theirs, replace(gap, starts_us=gap.starts_us - _WEEK_US, ends_us=gap.starts_us))
+    shifts_us = np.arange(_WEEK_US, gap.ends_us[0] - gap.starts_us[0] + _WEEK_US, _WEEK_US)
+    usual = Spans(
+        np.tile(week.keys, len(shifts_us)),
+        np.add.outer(shifts_us, week.starts_us).ravel(),
+        np.add.outer(shifts_us, week.ends_us).ravel(),
+    )
+    reported_days = as_time(days_touched(theirs, series.gas), series.gas)
+    found = within(theirs + outside(usual, reported_days), gap)
+    return replace(found, keys=series.ids[found.keys])
 
 
 def _lent(spans: Spans, lenders: Ints, borrowers: Ints) -> Spans:

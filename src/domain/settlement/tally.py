@@ -11,7 +11,7 @@ import pyarrow as pa
 from domain.arrays import Codes, Ints, Mask, mask_of
 from domain.energy.marks import INTERNAL
 from domain.energy.problems import MARKS, Problem, affected, is_too_much_missing, verdict_columns
-from domain.energy.sharing import apportion
+from domain.energy.sharing import apportion, cut_by
 from domain.energy.sheet import Energy
 from domain.grades import grade
 from domain.lazy import lazy
@@ -41,6 +41,7 @@ class Tally:
         if problems[Problem.ESTIMATED_SHARE].any():
             shares = affected(pieces, Problem.ESTIMATED_SHARE)
             problems[Problem.ESTIMATED_SHARE] = np.bincount(shares.series_ids, minlength=count) > 0
+        problems[Problem.ESTIMATED_SHARE][cut_by(energy.spread_amounts, periods)[1]] = True
         _, places, unknown = overlaps(outside(energy.expected, energy.known), periods)
         missing = Spans(places, unknown.starts_us, unknown.ends_us)
         if problems[Problem.MISSING].any():

@@ -6,18 +6,20 @@ from decimal import Decimal
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field, model_validator
 
 from domain.calendar import DAY_US, EARLIEST_US, HOUR_US, LATEST_US, QUARTER_HOUR_US, from_us, to_us
-from domain.energy.tariffs import Tariffs, covered_otherwise
+from domain.energy.tariffs import Tariffs, covered_otherwise, hours_of_other_tariffs
 from domain.errors import LimitExceeded
 from domain.intake import Readings
+from domain.obis import are_tariffs
 from domain.quantities import from_millionths
 from domain.resolve import NEVER_US, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.slots import Room, Slots, beginnings, find_slots, origins_us
-from domain.spans import overlaps
+from domain.spans import Spans, overlaps
 from domain.substitutes import references_among, substitute
 from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
 from edmd_flight.app.access import Action
@@ -115,6 +117,7 @@ def substitute_readings(
         if len(skipped) > _LISTED.intervals:
             raise LimitExceeded(f"one call lists at most {_LISTED.limit}; narrow the range")
         ranges, room = series.windows(opening_us, until_us), min(_LISTED, _room(context))
+        covered += _hours_of_other_tariffs(context, tx, request, series.windows(start_us, until_us))
         slots = find_slots(ranges, np.array([step_us]), covered, start_us, room)
         new = _form(context, request, series, in_force, slots)
     return Substituted(
@@ -182,6 +185,16 @@ def substitute_gaps(context: Context, tx: Transaction, request: SubstituteGaps) 
 def _in_force(context: Context, tx: Transaction, series: Series, request: _Substitution) -> Runs:
     windows = series.windows(*request.surroundings_us)
     return read_judged(context, tx, series, windows, NEVER_US - 1)
+
+
+def _hours_of_other_tariffs(
+    context: Context, tx: Transaction, request: SubstituteReadings, gap: Spans
+) -> Spans:
+    series = visible_series(context, tx, pa.array([request.malo_id]))
+    series = series[series.billed & are_tariffs(series.register_ranks)]
+    if gap.keys[0] not in series.ids:
+        return gap[:0]
+    return hours_of_other_tariffs(_in_force(context, tx, series, request), series, gap)
 
 
 def _form(

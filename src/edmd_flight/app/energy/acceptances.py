@@ -29,6 +29,7 @@ def read_accepted(tx: Transaction, sheet: Sheet, as_of_us: int) -> dict[Problem,
     is_flawed |= runs.cells.qualities.max(initial=0) >= Quality.PRELIMINARY
     is_flawed |= runs.steps_us.max(initial=0) > LONGEST_DAY_US
     is_compared = len(np.unique(accounts)) < len(accounts) or bool(directory.formulas)
+    is_compared |= len(directory.all_links.melos) > 0
     if not len(runs) or not (is_flawed or is_compared):
         return {}
     return accepted_among(tx, runs, as_of_us)

@@ -154,9 +154,11 @@ class Book:
             )
             sheet = replace(sheet, surroundings=self._surroundings(tx, sheet, series_windows))
         wanted = list(Direction) if directions is None else directions
+        calculated, spread_amounts = Calculation(self).results(windows, wanted)
         return replace(
             sheet,
-            calculated=Calculation(self).results(windows, wanted),
+            calculated=calculated,
+            spread_amounts=spread_amounts,
             plant_shares=Calculation(self).plant_shares(windows, wanted),
             miscounted=self._miscounted if self.is_portfolio else {},
         )

@@ -8,9 +8,9 @@ import numpy as np
 
 from domain.arrays import Ints
 from domain.calendar import DAY_US, HOUR_US
-from domain.energy.formulas import Aligned, Formula, evaluate
+from domain.energy.formulas import Aligned, Formula, evaluate, with_guesses_marked
 from domain.energy.plant_shares import PlantShares
-from domain.energy.sharing import clip
+from domain.energy.sharing import clip, cut_by
 from domain.energy.sheet import Sheet
 from domain.obis import Direction
 from domain.runs import Runs
@@ -43,7 +43,7 @@ class Calculation:
         sources = [self.book.directory.source_accounts(formula) for formula in formulas]
         accounts = np.unique(np.concatenate(sources))
         for from_us, to_us, sheet in self._stretches(accounts, spans):
-            complete = {direction: sheet.complete(direction) for direction in Direction}
+            energies = {direction: sheet.energy(direction) for direction in Direction}
             shared: dict[object, Aligned] = {}
             for place, formula in enumerate(formulas):
                 start_us, end_us = int(spans.starts_us[place]), int(spans.ends_us[place])
@@ -52,9 +52,15 @@ class Calculation:
                     continue
                 key = (formula.sources, formula.sparte, formula.direction, formula.rule)
                 if (aligned := shared.get((key, start_us, end_us))) is None:
-                    wanted = zip(formula.source_directions, sources[place].tolist(), strict=True)
-                    runs = [_of_account(complete[way], account) for way, account in wanted]
-                    aligned = Aligned.of(runs, *bounds_us, is_opening=start_us >= from_us)
+                    runs, amounts = [], []
+                    for way, account in zip(formula.source_directions, sources[place], strict=True):
+                        energy = energies[way]
+                        runs.append(_of_account(energy.complete, account))
+                        if len(energy.amounts):
+                            amounts.append(energy.amounts[energy.amounts.keys == account])
+                    aligned = Aligned.of(
+                        runs, Spans.concat(amounts), *bounds_us, is_opening=start_us >= from_us
+                    )
                     shared[key, start_us, end_us] = aligned
                 yield place, aligned
 
@@ -78,8 +84,10 @@ class Calculation:
             sizes = estimate_sizes(tx, self.book.context.warehouse, SeriesKind.BILLING, windows)
         return not sizes.intervals.any()
 
-    def results(self, windows: Spans, directions: Sequence[Direction]) -> dict[Direction, Runs]:
-        """What the accounts' formulas give within their windows."""
+    def results(
+        self, windows: Spans, directions: Sequence[Direction]
+    ) -> tuple[dict[Direction, Runs], dict[Direction, Spans]]:
+        """What the accounts' formulas give within their windows, and the amounts they spread."""
         directory = self.book.directory
         validity = directory.formula_spans
         horizon_us = self.book.as_of_us + HORIZON_US
@@ -94,17 +102,23 @@ class Calculation:
             wanted &= np.isin(spans.keys, directory.term_spans.keys)
         places, spans = places[wanted], spans[wanted]
         if not len(places):
-            return {}
+            return {}, {}
         formulas = [directory.formulas[place] for place in places]
         found: dict[Direction, list[Runs]] = {direction: [] for direction in directions}
+        spread: dict[Direction, list[Spans]] = {direction: [] for direction in directions}
         for at, aligned in self.alignments(formulas, spans):
-            runs = evaluate(formulas[at], aligned).joined()
+            runs, valid = evaluate(formulas[at], aligned).joined(), validity[places[at : at + 1]]
             runs = replace(runs, series_ids=np.full(len(runs), spans.keys[at]))
-            found[formulas[at].direction].append(clip(runs, validity[places[at : at + 1]]))
+            amounts = replace(aligned.amounts, keys=aligned.amounts.keys + spans.keys[at])
+            runs = with_guesses_marked(runs, amounts[cut_by(amounts, valid)[0]])
+            found[formulas[at].direction].append(clip(runs, valid))
+            spread[formulas[at].direction].append(amounts)
         calculated = {direction: Runs.concat(runs) for direction, runs in found.items()}
         if self.book.is_portfolio:
-            return {one: clip(runs, directory.service(one)) for one, runs in calculated.items()}
-        return calculated
+            calculated = {
+                one: clip(runs, directory.service(one)) for one, runs in calculated.items()
+            }
+        return calculated, {direction: Spans.concat(some) for direction, some in spread.items()}
 
     def plant_shares(self, windows: Spans, directions: Sequence[Direction]) -> PlantShares:
         """What tenants take of the plants that the accounts bill, within their windows."""

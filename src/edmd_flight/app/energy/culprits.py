@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from domain.energy.formulas import Rule
+from domain.energy.marks import UNSHAPED, having
 from domain.energy.plant_shares import tenant_windows
 from domain.energy.problems import Problem, affected
 from domain.energy.sharing import clip
 from domain.energy.sheet import VIRTUAL, Sheet
 from domain.obis import Direction
-from domain.runs import Runs
+from domain.runs import NO_RUNS, Runs
 from domain.spans import Spans, overlaps
 from edmd_flight.app.energy.acceptances import OTHER_PROBLEMS
 from edmd_flight.app.energy.book import Book
@@ -30,19 +31,27 @@ class Culprits:
 
 
 def find_culprits(
-    book: Book, windows: Spans, direction: Direction, below_zero: Spans = _NOWHERE
+    book: Book,
+    windows: Spans,
+    direction: Direction,
+    below_zero: Spans = _NOWHERE,
+    *,
+    is_shared_out: bool = False,
 ) -> Iterator[Culprits]:
     """Of some accounts within their windows, then of their tenants and their formulas' sources.
 
     In the times `below_zero`, a formula that subtracts from these accounts gave less than nothing.
+    If `is_shared_out`, a formula's figure rests on shares of these accounts' amounts.
     """
     sheet = book.read(windows, [direction])
     sheet = replace(sheet, surroundings=replace(sheet.surroundings, accepted={}))
     energy = sheet.energy(direction)
     pieces = clip(energy.runs, windows)
     flawed = {problem: affected(pieces, problem) for problem in OTHER_PROBLEMS}
-    long = sheet.shared_between_bills(energy.runs, direction).overlapping(windows)
-    flawed[Problem.ESTIMATED_SHARE] = Runs.concat([flawed[Problem.ESTIMATED_SHARE], long])
+    long = having(pieces, UNSHAPED) if is_shared_out else NO_RUNS
+    shared = sheet.shared_between_bills(energy, direction).overlapping(windows)
+    flawed[Problem.ESTIMATED_SHARE] = Runs.concat([flawed[Problem.ESTIMATED_SHARE], long, shared])
+    is_shared_out |= len(flawed[Problem.ESTIMATED_SHARE]) > 0
     contradicted = Runs.concat([flawed[Problem.CONTRADICTORY], clip(pieces, below_zero)])
     flawed[Problem.CONTRADICTORY] = contradicted
     yield Culprits(
@@ -52,7 +61,9 @@ def find_culprits(
 
     directory = book.directory
     if len(sheet.plant_shares.shared):
-        yield from find_culprits(book, tenant_windows(directory, windows), Direction.IMPORT)
+        yield from find_culprits(
+            book, tenant_windows(directory, windows), Direction.IMPORT, is_shared_out=is_shared_out
+        )
     book = replace(book, is_gross=True)
     calculated = pieces[energy.origin_series_ids[pieces.part_ids] == VIRTUAL]
     places, _, times = overlaps(directory.formula_spans, calculated.spans.hulls())
@@ -69,7 +80,13 @@ def find_culprits(
         for way in dict.fromkeys(directions):
             accounts = directory.accounts[np.unique(sources[np.equal(directions, way)])]
             own = accounts.windows(int(time.starts_us[0]), int(time.ends_us[0]))
-            yield from find_culprits(book, own, way, negative if way is directions[0] else _NOWHERE)
+            yield from find_culprits(
+                book,
+                own,
+                way,
+                negative if way is directions[0] else _NOWHERE,
+                is_shared_out=is_shared_out,
+            )
 
 
 def _stored(sheet: Sheet, pieces: Runs) -> Runs:

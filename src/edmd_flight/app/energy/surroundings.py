@@ -8,16 +8,17 @@ import numpy as np
 from domain.arrays import Ints, Mask, groups_of
 from domain.calendar import DAY_US, EARLIEST_US, LATEST_US
 from domain.energy.expected import promised_time
+from domain.energy.registers import proven_partial
 from domain.energy.sheet import Sheet, Surroundings
 from domain.energy.tariffs import Tariffs
-from domain.obis import Direction, gauges_of
+from domain.obis import Direction, are_tariffs, gauges_of
 from domain.spans import Spans, outside, within
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import withdrawals
 from edmd_flight.store.claims import View
 from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.in_force import estimate_sizes, read_in_force
+from edmd_flight.store.in_force import estimate_sizes, read_for_billing, read_in_force
 
 _TARIFF_REACHES_US = (2 * DAY_US, 40 * DAY_US, 400 * DAY_US)
 """A tariff that has been silent for longer than the last of these is owed no more."""
@@ -34,7 +35,9 @@ def read_surroundings(
         _earlier_tariffs(search, sheet, windows),
         search.nearest(windows[_may_have_begun(sheet)], _ANY_REACHES_US, backwards=True),
     ]
-    return Surroundings(Spans.concat(nearby), _undone(search, sheet, windows))
+    return Surroundings(
+        Spans.concat(nearby), _undone(search, sheet, windows), _partial(search, sheet, windows)
+    )
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,38 @@ def _earlier_tariffs(search: _Search, sheet: Sheet, windows: Spans) -> Spans:
         after, ends_us=after.starts_us + 1
     )
     return within(search.with_values(looks), looks) + traces
+
+
+def _partial(search: _Search, sheet: Sheet, windows: Spans) -> Ints:
+    """Holds each lone tariff whose total is silent in the windows against that total's last day."""
+    series, found = sheet.series, [sheet.series.ids[:0]]
+    is_tariff, accounts = are_tariffs(series.register_ranks), series.accounts
+    if not is_tariff.any():
+        return found[0]
+    tariffs = Tariffs.of(series, sheet.in_force)
+    for direction in Direction:
+        billed = series.billed_as(direction)
+        is_lone, is_total = billed & is_tariff & ~tariffs.is_shared, billed & ~is_tariff
+        is_silent = is_total & ~tariffs.reporting
+        is_silent &= np.isin(accounts, accounts[is_lone & tariffs.reporting])
+        totals = search.nearest(windows[is_silent], _TARIFF_REACHES_US, backwards=True)
+        if not len(totals):
+            continue
+        ends_us = np.zeros(accounts.max() + 1, np.int64)
+        np.maximum.at(ends_us, accounts[series.index_of(totals.keys)], totals.ends_us)
+        wanted = (is_lone | is_total) & (ends_us[accounts] > 0)
+        rivals, ends_us = series[wanted], ends_us[accounts[wanted]]
+        _, in_force = read_for_billing(
+            search.tx,
+            search.warehouse,
+            rivals,
+            Spans(rivals.ids, ends_us - 2 * DAY_US, ends_us),
+            View(search.as_of_us, columns=()),
+            SeriesKind.BILLING,
+            rivals.locations,
+        )
+        found.append(proven_partial(in_force, rivals))
+    return np.concatenate(found)
 
 
 def _may_have_begun(sheet: Sheet) -> Mask:
