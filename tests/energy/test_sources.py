@@ -252,3 +252,16 @@ def test_one_of_two_melos_under_the_malos_id_is_not_its_whole(wire, rpc, cure):
         rpc.WithdrawDelivery(delivery_id=misplaced["delivery_id"], reason="Sent under the MaLo.")
         wire.put(household(malo_id="A"))
     assert (bill(wire), to_do(rpc)) == ((372 if cure == "accepting" else 744,), set())
+
+
+@pytest.mark.parametrize("register", [{}, {"obis_code": PROFILE}])
+def test_an_accepted_contradiction_holds_only_against_the_rival_of_then(wire, rpc, register):
+    wire.put(joined(household(), amount(400)))
+    accept(rpc, **register)
+    wire.put(joined(household(), amount(400)))
+    assert (bill(wire), to_do(rpc)) == ((372,), set())
+    wire.put(amount(900))
+    for _ in in_both_tiers(wire):
+        assert (bill(wire), to_do(rpc)) == ((372, "CONTRADICTORY"), {"CONTRADICTORY"})
+    accept(rpc, **register)
+    assert (bill(wire), to_do(rpc)) == ((372,), set())

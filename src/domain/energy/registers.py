@@ -49,6 +49,8 @@ class Choice:
     """Keyed by series, in order, and with the `marks` that say what is wrong with them."""
     partial: Spans
     """By series, the time for which it was chosen although its register lacks a tariff."""
+    disputed: Spans = NO_RUNS.spans
+    """By account, the disjoint time for which real registers contradict each other."""
 
 
 def choose_registers(
@@ -71,16 +73,17 @@ def choose_registers(
     known_partial = runs.spans[np.isin(runs.series_ids, partial_ids)]
     gaps = (proven_gaps + tariffs.silences(in_force)).union()
     is_contested = have_rivals(series)[series.index_of(runs.series_ids)]
+    disputed = NO_RUNS.spans
     if is_contested.any():
         contest = _Contest(series, runs[is_contested].packed())
         tiers, lone = contest.lone_tariffs_last(contest.tiers(tariffs, proven_gaps))
-        chosen = contest.winners(tiers)
+        chosen, disputed = contest.winners(tiers)
         is_total = ~are_tariffs(series.register_ranks)[series.index_of(chosen.series_ids)]
         is_unsplit = contest.by_account(chosen).touching(tariffs.unsplit(in_force, gaps))
         chosen = marked(chosen, is_unsplit & np.repeat(is_total, chosen.counts), add=Finding.V11)
         runs = Runs.concat([runs[~is_contested], chosen]).in_order()
         gaps = (gaps + lone + known_partial).union()
-    return Choice(runs, within(runs.spans, gaps))
+    return Choice(runs, within(runs.spans, gaps), disputed)
 
 
 def proven_partial(in_force: Runs, series: Series) -> Ints:
@@ -96,7 +99,7 @@ def proven_partial(in_force: Runs, series: Series) -> Ints:
 def choose_by_rank(runs: Runs, series: Series) -> Runs:
     """The intervals of the best register at each moment, whatever their qualities."""
     contest = _Contest(series, runs.packed())
-    return contest.winners(np.full(runs.interval_count, _Tier.MADE_UP, np.uint8))
+    return contest.winners(np.full(runs.interval_count, _Tier.MADE_UP, np.uint8))[0]
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,7 @@ class _Contest:
         if is_total.all():
             return tiers, NO_RUNS.spans
         is_total &= tiers <= _LAST_REAL_TIER
-        totals = _Contest(self.series, runs.where(is_total).packed()).winners(tiers[is_total])
+        totals, _ = _Contest(self.series, runs.where(is_total).packed()).winners(tiers[is_total])
         partial, proven = [NO_RUNS.spans], [NO_RUNS.series_ids]
         for register in _best_first(self._numbered[are_tariffs(ranks)], ranks):
             found = Comparison.of(self.by_account(totals), register, self._gas)
@@ -152,8 +155,8 @@ class _Contest:
         )
         return tiers, runs.spans[np.isin(runs.series_ids, np.concatenate(proven))]
 
-    def winners(self, tiers: Codes) -> Runs:
-        """In order, and keyed by series."""
+    def winners(self, tiers: Codes) -> tuple[Runs, Spans]:
+        """In order and keyed by series, with the time that is `Choice.disputed`."""
         numbered, ranks = self._numbered, self._ranks
         sources = {
             tier: _best_first(numbered.where(tiers == tier), ranks)
@@ -173,11 +176,11 @@ class _Contest:
                 if len(chosen):
                     contradictory.append(contradictions(source, chosen, self._gas))
                 chosen = _filled_with_real(chosen, source, shapes)
-        chosen = marked(
-            chosen, chosen.touching(Spans.concat(contradictory).union()), add=Finding.V12
-        )
+        disputed = Spans.concat(contradictory).union()
+        chosen = marked(chosen, chosen.touching(disputed), add=Finding.V12)
         origins = self.runs[chosen.part_ids]
-        return replace(chosen, series_ids=origins.series_ids, part_ids=origins.part_ids).in_order()
+        chosen = replace(chosen, series_ids=origins.series_ids, part_ids=origins.part_ids)
+        return chosen.in_order(), disputed
 
     def _counted_by_two_gauges(self, numbered: Runs, ranks: Ints) -> Spans:
         """Two gauges are two meters, so the energy of a later one is never that of the first."""

@@ -27,7 +27,7 @@ from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution
 from domain.spans import Spans, outside, overlapped, overlaps, within
-from domain.vocabulary import Finding
+from domain.vocabulary import WORST_REAL, Finding
 
 VIRTUAL = -1
 """The series and the part of a value that a formula gave."""
@@ -128,6 +128,7 @@ class Sheet:
             around.partial_series_ids,
         )
         chosen = without_accepted(choice.runs, around.accepted)
+        chosen = self._with_new_disputes(chosen, values, choice.disputed)
         energy = self.gather(chosen, direction, choice.partial, with_formulas=registers is None)
         if direction is Direction.EXPORT and len(self.plant_shares.shared):
             energy = self._less_plant_shares(energy, is_whole=registers is None)
@@ -185,6 +186,9 @@ class Sheet:
         bills = directory.cut_by_terms(months, direction)[0]
         spread = clip(energy.runs, amounts[cut_by(amounts, bills)[0]].union())
         return Runs.concat([affected(clip(long, bills), Problem.ESTIMATED_SHARE), spread])
+
+    def by_account(self, by_series: Runs) -> Runs:
+        return replace(by_series, series_ids=self.directory.accounts_of(by_series.series_ids))
 
     def of_series(self, wanted: Mask) -> Runs:
         """The values in force of the wanted series."""
@@ -245,16 +249,25 @@ class Sheet:
         owed = expected_time(directory, direction, counted, begun, is_portfolio=self.is_portfolio)
         return (owed + counted[~np.isin(counted.keys, owed.keys)]).union()
 
+    def _with_new_disputes(self, chosen: Runs, values: Runs, disputed: Spans) -> Runs:
+        """An accepted contradiction holds against the rival values of then, and no others."""
+        accepted = self.surroundings.accepted.get(Problem.CONTRADICTORY)
+        if accepted is None or not len(disputed):
+            return chosen
+        values = values.packed()
+        unseen = values.where((values.cells.qualities <= WORST_REAL) & ~values.touching(accepted))
+        renewed = within(self.by_account(unseen).spans, disputed).union()
+        return marked(chosen, self.by_account(chosen).touching(renewed), add=Finding.V12)
+
     def _with_contested_factors(self, runs: Runs) -> Runs:
         """Gas is contradicted while its location's Brennwert or Zustandszahl is."""
         series = self.series
         if not series.gas.any() or not has_any(self.in_force, Finding.V12):
             return runs
-        contested, by_account = (
-            replace(some, series_ids=self.directory.accounts_of(some.series_ids))
-            for some in (having(self.of_series(series.gas_factors), Finding.V12), runs)
+        contested = self.by_account(having(self.of_series(series.gas_factors), Finding.V12))
+        return marked(
+            runs, self.by_account(runs).touching(contested.spans.union()), add=Finding.V12
         )
-        return marked(runs, by_account.touching(contested.spans.union()), add=Finding.V12)
 
     def _with_single_meters_marked(self, runs: Runs, direction: Direction) -> Runs:
         """A value that names one meter is not the whole of a MaLo that has several MeLos."""
@@ -267,8 +280,7 @@ class Sheet:
         is_metered = np.repeat(np.isin(runs.part_ids, metered_parts), runs.counts)
         if not len(several) or not is_metered.any():
             return runs
-        by_account = replace(runs, series_ids=directory.accounts_of(runs.series_ids))
-        return marked(runs, is_metered & by_account.touching(several), add=Finding.V12)
+        return marked(runs, is_metered & self.by_account(runs).touching(several), add=Finding.V12)
 
     def _undone(self, direction: Direction) -> Ints:
         """The accounts whose registers in this direction were all taken back."""

@@ -45,7 +45,7 @@ def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) 
     """
     series = _series_behind(context, tx, request)
     locks.lock_series(tx, series.ids)
-    flawed = _flawed_values(context, tx, request, series)
+    flawed, rivals = _flawed_values(context, tx, request, series)
     values = _distinct(Runs.concat(list(flawed.values())))
     if not len(values):
         raise FailedPrecondition(
@@ -63,6 +63,14 @@ def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) 
     stamp_us, names = clock.stamp(tx), (context.caller.name, request.accepted_by)
     for problem, singles in new.items():
         acceptances.record_acceptances(tx, singles, problem, stamp_us, *names, request.reason)
+    if Problem.CONTRADICTORY in flawed and len(rivals):
+        known = acceptances.find_acceptances(
+            tx, rivals.spans.hulls(), now_us, [Problem.CONTRADICTORY]
+        )
+        unseen = rivals[~acceptances.among(rivals, known)]
+        acceptances.record_acceptances(
+            tx, unseen, Problem.CONTRADICTORY, stamp_us, *names, request.reason
+        )
     count = len(_distinct(Runs.concat(list(new.values()))))
     return Accepted(accepted_count=count, already_accepted_count=len(values) - count)
 
@@ -85,8 +93,11 @@ def _series_behind(context: Context, tx: Transaction, request: AcceptReadings) -
 
 def _flawed_values(
     context: Context, tx: Transaction, request: AcceptReadings, series: Series
-) -> dict[Problem, Runs]:
-    """For each problem that any of the locked series' values has, a run for each such value."""
+) -> tuple[dict[Problem, Runs], Runs]:
+    """For each problem that any of the locked series' values has, a run for each such value.
+
+    With them come the rivals against which a contradiction is accepted.
+    """
     book = _open(context, tx, request)
     windows = book.directory.accounts[book.asked].windows(request.from_us, request.to_us)
     found = [one for way in Direction for one in find_culprits(book, windows, way)]
@@ -99,7 +110,8 @@ def _flawed_values(
     for problem in OTHER_PROBLEMS:
         runs = Runs.concat([one.by_problem[problem] for one in found])
         flawed[problem] = _distinct(runs[np.isin(runs.series_ids, series.ids)])
-    return {problem: singles for problem, singles in flawed.items() if len(singles)}
+    rivals = _distinct(Runs.concat([one.rivals for one in found]))
+    return {problem: singles for problem, singles in flawed.items() if len(singles)}, rivals
 
 
 def _distinct(runs: Runs) -> Runs:

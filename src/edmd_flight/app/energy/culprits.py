@@ -28,6 +28,8 @@ class Culprits:
     """All that the energy rests on."""
     by_problem: dict[Problem, Runs]
     """For each of `OTHER_PROBLEMS`."""
+    rivals: Runs
+    """The values that are not billed, and share location and time with contradicted ones."""
 
 
 def find_culprits(
@@ -54,10 +56,12 @@ def find_culprits(
     is_shared_out |= len(flawed[Problem.ESTIMATED_SHARE]) > 0
     contradicted = Runs.concat([flawed[Problem.CONTRADICTORY], clip(pieces, below_zero)])
     flawed[Problem.CONTRADICTORY] = contradicted
-    yield Culprits(
-        _stored(sheet, energy.by_origin(pieces)),
-        {problem: _stored(sheet, energy.by_origin(runs)) for problem, runs in flawed.items()},
-    )
+    billed = _stored(sheet, energy.by_origin(pieces))
+    stored: dict[Problem, Runs] = {
+        problem: _stored(sheet, energy.by_origin(runs)) for problem, runs in flawed.items()
+    }
+    rivals = _rivals(sheet, direction, stored[Problem.CONTRADICTORY], billed)
+    yield Culprits(billed, stored, rivals)
 
     directory = book.directory
     if len(sheet.plant_shares.shared):
@@ -87,6 +91,12 @@ def find_culprits(
                 negative if way is directions[0] else _NOWHERE,
                 is_shared_out=is_shared_out,
             )
+
+
+def _rivals(sheet: Sheet, direction: Direction, contradicted: Runs, billed: Runs) -> Runs:
+    values = sheet.of_series(sheet.series.billed_as(direction)).billable()
+    beside = sheet.by_account(values).touching(sheet.by_account(contradicted).spans.union())
+    return values.where(beside & ~values.touching(billed.spans.union()))
 
 
 def _stored(sheet: Sheet, pieces: Runs) -> Runs:
