@@ -96,7 +96,12 @@ def hours_missing_in_one_tariff(scene, kind):
     location.expect_block("MISSING")
     yield
     late = meters.tariff_values(gap.of(location.truth), "nt", side_by_side)
-    scene.send(meters.tariff_register(location, "nt"), late)
+    if scene.rng.random() < 0.5:
+        scene.send(meters.tariff_register(location, "nt"), late)
+    else:
+        # Whatever is made up for the hours of HT would be billed on top of the truth.
+        substitutes = scene.substitute(meters.tariff_register(location, "nt"), gap)
+        location.revise(in_tariff(substitutes, "nt"))
 
 
 @case(HOUSEHOLD, SOLAR, GAS)
