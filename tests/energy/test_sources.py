@@ -137,7 +137,8 @@ def test_two_gauges_at_one_location_block(server, wire, rpc):
         ),
     ],
 )
-def test_a_negative_residual_blocks_until_it_is_accepted(wire, rpc, rule, other):
+@pytest.mark.parametrize("has_master_data", [True, False])
+def test_a_negative_residual_blocks_until_it_is_accepted(wire, rpc, rule, other, has_master_data):
     part = {"malo_id": "PART", "obis_code": other}
     wire.put(
         joined(
@@ -145,10 +146,12 @@ def test_a_negative_residual_blocks_until_it_is_accepted(wire, rpc, rule, other)
         )
     )
     define(rpc, MALO, **rule)
-    put_rows(wire, row(MALO, last=31))
-    assert (bill(wire), to_do(rpc)) == ((174, "CONTRADICTORY"), {"CONTRADICTORY"})
+    if has_master_data:
+        put_rows(wire, row(MALO, last=31))
+    ticket = {} if has_master_data else {"malo_ids": [MALO]}
+    assert (bill(wire, **ticket), to_do(rpc)) == ((174, "CONTRADICTORY"), {"CONTRADICTORY"})
     assert accept(rpc).accepted_count == 96
-    assert (bill(wire), to_do(rpc)) == ((174,), set())
+    assert (bill(wire, **ticket), to_do(rpc)) == ((174,), set())
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,20 @@ def observe(sheet: Sheet) -> list[Observation]:
     return [_observe(sheet, direction) for direction in DIRECTIONS]
 
 
+def observe_negatives(sheet: Sheet) -> list[Observation]:
+    """Of virtual meters that a portfolio does not count, only where their formula is below zero.
+
+    Whatever else is wrong with them is on the worklist under their sources.
+    """
+    found = []
+    for direction in DIRECTIONS:
+        runs = affected(sheet.energy(direction).runs, Problem.CONTRADICTORY).packed()
+        negative = within(runs.where(runs.cells.values < 0).spans.union(), sheet.windows)
+        evidence = replace(Evidence.joined([]), contradictory=on_track(negative, direction))
+        found.append(Observation(negative[:0], evidence, Habits.unknown(0)))
+    return found
+
+
 def revised(
     evidence: Evidence, habits: Habits, observations: Sequence[Observation]
 ) -> tuple[Evidence, Habits]:

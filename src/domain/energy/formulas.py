@@ -34,6 +34,10 @@ class Rule(StrEnum):
     """What one of the sources after the first draws beyond its share of what that generates."""
 
     @property
+    def subtracts(self) -> bool:
+        return self in (Rule.RESIDUAL, Rule.PV_SELF_CONSUMPTION)
+
+    @property
     def allocates(self) -> bool:
         return self in (Rule.GGV_CONSTANT_ALLOCATION, Rule.GGV_PROPORTIONAL_ALLOCATION)
 

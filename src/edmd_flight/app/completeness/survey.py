@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, ints_of, mask_of
+from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.calendar import HOUR_US
 from domain.completeness.days import steps_of
-from domain.completeness.evidence import Habits, observe, revised
+from domain.completeness.evidence import Habits, observe, observe_negatives, revised
 from domain.completeness.shortfalls import work_items
 from domain.completeness.standing import Policy, Verdict, judge
 from domain.completeness.tracks import DIRECTIONS, accounts_of, directions_of, tracks_of
@@ -161,7 +161,15 @@ def _revise(book: Book, progress: Progress, news: News) -> _Revision:
     # The book wants a window for every account, though it reads only those that are asked about.
     windows = (changed + accounts[~np.isin(accounts.ids, changed.keys)].windows(0, 0)).hulls()
     reading = replace(book, asked=np.isin(accounts.ids, changed.keys))
-    observations = [one for two in reading.map_windows(windows, observe, DIRECTIONS) for one in two]
+    uncounted = replace(
+        book, asked=reading.asked & _subtract_uncounted(directory), is_portfolio=False
+    )
+    observations = [
+        one
+        for some, look in ((reading, observe), (uncounted, observe_negatives))
+        for two in some.map_windows(windows, look, DIRECTIONS)
+        for one in two
+    ]
 
     named = [accounts.malo_ids.take(changed.keys), news.redescribed, news.to_review]
     malo_ids = pa.concat_arrays(named).unique()
@@ -175,6 +183,13 @@ def _revise(book: Book, progress: Progress, news: News) -> _Revision:
     asked, policy = mask_of(pc.is_in(accounts.malo_ids, malo_ids)), policy_of(context.config)
     verdict = judge(directory, asked, known, policy, progress.now_us, is_portfolio=True)
     return _Revision(malo_ids, directory, stored, stored_tracks, verdict, known[1])
+
+
+def _subtract_uncounted(directory: Directory) -> Mask:
+    """Mark the virtual meters without master data whose formula can give less than zero."""
+    subtracts = np.array([formula.rule.subtracts for formula in directory.formulas], np.bool_)
+    accounts = np.setdiff1d(directory.formula_spans.keys[subtracts], directory.term_spans.keys)
+    return np.isin(directory.accounts.ids, accounts)
 
 
 def _store(tx: Transaction, revision: _Revision) -> None:

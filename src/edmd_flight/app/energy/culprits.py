@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from domain.energy.formulas import Rule
 from domain.energy.marks import UNSHAPED, having
 from domain.energy.plant_shares import tenant_windows
 from domain.energy.problems import Problem, affected
@@ -76,8 +75,7 @@ def find_culprits(
             continue
         time = times[at : at + 1]
         results = clip(contradicted, time).packed()
-        subtracts = formula.rule in (Rule.RESIDUAL, Rule.PV_SELF_CONSUMPTION)
-        negative = results.where(subtracts & (results.cells.values < 0)).spans
+        negative = results.where(formula.rule.subtracts & (results.cells.values < 0)).spans
         negative = (negative + overlaps(below_zero, time)[2]).union()
         sources, directions = directory.source_accounts(formula), formula.source_directions
         negative = replace(negative, keys=np.full(len(negative), sources[0]))
