@@ -410,3 +410,15 @@ def test_sums_that_reach_past_the_shorter_intervals_are_counted_as_left_out():
     notes = read(workbook(Tage=days, Lastgang=quarters)).understood.notes
 
     assert any(note.startswith("2 of those sums have no shorter") for note in notes)
+
+
+def test_blanks_around_an_id_do_not_split_its_register_states():
+    rows = [
+        f" {MALO} ;01.07.2026 00:00;400",
+        f"{MALO};02.07.2026 00:00;412",
+        f"{MALO} ;03.07.2026 00:00;425",
+    ]
+
+    found = read("\n".join(["MaLo;Zeitpunkt;Zählerstand (kWh)", *rows]), malo=None, values="states")
+
+    assert [Decimal(value) for (value,) in rows_of(found, "value")] == [12, 13]

@@ -54,7 +54,9 @@ def read_labels(table: Table, columns: tuple[Column, ...]) -> tuple[list[Facts],
     labels, label_ids = [NO_FACTS], np.zeros(len(table.rows), np.int64)
     for column in columns:
         cells = _filled_down(table, column)
-        pairs = pa.array(label_ids * len(cells.texts) + cells.places).dictionary_encode()
+        # Cells that differ only in their blanks have one text, and must not split a series.
+        firsts = ints_of(pc.index_in(cells.texts, cells.texts))
+        pairs = pa.array(label_ids * len(cells.texts) + firsts[cells.places]).dictionary_encode()
         if len(pairs.dictionary) > MAX_LABELS:
             raise LimitExceeded(f"a table holds at most {MAX_LABELS:,} series")
         said = [_facts(column, text) for text in unescaped(cells.texts).to_pylist()]
