@@ -83,6 +83,29 @@ def test_archiving_changes_no_bill(server, wire, rpc, seed, monkeypatch):
     assert found >= {("IMSYS", "ESTIMATED"), ("RLM", "MEASURED")}
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_the_short_cut_blocks_what_sheets_block(wire, seed):
+    chance, tables, rows = random.Random(seed), [], []
+    for malo_id in (f"M-{number}" for number in range(80)):
+        step = chance.choice([QUARTER / 3, QUARTER, HOUR, HOUR, DAY, 10 * DAY])
+        first, last = chance.choice([(1, 31), (1, 31), (1, 20), (12, 31)])
+        count = (last + 1 - first) * DAY // step
+        values = [chance.randint(1, 9) * Decimal(step // (QUARTER / 3)) / 100 for _ in range(count)]
+        qualities = ["MEASURED"] * (count - 1) + chance.choices(["MEASURED", "PRELIMINARY"], [5, 1])
+        tables.append(readings(values, july(first), step, malo_id, quality=qualities))
+        if chance.random() < 0.6:
+            rows.append(row(malo_id, *chance.choice([(first, last), (1, 31), (5, 25)])))
+    wire.put(joined(*tables))
+    put_rows(wire, *rows)
+    from_sheets = bills(wire)
+
+    wire.archive()
+
+    assert bills(wire) == from_sheets
+    found = {tuple(bill["block_reasons"]) for bill in from_sheets[0]}
+    assert found >= {(), ("MISSING",), ("PROVISIONAL",)}
+
+
 def test_a_settled_month_is_billed_without_its_rows(server, wire):
     wire.put(joined(readings([1, 3, 3, 2], july(1)), readings([5, 6], july(31), malo_id="OTHER")))
     before = wire.get(table="billing_periods", **JULY)
