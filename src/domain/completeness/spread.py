@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from domain.calendar import month_starts_us, months_of
+from domain.calendar import LATEST_US, month_starts_us, months_of
 from domain.energy.registers import have_rivals
 from domain.master_data.directory import Directory
 from domain.obis import Direction
@@ -26,6 +26,20 @@ def with_dependants(directory: Directory, changed: Spans) -> Spans:
         if all(map(np.array_equal, vars(wider).values(), vars(windows).values())):
             return windows
         windows = wider
+
+
+def with_successors(directory: Directory, changed: Spans) -> Spans:
+    """Like `with_dependants`, but with all later time of an account that has several sources.
+
+    A source is held against the one that it replaced for long after that has ended.
+    """
+    windows = with_dependants(directory, changed)
+    several = np.any([directory.with_several_sources(way) for way in Direction], axis=0)
+    later = windows[several[windows.keys] & (windows.ends_us < LATEST_US)]
+    if not len(later):
+        return windows
+    later = replace(later, ends_us=np.full(len(later), LATEST_US))
+    return with_dependants(directory, windows + later)
 
 
 def months_of_rivals(directory: Directory, changed: Spans) -> Spans:

@@ -190,6 +190,10 @@ class Directory:
         """Mark all accounts but those whose registers are only of the other direction."""
         return self._serving_as_melo[direction]
 
+    def with_several_sources(self, direction: Direction) -> Mask:
+        """Mark the accounts that have had more than one register, counting their MeLos'."""
+        return self._with_several_sources[direction]
+
     def series_places(self, accounts: Ints, directions: Sequence[Direction] | None) -> Ints:
         """In order, where the series of these distinct accounts stand.
 
@@ -244,6 +248,23 @@ class Directory:
     def _has_registers(self, direction: Direction) -> Mask:
         accounts = self.series_accounts[self._billed[direction]]
         return np.bincount(accounts, minlength=len(self.accounts)) > 0
+
+    def _count_sources(self, direction: Direction) -> Ints:
+        """For each account: zero, one, or any greater number for several."""
+        billed, links, count = self._billed[direction], self.links(direction), len(self.accounts)
+        accounts = self.series_accounts[billed]
+        own = np.bincount(accounts, minlength=count)
+        if own.max(initial=0) > 1:
+            ranks, any_rank = self.series.register_ranks[billed], np.zeros(count, np.int64)
+            any_rank[accounts] = ranks
+            own = (own > 0) + np.bincount(accounts[ranks != any_rank[accounts]], minlength=count)
+        owners, melos = np.divmod(np.unique(links.owners.keys * count + links.melos), count)
+        np.add.at(own, owners, own[melos])
+        return own
+
+    @lazy
+    def _with_several_sources(self) -> dict[Direction, Mask]:
+        return {one: self._count_sources(one) > 1 for one in Direction}
 
     @lazy
     def _billed(self) -> dict[Direction, Mask]:

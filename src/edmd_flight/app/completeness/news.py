@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import Ints, groups_of, mask_of
 from domain.calendar import EARLIEST_US, LATEST_US
-from domain.completeness.spread import months_of_rivals, with_dependants
+from domain.completeness.spread import months_of_rivals, with_successors
 from domain.master_data.directory import Directory
 from domain.spans import Spans, overlaps
 from domain.validation.spikes import NO_CAPACITIES
@@ -88,7 +88,7 @@ class News:
             + months_of_rivals(directory, felt)
             + _rejudged(context, directory, felt, changed_ids, self.as_of_us)
         )
-        return with_dependants(directory, accounts.windows(EARLIEST_US, LATEST_US)[anew] + felt)
+        return with_successors(directory, accounts.windows(EARLIEST_US, LATEST_US)[anew] + felt)
 
 
 def _hulls(footprints: Iterable[Spans], series_count: int) -> Spans:

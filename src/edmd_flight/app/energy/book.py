@@ -30,6 +30,7 @@ from edmd_flight.app.ahead import WORKERS, mapped_ahead
 from edmd_flight.app.energy.acceptances import read_accepted
 from edmd_flight.app.energy.calculation import SLOT_WEIGHT, Calculation
 from edmd_flight.app.energy.directories import kept_directory, read_directory
+from edmd_flight.app.energy.handovers import HandoverCheck
 from edmd_flight.app.energy.surroundings import read_surroundings
 from edmd_flight.app.gas.volumes import with_outdated_volumes
 from edmd_flight.app.plausibility import open_judge
@@ -143,6 +144,8 @@ class Book:
                 runs = with_outdated_volumes(self.context, tx, series, runs, self.as_of_us)
             if self.judges_values and self.kind == SeriesKind.BILLING and len(runs):
                 runs = self.judge(tx, series).with_doubts(runs, claims, series_windows)
+                check = HandoverCheck(tx, self.context.warehouse, self.directory, self.as_of_us)
+                runs = check.with_marks(runs, windows)
             sheet = Sheet(
                 self.directory,
                 windows,

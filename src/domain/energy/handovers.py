@@ -1,0 +1,174 @@
+"""Finds a source that took over a location's energy in the wrong unit.
+
+A new series has no history of its own, so its first days are held against the last days of what
+it replaced. Levels are floats, in units a day: they decide marks, and never a figure.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Floats, Mask
+from domain.calendar import DAY_US, LATEST_US
+from domain.energy.location_sources import LocationSources
+from domain.energy.sharing import apportion, sums_by_key
+from domain.obis import Direction
+from domain.quantities import MILLION
+from domain.runs import Runs
+from domain.settlement.periods import Resolution
+from domain.spans import Spans, durations_us, outside, within
+from domain.vocabulary import WORST_REAL, Sparte
+
+GROSS_FACTOR = 250
+"""A wrong unit is a factor of 1,000, and use may change fourfold at the same time."""
+LASTING_FACTOR = 20
+"""After a gross step, a day that is nearer than this to the old level is right again."""
+UNSEEN_FACTOR = 5
+"""The new level must also lie so far beyond nine in ten of all the old days."""
+OPENING_DAYS, CLOSING_DAYS = 7, 28
+MEMORY_US = 400 * DAY_US
+"""A source that has been silent for longer contradicts no other."""
+RECENT_US = 35 * DAY_US
+_SAME_CHANGE_US = 7 * DAY_US
+"""MeLos that leave and join a MaLo within this time replace each other."""
+_IDLE_LEVELS = {Sparte.STROM: 2.0, Sparte.GAS: 8.0, Sparte.WAERME: 8.0, Sparte.WASSER: 0.1}
+"""A lower level counts as this one when use rises, so that a move-in is no gross step."""
+
+
+def mean_levels(values: Runs, periods: Spans) -> Floats:
+    """The level of the values in each disjoint period, or zero if it has none."""
+    pieces = apportion(values, periods)
+    days = durations_us(pieces.spans.union(), len(periods)) / DAY_US
+    return np.asarray(sums_by_key(pieces, len(periods)) / MILLION / np.where(days > 0, days, 1))
+
+
+def real_time(values: Runs) -> Spans:
+    """The disjoint time of the values that are not made up."""
+    if values.cells.qualities.max(initial=0) <= WORST_REAL:
+        return values.spans.union()
+    packed = values.packed()
+    return packed.where(packed.cells.qualities <= WORST_REAL).spans.union()
+
+
+@dataclass(frozen=True)
+class _Days:
+    """The days on which one source has counted anything, in order."""
+
+    source: int
+    spans: Spans
+    levels: Floats
+
+    def __getitem__(self, index: Mask) -> Self:
+        return replace(self, spans=self.spans[index], levels=self.levels[index])
+
+    @property
+    def opening(self) -> float:
+        return float(np.median(self.levels[:OPENING_DAYS]))
+
+    @property
+    def closing(self) -> float:
+        return float(np.median(self.levels[-CLOSING_DAYS:]))
+
+    @property
+    def start_us(self) -> int:
+        return int(self.spans.starts_us[0])
+
+    @property
+    def end_us(self) -> int:
+        return int(self.spans.ends_us[-1])
+
+
+@dataclass(frozen=True)
+class Handovers:
+    """The history of one location in one direction. Runs and spans are keyed by source."""
+
+    sources: LocationSources
+    values: Runs
+    accepted: Spans
+    """The disjoint time of the values whose contradiction someone has accepted."""
+    sparte: Sparte
+    direction: Direction
+
+    def contradicted(self) -> Spans:
+        """The time for which a source is grossly off the level of those that it replaced."""
+        every = sorted(self._days(), key=lambda days: days.start_us)
+        trusted: list[_Days] = []
+        found = []
+        for new in every:
+            earlier = [old[old.spans.starts_us < new.start_us] for old in trusted]
+            olds, news = self._sides(new, [old for old in earlier if len(old.levels)], every)
+            is_off = self._off_days(new, olds, news)
+            if not is_off.any():
+                trusted.append(new)
+                continue
+            # While the old source still reports, register choice compares the two.
+            beside = real_time(
+                self.values[np.isin(self.values.series_ids, [old.source for old in olds])]
+            )
+            time = outside(
+                new.spans[is_off], replace(beside, keys=np.full(len(beside), new.source))
+            )
+            accepted = within(self.accepted, time.hulls())
+            until_us = accepted.ends_us[0] if len(accepted) else LATEST_US
+            time = time[time.starts_us < until_us]
+            found.append(replace(time, ends_us=np.minimum(time.ends_us, until_us)))
+            trusted.append(new if len(accepted) else new[~is_off])
+        return Spans.concat(found)
+
+    def _days(self) -> list[_Days]:
+        hulls = self.values.spans.hulls()
+        days = Resolution.DAY.buckets(hulls, np.full(len(hulls), self.sparte == Sparte.GAS))
+        levels = mean_levels(self.values, days)
+        days, levels = days[levels > 0], levels[levels > 0]
+        return [
+            _Days(source, days[days.keys == source], levels[days.keys == source])
+            for source in np.unique(days.keys).tolist()
+        ]
+
+    def _sides(
+        self, new: _Days, earlier: list[_Days], every: list[_Days]
+    ) -> tuple[list[_Days], list[_Days]]:
+        """The sources that the new one replaces, and all that replace them. Each side adds up."""
+        accounts, service = self.sources.accounts, self.sources.service_hulls
+        account, location = accounts[new.source], self.sources.locations[new.source]
+        latest_us = max((old.end_us for old in earlier), default=0)
+        recent = [old for old in earlier if old.end_us >= latest_us - RECENT_US]
+        recent = self._one_for_each_account(sorted(recent, key=lambda old: -old.end_us))
+        if same := [old for old in recent if accounts[old.source] == account]:
+            return same, [new]
+        if account == location:
+            return recent, [new]
+        melos = self._one_for_each_account(
+            [one for one in (new, *every) if accounts[one.source] != location]
+        )
+        joined_us = service.starts_us[new.source]
+        if left := [
+            old for old in recent if service.ends_us[old.source] <= joined_us + _SAME_CHANGE_US
+        ]:
+            is_joining = np.abs(service.starts_us - joined_us) <= _SAME_CHANGE_US
+            return left, [one for one in melos if is_joining[one.source]]
+        own = [old for old in recent if accounts[old.source] == location]
+        return own, [one for one in melos if service.starts_us[one.source] <= new.end_us]
+
+    def _one_for_each_account(self, many: Sequence[_Days]) -> list[_Days]:
+        """The first of each. An account's registers state the same energy."""
+        return list({self.sources.accounts[one.source]: one for one in reversed(many)}.values())
+
+    def _off_days(self, new: _Days, olds: list[_Days], news: list[_Days]) -> Mask:
+        """Mark the new source's days for as long as a gross step from the old level lasts."""
+        if not olds:
+            return np.zeros(len(new.levels), np.bool_)
+        before, after = sum(old.closing for old in olds), sum(one.opening for one in news)
+        low, high = np.sum([np.quantile(old.levels, [0.1, 0.9]) for old in olds], axis=0)
+        end_us = max(old.end_us for old in olds)
+        is_steady = self.sparte == Sparte.STROM and self.direction is Direction.IMPORT
+        is_same_season = is_steady or new.start_us - end_us <= RECENT_US
+        rose = after > max(
+            GROSS_FACTOR * max(before, _IDLE_LEVELS[self.sparte]), UNSEEN_FACTOR * high
+        )
+        fell = is_same_season and after < min(before / GROSS_FACTOR, low / UNSEEN_FACTOR)
+        is_off = rose & (new.levels > before * LASTING_FACTOR)
+        is_off |= fell & (new.levels < before / LASTING_FACTOR)
+        return np.asarray(is_off & (new.spans.starts_us < end_us + MEMORY_US))
