@@ -4,7 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from tests.energy.bills import accept, amount, bill, household, to_do
+from edmd_client import Client, NewReading, SourceSetting
+from tests.energy.bills import accept, amount, bill, household, july, to_do
 from tests.settlement.figures import in_both_tiers
 from tests.settlement.locations import put_rows, row
 from tests.support.wire import MALO, joined
@@ -123,3 +124,34 @@ def test_parallel_melos_of_any_size_come_and_go(wire, rpc, before, after):
     wire.put(joined(*(household(16, 31, size, melo) for melo, size in after.items())))
     total = 180 * sum(before.values()) + 192 * sum(after.values())
     assert (bill(wire), to_do(rpc)) == ((total,), set())
+
+
+def add_gauge(server, states):
+    """The states are by day, counted like those of July."""
+    with Client(server.url, token=server.token) as client:
+        gauges = client.commands.gauges
+        gauge = gauges.create(MALO, "energy", "kWh", [SourceSetting("manual")]).gauge_id
+        gauges.add_readings(gauge, [NewReading(july(d), v, "manual") for d, v in states.items()])
+
+
+def test_a_gauge_in_the_wrong_unit_follows_a_profile(server, wire, rpc):
+    wire.put(household(-29, 0))
+    add_gauge(server, {1: 0, 32: 372_000})
+    assert (bill(wire), to_do(rpc)) == ((372_000, BLOCKED), {BLOCKED})
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_of_two_gauges_is_not_billed_alone(server, wire, rpc, order):
+    for states in [{-29: 0, 1: 600}, {-29: 0, 1: 400, 32: 800, 63: 1200}][::order]:
+        add_gauge(server, states)
+    for _ in in_both_tiers(wire):
+        assert (bill(wire), to_do(rpc)) == ((400, BLOCKED), {BLOCKED})
+        assert bill(wire, **AUGUST) == (400, BLOCKED)
+    accept(rpc)
+    assert (bill(wire), bill(wire, **AUGUST), to_do(rpc)) == ((400,), (400,), set())
+
+
+def test_a_gauge_that_replaces_another_is_billed_alone(server, wire, rpc):
+    add_gauge(server, {-29: 0, -13: 200})
+    add_gauge(server, {-15: 0, 1: 200, 32: 600})
+    assert (bill(wire), to_do(rpc)) == ((400,), set())

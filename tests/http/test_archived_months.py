@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.energy.bills import household
 from tests.rpc.helpers import correct, correction, withdraw
 from tests.settlement.locations import daily, define, july, put_rows, row, total
 from tests.support.server import gas_key
@@ -88,3 +89,12 @@ def test_a_bad_month_and_a_key_for_one_sparte_are_refused(server, web):
     assert "month" in exact(web.get("/archive/months/2025/13"), 400)["message"]
     with Web(server, gas_key(server.tenant)) as confined:
         assert confined.get(JULY).status_code == 403
+
+
+@pytest.mark.parametrize(("factor", "count"), [(1, 0), (1000, 1)])
+def test_a_series_that_takes_over_in_the_wrong_unit_is_named(web, wire, factor, count):
+    wire.put(household(-29, 0, obis_code="1-0:2.29.0"))
+    wire.put(household(1, 31, factor, obis_code="1-1:2.29.0"))
+    wire.archive()
+
+    assert len(exact(web.get(JULY))["series_in_doubt"]) == count

@@ -1,4 +1,4 @@
-"""Finds a source that took over a location's energy in the wrong unit.
+"""Finds a source that took over a location's energy in the wrong unit, or only a part of it.
 
 A new series has no history of its own, so its first days are held against the last days of what
 it replaced. Levels are floats, in units a day: they decide marks, and never a figure.
@@ -6,12 +6,13 @@ it replaced. Levels are floats, in units a day: they decide marks, and never a f
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Self
 
 import numpy as np
 
-from domain.arrays import Floats, Mask
-from domain.calendar import DAY_US, LATEST_US
+from domain.arrays import Floats, Ints, Mask
+from domain.calendar import DAY_US
 from domain.energy.location_sources import LocationSources
 from domain.energy.sharing import apportion, sums_by_key
 from domain.obis import Direction
@@ -32,7 +33,7 @@ MEMORY_US = 400 * DAY_US
 """A source that has been silent for longer contradicts no other."""
 RECENT_US = 35 * DAY_US
 _SAME_CHANGE_US = 7 * DAY_US
-"""MeLos that leave and join a MaLo within this time replace each other."""
+"""Meters that leave and join a location within this time replace each other."""
 _IDLE_LEVELS = {Sparte.STROM: 2.0, Sparte.GAS: 8.0, Sparte.WAERME: 8.0, Sparte.WASSER: 0.1}
 """A lower level counts as this one when use rises, so that a move-in is no gross step."""
 
@@ -92,8 +93,26 @@ class Handovers:
     direction: Direction
 
     def contradicted(self) -> Spans:
-        """The time for which a source is grossly off the level of those that it replaced."""
+        """The time for which a source cannot stand for what the location had before."""
         every = sorted(self._days(), key=lambda days: days.start_us)
+        alone = [self._left_alone(one, other) for one, other in permutations(every, 2)]
+        return Spans.concat([self._in_wrong_unit(every), *alone])
+
+    def _left_alone(self, one: _Days, other: _Days) -> Spans:
+        """When one gauge is billed without another that has counted beside it."""
+        accounts, gauges = self.sources.accounts, self.sources.gauges
+        is_other = (accounts == accounts[other.source]) & (gauges == gauges[other.source])
+        are_gauges = min(gauges[one.source], gauges[other.source]) >= 0
+        if not are_gauges or is_other[one.source] or accounts[one.source] != accounts[other.source]:
+            return one.spans[:0]
+        both = within(one.spans, replace(other.spans, keys=np.full(len(other.spans), one.source)))
+        both = both[np.cumsum(both.ends_us - both.starts_us) > _SAME_CHANGE_US]
+        owed = replace(both, ends_us=both.ends_us + MEMORY_US).union()
+        own = within(self.values.spans.union(), owed)
+        return self._until_accepted(self._without(own, one.source, np.flatnonzero(is_other)))
+
+    def _in_wrong_unit(self, every: list[_Days]) -> Spans:
+        """When a source is grossly off the level of those that it replaced."""
         trusted: list[_Days] = []
         found = []
         for new in every:
@@ -104,18 +123,23 @@ class Handovers:
                 trusted.append(new)
                 continue
             # While the old source still reports, register choice compares the two.
-            beside = real_time(
-                self.values[np.isin(self.values.series_ids, [old.source for old in olds])]
-            )
-            time = outside(
-                new.spans[is_off], replace(beside, keys=np.full(len(beside), new.source))
-            )
-            accepted = within(self.accepted, time.hulls())
-            until_us = accepted.ends_us[0] if len(accepted) else LATEST_US
-            time = time[time.starts_us < until_us]
-            found.append(replace(time, ends_us=np.minimum(time.ends_us, until_us)))
-            trusted.append(new if len(accepted) else new[~is_off])
+            replaced = np.array([old.source for old in olds])
+            time = self._without(new.spans[is_off], new.source, replaced)
+            found.append(self._until_accepted(time))
+            trusted.append(new if len(within(self.accepted, time)) else new[~is_off])
         return Spans.concat(found)
+
+    def _without(self, time: Spans, source: int, others: Ints) -> Spans:
+        """The part of one source's time for which the others have no real values."""
+        theirs = real_time(self.values[np.isin(self.values.series_ids, others)])
+        return outside(time, replace(theirs, keys=np.full(len(theirs), source)))
+
+    def _until_accepted(self, time: Spans) -> Spans:
+        """One source's time, up to the end of the first stretch of it that was accepted."""
+        accepted = within(self.accepted, time.union())
+        if not len(accepted):
+            return time
+        return within(time, replace(accepted[:1], starts_us=time.starts_us[:1]))
 
     def _days(self) -> list[_Days]:
         hulls = self.values.spans.hulls()

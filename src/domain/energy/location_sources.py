@@ -9,7 +9,7 @@ from domain.arrays import Ints, Mask
 from domain.calendar import EARLIEST_US, LATEST_US
 from domain.energy.sharing import apportion
 from domain.master_data.directory import Directory
-from domain.obis import Direction
+from domain.obis import Direction, gauges_of
 from domain.runs import Runs
 from domain.spans import Spans, crossings, order_of, outside
 
@@ -22,6 +22,8 @@ class LocationSources:
     """For each source, the account that it is billed to."""
     accounts: Ints
     """For each source, the account that holds its series: the location or one of its MeLos."""
+    gauges: Ints
+    """For each source, which of that account's gauges it is derived from, or −1."""
     service: Spans
     """By series, the disjoint time for which it belongs to a source."""
     service_sources: Ints
@@ -48,7 +50,8 @@ class LocationSources:
         names, service = names[:, billed], replace(times, keys=series.ids[members])[billed]
         distinct, sources = np.unique(names, axis=1, return_inverse=True)
         order = order_of(service.keys, service.starts_us)
-        return cls(distinct[0], distinct[1], service[order], sources.ravel()[order])
+        owners, accounts, ranks = distinct
+        return cls(owners, accounts, gauges_of(ranks), service[order], sources.ravel()[order])
 
     def values(self, by_series: Runs) -> Runs:
         """The billable values within the sources' service, keyed by source."""
@@ -66,6 +69,13 @@ class LocationSources:
         sources = np.flatnonzero(wanted)
         spans = by_location[np.searchsorted(by_location.keys, self.locations[sources])]
         return replace(spans, keys=sources)
+
+    @property
+    def beside_another_gauge(self) -> Mask:
+        """Mark the sources of the gauges whose account has several."""
+        is_gauge = self.gauges >= 0
+        accounts = np.unique([self.accounts[is_gauge], self.gauges[is_gauge]], axis=1)[0]
+        return is_gauge & np.isin(self.accounts, accounts[1:][accounts[1:] == accounts[:-1]])
 
     @property
     def service_hulls(self) -> Spans:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -59,7 +60,7 @@ class ArchivedMonth(Model):
     derived_locations: list[DerivedLocation]
     """Their totals rest on formulas or master data, which the tables do not hold."""
     series_in_doubt: list[int]
-    """Their history, a capacity or a gas factor speaks against a value of the month."""
+    """Their history, another source, a capacity or a gas factor speaks against a value."""
 
 
 @use_case(Action.READ_ARCHIVE_OLAP)
@@ -114,11 +115,17 @@ def _in_doubt(book: Book, period: Period) -> Ints:
         directory.accounts.ids, directory.series_accounts[directory.series.gas_factors]
     )
 
-    def contradicted(sheet: Sheet) -> Ints:
-        energy = sheet.energy(Direction.IMPORT)
+    def contradicted(direction: Direction, sheet: Sheet) -> Ints:
+        energy = sheet.energy(direction)
         return energy.by_origin(affected(energy.runs, Problem.CONTRADICTORY)).series_ids
 
-    found = replace(book, asked=converted).map(period, contradicted, [Direction.IMPORT])
+    found: list[Ints] = []
+    for direction in Direction:
+        asked = directory.with_several_sources(direction)
+        asked = asked | converted if direction is Direction.IMPORT else asked
+        found += replace(book, asked=asked).map(
+            period, partial(contradicted, direction), [direction]
+        )
     return np.intersect1d(series.ids, np.concatenate([implausible, *found]))
 
 

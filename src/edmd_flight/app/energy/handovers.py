@@ -1,7 +1,7 @@
-"""Marks the values of a source that took over a location's energy in the wrong unit.
+"""Marks the values of a source that cannot stand for the one that has fallen silent before it.
 
-Each step reads more, of fewer locations: those with several sources, of which one is silent, whose
-levels lie far apart. Only for the last is the history read.
+Each step reads more, of fewer locations: those with several sources; of which one is silent; whose
+levels lie far apart, or which are two gauges. Only for the last is the history read.
 """
 
 from collections.abc import Iterator
@@ -84,6 +84,7 @@ class HandoverCheck:
         np.minimum.at(lowest, locations, np.where(levels > 0, levels, np.inf).min(axis=0))
         np.maximum.at(highest, locations, levels.max(axis=0))
         is_suspect = is_silent & (highest > _SUSPECT_FACTOR * lowest)[locations]
+        is_suspect |= is_silent & sources.beside_another_gauge & levels.any(axis=0)
         return reported[np.isin(reported.keys, locations[is_suspect])]
 
     def _last_levels(self, sources: LocationSources, reported: Spans, wanted: Mask) -> Floats:
