@@ -58,6 +58,9 @@ class Checkpoints:
         """Mark the windows in which no value starts that is in doubt, or reaches the given power.
 
         Each is of another series, and they are in order. An unmarked one may be sound too.
+
+        Later days can outvote those of a young series. The checkpoint of such days then has the
+        doubts, so only a window's last checkpoint must be final.
         """
         ids = windows.keys
         if not self.checked_turn or not len(ids):
@@ -71,12 +74,13 @@ class Checkpoints:
             WHERE tenant = :tenant AND {of_series}
               AND until_us > :from_us AND until_us < :beyond_us AND from_us < :to_us
               AND as_of_us <= :as_of_us AND NOT has_doubts
-              AND NOT (is_young AND ({_HAS_LATER_VALUES}))
+              AND NOT (is_young AND until_us >= :first_end_us AND ({_HAS_LATER_VALUES}))
             GROUP BY from_us, until_us, reach_us, rules
             """,
             **parameters,
             from_us=int(windows.starts_us.min()),
             to_us=int(windows.ends_us.max()),
+            first_end_us=int(windows.ends_us.min()),
             beyond_us=int(windows.ends_us.max()) + _LONGEST_MONTH_US,
             as_of_us=self.as_of_us,
         )
