@@ -61,5 +61,6 @@ def _narrowed(
     values, qualities = np.empty(count, np.int64), np.empty(count, np.uint8)
     for row in range(count):
         values[row] = words[row + row]
+    for row in range(count):
         qualities[row] = codes[min(np.uint32(indices[row]), last)]
     return values, qualities, findings.astype(np.uint16)

@@ -106,12 +106,12 @@ class Series:
         registers, index = self._registers
         return np.array([register.unit for register in registers], np.uint8)[index]
 
-    @property
+    @lazy
     def register_ranks(self) -> Ints:
         registers, index = self._registers
         return np.array([register.rank for register in registers], np.int64)[index]
 
-    @property
+    @lazy
     def tariffs(self) -> Ints:
         """Group E of each OBIS code for electricity; zero for a total, and for anything else."""
         codes = self.obis_codes.dictionary_encode()

@@ -157,3 +157,24 @@ def test_a_gastag_that_is_archived_in_part_is_judged_whole(server, wire, rpc):
 
     withdraw(rpc, mistake)
     assert implausible(wire, 20, 20) == set()
+
+
+def test_an_opening_that_spans_two_months_is_billed_without_reading_the_archive(server, wire):
+    wire.put(days_from(29, household(21)))
+    wire.archive()
+    destroy_rows(server)
+
+    assert implausible(wire, 29, 49) == set()
+
+
+def test_days_that_the_next_month_outvotes_are_in_doubt_in_every_period(server, wire):
+    kwh = household(21)
+    kwh[:2] *= 1000
+    wire.put(days_from(30, kwh[:2]))
+    archive_until(server, july(32))
+    assert implausible(wire, 30, 31) == set()
+
+    wire.put(days_from(32, kwh[2:]))
+    wire.archive()
+
+    assert implausible(wire, 30, 31) == implausible(wire, 30, 50) == {"A"}

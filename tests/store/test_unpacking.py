@@ -53,6 +53,18 @@ def test_tiles_give_back_what_was_packed_in_order(seed):
     assert rows_of(unpacked) == rows_of(unpacked.in_order())
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tile_whose_findings_are_null_has_none(seed):
+    claims = random_claims(np.random.default_rng(seed))
+    claims = claims.with_findings(
+        claims.cells.findings * np.repeat(claims.part_ids % 3 == 0, claims.counts)
+    )
+    columns = as_stored(claims).to_pydict()
+    columns["findings"] = [packed if any(packed) else None for packed in columns["findings"]]
+    assert None in columns["findings"]
+    assert sorted(rows_of(unpack(pa.table(columns)))) == sorted(rows_of(claims))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_joining_changes_neither_a_value_in_force_nor_its_kinship(seed):
     rng = np.random.default_rng(seed)

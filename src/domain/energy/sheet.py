@@ -284,6 +284,8 @@ class Sheet:
 
     def _undone(self, direction: Direction) -> Ints:
         """The accounts whose registers in this direction were all taken back."""
+        if not len(self.surroundings.undone_series_ids):
+            return NO_RUNS.series_ids
         series = self.series[self.series.billed_as(direction)]
         accounts = self.directory.accounts_of(series.ids)
         is_undone = np.isin(series.ids, self.surroundings.undone_series_ids)

@@ -73,7 +73,9 @@ def bills_from_sheet(sheet: Sheet, direction: Direction) -> Bills:
         "brennwert_kwh_per_m3": mean_factors(sheet, periods, GasFactor.BRENNWERT),
         "zustandszahl": mean_factors(sheet, periods, GasFactor.ZUSTANDSZAHL),
     }
-    tally, shape = Tally.of(energy, periods), shape_of(energy.runs, periods)
+    # Sums and peaks do not ask where a value came from, and a month in one run is quicker to cut.
+    joined = replace(energy.runs, part_ids=np.zeros(len(energy.runs), np.int64)).joined()
+    tally, shape = Tally.of(replace(energy, runs=joined), periods), shape_of(joined, periods)
     pushed = _from_gateways(sheet, energy, periods)
     return _bills(sheet.directory, periods, direction, tally, shape, pushed, extras)
 

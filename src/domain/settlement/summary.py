@@ -160,6 +160,9 @@ def to_places(number: Fraction, places: int = 6) -> Decimal:
 
 def powers_kw(millionths: Ints, steps_us: Ints) -> pa.Array:
     """Wider than a value, which can be near its own limit and last less than an hour."""
+    per_hour, rests_us = np.divmod(HOUR_US, steps_us)
+    if not rests_us.any() and (np.abs(millionths) <= MAX_MILLIONTHS // per_hour).all():
+        return to_decimals(millionths * per_hour).cast(TOTAL)
     whole = pa.decimal256(19, 0)
     hourly = pc.multiply(to_decimals(millionths), pa.scalar(HOUR_US, whole))
     powers = pc.divide(hourly, pa.array(steps_us).cast(whole))

@@ -113,7 +113,11 @@ class Values:
         runs = self.runs
         ceilings_kw = self.norms["ceiling_kw"][self.series.index_of(runs.series_ids)]
         limits_kw = np.where(np.isnan(capacities_kw), ceilings_kw, capacities_kw)
-        return _out_of_range(runs.cells.values, runs.offsets, _highest_values(limits_kw, runs))
+        values, highest = runs.cells.values, _highest_values(limits_kw, runs)
+        # Without its sign, a negative value is above every limit.
+        if len(runs) and int(values.view(np.uint64).max()) <= highest.min():
+            return np.zeros(len(values), np.uint16)
+        return _out_of_range(values, runs.offsets, highest)
 
     @staticmethod
     def _capacities_kw(runs: Runs, capacities: Capacities) -> Floats:

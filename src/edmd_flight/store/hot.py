@@ -32,13 +32,20 @@ _TILES_IN_WINDOWS = """
 """
 
 
+_NO_FINDINGS = bytes(2 * BLOCK_SERIES * 100)
+"""Enough for a full tile of the longest day's quarter-hours."""
+
+
 def write_runs(tx: Transaction, kind: SeriesKind, runs: Runs) -> None:
     for tiles in pack(runs):
         tx.copy(_TABLES[kind], tiles)
 
 
 def read_tiles(tx: Transaction, kind: SeriesKind, windows: Spans) -> pa.Table:
-    """At least the runs that overlap each series' window. Each has one, and they are in order."""
+    """At least the runs that overlap each series' window. Each has one, and they are in order.
+
+    Nearly every tile has no findings. Those are then null, and need not be sent.
+    """
     return _query(
         tx,
         kind,
@@ -47,9 +54,13 @@ def read_tiles(tx: Transaction, kind: SeriesKind, windows: Spans) -> pa.Table:
         SELECT block, members & sliced AS members, part_id, start_us, end_us, slots, width,
                substring(millionths, width * skipped + 1, width * taken) AS millionths,
                substring(qualities, skipped + 1, taken) AS qualities,
-               substring(findings, 2 * skipped + 1, 2 * taken) AS findings
+               nullif(
+                   substring(findings, 2 * skipped + 1, 2 * taken),
+                   substring(:no_findings::bytea, 1, 2 * taken)
+               ) AS findings
         {tiles}
         """,
+        no_findings=_NO_FINDINGS,
     )
 
 
@@ -77,7 +88,9 @@ def count_intervals(tx: Transaction, kind: SeriesKind, windows: Spans) -> tuple[
     return shares("intervals"), shares("runs")
 
 
-def _query(tx: Transaction, kind: SeriesKind, windows: Spans, sql: str) -> pa.Table:
+def _query(
+    tx: Transaction, kind: SeriesKind, windows: Spans, sql: str, **parameters: object
+) -> pa.Table:
     """Of each block, only the members from the lowest to the highest that is wanted are read."""
     blocks, bits = windows.keys // BLOCK_SERIES, member_bits(windows.keys)
     bounds = bounds_of(changes(blocks))
@@ -91,4 +104,5 @@ def _query(tx: Transaction, kind: SeriesKind, windows: Spans, sql: str) -> pa.Ta
         sliced=(bits[lasts] | (bits[lasts] - 1)) & ~below,
         froms_us=np.minimum.reduceat(windows.starts_us, firsts),
         tos_us=np.maximum.reduceat(windows.ends_us, firsts),
+        **parameters,
     )

@@ -15,6 +15,7 @@ from domain.arrays import (
     bytes_and_bounds,
     changes,
     ints_of,
+    mask_of,
     offsets_of,
 )
 from domain.compiled import kernel, step
@@ -25,6 +26,8 @@ from edmd_flight.store.tiles import BLOCK_SERIES
 
 ALONE = -1
 """The kinship of a tile whose runs are joined with no other."""
+_NONE = -1
+"""Where the findings of a tile begin that has none."""
 
 
 def unpack(tiles: pa.Table, kinships: Ints | None = None) -> Runs:
@@ -42,6 +45,8 @@ def unpack(tiles: pa.Table, kinships: Ints | None = None) -> Runs:
     order = np.arange(len(rows))[order_of(blocks, starts_us)]
     sizes = slots * np.bitwise_count(members.view(np.uint64))
     first_cells, first_words = offsets_of(sizes), offsets_of(sizes * widths // 4)
+    has_findings = mask_of(rows["findings"].is_valid())
+    first_findings = offsets_of(sizes * has_findings)
     heads, bits, counts, values, qualities, findings = _by_series(
         bounds_of(changes(blocks[order])),
         members[order],
@@ -52,9 +57,10 @@ def unpack(tiles: pa.Table, kinships: Ints | None = None) -> Runs:
         np.full(len(rows), ALONE) if kinships is None else kinships[order],
         first_cells[order],
         first_words[order],
+        np.where(has_findings, first_findings[:-1], _NONE)[order],
         _as_array(rows["millionths"], "<i4", first_words[-1]),
         _as_array(rows["qualities"], "u1", first_cells[-1]),
-        _as_array(rows["findings"], "<u2", first_cells[-1]),
+        _as_array(rows["findings"], "<u2", first_findings[-1]),
     )
     tile = order[heads]
     return Runs(
@@ -97,6 +103,7 @@ def _by_series(
     kinships: Ints,
     first_cells: Ints,
     first_words: Ints,
+    first_findings: Ints,
     words: NarrowInts,
     qualities: Codes,
     findings: Bits,
@@ -109,7 +116,7 @@ def _by_series(
         np.empty(size, np.int64),
     )
     values, new_qualities = np.empty(size, np.int64), np.empty(size, np.uint8)
-    new_findings = np.empty(size, np.uint16)
+    new_findings = np.zeros(size, np.uint16)
     steps_us = (ends_us - starts_us) // slots
     taken, own = np.zeros(len(members), np.int64), np.empty(len(members), np.int64)
     found = target = 0
@@ -123,10 +130,12 @@ def _by_series(
             for nth in range(owned):
                 tile = own[nth]
                 source, count = first_cells[tile] + taken[tile], slots[tile]
+                has_findings = first_findings[tile] != _NONE
+                finding = first_findings[tile] + taken[tile]
                 is_free = (
                     reached_us <= starts_us[tile]
                     and (nth + 1 == owned or ends_us[tile] <= starts_us[own[nth + 1]])
-                    and findings[source] < OVERRIDDEN
+                    and not (has_findings and findings[finding] >= OVERRIDDEN)
                 )
                 kinship = kinships[tile] if is_free else ALONE
                 if (
@@ -144,7 +153,8 @@ def _by_series(
                 _widen(words, word, widths[tile], values, target, count)
                 for at in range(np.uint64(count)):
                     new_qualities[np.uint64(target) + at] = qualities[np.uint64(source) + at]
-                    new_findings[np.uint64(target) + at] = findings[np.uint64(source) + at]
+                for at in range(np.uint64(count * has_findings)):
+                    new_findings[np.uint64(target) + at] = findings[np.uint64(finding) + at]
                 taken[tile] += count
                 target += count
     return heads[:found], bits[:found], counts[:found].copy(), values, new_qualities, new_findings

@@ -24,7 +24,7 @@ from domain.series import Series
 from domain.settlement.periods import Period
 from domain.settlement.subtotals import Subtotals
 from domain.spans import Spans, overlaps
-from domain.validation.spikes import Capacities
+from domain.validation.spikes import NO_CAPACITIES, Capacities
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.ahead import WORKERS, mapped_ahead
 from edmd_flight.app.energy.acceptances import read_accepted
@@ -174,20 +174,16 @@ class Book:
                 return found
             held = Spans(found.keys, found.starts_us, found.ends_us).hulls()
             series = self.directory.series[self.directory.series.index_of(held.keys)]
-            stated = None
-            if self.is_portfolio and self.directory.terms["capacity"].null_count < len(
-                self.directory.terms
-            ):
-                stated = capacities_in(self.directory)
-            sound = self.judge(tx, series, stated).surely_sound(held)
+            sound = self.judge(tx, series).surely_sound(held)
         return found if sound.all() else found[np.isin(found.keys, held.keys[sound])]
 
-    def judge(self, tx: Transaction, series: Series, stated: Capacities | None = None) -> Judge:
+    def judge(self, tx: Transaction, series: Series) -> Judge:
         """For some of the directory's series."""
         directory = self.directory
         accounts = directory.accounts_of(series.ids)
         accounts = np.unique(accounts[directory.serving(Direction.EXPORT)[accounts]])
         exports = directory.series[directory.series_places(accounts, [Direction.EXPORT])]
+        stated = self._capacities if self.is_portfolio else None
         return open_judge(self.context, tx, series, self.as_of_us, exports, stated)
 
     def read_whole(self, windows: Spans, directions: Sequence[Direction]) -> Sheet:
@@ -207,6 +203,13 @@ class Book:
         return replace(
             found, accepted=read_accepted(tx, sheet, self.as_of_us) if self.judges_values else {}
         )
+
+    @lazy
+    def _capacities(self) -> Capacities:
+        """Only a portfolio's directory holds all the MaLos that its locations serve."""
+        terms = self.directory.terms
+        has_any = terms["capacity"].null_count < len(terms)
+        return capacities_in(self.directory) if has_any else NO_CAPACITIES
 
     @lazy
     def _miscounted(self) -> dict[Direction, Spans]:

@@ -68,6 +68,8 @@ class _Search:
         """
         found = []
         for reach_us in reaches_us:
+            if not len(windows):
+                break
             firsts_us = np.maximum(windows.starts_us - reach_us, EARLIEST_US)
             lasts_us = np.minimum(windows.ends_us + reach_us, LATEST_US)
             bounds_us = (firsts_us, windows.starts_us) if backwards else (windows.ends_us, lasts_us)

@@ -15,7 +15,7 @@ from domain.series import Series
 from domain.spans import Spans, overlaps
 from domain.validation.digests import in_order, whole_days
 from domain.validation.doubts import Values
-from domain.validation.history import JudgedDays
+from domain.validation.history import History, JudgedDays
 from domain.validation.spikes import Capacities
 from domain.vocabulary import DOUBTS, WORST_BILLABLE
 from edmd_flight.store.claims import Claims
@@ -49,7 +49,7 @@ class Judge:
             return runs
         starts = Spans(runs.series_ids, runs.starts_us, runs.ends_us - runs.steps_us + 1)
         days = whole_days(starts.hulls(), self.series)
-        days = days[~self.surely_sound(days)]
+        days = days[~self._known_sound(days, runs, claims)]
         if not len(days) and runs.cells.qualities.max() <= WORST_BILLABLE:
             return _without_doubts(runs)
         runs = runs.packed()
@@ -80,6 +80,14 @@ class Judge:
         starts_us = np.where(grown, days.starts_us, EARLIEST_US)
         return Spans(days.keys, starts_us, np.full(len(days), LATEST_US))
 
+    def _known_sound(self, days: Spans, runs: Runs, claims: Claims) -> Mask:
+        """As `surely_sound`. Series with values newer than all checkpoints are not asked about."""
+        recorded_us = claims.parts.recorded_us[claims.parts.index_of(runs.part_ids)]
+        sound = ~np.isin(days.keys, runs.series_ids[recorded_us > self.checkpoints.checked_us])
+        if sound.any():
+            sound[sound] = self.surely_sound(days[sound])
+        return sound
+
     def _values(self, runs: Runs, claims: Claims, windows: Spans, days: Spans) -> Values:
         """Those of the runs. A series whose window cuts any of its `days` is read again."""
         known = windows[np.searchsorted(windows.keys, days.keys)]
@@ -94,10 +102,7 @@ class Judge:
     def _judged(self, values: Values, days: Spans) -> JudgedDays:
         """The verdicts on the days, each series' history having been resumed up to them."""
         places = self.series.index_of(days.keys)
-        rows = self.checkpoints.latest(days.keys, self.rules[places], days.starts_us)
-        history = history_in(rows, self.series, self.reader.norms)
-        resumed_us = np.full(len(days), EARLIEST_US)
-        resumed_us[np.searchsorted(days.keys, ints_of(rows["series_id"]))] = rows["until_us"]
+        history, resumed_us = self._resumed(days, places)
         for earlier in self.reader.digests(Spans(days.keys, resumed_us, days.starts_us)):
             _, history = history.judge(earlier)
 
@@ -111,6 +116,15 @@ class Judge:
             later = self.reader.digests(Spans(days.keys, starts_us, ends_us)[young])
             digests = in_order(digests, *later)
         return history.judge(digests)[0]
+
+    def _resumed(self, days: Spans, places: Ints) -> tuple[History, Ints]:
+        """The history in each series' last checkpoint before its days, and where that ends."""
+        resumed_us = np.full(len(days), EARLIEST_US)
+        if not self.checkpoints.checked_turn:
+            return History.blank(self.reader.norms), resumed_us
+        rows = self.checkpoints.latest(days.keys, self.rules[places], days.starts_us)
+        resumed_us[np.searchsorted(days.keys, ints_of(rows["series_id"]))] = rows["until_us"]
+        return history_in(rows, self.series, self.reader.norms), resumed_us
 
 
 def _without_doubts(runs: Runs) -> Runs:
