@@ -57,8 +57,9 @@ def energy_moves_between_tariffs(scene, kind):
         values = meters.tariff_values(location.truth, tariff, side_by_side=True)
         scene.send(registers[tariff], list({v.start: v for v in values + misbooked}.values()))
     yield
-    scene.doors.correct(registers["ht"], hour)
-    scene.doors.correct(registers["nt"], set_to(hour, 0))
+    # A correction would change the quality too, and be listed for that alone.
+    scene.send(registers["ht"], hour)
+    scene.send(registers["nt"], set_to(hour, 0))
     location.made_up.clear()
 
 
