@@ -176,7 +176,8 @@ def test_feed_in_may_begin_with_dull_weather(first_day, dull_days):
 
     assert doubted_days(kwh, **options) == []
     wrong = changed(kwh, slice(dull_days, None), lambda some: some * 1000)
-    assert doubted_days(wrong, **options) == list(range(dull_days, len(kwh)))
+    first_doubted = dull_days if dull_days > 5 else 0
+    assert doubted_days(wrong, **options) == list(range(first_doubted, len(kwh)))
 
 
 def heated_days(daily_kwh):
@@ -192,13 +193,26 @@ LATE_SUMMER = {"code": GAS, "first_day": date(2025, 8, 15), "step_us": HOUR_US}
         ([0, 0, 0, 0, 582, 0.9, 0, 537], []),
         ([837, *[0] * 8, 0.9, 1212], []),
         ([*[0] * 14, 0.9, 0, 3, 582, 1212], []),
-        ([0, 0, 582, 640, 537, 0.58, 0.64, 0.53], [6, 7]),
+        ([0, 0, 582, 640, 537, 0.58, 0.64, 0.53], [2, 3, 4, 6, 7]),
         ([*[5, 6] * 6, 260, 205, 250, 400], [12]),
     ],
     ids=["mild day", "mild day after zeros", "trickle first", "wrong unit", "one doubt"],
 )
 def test_heating_may_draw_almost_nothing(daily_kwh, doubted):
     assert doubted_days(heated_days(daily_kwh), **LATE_SUMMER) == doubted
+
+
+@pytest.mark.parametrize("mild_days", [[5], [5, 0, 1.2, 7]], ids=str)
+def test_a_mild_day_weeks_ago_excuses_no_thousandth(mild_days):
+    before = [*[0] * 6, *mild_days, *[0] * 30, 150, 420, 900, 1700, 1650, 1800, 1700]
+    kwh = heated_days(before + [900, 1500, 2700, 2100] * 6)
+    first = len(before)
+    wrong = changed(kwh, slice(first, None), lambda some: some / 1000)
+    sound = doubted_days(kwh, **LATE_SUMMER)
+
+    # The first low day may be another mild one.
+    assert doubted_days(wrong, **LATE_SUMMER) == [*sound, *range(first + 1, len(kwh))]
+    assert all(day < first for day in sound)
 
 
 def test_an_opening_of_zeros_excuses_no_stuck_meter():
@@ -243,6 +257,37 @@ def test_a_business_may_be_constant_on_its_days_off_alone(weekday, standby_kwh):
     assert doubted_days(kwh, **dated) == []
     assert doubted_days(kwh.sum(axis=1), step_us=DAY_US, **dated) == []
     assert doubted_days(changed(kwh, slice(49, 70), lambda _: 6), **dated) == list(range(49, 70))
+
+
+def idle_then_working(first_day, idle_days, shift_kwh):
+    works = np.is_busday(dates(70, first_day)) & (np.arange(70) >= idle_days)
+    kwh = np.where(works[:, None] & (HOURS >= 6) & (HOURS < 22), shift_kwh, 1.3)
+    return np.round(kwh * np.random.default_rng(0).uniform(0.9, 1.1, kwh.shape), 3)
+
+
+@pytest.mark.parametrize("shift_kwh", [48, 70, 110])
+def test_a_factory_may_open_with_a_long_weekend(shift_kwh):
+    first_day = date(2025, 1, 4)
+    kwh = idle_then_working(first_day, 3, shift_kwh)
+    registers = [
+        (kwh, {}),
+        (kwh.sum(axis=1), {"step_us": DAY_US}),
+        (tariff(kwh, first_day, high=True), {"code": HT}),
+        (kwh * ((HOURS >= 6) & (HOURS < 22)), {"code": HT}),
+    ]
+
+    for values, options in registers:
+        assert doubted_days(values, first_day=first_day, **options) == []
+        wrong = changed(values, slice(3, 70), lambda some: some * 1000)
+        assert set(doubted_days(wrong, first_day=first_day, **options)) >= {3, 4, 5, 6, 68, 69}
+
+
+def test_a_factory_may_open_with_a_shutdown_but_its_spikes_show():
+    kwh = idle_then_working(NOVEMBER, 14, 70)
+    assert doubted_days(kwh) == []
+
+    kwh[12, 40:43], kwh[14, 50] = 70, ERROR_CODE
+    assert np.argwhere(findings_in([kwh])[0]).tolist() == [[12, 40], [12, 41], [12, 42], [14, 50]]
 
 
 def test_a_factory_is_sound_after_every_value():
@@ -312,6 +357,39 @@ def test_of_two_units_at_the_beginning_the_likelier_is_trusted(factor, days):
     assert doubted_days(kwh) == list(range(40)[days])
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("count", [3, 4, 5])
+@pytest.mark.parametrize("first_are_wrong", [True, False])
+def test_two_units_that_share_the_opening_are_both_doubted(kind, count, first_are_wrong):
+    kwh, options = KINDS[kind]
+    days = slice(count) if first_are_wrong else slice(count, None)
+    wrong = changed(kwh, days, lambda some: some * 1000)
+
+    found = doubted_days(wrong, **options)
+
+    assert set(found) >= {day for day in range(70)[days] if kwh[day].any()} | set(range(count))
+    accepted = np.isin(np.arange(70), found)[:, None]
+    assert doubted_days(wrong, accepted, **options) == []
+
+
+@pytest.mark.parametrize(
+    ("vouched_day", "factor", "doubted"),
+    [(1, 1, range(5, 40)), (5, 1, range(5)), (5, 1000, range(6, 40))],
+    ids=["first level accepted", "second level accepted", "second level corrected"],
+)
+def test_an_operator_decides_between_two_units(vouched_day, factor, doubted):
+    kwh = changed(household(40), slice(5), lambda some: some * 1000)
+    kwh[vouched_day] *= factor
+
+    assert doubted_days(kwh, np.arange(40)[:, None] == vouched_day) == list(doubted)
+
+
+def test_correcting_one_of_the_first_days_clears_none_of_the_others():
+    kwh = changed(household(40), slice(1, 5), lambda some: some * 1000)
+
+    assert doubted_days(kwh, np.arange(40)[:, None] == 0)[:4] == [1, 2, 3, 4]
+
+
 def test_daily_values_are_stuck_after_a_week():
     kwh = changed(household(40).sum(axis=1), slice(10, 40), lambda some: 12)
 
@@ -369,6 +447,7 @@ def test_a_series_with_hardly_any_values(kwh, options, places):
 @pytest.mark.parametrize("cut", [1, 4, 9, 10, 25])
 def test_a_stored_history_judges_as_the_days_do(cut):
     kwh = np.stack([household(40, seed) for seed in range(4)])
+    kwh[3, :4] *= 1000
     kwh[0, 0] *= 1000
     kwh[1, 8:] = 0
     kwh[2, 20:] /= 1000

@@ -210,3 +210,19 @@ def test_register_states_that_come_one_at_a_time_block(wire):
 
     for _ in in_both_tiers(wire):
         assert implausible(wire, 1, 1) == {"A"}
+
+
+@pytest.mark.parametrize("factors", [(1000, 1), (1, 1000)], ids=["Wh first", "Wh from day 6"])
+def test_two_units_in_the_opening_block_the_month_of_each(wire, rpc, factors):
+    kwh = household(20)
+    wire.put(days_from(27, kwh[:5] * factors[0]))
+    assert implausible(wire) == doubtful_locations(rpc) == set()
+
+    wire.put(days_from(32, kwh[5:] * factors[1]))
+
+    assert implausible(wire) == implausible(wire, 32, 62) == {"A"}
+    assert doubtful_days(rpc, 27, 46) == list(range(27, 47))
+    [item] = [item for item in work(rpc) if word(item, "cause") == "DOUBTFUL"]
+    assert bounds(item) == (july(27), july(47))
+    accept(rpc, 27, 46)
+    assert implausible(wire, 1, 62) == doubtful_locations(rpc) == set()

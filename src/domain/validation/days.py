@@ -29,7 +29,7 @@ from domain.validation.memory import (
     variety,
 )
 from domain.validation.norms import Norms, Season
-from domain.validation.spells import follow_spell
+from domain.validation.spells import SHUTDOWN_DAYS, follow_spell
 
 DAILY_FADE = 0.995
 """After half a year of trusted days, a level still counts with 40 %."""
@@ -41,13 +41,14 @@ DAILY_BASE_GROWTH, ANY_GROWTH = 1.05, 1e30
 WARY_DAYS = 21
 """For so many days after an implausible level, no day moves a level: it may have the same fault."""
 LOW_BELOW_LOWEST, LOW_BELOW_HIGHEST, LOW_BELOW_HIGHEST_BY_WEATHER = 5, 200, 500
+LOW_BELOW_RECENT = 50
 WRONG_UNIT_FACTOR = 100
-"""Outside its season, the weather may be behind any smaller rise."""
+"""The weather outside its season, or a business's first shift, may be behind any smaller rise."""
 FIRST_WORKING_DAYS = 3
 """After an opening of zeros, the weather's first few days may be trickles that set no level."""
 ESTABLISHED_DAYS = 7
 
-_SOUND, _HIGH, _HIGH_FOR_NEW_SERIES, _LOW, _ZERO, _STUCK, _STATES = map(int, Verdict)
+_SOUND, _HIGH, _HIGH_FOR_NEW_SERIES, _LOW, _ZERO, _STUCK, _STATES, _DISPUTED = map(int, Verdict)
 _WORKDAYS, _WINTER, _SUMMER, _ = map(int, Season)
 
 
@@ -58,9 +59,21 @@ def _is_starting_up(memory: Any, norm: Any) -> bool:
 
 
 @step
+def _is_first_shift(memory: Any, day: Any, norm: Any) -> bool:
+    """Whether a new business that has shown only its standby load now works for hours."""
+    is_new = norm.season == _WORKDAYS and memory.age <= SHUTDOWN_DAYS
+    if not (is_new and memory.base_kw >= STANDBY_KW and memory.peak_kw < 2 * memory.base_kw):
+        return False
+    # A tariff register or a daily value does not show the standby load beside the shift.
+    hides_base = (norm.is_tariff or is_long(day)) and not _is_seasoned(memory, norm)
+    is_shift = 2 * memory.peak_kw < day.crest_kw <= 4 * mean_kw(day)
+    return bool(is_shift and (hides_base or _is_busier(memory, day)))
+
+
+@step
 def _most_kw(memory: Any, day: Any, norm: Any) -> float:
     """A day vouches for its own crest, but only so far beyond what the series has shown."""
-    if memory.peak_kw == 0 or _is_starting_up(memory, norm):
+    if memory.peak_kw == 0 or _is_starting_up(memory, norm) or _is_first_shift(memory, day, norm):
         reference_kw = day.crest_kw
     else:
         own_kw = day.crest_kw if day.count >= PEERS or is_long(day) else 0.0
@@ -87,6 +100,8 @@ def _most_kwh(memory: Any, day: Any, norm: Any) -> float:
     factor = norm.day_factor
     if memory.last_verdict in (_HIGH, _HIGH_FOR_NEW_SERIES):
         factor = min(factor, DAILY_GROWTH) if norm.season == _WORKDAYS else factor
+    elif _is_first_shift(memory, day, norm):
+        factor = max(factor * OFF_SEASON_FACTOR, WRONG_UNIT_FACTOR)
     elif not _is_seasoned(memory, norm) or _is_busier(memory, day):
         factor *= OFF_SEASON_FACTOR
     most_kw = factor * memory.high_kw
@@ -136,8 +151,11 @@ def _is_low(memory: Any, day: Any, norm: Any) -> bool:
         if 4 * day.positives < day.count:
             return False
         below_highest = LOW_BELOW_HIGHEST_BY_WEATHER
-    least_kw = min(memory.low_kw / LOW_BELOW_LOWEST, memory.high_kw / below_highest)
-    return bool(mean_kw(day) < least_kw)
+    least_kw = memory.low_kw / LOW_BELOW_LOWEST
+    if norm.season == _WINTER and memory.has_been_zero:
+        # Heating that can stop has no base load: its lowest day is one that happened to be mild.
+        least_kw = max(least_kw, memory.recent_kw / LOW_BELOW_RECENT)
+    return bool(mean_kw(day) < min(least_kw, memory.high_kw / below_highest))
 
 
 @step
@@ -155,7 +173,8 @@ def _growth(memory: Any, day: Any, norm: Any) -> float:
         return ANY_GROWTH
     if memory.wary_days:
         return 1.0
-    if is_long(day) or (norm.season == _WORKDAYS and not _is_seasoned(memory, norm)):
+    has_not_worked = norm.season == _WORKDAYS and not _is_seasoned(memory, norm)
+    if is_long(day) or has_not_worked or _is_first_shift(memory, day, norm):
         return ANY_GROWTH
     return DAILY_GROWTH if _is_seasoned(memory, norm) else float(norm.day_factor)
 
@@ -180,6 +199,7 @@ def _learn(memory: Any, day: Any, norm: Any) -> None:
     if whole or day.is_vouched:
         lowest_kw = max(level_kw, memory.low_kw / growth)
         memory.low_kw = min(memory.low_kw / fade, lowest_kw) if memory.low_kw else level_kw
+        memory.recent_kw = max(level_kw, memory.recent_kw / growth)
         memory.least_kw = min(memory.least_kw / fade or np.inf, day.base_kw)
     memory.peak_kw = max(fade * memory.peak_kw, day.peak_kw)
     memory.standby_kw = day.base_kw if rests(day) else memory.standby_kw
@@ -234,6 +254,7 @@ def judge_days(
         elif verdict == _SOUND and day.peak_kw <= most_kw[at]:
             _learn(memory, day, norm)
         memory.was_low = is_low
-        verdicts[at] = verdict
+        is_disputed = memory.age < memory.disputed_days and day.kwh > 0 and not day.is_vouched
+        verdicts[at] = _DISPUTED if is_disputed else verdict
         _note_verdict(memory, day, norm, verdict)
     return verdicts, most_kw, most_kwh, memories

@@ -34,6 +34,8 @@ class Verdict(IntEnum):
     ZERO = 4
     STUCK = 5
     STATES = 6
+    DISPUTED = 7
+    """It opens the series, and the next days are in another unit. Either may be right."""
 
 
 MEMORY = np.dtype(
@@ -42,6 +44,8 @@ MEMORY = np.dtype(
         ("high_kw", "f8"),
         ("low_kw", "f8"),
         ("peak_kw", "f8"),
+        # The mean power of the last days above zero.
+        ("recent_kw", "f8"),
         # The highest and lowest base load, and the last that the series has rested at for hours.
         ("base_kw", "f8"),
         ("least_kw", "f8"),
@@ -75,6 +79,8 @@ MEMORY = np.dtype(
         ("last_verdict", "i1"),
         # For so many more days, no day moves a level.
         ("wary_days", "i1"),
+        # So many of its first days are `DISPUTED`.
+        ("disputed_days", "i1"),
     ],
     align=True,
 )

@@ -15,7 +15,7 @@ from domain.series import Series
 from domain.validation.thresholds import Thresholds
 from domain.vocabulary import Sparte
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raise it with any change to how days are digested or judged: it retires stored checkpoints."""
 
 DAY_FLOOR_HOURS = 2

@@ -11,6 +11,7 @@ import numpy as np
 from domain.arrays import Ints
 from domain.compiled import kernel, step
 from domain.validation.digests import LONE_CREST_KW, PEERS, Digests
+from domain.validation.disputes import UNIT_APART, disputed_days
 from domain.validation.memory import (
     CURVE,
     MEMORY,
@@ -32,8 +33,6 @@ from domain.validation.norms import Norms
 VOTERS = 5
 AGREEING_SHARE = 1 / 100
 """A day below this share of the middle one does not agree with it."""
-UNIT_APART = 300
-"""Levels that differ by more than this factor are taken for different units."""
 MIN_STATES = 4
 STATES_HOURS = 30
 """No load rises for this long without once falling."""
@@ -177,6 +176,7 @@ def first_memories(digests: Digests, firsts: Ints, stops: Ints, norms: Norms) ->
         voters = _voters(days, norm)
         if len(voters):
             _note_level(memory, days, days[_leader(days, voters, norm)], norm)
+        memory.disputed_days = disputed_days(days, norm) * norm.is_billed
         if len(days) == 1 and days[0].count < PEERS:
             memory.peak_kw = min(days[0].crest_kw, LONE_CREST_KW)
     return memories
