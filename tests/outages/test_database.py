@@ -29,6 +29,9 @@ def test_doors_and_jobs_outlast_an_outage(postgres, start_server):
             webhook=receiver.settings,
         )
         wire, rpc, web = Wire(server), Rpc(server), Web(server)
+        # A survey that is cut off keeps its lease for minutes, so let the first one end.
+        ended = "SELECT 1 FROM completeness_surveys WHERE policy <> '' AND rest_until_us < now_us()"
+        wait_until(lambda: server.sql(ended))
         database.refuse()
 
         for call in (wire.get, lambda: wire.put(readings([9]))):
