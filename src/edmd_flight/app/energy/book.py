@@ -41,7 +41,8 @@ from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_for_billing
 from edmd_flight.store.plausibility.judge import Judge
 
-SHEET_INTERVALS = 1_000_000
+SHEET_INTERVALS = 1_500_000
+"""Smaller sheets spend too much of their time on queries, and larger ones take too much memory."""
 INTERVAL_BYTES = 25
 """Of memory, while its sheet is worked on."""
 _Result = TypeVar("_Result")
