@@ -6,7 +6,7 @@ import numpy as np
 
 from domain.arrays import Codes, Ints, Mask
 from domain.runs import Runs
-from domain.spans import Spans, order_of, overlaps
+from domain.spans import Spans, order_of, overlapped, overlaps
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,7 @@ def contested(claims: Runs, always: Ints) -> Runs:
 
 def contested_intervals(claims: Runs) -> Mask:
     """For claims in order: mark the intervals that overlap another."""
-    spans = claims.spans
-    shared = Spans(spans.keys, spans.starts_us, np.minimum(spans.ends_us, spans.reached_before()))
-    return claims.touching(shared[spans.overlapping()].union())
+    return claims.touching(overlapped(claims.spans))
 
 
 def _all_but(rows: Ints, count: int) -> Mask:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Codes, Ints, Mask, mask_of
+from domain.arrays import Codes, Ints, Mask
 from domain.energy.marks import INTERNAL
 from domain.energy.problems import MARKS, Problem, affected, is_too_much_missing, verdict_columns
 from domain.energy.sharing import apportion, cut_by
@@ -87,14 +87,6 @@ class Tally:
         return grade(warnings | in_error * int(Finding.V01), covered_us, whole_us)
 
     @property
-    def blocked(self) -> Mask:
-        return mask_of(self.verdict["billing_blocked"])
-
-    @property
-    def block_reasons(self) -> pa.Array:
-        return self.verdict["block_reasons"]
-
-    @lazy
     def verdict(self) -> dict[str, pa.Array]:
         """The columns of `VERDICT_FIELDS`."""
         return verdict_columns(self.problems)

@@ -56,23 +56,26 @@ def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) 
     if request.original_kwh not in (None, total):
         raise StaleValue(f"the flagged values now add up to {total}, not {request.original_kwh}")
 
-    now_us, new = clock.now_us(tx), {}
-    for problem, singles in flawed.items():
-        known = acceptances.find_acceptances(tx, singles.spans.hulls(), now_us, [problem])
-        new[problem] = singles[~acceptances.among(singles, known)]
+    now_us = clock.now_us(tx)
+    new = {
+        problem: _not_yet_accepted(tx, singles, problem, now_us)
+        for problem, singles in flawed.items()
+    }
     stamp_us, names = clock.stamp(tx), (context.caller.name, request.accepted_by)
     for problem, singles in new.items():
         acceptances.record_acceptances(tx, singles, problem, stamp_us, *names, request.reason)
     if Problem.CONTRADICTORY in flawed and len(rivals):
-        known = acceptances.find_acceptances(
-            tx, rivals.spans.hulls(), now_us, [Problem.CONTRADICTORY]
-        )
-        unseen = rivals[~acceptances.among(rivals, known)]
+        unseen = _not_yet_accepted(tx, rivals, Problem.CONTRADICTORY, now_us)
         acceptances.record_acceptances(
             tx, unseen, Problem.CONTRADICTORY, stamp_us, *names, request.reason
         )
     count = len(_distinct(Runs.concat(list(new.values()))))
     return Accepted(accepted_count=count, already_accepted_count=len(values) - count)
+
+
+def _not_yet_accepted(tx: Transaction, singles: Runs, problem: Problem, now_us: int) -> Runs:
+    known = acceptances.find_acceptances(tx, singles.spans.hulls(), now_us, [problem])
+    return singles[~acceptances.among(singles, known)]
 
 
 def _open(context: Context, tx: Transaction, request: AcceptReadings) -> Book:

@@ -7,7 +7,6 @@ so reaches every MaLo and formula that draws on the value.
 import numpy as np
 import pyarrow.compute as pc
 
-from domain.arrays import ints_of
 from domain.energy.marks import has_any
 from domain.energy.problems import Problem
 from domain.energy.sharing import LONGEST_DAY_US
@@ -41,7 +40,6 @@ def accepted_among(tx: Transaction, runs: Runs, as_of_us: int) -> dict[Problem, 
     accepted = {}
     for problem in map(Problem, found["problem"].unique().to_pylist()):
         rows = found.filter(pc.field("problem") == problem.value)
-        spans = Spans(*(ints_of(rows[name]) for name in ("series_id", "start_us", "end_us")))
-        singles = runs.where(runs.touching(spans.union())).singles()
-        accepted[problem] = singles.spans[acceptances.among(singles, rows)].union()
+        packed = runs.packed()
+        accepted[problem] = packed.where(acceptances.mark_accepted(packed, rows)).spans.union()
     return accepted
