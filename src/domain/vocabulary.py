@@ -91,6 +91,27 @@ class SubstitutionMethod(IntEnum):
     ZERO_FILL = 3
 
 
+class FederalState(StrEnum):
+    """A Bundesland, which decides a location's public holidays."""
+
+    BB = "BB"
+    BE = "BE"
+    BW = "BW"
+    BY = "BY"
+    HB = "HB"
+    HE = "HE"
+    HH = "HH"
+    MV = "MV"
+    NI = "NI"
+    NW = "NW"
+    RP = "RP"
+    SH = "SH"
+    SL = "SL"
+    SN = "SN"
+    ST = "ST"
+    TH = "TH"
+
+
 class Grade(IntEnum):
     """The verdict on one series of a delivery."""
 

@@ -1,0 +1,1 @@
+"""Clearing gaps: which time is missing, and the substitutes (Ersatzwerte) that fill it."""
