@@ -75,6 +75,16 @@ def test_the_diff_follows_master_data(wire, rpc):
     ]
 
 
+def test_a_federal_state_is_no_difference(wire, rpc):
+    wire.put(daily("A", [1] * 31))
+    put_rows(wire, row("A", supplier="S"))
+    freeze(rpc)
+
+    put_rows(wire, row("A", 16, supplier="S", federal_state="BY"))
+
+    assert diff(wire, rpc) == []
+
+
 def test_an_empty_line_is_news_only_if_master_data_brings_its_location(wire, rpc):
     wire.put(readings([1]))
     put_rows(wire, row(MALO, supplier="A"))

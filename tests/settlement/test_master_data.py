@@ -33,17 +33,29 @@ def test_the_same_again_changes_nothing(wire, rpc):
 def test_what_is_read_can_be_sent_back(wire, rpc):
     full = row("A", 2, 3, sparte="SPARTE_GAS", direction="DIRECTION_IMPORT", supplier="S")
     full |= {"balancing_group": "B", "melo_ids": ["M"], "cadence_secs": 3600, "capacity_kw": "1.5"}
-    rpc.SetMasterData(rows=[full, row("B")])
+    rpc.SetMasterData(rows=[full | {"federal_state": "BY"}, row("B")])
 
     table = wire.get(table="master_data")
 
     assert list(table.to_pylist()[0].values()) == [
         *("A", "GAS", date(2025, 7, 2), date(2025, 7, 3), "import", "S", "B"),
-        *(["M"], 3600, Decimal("1.5")),
+        *(["M"], 3600, Decimal("1.5"), "BY"),
     ]
     assert wire.put(table, table="master_data")["changed_locations"] == 0
     assert wire.put(table[:0], table="master_data")["changed_locations"] == 0
     assert rpc.SetMasterData(rows=rpc.ListMasterData().rows).changed_locations == 0
+
+
+def test_a_federal_state_has_one_spelling_and_tells_rows_apart(wire, rpc):
+    put_rows(wire, row("A", federal_state="by"))
+    for spelling in ("BY", " By ", "DE-BY", "de-by"):
+        assert rpc.SetMasterData(rows=[row("A", federal_state=spelling)]).changed_locations == 0
+
+    put_rows(wire, row("A", 10, 19, federal_state="de-nw"), row("A", 25, federal_state=""))
+
+    states = [(1, 9, "BY"), (10, 19, "NW"), (20, 24, "BY"), (25, None, None)]
+    assert history(wire, "A", "federal_state") == states
+    assert {one.federal_state for one in rpc.ListMasterData().rows} == {"BY", "NW", ""}
 
 
 @pytest.mark.parametrize(
@@ -104,6 +116,11 @@ BAD_ROWS = [
     ({"cadence_secs": 0.5}, "cadence_secs cannot be read"),
     ({"capacity_kw": -1}, "above zero"),
     ({"capacity_kw": float("nan")}, "above zero"),
+    ({"federal_state": "Bayern"}, "federal_state of row 0 is 'Bayern'.*one of BB, BE, BW, BY"),
+    ({"federal_state": "DE"}, "one of BB"),
+    ({"federal_state": "DE-"}, "one of BB"),
+    ({"federal_state": "DE-DE-BY"}, "one of BB"),
+    ({"federal_state": 9}, "one of BB"),
     ({"suplier": "S"}, "'suplier' is not one of"),
 ]
 

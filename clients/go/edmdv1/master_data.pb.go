@@ -45,7 +45,10 @@ type MasterData struct {
 	// How long its intervals should be.
 	CadenceSecs int64 `protobuf:"varint,9,opt,name=cadence_secs,json=cadenceSecs,proto3" json:"cadence_secs,omitempty"`
 	// The highest plausible power. Values above it block their bill, whenever it was set.
-	CapacityKw    string `protobuf:"bytes,10,opt,name=capacity_kw,json=capacityKw,proto3" json:"capacity_kw,omitempty"`
+	CapacityKw string `protobuf:"bytes,10,opt,name=capacity_kw,json=capacityKw,proto3" json:"capacity_kw,omitempty"`
+	// The Bundesland whose public holidays the location keeps, such as "BY" or "DE-BY", in any letter
+	// case. It is read back as two capitals.
+	FederalState  string `protobuf:"bytes,11,opt,name=federal_state,json=federalState,proto3" json:"federal_state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -146,6 +149,13 @@ func (x *MasterData) GetCadenceSecs() int64 {
 func (x *MasterData) GetCapacityKw() string {
 	if x != nil {
 		return x.CapacityKw
+	}
+	return ""
+}
+
+func (x *MasterData) GetFederalState() string {
+	if x != nil {
+		return x.FederalState
 	}
 	return ""
 }
@@ -575,7 +585,7 @@ var File_edmd_v1_master_data_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_master_data_proto_rawDesc = "" +
 	"\n" +
-	"\x19edmd/v1/master_data.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\x02\n" +
+	"\x19edmd/v1/master_data.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x81\x03\n" +
 	"\n" +
 	"MasterData\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
@@ -589,7 +599,8 @@ const file_edmd_v1_master_data_proto_rawDesc = "" +
 	"\fcadence_secs\x18\t \x01(\x03R\vcadenceSecs\x12\x1f\n" +
 	"\vcapacity_kw\x18\n" +
 	" \x01(\tR\n" +
-	"capacityKw\"\x83\x01\n" +
+	"capacityKw\x12#\n" +
+	"\rfederal_state\x18\v \x01(\tR\ffederalState\"\x83\x01\n" +
 	"\x14SetMasterDataRequest\x12'\n" +
 	"\x04rows\x18\x01 \x03(\v2\x13.edmd.v1.MasterDataR\x04rows\x12\x1d\n" +
 	"\n" +

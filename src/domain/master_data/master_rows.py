@@ -16,7 +16,7 @@ from domain.identifiers import LOCATION_RULE, is_pseudonym, normalise_locations,
 from domain.master_data.terms import TERMS
 from domain.obis import Direction
 from domain.quantities import DECIMAL, read_quantities, to_decimals
-from domain.vocabulary import Sparte
+from domain.vocabulary import FederalState, Sparte
 
 MASTER_DATA = pa.schema(
     [
@@ -30,6 +30,7 @@ MASTER_DATA = pa.schema(
         pa.field("melo_ids", pa.list_(pa.string()), nullable=False),
         pa.field("cadence_secs", pa.int64()),
         pa.field("capacity_kw", DECIMAL),
+        pa.field("federal_state", pa.string()),
     ]
 )
 MAX_MELOS = 100
@@ -37,6 +38,7 @@ MAX_CADENCE_SECS = 366 * 24 * 3600
 
 _FIRST_DAY, _LAST_DAY = EARLIEST_US // DAY_US + 1, LATEST_US // DAY_US - 2
 _DIRECTIONS = pa.array([direction.value for direction in Direction])
+_FEDERAL_STATES = pa.array([state.value for state in FederalState])
 
 
 def check_columns(schema: pa.Schema) -> None:
@@ -69,6 +71,7 @@ def as_terms(rows: pa.Table) -> pa.Table:
         "melo_ids": reader.melo_ids(),
         "cadence_secs": reader.cadences_secs(),
         "capacity": reader.capacities(),
+        "federal_state": reader.federal_states(),
     }
     return pa.table(columns, schema=TERMS)
 
@@ -104,8 +107,11 @@ class _Reader:
         self._refuse_any(name, mask_of(odd), "it has at most 64 printable characters")
         return text
 
-    def words(self, name: str, vocabulary: pa.Array) -> pa.Array:
+    def words(self, name: str, vocabulary: pa.Array, optional_prefix: str = "") -> pa.Array:
+        """Find each cell's place in the vocabulary, whatever its letter case."""
         text = pc.replace_substring(pc.utf8_upper(self.text(name)), "Ä", "AE")
+        if optional_prefix:
+            text = pc.replace_substring_regex(text, f"^{optional_prefix}(.*)", r"\1")
         places = pc.index_in(text, pc.utf8_upper(vocabulary))
         unknown = mask_of(pc.and_(text.is_valid(), places.is_null()))
         self._refuse_any(name, unknown, f"it must be one of {', '.join(vocabulary.to_pylist())}")
@@ -154,6 +160,10 @@ class _Reader:
         unusable = stated & ~(capacities.usable & (capacities.millionths > 0))
         self._refuse_any("capacity_kw", unusable, "it must be a number above zero")
         return pa.array(capacities.millionths, mask=~stated)
+
+    def federal_states(self) -> pa.Array:
+        """Read two letters such as `BY`, or the ISO 3166-2 code `DE-BY`."""
+        return _FEDERAL_STATES.take(self.words("federal_state", _FEDERAL_STATES, "DE-"))
 
     def _days(self, name: str) -> pa.Array:
         # The text of an instant is no date, so one is refused rather than cut to its UTC day.

@@ -25,6 +25,7 @@ TERMS = pa.schema(
         "melo_ids": pa.list_(pa.string()),
         "cadence_secs": pa.int64(),
         "capacity": pa.int64(),
+        "federal_state": pa.string(),
     }
 )
 
@@ -38,7 +39,7 @@ def history_spans(terms: pa.Table) -> Spans:
 
 def contents_of(terms: pa.Table, *, with_direction: bool = True) -> Ints:
     """A number that is equal for terms that say the same. No text holds a line break."""
-    plain = ["supplier", "balancing_group", "cadence_secs", "capacity"]
+    plain = ["supplier", "balancing_group", "cadence_secs", "capacity", "federal_state"]
     plain += ["direction"] if with_direction else []
     texts = [terms[name].cast(pa.string()).fill_null("") for name in plain]
     joined = pc.binary_join_element_wise(*texts, pc.binary_join(terms["melo_ids"], " "), "\n")

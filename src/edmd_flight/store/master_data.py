@@ -14,7 +14,7 @@ LATEST = 2**62
 
 _COLUMNS = """
     malo_id, sparte, from_us, to_us, direction, supplier, balancing_group, melo_ids,
-    cadence_secs, capacity, stated_us, row_id
+    cadence_secs, capacity, federal_state, stated_us, row_id
 """
 
 

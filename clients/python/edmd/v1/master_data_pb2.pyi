@@ -36,6 +36,7 @@ class MasterData(_message.Message):
     MELO_IDS_FIELD_NUMBER: _builtins.int
     CADENCE_SECS_FIELD_NUMBER: _builtins.int
     CAPACITY_KW_FIELD_NUMBER: _builtins.int
+    FEDERAL_STATE_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """Required. The location."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -56,6 +57,10 @@ class MasterData(_message.Message):
     """How long its intervals should be."""
     capacity_kw: _builtins.str
     """The highest plausible power. Values above it block their bill, whenever it was set."""
+    federal_state: _builtins.str
+    """The Bundesland whose public holidays the location keeps, such as "BY" or "DE-BY", in any letter
+    case. It is read back as two capitals.
+    """
     @_builtins.property
     def melo_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The meters whose sum is billed wherever the location has no values of its own."""
@@ -73,10 +78,11 @@ class MasterData(_message.Message):
         melo_ids: _abc.Iterable[_builtins.str] | None = ...,
         cadence_secs: _builtins.int = ...,
         capacity_kw: _builtins.str = ...,
+        federal_state: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "cadence_secs", b"cadence_secs", "capacity_kw", b"capacity_kw", "direction", b"direction", "first_day", b"first_day", "last_day", b"last_day", "malo_id", b"malo_id", "melo_ids", b"melo_ids", "sparte", b"sparte", "supplier", b"supplier"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "cadence_secs", b"cadence_secs", "capacity_kw", b"capacity_kw", "direction", b"direction", "federal_state", b"federal_state", "first_day", b"first_day", "last_day", b"last_day", "malo_id", b"malo_id", "melo_ids", b"melo_ids", "sparte", b"sparte", "supplier", b"supplier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

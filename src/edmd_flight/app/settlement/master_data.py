@@ -51,6 +51,7 @@ class MasterData(Model):
     melo_ids: list[str] = Field(default_factory=list)
     cadence_secs: int | None = None
     capacity_kw: Decimal | None = None
+    federal_state: str | None = None
 
 
 class SetMasterData(Command):
