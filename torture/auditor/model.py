@@ -7,10 +7,10 @@ provisional value and no spreadsheet, name no MeLo, and never repeat a value tha
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
 from math import inf
 
-QUARTER_SECS = 900
+from .gauges import QUARTER_SECS, derived_intervals
+
 NOT_BILLABLE = ("FAULTY", "UNKNOWN")
 QUALITY_CODES = {"MEASURED": 0, "CORRECTED": 2, "SUBSTITUTED": 3, "ESTIMATED": 4, "FAULTY": 6}
 MSCONS_DOORS = ("webhook", "file_import")
@@ -66,8 +66,8 @@ class Model:
 
     def _intervals(self, series, as_of_us):
         if series in self._states:
-            states = sorted((at, value) for us, at, value in self._states[series] if us <= as_of_us)
-            return [(a[0], b[0], b[1] - a[1], "MEASURED") for a, b in pairwise(states)]
+            states = self._states[series]
+            return derived_intervals((at, value) for us, at, value in states if us <= as_of_us)
         return [(c.start, c.end, c.value, c.quality) for c in self._in_force(series, as_of_us)]
 
     def _standing(self, series, as_of_us):

@@ -21,6 +21,9 @@ from torture.portfolio import (
 )
 
 GAUGE_REGISTER = "1-128:1.29.0"
+STATES_PER_WRITE = 4
+LOWEST_STATE = 10_000 * 10**6
+"""A first state near zero could be taken for a false one, if those after it are missing."""
 KAFKA_PARTITIONS = 2
 
 
@@ -72,15 +75,23 @@ def read_meters(client):
     while True:
         tenant, location = random.choice(TENANTS), client.new_label().upper()
         gauge_id = client.call("gauge", tenant, partial(_create_gauge, location), PERSISTENT)
-        times = range(*client.portfolio.one_day(random), HOUR_SECS)
         states = [
-            [location, GAUGE_REGISTER, at, at, hour * 5 * 10**6 + quantity(random), "MEASURED"]
-            for hour, at in enumerate(times)
+            [location, GAUGE_REGISTER, at, at, value, "MEASURED"]
+            for at, value in shuffled_states(random, client.portfolio.one_day(random))
         ]
-        random.shuffle(states)
-        for first in range(0, len(states), 4):
-            fields = {"rows": states[first : first + 4], "gauge_id": gauge_id}
+        for first in range(0, len(states), STATES_PER_WRITE):
+            fields = {"rows": states[first : first + STATES_PER_WRITE], "gauge_id": gauge_id}
             yield bool(client.write(sending.gauge_states, tenant, "states", **fields))
+
+
+def shuffled_states(random, day):
+    """Give the time and value of a rising register at each of the day's hours, in no order."""
+    states = [
+        (at, LOWEST_STATE + hour * 5 * 10**6 + quantity(random))
+        for hour, at in enumerate(range(*day, HOUR_SECS))
+    ]
+    random.shuffle(states)
+    return states
 
 
 def correct(client):
