@@ -92,7 +92,9 @@ def _deliver(wire, rpc):
 def _keep_records(server, wire, rpc):
     """Returns a gauge's id."""
     rpc.SetMasterData(rows=[methods.SUPPLIED])
-    rpc.SetMasterData(rows=[methods.SUPPLIED | {"supplier": "9900000000002"}])
+    rpc.SetMasterData(
+        rows=[methods.SUPPLIED | {"supplier": "9900000000002", "federal_state": "BY"}]
+    )
     rpc.CreateVirtualMeter(virtual_meter=methods.VIRTUAL | methods.SHARE)
     rpc.SetBalancedQuantities(quantities=[methods.BALANCED])
     wire.put(readings([1], malo_id="LABELLED", melo_id="MELO-1"))
