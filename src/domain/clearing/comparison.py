@@ -1,59 +1,163 @@
-"""The substitution method COMPARISON: a gap takes the values of like days around it."""
+"""The substitution method COMPARISON: a gap takes the values of the meter's own like days.
+
+Each missing day is estimated by itself, so a long gap may be filled in pieces:
+
+1. `like_days.choice` chooses its reference days by the calendar, from this year or the last.
+2. `like_days.levels` brings them to the level around the gap.
+3. `like_days.weights` weighs them by nearness and by how much day types matter to this meter.
+4. `like_days.profiles` takes their weighted mean, and `like_days.clock` cuts it into the slots.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from domain.arrays import Ints, Mask, bounds_of, changes, unroll
-from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US, to_local_us
+from domain.arrays import Floats, Ints, Mask, bounds_of, changes, offsets_of
 from domain.clearing.estimates import Estimate, Meters
-from domain.day_types import day_types
+from domain.clearing.like_days.choice import (
+    MOST_CHOSEN,
+    NONE,
+    SPREAD_DAYS,
+    choose_days,
+    lack_near_days,
+)
+from domain.clearing.like_days.clock import UNKNOWN, bin_counts, values_of_slots
+from domain.clearing.like_days.days import Days, days_touched
+from domain.clearing.like_days.growth import YEAR_DAYS, growth_factors, pair_with_last_year
+from domain.clearing.like_days.profiles import estimate_profiles
 from domain.runs import Runs
-from domain.spans import Spans, crossings
+from domain.spans import Spans
 from domain.vocabulary import Sparte
 
 NEAR_DAYS = 14
-FAR_DAYS_BEFORE, FAR_DAYS_AFTER = 385, 91
+"""Every gap needs the references of so many whole days before and after it."""
+
+_REACH_DAYS, _WEATHER_REACH_DAYS = 91, 42
+"""A day has no basis in this year if its nearest reference is further away than this."""
+_FRESH_DAYS, _WEATHER_FRESH_DAYS = 21, 14
+"""If its nearest reference is further away than this, the same time last year is preferred."""
+
+FAR_DAYS_AFTER = _REACH_DAYS + SPREAD_DAYS
+FAR_DAYS_BEFORE = YEAR_DAYS + FAR_DAYS_AFTER
+"""The gaps that `need_far_references` marks need these days too."""
 
 
 def need_far_references(references: Runs, gaps: Spans, meters: Meters) -> Mask:
-    """Mark the gaps that have no references near them."""
-    reach_us = NEAR_DAYS * DAY_US
-    near = Spans(gaps.keys, gaps.starts_us - reach_us, gaps.ends_us + reach_us)
-    return np.bincount(crossings(near, references.spans)[0], minlength=len(gaps)) == 0
+    """Mark the gaps that are too long for their near days, or have too few of them."""
+    days = days_touched(references.spans, references.series_ids, meters)
+    numbers = np.arange(len(gaps))
+    missing = days_touched(gaps, numbers, meters)
+    return _extents(days, missing, numbers[missing["first_span"]]).is_far
 
 
 def compare(references: Runs, slots: Runs, meters: Meters) -> Estimate:
-    """Estimate each slot from the same clock time on the meter's nearest like days."""
-    values = np.zeros(slots.interval_count)
-    has_basis = np.ones(slots.interval_count, np.bool_)
-    pairs: set[tuple[int, int]] = set()
-    bounds = bounds_of(changes(slots.part_ids))
-    for gap in range(len(bounds) - 1):
-        own = slots[bounds[gap] : bounds[gap + 1]]
-        meter = own.series_ids[0]
-        known = references[references.series_ids == meter].packed()
-        shift_us = 6 * HOUR_US * int(meters.spartes[meter] == Sparte.GAS)
-        sources, known_days, known_times, known_sizes = _quarter_hours(known, shift_us)
-        powers = known.cells.values[sources] / known_sizes
-        types = day_types(known_days, np.full(len(known_days), meters.calendars[meter]))
-        targets, days, times, _ = _quarter_hours(own, shift_us)
-        targets += slots.offsets[bounds[gap]]
-        wanted = day_types(days, np.full(len(days), meters.calendars[meter]))
-        for target, day, time, kind in zip(targets, days, times, wanted, strict=True):
-            found = np.flatnonzero(known_times == time)
-            if not len(found):
-                has_basis[target] = False
-                continue
-            best = found[np.argmin(abs(known_days[found] - day) + 999 * (types[found] != kind))]
-            values[target] += powers[best]
-            pairs.add((gap, int(known_days[best])))
-    gaps, days = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
-    rounded = np.rint(values * has_basis).astype(np.int64)
-    return Estimate(rounded, has_basis, gaps, days, np.ones(len(bounds) - 1))
+    """Estimate the slots from the references, which are sound, in order and disjoint."""
+    days = days_touched(references.spans, references.series_ids, meters)
+    missing = days_touched(slots.spans, slots.part_ids, meters)
+    gaps = slots.part_ids[missing["first_span"]]
+    choice = _choose(days, missing, gaps, meters)
+
+    runs = (references.starts_us, references.steps_us, references.counts, references.first_cells)
+    source = (days, *runs, references.cells.values)
+    starts_us, steps_us = slots.starts_us, slots.steps_us
+    bounds = offsets_of(bin_counts(missing, starts_us, steps_us))
+    gap_starts_us = np.maximum(starts_us[missing["first_span"]], missing["start_us"])
+    is_export = meters.is_export[missing["meter"]]
+    profiles, factors = estimate_profiles(
+        missing, choice.centres, choice.days.ravel(), bounds, gap_starts_us, is_export, *source
+    )
+    if len(old := choice.from_last_year):
+        energies = np.add.reduceat(profiles.clip(0), bounds[:-1])[old]
+        growths = np.ones(len(missing))
+        growths[old] = growth_factors(
+            choice.recent_days.ravel(), choice.year_old_days.ravel(), energies, *source
+        )
+        profiles *= np.where(profiles == UNKNOWN, 1, np.repeat(growths, np.diff(bounds)))
+        factors *= growths
+
+    values, has_basis = values_of_slots(
+        missing, profiles, bounds, starts_us, steps_us, slots.offsets
+    )
+    return Estimate(values, has_basis, *_used_days(days, gaps, choice), _means(gaps, factors))
 
 
-def _quarter_hours(runs: Runs, shift_us: int) -> tuple[Ints, Ints, Ints, Ints]:
-    starts_us, ends_us = runs.interval_bounds_us()
-    sizes = -((starts_us - ends_us) // QUARTER_HOUR_US)
-    owners, nth = unroll(sizes)
-    local_us = to_local_us(starts_us[owners] + nth * QUARTER_HOUR_US) - shift_us
-    return owners, local_us // DAY_US, local_us % DAY_US // QUARTER_HOUR_US, sizes[owners]
+@dataclass(frozen=True)
+class _Extents:
+    """For each gap: its first and last day, and whether it needs far references."""
+
+    firsts: Ints
+    lasts: Ints
+    is_far: Mask
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The references of the missing days, as rows in the sense of `like_days.choice`."""
+
+    centres: Ints
+    """The day around which they lie: the missing day, or the same day last year."""
+    days: Ints
+    from_last_year: Ints
+    """The missing days that are taken from last year. The two fields below have a row for each."""
+    recent_days: Ints
+    year_old_days: Ints
+    """Pairs of days a year apart, which show how the level has changed."""
+
+
+def _extents(days: Days, missing: Days, gaps: Ints) -> _Extents:
+    bounds = bounds_of(changes(gaps))
+    heads = bounds[:-1]
+    firsts, lasts = missing["number"][heads], missing["number"][bounds[1:] - 1]
+    weekdays = np.bitwise_or.reduceat(1 << missing["type"].astype(np.int64), heads)
+    meters = missing["meter"][heads]
+    lacking = lack_near_days(days, meters, firsts - NEAR_DAYS, lasts + NEAR_DAYS, weekdays)
+    return _Extents(firsts, lasts, lacking | (lasts - firsts >= NEAR_DAYS))
+
+
+def _choose(days: Days, missing: Days, gaps: Ints, meters: Meters) -> _Choice:
+    extents = _extents(days, missing, gaps)
+    is_far = extents.is_far[gaps]
+    margins = np.where(is_far, FAR_DAYS_AFTER, NEAR_DAYS)
+    firsts, lasts = extents.firsts[gaps] - margins, extents.lasts[gaps] + margins
+    is_heating = (meters.spartes == Sparte.GAS) | (meters.spartes == Sparte.WAERME)
+    follows_weather = (is_heating | meters.is_export)[missing["meter"]]
+    reaches = np.where(follows_weather, _WEATHER_REACH_DAYS, _REACH_DAYS)
+    centres = missing["number"].copy()
+    chosen, distances = _choose_days(days, missing, centres, firsts, lasts, reaches)
+
+    fresh_days = np.where(follows_weather, _WEATHER_FRESH_DAYS, _FRESH_DAYS)
+    stale = np.flatnonzero(is_far & (distances > fresh_days))
+    year_ago = centres[stale] - YEAR_DAYS
+    around = (year_ago - SPREAD_DAYS, year_ago + SPREAD_DAYS, np.full(len(stale), NEAR_DAYS))
+    last_year, _ = _choose_days(days, missing[stale], year_ago, *around)
+    # Less than a week of last year is only better than nothing.
+    least = np.where(chosen[stale, 0] == NONE, 1, 7)
+    is_better = (last_year != NONE).sum(axis=1) >= least
+    old = stale[is_better]
+
+    reaches = np.full(len(old), _REACH_DAYS)
+    recent, _ = _choose_days(days, missing[old], centres[old], firsts[old], lasts[old], reaches)
+    year_old = pair_with_last_year(days, recent.ravel()).reshape(recent.shape)
+    centres[old], chosen[old] = year_ago[is_better], last_year[is_better]
+    return _Choice(centres, chosen, old, np.where(year_old == NONE, NONE, recent), year_old)
+
+
+def _choose_days(days: Days, missing: Days, *limits: Ints) -> tuple[Ints, Ints]:
+    choices, distances = choose_days(days, missing, *limits)
+    return choices.reshape(-1, MOST_CHOSEN), distances
+
+
+def _used_days(days: Days, gaps: Ints, choice: _Choice) -> tuple[Ints, Ints]:
+    """Each pair of a gap and a day chosen for it, once and in order."""
+    old_gaps = gaps[choice.from_last_year]
+    uses = ((gaps, choice.days), (old_gaps, choice.recent_days), (old_gaps, choice.year_old_days))
+    pairs = np.concatenate(
+        [((owners[:, np.newaxis] << 32) + places)[places != NONE] for owners, places in uses]
+    )
+    pairs.sort(kind="stable")
+    pairs = pairs[changes(pairs)]
+    return pairs >> 32, days["number"][pairs & 0xFFFFFFFF]
+
+
+def _means(gaps: Ints, factors: Floats) -> Floats:
+    return np.round(np.bincount(gaps, factors) / np.bincount(gaps), 6)

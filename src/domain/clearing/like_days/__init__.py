@@ -1,0 +1,1 @@
+"""The steps of the substitution method COMPARISON. Start reading at `clearing.comparison`."""

@@ -1,0 +1,143 @@
+"""Converts between intervals and *profiles*, so that days of any cadence and length compare.
+
+A profile is a day by the Berlin clock, cut into equal bins. A bin holds its energy, or `UNKNOWN`.
+The hour that autumn repeats has one set of bins, and the hour that spring skips has its own.
+"""
+
+import math
+
+import numpy as np
+
+from domain.arrays import Floats, Ints, Mask
+from domain.calendar import DAY_US, HOUR_US, MINUTE_US
+from domain.clearing.like_days.days import Day, Days
+from domain.compiled import kernel, step
+
+UNKNOWN = -1.0
+MOST_BINS = DAY_US // MINUTE_US
+
+RunColumns = tuple[Ints, Ints, Ints, Ints]
+"""The starts, steps, counts and first cells of runs."""
+
+
+@step
+def read_profile(day: Day, runs: RunColumns, values: Ints, profile: Floats) -> None:
+    """Write a reference day's profile. A bin is unknown unless intervals cover all of it."""
+    starts_us, steps_us, counts, first_cells = runs
+    bin_us = DAY_US // len(profile)
+    is_on_grid = day.change_us == day.end_us
+    for run in range(day.first_span, day.stop_span):
+        is_on_grid &= steps_us[run] == bin_us and starts_us[run] % bin_us == 0
+    if not is_on_grid:
+        _resample(day, runs, values, profile)
+        return
+    if day.covered_us < DAY_US:
+        profile[:] = UNKNOWN
+    for run in range(day.first_span, day.stop_span):
+        first_bin = (starts_us[run] - day.start_us) // bin_us
+        skip, stop = max(-first_bin, 0), min(counts[run], len(profile) - first_bin)
+        # Unsigned indices need no check for counting from the end, so the loop vectorises.
+        source, target = np.uint64(first_cells[run] + skip), np.uint64(first_bin + skip)
+        for position in range(np.uint64(stop - skip)):
+            profile[target + position] = values[source + position]
+
+
+@step
+def _resample(day: Day, runs: RunColumns, values: Ints, profile: Floats) -> None:
+    """Spread each interval's mean power over the bins that it overlaps."""
+    starts_us, steps_us, counts, first_cells = runs
+    bin_us = DAY_US // len(profile)
+    covered_us = np.zeros(len(profile), np.int64)
+    profile[:] = 0.0
+    for run in range(day.first_span, day.stop_span):
+        first, stop = intervals_on(day, starts_us[run], steps_us[run], counts[run])
+        for interval in range(first, stop):
+            from_us = starts_us[run] + interval * steps_us[run]
+            to_us = min(from_us + steps_us[run], day.end_us)
+            from_us = max(from_us, day.start_us)
+            power = values[first_cells[run] + interval] / steps_us[run]
+            if from_us < day.change_us < to_us and day.end_us - day.start_us < DAY_US:
+                # A long interval, such as a daily value, also speaks for the skipped hour.
+                skipped = (day.change_us - day.start_us) // bin_us
+                for place in range(skipped, skipped + HOUR_US // bin_us):
+                    profile[place], covered_us[place] = power * bin_us, bin_us
+            while from_us < to_us:
+                place, length_us = _next_bin(day, from_us, to_us, bin_us)
+                profile[place] += power * length_us
+                covered_us[place] += length_us
+                from_us += length_us
+    for place in range(len(profile)):
+        is_known = covered_us[place] >= bin_us
+        profile[place] = profile[place] * (bin_us / covered_us[place]) if is_known else UNKNOWN
+
+
+@step
+def clock_us(day: Day, instant_us: int) -> int:
+    """How far the clock has moved since the day's start."""
+    if instant_us < day.change_us:
+        return int(instant_us - day.start_us)
+    return int(DAY_US - (day.end_us - instant_us))
+
+
+@step
+def intervals_on(day: Day, start_us: int, step_us: int, count: int) -> tuple[int, int]:
+    """The first of a run's intervals that overlaps the day, and the first after the day."""
+    first, stop = (day.start_us - start_us) // step_us, -((start_us - day.end_us) // step_us)
+    return max(first, 0), min(stop, count)
+
+
+@step
+def _next_bin(day: Day, from_us: int, to_us: int, bin_us: int) -> tuple[int, int]:
+    """The bin in which a stretch of the day begins, and how much of the stretch lies in it."""
+    place, passed_us = divmod(clock_us(day, from_us), bin_us)
+    return place, min(bin_us - passed_us, to_us - from_us)
+
+
+@kernel
+def bin_counts(days: Days, starts_us: Ints, steps_us: Ints) -> Ints:
+    """For each day of some slots: the fewest bins, from hours to minutes, that keep them apart."""
+    counts = np.empty(len(days), np.int64)
+    for place in range(len(days)):
+        day: Day = days[place]
+        assert day.stop_span <= len(starts_us)
+        bin_us = HOUR_US
+        for run in range(day.first_span, day.stop_span):
+            bin_us = math.gcd(math.gcd(bin_us, steps_us[run]), starts_us[run])
+        counts[place] = MOST_BINS if bin_us % MINUTE_US else DAY_US // bin_us
+    return counts
+
+
+@kernel
+def values_of_slots(
+    days: Days, profiles: Floats, bounds: Ints, starts_us: Ints, steps_us: Ints, offsets: Ints
+) -> tuple[Ints, Mask]:
+    """Each slot's energy by the profiles of its days, and whether all of its bins are known."""
+    assert len(bounds) == len(days) + 1
+    assert bounds[-1] == len(profiles)
+    energies = np.zeros(offsets[-1])
+    has_basis = np.ones(offsets[-1], np.bool_)
+    for row in range(len(days)):
+        day: Day = days[row]
+        profile = profiles[bounds[row] : bounds[row + 1]]
+        bin_us = DAY_US // len(profile)
+        for run in range(day.first_span, day.stop_span):
+            start_us, step_us = starts_us[run], steps_us[run]
+            first, stop = intervals_on(day, start_us, step_us, offsets[run + 1] - offsets[run])
+            if day.change_us == day.end_us and step_us == bin_us and start_us % bin_us == 0:
+                first_bin = (start_us - day.start_us) // bin_us
+                for interval in range(first, stop):
+                    energies[offsets[run] + interval] = profile[first_bin + interval]
+                    has_basis[offsets[run] + interval] = profile[first_bin + interval] != UNKNOWN
+                continue
+            for interval in range(first, stop):
+                from_us = max(start_us + interval * step_us, day.start_us)
+                to_us = min(start_us + (interval + 1) * step_us, day.end_us)
+                while from_us < to_us:
+                    place, length_us = _next_bin(day, from_us, to_us, bin_us)
+                    energies[offsets[run] + interval] += profile[place] * (length_us / bin_us)
+                    has_basis[offsets[run] + interval] &= profile[place] != UNKNOWN
+                    from_us += length_us
+    values = np.empty(offsets[-1], np.int64)
+    for slot in range(len(values)):
+        values[slot] = np.rint(energies[slot]) if has_basis[slot] else 0
+    return values, has_basis

@@ -1,0 +1,155 @@
+"""Weighs the reference days for a day type.
+
+One reference is the type's *typical day*. The others count as far as they resemble it, measured
+against the meter's *scatter*: how much its like days usually differ. So a household draws on all
+its days, a factory only on like days, and neither on a day that was out of the ordinary.
+"""
+
+from domain.arrays import Floats
+from domain.clearing.like_days.references import (
+    HOURS,
+    ROUNDING,
+    Reference,
+    References,
+    common_energies,
+    difference,
+    is_rest_day,
+    is_telling,
+    median,
+)
+from domain.compiled import step
+from domain.day_types import SUNDAY
+
+OUTDATED, UNRELATED, SAME_CLASS, LIKE = range(4)
+"""How a reference is related to a day type. The classes are working days and rest days."""
+
+ODD_SCATTERS = 4.0
+"""A day is odd if it differs from the typical day by more than so many times the scatter."""
+NOISY_SCATTER = 0.05
+"""From this scatter on, averaging in other weekdays gains more than their difference loses."""
+
+
+@step
+def measure_scatter(references: References, scratch: Floats) -> float:
+    """The median difference between days of one weekday; without three such pairs, of one class."""
+    count, highest = 0, 0.0
+    for place in range(len(references)):
+        later: Reference = references[place]
+        if later.previous >= 0:
+            earlier: Reference = references[later.previous]
+            if later.is_outdated == earlier.is_outdated:
+                scratch[count] = difference(later, earlier)
+                count, highest = count + 1, max(highest, scratch[count])
+    # A few pairs say little, unless they repeat exactly.
+    if count < 3 and (highest > ROUNDING or not count):
+        for place in range(1, len(references)):
+            later, earlier = references[place], references[place - 1]
+            if is_rest_day(later.type) == is_rest_day(earlier.type):
+                scratch[count] = difference(later, earlier)
+                count += 1
+    if not count:
+        return 0.0
+    # Of two middle differences the lower is taken, as the higher may be an odd day's.
+    median(scratch, count)
+    return float(scratch[(count - 1) // 2])
+
+
+@step
+def is_odd(deviation: float, scatter: float) -> bool:
+    return deviation > ODD_SCATTERS * scatter + ROUNDING
+
+
+@step
+def find_typical_day(references: References, day_type: int, is_export: bool) -> int:
+    """Set each kinship, and return the most closely related day that the others agree with most."""
+    _set_kinships(references, day_type, is_export)
+    best_rank = candidates = typical = 0
+    for place in range(len(references)):
+        rank = standing(references[place])
+        if rank > best_rank:
+            best_rank, candidates, typical = rank, 0, place
+        candidates += rank == best_rank
+    if candidates == 1:
+        return typical
+    least = float("inf")
+    for place in range(len(references)):
+        if standing(references[place]) != best_rank:
+            continue
+        disagreement = 0.0
+        for other in range(len(references)):
+            voter: Reference = references[other]
+            if other != place and (standing(voter) == best_rank or voter.kinship >= SAME_CLASS):
+                # The rest of the class only decides between equals, such as two like days.
+                vote = 1.0 if standing(voter) == best_rank else 0.01 * voter.nearness
+                disagreement += vote * difference(references[place], voter)
+        disagreement -= ROUNDING * references[place]["nearness"]
+        if disagreement < least:
+            least, typical = disagreement, place
+    return typical
+
+
+@step
+def standing(reference: Reference) -> int:
+    """How fit a reference is to stand for the day type: higher is better."""
+    is_related_and_telling = reference.kinship >= SAME_CLASS and is_telling(reference)
+    is_whole = reference.known_hours >= HOURS - 1
+    return int(8 * is_related_and_telling + 2 * reference.kinship + is_whole)
+
+
+@step
+def _set_kinships(references: References, day_type: int, is_export: bool) -> None:
+    like_days = last_like = 0
+    for place in range(len(references)):
+        reference: Reference = references[place]
+        if reference.is_outdated:
+            reference.kinship = OUTDATED
+        elif reference.weekday == day_type and (reference.offset or reference.known_hours == HOURS):
+            reference.kinship, last_like = LIKE, place
+            like_days += 1
+        elif is_export or is_rest_day(reference.type) == is_rest_day(day_type):
+            reference.kinship = SAME_CLASS
+        else:
+            reference.kinship = UNRELATED
+    # No second like day shows whether a single one is the rule, or the weather or a day off.
+    if like_days == 1 and (is_export or _was_day_off(references, references[last_like])):
+        references[last_like]["kinship"] = SAME_CLASS
+
+
+@step
+def _was_day_off(references: References, day: Reference) -> bool:
+    """Whether a day took far less than most of its class, and hardly more than a Sunday."""
+    is_idle, votes = False, 0
+    for place in range(len(references)):
+        other: Reference = references[place]
+        if other.offset != day.offset and is_telling(other):
+            of_day, of_other = common_energies(day, other)
+            is_idle |= other.weekday == SUNDAY and of_day <= 1.25 * of_other
+            if other.weekday >= 0 and is_rest_day(other.type) == is_rest_day(day.type):
+                votes += 1 if of_day < 0.6 * of_other else -1
+    return is_idle and votes > 0
+
+
+@step
+def weigh(references: References, typical: int, scatter: float) -> None:
+    """Set each deviation and weight. Kinships must be set."""
+    unrelated = unrelated_count = 0.0
+    for place in range(len(references)):
+        reference: Reference = references[place]
+        reference.deviation = difference(reference, references[typical])
+        if reference.kinship == UNRELATED:
+            unrelated += reference.deviation
+            unrelated_count += 1
+    of_same_class = min(scatter / NOISY_SCATTER, 1.0) ** 2
+    # The other class counts less the more it stands out from the scatter.
+    contrast = max(unrelated / (unrelated_count * scatter), 1.0) if unrelated and scatter else 1.0
+    of_unrelated = of_same_class / contrast**2
+    for place in range(len(references)):
+        reference = references[place]
+        reference.weight = reference.nearness
+        if is_odd(reference.deviation, scatter):
+            reference.weight = 0.0
+        elif reference.kinship < references[typical]["kinship"]:
+            if reference.kinship == SAME_CLASS:
+                reference.weight *= of_same_class
+            else:
+                reference.weight *= of_unrelated if reference.kinship == UNRELATED else 0.0
