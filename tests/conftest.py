@@ -106,3 +106,16 @@ def wire(server):
 @pytest.fixture
 def rpc(server):
     return Rpc(server)
+
+
+@pytest.fixture(params=["hot", "cold"])
+def store(request, wire):
+    """Delivers rows, and in every second test archives them at once."""
+
+    def store(rows, **options):
+        receipt = wire.put(rows, **options)
+        if request.param == "cold":
+            wire.archive()
+        return receipt
+
+    return store

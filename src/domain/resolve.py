@@ -10,8 +10,9 @@ from domain.runs import Runs
 from domain.versions.cells import cell_places
 from domain.versions.mends import uphold_mends
 from domain.versions.meters import mark_hidden_meters
-from domain.versions.ranking import NEVER_US, OVERRIDDEN, Parts, overlay, uppermost
-from domain.versions.sources import split_provisional, uppermost_by_source
+from domain.versions.ranking import NEVER_US, OVERRIDDEN, Parts
+from domain.versions.sources import uppermost_by_source
+from domain.versions.substitutes import fill_with_substitutes
 from domain.versions.ties import settle_ties
 from domain.vocabulary import Finding
 
@@ -44,7 +45,7 @@ def resolve(claims: Runs, parts: Parts, as_of_us: int = NEVER_US - 1) -> Runs:
     delivered = parts.select(settled, ~parts.substitutes)
     in_force = uphold_mends(uppermost_by_source(delivered, parts), delivered, recorded, parts)
     if len(delivered) < len(settled):
-        in_force = _fill_with_substitutes(in_force, parts.select(settled, parts.substitutes), parts)
+        in_force = fill_with_substitutes(in_force, parts.select(settled, parts.substitutes), parts)
     return mark_hidden_meters(in_force, standing, parts)
 
 
@@ -61,10 +62,3 @@ def as_delivered(claims: Runs, parts: Parts) -> Runs:
     findings = claims.cells.findings.copy()
     findings[cell_places(contested)] &= ~_V12
     return claims.with_findings(findings)
-
-
-def _fill_with_substitutes(delivered: Runs, substitutes: Runs, parts: Parts) -> Runs:
-    """Substitutes count where nothing is in force but provisional or unbillable values."""
-    filled = split_provisional(delivered, parts)[0].billable()
-    needed = substitutes.where(~substitutes.touching(filled.spans))
-    return overlay(uppermost(needed, needed.part_ids), delivered)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -111,8 +111,7 @@ def overlaps(spans: Spans, disjoint: Spans) -> tuple[Ints, Ints, Spans]:
 def crossings(spans: Spans, others: Spans) -> tuple[Ints, Ints, Spans]:
     """Like `overlaps`, but neither side need be in order or disjoint. For few spans to a key."""
     order = np.argsort(others.keys, kind="stable")
-    keys = others.keys[order]
-    left, right = _pairs(keys.searchsorted(spans.keys), keys.searchsorted(spans.keys, "right"))
+    left, right = matches(others.keys[order], spans.keys)
     right = order[right]
     starts_us = np.maximum(spans.starts_us[left], others.starts_us[right])
     ends_us = np.minimum(spans.ends_us[left], others.ends_us[right])
@@ -125,6 +124,11 @@ def within(spans: Spans, disjoint: Spans) -> Spans:
     return overlaps(spans, disjoint)[2]
 
 
+def touched(spans: Spans, disjoint: Spans) -> Mask:
+    """Mark the spans that overlap one of the disjoint ones."""
+    return np.bincount(overlaps(spans, disjoint)[0], minlength=len(spans)) > 0
+
+
 def outside(disjoint: Spans, covers: Spans) -> Spans:
     """In order, the parts of the disjoint spans that no cover overlaps."""
     return uncovered(disjoint, covers)[1]
@@ -135,6 +139,17 @@ def overlapped(spans: Spans) -> Spans:
     spans = spans[order_of(spans.keys, spans.starts_us)]
     shared = Spans(spans.keys, spans.starts_us, np.minimum(spans.ends_us, spans.reached_before()))
     return shared[shared.starts_us < shared.ends_us].union()
+
+
+def lend(spans: Spans, lenders: Ints, borrowers: Ints) -> Spans:
+    """The spans of each lender, under its borrower's key. The spans are sorted by key."""
+    pairs, places = matches(spans.keys, lenders)
+    return replace(spans[places], keys=borrowers[pairs])
+
+
+def matches(sorted_keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    """Every pair of a wanted key and an equal one among the sorted: the place on either side."""
+    return _pairs(sorted_keys.searchsorted(wanted), sorted_keys.searchsorted(wanted, "right"))
 
 
 def durations_us(spans: Spans, key_count: int) -> Ints:

@@ -89,6 +89,9 @@ class SubstitutionMethod(IntEnum):
     LINEAR_INTERPOLATION = 1
     LAST_VALUE_CARRY_FORWARD = 2
     ZERO_FILL = 3
+    COMPARISON = 4
+    MARKET_RULE = 5
+    """Only ever asked for: it stands for interpolation in short gaps, and comparison in others."""
 
 
 class FederalState(StrEnum):

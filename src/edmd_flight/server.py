@@ -12,6 +12,7 @@ from domain.tiering import Tiering
 from edmd_flight.app.access import Gatekeeper
 from edmd_flight.app.archive import archive_what_is_due
 from edmd_flight.app.background import repeating
+from edmd_flight.app.clearing.renewal import follow_changed_references
 from edmd_flight.app.commands import forget_old_requests
 from edmd_flight.app.completeness.survey import survey_what_is_due
 from edmd_flight.app.confirmations import announce_overdue, follow_estimates
@@ -48,6 +49,7 @@ ON_DELIVERY = (
     reopen_orders,
     close_orders,
     follow_changed_factors,
+    follow_changed_references,
 )
 ARCHIVE_POLL_SECS = 30
 HOUSEKEEPING_SECS = 3600

@@ -37,7 +37,7 @@ def values_of(kwh, code=IMPORT, first_day=NOVEMBER, step_us=QUARTER_HOUR_US, vou
     present = ~np.isnan(kwh.ravel())
     runs = Runs(ids, *columns, ids * length, cells).where(present).packed()
     norms, _ = norms_of(series, series, DEFAULT_THRESHOLDS)
-    return Values.of(series, norms, runs, vouched[present], ids[:0])
+    return Values.of(series, norms, runs, vouched[present], ids[:0], ids[:0])
 
 
 def findings_in(kwh, **options):

@@ -52,16 +52,3 @@ def guarded_process(postgres, provider, tmp_path_factory):
 @pytest.fixture
 def guarded(guarded_process):
     return guarded_process.fresh_tenant()
-
-
-@pytest.fixture(params=["hot", "cold"])
-def store(request, wire):
-    """Delivers rows, and in every second test archives them at once."""
-
-    def store(rows, **options):
-        receipt = wire.put(rows, **options)
-        if request.param == "cold":
-            wire.archive()
-        return receipt
-
-    return store

@@ -1,4 +1,4 @@
-"""Substitutes, for one series and for a portfolio. tests/domain holds the arithmetic."""
+"""The simple methods and the limits of both calls. tests/clearing holds the market's rule."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -143,13 +143,13 @@ def test_each_gap_between_long_intervals_is_one_substitute(wire, rpc):
     assert formed(answer) == [(310, CARRY), (1240, CARRY)]
 
 
-def test_an_error_code_fills_no_gap_and_a_doubt_is_inherited(wire, rpc):
+def test_a_value_in_doubt_fills_no_gap(wire, rpc):
     wire.put(with_holes([0.2, 0.2, 0.3, ERROR_CODE, None, 90, None]))
 
     answer = fill(rpc, CARRY, **gap(0, 7))
 
-    assert formed(answer) == [(0.3, CARRY), (90, CARRY)]
-    assert answer.receipt.findings == {"V04": 1}
+    assert formed(answer) == [(0.3, CARRY), (0.3, CARRY)]
+    assert answer.receipt.findings == {}
 
 
 def test_time_that_has_not_passed_is_not_filled(wire, rpc):
@@ -157,7 +157,8 @@ def test_time_that_has_not_passed_is_not_filled(wire, rpc):
     wire.put(readings([1], start=start))
     asked = {"gap_from": start, "gap_to": start + timedelta(days=1)}
 
-    assert rpc.SubstituteGaps(**asked, validate_only=True).receipt.inserted == 1
+    of_all = rpc.SubstituteGaps(**asked, method=f"SUBSTITUTION_METHOD_{CARRY}", validate_only=True)
+    assert (of_all.receipt.inserted, list(of_all.left_out)) == (1, [])
     assert bounds(fill(rpc, **asked)) == [(start + QUARTER, start + 2 * QUARTER)]
     assert not fill(rpc, gap_from=start + 9 * QUARTER, gap_to=asked["gap_to"]).intervals
 

@@ -225,10 +225,16 @@ const (
 	// A straight line between the values on either side. Where one of them is missing, the last
 	// value is carried forward.
 	SubstitutionMethod_SUBSTITUTION_METHOD_LINEAR_INTERPOLATION SubstitutionMethod = 2
-	// The value before the gap. Where there is none, zero.
+	// The value before the gap. Where there is none, a zero that blocks until it is accepted.
 	SubstitutionMethod_SUBSTITUTION_METHOD_LAST_VALUE_CARRY_FORWARD SubstitutionMethod = 3
 	// Zero.
 	SubstitutionMethod_SUBSTITUTION_METHOD_ZERO_FILL SubstitutionMethod = 4
+	// The shape of like days around the gap, at the level of the days beside it. Holidays count as
+	// Sundays. With no such days, the gap stays open.
+	SubstitutionMethod_SUBSTITUTION_METHOD_COMPARISON SubstitutionMethod = 5
+	// Only ever asked for: a straight line in a short gap between sound values, and comparison in
+	// any other.
+	SubstitutionMethod_SUBSTITUTION_METHOD_MARKET_RULE SubstitutionMethod = 6
 )
 
 // Enum value maps for SubstitutionMethod.
@@ -239,6 +245,8 @@ var (
 		2: "SUBSTITUTION_METHOD_LINEAR_INTERPOLATION",
 		3: "SUBSTITUTION_METHOD_LAST_VALUE_CARRY_FORWARD",
 		4: "SUBSTITUTION_METHOD_ZERO_FILL",
+		5: "SUBSTITUTION_METHOD_COMPARISON",
+		6: "SUBSTITUTION_METHOD_MARKET_RULE",
 	}
 	SubstitutionMethod_value = map[string]int32{
 		"SUBSTITUTION_METHOD_UNSPECIFIED":              0,
@@ -246,6 +254,8 @@ var (
 		"SUBSTITUTION_METHOD_LINEAR_INTERPOLATION":     2,
 		"SUBSTITUTION_METHOD_LAST_VALUE_CARRY_FORWARD": 3,
 		"SUBSTITUTION_METHOD_ZERO_FILL":                4,
+		"SUBSTITUTION_METHOD_COMPARISON":               5,
+		"SUBSTITUTION_METHOD_MARKET_RULE":              6,
 	}
 )
 
@@ -589,13 +599,15 @@ const file_edmd_v1_metering_proto_rawDesc = "" +
 	"\x11QUALITY_ESTIMATED\x10\x05\x12\x17\n" +
 	"\x13QUALITY_PRELIMINARY\x10\x06\x12\x12\n" +
 	"\x0eQUALITY_FAULTY\x10\a\x12\x13\n" +
-	"\x0fQUALITY_UNKNOWN\x10\b*\xea\x01\n" +
+	"\x0fQUALITY_UNKNOWN\x10\b*\xb3\x02\n" +
 	"\x12SubstitutionMethod\x12#\n" +
 	"\x1fSUBSTITUTION_METHOD_UNSPECIFIED\x10\x00\x12,\n" +
 	"(SUBSTITUTION_METHOD_PRIOR_PERIOD_AVERAGE\x10\x01\x12,\n" +
 	"(SUBSTITUTION_METHOD_LINEAR_INTERPOLATION\x10\x02\x120\n" +
 	",SUBSTITUTION_METHOD_LAST_VALUE_CARRY_FORWARD\x10\x03\x12!\n" +
-	"\x1dSUBSTITUTION_METHOD_ZERO_FILL\x10\x04BdB\rMeteringProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
+	"\x1dSUBSTITUTION_METHOD_ZERO_FILL\x10\x04\x12\"\n" +
+	"\x1eSUBSTITUTION_METHOD_COMPARISON\x10\x05\x12#\n" +
+	"\x1fSUBSTITUTION_METHOD_MARKET_RULE\x10\x06BdB\rMeteringProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
 
 var (
 	file_edmd_v1_metering_proto_rawDescOnce sync.Once

@@ -22,25 +22,106 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Why a gap got no substitutes.
+type LeftOutReason int32
+
+const (
+	// Not stated.
+	LeftOutReason_LEFT_OUT_REASON_UNSPECIFIED LeftOutReason = 0
+	// No sound value is near enough to form a substitute from.
+	LeftOutReason_LEFT_OUT_REASON_NO_BASIS LeftOutReason = 1
+	// The time lies outside the days of the location's master data.
+	LeftOutReason_LEFT_OUT_REASON_NOT_EXPECTED LeftOutReason = 2
+	// No master data says that the location was in service before it first reported.
+	LeftOutReason_LEFT_OUT_REASON_BEFORE_FIRST_VALUE LeftOutReason = 3
+	// The location is read less than daily.
+	LeftOutReason_LEFT_OUT_REASON_LONG_INTERVALS LeftOutReason = 4
+	// PRELIMINARY values stand there, and `replace_provisional` was not set.
+	LeftOutReason_LEFT_OUT_REASON_PROVISIONAL LeftOutReason = 5
+	// The register states on either side give an amount that is in doubt.
+	LeftOutReason_LEFT_OUT_REASON_DOUBTED_AMOUNT LeftOutReason = 6
+	// Neither values nor master data are stored for the location.
+	LeftOutReason_LEFT_OUT_REASON_UNKNOWN_LOCATION LeftOutReason = 7
+)
+
+// Enum value maps for LeftOutReason.
+var (
+	LeftOutReason_name = map[int32]string{
+		0: "LEFT_OUT_REASON_UNSPECIFIED",
+		1: "LEFT_OUT_REASON_NO_BASIS",
+		2: "LEFT_OUT_REASON_NOT_EXPECTED",
+		3: "LEFT_OUT_REASON_BEFORE_FIRST_VALUE",
+		4: "LEFT_OUT_REASON_LONG_INTERVALS",
+		5: "LEFT_OUT_REASON_PROVISIONAL",
+		6: "LEFT_OUT_REASON_DOUBTED_AMOUNT",
+		7: "LEFT_OUT_REASON_UNKNOWN_LOCATION",
+	}
+	LeftOutReason_value = map[string]int32{
+		"LEFT_OUT_REASON_UNSPECIFIED":        0,
+		"LEFT_OUT_REASON_NO_BASIS":           1,
+		"LEFT_OUT_REASON_NOT_EXPECTED":       2,
+		"LEFT_OUT_REASON_BEFORE_FIRST_VALUE": 3,
+		"LEFT_OUT_REASON_LONG_INTERVALS":     4,
+		"LEFT_OUT_REASON_PROVISIONAL":        5,
+		"LEFT_OUT_REASON_DOUBTED_AMOUNT":     6,
+		"LEFT_OUT_REASON_UNKNOWN_LOCATION":   7,
+	}
+)
+
+func (x LeftOutReason) Enum() *LeftOutReason {
+	p := new(LeftOutReason)
+	*p = x
+	return p
+}
+
+func (x LeftOutReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LeftOutReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_edmd_v1_substitutes_proto_enumTypes[0].Descriptor()
+}
+
+func (LeftOutReason) Type() protoreflect.EnumType {
+	return &file_edmd_v1_substitutes_proto_enumTypes[0]
+}
+
+func (x LeftOutReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use LeftOutReason.Descriptor instead.
+func (LeftOutReason) EnumDescriptor() ([]byte, []int) {
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{0}
+}
+
 // The request of SubstituteReadings.
 type SubstituteReadingsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. The location.
 	MaloId string `protobuf:"bytes,1,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
-	// Required. Set it to the empty string for an unlabelled series.
+	// Fills only this register, whatever the location's others have. The empty string names an
+	// unlabelled series.
 	ObisCode *string `protobuf:"bytes,2,opt,name=obis_code,json=obisCode,proto3,oneof" json:"obis_code,omitempty"`
 	// Required. The start of the range.
 	GapFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=gap_from,json=gapFrom,proto3" json:"gap_from,omitempty"`
 	// Required. The end of the range. Time that has not passed yet is left out.
 	GapTo *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=gap_to,json=gapTo,proto3" json:"gap_to,omitempty"`
-	// PRIOR_PERIOD_AVERAGE unless stated.
+	// MARKET_RULE unless stated.
 	Method SubstitutionMethod `protobuf:"varint,5,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
 	// The length of a substitute, from 60 to 86,400. If zero, the series' own cadence.
 	IntervalSecs int32 `protobuf:"varint,6,opt,name=interval_secs,json=intervalSecs,proto3" json:"interval_secs,omitempty"`
-	// How many days before a gap its references may lie, up to 366. Seven if zero.
+	// How many days from the gaps the references of the four simple methods may lie, up to 366.
+	// Seven if zero.
 	PriorDays int32 `protobuf:"varint,7,opt,name=prior_days,json=priorDays,proto3" json:"prior_days,omitempty"`
 	// Why the values are missing.
 	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The market's code for that, as in STS+Z40. Z75, a fault in communication, unless stated.
+	ReasonCode string `protobuf:"bytes,9,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// Also takes the place of PRELIMINARY values that were delivered and not accepted.
+	ReplaceProvisional bool `protobuf:"varint,10,opt,name=replace_provisional,json=replaceProvisional,proto3" json:"replace_provisional,omitempty"`
+	// Also takes the place of earlier substitutes.
+	ReplaceSubstitutes bool `protobuf:"varint,11,opt,name=replace_substitutes,json=replaceSubstitutes,proto3" json:"replace_substitutes,omitempty"`
 	// Makes the call safe to repeat: the same request under the same id gets the first answer.
 	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Answers as usual, but changes nothing.
@@ -135,6 +216,27 @@ func (x *SubstituteReadingsRequest) GetReason() string {
 	return ""
 }
 
+func (x *SubstituteReadingsRequest) GetReasonCode() string {
+	if x != nil {
+		return x.ReasonCode
+	}
+	return ""
+}
+
+func (x *SubstituteReadingsRequest) GetReplaceProvisional() bool {
+	if x != nil {
+		return x.ReplaceProvisional
+	}
+	return false
+}
+
+func (x *SubstituteReadingsRequest) GetReplaceSubstitutes() bool {
+	if x != nil {
+		return x.ReplaceSubstitutes
+	}
+	return false
+}
+
 func (x *SubstituteReadingsRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
@@ -159,7 +261,11 @@ type Substitute struct {
 	// The quantity.
 	Value string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
 	// The method that formed it, which may be a fallback of the one asked for.
-	Method        SubstitutionMethod `protobuf:"varint,4,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
+	Method SubstitutionMethod `protobuf:"varint,4,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
+	// Where it is stored: the location, one of its MeLos, or a source of its formula.
+	MaloId string `protobuf:"bytes,5,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
+	// Its register. Empty for an unlabelled series.
+	ObisCode      string `protobuf:"bytes,6,opt,name=obis_code,json=obisCode,proto3" json:"obis_code,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -222,6 +328,220 @@ func (x *Substitute) GetMethod() SubstitutionMethod {
 	return SubstitutionMethod_SUBSTITUTION_METHOD_UNSPECIFIED
 }
 
+func (x *Substitute) GetMaloId() string {
+	if x != nil {
+		return x.MaloId
+	}
+	return ""
+}
+
+func (x *Substitute) GetObisCode() string {
+	if x != nil {
+		return x.ObisCode
+	}
+	return ""
+}
+
+// What one location got in one direction.
+type FilledLocation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The location.
+	MaloId string `protobuf:"bytes,1,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
+	// The commodity.
+	Sparte Sparte `protobuf:"varint,2,opt,name=sparte,proto3,enum=edmd.v1.Sparte" json:"sparte,omitempty"`
+	// Whether this is energy drawn or fed in.
+	Direction Direction `protobuf:"varint,3,opt,name=direction,proto3,enum=edmd.v1.Direction" json:"direction,omitempty"`
+	// The substituted energy; m³ for water. A total and its tariffs count once.
+	QuantityKwh string `protobuf:"bytes,4,opt,name=quantity_kwh,json=quantityKwh,proto3" json:"quantity_kwh,omitempty"`
+	// The substitutes in all of its registers and MeLos.
+	IntervalCount int64 `protobuf:"varint,5,opt,name=interval_count,json=intervalCount,proto3" json:"interval_count,omitempty"`
+	// The methods that formed them.
+	Methods []SubstitutionMethod `protobuf:"varint,6,rep,packed,name=methods,proto3,enum=edmd.v1.SubstitutionMethod" json:"methods,omitempty"`
+	// Whether any were scaled to register states, an amount or another register.
+	IsScaled bool `protobuf:"varint,7,opt,name=is_scaled,json=isScaled,proto3" json:"is_scaled,omitempty"`
+	// Whether a method fell back on zeros, which block until they are accepted.
+	NeedsAcceptance bool `protobuf:"varint,8,opt,name=needs_acceptance,json=needsAcceptance,proto3" json:"needs_acceptance,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *FilledLocation) Reset() {
+	*x = FilledLocation{}
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilledLocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilledLocation) ProtoMessage() {}
+
+func (x *FilledLocation) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilledLocation.ProtoReflect.Descriptor instead.
+func (*FilledLocation) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *FilledLocation) GetMaloId() string {
+	if x != nil {
+		return x.MaloId
+	}
+	return ""
+}
+
+func (x *FilledLocation) GetSparte() Sparte {
+	if x != nil {
+		return x.Sparte
+	}
+	return Sparte_SPARTE_UNSPECIFIED
+}
+
+func (x *FilledLocation) GetDirection() Direction {
+	if x != nil {
+		return x.Direction
+	}
+	return Direction_DIRECTION_UNSPECIFIED
+}
+
+func (x *FilledLocation) GetQuantityKwh() string {
+	if x != nil {
+		return x.QuantityKwh
+	}
+	return ""
+}
+
+func (x *FilledLocation) GetIntervalCount() int64 {
+	if x != nil {
+		return x.IntervalCount
+	}
+	return 0
+}
+
+func (x *FilledLocation) GetMethods() []SubstitutionMethod {
+	if x != nil {
+		return x.Methods
+	}
+	return nil
+}
+
+func (x *FilledLocation) GetIsScaled() bool {
+	if x != nil {
+		return x.IsScaled
+	}
+	return false
+}
+
+func (x *FilledLocation) GetNeedsAcceptance() bool {
+	if x != nil {
+		return x.NeedsAcceptance
+	}
+	return false
+}
+
+// Time of one location that stays without substitutes, for one reason.
+type LeftOutLocation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The location.
+	MaloId string `protobuf:"bytes,1,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
+	// The commodity.
+	Sparte Sparte `protobuf:"varint,2,opt,name=sparte,proto3,enum=edmd.v1.Sparte" json:"sparte,omitempty"`
+	// Whether this is energy drawn or fed in.
+	Direction Direction `protobuf:"varint,3,opt,name=direction,proto3,enum=edmd.v1.Direction" json:"direction,omitempty"`
+	// Why.
+	Reason LeftOutReason `protobuf:"varint,4,opt,name=reason,proto3,enum=edmd.v1.LeftOutReason" json:"reason,omitempty"`
+	// The start of the first such time.
+	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
+	// The end of the last.
+	DtmTo         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=dtm_to,json=dtmTo,proto3" json:"dtm_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeftOutLocation) Reset() {
+	*x = LeftOutLocation{}
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeftOutLocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeftOutLocation) ProtoMessage() {}
+
+func (x *LeftOutLocation) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeftOutLocation.ProtoReflect.Descriptor instead.
+func (*LeftOutLocation) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LeftOutLocation) GetMaloId() string {
+	if x != nil {
+		return x.MaloId
+	}
+	return ""
+}
+
+func (x *LeftOutLocation) GetSparte() Sparte {
+	if x != nil {
+		return x.Sparte
+	}
+	return Sparte_SPARTE_UNSPECIFIED
+}
+
+func (x *LeftOutLocation) GetDirection() Direction {
+	if x != nil {
+		return x.Direction
+	}
+	return Direction_DIRECTION_UNSPECIFIED
+}
+
+func (x *LeftOutLocation) GetReason() LeftOutReason {
+	if x != nil {
+		return x.Reason
+	}
+	return LeftOutReason_LEFT_OUT_REASON_UNSPECIFIED
+}
+
+func (x *LeftOutLocation) GetDtmFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmFrom
+	}
+	return nil
+}
+
+func (x *LeftOutLocation) GetDtmTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmTo
+	}
+	return nil
+}
+
 // A half-open stretch of time.
 type Period struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -235,7 +555,7 @@ type Period struct {
 
 func (x *Period) Reset() {
 	*x = Period{}
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[2]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +567,7 @@ func (x *Period) String() string {
 func (*Period) ProtoMessage() {}
 
 func (x *Period) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[2]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +580,7 @@ func (x *Period) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Period.ProtoReflect.Descriptor instead.
 func (*Period) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{2}
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Period) GetDtmFrom() *timestamppb.Timestamp {
@@ -290,13 +610,17 @@ type SubstituteReadingsResponse struct {
 	MethodRequested SubstitutionMethod `protobuf:"varint,4,opt,name=method_requested,json=methodRequested,proto3,enum=edmd.v1.SubstitutionMethod" json:"method_requested,omitempty"`
 	// The methods that formed at least one substitute.
 	MethodsApplied []SubstitutionMethod `protobuf:"varint,5,rep,packed,name=methods_applied,json=methodsApplied,proto3,enum=edmd.v1.SubstitutionMethod" json:"methods_applied,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Each location and direction that got a substitute, by id.
+	Locations []*FilledLocation `protobuf:"bytes,6,rep,name=locations,proto3" json:"locations,omitempty"`
+	// Each location that has time with no final value left, and why.
+	LeftOut       []*LeftOutLocation `protobuf:"bytes,7,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubstituteReadingsResponse) Reset() {
 	*x = SubstituteReadingsResponse{}
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[3]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +632,7 @@ func (x *SubstituteReadingsResponse) String() string {
 func (*SubstituteReadingsResponse) ProtoMessage() {}
 
 func (x *SubstituteReadingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[3]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,7 +645,7 @@ func (x *SubstituteReadingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubstituteReadingsResponse.ProtoReflect.Descriptor instead.
 func (*SubstituteReadingsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{3}
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SubstituteReadingsResponse) GetReceipt() *Receipt {
@@ -359,6 +683,20 @@ func (x *SubstituteReadingsResponse) GetMethodsApplied() []SubstitutionMethod {
 	return nil
 }
 
+func (x *SubstituteReadingsResponse) GetLocations() []*FilledLocation {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
+func (x *SubstituteReadingsResponse) GetLeftOut() []*LeftOutLocation {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
 // The request of SubstituteGaps.
 type SubstituteGapsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -368,12 +706,19 @@ type SubstituteGapsRequest struct {
 	GapFrom *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=gap_from,json=gapFrom,proto3" json:"gap_from,omitempty"`
 	// Required. The end of the range. Time that has not passed yet is left out.
 	GapTo *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=gap_to,json=gapTo,proto3" json:"gap_to,omitempty"`
-	// PRIOR_PERIOD_AVERAGE unless stated.
+	// MARKET_RULE unless stated.
 	Method SubstitutionMethod `protobuf:"varint,4,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
-	// How many days before a gap its references may lie, up to 366. Seven if zero.
+	// How many days from the gaps the references of the four simple methods may lie, up to 366.
+	// Seven if zero.
 	PriorDays int32 `protobuf:"varint,5,opt,name=prior_days,json=priorDays,proto3" json:"prior_days,omitempty"`
 	// Why the values are missing.
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The market's code for that, as in STS+Z40. Z75, a fault in communication, unless stated.
+	ReasonCode string `protobuf:"bytes,9,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// Also takes the place of PRELIMINARY values that were delivered and not accepted.
+	ReplaceProvisional bool `protobuf:"varint,10,opt,name=replace_provisional,json=replaceProvisional,proto3" json:"replace_provisional,omitempty"`
+	// Also takes the place of earlier substitutes.
+	ReplaceSubstitutes bool `protobuf:"varint,11,opt,name=replace_substitutes,json=replaceSubstitutes,proto3" json:"replace_substitutes,omitempty"`
 	// Makes the call safe to repeat: the same request under the same id gets the first answer.
 	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Answers as usual, but changes nothing.
@@ -384,7 +729,7 @@ type SubstituteGapsRequest struct {
 
 func (x *SubstituteGapsRequest) Reset() {
 	*x = SubstituteGapsRequest{}
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[4]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -396,7 +741,7 @@ func (x *SubstituteGapsRequest) String() string {
 func (*SubstituteGapsRequest) ProtoMessage() {}
 
 func (x *SubstituteGapsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[4]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -409,7 +754,7 @@ func (x *SubstituteGapsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubstituteGapsRequest.ProtoReflect.Descriptor instead.
 func (*SubstituteGapsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{4}
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SubstituteGapsRequest) GetMaloIds() []string {
@@ -454,6 +799,27 @@ func (x *SubstituteGapsRequest) GetReason() string {
 	return ""
 }
 
+func (x *SubstituteGapsRequest) GetReasonCode() string {
+	if x != nil {
+		return x.ReasonCode
+	}
+	return ""
+}
+
+func (x *SubstituteGapsRequest) GetReplaceProvisional() bool {
+	if x != nil {
+		return x.ReplaceProvisional
+	}
+	return false
+}
+
+func (x *SubstituteGapsRequest) GetReplaceSubstitutes() bool {
+	if x != nil {
+		return x.ReplaceSubstitutes
+	}
+	return false
+}
+
 func (x *SubstituteGapsRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
@@ -481,7 +847,7 @@ type MethodCount struct {
 
 func (x *MethodCount) Reset() {
 	*x = MethodCount{}
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[5]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -493,7 +859,7 @@ func (x *MethodCount) String() string {
 func (*MethodCount) ProtoMessage() {}
 
 func (x *MethodCount) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[5]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -506,7 +872,7 @@ func (x *MethodCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MethodCount.ProtoReflect.Descriptor instead.
 func (*MethodCount) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{5}
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MethodCount) GetMethod() SubstitutionMethod {
@@ -534,13 +900,17 @@ type SubstituteGapsResponse struct {
 	MethodRequested SubstitutionMethod `protobuf:"varint,3,opt,name=method_requested,json=methodRequested,proto3,enum=edmd.v1.SubstitutionMethod" json:"method_requested,omitempty"`
 	// The methods that formed at least one substitute.
 	MethodsApplied []*MethodCount `protobuf:"bytes,4,rep,name=methods_applied,json=methodsApplied,proto3" json:"methods_applied,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Each location and direction that got a substitute, by id.
+	Locations []*FilledLocation `protobuf:"bytes,5,rep,name=locations,proto3" json:"locations,omitempty"`
+	// Each location that has time with no final value left, and why.
+	LeftOut       []*LeftOutLocation `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubstituteGapsResponse) Reset() {
 	*x = SubstituteGapsResponse{}
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[6]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +922,7 @@ func (x *SubstituteGapsResponse) String() string {
 func (*SubstituteGapsResponse) ProtoMessage() {}
 
 func (x *SubstituteGapsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_substitutes_proto_msgTypes[6]
+	mi := &file_edmd_v1_substitutes_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +935,7 @@ func (x *SubstituteGapsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubstituteGapsResponse.ProtoReflect.Descriptor instead.
 func (*SubstituteGapsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{6}
+	return file_edmd_v1_substitutes_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SubstituteGapsResponse) GetReceipt() *Receipt {
@@ -596,11 +966,25 @@ func (x *SubstituteGapsResponse) GetMethodsApplied() []*MethodCount {
 	return nil
 }
 
+func (x *SubstituteGapsResponse) GetLocations() []*FilledLocation {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
+func (x *SubstituteGapsResponse) GetLeftOut() []*LeftOutLocation {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
 var File_edmd_v1_substitutes_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"\n" +
-	"\x19edmd/v1/substitutes.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa3\x03\n" +
+	"\x19edmd/v1/substitutes.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x04\n" +
 	"\x19SubstituteReadingsRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12 \n" +
 	"\tobis_code\x18\x02 \x01(\tH\x00R\bobisCode\x88\x01\x01\x125\n" +
@@ -610,27 +994,52 @@ const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"\rinterval_secs\x18\x06 \x01(\x05R\fintervalSecs\x12\x1d\n" +
 	"\n" +
 	"prior_days\x18\a \x01(\x05R\tpriorDays\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reason\x12\x1d\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\x12\x1f\n" +
+	"\vreason_code\x18\t \x01(\tR\n" +
+	"reasonCode\x12/\n" +
+	"\x13replace_provisional\x18\n" +
+	" \x01(\bR\x12replaceProvisional\x12/\n" +
+	"\x13replace_substitutes\x18\v \x01(\bR\x12replaceSubstitutes\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnlyB\f\n" +
 	"\n" +
-	"_obis_code\"\xc1\x01\n" +
+	"_obis_code\"\xf7\x01\n" +
 	"\n" +
 	"Substitute\x125\n" +
 	"\bdtm_from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
 	"\x06dtm_to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\tR\x05value\x123\n" +
-	"\x06method\x18\x04 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\"r\n" +
+	"\x06method\x18\x04 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\x12\x17\n" +
+	"\amalo_id\x18\x05 \x01(\tR\x06maloId\x12\x1b\n" +
+	"\tobis_code\x18\x06 \x01(\tR\bobisCode\"\xcd\x02\n" +
+	"\x0eFilledLocation\x12\x17\n" +
+	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
+	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
+	"\tdirection\x18\x03 \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\x12!\n" +
+	"\fquantity_kwh\x18\x04 \x01(\tR\vquantityKwh\x12%\n" +
+	"\x0einterval_count\x18\x05 \x01(\x03R\rintervalCount\x125\n" +
+	"\amethods\x18\x06 \x03(\x0e2\x1b.edmd.v1.SubstitutionMethodR\amethods\x12\x1b\n" +
+	"\tis_scaled\x18\a \x01(\bR\bisScaled\x12)\n" +
+	"\x10needs_acceptance\x18\b \x01(\bR\x0fneedsAcceptance\"\x9f\x02\n" +
+	"\x0fLeftOutLocation\x12\x17\n" +
+	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
+	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x120\n" +
+	"\tdirection\x18\x03 \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\x12.\n" +
+	"\x06reason\x18\x04 \x01(\x0e2\x16.edmd.v1.LeftOutReasonR\x06reason\x125\n" +
+	"\bdtm_from\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
+	"\x06dtm_to\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\"r\n" +
 	"\x06Period\x125\n" +
 	"\bdtm_from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
-	"\x06dtm_to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\"\xc5\x02\n" +
+	"\x06dtm_to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\"\xb1\x03\n" +
 	"\x1aSubstituteReadingsResponse\x12*\n" +
 	"\areceipt\x18\x01 \x01(\v2\x10.edmd.v1.ReceiptR\areceipt\x121\n" +
 	"\tintervals\x18\x02 \x03(\v2\x13.edmd.v1.SubstituteR\tintervals\x12:\n" +
 	"\x10skipped_measured\x18\x03 \x03(\v2\x0f.edmd.v1.PeriodR\x0fskippedMeasured\x12F\n" +
 	"\x10method_requested\x18\x04 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x0fmethodRequested\x12D\n" +
-	"\x0fmethods_applied\x18\x05 \x03(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x0emethodsApplied\"\xcc\x02\n" +
+	"\x0fmethods_applied\x18\x05 \x03(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x0emethodsApplied\x125\n" +
+	"\tlocations\x18\x06 \x03(\v2\x17.edmd.v1.FilledLocationR\tlocations\x123\n" +
+	"\bleft_out\x18\a \x03(\v2\x18.edmd.v1.LeftOutLocationR\aleftOut\"\xcf\x03\n" +
 	"\x15SubstituteGapsRequest\x12\x19\n" +
 	"\bmalo_ids\x18\x01 \x03(\tR\amaloIds\x125\n" +
 	"\bgap_from\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\agapFrom\x121\n" +
@@ -638,18 +1047,34 @@ const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"\x06method\x18\x04 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\x12\x1d\n" +
 	"\n" +
 	"prior_days\x18\x05 \x01(\x05R\tpriorDays\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1d\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1f\n" +
+	"\vreason_code\x18\t \x01(\tR\n" +
+	"reasonCode\x12/\n" +
+	"\x13replace_provisional\x18\n" +
+	" \x01(\bR\x12replaceProvisional\x12/\n" +
+	"\x13replace_substitutes\x18\v \x01(\bR\x12replaceSubstitutes\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"`\n" +
 	"\vMethodCount\x123\n" +
 	"\x06method\x18\x01 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\x12\x1c\n" +
-	"\tintervals\x18\x02 \x01(\x03R\tintervals\"\xee\x01\n" +
+	"\tintervals\x18\x02 \x01(\x03R\tintervals\"\xda\x02\n" +
 	"\x16SubstituteGapsResponse\x12*\n" +
 	"\areceipt\x18\x01 \x01(\v2\x10.edmd.v1.ReceiptR\areceipt\x12!\n" +
 	"\fseries_count\x18\x02 \x01(\x03R\vseriesCount\x12F\n" +
 	"\x10method_requested\x18\x03 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x0fmethodRequested\x12=\n" +
-	"\x0fmethods_applied\x18\x04 \x03(\v2\x14.edmd.v1.MethodCountR\x0emethodsApplied2\xc5\x01\n" +
+	"\x0fmethods_applied\x18\x04 \x03(\v2\x14.edmd.v1.MethodCountR\x0emethodsApplied\x125\n" +
+	"\tlocations\x18\x05 \x03(\v2\x17.edmd.v1.FilledLocationR\tlocations\x123\n" +
+	"\bleft_out\x18\x06 \x03(\v2\x18.edmd.v1.LeftOutLocationR\aleftOut*\xa7\x02\n" +
+	"\rLeftOutReason\x12\x1f\n" +
+	"\x1bLEFT_OUT_REASON_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18LEFT_OUT_REASON_NO_BASIS\x10\x01\x12 \n" +
+	"\x1cLEFT_OUT_REASON_NOT_EXPECTED\x10\x02\x12&\n" +
+	"\"LEFT_OUT_REASON_BEFORE_FIRST_VALUE\x10\x03\x12\"\n" +
+	"\x1eLEFT_OUT_REASON_LONG_INTERVALS\x10\x04\x12\x1f\n" +
+	"\x1bLEFT_OUT_REASON_PROVISIONAL\x10\x05\x12\"\n" +
+	"\x1eLEFT_OUT_REASON_DOUBTED_AMOUNT\x10\x06\x12$\n" +
+	" LEFT_OUT_REASON_UNKNOWN_LOCATION\x10\a2\xc5\x01\n" +
 	"\x11SubstituteService\x12]\n" +
 	"\x12SubstituteReadings\x12\".edmd.v1.SubstituteReadingsRequest\x1a#.edmd.v1.SubstituteReadingsResponse\x12Q\n" +
 	"\x0eSubstituteGaps\x12\x1e.edmd.v1.SubstituteGapsRequest\x1a\x1f.edmd.v1.SubstituteGapsResponseBgB\x10SubstitutesProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
@@ -666,49 +1091,67 @@ func file_edmd_v1_substitutes_proto_rawDescGZIP() []byte {
 	return file_edmd_v1_substitutes_proto_rawDescData
 }
 
-var file_edmd_v1_substitutes_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_edmd_v1_substitutes_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_edmd_v1_substitutes_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_edmd_v1_substitutes_proto_goTypes = []any{
-	(*SubstituteReadingsRequest)(nil),  // 0: edmd.v1.SubstituteReadingsRequest
-	(*Substitute)(nil),                 // 1: edmd.v1.Substitute
-	(*Period)(nil),                     // 2: edmd.v1.Period
-	(*SubstituteReadingsResponse)(nil), // 3: edmd.v1.SubstituteReadingsResponse
-	(*SubstituteGapsRequest)(nil),      // 4: edmd.v1.SubstituteGapsRequest
-	(*MethodCount)(nil),                // 5: edmd.v1.MethodCount
-	(*SubstituteGapsResponse)(nil),     // 6: edmd.v1.SubstituteGapsResponse
-	(*timestamppb.Timestamp)(nil),      // 7: google.protobuf.Timestamp
-	(SubstitutionMethod)(0),            // 8: edmd.v1.SubstitutionMethod
-	(*Receipt)(nil),                    // 9: edmd.v1.Receipt
+	(LeftOutReason)(0),                 // 0: edmd.v1.LeftOutReason
+	(*SubstituteReadingsRequest)(nil),  // 1: edmd.v1.SubstituteReadingsRequest
+	(*Substitute)(nil),                 // 2: edmd.v1.Substitute
+	(*FilledLocation)(nil),             // 3: edmd.v1.FilledLocation
+	(*LeftOutLocation)(nil),            // 4: edmd.v1.LeftOutLocation
+	(*Period)(nil),                     // 5: edmd.v1.Period
+	(*SubstituteReadingsResponse)(nil), // 6: edmd.v1.SubstituteReadingsResponse
+	(*SubstituteGapsRequest)(nil),      // 7: edmd.v1.SubstituteGapsRequest
+	(*MethodCount)(nil),                // 8: edmd.v1.MethodCount
+	(*SubstituteGapsResponse)(nil),     // 9: edmd.v1.SubstituteGapsResponse
+	(*timestamppb.Timestamp)(nil),      // 10: google.protobuf.Timestamp
+	(SubstitutionMethod)(0),            // 11: edmd.v1.SubstitutionMethod
+	(Sparte)(0),                        // 12: edmd.v1.Sparte
+	(Direction)(0),                     // 13: edmd.v1.Direction
+	(*Receipt)(nil),                    // 14: edmd.v1.Receipt
 }
 var file_edmd_v1_substitutes_proto_depIdxs = []int32{
-	7,  // 0: edmd.v1.SubstituteReadingsRequest.gap_from:type_name -> google.protobuf.Timestamp
-	7,  // 1: edmd.v1.SubstituteReadingsRequest.gap_to:type_name -> google.protobuf.Timestamp
-	8,  // 2: edmd.v1.SubstituteReadingsRequest.method:type_name -> edmd.v1.SubstitutionMethod
-	7,  // 3: edmd.v1.Substitute.dtm_from:type_name -> google.protobuf.Timestamp
-	7,  // 4: edmd.v1.Substitute.dtm_to:type_name -> google.protobuf.Timestamp
-	8,  // 5: edmd.v1.Substitute.method:type_name -> edmd.v1.SubstitutionMethod
-	7,  // 6: edmd.v1.Period.dtm_from:type_name -> google.protobuf.Timestamp
-	7,  // 7: edmd.v1.Period.dtm_to:type_name -> google.protobuf.Timestamp
-	9,  // 8: edmd.v1.SubstituteReadingsResponse.receipt:type_name -> edmd.v1.Receipt
-	1,  // 9: edmd.v1.SubstituteReadingsResponse.intervals:type_name -> edmd.v1.Substitute
-	2,  // 10: edmd.v1.SubstituteReadingsResponse.skipped_measured:type_name -> edmd.v1.Period
-	8,  // 11: edmd.v1.SubstituteReadingsResponse.method_requested:type_name -> edmd.v1.SubstitutionMethod
-	8,  // 12: edmd.v1.SubstituteReadingsResponse.methods_applied:type_name -> edmd.v1.SubstitutionMethod
-	7,  // 13: edmd.v1.SubstituteGapsRequest.gap_from:type_name -> google.protobuf.Timestamp
-	7,  // 14: edmd.v1.SubstituteGapsRequest.gap_to:type_name -> google.protobuf.Timestamp
-	8,  // 15: edmd.v1.SubstituteGapsRequest.method:type_name -> edmd.v1.SubstitutionMethod
-	8,  // 16: edmd.v1.MethodCount.method:type_name -> edmd.v1.SubstitutionMethod
-	9,  // 17: edmd.v1.SubstituteGapsResponse.receipt:type_name -> edmd.v1.Receipt
-	8,  // 18: edmd.v1.SubstituteGapsResponse.method_requested:type_name -> edmd.v1.SubstitutionMethod
-	5,  // 19: edmd.v1.SubstituteGapsResponse.methods_applied:type_name -> edmd.v1.MethodCount
-	0,  // 20: edmd.v1.SubstituteService.SubstituteReadings:input_type -> edmd.v1.SubstituteReadingsRequest
-	4,  // 21: edmd.v1.SubstituteService.SubstituteGaps:input_type -> edmd.v1.SubstituteGapsRequest
-	3,  // 22: edmd.v1.SubstituteService.SubstituteReadings:output_type -> edmd.v1.SubstituteReadingsResponse
-	6,  // 23: edmd.v1.SubstituteService.SubstituteGaps:output_type -> edmd.v1.SubstituteGapsResponse
-	22, // [22:24] is the sub-list for method output_type
-	20, // [20:22] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	10, // 0: edmd.v1.SubstituteReadingsRequest.gap_from:type_name -> google.protobuf.Timestamp
+	10, // 1: edmd.v1.SubstituteReadingsRequest.gap_to:type_name -> google.protobuf.Timestamp
+	11, // 2: edmd.v1.SubstituteReadingsRequest.method:type_name -> edmd.v1.SubstitutionMethod
+	10, // 3: edmd.v1.Substitute.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 4: edmd.v1.Substitute.dtm_to:type_name -> google.protobuf.Timestamp
+	11, // 5: edmd.v1.Substitute.method:type_name -> edmd.v1.SubstitutionMethod
+	12, // 6: edmd.v1.FilledLocation.sparte:type_name -> edmd.v1.Sparte
+	13, // 7: edmd.v1.FilledLocation.direction:type_name -> edmd.v1.Direction
+	11, // 8: edmd.v1.FilledLocation.methods:type_name -> edmd.v1.SubstitutionMethod
+	12, // 9: edmd.v1.LeftOutLocation.sparte:type_name -> edmd.v1.Sparte
+	13, // 10: edmd.v1.LeftOutLocation.direction:type_name -> edmd.v1.Direction
+	0,  // 11: edmd.v1.LeftOutLocation.reason:type_name -> edmd.v1.LeftOutReason
+	10, // 12: edmd.v1.LeftOutLocation.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 13: edmd.v1.LeftOutLocation.dtm_to:type_name -> google.protobuf.Timestamp
+	10, // 14: edmd.v1.Period.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 15: edmd.v1.Period.dtm_to:type_name -> google.protobuf.Timestamp
+	14, // 16: edmd.v1.SubstituteReadingsResponse.receipt:type_name -> edmd.v1.Receipt
+	2,  // 17: edmd.v1.SubstituteReadingsResponse.intervals:type_name -> edmd.v1.Substitute
+	5,  // 18: edmd.v1.SubstituteReadingsResponse.skipped_measured:type_name -> edmd.v1.Period
+	11, // 19: edmd.v1.SubstituteReadingsResponse.method_requested:type_name -> edmd.v1.SubstitutionMethod
+	11, // 20: edmd.v1.SubstituteReadingsResponse.methods_applied:type_name -> edmd.v1.SubstitutionMethod
+	3,  // 21: edmd.v1.SubstituteReadingsResponse.locations:type_name -> edmd.v1.FilledLocation
+	4,  // 22: edmd.v1.SubstituteReadingsResponse.left_out:type_name -> edmd.v1.LeftOutLocation
+	10, // 23: edmd.v1.SubstituteGapsRequest.gap_from:type_name -> google.protobuf.Timestamp
+	10, // 24: edmd.v1.SubstituteGapsRequest.gap_to:type_name -> google.protobuf.Timestamp
+	11, // 25: edmd.v1.SubstituteGapsRequest.method:type_name -> edmd.v1.SubstitutionMethod
+	11, // 26: edmd.v1.MethodCount.method:type_name -> edmd.v1.SubstitutionMethod
+	14, // 27: edmd.v1.SubstituteGapsResponse.receipt:type_name -> edmd.v1.Receipt
+	11, // 28: edmd.v1.SubstituteGapsResponse.method_requested:type_name -> edmd.v1.SubstitutionMethod
+	8,  // 29: edmd.v1.SubstituteGapsResponse.methods_applied:type_name -> edmd.v1.MethodCount
+	3,  // 30: edmd.v1.SubstituteGapsResponse.locations:type_name -> edmd.v1.FilledLocation
+	4,  // 31: edmd.v1.SubstituteGapsResponse.left_out:type_name -> edmd.v1.LeftOutLocation
+	1,  // 32: edmd.v1.SubstituteService.SubstituteReadings:input_type -> edmd.v1.SubstituteReadingsRequest
+	7,  // 33: edmd.v1.SubstituteService.SubstituteGaps:input_type -> edmd.v1.SubstituteGapsRequest
+	6,  // 34: edmd.v1.SubstituteService.SubstituteReadings:output_type -> edmd.v1.SubstituteReadingsResponse
+	9,  // 35: edmd.v1.SubstituteService.SubstituteGaps:output_type -> edmd.v1.SubstituteGapsResponse
+	34, // [34:36] is the sub-list for method output_type
+	32, // [32:34] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_substitutes_proto_init() }
@@ -723,13 +1166,14 @@ func file_edmd_v1_substitutes_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_substitutes_proto_rawDesc), len(file_edmd_v1_substitutes_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   7,
+			NumEnums:      1,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_edmd_v1_substitutes_proto_goTypes,
 		DependencyIndexes: file_edmd_v1_substitutes_proto_depIdxs,
+		EnumInfos:         file_edmd_v1_substitutes_proto_enumTypes,
 		MessageInfos:      file_edmd_v1_substitutes_proto_msgTypes,
 	}.Build()
 	File_edmd_v1_substitutes_proto = out.File

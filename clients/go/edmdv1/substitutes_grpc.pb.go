@@ -30,7 +30,7 @@ const (
 // Forms Ersatzwerte. A substitute never takes the place of a billable value, and any billable
 // value that is delivered later takes the place of the substitute.
 type SubstituteServiceClient interface {
-	// Fills the gaps of one series within a range.
+	// Fills the gaps of one location within a range, and lists every substitute.
 	SubstituteReadings(ctx context.Context, in *SubstituteReadingsRequest, opts ...grpc.CallOption) (*SubstituteReadingsResponse, error)
 	// Fills every gap of many locations, or of all, in one delivery.
 	SubstituteGaps(ctx context.Context, in *SubstituteGapsRequest, opts ...grpc.CallOption) (*SubstituteGapsResponse, error)
@@ -71,7 +71,7 @@ func (c *substituteServiceClient) SubstituteGaps(ctx context.Context, in *Substi
 // Forms Ersatzwerte. A substitute never takes the place of a billable value, and any billable
 // value that is delivered later takes the place of the substitute.
 type SubstituteServiceServer interface {
-	// Fills the gaps of one series within a range.
+	// Fills the gaps of one location within a range, and lists every substitute.
 	SubstituteReadings(context.Context, *SubstituteReadingsRequest) (*SubstituteReadingsResponse, error)
 	// Fills every gap of many locations, or of all, in one delivery.
 	SubstituteGaps(context.Context, *SubstituteGapsRequest) (*SubstituteGapsResponse, error)

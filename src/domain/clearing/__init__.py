@@ -1,1 +1,6 @@
-"""Clearing gaps: which time is missing, and the substitutes (Ersatzwerte) that fill it."""
+"""Substitutes (Ersatzwerte): the values that the server forms for missing time.
+
+Start with `filling`, which takes the steps in order: `gaps` says what a location lacks, `targets`
+which series get the values, `forming` what those are, and `scaling` makes them add up to whatever
+is known. `renewal` says when they must be formed again.
+"""

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from domain.arrays import Codes, Floats, Ints, Mask
+from domain.vocabulary import Sparte
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,10 @@ class Meters:
     is_export: Mask
     calendars: Ints
     """The holidays that apply, as in `domain.day_types`."""
+
+    @property
+    def gas(self) -> Mask:
+        return np.equal(self.spartes, Sparte.GAS)
 
 
 @dataclass(frozen=True)
@@ -28,3 +35,9 @@ class Estimate:
     """A pair for each day that a gap's values were formed from, sorted by gap and day."""
     level_factors: Floats
     """For each gap, how the level of its reference days was adjusted: 1 if it was not."""
+
+
+def distinct_days(gaps: Ints, days: Ints) -> tuple[Ints, Ints]:
+    """Pairs of a gap and a day, sorted and without repeats."""
+    pairs = np.unique(gaps << 32 | days)
+    return pairs >> 32, pairs & 0xFFFFFFFF

@@ -38,7 +38,7 @@ class Remainders:
         owners, spans = uncovered(amounts.spans, better.spans)
         cells = amounts.cells[owners]
         cells = Cells(
-            _share_out(rests, owners, spans.ends_us - spans.starts_us),
+            share_out(rests, owners, spans.ends_us - spans.starts_us),
             np.maximum(cells.qualities, np.uint8(Quality.CALCULATED)),
             cells.findings,
         )
@@ -63,7 +63,7 @@ class Remainders:
         is_real = shapes.cells.qualities <= WORST_REAL
         fixed = Runs.concat([left, shapes[is_real]])
         pools = self._by_amount(numbered) - self._by_amount(fixed)
-        scaled = _scaled(
+        scaled = scaled_to(
             shapes[~is_real].packed(), self.amounts[shapes.series_ids[~is_real]], pools
         )
         # Whatever is wrong with an amount is wrong with the values that share it out.
@@ -76,12 +76,12 @@ class Remainders:
         return sums_by_key(by_amount, int(self.amounts.max()) + 1)
 
 
-def _scaled(singles: Runs, owners: Ints, totals: Ints) -> Runs:
+def scaled_to(singles: Runs, owners: Ints, totals: Ints) -> Runs:
     """Each owner's intervals, scaled to its total. If all of them are zero, it goes by time."""
     weights = np.maximum(singles.cells.values, 0)
     sums = np.bincount(owners, weights, len(totals))[owners]
     weights = np.where((sums > 0) & (sums < MAX_MILLIONTHS), weights, singles.steps_us)
-    cells = replace(singles.cells, values=_share_out(totals, owners, weights))
+    cells = replace(singles.cells, values=share_out(totals, owners, weights))
     return marked(replace(singles, cells=cells), totals[owners] < 0, add=Finding.V12)
 
 
@@ -100,7 +100,7 @@ def _tariffs_added(runs: Runs) -> Runs:
     return Runs.of_singles(periods, singles.part_ids[firsts], cells)
 
 
-def _share_out(totals: Ints, owners: Ints, weights: Ints) -> Ints:
+def share_out(totals: Ints, owners: Ints, weights: Ints) -> Ints:
     """Share each total among its owner's rows. Rounding running sums makes the shares add up."""
     bounds = bounds_of(changes(owners))
     sizes = np.diff(bounds)

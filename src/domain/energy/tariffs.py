@@ -11,17 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, ints_of, unroll
+from domain.arrays import Ints, Mask, ints_of
 from domain.calendar import DAY_US, HOUR_US
-from domain.calendar_spans import as_time, days_touched
+from domain.calendar_spans import days_touched
 from domain.obis import Direction, are_tariffs, ranks_of_totals
 from domain.runs import Runs
 from domain.series import Series
-from domain.spans import Spans, durations_us, outside, overlapped, overlaps, within
+from domain.spans import Spans, durations_us, lend, outside, overlapped, overlaps, within
 from domain.vocabulary import WORST_BILLABLE
 
 _SHORTEST_DAY_US = DAY_US - HOUR_US
-_WEEK_US = 7 * DAY_US
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Tariffs:
     @classmethod
     def of(cls, series: Series, in_force: Runs, nearby: Spans | None = None) -> Self:
         """Judged from the series' values, and from the `nearby` times at which they have others."""
-        registers, count = _register_numbers(series), len(series)
+        registers, count = register_numbers(series), len(series)
         is_shared = np.bincount(registers)[registers] > 1
         spans = in_force.spans if nearby is None else in_force.spans + nearby
         spans = spans[np.isin(spans.keys, series.ids)]
@@ -97,7 +96,7 @@ class Tariffs:
         """By series, the time for which another tariff that reports side by side has no value."""
         spans, owed = self._of_shared(in_force).spans, self.side_by_side & self.reporting
         reported = self._by_register(spans).union()
-        silent = outside(_lent(reported, self.registers[owed], self.series.ids[owed]), spans)
+        silent = outside(lend(reported, self.registers[owed], self.series.ids[owed]), spans)
         return self._during(in_force, self._by_register(silent))
 
     def unsplit(self, in_force: Runs, gaps: Spans) -> Spans:
@@ -149,57 +148,16 @@ class Tariffs:
         pairs = pairs.join(own, own.column_names, join_type="left anti")
         counting = in_force[np.isin(in_force.series_ids, ints_of(pairs["id"]))].billable().packed()
         spans = counting.where(counting.cells.values != 0).spans.union()
-        return _lent(spans, ints_of(pairs["id"]), ints_of(pairs["register"]))
+        return lend(spans, ints_of(pairs["id"]), ints_of(pairs["register"]))
 
 
-def covered_otherwise(billable: Spans, series: Series) -> Spans:
-    """For each series, the time for which another register could be billed in its place."""
-    accounts = _directed_accounts(series)
-    members = pa.table({"account": accounts, "rank": series.register_ranks, "id": series.ids})
-    members = members.filter((np.bincount(accounts)[accounts] > 1) & series.billed)
-    pairs = members.join(members, "account", right_suffix="_rival")
-    pairs = pairs.filter(pc.field("rank") != pc.field("rank_rival"))
-    return _lent(billable, ints_of(pairs["id_rival"]), ints_of(pairs["id"]))
-
-
-def hours_of_other_tariffs(in_force: Runs, series: Series, gap: Spans) -> Spans:
-    """Of one series' gap, the time that belongs to the tariffs with which it takes turns.
-
-    That is where they have values, and on days without any, the hours that they had in the week
-    before the gap.
-    """
-    tariffs, [place] = Tariffs.of(series, in_force), series.index_of(gap.keys)
-    if not tariffs.take_turns[place]:
-        return gap[:0]
-    others = series.ids[(tariffs.registers == tariffs.registers[place]) & (series.ids != gap.keys)]
-    theirs = in_force.spans[np.isin(in_force.series_ids, others)]
-    theirs, gap = (replace(one, keys=np.full(len(one), place)).union() for one in (theirs, gap))
-    week = within(theirs, replace(gap, starts_us=gap.starts_us - _WEEK_US, ends_us=gap.starts_us))
-    shifts_us = np.arange(_WEEK_US, gap.ends_us[0] - gap.starts_us[0] + _WEEK_US, _WEEK_US)
-    usual = Spans(
-        np.tile(week.keys, len(shifts_us)),
-        np.add.outer(shifts_us, week.starts_us).ravel(),
-        np.add.outer(shifts_us, week.ends_us).ravel(),
-    )
-    reported_days = as_time(days_touched(theirs, series.gas), series.gas)
-    found = within(theirs + outside(usual, reported_days), gap)
-    return replace(found, keys=series.ids[found.keys])
-
-
-def _lent(spans: Spans, lenders: Ints, borrowers: Ints) -> Spans:
-    """The spans of each lender, under its borrower's key. The spans are sorted by key."""
-    firsts, stops = (np.searchsorted(spans.keys, lenders, side) for side in ("left", "right"))
-    pair, nth = unroll(stops - firsts)
-    return replace(spans[firsts[pair] + nth], keys=borrowers[pair])
-
-
-def _register_numbers(series: Series) -> Ints:
+def register_numbers(series: Series) -> Ints:
     """A series that is never billed is a register by itself."""
     ranks = np.where(series.billed, series.register_ranks, series.ids)
-    return _numbered(_directed_accounts(series), ranks)
+    return _numbered(directed_accounts(series), ranks)
 
 
-def _directed_accounts(series: Series) -> Ints:
+def directed_accounts(series: Series) -> Ints:
     directions = [series.billed_as(direction) for direction in Direction]
     return np.asarray(3 * series.accounts + np.select(directions, [1, 2], 0))
 

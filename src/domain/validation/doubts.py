@@ -39,18 +39,26 @@ class Values:
     vouched: Mask
     """An operator has accepted or corrected it."""
     inherited: Mask
-    """A substitute that was formed from a value in doubt."""
+    """A substitute that was stored with V04, such as a zero that its method fell back on."""
+    scaled: Mask
+    """A substitute that adds up to a real amount. It is no part of its series' history."""
 
     @classmethod
     def of(
-        cls, series: Series, norms: Norms, runs: Runs, vouched: Mask, substitute_ids: Ints
+        cls,
+        series: Series,
+        norms: Norms,
+        runs: Runs,
+        vouched: Mask,
+        substitute_ids: Ints,
+        scaled_ids: Ints,
     ) -> Self:
-        """The runs are in order and packed. `substitute_ids` are the server's own parts."""
+        """The runs are in order and packed. The ids are those of the server's own parts."""
         inherited = in_parts(runs, substitute_ids)
         if len(substitute_ids):
             inherited &= runs.cells.findings & _V04 != 0
         by_day = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
-        return cls(series, norms, by_day, vouched, inherited)
+        return cls(series, norms, by_day, vouched, inherited, in_parts(runs, scaled_ids))
 
     def digests(self) -> Digests:
         others = digest(self._judged, self.series, self.norms)
@@ -104,9 +112,10 @@ class Values:
     @lazy
     def _judged(self) -> Runs:
         are_billable = self.runs.cells.qualities.max(initial=0) <= WORST_BILLABLE
-        if are_billable and not self._impossible.max(initial=0) and not self.vouched.any():
+        are_exempt = self.vouched.any() or self.scaled.any()
+        if are_billable and not self._impossible.max(initial=0) and not are_exempt:
             return self.runs
-        return self.runs.where(self._possible & ~self.vouched)
+        return self.runs.where(self._possible & ~self.vouched & ~self.scaled)
 
     def _beyond(self, capacities_kw: Floats) -> Bits:
         """V03 below zero, and V04 above a run's capacity or, where that is NaN, its ceiling."""

@@ -42,6 +42,8 @@ class Trait(IntFlag):
     SPREADSHEET = 8
     MEND = 16
     """A correction, or a spreadsheet that was imported to replace what was there."""
+    SCALED = 32
+    """Substitutes that add up to a real amount, which is judged in their place."""
 
 
 @dataclass(frozen=True)

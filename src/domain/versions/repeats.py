@@ -28,6 +28,18 @@ def repeating(claims: Runs, known: Runs) -> Mask:
     )
 
 
+def are_sums(singles: Runs, pieces: Runs) -> Mask:
+    """Mark the intervals that disjoint pieces fill exactly, and with the same total."""
+    pieces = pieces.where(pieces.touching(singles.spans.union())).singles()
+    rows, holders, shared = overlaps(singles.spans, pieces.spans)
+    lies_within = shared.ends_us - shared.starts_us == pieces.steps_us[holders]
+    covered_us, totals = np.zeros((2, len(singles)), np.int64)
+    np.add.at(covered_us, rows, pieces.steps_us[holders] * lies_within)
+    np.add.at(totals, rows, pieces.cells.values[pieces.first_cells[holders]])
+    is_equal = totals == singles.cells.values[singles.first_cells]
+    return np.asarray(is_equal & (covered_us == singles.steps_us))
+
+
 @kernel
 def _mark_equal(
     our_values: Ints,

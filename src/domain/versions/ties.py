@@ -21,7 +21,7 @@ from domain.versions.cells import (
     run_qualities,
 )
 from domain.versions.ranking import LOST_TIE, Parts, Trait, stands, uppermost
-from domain.versions.repeats import repeating
+from domain.versions.repeats import are_sums, repeating
 from domain.vocabulary import WORST_BILLABLE, Finding, Quality
 
 _MIXER = 0x5851F42D4C957F2D
@@ -136,16 +136,11 @@ def _contradictions(losers: Runs, winners: Runs) -> Spans:
 
 def _are_sums(singles: Runs, winners: Runs) -> Mask:
     """Mark the intervals that winners of their quality fill exactly, and with the same total."""
-    winners = winners.where(winners.touching(singles.spans.union())).singles()
-    rows, holders, shared = overlaps(singles.spans, winners.spans)
-    lies_within = shared.ends_us - shared.starts_us == winners.steps_us[holders]
-    is_alike = run_qualities(singles)[rows] == run_qualities(winners)[holders]
-    covered_us, totals = np.zeros((2, len(singles)), np.int64)
-    np.add.at(covered_us, rows, winners.steps_us[holders] * (lies_within & is_alike))
-    np.add.at(totals, rows, winners.cells.values[winners.first_cells[holders]])
-    are_sums: Mask = totals == singles.cells.values[singles.first_cells]
-    are_sums &= covered_us == singles.steps_us
-    return are_sums
+
+    def by_quality(runs: Runs) -> Runs:
+        return replace(runs, series_ids=runs.series_ids * len(Quality) + run_qualities(runs))
+
+    return are_sums(by_quality(singles), by_quality(winners).in_order())
 
 
 @kernel

@@ -8,9 +8,10 @@ from domain.energy.problems import Problem
 from domain.errors import FailedPrecondition, NotFound, StaleValue
 from domain.obis import Direction
 from domain.quantities import from_millionths
-from domain.runs import Runs
+from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from edmd_flight.app.access import Action
+from edmd_flight.app.clearing.renewal import follow_acceptance
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.energy.acceptances import OTHER_PROBLEMS
 from edmd_flight.app.energy.book import Book
@@ -61,6 +62,7 @@ def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) 
         problem: _not_yet_accepted(tx, singles, problem, now_us)
         for problem, singles in flawed.items()
     }
+    renew = follow_acceptance(context, tx, series, new.get(Problem.IMPLAUSIBLE, NO_RUNS))
     stamp_us, names = clock.stamp(tx), (context.caller.name, request.accepted_by)
     for problem, singles in new.items():
         acceptances.record_acceptances(tx, singles, problem, stamp_us, *names, request.reason)
@@ -69,6 +71,8 @@ def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) 
         acceptances.record_acceptances(
             tx, unseen, Problem.CONTRADICTORY, stamp_us, *names, request.reason
         )
+    if renew and not request.validate_only:
+        renew(stamp_us)
     count = len(_distinct(Runs.concat(list(new.values()))))
     return Accepted(accepted_count=count, already_accepted_count=len(values) - count)
 

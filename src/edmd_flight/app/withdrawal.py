@@ -26,7 +26,9 @@ from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of
 from edmd_flight.app.use_case import Context, Sequel
 from edmd_flight.store import clock, delivery_log, locks, registry, withdrawals
 from edmd_flight.store.claims import read_claims_around
+from edmd_flight.store.clearing import bases
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.deliveries import Footprint
 
 
 class WithdrawDelivery(Command):
@@ -64,11 +66,12 @@ def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Wi
         footprints = {id_: where for id_, where in footprints.items() if id_ == request.part_id}
     if not footprints:
         return Withdrawal()
-    part_ids = np.array(list(footprints))
-    windows = Spans.concat([where.windows for where in footprints.values()]).hulls()
-    series = registry.series_by_id(tx, windows.keys)
+    series = registry.series_by_id(tx, _windows_of(footprints).keys)
     lock_for_factors(tx, series)
     locks.lock_series(tx, series.ids)
+    if delivery["source"] == Source.AUTO_SUBSTITUTE:
+        footprints |= _successors(tx, np.array(list(footprints)))
+    part_ids, windows = np.array(list(footprints)), _windows_of(footprints)
     removed, restored, sequels = _take_out(context, tx, kind, series, windows, part_ids)
     if kind == SeriesKind.BILLING and len(windows):
         withdrawals.mark_stale(tx, windows)
@@ -87,6 +90,20 @@ def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Wi
         restored=restored,
         settlement_effects=effects_of_write(context, tx) if request.validate_only else [],
     )
+
+
+def _windows_of(footprints: dict[int, Footprint]) -> Spans:
+    return Spans.concat([where.windows for where in footprints.values()]).hulls()
+
+
+def _successors(tx: Transaction, part_ids: Ints) -> dict[int, Footprint]:
+    """Substitutes that were formed again go with the first ones, and never without them."""
+    if origin := bases.origin_delivery_id(tx, part_ids):
+        raise FailedPrecondition(
+            f"these substitutes took the place of those of delivery {origin}, whose basis had "
+            "changed; withdraw that, or substitute again with replace_substitutes"
+        )
+    return bases.successors_of(tx, part_ids)
 
 
 def _take_out(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -19,8 +20,9 @@ from pydantic import (
     model_validator,
 )
 
+from domain.calendar import MINUTE_US
 from domain.validation.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from domain.vocabulary import Sparte
+from domain.vocabulary import FederalState, Sparte
 from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig
 from edmd_flight.config.integrations import (
     ArchiveConfig,
@@ -162,6 +164,15 @@ class BillingConfig(Section):
     )
 
 
+class SubstitutesConfig(Section):
+    max_interpolation_minutes: int = Field(default=120, ge=0, le=1440)
+    federal_state: Annotated[FederalState, BeforeValidator(lambda s: str(s).upper())] | None = None
+
+    @property
+    def max_interpolation_us(self) -> int:
+        return self.max_interpolation_minutes * MINUTE_US
+
+
 class Config(Section):
     """Everything that `edmd.toml` can say."""
 
@@ -183,6 +194,7 @@ class Config(Section):
     otel: OtelConfig = OtelConfig()
     kafka_ingest: KafkaIngestConfig = KafkaIngestConfig()
     billing: BillingConfig = BillingConfig()
+    substitutes: SubstitutesConfig = SubstitutesConfig()
     completeness: CompletenessConfig = CompletenessConfig()
     confirmation: ConfirmationConfig = ConfirmationConfig()
     smgw: SmgwConfig = SmgwConfig()

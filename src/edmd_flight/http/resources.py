@@ -5,6 +5,7 @@ from typing import Any
 from edmd_flight.app import quality
 from edmd_flight.app.audit import list_reading_changes
 from edmd_flight.app.bo4e import stream_bo4e
+from edmd_flight.app.clearing.substitutes import substitute_readings
 from edmd_flight.app.confirmations import list_confirmations
 from edmd_flight.app.corrections import correct_readings
 from edmd_flight.app.erasure import erase_location
@@ -23,7 +24,6 @@ from edmd_flight.app.settlement.forecast import get_annual_forecast
 from edmd_flight.app.settlement.gas_quality import get_gas_quality
 from edmd_flight.app.settlement.grid_loss import get_netzverlust
 from edmd_flight.app.settlement.imbalance import get_imbalance
-from edmd_flight.app.substitutes import substitute_readings
 from edmd_flight.app.use_case import UseCase
 from edmd_flight.formats.bo4e import BusinessObject
 from edmd_flight.http import gauges, shapes

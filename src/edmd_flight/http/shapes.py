@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, co
 from pydantic.alias_generators import to_pascal, to_snake
 
 from domain.vocabulary import SubstitutionMethod
+from edmd_flight.app.clearing.models import Period, SubstituteReadings
 from edmd_flight.app.commands import Command
 from edmd_flight.app.corrections import Corrected, Correction
 from edmd_flight.app.erasure import Erasure
@@ -29,7 +30,6 @@ from edmd_flight.app.settlement.imbalance import Imbalance
 from edmd_flight.app.settlement.location_summaries import LocationSummary
 from edmd_flight.app.settlement.queries import DirectionName
 from edmd_flight.app.settlement.resampling import Bucket, ResampledSeries
-from edmd_flight.app.substitutes import Period, SubstituteReadings
 from edmd_flight.http.endpoints import Adapter
 
 _Number = Annotated[Decimal, WithJsonSchema({"type": "number"})]
@@ -125,7 +125,7 @@ class CorrectionsMade(Corrected):
 
 
 class Substitution(SubstituteReadings, Adapter):
-    method: _Method = SubstitutionMethod.PRIOR_PERIOD_AVERAGE
+    method: _Method = SubstitutionMethod.MARKET_RULE
 
 
 class SubstituteValue(Period):

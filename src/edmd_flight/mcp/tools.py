@@ -8,8 +8,9 @@ from pydantic import Field, NonNegativeInt
 
 from domain.obis import Direction
 from domain.vocabulary import Finding, Grade
-from edmd_flight.app import audit, quality, substitutes
+from edmd_flight.app import audit, quality
 from edmd_flight.app.access import Principal
+from edmd_flight.app.clearing import substitutes
 from edmd_flight.app.device_history import GetDeviceHistory, get_device_history
 from edmd_flight.app.locations import LocationRange
 from edmd_flight.app.models import Instant, Model, TableName

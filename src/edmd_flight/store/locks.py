@@ -50,7 +50,24 @@ def lock_registry(tx: Transaction) -> None:
 
 
 def lock_series(tx: Transaction, series_ids: Ints) -> None:
-    _lock(tx, np.flatnonzero(np.bincount(series_ids // BLOCK_SERIES % BUCKETS)))
+    """With them the other series of their locations, whose substitutes a change can bear on."""
+    buckets = np.flatnonzero(np.bincount(series_ids // BLOCK_SERIES % BUCKETS))
+    tx.execute(
+        f"""
+        SELECT pg_advisory_xact_lock(hashtext(:tenant), bucket::int) FROM (
+            SELECT unnest(:buckets::bigint[]) AS bucket
+            UNION
+            SELECT series_id / {BLOCK_SERIES} % {BUCKETS} FROM series
+            WHERE tenant = :tenant AND malo_id = ANY(ARRAY(
+                SELECT malo_id FROM series
+                WHERE tenant = :tenant AND series_id = ANY(:series_ids::bigint[])
+            ))
+            ORDER BY bucket
+        ) AS buckets
+        """,
+        buckets=buckets,
+        series_ids=series_ids[: 0 if len(buckets) == BUCKETS else None],
+    )
 
 
 def lock_all_series(tx: Transaction) -> None:

@@ -145,9 +145,17 @@ class _SubstitutionMethodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Su
     value is carried forward.
     """
     SUBSTITUTION_METHOD_LAST_VALUE_CARRY_FORWARD: _SubstitutionMethod.ValueType  # 3
-    """The value before the gap. Where there is none, zero."""
+    """The value before the gap. Where there is none, a zero that blocks until it is accepted."""
     SUBSTITUTION_METHOD_ZERO_FILL: _SubstitutionMethod.ValueType  # 4
     """Zero."""
+    SUBSTITUTION_METHOD_COMPARISON: _SubstitutionMethod.ValueType  # 5
+    """The shape of like days around the gap, at the level of the days beside it. Holidays count as
+    Sundays. With no such days, the gap stays open.
+    """
+    SUBSTITUTION_METHOD_MARKET_RULE: _SubstitutionMethod.ValueType  # 6
+    """Only ever asked for: a straight line in a short gap between sound values, and comparison in
+    any other.
+    """
 
 class SubstitutionMethod(_SubstitutionMethod, metaclass=_SubstitutionMethodEnumTypeWrapper):
     """How a substitute is formed."""
@@ -163,9 +171,17 @@ SUBSTITUTION_METHOD_LINEAR_INTERPOLATION: SubstitutionMethod.ValueType  # 2
 value is carried forward.
 """
 SUBSTITUTION_METHOD_LAST_VALUE_CARRY_FORWARD: SubstitutionMethod.ValueType  # 3
-"""The value before the gap. Where there is none, zero."""
+"""The value before the gap. Where there is none, a zero that blocks until it is accepted."""
 SUBSTITUTION_METHOD_ZERO_FILL: SubstitutionMethod.ValueType  # 4
 """Zero."""
+SUBSTITUTION_METHOD_COMPARISON: SubstitutionMethod.ValueType  # 5
+"""The shape of like days around the gap, at the level of the days beside it. Holidays count as
+Sundays. With no such days, the gap stays open.
+"""
+SUBSTITUTION_METHOD_MARKET_RULE: SubstitutionMethod.ValueType  # 6
+"""Only ever asked for: a straight line in a short gap between sound values, and comparison in
+any other.
+"""
 Global___SubstitutionMethod: _TypeAlias = SubstitutionMethod  # noqa: Y015
 
 @_typing.final

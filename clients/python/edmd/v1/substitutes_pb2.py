@@ -26,27 +26,33 @@ from edmd.v1 import metering_pb2 as edmd_dot_v1_dot_metering__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65\x64md/v1/substitutes.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x02\n\x19SubstituteReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08gap_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06gap_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06method\x18\x05 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x15\n\rinterval_secs\x18\x06 \x01(\x05\x12\x12\n\nprior_days\x18\x07 \x01(\x05\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\x42\x0c\n\n_obis_code\"\xa2\x01\n\nSubstitute\x12,\n\x08\x64tm_from\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05value\x18\x03 \x01(\t\x12+\n\x06method\x18\x04 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\"b\n\x06Period\x12,\n\x08\x64tm_from\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xff\x01\n\x1aSubstituteReadingsResponse\x12!\n\x07receipt\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Receipt\x12&\n\tintervals\x18\x02 \x03(\x0b\x32\x13.edmd.v1.Substitute\x12)\n\x10skipped_measured\x18\x03 \x03(\x0b\x32\x0f.edmd.v1.Period\x12\x35\n\x10method_requested\x18\x04 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x34\n\x0fmethods_applied\x18\x05 \x03(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\"\xff\x01\n\x15SubstituteGapsRequest\x12\x10\n\x08malo_ids\x18\x01 \x03(\t\x12,\n\x08gap_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06gap_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06method\x18\x04 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x12\n\nprior_days\x18\x05 \x01(\x05\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"M\n\x0bMethodCount\x12+\n\x06method\x18\x01 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x11\n\tintervals\x18\x02 \x01(\x03\"\xb7\x01\n\x16SubstituteGapsResponse\x12!\n\x07receipt\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Receipt\x12\x14\n\x0cseries_count\x18\x02 \x01(\x03\x12\x35\n\x10method_requested\x18\x03 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12-\n\x0fmethods_applied\x18\x04 \x03(\x0b\x32\x14.edmd.v1.MethodCount2\xc5\x01\n\x11SubstituteService\x12]\n\x12SubstituteReadings\x12\".edmd.v1.SubstituteReadingsRequest\x1a#.edmd.v1.SubstituteReadingsResponse\x12Q\n\x0eSubstituteGaps\x12\x1e.edmd.v1.SubstituteGapsRequest\x1a\x1f.edmd.v1.SubstituteGapsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65\x64md/v1/substitutes.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8e\x03\n\x19SubstituteReadingsRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x16\n\tobis_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x08gap_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06gap_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06method\x18\x05 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x15\n\rinterval_secs\x18\x06 \x01(\x05\x12\x12\n\nprior_days\x18\x07 \x01(\x05\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\x13\n\x0breason_code\x18\t \x01(\t\x12\x1b\n\x13replace_provisional\x18\n \x01(\x08\x12\x1b\n\x13replace_substitutes\x18\x0b \x01(\x08\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\x42\x0c\n\n_obis_code\"\xc6\x01\n\nSubstitute\x12,\n\x08\x64tm_from\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05value\x18\x03 \x01(\t\x12+\n\x06method\x18\x04 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x0f\n\x07malo_id\x18\x05 \x01(\t\x12\x11\n\tobis_code\x18\x06 \x01(\t\"\xf2\x01\n\x0e\x46illedLocation\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12\x14\n\x0cquantity_kwh\x18\x04 \x01(\t\x12\x16\n\x0einterval_count\x18\x05 \x01(\x03\x12,\n\x07methods\x18\x06 \x03(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x11\n\tis_scaled\x18\x07 \x01(\x08\x12\x18\n\x10needs_acceptance\x18\x08 \x01(\x08\"\xec\x01\n\x0fLeftOutLocation\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x1f\n\x06sparte\x18\x02 \x01(\x0e\x32\x0f.edmd.v1.Sparte\x12%\n\tdirection\x18\x03 \x01(\x0e\x32\x12.edmd.v1.Direction\x12&\n\x06reason\x18\x04 \x01(\x0e\x32\x16.edmd.v1.LeftOutReason\x12,\n\x08\x64tm_from\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"b\n\x06Period\x12,\n\x08\x64tm_from\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xd7\x02\n\x1aSubstituteReadingsResponse\x12!\n\x07receipt\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Receipt\x12&\n\tintervals\x18\x02 \x03(\x0b\x32\x13.edmd.v1.Substitute\x12)\n\x10skipped_measured\x18\x03 \x03(\x0b\x32\x0f.edmd.v1.Period\x12\x35\n\x10method_requested\x18\x04 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x34\n\x0fmethods_applied\x18\x05 \x03(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12*\n\tlocations\x18\x06 \x03(\x0b\x32\x17.edmd.v1.FilledLocation\x12*\n\x08left_out\x18\x07 \x03(\x0b\x32\x18.edmd.v1.LeftOutLocation\"\xce\x02\n\x15SubstituteGapsRequest\x12\x10\n\x08malo_ids\x18\x01 \x03(\t\x12,\n\x08gap_from\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06gap_to\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x06method\x18\x04 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x12\n\nprior_days\x18\x05 \x01(\x05\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x13\n\x0breason_code\x18\t \x01(\t\x12\x1b\n\x13replace_provisional\x18\n \x01(\x08\x12\x1b\n\x13replace_substitutes\x18\x0b \x01(\x08\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"M\n\x0bMethodCount\x12+\n\x06method\x18\x01 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x11\n\tintervals\x18\x02 \x01(\x03\"\x8f\x02\n\x16SubstituteGapsResponse\x12!\n\x07receipt\x18\x01 \x01(\x0b\x32\x10.edmd.v1.Receipt\x12\x14\n\x0cseries_count\x18\x02 \x01(\x03\x12\x35\n\x10method_requested\x18\x03 \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12-\n\x0fmethods_applied\x18\x04 \x03(\x0b\x32\x14.edmd.v1.MethodCount\x12*\n\tlocations\x18\x05 \x03(\x0b\x32\x17.edmd.v1.FilledLocation\x12*\n\x08left_out\x18\x06 \x03(\x0b\x32\x18.edmd.v1.LeftOutLocation*\xa7\x02\n\rLeftOutReason\x12\x1f\n\x1bLEFT_OUT_REASON_UNSPECIFIED\x10\x00\x12\x1c\n\x18LEFT_OUT_REASON_NO_BASIS\x10\x01\x12 \n\x1cLEFT_OUT_REASON_NOT_EXPECTED\x10\x02\x12&\n\"LEFT_OUT_REASON_BEFORE_FIRST_VALUE\x10\x03\x12\"\n\x1eLEFT_OUT_REASON_LONG_INTERVALS\x10\x04\x12\x1f\n\x1bLEFT_OUT_REASON_PROVISIONAL\x10\x05\x12\"\n\x1eLEFT_OUT_REASON_DOUBTED_AMOUNT\x10\x06\x12$\n LEFT_OUT_REASON_UNKNOWN_LOCATION\x10\x07\x32\xc5\x01\n\x11SubstituteService\x12]\n\x12SubstituteReadings\x12\".edmd.v1.SubstituteReadingsRequest\x1a#.edmd.v1.SubstituteReadingsResponse\x12Q\n\x0eSubstituteGaps\x12\x1e.edmd.v1.SubstituteGapsRequest\x1a\x1f.edmd.v1.SubstituteGapsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.substitutes_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_LEFTOUTREASON']._serialized_start=2318
+  _globals['_LEFTOUTREASON']._serialized_end=2613
   _globals['_SUBSTITUTEREADINGSREQUEST']._serialized_start=96
-  _globals['_SUBSTITUTEREADINGSREQUEST']._serialized_end=415
-  _globals['_SUBSTITUTE']._serialized_start=418
-  _globals['_SUBSTITUTE']._serialized_end=580
-  _globals['_PERIOD']._serialized_start=582
-  _globals['_PERIOD']._serialized_end=680
-  _globals['_SUBSTITUTEREADINGSRESPONSE']._serialized_start=683
-  _globals['_SUBSTITUTEREADINGSRESPONSE']._serialized_end=938
-  _globals['_SUBSTITUTEGAPSREQUEST']._serialized_start=941
-  _globals['_SUBSTITUTEGAPSREQUEST']._serialized_end=1196
-  _globals['_METHODCOUNT']._serialized_start=1198
-  _globals['_METHODCOUNT']._serialized_end=1275
-  _globals['_SUBSTITUTEGAPSRESPONSE']._serialized_start=1278
-  _globals['_SUBSTITUTEGAPSRESPONSE']._serialized_end=1461
-  _globals['_SUBSTITUTESERVICE']._serialized_start=1464
-  _globals['_SUBSTITUTESERVICE']._serialized_end=1661
+  _globals['_SUBSTITUTEREADINGSREQUEST']._serialized_end=494
+  _globals['_SUBSTITUTE']._serialized_start=497
+  _globals['_SUBSTITUTE']._serialized_end=695
+  _globals['_FILLEDLOCATION']._serialized_start=698
+  _globals['_FILLEDLOCATION']._serialized_end=940
+  _globals['_LEFTOUTLOCATION']._serialized_start=943
+  _globals['_LEFTOUTLOCATION']._serialized_end=1179
+  _globals['_PERIOD']._serialized_start=1181
+  _globals['_PERIOD']._serialized_end=1279
+  _globals['_SUBSTITUTEREADINGSRESPONSE']._serialized_start=1282
+  _globals['_SUBSTITUTEREADINGSRESPONSE']._serialized_end=1625
+  _globals['_SUBSTITUTEGAPSREQUEST']._serialized_start=1628
+  _globals['_SUBSTITUTEGAPSREQUEST']._serialized_end=1962
+  _globals['_METHODCOUNT']._serialized_start=1964
+  _globals['_METHODCOUNT']._serialized_end=2041
+  _globals['_SUBSTITUTEGAPSRESPONSE']._serialized_start=2044
+  _globals['_SUBSTITUTEGAPSRESPONSE']._serialized_end=2315
+  _globals['_SUBSTITUTESERVICE']._serialized_start=2616
+  _globals['_SUBSTITUTESERVICE']._serialized_end=2813
 # @@protoc_insertion_point(module_scope)

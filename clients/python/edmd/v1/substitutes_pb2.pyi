@@ -9,6 +9,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -19,6 +20,50 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _LeftOutReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _LeftOutReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LeftOutReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    LEFT_OUT_REASON_UNSPECIFIED: _LeftOutReason.ValueType  # 0
+    """Not stated."""
+    LEFT_OUT_REASON_NO_BASIS: _LeftOutReason.ValueType  # 1
+    """No sound value is near enough to form a substitute from."""
+    LEFT_OUT_REASON_NOT_EXPECTED: _LeftOutReason.ValueType  # 2
+    """The time lies outside the days of the location's master data."""
+    LEFT_OUT_REASON_BEFORE_FIRST_VALUE: _LeftOutReason.ValueType  # 3
+    """No master data says that the location was in service before it first reported."""
+    LEFT_OUT_REASON_LONG_INTERVALS: _LeftOutReason.ValueType  # 4
+    """The location is read less than daily."""
+    LEFT_OUT_REASON_PROVISIONAL: _LeftOutReason.ValueType  # 5
+    """PRELIMINARY values stand there, and `replace_provisional` was not set."""
+    LEFT_OUT_REASON_DOUBTED_AMOUNT: _LeftOutReason.ValueType  # 6
+    """The register states on either side give an amount that is in doubt."""
+    LEFT_OUT_REASON_UNKNOWN_LOCATION: _LeftOutReason.ValueType  # 7
+    """Neither values nor master data are stored for the location."""
+
+class LeftOutReason(_LeftOutReason, metaclass=_LeftOutReasonEnumTypeWrapper):
+    """Why a gap got no substitutes."""
+
+LEFT_OUT_REASON_UNSPECIFIED: LeftOutReason.ValueType  # 0
+"""Not stated."""
+LEFT_OUT_REASON_NO_BASIS: LeftOutReason.ValueType  # 1
+"""No sound value is near enough to form a substitute from."""
+LEFT_OUT_REASON_NOT_EXPECTED: LeftOutReason.ValueType  # 2
+"""The time lies outside the days of the location's master data."""
+LEFT_OUT_REASON_BEFORE_FIRST_VALUE: LeftOutReason.ValueType  # 3
+"""No master data says that the location was in service before it first reported."""
+LEFT_OUT_REASON_LONG_INTERVALS: LeftOutReason.ValueType  # 4
+"""The location is read less than daily."""
+LEFT_OUT_REASON_PROVISIONAL: LeftOutReason.ValueType  # 5
+"""PRELIMINARY values stand there, and `replace_provisional` was not set."""
+LEFT_OUT_REASON_DOUBTED_AMOUNT: LeftOutReason.ValueType  # 6
+"""The register states on either side give an amount that is in doubt."""
+LEFT_OUT_REASON_UNKNOWN_LOCATION: LeftOutReason.ValueType  # 7
+"""Neither values nor master data are stored for the location."""
+Global___LeftOutReason: _TypeAlias = LeftOutReason  # noqa: Y015
 
 @_typing.final
 class SubstituteReadingsRequest(_message.Message):
@@ -34,20 +79,33 @@ class SubstituteReadingsRequest(_message.Message):
     INTERVAL_SECS_FIELD_NUMBER: _builtins.int
     PRIOR_DAYS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    REPLACE_PROVISIONAL_FIELD_NUMBER: _builtins.int
+    REPLACE_SUBSTITUTES_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """Required. The location."""
     obis_code: _builtins.str
-    """Required. Set it to the empty string for an unlabelled series."""
+    """Fills only this register, whatever the location's others have. The empty string names an
+    unlabelled series.
+    """
     method: _metering_pb2.SubstitutionMethod.ValueType
-    """PRIOR_PERIOD_AVERAGE unless stated."""
+    """MARKET_RULE unless stated."""
     interval_secs: _builtins.int
     """The length of a substitute, from 60 to 86,400. If zero, the series' own cadence."""
     prior_days: _builtins.int
-    """How many days before a gap its references may lie, up to 366. Seven if zero."""
+    """How many days from the gaps the references of the four simple methods may lie, up to 366.
+    Seven if zero.
+    """
     reason: _builtins.str
     """Why the values are missing."""
+    reason_code: _builtins.str
+    """The market's code for that, as in STS+Z40. Z75, a fault in communication, unless stated."""
+    replace_provisional: _builtins.bool
+    """Also takes the place of PRELIMINARY values that were delivered and not accepted."""
+    replace_substitutes: _builtins.bool
+    """Also takes the place of earlier substitutes."""
     request_id: _builtins.str
     """Makes the call safe to repeat: the same request under the same id gets the first answer."""
     validate_only: _builtins.bool
@@ -71,12 +129,15 @@ class SubstituteReadingsRequest(_message.Message):
         interval_secs: _builtins.int = ...,
         prior_days: _builtins.int = ...,
         reason: _builtins.str = ...,
+        reason_code: _builtins.str = ...,
+        replace_provisional: _builtins.bool = ...,
+        replace_substitutes: _builtins.bool = ...,
         request_id: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code", "gap_from", b"gap_from", "gap_to", b"gap_to", "obis_code", b"obis_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code", "gap_from", b"gap_from", "gap_to", b"gap_to", "interval_secs", b"interval_secs", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "prior_days", b"prior_days", "reason", b"reason", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code", "gap_from", b"gap_from", "gap_to", b"gap_to", "interval_secs", b"interval_secs", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "prior_days", b"prior_days", "reason", b"reason", "reason_code", b"reason_code", "replace_provisional", b"replace_provisional", "replace_substitutes", b"replace_substitutes", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__obis_code: _TypeAlias = _typing.Literal["obis_code"]  # noqa: Y015
     _WhichOneofArgType__obis_code: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code"]  # noqa: Y015
@@ -94,10 +155,16 @@ class Substitute(_message.Message):
     DTM_TO_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
+    MALO_ID_FIELD_NUMBER: _builtins.int
+    OBIS_CODE_FIELD_NUMBER: _builtins.int
     value: _builtins.str
     """The quantity."""
     method: _metering_pb2.SubstitutionMethod.ValueType
     """The method that formed it, which may be a fallback of the one asked for."""
+    malo_id: _builtins.str
+    """Where it is stored: the location, one of its MeLos, or a source of its formula."""
+    obis_code: _builtins.str
+    """Its register. Empty for an unlabelled series."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The interval's start."""
@@ -113,14 +180,114 @@ class Substitute(_message.Message):
         dtm_to: _timestamp_pb2.Timestamp | None = ...,
         value: _builtins.str = ...,
         method: _metering_pb2.SubstitutionMethod.ValueType = ...,
+        malo_id: _builtins.str = ...,
+        obis_code: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "method", b"method", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Substitute: _TypeAlias = Substitute  # noqa: Y015
+
+@_typing.final
+class FilledLocation(_message.Message):
+    """What one location got in one direction."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MALO_ID_FIELD_NUMBER: _builtins.int
+    SPARTE_FIELD_NUMBER: _builtins.int
+    DIRECTION_FIELD_NUMBER: _builtins.int
+    QUANTITY_KWH_FIELD_NUMBER: _builtins.int
+    INTERVAL_COUNT_FIELD_NUMBER: _builtins.int
+    METHODS_FIELD_NUMBER: _builtins.int
+    IS_SCALED_FIELD_NUMBER: _builtins.int
+    NEEDS_ACCEPTANCE_FIELD_NUMBER: _builtins.int
+    malo_id: _builtins.str
+    """The location."""
+    sparte: _metering_pb2.Sparte.ValueType
+    """The commodity."""
+    direction: _metering_pb2.Direction.ValueType
+    """Whether this is energy drawn or fed in."""
+    quantity_kwh: _builtins.str
+    """The substituted energy; m³ for water. A total and its tariffs count once."""
+    interval_count: _builtins.int
+    """The substitutes in all of its registers and MeLos."""
+    is_scaled: _builtins.bool
+    """Whether any were scaled to register states, an amount or another register."""
+    needs_acceptance: _builtins.bool
+    """Whether a method fell back on zeros, which block until they are accepted."""
+    @_builtins.property
+    def methods(self) -> _containers.RepeatedScalarFieldContainer[_metering_pb2.SubstitutionMethod.ValueType]:
+        """The methods that formed them."""
+
+    def __init__(
+        self,
+        *,
+        malo_id: _builtins.str = ...,
+        sparte: _metering_pb2.Sparte.ValueType = ...,
+        direction: _metering_pb2.Direction.ValueType = ...,
+        quantity_kwh: _builtins.str = ...,
+        interval_count: _builtins.int = ...,
+        methods: _abc.Iterable[_metering_pb2.SubstitutionMethod.ValueType] | None = ...,
+        is_scaled: _builtins.bool = ...,
+        needs_acceptance: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "interval_count", b"interval_count", "is_scaled", b"is_scaled", "malo_id", b"malo_id", "methods", b"methods", "needs_acceptance", b"needs_acceptance", "quantity_kwh", b"quantity_kwh", "sparte", b"sparte"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FilledLocation: _TypeAlias = FilledLocation  # noqa: Y015
+
+@_typing.final
+class LeftOutLocation(_message.Message):
+    """Time of one location that stays without substitutes, for one reason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MALO_ID_FIELD_NUMBER: _builtins.int
+    SPARTE_FIELD_NUMBER: _builtins.int
+    DIRECTION_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    DTM_FROM_FIELD_NUMBER: _builtins.int
+    DTM_TO_FIELD_NUMBER: _builtins.int
+    malo_id: _builtins.str
+    """The location."""
+    sparte: _metering_pb2.Sparte.ValueType
+    """The commodity."""
+    direction: _metering_pb2.Direction.ValueType
+    """Whether this is energy drawn or fed in."""
+    reason: Global___LeftOutReason.ValueType
+    """Why."""
+    @_builtins.property
+    def dtm_from(self) -> _timestamp_pb2.Timestamp:
+        """The start of the first such time."""
+
+    @_builtins.property
+    def dtm_to(self) -> _timestamp_pb2.Timestamp:
+        """The end of the last."""
+
+    def __init__(
+        self,
+        *,
+        malo_id: _builtins.str = ...,
+        sparte: _metering_pb2.Sparte.ValueType = ...,
+        direction: _metering_pb2.Direction.ValueType = ...,
+        reason: Global___LeftOutReason.ValueType = ...,
+        dtm_from: _timestamp_pb2.Timestamp | None = ...,
+        dtm_to: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "malo_id", b"malo_id", "reason", b"reason", "sparte", b"sparte"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LeftOutLocation: _TypeAlias = LeftOutLocation  # noqa: Y015
 
 @_typing.final
 class Period(_message.Message):
@@ -163,6 +330,8 @@ class SubstituteReadingsResponse(_message.Message):
     SKIPPED_MEASURED_FIELD_NUMBER: _builtins.int
     METHOD_REQUESTED_FIELD_NUMBER: _builtins.int
     METHODS_APPLIED_FIELD_NUMBER: _builtins.int
+    LOCATIONS_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
     method_requested: _metering_pb2.SubstitutionMethod.ValueType
     """The method that was asked for."""
     @_builtins.property
@@ -181,6 +350,14 @@ class SubstituteReadingsResponse(_message.Message):
     def methods_applied(self) -> _containers.RepeatedScalarFieldContainer[_metering_pb2.SubstitutionMethod.ValueType]:
         """The methods that formed at least one substitute."""
 
+    @_builtins.property
+    def locations(self) -> _containers.RepeatedCompositeFieldContainer[Global___FilledLocation]:
+        """Each location and direction that got a substitute, by id."""
+
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeftOutLocation]:
+        """Each location that has time with no final value left, and why."""
+
     def __init__(
         self,
         *,
@@ -189,10 +366,12 @@ class SubstituteReadingsResponse(_message.Message):
         skipped_measured: _abc.Iterable[Global___Period] | None = ...,
         method_requested: _metering_pb2.SubstitutionMethod.ValueType = ...,
         methods_applied: _abc.Iterable[_metering_pb2.SubstitutionMethod.ValueType] | None = ...,
+        locations: _abc.Iterable[Global___FilledLocation] | None = ...,
+        left_out: _abc.Iterable[Global___LeftOutLocation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["intervals", b"intervals", "method_requested", b"method_requested", "methods_applied", b"methods_applied", "receipt", b"receipt", "skipped_measured", b"skipped_measured"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["intervals", b"intervals", "left_out", b"left_out", "locations", b"locations", "method_requested", b"method_requested", "methods_applied", b"methods_applied", "receipt", b"receipt", "skipped_measured", b"skipped_measured"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,14 +389,25 @@ class SubstituteGapsRequest(_message.Message):
     METHOD_FIELD_NUMBER: _builtins.int
     PRIOR_DAYS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    REPLACE_PROVISIONAL_FIELD_NUMBER: _builtins.int
+    REPLACE_SUBSTITUTES_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     method: _metering_pb2.SubstitutionMethod.ValueType
-    """PRIOR_PERIOD_AVERAGE unless stated."""
+    """MARKET_RULE unless stated."""
     prior_days: _builtins.int
-    """How many days before a gap its references may lie, up to 366. Seven if zero."""
+    """How many days from the gaps the references of the four simple methods may lie, up to 366.
+    Seven if zero.
+    """
     reason: _builtins.str
     """Why the values are missing."""
+    reason_code: _builtins.str
+    """The market's code for that, as in STS+Z40. Z75, a fault in communication, unless stated."""
+    replace_provisional: _builtins.bool
+    """Also takes the place of PRELIMINARY values that were delivered and not accepted."""
+    replace_substitutes: _builtins.bool
+    """Also takes the place of earlier substitutes."""
     request_id: _builtins.str
     """Makes the call safe to repeat: the same request under the same id gets the first answer."""
     validate_only: _builtins.bool
@@ -243,12 +433,15 @@ class SubstituteGapsRequest(_message.Message):
         method: _metering_pb2.SubstitutionMethod.ValueType = ...,
         prior_days: _builtins.int = ...,
         reason: _builtins.str = ...,
+        reason_code: _builtins.str = ...,
+        replace_provisional: _builtins.bool = ...,
+        replace_substitutes: _builtins.bool = ...,
         request_id: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gap_from", b"gap_from", "gap_to", b"gap_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap_from", b"gap_from", "gap_to", b"gap_to", "malo_ids", b"malo_ids", "method", b"method", "prior_days", b"prior_days", "reason", b"reason", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap_from", b"gap_from", "gap_to", b"gap_to", "malo_ids", b"malo_ids", "method", b"method", "prior_days", b"prior_days", "reason", b"reason", "reason_code", b"reason_code", "replace_provisional", b"replace_provisional", "replace_substitutes", b"replace_substitutes", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -290,6 +483,8 @@ class SubstituteGapsResponse(_message.Message):
     SERIES_COUNT_FIELD_NUMBER: _builtins.int
     METHOD_REQUESTED_FIELD_NUMBER: _builtins.int
     METHODS_APPLIED_FIELD_NUMBER: _builtins.int
+    LOCATIONS_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
     series_count: _builtins.int
     """The series that got at least one substitute."""
     method_requested: _metering_pb2.SubstitutionMethod.ValueType
@@ -302,6 +497,14 @@ class SubstituteGapsResponse(_message.Message):
     def methods_applied(self) -> _containers.RepeatedCompositeFieldContainer[Global___MethodCount]:
         """The methods that formed at least one substitute."""
 
+    @_builtins.property
+    def locations(self) -> _containers.RepeatedCompositeFieldContainer[Global___FilledLocation]:
+        """Each location and direction that got a substitute, by id."""
+
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeftOutLocation]:
+        """Each location that has time with no final value left, and why."""
+
     def __init__(
         self,
         *,
@@ -309,10 +512,12 @@ class SubstituteGapsResponse(_message.Message):
         series_count: _builtins.int = ...,
         method_requested: _metering_pb2.SubstitutionMethod.ValueType = ...,
         methods_applied: _abc.Iterable[Global___MethodCount] | None = ...,
+        locations: _abc.Iterable[Global___FilledLocation] | None = ...,
+        left_out: _abc.Iterable[Global___LeftOutLocation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["method_requested", b"method_requested", "methods_applied", b"methods_applied", "receipt", b"receipt", "series_count", b"series_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["left_out", b"left_out", "locations", b"locations", "method_requested", b"method_requested", "methods_applied", b"methods_applied", "receipt", b"receipt", "series_count", b"series_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

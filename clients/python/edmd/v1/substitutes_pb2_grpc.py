@@ -54,7 +54,7 @@ class SubstituteServiceServicer:
     """
 
     def SubstituteReadings(self, request, context):
-        """Fills the gaps of one series within a range.
+        """Fills the gaps of one location within a range, and lists every substitute.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,7 +36,7 @@ class SubstituteServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> SubstituteServiceAsyncStub: ...
     SubstituteReadings: _grpc.UnaryUnaryMultiCallable[_substitutes_pb2.SubstituteReadingsRequest, _substitutes_pb2.SubstituteReadingsResponse]
-    """Fills the gaps of one series within a range."""
+    """Fills the gaps of one location within a range, and lists every substitute."""
     SubstituteGaps: _grpc.UnaryUnaryMultiCallable[_substitutes_pb2.SubstituteGapsRequest, _substitutes_pb2.SubstituteGapsResponse]
     """Fills every gap of many locations, or of all, in one delivery."""
 
@@ -48,7 +48,7 @@ class SubstituteServiceAsyncStub(SubstituteServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SubstituteReadings: _aio.UnaryUnaryMultiCallable[_substitutes_pb2.SubstituteReadingsRequest, _substitutes_pb2.SubstituteReadingsResponse]  # type: ignore[assignment]
-    """Fills the gaps of one series within a range."""
+    """Fills the gaps of one location within a range, and lists every substitute."""
     SubstituteGaps: _aio.UnaryUnaryMultiCallable[_substitutes_pb2.SubstituteGapsRequest, _substitutes_pb2.SubstituteGapsResponse]  # type: ignore[assignment]
     """Fills every gap of many locations, or of all, in one delivery."""
 
@@ -63,7 +63,7 @@ class SubstituteServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _substitutes_pb2.SubstituteReadingsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_substitutes_pb2.SubstituteReadingsResponse, _abc.Awaitable[_substitutes_pb2.SubstituteReadingsResponse]]:
-        """Fills the gaps of one series within a range."""
+        """Fills the gaps of one location within a range, and lists every substitute."""
 
     @_abc_1.abstractmethod
     def SubstituteGaps(

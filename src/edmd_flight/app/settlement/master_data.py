@@ -21,6 +21,7 @@ from domain.master_data.terms import TERMS, check_links, check_spartes, named_in
 from domain.obis import Direction
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
+from edmd_flight.app.clearing.renewal import follow_ended_service
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.days import FIRST_DAY, Day
 from edmd_flight.app.gauges.gas_factors import follow_changed_links
@@ -194,13 +195,16 @@ def _record(
         master_data.restate_terms(tx, row_ids, revision.restated_us)
     if not len(changed):
         return change
-    follow_links = follow_changed_links(context, tx, replaced, added)
+    sequels = [
+        follow(context, tx, replaced, added)
+        for follow in (follow_changed_links, follow_ended_service)
+    ]
     recorded_us = clock.stamp(tx)
     master_data.record_terms(
         tx, ints_of(replaced["row_id"]), added, context.caller.name, recorded_us
     )
-    if follow_links:
-        follow_links(recorded_us)
+    for sequel in filter(None, sequels):
+        sequel(recorded_us)
     return change.model_copy(update={"recorded_at": from_us(recorded_us)})
 
 

@@ -1,9 +1,10 @@
 """A delivery: one write of intervals, whichever use case it comes from."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from domain.arrays import Ints
 from domain.intake import Readings
 from domain.versions.ranking import Trait
 from domain.vocabulary import SeriesKind, Source, SubstitutionMethod
@@ -20,6 +21,8 @@ class Part:
     on_behalf_of: str | None = None
     method: SubstitutionMethod | None = None
     """Set for the server's own substitutes."""
+    is_scaled: bool = False
+    """Whether those have the trait of that name."""
     logged_us: int | None = None
     """When a log such as Kafka took the values. It takes the place of the time of arrival."""
     meter: int = 0
@@ -50,6 +53,8 @@ class Delivery:
     """Whether an operator sends it to replace what is there, as `--replace` says."""
     recorded_us: int | None = None
     """For what follows from another change in the same transaction: that change's instant."""
+    on_parts: Callable[[Ints], None] | None = None
+    """Is given the ids of `parts` once they have them, to record what refers to those."""
 
     @property
     def is_correction(self) -> bool:
@@ -58,7 +63,7 @@ class Delivery:
     def traits_of(self, part: Part) -> Trait:
         """What decides, beside its version, how one of its parts ranks."""
         if self.is_patch or self.is_derived:
-            return Trait.MEND if self.is_correction else Trait(0)
+            return Trait.MEND if self.is_correction else Trait(Trait.SCALED * part.is_scaled)
         applying = {
             Trait.VERSIONED: part.version_us is not None,
             Trait.MSCONS: self.source == Source.MSCONS,

@@ -77,6 +77,8 @@ def write_delivery(
 
     delivery_id = str(uuid.uuid4())
     new, parts, arrived_us = record_parts(tx, delivery, delivery_id, validated.runs, series)
+    if delivery.on_parts:
+        delivery.on_parts(parts.ids)
     if conversions:
         record_conversions(tx, replace(conversions, part_ids=parts.ids[conversions.part_ids]))
     cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))

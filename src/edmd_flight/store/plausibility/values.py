@@ -13,6 +13,7 @@ from domain.spans import Spans
 from domain.validation.digests import Digests
 from domain.validation.doubts import Values, in_parts
 from domain.validation.norms import Norms
+from domain.versions.ranking import Trait
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import acceptances
 from edmd_flight.store.claims import Claims, View
@@ -63,6 +64,14 @@ class ValueReader:
         runs = runs.packed()
         corrections = [one.parts.ids[mask_of(one.provenance["correction"])] for one in sources]
         substitutes = [one.parts.ids[one.parts.substitutes] for one in sources]
+        scaled = [one.parts.ids[one.parts.having(Trait.SCALED)] for one in sources]
         vouched = in_parts(runs, np.concatenate(corrections))
         vouched |= acceptances.mark_accepted(runs, accepted)
-        return Values.of(self.series, self.norms, runs, vouched, np.concatenate(substitutes))
+        return Values.of(
+            self.series,
+            self.norms,
+            runs,
+            vouched,
+            np.concatenate(substitutes),
+            np.concatenate(scaled),
+        )

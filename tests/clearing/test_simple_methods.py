@@ -1,5 +1,6 @@
 """Slots and substitutes, against a reference that walks the calendar with `datetime`."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from itertools import pairwise
@@ -8,9 +9,13 @@ import numpy as np
 import pytest
 
 from domain.calendar import BERLIN, from_us, to_us
+from domain.clearing.estimates import Meters
+from domain.clearing.recipes import Room
+from domain.clearing.simple_methods import apply_simple_method
+from domain.clearing.slots import Grid, cut_into_slots
 from domain.errors import LimitExceeded
-from domain.slots import Room, find_slots, origins_us
-from domain.substitutes import substitute
+from domain.runs import Cells
+from domain.spans import outside
 from domain.vocabulary import Quality
 from domain.vocabulary import SubstitutionMethod as Method
 from tests.domain.plain import (
@@ -21,7 +26,6 @@ from tests.domain.plain import (
     Interval,
     at,
     intervals_of,
-    ints,
     millionths,
     profile,
     rounded,
@@ -34,12 +38,25 @@ from tests.domain.plain import (
 ROOM = Room(10**6, "a million")
 
 
-def filled(known, opening, step, start, stop, method, prior_days=7):
+SIMPLE = [method for method in Method if method < Method.COMPARISON]
+
+
+def slots_in(gaps, anchor, step, *, stubs=False):
+    anchors, steps, stubs = (np.full(len(gaps), each) for each in (anchor, step, stubs))
+    return cut_into_slots(gaps, Grid(anchors, steps, stubs, stubs), ROOM)
+
+
+def filled(known, step, start, stop, method, prior_days=7):
     """`known` are in order. Every series has the same range and cadence."""
-    keys = sorted({row.series for row in known})
-    ranges, references = spans_of([(key, opening, stop) for key in keys]), runs_of(known)
-    slots = find_slots(ranges, ints([step] * len(keys)), references.spans.union(), start, ROOM)
-    return intervals_of(substitute(slots, references, method, prior_days))
+    keys, references = sorted({row.series for row in known}), runs_of(known)
+    gaps = outside(spans_of([(key, start, stop) for key in keys]), references.spans)
+    slots = slots_in(gaps, known[0].start, step)
+    slots = replace(slots, part_ids=np.unique(slots.part_ids, return_inverse=True)[1])
+    meters = Meters(*np.zeros((3, keys[-1] + 1), np.int64))
+    estimate, methods = apply_simple_method(references, slots, meters, method, prior_days)
+    qualities = np.full(len(methods), Quality.SUBSTITUTED, np.uint8)
+    cells = Cells(estimate.values, qualities, slots.cells.findings)
+    return intervals_of(replace(slots.singles(), part_ids=methods, cells=cells))
 
 
 def berlin_clock(instant_us):
@@ -98,7 +115,7 @@ def some_values(rng, count):
     return values
 
 
-@pytest.mark.parametrize("method", Method)
+@pytest.mark.parametrize("method", SIMPLE)
 def test_substitutes_agree_with_the_plain_reference(method):
     for rng in trials(30):
         grid, step = some_grid(rng)
@@ -111,10 +128,9 @@ def test_substitutes_agree_with_the_plain_reference(method):
             for bounds, value in zip(pairwise(grid), values, strict=True)
             if value is not None
         ]
-        [opening] = origins_us(ints([known[0].start]), ints([step]), grid[first])
         off_grid = rng.choice([0, QUARTER])
 
-        found = filled(known, opening, step, grid[first], grid[stop] + off_grid, method, prior_days)
+        found = filled(known, step, grid[first], grid[stop] + off_grid, method, prior_days)
 
         assert found == [
             row
@@ -125,39 +141,39 @@ def test_substitutes_agree_with_the_plain_reference(method):
 
 def test_the_worked_examples():
     line = profile([10, None, None, None, 18])
-    found = filled(line, MIDNIGHT, QUARTER, MIDNIGHT, line[-1].end, Method.LINEAR_INTERPOLATION)
+    found = filled(line, QUARTER, MIDNIGHT, line[-1].end, Method.LINEAR_INTERPOLATION)
     assert [row.value for row in found] == list(map(millionths, (12, 14, 16)))
 
     week_before, start = profile(range(8), start=at("2026-10-21 06:00")), at("2026-10-28 07:15")
-    [found] = filled(
-        week_before, start, QUARTER, start, start + QUARTER, Method.PRIOR_PERIOD_AVERAGE
-    )
+    [found] = filled(week_before, QUARTER, start, start + QUARTER, Method.PRIOR_PERIOD_AVERAGE)
     assert found.value == millionths(1)
 
 
 @pytest.mark.parametrize(
-    ("covered", "step", "start", "expected"),
+    ("gap", "anchor", "step", "whole", "stubs"),
     [
-        ([], 4, 0, [(0, 4), (4, 8)]),
-        ([], 4, 1, [(4, 8)]),
-        ([(0, 1)], 4, 0, [(1, 5), (5, 9)]),
-        ([(3, 5)], 4, 0, [(5, 9)]),
-        ([(0, 10)], 1, 0, []),
-        ([(3, 5)], 30 * 96, 1, [(1, 3), (5, 10)]),
+        ((0, 10), 0, 4, [(0, 4), (4, 8)], [(8, 10)]),
+        ((1, 10), 0, 4, [(4, 8)], [(1, 4), (8, 10)]),
+        ((1, 10), 1, 4, [(1, 5), (5, 9)], [(9, 10)]),
+        ((0, 9), 9, 4, [(1, 5), (5, 9)], [(0, 1)]),
+        ((1, 3), 0, 4, [], [(1, 3)]),
+        ((1, 4), 0, 4, [], [(1, 4)]),
+        ((1, 3), 0, 30 * 96, [(1, 3)], []),
     ],
 )
-def test_slots_are_whole_and_follow_on_from_what_precedes_them(covered, step, start, expected):
+def test_slots_lie_on_the_grid_and_stubs_fill_the_rest(gap, anchor, step, whole, stubs):
     def spans(pairs):
         return spans_of([(0, *(MIDNIGHT + n * QUARTER for n in pair)) for pair in pairs])
 
-    steps, start = ints([step * QUARTER]), MIDNIGHT + start * QUARTER
-    slots = find_slots(spans([(0, 10)]), steps, spans(covered), start, ROOM)
-
-    assert triples_of(slots.spans) == triples_of(spans(expected))
+    for with_stubs, expected in (False, whole), (True, sorted(whole + stubs)):
+        slots = slots_in(
+            spans([gap]), MIDNIGHT + anchor * QUARTER, step * QUARTER, stubs=with_stubs
+        )
+        assert triples_of(slots.singles().spans) == triples_of(spans(expected))
 
 
 def test_too_many_slots_are_refused_before_they_are_made():
     ages = spans_of([(0, at("1980-01-01 00:00"), at("2100-01-01 00:00"))])
 
     with pytest.raises(LimitExceeded, match="at most a million"):
-        find_slots(ages, np.array([1]), ages[:0], 0, ROOM)
+        slots_in(ages, 0, 1)

@@ -1,0 +1,180 @@
+"""Fills the gaps of a sheet's locations, and says for each what it got and what stays open."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, Mask, ints_of
+from domain.clearing.forming import BASELESS, Forming
+from domain.clearing.gaps import Gaps, time_of_melos
+from domain.clearing.history import History
+from domain.clearing.left_out import Obstacle, OpenTime, explain
+from domain.clearing.recipes import Order, Room
+from domain.clearing.substitutes import Substitutes, finish
+from domain.clearing.targets import choose_targets
+from domain.energy.marks import having
+from domain.energy.registers import choose_by_rank, have_rivals
+from domain.energy.sharing import sums_by_key
+from domain.energy.sheet import Sheet
+from domain.obis import Direction
+from domain.runs import Runs
+from domain.spans import Spans, outside, overlaps
+
+DIRECTIONS = list(Direction)
+OBSTACLES = list(Obstacle)
+CREDITS = pa.schema(
+    {
+        **dict.fromkeys(["account", "direction", "millionths", "intervals"], pa.int64()),
+        "needs_acceptance": pa.bool_(),
+    }
+)
+"""For a row of substitutes: the location whose bill it is for, and what it adds to that bill."""
+OPEN_TIME = pa.schema(
+    dict.fromkeys(["account", "direction", "obstacle", "from_us", "to_us"], pa.int64())
+)
+
+_MAY_LIE_FURTHER = [Obstacle.NO_BASIS, Obstacle.BEFORE_FIRST_VALUE, Obstacle.LONG_INTERVALS]
+
+
+@dataclass(frozen=True)
+class Filling:
+    """Directions and obstacles are given by their places in `DIRECTIONS` and `OBSTACLES`."""
+
+    substitutes: Substitutes = field(default_factory=Substitutes)
+    credits: pa.Table = field(default_factory=CREDITS.empty_table)
+    """One for each row of the substitutes."""
+    open_time: pa.Table = field(default_factory=OPEN_TIME.empty_table)
+
+    @classmethod
+    def concat(cls, many: Sequence[Self]) -> Self:
+        many = many or [cls()]
+        return cls(
+            Substitutes.concat([one.substitutes for one in many]),
+            pa.concat_tables([one.credits for one in many]),
+            pa.concat_tables([one.open_time for one in many]),
+        )
+
+    @property
+    def accounts(self) -> Ints:
+        """For each row of the substitutes, the location whose bill it is for."""
+        return ints_of(self.credits["account"])
+
+    def of_rows(self, marked: Mask) -> Self:
+        substitutes, credits = self.substitutes.of_rows(marked), self.credits.filter(marked)
+        return replace(self, substitutes=substitutes, credits=credits)
+
+    def without(self, accounts: Ints) -> Self:
+        if not len(accounts):
+            return self
+        open_time = self.open_time.filter(~np.isin(ints_of(self.open_time["account"]), accounts))
+        return replace(self.of_rows(~np.isin(self.accounts, accounts)), open_time=open_time)
+
+    def without_repeats(self) -> Self:
+        """A MeLo is filled twice if it was asked about beside its MaLo. The first time counts."""
+        runs = self.substitutes.runs.in_order()
+        repeats = runs.part_ids[runs.spans.overlapping()]
+        return self.of_rows(np.bincount(repeats, minlength=len(self.credits)) == 0)
+
+
+def fill_gaps(
+    history: History,
+    gaps: Mapping[Direction, Gaps],
+    order: Order,
+    max_interpolation_us: int,
+    room: Room,
+) -> tuple[Filling, Ints]:
+    """`gaps` may hold those of other sheets too.
+
+    Also gives the accounts that might be filled better from values that lie further away.
+    """
+    sheet, fillings, unsure = history.sheet, [], [history.accounts[:0]]
+    for direction, all_gaps in gaps.items():
+        scope = sheet.windows + time_of_melos(sheet.directory, direction, sheet.windows)
+        own_gaps = all_gaps.within(scope.union())
+        if not len(own_gaps.fillable):
+            continue
+        targets = choose_targets(history, own_gaps, direction, order)
+        draft = Forming(history, order, targets.spans, max_interpolation_us, room).draft()
+        substitutes, unformed = finish(history, draft, order.recipe)
+        untargeted = outside(targets.due, history.by_account(targets.spans))
+        open_time = explain((untargeted + history.by_account(unformed)).union(), targets.obstacles)
+        filling = Filling(
+            substitutes,
+            _credits(history, substitutes, direction),
+            open_time_table(
+                {why: _by_owner(sheet, spans, direction) for why, spans in open_time.items()},
+                direction,
+            ),
+        )
+        fillings.append(_within_limits(filling, order))
+
+        short = history.registers[draft.short_of_references]
+        further = [open_time[why] for why in _MAY_LIE_FURTHER if why in open_time]
+        further.append(
+            history.by_account(targets.spans[np.isin(history.registers[targets.spans.keys], short)])
+        )
+        unsure.append(_by_owner(sheet, Spans.concat(further), direction).keys)
+    return Filling.concat(fillings), np.unique(np.concatenate(unsure))
+
+
+def open_time_table(open_time: OpenTime, direction: Direction) -> pa.Table:
+    spans = Spans.concat(list(open_time.values()))
+    obstacles = np.repeat(
+        [OBSTACLES.index(why) for why in open_time], [len(some) for some in open_time.values()]
+    )
+    directions = np.full(len(spans), DIRECTIONS.index(direction))
+    columns = [spans.keys, directions, obstacles, spans.starts_us, spans.ends_us]
+    return pa.table(columns, schema=OPEN_TIME)
+
+
+def _by_owner(sheet: Sheet, by_account: Spans, direction: Direction) -> Spans:
+    """With each MeLo's spans under the sheet's MaLo that it serves, unless it was asked about."""
+    links, owners = sheet.directory.links(direction), by_account.keys.copy()
+    if len(links.melos):
+        links = links[np.isin(links.owners.keys, sheet.windows.keys)].in_melo_order()
+        rows, link, _ = overlaps(by_account, links.by_melo)
+        is_lent = ~np.isin(owners[rows], sheet.windows.keys)
+        owners[rows[is_lent]] = links.owners.keys[link[is_lent]]
+    return replace(by_account, keys=owners)
+
+
+def _credits(history: History, substitutes: Substitutes, direction: Direction) -> pa.Table:
+    """A total and its tariffs hold the same energy, so only the first of them is credited."""
+    sheet, spans, runs = history.sheet, substitutes.spans, substitutes.runs
+    accounts = sheet.directory.accounts_of(spans.keys)
+    series = sheet.series[np.isin(sheet.series.ids, spans.keys)]
+    counted = choose_by_rank(runs, series) if have_rivals(series).any() else runs
+    columns = [
+        _by_owner(sheet, replace(spans, keys=accounts), direction).keys,
+        np.full(len(spans), DIRECTIONS.index(direction)),
+        sums_by_key(_by_row(counted), len(spans)),
+        np.bincount(runs.part_ids, runs.counts, len(spans)).astype(np.int64),
+        np.bincount(having(runs, BASELESS).part_ids, minlength=len(spans)) > 0,
+    ]
+    return pa.table(columns, schema=CREDITS)
+
+
+def _by_row(runs: Runs) -> Runs:
+    return replace(runs, series_ids=runs.part_ids)
+
+
+def _within_limits(filling: Filling, order: Order) -> Filling:
+    """Leave open the gaps that are too long, and then all of a location that would get too much."""
+    too_long = filling.substitutes.column("gap_us") > order.max_gap_us
+    filling = _leaving_open(filling, too_long, Obstacle.GAP_TOO_LONG)
+    accounts, places = np.unique(filling.accounts, return_inverse=True)
+    sums = np.zeros(len(accounts), np.int64)
+    np.add.at(sums, places, ints_of(filling.credits["millionths"]))
+    return _leaving_open(filling, sums[places] > order.max_millionths, Obstacle.TOO_MUCH_ENERGY)
+
+
+def _leaving_open(filling: Filling, rows: Mask, obstacle: Obstacle) -> Filling:
+    if not rows.any():
+        return filling
+    credits = filling.credits.filter(rows)
+    spans = replace(filling.substitutes.spans[rows], keys=ints_of(credits["account"]))
+    open_time = open_time_table({obstacle: spans}, DIRECTIONS[credits["direction"][0].as_py()])
+    return Filling.concat([filling.of_rows(~rows), Filling(open_time=open_time)])

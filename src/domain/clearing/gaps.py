@@ -1,0 +1,159 @@
+"""What locations lack of the time that they owe, judged on their energy as billing judges it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Mask, ints_of, mask_of
+from domain.calendar import HOUR_US
+from domain.clearing.recipes import Order
+from domain.energy.expected import expected_time
+from domain.energy.marks import PROVISIONAL, having, lacking
+from domain.energy.problems import Problem, affected
+from domain.energy.sheet import Sheet
+from domain.master_data.directory import Directory
+from domain.obis import Direction
+from domain.runs import NO_RUNS, Runs
+from domain.spans import Spans, outside, overlaps, within
+from domain.versions.ranking import Trait
+from domain.vocabulary import DOUBTS, Finding, Quality
+
+NO_TIME = NO_RUNS.spans
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Of one direction. Each kind is disjoint and keyed by account.
+
+    A MeLo has gaps only where its MaLo has them, unless it was asked about itself.
+    """
+
+    missing: Spans = NO_TIME
+    """No value, an amount without its shape, or one of several tariffs alone."""
+    unsplit: Spans = NO_TIME
+    """A total without the tariffs that are owed beside it."""
+    coarse: Spans = NO_TIME
+    """A whole amount or a daily value, at an account that has other registers. It blocks nothing,
+    but a profile that has only just stopped is continued through it."""
+    provisional: Spans = NO_TIME
+    """PRELIMINARY values that the order leaves alone."""
+    unexpected: Spans = NO_TIME
+    """Time with no value, outside the days of the account's master data."""
+
+    @property
+    def blocking(self) -> Spans:
+        return (self.missing + self.unsplit).union()
+
+    @property
+    def fillable(self) -> Spans:
+        return (self.missing + self.unsplit + self.coarse).union()
+
+    def within(self, scope: Spans) -> Self:
+        return type(self)(*(within(scope, getattr(self, kind.name)) for kind in fields(self)))
+
+    @classmethod
+    def concat(cls, many: Sequence[Self]) -> Self:
+        kinds = ([getattr(gaps, kind.name) for gaps in many] for kind in fields(cls))
+        return cls(*(Spans.concat(spans).union() for spans in kinds))
+
+
+def find_gaps(sheet: Sheet, direction: Direction, order: Order) -> Gaps:
+    """Those of the sheet's accounts within its windows, and those of their MeLos."""
+    directory = sheet.directory
+    windows = sheet.windows
+    if order.series_id is None:
+        windows = windows[directory.serving(direction)[windows.keys]]
+    if not len(windows):
+        return Gaps()
+    windows = outside(windows, directory.formulas_in(direction))
+    expected = expected_time(directory, direction, windows, windows, is_portfolio=False)
+    sheet = without_replaced(sheet, order)
+    if order.series_id is not None:
+        return _gaps_of_series(sheet, order.series_id, windows, expected)
+
+    with_melos = (windows + time_of_melos(directory, direction, windows)).hulls()
+    energy = replace(sheet, windows=with_melos).energy(direction)
+    runs = energy.runs
+    unshaped = affected(runs, Problem.MISSING).spans.union()
+    is_coarse = (runs.steps_us > HOUR_US) & directory.with_several_sources(direction)[
+        runs.series_ids
+    ]
+    missing = outside(with_melos, energy.covered)
+    found = Gaps(
+        missing,
+        unsplit=outside(unshaped, missing),
+        coarse=outside(runs.spans[is_coarse].union(), missing),
+    )
+    own = found.within(expected)
+    return Gaps.concat(
+        [
+            own,
+            found.within(time_of_melos(directory, direction, own.fillable)),
+            Gaps(
+                provisional=within(expected, having(runs, PROVISIONAL).spans.union()),
+                unexpected=outside(within(windows, missing), expected),
+            ),
+        ]
+    )
+
+
+def _gaps_of_series(sheet: Sheet, series_id: int, windows: Spans, expected: Spans) -> Gaps:
+    """One register's own gaps, whatever the location's other registers have."""
+    values = sheet.by_account(shaped(sheet.in_force[sheet.in_force.series_ids == series_id]))
+    values = values.packed()
+    provisional = values.where(values.cells.qualities == Quality.PRELIMINARY)
+    return Gaps(
+        missing=outside(expected, values.spans),
+        provisional=within(expected, provisional.spans.union()),
+        unexpected=outside(windows, expected + values.spans),
+    )
+
+
+def time_of_melos(directory: Directory, direction: Direction, by_malo: Spans) -> Spans:
+    """By MeLo, the parts of some MaLos' disjoint spans in which it serves them."""
+    links = directory.links(direction)
+    links = links[directory.serving_as_melo(direction)[links.melos]]
+    link, _, shared = overlaps(links.owners, by_malo)
+    return replace(shared, keys=links.melos[link]).union()
+
+
+def shaped(in_force: Runs) -> Runs:
+    """The billable values, but for those across missing register states."""
+    return lacking(in_force.billable(), Finding.V11)
+
+
+def are_substitutes(sheet: Sheet, runs: Runs) -> Mask:
+    """Mark the runs that the server formed itself."""
+    provenance = sheet.provenance
+    return np.isin(runs.part_ids, ints_of(provenance["part_id"])[mask_of(provenance["substitute"])])
+
+
+def without_replaced(sheet: Sheet, order: Order) -> Sheet:
+    """The sheet without the values in force whose place the order's substitutes may take."""
+    runs, provenance = sheet.in_force, sheet.provenance
+    if not (order.replaces_provisional or mask_of(provenance["substitute"]).any()):
+        return sheet
+    runs = runs.packed()
+    is_own = np.repeat(are_substitutes(sheet, runs), runs.counts)
+    is_provisional = runs.cells.qualities == Quality.PRELIMINARY
+    is_replaced = is_own & (runs.cells.findings & np.uint16(DOUBTS) != 0)
+    if order.recipe.is_provisional:
+        is_replaced &= is_provisional
+    else:
+        is_replaced |= is_own & order.replaces_substitutes
+        accepted = sheet.surroundings.accepted.get(Problem.PROVISIONAL, NO_TIME)
+        may_give_way = is_own | (order.replaces_provisional & _give_way(sheet, runs))
+        is_replaced |= is_provisional & may_give_way & ~runs.touching(accepted)
+    in_range = sheet.series.windows(order.from_us, order.to_us)
+    if order.series_id is not None:
+        in_range = in_range[in_range.keys == order.series_id]
+    return replace(sheet, in_force=runs.where(~(is_replaced & runs.touching(in_range))))
+
+
+def _give_way(sheet: Sheet, runs: Runs) -> Mask:
+    """Mark the intervals that a substitute would hide, were they PRELIMINARY."""
+    part_ids, traits = (ints_of(sheet.provenance[name]) for name in ("part_id", "traits"))
+    is_plain = traits & int(Trait.WEIGHED | Trait.MEND) == int(Trait.WEIGHED)
+    return np.repeat(np.isin(runs.part_ids, part_ids[is_plain]), runs.counts)

@@ -1,0 +1,164 @@
+"""The values around some gaps, and which of them substitutes may be formed from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain.arrays import Ints, Mask, changes
+from domain.cadence import cadences_us
+from domain.calendar import HOUR_US
+from domain.calendar_spans import as_time, days_touched
+from domain.clearing.estimates import Meters
+from domain.clearing.gaps import are_substitutes, shaped
+from domain.energy.marks import has_any, having
+from domain.energy.sharing import clip, flatten
+from domain.energy.sheet import Sheet
+from domain.energy.tariffs import Tariffs
+from domain.lazy import lazy
+from domain.obis import Direction
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans, lend, outside, within
+from domain.validation.doubts import SPIKE_HOURS
+from domain.vocabulary import DOUBTS, WORST_REAL, Finding, Quality
+
+LEVEL_DAYS = 3
+"""Accepted values that last for so many days in a row are the series' level, and no peak."""
+
+_UNSOUND = np.uint16(DOUBTS | Finding.V11 | Finding.V12)
+
+
+@dataclass(frozen=True)
+class History:
+    """Here a series is known by its *place* among the sheet's, and a register by the place of its
+    first tariff. Runs and spans are keyed by place unless they say otherwise."""
+
+    sheet: Sheet
+    """Without the values that are about to be replaced."""
+    accepted: Spans
+    """By series id, the implausible values that someone has accepted."""
+    calendars: Ints
+    """Each series' holidays, as in `domain.day_types`."""
+
+    @property
+    def series(self) -> Series:
+        return self.sheet.series
+
+    @lazy
+    def accounts(self) -> Ints:
+        return self.sheet.directory.accounts_of(self.series.ids)
+
+    @lazy
+    def meters(self) -> Meters:
+        return Meters(self.series.spartes, self.series.billed_as(Direction.EXPORT), self.calendars)
+
+    @lazy
+    def tariffs(self) -> Tariffs:
+        return Tariffs.of(self.series, self.sheet.in_force, self.sheet.surroundings.nearby)
+
+    @lazy
+    def registers(self) -> Ints:
+        """Each series' register."""
+        _, firsts, numbers = np.unique(
+            self.tariffs.registers, return_index=True, return_inverse=True
+        )
+        return firsts[numbers]
+
+    @lazy
+    def in_force(self) -> Runs:
+        return self.by_place(self.sheet.in_force)
+
+    @lazy
+    def delivered(self) -> Runs:
+        """The values in force that are not the server's own."""
+        return self.in_force[~are_substitutes(self.sheet, self.in_force)]
+
+    @lazy
+    def unshaped(self) -> Runs:
+        """A run for each interval across missing register states."""
+        return having(self.in_force, Finding.V11).billable().singles()
+
+    @lazy
+    def occupied(self) -> Spans:
+        """The time in which a series needs no substitute.
+
+        Tariffs that take turns need none while any of them has a value.
+        """
+        spans, turns = self._shaped.spans.union(), self.tariffs.take_turns
+        if not turns.any():
+            return spans
+        shared = self.by_register(spans[turns[spans.keys]])
+        return (spans + self.by_tariff(shared)).union()
+
+    @lazy
+    def reported(self) -> Runs:
+        """The delivered values that show when, and how often, a series reports."""
+        return self._shaped[~are_substitutes(self.sheet, self._shaped)]
+
+    @lazy
+    def cadences_us(self) -> Ints:
+        """For each series, its register's usual interval; zero if that has no value here."""
+        found = np.zeros(len(self.series), np.int64)
+        is_reported = np.isin(self.registers, self.registers[self.reported.series_ids])
+        others = self.in_force[~is_reported[self.in_force.series_ids]]
+        for runs in self.reported, others:
+            firsts = changes(runs.series_ids)
+            np.maximum.at(found, self.registers[runs.series_ids[firsts]], cadences_us(runs)[firsts])
+        return found[self.registers]
+
+    @lazy
+    def has_doubts(self) -> Mask:
+        """Mark the series whose register has delivered values that are in doubt."""
+        return np.isin(self.registers, self.registers[having(self.delivered, DOUBTS).series_ids])
+
+    def references(self, *, only_real: bool) -> Runs:
+        """In order, the delivered values that are final, not in doubt, and no accepted peak."""
+        runs = self.delivered.packed()
+        worst = WORST_REAL if only_real else Quality.ESTIMATED
+        is_sound = runs.cells.qualities <= np.uint8(worst)
+        if has_any(runs, int(_UNSOUND)):
+            is_sound &= runs.cells.findings & _UNSOUND == 0
+        if len(self.accepted):
+            is_sound &= ~runs.touching(self._accepted_peaks())
+        return runs.where(is_sound)
+
+    def register_sums(self, references: Runs) -> Runs:
+        """In order and by register, the sum of its tariffs wherever all that are owed are there."""
+        is_shared = self.tariffs.is_shared[references.series_ids]
+        if not is_shared.any():
+            return references
+        tariffs = references[is_shared]
+        time = self.by_register(tariffs.spans)
+        owed = self.by_tariff(time)
+        owed = owed[self.tariffs.side_by_side[owed.keys]]
+        whole = outside(time, self.by_register(outside(owed, tariffs.spans)))
+        sums = flatten(clip(replace(tariffs, series_ids=self.registers[tariffs.series_ids]), whole))
+        return Runs.concat([references[~is_shared], sums]).in_order()
+
+    def by_place(self, by_id: Runs) -> Runs:
+        return replace(by_id, series_ids=self.series.index_of(by_id.series_ids))
+
+    def by_id(self, by_place: Runs) -> Runs:
+        return replace(by_place, series_ids=self.series.ids[by_place.series_ids])
+
+    def by_account(self, spans: Spans) -> Spans:
+        return replace(spans, keys=self.accounts[spans.keys]).union()
+
+    def by_register(self, spans: Spans) -> Spans:
+        return replace(spans, keys=self.registers[spans.keys]).union()
+
+    def by_tariff(self, by_register: Spans) -> Spans:
+        """Each register's disjoint spans, under each of its series that reports."""
+        places = np.flatnonzero(self.tariffs.reporting)
+        return lend(by_register, self.registers[places], places)
+
+    @lazy
+    def _shaped(self) -> Runs:
+        return shaped(self.in_force)
+
+    def _accepted_peaks(self) -> Spans:
+        accepted = replace(self.accepted, keys=self.series.index_of(self.accepted.keys))
+        lasting = accepted[accepted.ends_us - accepted.starts_us >= SPIKE_HOURS * HOUR_US]
+        days = days_touched(lasting, self.series.gas)
+        levels = as_time(days[days.ends_us - days.starts_us >= LEVEL_DAYS], self.series.gas)
+        return outside(accepted, within(lasting, levels))

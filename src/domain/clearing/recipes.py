@@ -1,0 +1,96 @@
+"""What a request says about how substitutes are formed, and about what they may replace."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from domain.calendar import LATEST_US
+from domain.errors import LimitExceeded
+from domain.quantities import MAX_MILLIONTHS
+from domain.vocabulary import Quality, SubstitutionMethod
+
+
+class ReasonCode(StrEnum):
+    """Why a substitute was needed: the codes that MSCONS carries in `STS+Z40`."""
+
+    NO_ACCESS = "Z74"
+    COMMUNICATION_FAULT = "Z75"
+    GRID_OUTAGE = "Z76"
+    VOLTAGE_LOSS = "Z77"
+    DEVICE_CHANGE = "Z78"
+    CALIBRATION = "Z79"
+    OUTSIDE_OPERATING_CONDITIONS = "Z80"
+    METER_DEFECT = "Z81"
+    UNCERTAIN_MEASUREMENT = "Z82"
+    FAULT_REGISTER_USED = "Z98"
+    VOLUME_CONVERSION_INCOMPLETE = "Z99"
+    CLOCK_SET = "ZA0"
+    IMPLAUSIBLE_VALUE = "ZA1"
+    WRONG_TRANSFORMER_FACTOR = "ZA3"
+    MISREADING = "ZA4"
+    CALCULATION_CHANGED = "ZA5"
+    METERING_POINT_REBUILT = "ZA6"
+    PROCESSING_ERROR = "ZA7"
+    METER_FAULT = "ZB0"
+    TARIFF_TIMES_CHANGED = "ZB9"
+    TARIFF_SWITCH_DEFECT = "ZC2"
+    PULSE_VALUE_TOO_COARSE = "ZC4"
+    MAINTENANCE_OF_CALIBRATED_METER = "ZR1"
+    DISTURBED_VALUES = "ZR2"
+    MAINTENANCE_OF_CONFORMING_METER = "ZR3"
+    CONSISTENCY_CHECK = "ZR4"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How values are formed. It is stored with them, so that they can be formed again."""
+
+    method: SubstitutionMethod = SubstitutionMethod.MARKET_RULE
+    prior_days: int = 7
+    """How far the simple methods look for references."""
+    interval_us: int | None = None
+    """None stands for each series' own cadence."""
+    is_provisional: bool = False
+
+    @property
+    def compares(self) -> bool:
+        """Whether comparison days are used, and not one of the four simple methods."""
+        return self.method in (SubstitutionMethod.MARKET_RULE, SubstitutionMethod.COMPARISON)
+
+    @property
+    def quality(self) -> Quality:
+        return Quality.PRELIMINARY if self.is_provisional else Quality.SUBSTITUTED
+
+
+@dataclass(frozen=True)
+class Order:
+    """Which gaps are to be filled, and how."""
+
+    from_us: int
+    to_us: int
+    """Not after the present."""
+    recipe: Recipe = Recipe()
+    is_explicit: bool = False
+    """An operator has asked for this one location. Then time before its first value is filled
+    too, and so are series that are read less than daily."""
+    series_id: int | None = None
+    """The one register to fill, whatever the location's others have."""
+    replaces_provisional: bool = False
+    """Whether delivered PRELIMINARY values are gaps. The server's own always are."""
+    replaces_substitutes: bool = False
+    """Whether earlier substitutes are gaps. Those that are in doubt always are."""
+    max_gap_us: int = LATEST_US
+    """A gap stays open if it is longer, from the real value before it to the one after it."""
+    max_millionths: int = MAX_MILLIONTHS
+    """A location's gaps stay open if they would get more than this in one direction."""
+
+
+@dataclass(frozen=True, order=True)
+class Room:
+    """How many intervals may be filled, and that limit in words."""
+
+    intervals: int
+    limit: str
+
+    def check(self, count: int) -> None:
+        if count > self.intervals:
+            raise LimitExceeded(f"one call fills at most {self.limit}; narrow the range")

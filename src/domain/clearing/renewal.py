@@ -1,0 +1,147 @@
+"""Which stored substitutes no longer follow from what they were formed from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.calendar import LATEST_US
+from domain.calendar_spans import days_touched
+from domain.clearing.substitutes import scaled_time
+from domain.energy.marks import having
+from domain.energy.tariffs import directed_accounts, register_numbers
+from domain.lazy import lazy
+from domain.master_data.directory import Directory
+from domain.obis import Direction
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans, lend, outside, overlaps, skyline, touched
+from domain.vocabulary import Finding
+
+
+@dataclass(frozen=True)
+class StoredBases:
+    """What some standing substitutes rest on: a row for each series, gap and part."""
+
+    rows: pa.Table
+    series: Series
+    """Sorted by id. They hold the rows' series, and any that are asked about."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, marked: Mask) -> Self:
+        return replace(self, rows=self.rows.filter(marked))
+
+    def in_chunks(self) -> Iterator[Self]:
+        """Whole locations, few enough for the values in their rows' time to fit in memory."""
+        hulls = self.spans.hulls()
+        series = self.series[self.series.index_of(hulls.keys)]
+        for chunk in series.in_chunks(int((hulls.ends_us - hulls.starts_us).max(initial=0))):
+            yield self[np.isin(self.spans.keys, chunk.ids)]
+
+    def column(self, name: str) -> Ints:
+        return ints_of(self.rows[name])
+
+    @lazy
+    def spans(self) -> Spans:
+        """Keyed by series id."""
+        return Spans(*map(self.column, ("series_id", "start_us", "end_us")))
+
+    def outdated_by(self, lost: Spans, gained: Runs) -> Mask:
+        """Mark the rows that a change of delivered values bears on.
+
+        `lost` is the time of the values that are out of force, and `gained` are the new ones. A
+        row is outdated if a reference was lost, if anything changed within the amount that it was
+        scaled to, or if its time has got an amount that it could be scaled to.
+        """
+        registers, is_scaled = self._registers, mask_of(self.rows["scaled_series_id"].is_valid())
+        outdated = self._draw_on(days_touched(self._keyed(lost, registers), self._gas_registers))
+        changed = self._keyed(lost + gained.spans, self._accounts).union()
+        outdated |= is_scaled & touched(self._keyed(self._scaled_time, self._accounts), changed)
+        outdated |= touched(self.spans, having(gained, Finding.V11).spans.union())
+        gaps, places = (
+            self._keyed(self.spans, self._accounts),
+            self.series.index_of(self.spans.keys),
+        )
+        ranks = self.series.register_ranks
+        gained_ranks = ranks[self.series.index_of(gained.series_ids)]
+        for rank in np.unique(gained_ranks):
+            rivals = self._keyed(gained.spans[gained_ranks == rank], self._accounts).union()
+            outdated |= (ranks[places] != rank) & touched(gaps, rivals)
+        return outdated
+
+    def sharing_time_with(self, by_series: Spans) -> Mask:
+        """Mark the rows that overlap the spans, in any register of their location and direction."""
+        wanted = self._keyed(by_series, self._accounts).union()
+        return touched(self._keyed(self.spans, self._accounts), wanted)
+
+    def with_partners(self, marked: Mask) -> Mask:
+        """Also mark the rows that add up with marked ones: to a total, or to one amount."""
+        return marked | self.sharing_time_with(self._scaled_time[marked])
+
+    def time_in_force(self, in_force: Runs) -> tuple[Ints, Spans]:
+        """Disjoint spans by series, each with the row to be formed again there.
+
+        That is where its values are in force, and all of an interval across missing register
+        states that has displaced them. `in_force` is in order.
+        """
+        part_ids, spans = self.column("part_id"), self.spans
+        rows, runs, shared = overlaps(spans, in_force.spans)
+        is_own = in_force.part_ids[runs] == part_ids[rows]
+        amounts = having(in_force, Finding.V11).billable().singles().spans
+        beneath, amount, _ = overlaps(spans, amounts)
+        is_final = ~mask_of(self.rows["is_provisional"])[beneath]
+        rows = np.append(rows[is_own], beneath[is_final])
+        owners, time = skyline(shared[is_own] + amounts[amount[is_final]], part_ids[rows])
+        return rows[owners], time
+
+    def _draw_on(self, days: Spans) -> Mask:
+        """Mark the rows that have a reference on one of these days of their register."""
+        lists, registers = self.rows["reference_days"].combine_chunks(), self._registers
+        rows, own_days = ints_of(pc.list_parent_indices(lists)), ints_of(lists.flatten())
+        keys = registers[self.series.index_of(self.spans.keys)][rows]
+        found = rows[overlaps(Spans(keys, own_days, own_days + 1), days)[0]]
+        return np.bincount(found, minlength=len(self)) > 0
+
+    @lazy
+    def _scaled_time(self) -> Spans:
+        return scaled_time(self.spans, self.rows)
+
+    @lazy
+    def _registers(self) -> Ints:
+        return register_numbers(self.series)
+
+    @lazy
+    def _gas_registers(self) -> Mask:
+        return np.bincount(self._registers, self.series.gas) > 0
+
+    @lazy
+    def _accounts(self) -> Ints:
+        """A number for each series' location and direction. One that is not billed stands alone."""
+        series = self.series
+        return np.where(series.billed, directed_accounts(series), -1 - np.arange(len(series)))
+
+    def _keyed(self, by_series: Spans, keys: Ints) -> Spans:
+        return replace(by_series, keys=keys[self.series.index_of(by_series.keys)])
+
+
+def time_out_of_service(directory: Directory) -> Spans:
+    """By series, the time after a row of master data has ended in which no other holds.
+
+    Time before a location's first row is not among it, since master data is often loaded from
+    some day on only. A MeLo is in service while it serves a MaLo.
+    """
+    found = []
+    for direction in Direction:
+        served = (directory.service(direction) + directory.links(direction).by_melo).union()
+        since = served.hulls()
+        unserved = outside(replace(since, ends_us=np.full(len(since), LATEST_US)), served)
+        is_export = directory.series.billed_as(Direction.EXPORT)
+        own = is_export if direction is Direction.EXPORT else ~is_export
+        found.append(lend(unserved, directory.series_accounts[own], directory.series.ids[own]))
+    return Spans.concat(found).union()

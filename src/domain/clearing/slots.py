@@ -1,0 +1,87 @@
+"""Cuts gaps into the intervals that substitutes are formed for."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain.arrays import Ints, Mask, offsets_of, unroll
+from domain.cadence import nominal_us
+from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, from_local_us, to_local_us
+from domain.clearing.recipes import Room
+from domain.runs import Cells, Runs
+from domain.spans import Spans
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where the intervals of some gaps begin. Every array has an entry for each gap."""
+
+    anchors_us: Ints
+    """Any instant at which an interval begins."""
+    steps_us: Ints
+    fills_head: Mask
+    fills_tail: Mask
+    """Whether the time before the first whole interval, or after the last, gets a shorter one."""
+
+
+def cut_into_slots(gaps: Spans, grid: Grid, room: Room) -> Runs:
+    """Packed runs of zeros, in order. Each one's part id is the place of its gap.
+
+    Intervals longer than a day have no grid, so there each gap is one slot.
+    """
+    is_long = grid.steps_us > DAY_US
+    local = are_berlin_days(grid.anchors_us, grid.steps_us)
+    starts_us, ends_us = clock_us(gaps.starts_us, local), clock_us(gaps.ends_us, local)
+    steps_us = np.where(is_long, ends_us - starts_us, grid.steps_us)
+    firsts_us = starts_us + ~is_long * ((clock_us(grid.anchors_us, local) - starts_us) % steps_us)
+    counts = np.maximum((ends_us - firsts_us) // steps_us, 0)
+    room.check(int(counts.sum()))
+
+    # Berlin's days differ in length, so each is a run of its own until they are joined.
+    gap, nth = unroll(np.where(local, counts, counts > 0))
+    opening_us = firsts_us[gap] + nth * steps_us[gap]
+    whole = Spans(gap, *(_instants_us(opening_us + n * steps_us[gap], local[gap]) for n in (0, 1)))
+    stubs = _stubs(
+        gaps,
+        grid,
+        _instants_us(firsts_us, local),
+        _instants_us(firsts_us + counts * steps_us, local),
+    )
+    spans, counts = whole + stubs, np.where(local, 1, counts)[gap]
+    counts = np.append(counts, np.ones(len(stubs), np.int64))
+    total = int(counts.sum())
+    slots = Runs(
+        series_ids=gaps.keys[spans.keys],
+        part_ids=spans.keys,
+        starts_us=spans.starts_us,
+        steps_us=spans.ends_us - spans.starts_us,
+        counts=counts,
+        first_cells=counts,
+        cells=Cells(np.zeros(total, np.int64), np.zeros(total, np.uint8), np.zeros(total, "u2")),
+    ).in_order()
+    return replace(slots, first_cells=offsets_of(slots.counts)[:-1]).joined()
+
+
+def _stubs(gaps: Spans, grid: Grid, firsts_us: Ints, lasts_us: Ints) -> Spans:
+    """The time before and after each gap's whole intervals, keyed by the gap's place."""
+    places, is_inside = np.arange(len(gaps)), firsts_us > gaps.ends_us
+    heads = Spans(places, gaps.starts_us, np.minimum(firsts_us, gaps.ends_us))
+    tails = Spans(places, lasts_us, gaps.ends_us)
+    stubs = heads[grid.fills_head & (grid.fills_tail | ~is_inside)] + tails[grid.fills_tail]
+    return stubs[stubs.starts_us < stubs.ends_us]
+
+
+def are_berlin_days(starts_us: Ints, steps_us: Ints) -> Mask:
+    """Days that begin at midnight or with the Gastag follow the clock. Others have 24 hours."""
+    hours = (0, GAS_DAY_HOUR * HOUR_US)
+    on_the_hour = np.isin(to_local_us(starts_us) % DAY_US, hours)
+    return np.asarray(on_the_hour & (nominal_us(steps_us) == DAY_US))
+
+
+def clock_us(instants_us: Ints, local: Mask) -> Ints:
+    """The marked instants as a Berlin clock shows them, and the others as they are."""
+    return np.where(local, to_local_us(instants_us), instants_us)
+
+
+def _instants_us(shown_us: Ints, local: Mask) -> Ints:
+    return np.where(local, from_local_us(shown_us), shown_us)

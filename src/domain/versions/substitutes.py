@@ -1,0 +1,46 @@
+"""Ranks the server's own substitutes, which lie beneath everything final that was delivered."""
+
+import numpy as np
+
+from domain.runs import Runs
+from domain.versions.cells import split_by_quality
+from domain.versions.ranking import Parts, overlay, stands, uppermost
+from domain.versions.repeats import are_sums
+from domain.versions.sources import split_provisional
+from domain.vocabulary import Finding, Quality
+
+_SHAPE_FINDINGS = np.uint16(Finding.V11 | Finding.V12)
+
+
+def fill_with_substitutes(delivered: Runs, substitutes: Runs, parts: Parts) -> Runs:
+    """Substitutes count where nothing is in force but provisional or unbillable values.
+
+    Those that are provisional themselves count only where nothing billable is.
+    """
+    final = split_provisional(delivered, parts)[0].billable()
+    needed = _newest(substitutes.where(~substitutes.touching(final.spans)))
+    provisional, others = split_by_quality(needed, Quality.PRELIMINARY, Quality.PRELIMINARY)
+    if len(provisional):
+        provisional = provisional.where(~provisional.touching(delivered.billable().spans))
+    counting = Runs.concat([others, provisional, _shaping(final, substitutes)])
+    return overlay(counting.in_order(), delivered)
+
+
+def _shaping(final: Runs, substitutes: Runs) -> Runs:
+    """The substitutes that give an interval across missing register states (V11) its shape.
+
+    They take its place only while they fill it exactly and add up to it, so a change of the
+    states can never leave another amount in force.
+    """
+    if not np.bitwise_or.reduce(final.cells.findings) & np.uint16(Finding.V11):
+        return substitutes[:0]
+    amounts = final.where(final.packed().cells.findings & _SHAPE_FINDINGS == Finding.V11).singles()
+    beneath = _newest(substitutes.where(substitutes.touching(amounts.spans)))
+    shapes = split_by_quality(beneath, Quality.SUBSTITUTED, Quality.SUBSTITUTED)[0]
+    return shapes.where(shapes.touching(amounts.spans[are_sums(amounts, shapes)]))
+
+
+def _newest(substitutes: Runs) -> Runs:
+    """The newest hides the others, also where it only takes them back."""
+    newest = uppermost(substitutes, substitutes.part_ids)
+    return newest[stands(newest)]

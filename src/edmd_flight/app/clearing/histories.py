@@ -1,0 +1,115 @@
+"""Reads the values around gaps, a sheet at a time: first nearby, then further where that fails."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints
+from domain.calendar import DAY_US, EARLIEST_US, LATEST_US
+from domain.clearing.comparison import FAR_DAYS_AFTER, FAR_DAYS_BEFORE, NEAR_DAYS
+from domain.clearing.gaps import are_substitutes
+from domain.clearing.history import History
+from domain.clearing.recipes import Recipe
+from domain.day_types import calendars_of
+from domain.energy.marks import having
+from domain.energy.sheet import Sheet
+from domain.lazy import lazy
+from domain.master_data.directory import melos_of
+from domain.obis import Direction, gauges_of
+from domain.resolve import resolve
+from domain.runs import Runs
+from domain.spans import Spans, outside
+from domain.validation.digests import whole_days
+from domain.versions.ranking import overlay
+from domain.vocabulary import DOUBTS, Finding, SeriesKind
+from edmd_flight.app.energy.book import Book
+from edmd_flight.store import acceptances, master_data
+from edmd_flight.store.claims import read_claims
+from edmd_flight.store.database import Transaction
+
+_Result = TypeVar("_Result")
+Work = Callable[[History, bool], tuple[_Result, Ints]]
+"""It is told whether it may ask for more, and gives the accounts that it has left out to do so."""
+
+
+@dataclass(frozen=True)
+class Histories:
+    book: Book
+    recipe: Recipe
+    directions: Sequence[Direction] | None
+    without_replaced: Callable[[Sheet], Sheet]
+    has_all_terms: bool = False
+    """Whether the book's directory is the portfolio's, and so knows the MaLo of every MeLo."""
+
+    def map(self, gaps: Spans, work: Work[_Result]) -> Iterator[_Result]:
+        """The work's results for the accounts by which the gaps are keyed."""
+        hulls, prior_days = gaps.hulls(), 0 if self.recipe.compares else self.recipe.prior_days + 1
+        reaches = [(NEAR_DAYS, NEAR_DAYS, True), (FAR_DAYS_BEFORE, FAR_DAYS_AFTER, False)]
+        for days_before, days_after, may_ask in reaches:
+            windows = Spans(
+                hulls.keys,
+                np.maximum(hulls.starts_us - max(days_before, prior_days) * DAY_US, EARLIEST_US),
+                np.minimum(hulls.ends_us + max(days_after, prior_days) * DAY_US, LATEST_US),
+            )
+            unsure = [hulls.keys[:0]]
+            for result, accounts in self._within(windows, work, may_ask):
+                unsure.append(accounts)
+                yield result
+            hulls = hulls[np.isin(hulls.keys, np.concatenate(unsure))]
+
+    def _within(
+        self, windows: Spans, work: Work[_Result], may_ask: bool
+    ) -> Iterator[tuple[_Result, Ints]]:
+        if not len(windows):
+            return iter(())
+        accounts, calendars = self.book.directory.accounts, self._calendars
+        asked = np.isin(accounts.ids, windows.keys)
+        windows = (whole_days(windows, accounts) + accounts[~asked].windows(0, 0)).hulls()
+        return replace(self.book, asked=asked).map_windows(
+            windows, lambda sheet: work(self._history(sheet, calendars), may_ask), self.directions
+        )
+
+    def _history(self, sheet: Sheet, calendars: Ints) -> History:
+        trimmed = self.without_replaced(sheet)
+        with self.book.reading() as tx:
+            if trimmed is not sheet:
+                trimmed = self._with_amounts_restored(tx, trimmed, sheet.in_force)
+            runs, accepted = trimmed.in_force, trimmed.in_force.spans[:0]
+            found = acceptances.find_acceptances(tx, runs.spans.hulls(), self.book.as_of_us)
+        if len(found):
+            runs = runs.packed()
+            accepted = runs.where(acceptances.mark_accepted(runs, found)).spans.union()
+        return History(trimmed, accepted, calendars[sheet.directory.accounts_of(sheet.series.ids)])
+
+    def _with_amounts_restored(self, tx: Transaction, trimmed: Sheet, before: Runs) -> Sheet:
+        """Bring back the V11 intervals that the replaced substitutes had taken the place of."""
+        series, kept = trimmed.series, trimmed.in_force
+        of_gauges = np.isin(before.series_ids, series.ids[gauges_of(series.register_ranks) >= 0])
+        freed = outside(before.spans[of_gauges & are_substitutes(trimmed, before)], kept.spans)
+        if not len(freed):
+            return trimmed
+        claims = read_claims(tx, self.book.context.warehouse, SeriesKind.BILLING, freed.hulls())
+        delivered = claims.parts.select(claims.runs, ~claims.parts.substitutes)
+        amounts = having(resolve(delivered, claims.parts, self.book.as_of_us), Finding.V11)
+        amounts = amounts.where(amounts.touching(freed))
+        amounts = amounts.with_findings(amounts.cells.findings & ~np.uint16(DOUBTS))
+        return replace(trimmed, in_force=overlay(amounts, kept))
+
+    @lazy
+    def _calendars(self) -> Ints:
+        """By account. The latest federal state holds, and a MeLo has that of its MaLo."""
+        book, names = self.book, self.book.directory.accounts.malo_ids
+        terms = book.directory.terms
+        if not self.has_all_terms:
+            with book.reading() as tx:
+                terms = master_data.find_terms_around(tx, names, book.as_of_us)
+        terms = terms.filter(terms["federal_state"].is_valid()).sort_by([("from_us", "descending")])
+        melo_ids, melo_terms = melos_of(terms)
+        located = pa.concat_arrays([terms["malo_id"].combine_chunks(), melo_ids])
+        states = terms["federal_state"].take(np.append(np.arange(len(terms)), melo_terms))
+        default = book.context.config.substitutes.federal_state
+        return calendars_of(states.take(pc.index_in(names, located)), default)

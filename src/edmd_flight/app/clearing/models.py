@@ -1,0 +1,105 @@
+"""The requests and answers of the use cases that form substitutes."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from domain.clearing.left_out import Obstacle
+from domain.clearing.recipes import ReasonCode
+from domain.obis import Direction
+from domain.vocabulary import SubstitutionMethod
+from edmd_flight.app.commands import Command
+from edmd_flight.app.models import (
+    LocationId,
+    MeteringInstant,
+    MethodName,
+    Model,
+    ObisCode,
+    Reason,
+    SparteName,
+)
+from edmd_flight.app.receipts import Receipt
+
+ReasonCodeName = Annotated[ReasonCode, BeforeValidator(lambda code: str(code).strip().upper())]
+
+
+class Substitution(Command):
+    gap_from: MeteringInstant
+    gap_to: MeteringInstant
+    method: MethodName = SubstitutionMethod.MARKET_RULE
+    prior_days: int = Field(default=7, ge=1, le=366)
+    reason: Reason | None = None
+    reason_code: ReasonCodeName = ReasonCode.COMMUNICATION_FAULT
+    replace_provisional: bool = False
+    replace_substitutes: bool = False
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.gap_from >= self.gap_to:
+            raise ValueError("gap_to must lie after gap_from")
+        return self
+
+
+class SubstituteReadings(Substitution):
+    malo_id: LocationId
+    obis_code: ObisCode | None = None
+    interval_secs: int | None = Field(default=None, ge=60, le=86_400)
+
+
+class SubstituteGaps(Substitution):
+    malo_ids: list[str] | None = None
+
+
+class Period(Model):
+    dtm_from: datetime
+    dtm_to: datetime
+
+
+class Substitute(Period):
+    value: Decimal
+    method: MethodName
+    malo_id: str | None = None
+    obis_code: str | None = None
+
+
+class FilledLocation(Model):
+    malo_id: str
+    sparte: SparteName
+    direction: Direction
+    quantity_kwh: Decimal
+    interval_count: int
+    methods: list[MethodName]
+    is_scaled: bool
+    needs_acceptance: bool
+
+
+class LeftOutLocation(Period):
+    malo_id: str
+    sparte: SparteName | None = None
+    direction: Direction | None = None
+    reason: Obstacle
+
+
+class Outcome(Model):
+    receipt: Receipt | None
+    method_requested: MethodName
+    locations: list[FilledLocation] = Field(default_factory=list)
+    left_out: list[LeftOutLocation] = Field(default_factory=list)
+
+
+class Substituted(Outcome):
+    intervals: list[Substitute]
+    skipped_measured: list[Period]
+    methods_applied: list[MethodName]
+
+
+class MethodCount(Model):
+    method: MethodName
+    intervals: int
+
+
+class GapsSubstituted(Outcome):
+    series_count: int
+    methods_applied: list[MethodCount]

@@ -1,0 +1,114 @@
+"""Works out the substitutes for some locations or a portfolio. It stores and locks nothing."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from domain.arrays import Ints, Mask
+from domain.calendar import DAY_US
+from domain.clearing.filling import Filling, fill_gaps, open_time_table
+from domain.clearing.gaps import Gaps, find_gaps, without_replaced
+from domain.clearing.history import History
+from domain.clearing.left_out import Obstacle
+from domain.clearing.recipes import Order, Room
+from domain.master_data.directory import Directory
+from domain.obis import Direction
+from domain.spans import Spans, touched, within
+from edmd_flight.app.clearing.histories import Histories
+from edmd_flight.app.energy.book import Book
+
+RECENT_SERVICE_US = 31 * DAY_US
+"""A portfolio's answer names a location that is out of service only if it is not for long."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Its accounts are numbered by its directory."""
+
+    directory: Directory
+    as_of_us: int
+    filling: Filling
+    unfilled: Spans
+    """By account, the time of those asked about that lacked values before the plan."""
+
+    @classmethod
+    def of(cls, book: Book, order: Order, room: Room) -> Self:
+        directory, is_portfolio = book.directory, book.is_portfolio
+        book = replace(book, asked=_measured_accounts(book), is_portfolio=False, is_gross=True)
+        directions, read = _directions(directory, order)
+        gaps = _find_gaps(book, order, directions, read)
+
+        def fill(history: History, may_ask: bool) -> tuple[Filling, Ints]:
+            longest_us = book.context.config.substitutes.max_interpolation_us
+            filling, unsure = fill_gaps(history, gaps, order, longest_us, room)
+            return (filling.without(unsure), unsure) if may_ask else (filling, unsure[:0])
+
+        needed = Spans.concat([own.fillable for own in gaps.values()])
+        needed = needed[book.asked[needed.keys]]
+        if order.series_id is None:
+            read = [direction for direction, own in gaps.items() if len(own.fillable)]
+        trim = partial(without_replaced, order=order)
+        fillings, count = [], 0
+        for filling in Histories(book, order.recipe, read, trim, is_portfolio).map(needed, fill):
+            room.check(count := count + filling.substitutes.runs.interval_count)
+            fillings.append(filling)
+
+        for direction, own in gaps.items():
+            unexpected = own.unexpected
+            if is_portfolio:
+                unexpected = unexpected[_is_recently_served(directory, unexpected, order)]
+            untouched = {Obstacle.NOT_EXPECTED: unexpected, Obstacle.PROVISIONAL: own.provisional}
+            fillings.append(Filling(open_time=open_time_table(untouched, direction)))
+        unfilled = Spans.concat([own.blocking + own.unexpected for own in gaps.values()])
+        filling = Filling.concat(fillings).without_repeats()
+        return cls(directory, book.as_of_us, filling, unfilled[book.asked[unfilled.keys]].union())
+
+    def accounts_reaching(self, changed: Spans) -> Ints:
+        """The accounts with a substitute that a change in this time, by account, can bear on."""
+        reach = self.filling.substitutes.reach
+        reach = replace(reach, keys=self.directory.accounts_of(reach.keys))
+        return np.unique(self.filling.accounts[touched(reach, changed.union())])
+
+
+def _measured_accounts(book: Book) -> Mask:
+    """A virtual meter is filled at its sources, and a portfolio's MeLos through their MaLos."""
+    directory, asked = book.directory, book.asked.copy()
+    ids, virtual = directory.accounts.ids, directory.formula_spans.keys
+    if book.is_portfolio:
+        asked &= np.isin(ids, directory.term_spans.keys) | ~np.isin(ids, directory.all_links.melos)
+    else:
+        behind = directory.accounts_behind(np.flatnonzero(asked))
+        for place in np.flatnonzero(behind[virtual]).tolist():
+            asked[directory.source_accounts(directory.formulas[place])] = True
+    asked[np.setdiff1d(virtual, directory.series_accounts)] = False
+    return asked & ~directory.accounts.erased
+
+
+def _directions(
+    directory: Directory, order: Order
+) -> tuple[list[Direction], list[Direction] | None]:
+    """Those to fill, and those to read. A register that is never billed counts as import."""
+    if order.series_id is None:
+        return list(Direction), list(Direction)
+    series = directory.series[directory.series.ids == order.series_id]
+    own = [direction for direction in Direction if series.billed_as(direction).any()]
+    return own or [Direction.IMPORT], own or None
+
+
+def _find_gaps(
+    book: Book, order: Order, directions: list[Direction], read: list[Direction] | None
+) -> dict[Direction, Gaps]:
+    found: list[dict[Direction, Gaps]] = []
+    if order.from_us < order.to_us:
+        windows = book.directory.accounts.windows(order.from_us, order.to_us)
+        found += book.map_windows(
+            windows, lambda sheet: {way: find_gaps(sheet, way, order) for way in directions}, read
+        )
+    return {way: Gaps.concat([of_sheet[way] for of_sheet in found]) for way in directions}
+
+
+def _is_recently_served(directory: Directory, spans: Spans, order: Order) -> Mask:
+    recent = directory.accounts.windows(order.from_us - RECENT_SERVICE_US, order.to_us)
+    return np.isin(spans.keys, within(directory.term_spans, recent).keys)

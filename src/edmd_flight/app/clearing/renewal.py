@@ -1,0 +1,233 @@
+"""Forms substitutes again when what they rest on changes, in the transaction of that change.
+
+The new values are a delivery of their own with the change's `recorded_at`, so substitutes and
+their references agree as of every instant. Those that have lost their basis are taken back.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, Mask, mask_of
+from domain.calendar import EARLIEST_US, HOUR_US, LATEST_US
+from domain.clearing.forming import Forming
+from domain.clearing.gaps import are_substitutes
+from domain.clearing.history import History
+from domain.clearing.recipes import Order, Recipe, Room
+from domain.clearing.renewal import StoredBases, time_out_of_service
+from domain.clearing.substitutes import Substitutes, finish
+from domain.clearing.targets import across_missing_states
+from domain.energy.marks import has_any
+from domain.energy.sharing import apportion
+from domain.energy.sheet import Sheet
+from domain.master_data.directory import Directory
+from domain.master_data.terms import named_in
+from domain.obis import are_amounts
+from domain.runs import Runs
+from domain.series import Series
+from domain.spans import Spans, touched
+from domain.versions.repeats import repeating
+from domain.vocabulary import WORST_REAL, Finding, SeriesKind, Source
+from edmd_flight.app.access import Principal
+from edmd_flight.app.changes import Changes
+from edmd_flight.app.clearing.histories import Histories
+from edmd_flight.app.clearing.storing import NewSubstitutes, store_substitutes
+from edmd_flight.app.energy.book import Book
+from edmd_flight.app.use_case import Context, Sequel
+from edmd_flight.store import locks, master_data, registry
+from edmd_flight.store.clearing import bases as stored
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import read_in_force
+from edmd_flight.store.master_data import LATEST
+
+_ANY_ROOM = Room(2**62, "")
+"""No more is formed than was stored before."""
+
+
+def follow_changed_references(context: Context, tx: Transaction, changes: Changes) -> Sequel | None:
+    """A reaction. Most deliveries only add short intervals, and cost no query here."""
+    arrival, before, after = changes.arrival, changes.before, changes.after
+    is_own = arrival and arrival.is_patch and arrival.source == Source.AUTO_SUBSTITUTE
+    if is_own or changes.restates_only or not (len(before) or _may_hold_amounts(changes)):
+        return None
+    windows = changes.windows
+    bases = _find(tx, changes.series, int(windows.starts_us.min()), int(windows.ends_us.max()))
+    if bases is None:
+        return None
+    before, after = (
+        runs[~np.isin(runs.part_ids, bases.column("part_id"))].billable().packed()
+        for runs in (before, after)
+    )
+    gained = after.where(~repeating(after, before))
+    if arrival and arrival.source == Source.DERIVED:
+        # It may take back an interval that substitutes had hidden.
+        gained = Runs.concat([gained, arrival.runs])
+    outdated = bases.outdated_by(before.where(~repeating(before, after)).spans, gained)
+    may_be_back = mask_of(bases.rows["is_outdated"]) & touched(bases.spans, windows)
+    return _renewal(context, tx, bases, bases.with_partners(outdated | may_be_back))
+
+
+def follow_acceptance(
+    context: Context, tx: Transaction, series: Series, accepted: Runs
+) -> Sequel | None:
+    """Accepting a new level makes references of the values that substitutes have passed over."""
+    real = accepted.where(accepted.packed().cells.qualities <= WORST_REAL)
+    bases = _find(tx, series, int(real.starts_us.min()), LATEST_US) if len(real) else None
+    if bases is None:
+        return None
+    passed_over = mask_of(bases.rows["is_beside_doubts"]) & np.isin(
+        bases.spans.keys, real.series_ids
+    )
+    return _renewal(context, tx, bases, bases.with_partners(passed_over))
+
+
+def follow_new_substitutes(
+    context: Context, tx: Transaction, new: NewSubstitutes, recorded_us: int
+) -> None:
+    """Older substitutes within an amount that the new ones complete get their share of it."""
+    own, scaled = new.substitutes.spans, new.substitutes.scaled_time
+    wider = scaled[(scaled.starts_us < own.starts_us) | (scaled.ends_us > own.ends_us)]
+    if not len(wider):
+        return
+    series = new.series[np.isin(new.series.ids, wider.keys)]
+    bases = _find(tx, series, int(wider.starts_us.min()), int(wider.ends_us.max()))
+    if bases is not None:
+        is_older = ~touched(bases.spans, own.union())
+        if renew := _renewal(context, tx, bases, is_older & bases.sharing_time_with(wider)):
+            renew(recorded_us)
+
+
+def follow_ended_service(
+    context: Context, tx: Transaction, replaced: pa.Table, added: pa.Table
+) -> Sequel | None:
+    """Prepare a change of master data: substitutes after a move-out are taken back."""
+    malo_ids = pa.concat_arrays([named_in(terms)[0] for terms in (replaced, added)]).unique()
+    rows = stored.find_bases(tx, malo_ids, EARLIEST_US, LATEST_US)
+    if not len(rows):
+        return None
+    locks.lock_series(tx, np.unique(rows["series_id"]))
+    series = registry.series_by_id(tx, np.unique(rows["series_id"]))
+
+    def take_back(recorded_us: int) -> None:
+        terms = master_data.find_terms_around(tx, series.malo_ids, LATEST)
+        unserved = time_out_of_service(Directory.of(series, terms, []))
+        bases = StoredBases(rows, series)
+        _Renewal(context, tx, recorded_us).take_back(
+            bases[touched(bases.spans, unserved)], unserved
+        )
+
+    return take_back
+
+
+def _may_hold_amounts(changes: Changes) -> bool:
+    after = changes.after
+    if after.steps_us.max(initial=0) > HOUR_US or has_any(after, Finding.V11):
+        return True
+    return bool(are_amounts(changes.series.register_ranks).any())
+
+
+def _find(tx: Transaction, series: Series, from_us: int, to_us: int) -> StoredBases | None:
+    """The bases within reach of this time, of any register of the series' locations."""
+    rows = stored.find_bases(tx, series.malo_ids.unique(), from_us, to_us)
+    if not len(rows):
+        return None
+    ids = np.union1d(series.ids, rows["series_id"])
+    return StoredBases(rows, series if len(ids) == len(series) else registry.series_by_id(tx, ids))
+
+
+def _renewal(context: Context, tx: Transaction, bases: StoredBases, marked: Mask) -> Sequel | None:
+    if not marked.any():
+        return None
+    outdated = bases[marked]
+    stored.mark_outdated(tx, outdated.rows)
+    return lambda recorded_us: _Renewal(context, tx, recorded_us).form_again(outdated)
+
+
+@dataclass(frozen=True)
+class _Renewal:
+    """The series' locations are locked."""
+
+    of_caller: Context
+    tx: Transaction
+    recorded_us: int
+
+    @property
+    def context(self) -> Context:
+        return replace(self.of_caller, caller=Principal("edmd", self.tx.tenant, frozenset()))
+
+    def form_again(self, outdated: StoredBases) -> None:
+        """Recipe by recipe, the latest first, since its values lie on top."""
+        statements = stored.find_statements(self.tx, outdated.column("origin_part_id"))
+        recipes = {origin: stated.recipe for origin, stated in sorted(statements.items())}
+        for bases in outdated.in_chunks():
+            origins = bases.column("origin_part_id")
+            waiting = np.isin(origins, list(recipes))
+            for recipe in dict.fromkeys(reversed(recipes.values())):
+                is_due = np.isin(origins, [id_ for id_, own in recipes.items() if own == recipe])
+                waiting &= ~is_due
+                self._replace(bases[is_due], partial(self._form, recipe, bases[waiting]))
+
+    def take_back(self, bases: StoredBases, time: Spans) -> None:
+        for some in bases.in_chunks():
+            self._replace(some, lambda *_: Substitutes(), time)
+
+    def _replace(
+        self,
+        bases: StoredBases,
+        form: Callable[[Series, Spans], Substitutes],
+        only: Spans | None = None,
+    ) -> None:
+        """Put what `form` gives for their time in the place of the rows' values in force."""
+        if not len(bases):
+            return
+        context, tx = self.context, self.tx
+        context.call.check_wanted()
+        _, in_force = read_in_force(tx, context.warehouse, SeriesKind.BILLING, bases.spans.hulls())
+        rows, time = bases.time_in_force(in_force)
+        if not len(time):
+            return
+        statements = stored.find_statements(tx, bases.column("origin_part_id"))
+        origins = np.array(sorted(statements))
+        statement_of_time = np.searchsorted(origins, bases.column("origin_part_id")[rows])
+        substitutes, places = form(bases.series, time.union()).divided(time, statement_of_time)
+
+        old = in_force[np.isin(in_force.part_ids, bases.column("part_id"))]
+        is_gone = old.touching(time) & ~old.touching(substitutes.runs.spans.union())
+        gone = apportion(old.where(is_gone if only is None else is_gone & old.touching(only)), time)
+        gone = replace(
+            gone, series_ids=time.keys[gone.series_ids], part_ids=statement_of_time[gone.series_ids]
+        )
+        stated = [statements[origin] for origin in origins.tolist()]
+        new = NewSubstitutes(bases.series, stated, substitutes, places, gone)
+        store_substitutes(context, tx, new, recorded_us=self.recorded_us)
+
+    def _form(
+        self, recipe: Recipe, waiting: StoredBases, series: Series, time: Spans
+    ) -> Substitutes:
+        series = series[np.isin(series.ids, time.keys)]
+        book = Book.open(self.context, series.malo_ids.unique(), self.recorded_us, self.tx)
+        order = Order(EARLIEST_US, LATEST_US, recipe, is_explicit=True)
+        longest_us = self.context.config.substitutes.max_interpolation_us
+
+        def without_outdated(sheet: Sheet) -> Sheet:
+            runs = sheet.in_force
+            is_own = np.repeat(are_substitutes(sheet, runs), runs.counts)
+            return replace(sheet, in_force=runs.where(~(is_own & runs.touching(time))))
+
+        def form(history: History, may_ask: bool) -> tuple[Substitutes, Ints]:
+            asked = history.series.ids[np.isin(history.accounts, history.sheet.windows.keys)]
+            own = time[np.isin(time.keys, asked)]
+            own = replace(own, keys=history.series.index_of(own.keys))
+            targets, _ = across_missing_states(history, own, order)
+            draft = Forming(history, order, targets, longest_us, _ANY_ROOM).draft()
+            formed, _ = finish(history, draft, recipe, waiting.column("part_id"))
+            unsure = history.accounts[draft.short_of_references][: None if may_ask else 0]
+            is_sure = ~np.isin(book.directory.accounts_of(formed.spans.keys), unsure)
+            return formed.of_rows(is_sure), unsure
+
+        histories = Histories(replace(book, is_gross=True), recipe, None, without_outdated)
+        by_account = replace(time, keys=book.directory.accounts_of(time.keys))
+        return Substitutes.concat(list(histories.map(by_account, form)))

@@ -1,0 +1,90 @@
+"""Stores substitutes as one delivery, together with what they rest on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from domain.arrays import Ints
+from domain.clearing.substitutes import Substitutes
+from domain.intake import Readings
+from domain.resolve import OVERRIDDEN
+from domain.runs import NO_RUNS, Runs
+from domain.series import Series
+from domain.vocabulary import Source, SubstitutionMethod
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.write import write_delivery
+from edmd_flight.store.clearing.bases import Statement, record_bases, record_statements
+from edmd_flight.store.database import Transaction
+
+TAKEN_BACK = "the substitutes here have lost their basis, or their time is no longer expected"
+
+_VOID = len(SubstitutionMethod)
+
+
+@dataclass(frozen=True)
+class NewSubstitutes:
+    series: Series
+    """Sorted by id. They hold those of the substitutes, and are locked."""
+    statements: Sequence[Statement]
+    substitutes: Substitutes
+    statement_of_rows: Ints
+    taken_back: Runs = NO_RUNS
+    """Substitutes that go out of force with nothing in their place. Part ids name statements."""
+
+
+def store_substitutes(
+    context: Context,
+    tx: Transaction,
+    new: NewSubstitutes,
+    *,
+    validate_only: bool = False,
+    recorded_us: int | None = None,
+) -> Receipt | None:
+    """Each statement gets a part for each method, so that the audit trail names the one that ran.
+
+    There is no receipt if there is nothing to store.
+    """
+    formed, voids = new.substitutes, new.taken_back.packed()
+    runs, shape = formed.runs, (len(new.statements), _VOID + 1, 2)
+    if not len(runs) and not len(voids):
+        return None
+    of_rows = np.stack([new.statement_of_rows, formed.column("method"), formed.are_vouched])
+    of_voids = np.stack(np.broadcast_arrays(voids.part_ids, _VOID, False))
+    kinds, places = np.unique(
+        np.ravel_multi_index(tuple(np.hstack([of_rows, of_voids])), shape), return_inverse=True
+    )
+    stated, methods, are_scaled = (each.tolist() for each in np.unravel_index(kinds, shape))
+    statements, row_count = [new.statements[place] for place in stated], len(formed.bases)
+    voids = voids.with_findings(np.full(voids.interval_count, OVERRIDDEN, np.uint16))
+    runs = Runs.concat(
+        [
+            replace(runs, part_ids=places[runs.part_ids]),
+            replace(voids, part_ids=places[row_count:]),
+        ]
+    )
+
+    def record_origins(part_ids: Ints) -> None:
+        record_statements(tx, part_ids, statements)
+        record_bases(tx, part_ids[places[:row_count]], formed)
+
+    delivery = Delivery(
+        Readings.of(new.series, runs),
+        Source.AUTO_SUBSTITUTE,
+        list(map(_part, statements, methods, are_scaled)),
+        is_patch=True,
+        validate_only=validate_only,
+        recorded_us=recorded_us,
+        on_parts=None if validate_only else record_origins,
+    )
+    return write_delivery(context, tx, delivery)
+
+
+def _part(statement: Statement, method: int, is_scaled: int) -> Part:
+    if method == _VOID:
+        return Part(reason=TAKEN_BACK, method=statement.recipe.method)
+    return Part(
+        reason=statement.reason, method=SubstitutionMethod(method), is_scaled=bool(is_scaled)
+    )

@@ -1,0 +1,186 @@
+"""Fills gaps with Ersatzwerte: those of one location, or all of a portfolio."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.calendar import SECOND_US, from_us, to_us
+from domain.clearing.left_out import Obstacle
+from domain.clearing.recipes import Order, Recipe, Room
+from domain.errors import LimitExceeded, NotFound
+from domain.quantities import from_millionths
+from domain.spans import Spans, outside
+from domain.vocabulary import Sparte, SubstitutionMethod
+from edmd_flight.app.access import Action
+from edmd_flight.app.clearing.fill import Fill, Filled
+from edmd_flight.app.clearing.models import (
+    GapsSubstituted,
+    MethodCount,
+    Period,
+    Substitute,
+    Substituted,
+    SubstituteGaps,
+    SubstituteReadings,
+    Substitution,
+)
+from edmd_flight.app.commands import carry_out
+from edmd_flight.app.energy.book import Book
+from edmd_flight.app.gas.factors import lock_for_factors
+from edmd_flight.app.locations import named_locations, series_of
+from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.store import clock
+from edmd_flight.store.database import Transaction
+
+_LISTED = Room(40_000, "40,000 intervals of one location")
+"""A year of quarter-hours. An answer that lists more would be too large for gRPC clients."""
+
+
+@use_case(Action.WRITE_TIMESERIES)
+def substitute_readings(context: Context, request: SubstituteReadings) -> Substituted:
+    """Fill a location's gaps, or those of one of its registers, and list every substitute."""
+    named, series_id = None, None
+    with context.reading() as tx:
+        now_us = clock.now_us(tx)
+        if request.obis_code is not None:
+            named = series_of(context, tx, request.malo_id, request.obis_code)
+            series_id = int(named.ids[0])
+    book = Book.open(context, pa.array([request.malo_id]), None)
+    if named is not None:
+        book = book.only(Sparte(named.spartes[0]))
+    if not book.asked.any():
+        raise NotFound(f"no readings are stored for {request.malo_id}")
+    interval_us = request.interval_secs and request.interval_secs * SECOND_US
+    order = _order(request, now_us, interval_us, is_explicit=True, series_id=series_id)
+    fill = Fill.planned(book, order, _LISTED)
+    skipped = _skipped(fill.plan.unfilled, order)
+
+    def store(context: Context, tx: Transaction, request: SubstituteReadings) -> Substituted:
+        if named is not None:
+            lock_for_factors(tx, named)
+        filled = _store(fill, tx, request)
+        return Substituted(
+            **_outcome(filled, request),
+            intervals=_intervals(filled),
+            skipped_measured=skipped,
+            methods_applied=list(_method_counts(filled)),
+        )
+
+    return carry_out(context, "substitute_readings", store, request, Substituted)
+
+
+@use_case(Action.WRITE_TIMESERIES)
+def substitute_gaps(context: Context, request: SubstituteGaps) -> GapsSubstituted:
+    """Fill every gap of the named locations, or of all, in one delivery."""
+    malo_ids = None if request.malo_ids is None else named_locations(context, request.malo_ids)
+    with context.reading() as tx:
+        now_us = clock.now_us(tx)
+    book = Book.open(context, malo_ids, None)
+    fill = Fill.planned(book, _order(request, now_us))
+
+    def store(context: Context, tx: Transaction, request: SubstituteGaps) -> GapsSubstituted:
+        filled = _store(fill, tx, request)
+        outcome, counts = _outcome(filled, request), _method_counts(filled)
+        if malo_ids is not None:
+            outcome["left_out"] += _unknown_locations(book, malo_ids, request)
+        return GapsSubstituted(
+            **outcome,
+            series_count=len(np.unique(filled.substitutes.runs.series_ids)),
+            methods_applied=[MethodCount(method=one, intervals=n) for one, n in counts.items()],
+        )
+
+    return carry_out(context, "substitute_gaps", store, request, GapsSubstituted)
+
+
+def _order(
+    request: Substitution,
+    now_us: int,
+    interval_us: int | None = None,
+    *,
+    is_explicit: bool = False,
+    series_id: int | None = None,
+) -> Order:
+    return Order(
+        to_us(request.gap_from),
+        min(to_us(request.gap_to), now_us),
+        Recipe(request.method, request.prior_days, interval_us),
+        is_explicit,
+        series_id,
+        request.replace_provisional,
+        request.replace_substitutes,
+    )
+
+
+def _store(fill: Fill, tx: Transaction, request: Substitution) -> Filled:
+    return fill.store(tx, request.reason, request.reason_code, validate_only=request.validate_only)
+
+
+def _outcome(filled: Filled, request: Substitution) -> dict[str, Any]:
+    return {
+        "receipt": filled.receipt,
+        "method_requested": request.method,
+        "locations": filled.listing.filled.to_pylist(),
+        "left_out": filled.listing.left_out.to_pylist(),
+    }
+
+
+def _method_counts(filled: Filled) -> dict[SubstitutionMethod, int]:
+    runs = filled.substitutes.runs
+    counts = np.bincount(filled.substitutes.column("method")[runs.part_ids], runs.counts)
+    return {SubstitutionMethod(method): int(count) for method, count in enumerate(counts) if count}
+
+
+def _intervals(filled: Filled) -> list[Substitute]:
+    """In order of time, and then of series."""
+    singles = filled.substitutes.runs.singles()
+    singles = singles[np.lexsort((singles.series_ids, singles.starts_us))].packed()
+    series = filled.series[filled.series.index_of(singles.series_ids)]
+    columns = zip(
+        singles.starts_us,
+        singles.ends_us,
+        singles.cells.values,
+        filled.substitutes.column("method")[singles.part_ids],
+        series.malo_ids.to_pylist(),
+        series.stated_codes.to_pylist(),
+        strict=True,
+    )
+    return [
+        Substitute(
+            dtm_from=from_us(start_us),
+            dtm_to=from_us(end_us),
+            value=from_millionths(value),
+            method=SubstitutionMethod(method),
+            malo_id=malo_id,
+            obis_code=obis_code,
+        )
+        for start_us, end_us, value, method, malo_id, obis_code in columns
+    ]
+
+
+def _skipped(unfilled: Spans, order: Order) -> list[Period]:
+    """The stretches of the order's range that had their values."""
+    whole = Spans(*np.array([[0], [order.from_us], [order.to_us]]))
+    kept = outside(
+        whole[whole.starts_us < whole.ends_us], replace(unfilled, keys=0 * unfilled.keys)
+    )
+    if len(kept) > _LISTED.intervals:
+        raise LimitExceeded(f"one call lists at most {_LISTED.limit}; narrow the range")
+    return [
+        Period(dtm_from=from_us(start_us), dtm_to=from_us(end_us))
+        for start_us, end_us in zip(kept.starts_us, kept.ends_us, strict=True)
+    ]
+
+
+def _unknown_locations(
+    book: Book, malo_ids: pa.Array, request: Substitution
+) -> list[dict[str, Any]]:
+    known = book.directory.accounts.malo_ids.filter(book.asked)
+    shared = {
+        "reason": Obstacle.UNKNOWN_LOCATION,
+        "dtm_from": request.gap_from,
+        "dtm_to": request.gap_to,
+    }
+    unknown = malo_ids.filter(pc.invert(pc.is_in(malo_ids, known))).unique()
+    return [{"malo_id": malo_id, **shared} for malo_id in unknown.to_pylist()]

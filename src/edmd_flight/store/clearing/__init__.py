@@ -1,0 +1,1 @@
+"""What the server's own substitutes rest on."""

@@ -1,0 +1,163 @@
+"""Records how substitutes were asked for and what they were formed from, and finds that again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints
+from domain.clearing.recipes import ReasonCode, Recipe
+from domain.clearing.substitutes import Substitutes
+from domain.vocabulary import SubstitutionMethod
+from edmd_flight.store.database import Row, Transaction
+from edmd_flight.store.deliveries import Footprint
+
+_RECORDED = [
+    "reference_days",
+    "level_factor",
+    "scale_factor",
+    "scaled_series_id",
+    "scaled_from_us",
+    "scaled_to_us",
+    "is_beside_doubts",
+]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What a request said about its substitutes. Those formed in their place say the same."""
+
+    recipe: Recipe
+    reason: str | None
+    reason_code: ReasonCode | None
+    origin_part_id: int | None = None
+    """None for the request's own parts."""
+
+
+def record_statements(tx: Transaction, part_ids: Ints, statements: Sequence[Statement]) -> None:
+    """One for each part."""
+    rows = [
+        {
+            "part_id": part_id,
+            "origin_part_id": stated.origin_part_id or part_id,
+            "requested_method": stated.recipe.method.name,
+            "prior_days": stated.recipe.prior_days,
+            "interval_us": stated.recipe.interval_us,
+            "is_provisional": stated.recipe.is_provisional,
+            "reason_code": stated.reason_code,
+        }
+        for part_id, stated in zip(part_ids.tolist(), statements, strict=True)
+    ]
+    types = ["int64", "int64", "string", "int32", "int64", "bool", "string"]
+    table = pa.Table.from_pylist(rows, pa.schema(zip(rows[0], types, strict=True)))
+    tx.copy("substitute_parts", dict(zip(table.column_names, table.columns, strict=True)))
+
+
+def record_bases(tx: Transaction, part_ids: Ints, substitutes: Substitutes) -> None:
+    """`part_ids` has the stored part of each of the substitutes' rows."""
+    spans, reach = substitutes.spans, substitutes.reach
+    columns = {
+        "series_id": spans.keys,
+        "part_id": part_ids,
+        "start_us": spans.starts_us,
+        "end_us": spans.ends_us,
+        "reach_from_us": reach.starts_us,
+        "reach_to_us": reach.ends_us,
+    }
+    tx.copy("substitute_bases", columns | {name: substitutes.bases[name] for name in _RECORDED})
+
+
+def find_bases(
+    tx: Transaction, malo_ids: pa.Array, from_us: int, to_us: int, *, standing: bool = True
+) -> pa.Table:
+    """Those of the locations that a change within this time can bear on, with their parts' recipes.
+
+    Unless `standing` is false, those of withdrawn parts are left out.
+    """
+    return tx.query(
+        f"""
+        SELECT basis.*, origin_part_id, requested_method, prior_days, interval_us, is_provisional,
+               reason_code
+        FROM series
+        JOIN substitute_bases AS basis USING (tenant, series_id)
+        JOIN substitute_parts USING (tenant, part_id)
+        JOIN parts USING (tenant, part_id)
+        WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])
+          AND reach_to_us > :from_us AND reach_from_us < :to_us
+          {"AND withdrawn_us IS NULL" if standing else ""}
+        ORDER BY series_id, basis.start_us, part_id
+        """,
+        malo_ids=malo_ids,
+        from_us=from_us,
+        to_us=to_us,
+    )
+
+
+def mark_outdated(tx: Transaction, rows: pa.Table) -> None:
+    """The rows are some that `find_bases` gave. Their series are locked."""
+    tx.execute(
+        """
+        UPDATE substitute_bases SET is_outdated = true
+        FROM unnest(:series_ids::bigint[], :part_ids::bigint[], :starts_us::bigint[])
+            AS outdated (series, part, start)
+        WHERE tenant = :tenant AND (series_id, part_id, start_us) = (series, part, start)
+          AND NOT is_outdated
+        """,
+        series_ids=rows["series_id"].combine_chunks(),
+        part_ids=rows["part_id"].combine_chunks(),
+        starts_us=rows["start_us"].combine_chunks(),
+    )
+
+
+def find_statements(tx: Transaction, origin_part_ids: Ints) -> dict[int, Statement]:
+    """By part, what a part that is formed in its place has to say; for those that stand."""
+    rows = tx.rows(
+        """
+        SELECT substitute_parts.*, reason FROM substitute_parts JOIN parts USING (tenant, part_id)
+        WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[]) AND withdrawn_us IS NULL
+        """,
+        part_ids=np.unique(origin_part_ids),
+    )
+    return {row["part_id"]: _statement(row) for row in rows}
+
+
+def successors_of(tx: Transaction, part_ids: Ints) -> dict[int, Footprint]:
+    """By part, the standing ones that were formed in the place of these."""
+    rows = tx.rows(
+        """
+        SELECT part_id, first_series, series_bits, start_us, end_us
+        FROM substitute_parts JOIN parts USING (tenant, part_id)
+        WHERE tenant = :tenant AND origin_part_id = ANY(:part_ids::bigint[])
+          AND part_id <> origin_part_id AND withdrawn_us IS NULL
+        ORDER BY part_id
+        """,
+        part_ids=part_ids,
+    )
+    return {row.pop("part_id"): Footprint(**row) for row in rows}
+
+
+def origin_delivery_id(tx: Transaction, part_ids: Ints) -> str | None:
+    """The delivery in whose place one of these parts was formed, if any was."""
+    delivery_id: str | None = tx.value(
+        """
+        SELECT delivery_id FROM substitute_parts AS own
+        JOIN parts ON (parts.tenant, parts.part_id) = (own.tenant, origin_part_id)
+        WHERE own.tenant = :tenant AND own.part_id = ANY(:part_ids::bigint[])
+          AND own.part_id <> origin_part_id
+        ORDER BY origin_part_id LIMIT 1
+        """,
+        part_ids=part_ids,
+    )
+    return delivery_id
+
+
+def _statement(row: Row) -> Statement:
+    recipe = Recipe(
+        SubstitutionMethod[row["requested_method"]],
+        row["prior_days"],
+        row["interval_us"],
+        row["is_provisional"],
+    )
+    code = row["reason_code"] and ReasonCode(row["reason_code"])
+    return Statement(recipe, row["reason"], code, row["part_id"])
