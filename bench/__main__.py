@@ -20,6 +20,7 @@ SUITES = (
     "gauges",
     "commands",
     "grading",
+    "substitutes",
     "doors",
     "mscons",
     "http",
