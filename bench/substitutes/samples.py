@@ -73,7 +73,7 @@ def feed_in():
 
 
 def generated_gas():
-    """A house by the profile HEF34 at the real temperatures of 2022, with noise and a daily curve."""
+    """A house by the profile HEF34 at real temperatures, with noise and a daily curve."""
     with WITH_WEATHER.open(encoding="utf-8-sig") as file:
         cells = [row["Temperatur [°C]"] for row in csv.DictReader(file, delimiter=";")]
     celsius = np.array([float(cell.replace(",", ".")) for cell in cells])

@@ -268,6 +268,24 @@ def test_idle_neighbours_do_not_blow_up_the_level():
     assert one_day(load, "2025-09-15", 21, 0).factor == pytest.approx(1, abs=0.02)
 
 
+def test_a_passing_change_is_read_from_the_neighbours():
+    steady = noisy(lambda day, hour: 100, 5, 0.1)
+
+    def load(day, hour):
+        return steady(day, hour) * (1.3 if date(2025, 9, 15) <= day <= date(2025, 9, 17) else 1)
+
+    assert 1.05 < one_day(load, "2025-09-16").factor < 1.3
+
+
+def test_a_peak_at_the_edge_does_not_lift_the_day():
+    steady = noisy(factory, 5)
+
+    def load(day, hour):
+        return steady(day, hour) + 300 * (day == date(2025, 9, 15) and hour >= 23)
+
+    assert one_day(load, "2025-09-16", 21, 0).kwh == pytest.approx(5280, rel=0.08)
+
+
 def test_feed_in_is_zero_at_night_and_not_last_weeks_weather():
     def load(day, hour):
         return solar(day, hour) * (0.2 if day == date(2025, 9, 14) else 1)

@@ -3,7 +3,7 @@
 Each missing day is estimated by itself, so a long gap may be filled in pieces:
 
 1. `like_days.choice` chooses its reference days by the calendar, from this year or the last.
-2. `like_days.levels` brings them to the level around the gap.
+2. `like_days.levels` and `like_days.neighbours` bring them to the level around the gap.
 3. `like_days.weights` weighs them by nearness and by how much day types matter to this meter.
 4. `like_days.profiles` takes their weighted mean, and `like_days.clock` cuts it into the slots.
 """

@@ -1,12 +1,6 @@
-"""Adjusts the level of the reference days to that of the missing day.
-
-A lasting change shows in every weekday after it, and is followed in full. What remains, such as a
-cold spell, is read from the hours around the gap.
-"""
+"""Follows a lasting change of level: one that shows in every weekday after it."""
 
 import math
-
-import numpy as np
 
 from domain.arrays import Floats
 from domain.clearing.like_days.references import (
@@ -19,7 +13,6 @@ from domain.clearing.like_days.references import (
     is_rest_day,
     median,
 )
-from domain.clearing.like_days.weights import find_typical_day, is_odd, weigh
 from domain.compiled import step
 
 LASTING_DAYS = 3
@@ -28,14 +21,7 @@ CLEAR_STEP = 6.0
 """A step must be so many times the usual change from week to week that it leaves unexplained."""
 MOST_SCALE = 4.0
 """Across a greater change, such as a shutdown, days no longer have the same shape."""
-NEIGHBOUR_DAYS = 2
-FADING_HOURS = 24
-"""An hour's say in the level falls to 1/e over so many hours from the gap."""
-PRIOR_HOURS = 4
-"""So many hours of the estimate itself vote for no adjustment, which outweighs idle neighbours."""
-MOST_FACTOR = 2.0
 
-_FADING = np.exp(-np.arange((NEIGHBOUR_DAYS + 1) * HOURS) / FADING_HOURS)
 _LEAST_CHANGE = 0.02
 
 
@@ -128,43 +114,3 @@ def _scale_to_missing_day(
             reference.hours[hour] *= reference.scale
         for block in range(BLOCKS):
             reference.blocks[block] *= reference.scale
-
-
-@step
-def compare_neighbours(
-    references: References, scatter: float, is_export: bool, first_hour: int, stop_hour: int
-) -> tuple[float, float]:
-    """The energy of the hours around the missing ones, and what their day types would suggest.
-
-    Nearer hours count more, and odd days do not count.
-    """
-    measured = expected = 0.0
-    for place in range(len(references)):
-        neighbour: Reference = references[place]
-        if abs(neighbour.offset) > NEIGHBOUR_DAYS or neighbour.is_outdated:
-            continue
-        weigh(references, find_typical_day(references, neighbour.type, is_export), scatter)
-        if is_odd(neighbour.deviation, scatter):
-            continue
-        for hour in range(HOURS):
-            energy = weight = 0.0
-            for other in range(len(references)):
-                reference: Reference = references[other]
-                energy += reference.weight * reference.hours[hour]
-                weight += reference.weight * reference.known[hour]
-            if neighbour.known[hour] and weight:
-                since_midnight = neighbour.offset * HOURS + hour
-                fading = _FADING[
-                    max(first_hour - 1 - since_midnight, since_midnight - stop_hour, 0)
-                ]
-                measured += fading * neighbour.hours[hour]
-                expected += fading * energy / weight
-    return measured, expected
-
-
-@step
-def level_factor(measured: float, expected: float, hourly_estimate: float) -> float:
-    prior = PRIOR_HOURS * hourly_estimate
-    if not expected + prior:
-        return 1.0
-    return min(max((measured + prior) / (expected + prior), 1 / MOST_FACTOR), MOST_FACTOR)

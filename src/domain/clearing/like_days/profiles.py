@@ -7,12 +7,8 @@ from domain.calendar import HOUR_US
 from domain.clearing.like_days.choice import MOST_CHOSEN, NONE
 from domain.clearing.like_days.clock import MOST_BINS, UNKNOWN, clock_us, read_profile
 from domain.clearing.like_days.days import Day, Days
-from domain.clearing.like_days.levels import (
-    MOST_FACTOR,
-    compare_neighbours,
-    follow_lasting_change,
-    level_factor,
-)
+from domain.clearing.like_days.levels import follow_lasting_change
+from domain.clearing.like_days.neighbours import MOST_FACTOR, compare_neighbours, level_factor
 from domain.clearing.like_days.references import (
     HOURS,
     REFERENCE,
