@@ -20,6 +20,7 @@ class Errors:
     energy: float
     slots: float
     bias: float
+    gap_count: int
 
 
 def measure(rig, fill=direct.fill):
@@ -66,7 +67,7 @@ def errors_of(fill, sample, hours, week=2, is_at_end=False):
     is_filled = ~np.isnan(estimate).any(axis=(0, 2))
     shares = 100 * (estimate - truth)[:, is_filled] / truth[is_filled].sum()
     return {
-        name: Errors(abs(share.sum(axis=1)).sum(), abs(share).sum(), share.sum())
+        name: Errors(abs(share.sum(axis=1)).sum(), abs(share).sum(), share.sum(), len(share))
         for name, share in zip([OURS, *METHODS], shares, strict=True)
     }
 
@@ -83,5 +84,5 @@ def _figures(name, errors, has_targets=False):
             f"{own:.1f} % against {best:.1f} % ({method})",
             at_most=target if has_targets else None,
         )
-    detail = f"{ours.bias:+.1f} %"
+    detail = f"{ours.bias:+.1f} % over {ours.gap_count:,} gaps"
     yield Figure(f"{name}: bias", abs(ours.bias), " %", detail, at_most=5 if has_targets else None)

@@ -108,7 +108,7 @@ def _extents(days: Days, missing: Days, gaps: Ints) -> _Extents:
     bounds = bounds_of(changes(gaps))
     heads = bounds[:-1]
     firsts, lasts = missing["number"][heads], missing["number"][bounds[1:] - 1]
-    weekdays = np.bitwise_or.reduceat(1 << missing["type"].astype(np.int64), heads)
+    weekdays = np.bitwise_or.reduceat(1 << missing["type"], heads)
     meters = missing["meter"][heads]
     lacking = lack_near_days(days, meters, firsts - NEAR_DAYS, lasts + NEAR_DAYS, weekdays)
     return _Extents(firsts, lasts, lacking | (lasts - firsts >= NEAR_DAYS))

@@ -29,8 +29,8 @@ DAY = np.dtype(
         ("stop_span", "i8"),
         ("covered_us", "i8"),
         # The weekday that it counts as, and the same unless it only counts as that.
-        ("type", "i4"),
-        ("weekday", "i4"),
+        ("type", "i8"),
+        ("weekday", "i8"),
     ]
 )
 Days = Annotated[NDArray[np.void], DAY]

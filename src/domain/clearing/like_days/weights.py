@@ -31,7 +31,7 @@ NOISY_SCATTER = 0.05
 
 @step
 def measure_scatter(references: References, scratch: Floats) -> float:
-    """The median difference between days of one weekday; without three such pairs, of one class."""
+    """The median difference between days of one weekday, or else of one class."""
     count, highest = 0, 0.0
     for place in range(len(references)):
         later: Reference = references[place]
@@ -98,6 +98,7 @@ def standing(reference: Reference) -> int:
 
 @step
 def _set_kinships(references: References, day_type: int, is_export: bool) -> None:
+    """The rest of the missing day is no like day, as it lacks the very hours in question."""
     like_days = last_like = 0
     for place in range(len(references)):
         reference: Reference = references[place]
