@@ -17,7 +17,7 @@ from domain.compiled import step
 
 LASTING_DAYS = 3
 """A change lasts if so many days show it. Two may be a local holiday and its bridge day."""
-CLEAR_STEP = 6.0
+CLEAR_STEP = 5.0
 """A step must be so many times the usual change from week to week that it leaves unexplained."""
 MOST_SCALE = 4.0
 """Across a greater change, such as a shutdown, days no longer have the same shape."""

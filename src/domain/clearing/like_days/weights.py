@@ -131,26 +131,30 @@ def _was_day_off(references: References, day: Reference) -> bool:
 
 
 @step
-def weigh(references: References, typical: int, scatter: float) -> None:
-    """Set each deviation and weight. Kinships must be set."""
-    unrelated = unrelated_count = 0.0
+def _likeness(references: References, kinship: int, scatter: float) -> float:
+    """How much the days of a kinship count: less the more they stand out from the scatter."""
+    total = count = 0.0
     for place in range(len(references)):
         reference: Reference = references[place]
-        reference.deviation = difference(reference, references[typical])
-        if reference.kinship == UNRELATED:
-            unrelated += reference.deviation
-            unrelated_count += 1
-    of_same_class = min(scatter / NOISY_SCATTER, 1.0) ** 2
-    # The other class counts less the more it stands out from the scatter.
-    contrast = max(unrelated / (unrelated_count * scatter), 1.0) if unrelated and scatter else 1.0
-    of_unrelated = of_same_class / contrast**2
+        if reference.kinship == kinship:
+            total, count = total + reference.deviation, count + 1
+    contrast = max(total / (count * scatter), 1.0) if total and scatter else 1.0
+    return (min(scatter / NOISY_SCATTER, 1.0) / contrast) ** 2
+
+
+@step
+def weigh(references: References, typical: int, scatter: float) -> None:
+    """Set each deviation and weight. Kinships must be set."""
     for place in range(len(references)):
-        reference = references[place]
-        reference.weight = reference.nearness
+        references[place]["deviation"] = difference(references[place], references[typical])
+    of_same_class = _likeness(references, SAME_CLASS, scatter)
+    of_unrelated = min(_likeness(references, UNRELATED, scatter), of_same_class)
+    for place in range(len(references)):
+        reference: Reference = references[place]
         if is_odd(reference.deviation, scatter):
             reference.weight = 0.0
-        elif reference.kinship < references[typical]["kinship"]:
-            if reference.kinship == SAME_CLASS:
-                reference.weight *= of_same_class
-            else:
-                reference.weight *= of_unrelated if reference.kinship == UNRELATED else 0.0
+        elif reference.kinship >= references[typical]["kinship"]:
+            reference.weight = reference.nearness
+        else:
+            likeness = of_same_class if reference.kinship == SAME_CLASS else of_unrelated
+            reference.weight = 0.0 if reference.is_outdated else reference.nearness * likeness
