@@ -16,10 +16,12 @@ from domain.spans import Spans, overlaps
 
 @dataclass(frozen=True)
 class Step:
-    """What the parts that were recorded or withdrawn at one instant changed."""
+    """What the parts that were recorded or withdrawn at one instant changed.
+
+    Substitutes that a change has formed again share its instant.
+    """
 
     instant_us: int
-    is_withdrawal: bool
     found: Differences
     rows: Ints
     """The differences that are worth an entry."""
@@ -61,11 +63,11 @@ class History:
         )
         found = differences(before, after)
         rows = overlaps(found.spans, self.asked)[0]
-        if not (withdrawn | own & parts.substitutes).any():
-            # A value's first delivery changes nothing that was there.
-            rows = rows[found.before.counts[rows] > 0]
         causes = np.maximum(totals_within(found.spans, own_runs).part_ids, parts.ids[own][0])
-        return Step(instant_us, bool(withdrawn.any()), found, rows, causes)
+        # A value's first delivery changes nothing that was there.
+        is_notable = np.isin(causes, parts.ids[withdrawn | parts.substitutes])
+        rows = rows[(is_notable | (found.before.counts > 0))[rows]]
+        return Step(instant_us, found, rows, causes)
 
     @lazy
     def _ever_counted(self) -> Mask:

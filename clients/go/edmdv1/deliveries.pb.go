@@ -170,7 +170,7 @@ type Part struct {
 	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The person for whom the caller said that it acted.
 	OnBehalfOf string `protobuf:"bytes,9,opt,name=on_behalf_of,json=onBehalfOf,proto3" json:"on_behalf_of,omitempty"`
-	// The method that formed its substitutes.
+	// The method that formed its substitutes. None if it only takes some back.
 	Method SubstitutionMethod `protobuf:"varint,10,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
 	// When it was withdrawn.
 	WithdrawnAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=withdrawn_at,json=withdrawnAt,proto3" json:"withdrawn_at,omitempty"`
@@ -178,6 +178,10 @@ type Part struct {
 	WithdrawnBy string `protobuf:"bytes,12,opt,name=withdrawn_by,json=withdrawnBy,proto3" json:"withdrawn_by,omitempty"`
 	// Why it was withdrawn.
 	WithdrawalReason string `protobuf:"bytes,13,opt,name=withdrawal_reason,json=withdrawalReason,proto3" json:"withdrawal_reason,omitempty"`
+	// The market's code for why substitutes were needed, as in STS+Z40. Empty for older ones.
+	ReasonCode string `protobuf:"bytes,14,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// If the server formed substitutes again or took them back, the delivery that first formed them.
+	OriginDeliveryId string `protobuf:"bytes,15,opt,name=origin_delivery_id,json=originDeliveryId,proto3" json:"origin_delivery_id,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -299,6 +303,20 @@ func (x *Part) GetWithdrawnBy() string {
 func (x *Part) GetWithdrawalReason() string {
 	if x != nil {
 		return x.WithdrawalReason
+	}
+	return ""
+}
+
+func (x *Part) GetReasonCode() string {
+	if x != nil {
+		return x.ReasonCode
+	}
+	return ""
+}
+
+func (x *Part) GetOriginDeliveryId() string {
+	if x != nil {
+		return x.OriginDeliveryId
 	}
 	return ""
 }
@@ -853,7 +871,7 @@ const file_edmd_v1_deliveries_proto_rawDesc = "" +
 	"\n" +
 	"part_count\x18\t \x01(\x03R\tpartCount\x12\x1c\n" +
 	"\twithdrawn\x18\n" +
-	" \x01(\bR\twithdrawn\"\x9a\x04\n" +
+	" \x01(\bR\twithdrawn\"\xe9\x04\n" +
 	"\x04Part\x12\x17\n" +
 	"\apart_id\x18\x01 \x01(\x03R\x06partId\x124\n" +
 	"\aversion\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aversion\x125\n" +
@@ -870,7 +888,10 @@ const file_edmd_v1_deliveries_proto_rawDesc = "" +
 	" \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\x12=\n" +
 	"\fwithdrawn_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vwithdrawnAt\x12!\n" +
 	"\fwithdrawn_by\x18\f \x01(\tR\vwithdrawnBy\x12+\n" +
-	"\x11withdrawal_reason\x18\r \x01(\tR\x10withdrawalReason\"\xa1\x02\n" +
+	"\x11withdrawal_reason\x18\r \x01(\tR\x10withdrawalReason\x12\x1f\n" +
+	"\vreason_code\x18\x0e \x01(\tR\n" +
+	"reasonCode\x12,\n" +
+	"\x12origin_delivery_id\x18\x0f \x01(\tR\x10originDeliveryId\"\xa1\x02\n" +
 	"\x15ListDeliveriesRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x1d\n" +

@@ -158,6 +158,8 @@ const (
 	OmissionCause_OMISSION_CAUSE_SUPERSEDED OmissionCause = 5
 	// Their delivery was withdrawn.
 	OmissionCause_OMISSION_CAUSE_WITHDRAWN OmissionCause = 6
+	// They are substitutes that lost their basis, or whose time is no longer expected.
+	OmissionCause_OMISSION_CAUSE_TAKEN_BACK OmissionCause = 7
 )
 
 // Enum value maps for OmissionCause.
@@ -170,6 +172,7 @@ var (
 		4: "OMISSION_CAUSE_NOT_ENERGY",
 		5: "OMISSION_CAUSE_SUPERSEDED",
 		6: "OMISSION_CAUSE_WITHDRAWN",
+		7: "OMISSION_CAUSE_TAKEN_BACK",
 	}
 	OmissionCause_value = map[string]int32{
 		"OMISSION_CAUSE_UNSPECIFIED":     0,
@@ -179,6 +182,7 @@ var (
 		"OMISSION_CAUSE_NOT_ENERGY":      4,
 		"OMISSION_CAUSE_SUPERSEDED":      5,
 		"OMISSION_CAUSE_WITHDRAWN":       6,
+		"OMISSION_CAUSE_TAKEN_BACK":      7,
 	}
 )
 
@@ -417,9 +421,13 @@ type ExplainBillingPeriodResponse struct {
 	// How many there are.
 	BlockCount int64 `protobuf:"varint,11,opt,name=block_count,json=blockCount,proto3" json:"block_count,omitempty"`
 	// What is stored for the period, but not in the total.
-	LeftOut       []*Omission `protobuf:"bytes,12,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LeftOut []*Omission `protobuf:"bytes,12,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// How the substitutes in the total and in the tariffs were formed: the first 100 gaps.
+	Substitutes []*SubstitutedGap `protobuf:"bytes,13,rep,name=substitutes,proto3" json:"substitutes,omitempty"`
+	// How many there are.
+	SubstituteCount int64 `protobuf:"varint,14,opt,name=substitute_count,json=substituteCount,proto3" json:"substitute_count,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ExplainBillingPeriodResponse) Reset() {
@@ -536,6 +544,284 @@ func (x *ExplainBillingPeriodResponse) GetLeftOut() []*Omission {
 	return nil
 }
 
+func (x *ExplainBillingPeriodResponse) GetSubstitutes() []*SubstitutedGap {
+	if x != nil {
+		return x.Substitutes
+	}
+	return nil
+}
+
+func (x *ExplainBillingPeriodResponse) GetSubstituteCount() int64 {
+	if x != nil {
+		return x.SubstituteCount
+	}
+	return 0
+}
+
+// The billed substitutes in one gap of one register, and what they were formed from.
+type SubstitutedGap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The location or its MeLo.
+	MaloId string `protobuf:"bytes,1,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
+	// The register; empty for an unlabelled series.
+	ObisCode string `protobuf:"bytes,2,opt,name=obis_code,json=obisCode,proto3" json:"obis_code,omitempty"`
+	// The start of the first substitute within the period.
+	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
+	// The end of the last.
+	DtmTo *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=dtm_to,json=dtmTo,proto3" json:"dtm_to,omitempty"`
+	// What is billed for them: in the total, or else in their tariff.
+	QuantityKwh string `protobuf:"bytes,5,opt,name=quantity_kwh,json=quantityKwh,proto3" json:"quantity_kwh,omitempty"`
+	// What is stored for them. It differs where billing scales them to an amount as it reads.
+	StoredKwh string `protobuf:"bytes,6,opt,name=stored_kwh,json=storedKwh,proto3" json:"stored_kwh,omitempty"`
+	// SUBSTITUTED, or PRELIMINARY for provisional values. At most as good for a share by time.
+	Quality Quality `protobuf:"varint,7,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
+	// How they were formed.
+	Method SubstitutionMethod `protobuf:"varint,8,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
+	// The market's code for why they were needed, as in STS+Z40. Empty for older ones.
+	ReasonCode string `protobuf:"bytes,9,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// The reason that was given.
+	Reason string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The delivery that holds them.
+	DeliveryId string `protobuf:"bytes,11,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
+	// The delivery's part.
+	PartId int64 `protobuf:"varint,12,opt,name=part_id,json=partId,proto3" json:"part_id,omitempty"`
+	// If the server formed them again, the delivery that first formed them.
+	OriginDeliveryId string `protobuf:"bytes,13,opt,name=origin_delivery_id,json=originDeliveryId,proto3" json:"origin_delivery_id,omitempty"`
+	// The Berlin days or Gastage whose values they were formed from, such as "2026-07-01".
+	ReferenceDays []string `protobuf:"bytes,14,rep,name=reference_days,json=referenceDays,proto3" json:"reference_days,omitempty"`
+	// How the level of those days was adjusted; 1 if it was not. Empty for older substitutes, of
+	// which the days were not recorded.
+	LevelFactor string `protobuf:"bytes,15,opt,name=level_factor,json=levelFactor,proto3" json:"level_factor,omitempty"`
+	// Absent unless they were scaled to a known quantity.
+	Scaling       *Scaling `protobuf:"bytes,16,opt,name=scaling,proto3" json:"scaling,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubstitutedGap) Reset() {
+	*x = SubstitutedGap{}
+	mi := &file_edmd_v1_explanations_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubstitutedGap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubstitutedGap) ProtoMessage() {}
+
+func (x *SubstitutedGap) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_explanations_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubstitutedGap.ProtoReflect.Descriptor instead.
+func (*SubstitutedGap) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SubstitutedGap) GetMaloId() string {
+	if x != nil {
+		return x.MaloId
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetObisCode() string {
+	if x != nil {
+		return x.ObisCode
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetDtmFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmFrom
+	}
+	return nil
+}
+
+func (x *SubstitutedGap) GetDtmTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmTo
+	}
+	return nil
+}
+
+func (x *SubstitutedGap) GetQuantityKwh() string {
+	if x != nil {
+		return x.QuantityKwh
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetStoredKwh() string {
+	if x != nil {
+		return x.StoredKwh
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetQuality() Quality {
+	if x != nil {
+		return x.Quality
+	}
+	return Quality_QUALITY_UNSPECIFIED
+}
+
+func (x *SubstitutedGap) GetMethod() SubstitutionMethod {
+	if x != nil {
+		return x.Method
+	}
+	return SubstitutionMethod_SUBSTITUTION_METHOD_UNSPECIFIED
+}
+
+func (x *SubstitutedGap) GetReasonCode() string {
+	if x != nil {
+		return x.ReasonCode
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetDeliveryId() string {
+	if x != nil {
+		return x.DeliveryId
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetPartId() int64 {
+	if x != nil {
+		return x.PartId
+	}
+	return 0
+}
+
+func (x *SubstitutedGap) GetOriginDeliveryId() string {
+	if x != nil {
+		return x.OriginDeliveryId
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetReferenceDays() []string {
+	if x != nil {
+		return x.ReferenceDays
+	}
+	return nil
+}
+
+func (x *SubstitutedGap) GetLevelFactor() string {
+	if x != nil {
+		return x.LevelFactor
+	}
+	return ""
+}
+
+func (x *SubstitutedGap) GetScaling() *Scaling {
+	if x != nil {
+		return x.Scaling
+	}
+	return nil
+}
+
+// The known quantity that substitutes add up to, together with the other values of its time.
+type Scaling struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The location or MeLo that states it.
+	MaloId string `protobuf:"bytes,1,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
+	// Its register. It is the substitutes' own if they fill missing register states.
+	ObisCode string `protobuf:"bytes,2,opt,name=obis_code,json=obisCode,proto3" json:"obis_code,omitempty"`
+	// The start of its time.
+	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
+	// The end of its time.
+	DtmTo *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=dtm_to,json=dtmTo,proto3" json:"dtm_to,omitempty"`
+	// What is billed, divided by the estimate. Empty if the estimate was zero.
+	Factor        string `protobuf:"bytes,5,opt,name=factor,proto3" json:"factor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scaling) Reset() {
+	*x = Scaling{}
+	mi := &file_edmd_v1_explanations_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scaling) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scaling) ProtoMessage() {}
+
+func (x *Scaling) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_explanations_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scaling.ProtoReflect.Descriptor instead.
+func (*Scaling) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Scaling) GetMaloId() string {
+	if x != nil {
+		return x.MaloId
+	}
+	return ""
+}
+
+func (x *Scaling) GetObisCode() string {
+	if x != nil {
+		return x.ObisCode
+	}
+	return ""
+}
+
+func (x *Scaling) GetDtmFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmFrom
+	}
+	return nil
+}
+
+func (x *Scaling) GetDtmTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmTo
+	}
+	return nil
+}
+
+func (x *Scaling) GetFactor() string {
+	if x != nil {
+		return x.Factor
+	}
+	return ""
+}
+
 // Intervals of one register from one part of a delivery, or a sum of several such entries.
 type Values struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -572,14 +858,18 @@ type Values struct {
 	// The person for whom the writer acted.
 	OnBehalfOf string `protobuf:"bytes,16,opt,name=on_behalf_of,json=onBehalfOf,proto3" json:"on_behalf_of,omitempty"`
 	// The reason that the actor gave.
-	Reason        string `protobuf:"bytes,17,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason string `protobuf:"bytes,17,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The market's code for why substitutes were needed, as in STS+Z40. Empty for older ones.
+	ReasonCode string `protobuf:"bytes,18,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// If the server formed substitutes again or took them back, the delivery that first formed them.
+	OriginDeliveryId string `protobuf:"bytes,19,opt,name=origin_delivery_id,json=originDeliveryId,proto3" json:"origin_delivery_id,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Values) Reset() {
 	*x = Values{}
-	mi := &file_edmd_v1_explanations_proto_msgTypes[2]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +881,7 @@ func (x *Values) String() string {
 func (*Values) ProtoMessage() {}
 
 func (x *Values) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_explanations_proto_msgTypes[2]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +894,7 @@ func (x *Values) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Values.ProtoReflect.Descriptor instead.
 func (*Values) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{2}
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Values) GetMaloId() string {
@@ -726,6 +1016,20 @@ func (x *Values) GetReason() string {
 	return ""
 }
 
+func (x *Values) GetReasonCode() string {
+	if x != nil {
+		return x.ReasonCode
+	}
+	return ""
+}
+
+func (x *Values) GetOriginDeliveryId() string {
+	if x != nil {
+		return x.OriginDeliveryId
+	}
+	return ""
+}
+
 // Values that went into a figure.
 type Contribution struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -741,7 +1045,7 @@ type Contribution struct {
 
 func (x *Contribution) Reset() {
 	*x = Contribution{}
-	mi := &file_edmd_v1_explanations_proto_msgTypes[3]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +1057,7 @@ func (x *Contribution) String() string {
 func (*Contribution) ProtoMessage() {}
 
 func (x *Contribution) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_explanations_proto_msgTypes[3]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +1070,7 @@ func (x *Contribution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contribution.ProtoReflect.Descriptor instead.
 func (*Contribution) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{3}
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Contribution) GetKind() OriginKind {
@@ -803,7 +1107,7 @@ type Omission struct {
 
 func (x *Omission) Reset() {
 	*x = Omission{}
-	mi := &file_edmd_v1_explanations_proto_msgTypes[4]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +1119,7 @@ func (x *Omission) String() string {
 func (*Omission) ProtoMessage() {}
 
 func (x *Omission) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_explanations_proto_msgTypes[4]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1132,7 @@ func (x *Omission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Omission.ProtoReflect.Descriptor instead.
 func (*Omission) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{4}
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Omission) GetCause() OmissionCause {
@@ -866,7 +1170,7 @@ type FormulaUse struct {
 
 func (x *FormulaUse) Reset() {
 	*x = FormulaUse{}
-	mi := &file_edmd_v1_explanations_proto_msgTypes[5]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +1182,7 @@ func (x *FormulaUse) String() string {
 func (*FormulaUse) ProtoMessage() {}
 
 func (x *FormulaUse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_explanations_proto_msgTypes[5]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1195,7 @@ func (x *FormulaUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormulaUse.ProtoReflect.Descriptor instead.
 func (*FormulaUse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{5}
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FormulaUse) GetRule() string {
@@ -951,7 +1255,7 @@ type FormulaTerm struct {
 
 func (x *FormulaTerm) Reset() {
 	*x = FormulaTerm{}
-	mi := &file_edmd_v1_explanations_proto_msgTypes[6]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1267,7 @@ func (x *FormulaTerm) String() string {
 func (*FormulaTerm) ProtoMessage() {}
 
 func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_explanations_proto_msgTypes[6]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1280,7 @@ func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormulaTerm.ProtoReflect.Descriptor instead.
 func (*FormulaTerm) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{6}
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FormulaTerm) GetMaloId() string {
@@ -1013,7 +1317,7 @@ type MissingTime struct {
 
 func (x *MissingTime) Reset() {
 	*x = MissingTime{}
-	mi := &file_edmd_v1_explanations_proto_msgTypes[7]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1329,7 @@ func (x *MissingTime) String() string {
 func (*MissingTime) ProtoMessage() {}
 
 func (x *MissingTime) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_explanations_proto_msgTypes[7]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1342,7 @@ func (x *MissingTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissingTime.ProtoReflect.Descriptor instead.
 func (*MissingTime) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{7}
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *MissingTime) GetDtmFrom() *timestamppb.Timestamp {
@@ -1076,7 +1380,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_edmd_v1_explanations_proto_msgTypes[8]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1392,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_explanations_proto_msgTypes[8]
+	mi := &file_edmd_v1_explanations_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1405,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{8}
+	return file_edmd_v1_explanations_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Block) GetCause() BlockCause {
@@ -1160,7 +1464,7 @@ const file_edmd_v1_explanations_proto_rawDesc = "" +
 	"\x06dtm_to\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12'\n" +
 	"\x06sparte\x18\x06 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x12/\n" +
 	"\x05as_of\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x120\n" +
-	"\tdirection\x18\b \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\"\xa3\x04\n" +
+	"\tdirection\x18\b \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\"\x89\x05\n" +
 	"\x1cExplainBillingPeriodResponse\x12=\n" +
 	"\x0ebilling_period\x18\x01 \x01(\v2\x16.edmd.v1.BillingPeriodR\rbillingPeriod\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12+\n" +
@@ -1175,7 +1479,36 @@ const file_edmd_v1_explanations_proto_rawDesc = "" +
 	" \x03(\v2\x0e.edmd.v1.BlockR\x06blocks\x12\x1f\n" +
 	"\vblock_count\x18\v \x01(\x03R\n" +
 	"blockCount\x12,\n" +
-	"\bleft_out\x18\f \x03(\v2\x11.edmd.v1.OmissionR\aleftOut\"\xe1\x04\n" +
+	"\bleft_out\x18\f \x03(\v2\x11.edmd.v1.OmissionR\aleftOut\x129\n" +
+	"\vsubstitutes\x18\r \x03(\v2\x17.edmd.v1.SubstitutedGapR\vsubstitutes\x12)\n" +
+	"\x10substitute_count\x18\x0e \x01(\x03R\x0fsubstituteCount\"\xea\x04\n" +
+	"\x0eSubstitutedGap\x12\x17\n" +
+	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x1b\n" +
+	"\tobis_code\x18\x02 \x01(\tR\bobisCode\x125\n" +
+	"\bdtm_from\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
+	"\x06dtm_to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12!\n" +
+	"\fquantity_kwh\x18\x05 \x01(\tR\vquantityKwh\x12\x1d\n" +
+	"\n" +
+	"stored_kwh\x18\x06 \x01(\tR\tstoredKwh\x12*\n" +
+	"\aquality\x18\a \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x123\n" +
+	"\x06method\x18\b \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\x12\x1f\n" +
+	"\vreason_code\x18\t \x01(\tR\n" +
+	"reasonCode\x12\x16\n" +
+	"\x06reason\x18\n" +
+	" \x01(\tR\x06reason\x12\x1f\n" +
+	"\vdelivery_id\x18\v \x01(\tR\n" +
+	"deliveryId\x12\x17\n" +
+	"\apart_id\x18\f \x01(\x03R\x06partId\x12,\n" +
+	"\x12origin_delivery_id\x18\r \x01(\tR\x10originDeliveryId\x12%\n" +
+	"\x0ereference_days\x18\x0e \x03(\tR\rreferenceDays\x12!\n" +
+	"\flevel_factor\x18\x0f \x01(\tR\vlevelFactor\x12*\n" +
+	"\ascaling\x18\x10 \x01(\v2\x10.edmd.v1.ScalingR\ascaling\"\xc1\x01\n" +
+	"\aScaling\x12\x17\n" +
+	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x1b\n" +
+	"\tobis_code\x18\x02 \x01(\tR\bobisCode\x125\n" +
+	"\bdtm_from\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
+	"\x06dtm_to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12\x16\n" +
+	"\x06factor\x18\x05 \x01(\tR\x06factor\"\xb0\x05\n" +
 	"\x06Values\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x1b\n" +
 	"\tobis_code\x18\x02 \x01(\tR\bobisCode\x125\n" +
@@ -1198,7 +1531,10 @@ const file_edmd_v1_explanations_proto_rawDesc = "" +
 	"\x05actor\x18\x0f \x01(\tR\x05actor\x12 \n" +
 	"\fon_behalf_of\x18\x10 \x01(\tR\n" +
 	"onBehalfOf\x12\x16\n" +
-	"\x06reason\x18\x11 \x01(\tR\x06reason\"\x8c\x01\n" +
+	"\x06reason\x18\x11 \x01(\tR\x06reason\x12\x1f\n" +
+	"\vreason_code\x18\x12 \x01(\tR\n" +
+	"reasonCode\x12,\n" +
+	"\x12origin_delivery_id\x18\x13 \x01(\tR\x10originDeliveryId\"\x8c\x01\n" +
 	"\fContribution\x12'\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.edmd.v1.OriginKindR\x04kind\x12*\n" +
 	"\aportion\x18\x02 \x01(\x0e2\x10.edmd.v1.PortionR\aportion\x12'\n" +
@@ -1239,7 +1575,7 @@ const file_edmd_v1_explanations_proto_rawDesc = "" +
 	"\x13PORTION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPORTION_WHOLE\x10\x01\x12\x11\n" +
 	"\rPORTION_SHARE\x10\x02\x12\x15\n" +
-	"\x11PORTION_REMAINDER\x10\x03*\xee\x01\n" +
+	"\x11PORTION_REMAINDER\x10\x03*\x8d\x02\n" +
 	"\rOmissionCause\x12\x1e\n" +
 	"\x1aOMISSION_CAUSE_UNSPECIFIED\x10\x00\x12\x1f\n" +
 	"\x1bOMISSION_CAUSE_NOT_BILLABLE\x10\x01\x12\x1c\n" +
@@ -1247,7 +1583,8 @@ const file_edmd_v1_explanations_proto_rawDesc = "" +
 	"\x1eOMISSION_CAUSE_OTHER_DIRECTION\x10\x03\x12\x1d\n" +
 	"\x19OMISSION_CAUSE_NOT_ENERGY\x10\x04\x12\x1d\n" +
 	"\x19OMISSION_CAUSE_SUPERSEDED\x10\x05\x12\x1c\n" +
-	"\x18OMISSION_CAUSE_WITHDRAWN\x10\x06*\xce\x01\n" +
+	"\x18OMISSION_CAUSE_WITHDRAWN\x10\x06\x12\x1d\n" +
+	"\x19OMISSION_CAUSE_TAKEN_BACK\x10\a*\xce\x01\n" +
 	"\n" +
 	"BlockCause\x12\x1b\n" +
 	"\x17BLOCK_CAUSE_UNSPECIFIED\x10\x00\x12\x1c\n" +
@@ -1273,7 +1610,7 @@ func file_edmd_v1_explanations_proto_rawDescGZIP() []byte {
 }
 
 var file_edmd_v1_explanations_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_edmd_v1_explanations_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_edmd_v1_explanations_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_edmd_v1_explanations_proto_goTypes = []any{
 	(OriginKind)(0),                      // 0: edmd.v1.OriginKind
 	(Portion)(0),                         // 1: edmd.v1.Portion
@@ -1281,61 +1618,71 @@ var file_edmd_v1_explanations_proto_goTypes = []any{
 	(BlockCause)(0),                      // 3: edmd.v1.BlockCause
 	(*ExplainBillingPeriodRequest)(nil),  // 4: edmd.v1.ExplainBillingPeriodRequest
 	(*ExplainBillingPeriodResponse)(nil), // 5: edmd.v1.ExplainBillingPeriodResponse
-	(*Values)(nil),                       // 6: edmd.v1.Values
-	(*Contribution)(nil),                 // 7: edmd.v1.Contribution
-	(*Omission)(nil),                     // 8: edmd.v1.Omission
-	(*FormulaUse)(nil),                   // 9: edmd.v1.FormulaUse
-	(*FormulaTerm)(nil),                  // 10: edmd.v1.FormulaTerm
-	(*MissingTime)(nil),                  // 11: edmd.v1.MissingTime
-	(*Block)(nil),                        // 12: edmd.v1.Block
-	(*timestamppb.Timestamp)(nil),        // 13: google.protobuf.Timestamp
-	(Sparte)(0),                          // 14: edmd.v1.Sparte
-	(Direction)(0),                       // 15: edmd.v1.Direction
-	(*BillingPeriod)(nil),                // 16: edmd.v1.BillingPeriod
-	(Quality)(0),                         // 17: edmd.v1.Quality
-	(SubstitutionMethod)(0),              // 18: edmd.v1.SubstitutionMethod
+	(*SubstitutedGap)(nil),               // 6: edmd.v1.SubstitutedGap
+	(*Scaling)(nil),                      // 7: edmd.v1.Scaling
+	(*Values)(nil),                       // 8: edmd.v1.Values
+	(*Contribution)(nil),                 // 9: edmd.v1.Contribution
+	(*Omission)(nil),                     // 10: edmd.v1.Omission
+	(*FormulaUse)(nil),                   // 11: edmd.v1.FormulaUse
+	(*FormulaTerm)(nil),                  // 12: edmd.v1.FormulaTerm
+	(*MissingTime)(nil),                  // 13: edmd.v1.MissingTime
+	(*Block)(nil),                        // 14: edmd.v1.Block
+	(*timestamppb.Timestamp)(nil),        // 15: google.protobuf.Timestamp
+	(Sparte)(0),                          // 16: edmd.v1.Sparte
+	(Direction)(0),                       // 17: edmd.v1.Direction
+	(*BillingPeriod)(nil),                // 18: edmd.v1.BillingPeriod
+	(Quality)(0),                         // 19: edmd.v1.Quality
+	(SubstitutionMethod)(0),              // 20: edmd.v1.SubstitutionMethod
 }
 var file_edmd_v1_explanations_proto_depIdxs = []int32{
-	13, // 0: edmd.v1.ExplainBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	13, // 1: edmd.v1.ExplainBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	14, // 2: edmd.v1.ExplainBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
-	13, // 3: edmd.v1.ExplainBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
-	15, // 4: edmd.v1.ExplainBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
-	16, // 5: edmd.v1.ExplainBillingPeriodResponse.billing_period:type_name -> edmd.v1.BillingPeriod
-	13, // 6: edmd.v1.ExplainBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
-	7,  // 7: edmd.v1.ExplainBillingPeriodResponse.total:type_name -> edmd.v1.Contribution
-	7,  // 8: edmd.v1.ExplainBillingPeriodResponse.ht:type_name -> edmd.v1.Contribution
-	7,  // 9: edmd.v1.ExplainBillingPeriodResponse.nt:type_name -> edmd.v1.Contribution
-	7,  // 10: edmd.v1.ExplainBillingPeriodResponse.peak:type_name -> edmd.v1.Contribution
-	9,  // 11: edmd.v1.ExplainBillingPeriodResponse.formulas:type_name -> edmd.v1.FormulaUse
-	11, // 12: edmd.v1.ExplainBillingPeriodResponse.gaps:type_name -> edmd.v1.MissingTime
-	12, // 13: edmd.v1.ExplainBillingPeriodResponse.blocks:type_name -> edmd.v1.Block
-	8,  // 14: edmd.v1.ExplainBillingPeriodResponse.left_out:type_name -> edmd.v1.Omission
-	13, // 15: edmd.v1.Values.dtm_from:type_name -> google.protobuf.Timestamp
-	13, // 16: edmd.v1.Values.dtm_to:type_name -> google.protobuf.Timestamp
-	17, // 17: edmd.v1.Values.quality:type_name -> edmd.v1.Quality
-	18, // 18: edmd.v1.Values.method:type_name -> edmd.v1.SubstitutionMethod
-	0,  // 19: edmd.v1.Contribution.kind:type_name -> edmd.v1.OriginKind
-	1,  // 20: edmd.v1.Contribution.portion:type_name -> edmd.v1.Portion
-	6,  // 21: edmd.v1.Contribution.values:type_name -> edmd.v1.Values
-	2,  // 22: edmd.v1.Omission.cause:type_name -> edmd.v1.OmissionCause
-	6,  // 23: edmd.v1.Omission.values:type_name -> edmd.v1.Values
-	13, // 24: edmd.v1.FormulaUse.dtm_from:type_name -> google.protobuf.Timestamp
-	13, // 25: edmd.v1.FormulaUse.dtm_to:type_name -> google.protobuf.Timestamp
-	10, // 26: edmd.v1.FormulaUse.terms:type_name -> edmd.v1.FormulaTerm
-	15, // 27: edmd.v1.FormulaTerm.direction:type_name -> edmd.v1.Direction
-	13, // 28: edmd.v1.MissingTime.dtm_from:type_name -> google.protobuf.Timestamp
-	13, // 29: edmd.v1.MissingTime.dtm_to:type_name -> google.protobuf.Timestamp
-	3,  // 30: edmd.v1.Block.cause:type_name -> edmd.v1.BlockCause
-	13, // 31: edmd.v1.Block.dtm_from:type_name -> google.protobuf.Timestamp
-	13, // 32: edmd.v1.Block.dtm_to:type_name -> google.protobuf.Timestamp
-	4,  // 33: edmd.v1.ExplanationService.ExplainBillingPeriod:input_type -> edmd.v1.ExplainBillingPeriodRequest
-	5,  // 34: edmd.v1.ExplanationService.ExplainBillingPeriod:output_type -> edmd.v1.ExplainBillingPeriodResponse
-	34, // [34:35] is the sub-list for method output_type
-	33, // [33:34] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	15, // 0: edmd.v1.ExplainBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	15, // 1: edmd.v1.ExplainBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	16, // 2: edmd.v1.ExplainBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
+	15, // 3: edmd.v1.ExplainBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
+	17, // 4: edmd.v1.ExplainBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
+	18, // 5: edmd.v1.ExplainBillingPeriodResponse.billing_period:type_name -> edmd.v1.BillingPeriod
+	15, // 6: edmd.v1.ExplainBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
+	9,  // 7: edmd.v1.ExplainBillingPeriodResponse.total:type_name -> edmd.v1.Contribution
+	9,  // 8: edmd.v1.ExplainBillingPeriodResponse.ht:type_name -> edmd.v1.Contribution
+	9,  // 9: edmd.v1.ExplainBillingPeriodResponse.nt:type_name -> edmd.v1.Contribution
+	9,  // 10: edmd.v1.ExplainBillingPeriodResponse.peak:type_name -> edmd.v1.Contribution
+	11, // 11: edmd.v1.ExplainBillingPeriodResponse.formulas:type_name -> edmd.v1.FormulaUse
+	13, // 12: edmd.v1.ExplainBillingPeriodResponse.gaps:type_name -> edmd.v1.MissingTime
+	14, // 13: edmd.v1.ExplainBillingPeriodResponse.blocks:type_name -> edmd.v1.Block
+	10, // 14: edmd.v1.ExplainBillingPeriodResponse.left_out:type_name -> edmd.v1.Omission
+	6,  // 15: edmd.v1.ExplainBillingPeriodResponse.substitutes:type_name -> edmd.v1.SubstitutedGap
+	15, // 16: edmd.v1.SubstitutedGap.dtm_from:type_name -> google.protobuf.Timestamp
+	15, // 17: edmd.v1.SubstitutedGap.dtm_to:type_name -> google.protobuf.Timestamp
+	19, // 18: edmd.v1.SubstitutedGap.quality:type_name -> edmd.v1.Quality
+	20, // 19: edmd.v1.SubstitutedGap.method:type_name -> edmd.v1.SubstitutionMethod
+	7,  // 20: edmd.v1.SubstitutedGap.scaling:type_name -> edmd.v1.Scaling
+	15, // 21: edmd.v1.Scaling.dtm_from:type_name -> google.protobuf.Timestamp
+	15, // 22: edmd.v1.Scaling.dtm_to:type_name -> google.protobuf.Timestamp
+	15, // 23: edmd.v1.Values.dtm_from:type_name -> google.protobuf.Timestamp
+	15, // 24: edmd.v1.Values.dtm_to:type_name -> google.protobuf.Timestamp
+	19, // 25: edmd.v1.Values.quality:type_name -> edmd.v1.Quality
+	20, // 26: edmd.v1.Values.method:type_name -> edmd.v1.SubstitutionMethod
+	0,  // 27: edmd.v1.Contribution.kind:type_name -> edmd.v1.OriginKind
+	1,  // 28: edmd.v1.Contribution.portion:type_name -> edmd.v1.Portion
+	8,  // 29: edmd.v1.Contribution.values:type_name -> edmd.v1.Values
+	2,  // 30: edmd.v1.Omission.cause:type_name -> edmd.v1.OmissionCause
+	8,  // 31: edmd.v1.Omission.values:type_name -> edmd.v1.Values
+	15, // 32: edmd.v1.FormulaUse.dtm_from:type_name -> google.protobuf.Timestamp
+	15, // 33: edmd.v1.FormulaUse.dtm_to:type_name -> google.protobuf.Timestamp
+	12, // 34: edmd.v1.FormulaUse.terms:type_name -> edmd.v1.FormulaTerm
+	17, // 35: edmd.v1.FormulaTerm.direction:type_name -> edmd.v1.Direction
+	15, // 36: edmd.v1.MissingTime.dtm_from:type_name -> google.protobuf.Timestamp
+	15, // 37: edmd.v1.MissingTime.dtm_to:type_name -> google.protobuf.Timestamp
+	3,  // 38: edmd.v1.Block.cause:type_name -> edmd.v1.BlockCause
+	15, // 39: edmd.v1.Block.dtm_from:type_name -> google.protobuf.Timestamp
+	15, // 40: edmd.v1.Block.dtm_to:type_name -> google.protobuf.Timestamp
+	4,  // 41: edmd.v1.ExplanationService.ExplainBillingPeriod:input_type -> edmd.v1.ExplainBillingPeriodRequest
+	5,  // 42: edmd.v1.ExplanationService.ExplainBillingPeriod:output_type -> edmd.v1.ExplainBillingPeriodResponse
+	42, // [42:43] is the sub-list for method output_type
+	41, // [41:42] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_explanations_proto_init() }
@@ -1351,7 +1698,7 @@ func file_edmd_v1_explanations_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_explanations_proto_rawDesc), len(file_edmd_v1_explanations_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -531,10 +531,14 @@ type ReadingChange struct {
 	DeliveryId string `protobuf:"bytes,13,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
 	// The way by which that delivery arrived.
 	Source string `protobuf:"bytes,14,opt,name=source,proto3" json:"source,omitempty"`
-	// The method that formed a substitute.
-	Method        SubstitutionMethod `protobuf:"varint,15,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The method that formed a substitute. None if the server took one back.
+	Method SubstitutionMethod `protobuf:"varint,15,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
+	// The market's code for why substitutes were needed, as in STS+Z40. Empty for older ones.
+	ReasonCode string `protobuf:"bytes,16,opt,name=reason_code,json=reasonCode,proto3" json:"reason_code,omitempty"`
+	// If the server formed substitutes again or took them back, the delivery that first formed them.
+	OriginDeliveryId string `protobuf:"bytes,17,opt,name=origin_delivery_id,json=originDeliveryId,proto3" json:"origin_delivery_id,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ReadingChange) Reset() {
@@ -670,6 +674,20 @@ func (x *ReadingChange) GetMethod() SubstitutionMethod {
 		return x.Method
 	}
 	return SubstitutionMethod_SUBSTITUTION_METHOD_UNSPECIFIED
+}
+
+func (x *ReadingChange) GetReasonCode() string {
+	if x != nil {
+		return x.ReasonCode
+	}
+	return ""
+}
+
+func (x *ReadingChange) GetOriginDeliveryId() string {
+	if x != nil {
+		return x.OriginDeliveryId
+	}
+	return ""
 }
 
 // The request of ListReadingChanges.
@@ -1124,7 +1142,7 @@ const file_edmd_v1_readings_proto_rawDesc = "" +
 	"_obis_code\"u\n" +
 	"\x16AcceptReadingsResponse\x12%\n" +
 	"\x0eaccepted_count\x18\x01 \x01(\x03R\racceptedCount\x124\n" +
-	"\x16already_accepted_count\x18\x02 \x01(\x03R\x14alreadyAcceptedCount\"\xe0\x04\n" +
+	"\x16already_accepted_count\x18\x02 \x01(\x03R\x14alreadyAcceptedCount\"\xaf\x05\n" +
 	"\rReadingChange\x12'\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.edmd.v1.ChangeKindR\x04kind\x12;\n" +
 	"\vrecorded_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1144,7 +1162,10 @@ const file_edmd_v1_readings_proto_rawDesc = "" +
 	"\vdelivery_id\x18\r \x01(\tR\n" +
 	"deliveryId\x12\x16\n" +
 	"\x06source\x18\x0e \x01(\tR\x06source\x123\n" +
-	"\x06method\x18\x0f \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\"\x8a\x02\n" +
+	"\x06method\x18\x0f \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x06method\x12\x1f\n" +
+	"\vreason_code\x18\x10 \x01(\tR\n" +
+	"reasonCode\x12,\n" +
+	"\x12origin_delivery_id\x18\x11 \x01(\tR\x10originDeliveryId\"\x8a\x02\n" +
 	"\x19ListReadingChangesRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12 \n" +
 	"\tobis_code\x18\x02 \x01(\tH\x00R\bobisCode\x88\x01\x01\x125\n" +

@@ -103,9 +103,9 @@ type SubstituteReadingsRequest struct {
 	// Fills only this register, whatever the location's others have. The empty string names an
 	// unlabelled series.
 	ObisCode *string `protobuf:"bytes,2,opt,name=obis_code,json=obisCode,proto3,oneof" json:"obis_code,omitempty"`
-	// Required. The start of the range.
+	// The start of the range. Required, unless the range is given as days.
 	GapFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=gap_from,json=gapFrom,proto3" json:"gap_from,omitempty"`
-	// Required. The end of the range. Time that has not passed yet is left out.
+	// The end of the range. Time that has not passed yet is left out.
 	GapTo *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=gap_to,json=gapTo,proto3" json:"gap_to,omitempty"`
 	// MARKET_RULE unless stated.
 	Method SubstitutionMethod `protobuf:"varint,5,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
@@ -122,6 +122,10 @@ type SubstituteReadingsRequest struct {
 	ReplaceProvisional bool `protobuf:"varint,10,opt,name=replace_provisional,json=replaceProvisional,proto3" json:"replace_provisional,omitempty"`
 	// Also takes the place of earlier substitutes.
 	ReplaceSubstitutes bool `protobuf:"varint,11,opt,name=replace_substitutes,json=replaceSubstitutes,proto3" json:"replace_substitutes,omitempty"`
+	// In place of `gap_from`, the first day, such as "2026-07-01". For gas, days are Gastage.
+	PeriodFrom string `protobuf:"bytes,12,opt,name=period_from,json=periodFrom,proto3" json:"period_from,omitempty"`
+	// In place of `gap_to`, the last day.
+	PeriodTo string `protobuf:"bytes,13,opt,name=period_to,json=periodTo,proto3" json:"period_to,omitempty"`
 	// Makes the call safe to repeat: the same request under the same id gets the first answer.
 	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Answers as usual, but changes nothing.
@@ -235,6 +239,20 @@ func (x *SubstituteReadingsRequest) GetReplaceSubstitutes() bool {
 		return x.ReplaceSubstitutes
 	}
 	return false
+}
+
+func (x *SubstituteReadingsRequest) GetPeriodFrom() string {
+	if x != nil {
+		return x.PeriodFrom
+	}
+	return ""
+}
+
+func (x *SubstituteReadingsRequest) GetPeriodTo() string {
+	if x != nil {
+		return x.PeriodTo
+	}
+	return ""
 }
 
 func (x *SubstituteReadingsRequest) GetRequestId() string {
@@ -600,7 +618,7 @@ func (x *Period) GetDtmTo() *timestamppb.Timestamp {
 // The result of SubstituteReadings.
 type SubstituteReadingsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent if there was no gap.
+	// Absent if nothing was substituted.
 	Receipt *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	// The substitutes, in time order.
 	Intervals []*Substitute `protobuf:"bytes,2,rep,name=intervals,proto3" json:"intervals,omitempty"`
@@ -702,9 +720,9 @@ type SubstituteGapsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// All locations if empty.
 	MaloIds []string `protobuf:"bytes,1,rep,name=malo_ids,json=maloIds,proto3" json:"malo_ids,omitempty"`
-	// Required. The start of the range.
+	// The start of the range. Required, unless the range is given as days.
 	GapFrom *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=gap_from,json=gapFrom,proto3" json:"gap_from,omitempty"`
-	// Required. The end of the range. Time that has not passed yet is left out.
+	// The end of the range. Time that has not passed yet is left out.
 	GapTo *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=gap_to,json=gapTo,proto3" json:"gap_to,omitempty"`
 	// MARKET_RULE unless stated.
 	Method SubstitutionMethod `protobuf:"varint,4,opt,name=method,proto3,enum=edmd.v1.SubstitutionMethod" json:"method,omitempty"`
@@ -719,6 +737,10 @@ type SubstituteGapsRequest struct {
 	ReplaceProvisional bool `protobuf:"varint,10,opt,name=replace_provisional,json=replaceProvisional,proto3" json:"replace_provisional,omitempty"`
 	// Also takes the place of earlier substitutes.
 	ReplaceSubstitutes bool `protobuf:"varint,11,opt,name=replace_substitutes,json=replaceSubstitutes,proto3" json:"replace_substitutes,omitempty"`
+	// In place of `gap_from`, the first day, such as "2026-07-01". For gas, days are Gastage.
+	PeriodFrom string `protobuf:"bytes,12,opt,name=period_from,json=periodFrom,proto3" json:"period_from,omitempty"`
+	// In place of `gap_to`, the last day.
+	PeriodTo string `protobuf:"bytes,13,opt,name=period_to,json=periodTo,proto3" json:"period_to,omitempty"`
 	// Makes the call safe to repeat: the same request under the same id gets the first answer.
 	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Answers as usual, but changes nothing.
@@ -820,6 +842,20 @@ func (x *SubstituteGapsRequest) GetReplaceSubstitutes() bool {
 	return false
 }
 
+func (x *SubstituteGapsRequest) GetPeriodFrom() string {
+	if x != nil {
+		return x.PeriodFrom
+	}
+	return ""
+}
+
+func (x *SubstituteGapsRequest) GetPeriodTo() string {
+	if x != nil {
+		return x.PeriodTo
+	}
+	return ""
+}
+
 func (x *SubstituteGapsRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
@@ -892,7 +928,7 @@ func (x *MethodCount) GetIntervals() int64 {
 // The result of SubstituteGaps.
 type SubstituteGapsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent if there was no gap.
+	// Absent if nothing was substituted.
 	Receipt *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	// The series that got at least one substitute.
 	SeriesCount int64 `protobuf:"varint,2,opt,name=series_count,json=seriesCount,proto3" json:"series_count,omitempty"`
@@ -984,7 +1020,7 @@ var File_edmd_v1_substitutes_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"\n" +
-	"\x19edmd/v1/substitutes.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x04\n" +
+	"\x19edmd/v1/substitutes.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe4\x04\n" +
 	"\x19SubstituteReadingsRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12 \n" +
 	"\tobis_code\x18\x02 \x01(\tH\x00R\bobisCode\x88\x01\x01\x125\n" +
@@ -999,7 +1035,10 @@ const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"reasonCode\x12/\n" +
 	"\x13replace_provisional\x18\n" +
 	" \x01(\bR\x12replaceProvisional\x12/\n" +
-	"\x13replace_substitutes\x18\v \x01(\bR\x12replaceSubstitutes\x12\x1d\n" +
+	"\x13replace_substitutes\x18\v \x01(\bR\x12replaceSubstitutes\x12\x1f\n" +
+	"\vperiod_from\x18\f \x01(\tR\n" +
+	"periodFrom\x12\x1b\n" +
+	"\tperiod_to\x18\r \x01(\tR\bperiodTo\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnlyB\f\n" +
@@ -1039,7 +1078,7 @@ const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"\x10method_requested\x18\x04 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x0fmethodRequested\x12D\n" +
 	"\x0fmethods_applied\x18\x05 \x03(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x0emethodsApplied\x125\n" +
 	"\tlocations\x18\x06 \x03(\v2\x17.edmd.v1.FilledLocationR\tlocations\x123\n" +
-	"\bleft_out\x18\a \x03(\v2\x18.edmd.v1.LeftOutLocationR\aleftOut\"\xcf\x03\n" +
+	"\bleft_out\x18\a \x03(\v2\x18.edmd.v1.LeftOutLocationR\aleftOut\"\x8d\x04\n" +
 	"\x15SubstituteGapsRequest\x12\x19\n" +
 	"\bmalo_ids\x18\x01 \x03(\tR\amaloIds\x125\n" +
 	"\bgap_from\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\agapFrom\x121\n" +
@@ -1052,7 +1091,10 @@ const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"reasonCode\x12/\n" +
 	"\x13replace_provisional\x18\n" +
 	" \x01(\bR\x12replaceProvisional\x12/\n" +
-	"\x13replace_substitutes\x18\v \x01(\bR\x12replaceSubstitutes\x12\x1d\n" +
+	"\x13replace_substitutes\x18\v \x01(\bR\x12replaceSubstitutes\x12\x1f\n" +
+	"\vperiod_from\x18\f \x01(\tR\n" +
+	"periodFrom\x12\x1b\n" +
+	"\tperiod_to\x18\r \x01(\tR\bperiodTo\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"`\n" +

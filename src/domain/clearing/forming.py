@@ -156,11 +156,12 @@ class Forming:
             cadences_us = self.history.cadences_us[pieces.keys]
             has_grid = opened | ~self._sides[1]
             is_closed = self._sides[1][gap] & (pieces.ends_us == between.ends_us[gap])
+            asked = order.windows(self.history.series)[pieces.keys]
             grid = Grid(
                 anchors_us=np.where(has_grid, between.starts_us, between.ends_us)[gap],
                 steps_us=np.where(cadences_us > 0, cadences_us, QUARTER_HOUR_US),
-                fills_head=is_amount | (pieces.starts_us != order.from_us),
-                fills_tail=is_amount | (pieces.ends_us != order.to_us) | is_closed,
+                fills_head=is_amount | (pieces.starts_us != asked.starts_us),
+                fills_tail=is_amount | (pieces.ends_us != asked.ends_us) | is_closed,
             )
         else:
             steps_us = np.full(len(pieces), order.recipe.interval_us)

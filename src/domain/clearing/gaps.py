@@ -146,7 +146,8 @@ def without_replaced(sheet: Sheet, order: Order) -> Sheet:
         accepted = sheet.surroundings.accepted.get(Problem.PROVISIONAL, NO_TIME)
         may_give_way = is_own | (order.replaces_provisional & _give_way(sheet, runs))
         is_replaced |= is_provisional & may_give_way & ~runs.touching(accepted)
-    in_range = sheet.series.windows(order.from_us, order.to_us)
+    in_range = order.windows(sheet.series)
+    in_range = in_range[in_range.starts_us < in_range.ends_us]
     if order.series_id is not None:
         in_range = in_range[in_range.keys == order.series_id]
     return replace(sheet, in_force=runs.where(~(is_replaced & runs.touching(in_range))))

@@ -6,6 +6,9 @@ from enum import StrEnum
 from domain.calendar import LATEST_US
 from domain.errors import LimitExceeded
 from domain.quantities import MAX_MILLIONTHS
+from domain.series import Series
+from domain.settlement.periods import Period
+from domain.spans import Spans
 from domain.vocabulary import Quality, SubstitutionMethod
 
 
@@ -82,6 +85,13 @@ class Order:
     """A gap stays open if it is longer, from the real value before it to the one after it."""
     max_millionths: int = MAX_MILLIONTHS
     """A location's gaps stay open if they would get more than this in one direction."""
+    gas_range_us: tuple[int, int] | None = None
+    """The range for gas, if it is another: days are Gastage, which begin six hours later."""
+
+    def windows(self, series: Series) -> Spans:
+        """The range of each series. It is empty or runs backwards if it lies in the future."""
+        own_us = self.from_us, self.to_us
+        return Period(*own_us, *(self.gas_range_us or own_us)).windows(series)
 
 
 @dataclass(frozen=True, order=True)

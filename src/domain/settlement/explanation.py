@@ -19,6 +19,7 @@ from domain.resolve import Parts, resolve
 from domain.runs import Runs
 from domain.settlement.summary import fill_quarter_hours, totals_by_key
 from domain.spans import Spans, outside, overlaps, uncovered
+from domain.versions.ranking import stands
 from domain.vocabulary import WORST_BILLABLE
 
 
@@ -44,6 +45,8 @@ class OmissionCause(StrEnum):
     NOT_ENERGY = "NOT_ENERGY"
     SUPERSEDED = "SUPERSEDED"
     WITHDRAWN = "WITHDRAWN"
+    TAKEN_BACK = "TAKEN_BACK"
+    """Substitutes that the server has put out of force, with nothing in their place."""
 
 
 _QUANTITY = "quantity_kwh"
@@ -74,12 +77,15 @@ class Explanation:
         """Keyed by series, with the parts that they came from."""
         return self.energy.by_origin(apportion(self.energy.runs, self.sheet.windows))
 
+    def billed_in_tariff(self, tariff: int) -> Runs:
+        energy = self.sheet.energy(self.direction, self.sheet.series.tariffs == tariff)
+        return energy.by_origin(apportion(energy.runs, self.sheet.windows))
+
     def of_total(self) -> pa.Table:
         return self._contributions(self.billed)
 
     def of_tariff(self, tariff: int) -> pa.Table:
-        energy = self.sheet.energy(self.direction, self.sheet.series.tariffs == tariff)
-        return self._contributions(energy.by_origin(apportion(energy.runs, self.sheet.windows)))
+        return self._contributions(self.billed_in_tariff(tariff))
 
     def of_peak(self, start_us: int) -> pa.Table:
         """Of the quarter-hour that starts then, or of the longer interval that fills it."""
@@ -114,14 +120,18 @@ class Explanation:
         claims = claims[parts.recorded_us[parts.index_of(claims.part_ids)] <= as_of_us]
         is_withdrawn = parts.withdrawn_us[parts.index_of(claims.part_ids)] <= as_of_us
         recorded = claims.in_order().packed()
-        hidden = recorded.without(resolve(recorded, parts, as_of_us))
+        hidden = _without_voids(recorded.without(resolve(recorded, parts, as_of_us)), parts)
+        hidden = parts.select(hidden, parts.counted_at(as_of_us)).packed()
+        is_taken_back = np.repeat(parts.substitutes[parts.index_of(hidden.part_ids)], hidden.counts)
+        is_taken_back &= ~hidden.touching(in_force.spans.union())
         causes = {
             OmissionCause.NOT_BILLABLE: wanted.where(wanted.cells.qualities > WORST_BILLABLE),
             OmissionCause.OUTRANKED: wanted.billable(),
             OmissionCause.OTHER_DIRECTION: in_force[~is_wanted & is_energy[index]],
             OmissionCause.NOT_ENERGY: in_force[~is_energy[index]],
-            OmissionCause.SUPERSEDED: parts.select(hidden, parts.counted_at(as_of_us)),
-            OmissionCause.WITHDRAWN: claims[is_withdrawn],
+            OmissionCause.SUPERSEDED: hidden.where(~is_taken_back),
+            OmissionCause.WITHDRAWN: _without_voids(claims[is_withdrawn], parts),
+            OmissionCause.TAKEN_BACK: hidden.where(is_taken_back),
         }
         tables = []
         for cause, runs in causes.items():
@@ -181,6 +191,11 @@ def bounded(entries: pa.Table, most: int) -> pa.Table:
     if len(rest) > most:
         rest = _merged(rest, labels)
     return pa.concat_tables([entries[:most], rest], promote_options="default")
+
+
+def _without_voids(claims: Runs, parts: Parts) -> Runs:
+    """A part takes substitutes back by stating them again, and they are to be listed only once."""
+    return claims[stands(claims) | ~parts.substitutes[parts.index_of(claims.part_ids)]]
 
 
 def _findings(runs: Runs) -> Ints:

@@ -26,7 +26,7 @@ from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store.acceptances import find_acceptances
 from edmd_flight.store.claims import read_claims_around
 from edmd_flight.store.database import Row
-from edmd_flight.store.delivery_log import describe_parts
+from edmd_flight.store.delivery_log import SUBSTITUTION_FACTS, describe_parts
 
 
 class ChangeKind(StrEnum):
@@ -53,6 +53,8 @@ class ReadingChange(Model):
     delivery_id: str | None = None
     source: str | None = None
     method: MethodName | None = None
+    reason_code: str | None = None
+    origin_delivery_id: str | None = None
 
 
 class ListReadingChanges(PageRequest, LocationRange):
@@ -126,12 +128,12 @@ def _changed(step: Step, series: Series, parts: Mapping[int, Row]) -> Iterator[R
 
 
 def _cause(step: Step, part: Row) -> Row:
-    if step.is_withdrawal:
+    if part["withdrawn_us"] == step.instant_us:
         actor, reason = part["withdrawn_by"], part["withdrawal_reason"]
         return {"kind": ChangeKind.WITHDRAWAL, "actor": actor, "reason": reason}
     kind = ChangeKind.CORRECTION if part["correction"] else ChangeKind.REDELIVERY
-    stated = {name: part[name] for name in ("actor", "on_behalf_of", "reason", "method")}
-    return stated | {"kind": ChangeKind.SUBSTITUTION if part["method"] else kind}
+    stated = {name: part[name] for name in ("actor", "on_behalf_of", "reason", *SUBSTITUTION_FACTS)}
+    return stated | {"kind": ChangeKind.SUBSTITUTION if part["substitute"] else kind}
 
 
 def _accepted(acceptances: pa.Table, series: Series) -> Iterator[ReadingChange]:

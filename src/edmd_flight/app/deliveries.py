@@ -48,6 +48,8 @@ class StoredPart(Model):
     reason: str | None
     on_behalf_of: str | None
     method: MethodName | None
+    reason_code: str | None
+    origin_delivery_id: str | None
     withdrawn_at: datetime | None
     withdrawn_by: str | None
     withdrawal_reason: str | None

@@ -21,8 +21,23 @@ _HAS_CLAIMS = f"""
 """
 _PART_COLUMNS = """
     part_id, delivery_id, version_us, start_us, end_us, sender_mp_id, document_number, pid, reason,
-    on_behalf_of, method, withdrawn_us, withdrawn_by, withdrawal_reason
+    on_behalf_of, withdrawn_us, withdrawn_by, withdrawal_reason, substitute,
+    nullif(method, 'MARKET_RULE') AS method,
+    CASE WHEN method <> 'MARKET_RULE' THEN (
+        SELECT reason_code FROM substitute_parts AS own
+        WHERE (own.tenant, own.part_id) = (parts.tenant, parts.part_id)
+    ) END AS reason_code,
+    CASE WHEN substitute THEN (
+        SELECT origin.delivery_id FROM substitute_parts AS own
+        JOIN parts AS origin ON (origin.tenant, origin.part_id) = (own.tenant, origin_part_id)
+        WHERE (own.tenant, own.part_id) = (parts.tenant, parts.part_id)
+          AND origin_part_id <> own.part_id
+    ) END AS origin_delivery_id
 """
+"""A part that takes substitutes back is stored under MARKET_RULE, and has formed nothing."""
+
+SUBSTITUTION_FACTS = ("method", "reason_code", "origin_delivery_id")
+"""The columns that only the parts of the server's own substitutes have."""
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from edmd.v1 import settlements_pb2 as edmd_dot_v1_dot_settlements__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65\x64md/v1/deliveries.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x19\x65\x64md/v1/settlements.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x01\n\x08\x44\x65livery\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12/\n\x0brecorded_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05table\x18\x03 \x01(\t\x12\x0e\n\x06source\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12!\n\x07receipt\x18\x07 \x01(\x0b\x32\x10.edmd.v1.Receipt\x12\x1c\n\x05parts\x18\x08 \x03(\x0b\x32\r.edmd.v1.Part\x12\x12\n\npart_count\x18\t \x01(\x03\x12\x11\n\twithdrawn\x18\n \x01(\x08\"\x90\x03\n\x04Part\x12\x0f\n\x07part_id\x18\x01 \x01(\x03\x12+\n\x07version\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0csender_mp_id\x18\x05 \x01(\t\x12\x17\n\x0f\x64ocument_number\x18\x06 \x01(\t\x12\x0b\n\x03pid\x18\x07 \x01(\x05\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\x14\n\x0con_behalf_of\x18\t \x01(\t\x12+\n\x06method\x18\n \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x30\n\x0cwithdrawn_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cwithdrawn_by\x18\x0c \x01(\t\x12\x19\n\x11withdrawal_reason\x18\r \x01(\t\"\xd7\x01\n\x15ListDeliveriesRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x31\n\rrecorded_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0brecorded_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\t\"X\n\x16ListDeliveriesResponse\x12%\n\ndeliveries\x18\x01 \x03(\x0b\x32\x11.edmd.v1.Delivery\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\")\n\x12GetDeliveryRequest\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\":\n\x13GetDeliveryResponse\x12#\n\x08\x64\x65livery\x18\x01 \x01(\x0b\x32\x11.edmd.v1.Delivery\"V\n\x18ListDeliveryPartsRequest\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\t\"R\n\x19ListDeliveryPartsResponse\x12\x1c\n\x05parts\x18\x01 \x03(\x0b\x32\r.edmd.v1.Part\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x17WithdrawDeliveryRequest\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\x0f\n\x07part_id\x18\x02 \x01(\x03\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"\xb8\x01\n\x18WithdrawDeliveryResponse\x12\x30\n\x0cwithdrawn_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08part_ids\x18\x02 \x03(\x03\x12\x0f\n\x07removed\x18\x03 \x01(\x03\x12\x10\n\x08restored\x18\x04 \x01(\x03\x12\x35\n\x12settlement_effects\x18\x05 \x03(\x0b\x32\x19.edmd.v1.SettlementEffect2\xe3\x02\n\x0f\x44\x65liveryService\x12Q\n\x0eListDeliveries\x12\x1e.edmd.v1.ListDeliveriesRequest\x1a\x1f.edmd.v1.ListDeliveriesResponse\x12H\n\x0bGetDelivery\x12\x1b.edmd.v1.GetDeliveryRequest\x1a\x1c.edmd.v1.GetDeliveryResponse\x12Z\n\x11ListDeliveryParts\x12!.edmd.v1.ListDeliveryPartsRequest\x1a\".edmd.v1.ListDeliveryPartsResponse\x12W\n\x10WithdrawDelivery\x12 .edmd.v1.WithdrawDeliveryRequest\x1a!.edmd.v1.WithdrawDeliveryResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65\x64md/v1/deliveries.proto\x12\x07\x65\x64md.v1\x1a\x16\x65\x64md/v1/metering.proto\x1a\x19\x65\x64md/v1/settlements.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x01\n\x08\x44\x65livery\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12/\n\x0brecorded_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05table\x18\x03 \x01(\t\x12\x0e\n\x06source\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12!\n\x07receipt\x18\x07 \x01(\x0b\x32\x10.edmd.v1.Receipt\x12\x1c\n\x05parts\x18\x08 \x03(\x0b\x32\r.edmd.v1.Part\x12\x12\n\npart_count\x18\t \x01(\x03\x12\x11\n\twithdrawn\x18\n \x01(\x08\"\xc1\x03\n\x04Part\x12\x0f\n\x07part_id\x18\x01 \x01(\x03\x12+\n\x07version\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x64tm_from\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x64tm_to\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0csender_mp_id\x18\x05 \x01(\t\x12\x17\n\x0f\x64ocument_number\x18\x06 \x01(\t\x12\x0b\n\x03pid\x18\x07 \x01(\x05\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\x14\n\x0con_behalf_of\x18\t \x01(\t\x12+\n\x06method\x18\n \x01(\x0e\x32\x1b.edmd.v1.SubstitutionMethod\x12\x30\n\x0cwithdrawn_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cwithdrawn_by\x18\x0c \x01(\t\x12\x19\n\x11withdrawal_reason\x18\r \x01(\t\x12\x13\n\x0breason_code\x18\x0e \x01(\t\x12\x1a\n\x12origin_delivery_id\x18\x0f \x01(\t\"\xd7\x01\n\x15ListDeliveriesRequest\x12\x0f\n\x07malo_id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x31\n\rrecorded_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0brecorded_to\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\t\"X\n\x16ListDeliveriesResponse\x12%\n\ndeliveries\x18\x01 \x03(\x0b\x32\x11.edmd.v1.Delivery\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\")\n\x12GetDeliveryRequest\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\":\n\x13GetDeliveryResponse\x12#\n\x08\x64\x65livery\x18\x01 \x01(\x0b\x32\x11.edmd.v1.Delivery\"V\n\x18ListDeliveryPartsRequest\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\t\"R\n\x19ListDeliveryPartsResponse\x12\x1c\n\x05parts\x18\x01 \x03(\x0b\x32\r.edmd.v1.Part\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x17WithdrawDeliveryRequest\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\x0f\n\x07part_id\x18\x02 \x01(\x03\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"\xb8\x01\n\x18WithdrawDeliveryResponse\x12\x30\n\x0cwithdrawn_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08part_ids\x18\x02 \x03(\x03\x12\x0f\n\x07removed\x18\x03 \x01(\x03\x12\x10\n\x08restored\x18\x04 \x01(\x03\x12\x35\n\x12settlement_effects\x18\x05 \x03(\x0b\x32\x19.edmd.v1.SettlementEffect2\xe3\x02\n\x0f\x44\x65liveryService\x12Q\n\x0eListDeliveries\x12\x1e.edmd.v1.ListDeliveriesRequest\x1a\x1f.edmd.v1.ListDeliveriesResponse\x12H\n\x0bGetDelivery\x12\x1b.edmd.v1.GetDeliveryRequest\x1a\x1c.edmd.v1.GetDeliveryResponse\x12Z\n\x11ListDeliveryParts\x12!.edmd.v1.ListDeliveryPartsRequest\x1a\".edmd.v1.ListDeliveryPartsResponse\x12W\n\x10WithdrawDelivery\x12 .edmd.v1.WithdrawDeliveryRequest\x1a!.edmd.v1.WithdrawDeliveryResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,23 +37,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELIVERY']._serialized_start=122
   _globals['_DELIVERY']._serialized_end=372
   _globals['_PART']._serialized_start=375
-  _globals['_PART']._serialized_end=775
-  _globals['_LISTDELIVERIESREQUEST']._serialized_start=778
-  _globals['_LISTDELIVERIESREQUEST']._serialized_end=993
-  _globals['_LISTDELIVERIESRESPONSE']._serialized_start=995
-  _globals['_LISTDELIVERIESRESPONSE']._serialized_end=1083
-  _globals['_GETDELIVERYREQUEST']._serialized_start=1085
-  _globals['_GETDELIVERYREQUEST']._serialized_end=1126
-  _globals['_GETDELIVERYRESPONSE']._serialized_start=1128
-  _globals['_GETDELIVERYRESPONSE']._serialized_end=1186
-  _globals['_LISTDELIVERYPARTSREQUEST']._serialized_start=1188
-  _globals['_LISTDELIVERYPARTSREQUEST']._serialized_end=1274
-  _globals['_LISTDELIVERYPARTSRESPONSE']._serialized_start=1276
-  _globals['_LISTDELIVERYPARTSRESPONSE']._serialized_end=1358
-  _globals['_WITHDRAWDELIVERYREQUEST']._serialized_start=1360
-  _globals['_WITHDRAWDELIVERYREQUEST']._serialized_end=1482
-  _globals['_WITHDRAWDELIVERYRESPONSE']._serialized_start=1485
-  _globals['_WITHDRAWDELIVERYRESPONSE']._serialized_end=1669
-  _globals['_DELIVERYSERVICE']._serialized_start=1672
-  _globals['_DELIVERYSERVICE']._serialized_end=2027
+  _globals['_PART']._serialized_end=824
+  _globals['_LISTDELIVERIESREQUEST']._serialized_start=827
+  _globals['_LISTDELIVERIESREQUEST']._serialized_end=1042
+  _globals['_LISTDELIVERIESRESPONSE']._serialized_start=1044
+  _globals['_LISTDELIVERIESRESPONSE']._serialized_end=1132
+  _globals['_GETDELIVERYREQUEST']._serialized_start=1134
+  _globals['_GETDELIVERYREQUEST']._serialized_end=1175
+  _globals['_GETDELIVERYRESPONSE']._serialized_start=1177
+  _globals['_GETDELIVERYRESPONSE']._serialized_end=1235
+  _globals['_LISTDELIVERYPARTSREQUEST']._serialized_start=1237
+  _globals['_LISTDELIVERYPARTSREQUEST']._serialized_end=1323
+  _globals['_LISTDELIVERYPARTSRESPONSE']._serialized_start=1325
+  _globals['_LISTDELIVERYPARTSRESPONSE']._serialized_end=1407
+  _globals['_WITHDRAWDELIVERYREQUEST']._serialized_start=1409
+  _globals['_WITHDRAWDELIVERYREQUEST']._serialized_end=1531
+  _globals['_WITHDRAWDELIVERYRESPONSE']._serialized_start=1534
+  _globals['_WITHDRAWDELIVERYRESPONSE']._serialized_end=1718
+  _globals['_DELIVERYSERVICE']._serialized_start=1721
+  _globals['_DELIVERYSERVICE']._serialized_end=2076
 # @@protoc_insertion_point(module_scope)

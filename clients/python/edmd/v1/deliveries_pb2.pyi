@@ -104,6 +104,8 @@ class Part(_message.Message):
     WITHDRAWN_AT_FIELD_NUMBER: _builtins.int
     WITHDRAWN_BY_FIELD_NUMBER: _builtins.int
     WITHDRAWAL_REASON_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    ORIGIN_DELIVERY_ID_FIELD_NUMBER: _builtins.int
     part_id: _builtins.int
     """Its id."""
     sender_mp_id: _builtins.str
@@ -117,11 +119,15 @@ class Part(_message.Message):
     on_behalf_of: _builtins.str
     """The person for whom the caller said that it acted."""
     method: _metering_pb2.SubstitutionMethod.ValueType
-    """The method that formed its substitutes."""
+    """The method that formed its substitutes. None if it only takes some back."""
     withdrawn_by: _builtins.str
     """The name in the credential that withdrew it."""
     withdrawal_reason: _builtins.str
     """Why it was withdrawn."""
+    reason_code: _builtins.str
+    """The market's code for why substitutes were needed, as in STS+Z40. Empty for older ones."""
+    origin_delivery_id: _builtins.str
+    """If the server formed substitutes again or took them back, the delivery that first formed them."""
     @_builtins.property
     def version(self) -> _timestamp_pb2.Timestamp:
         """When the sender stated its values. The latest version is in force."""
@@ -154,10 +160,12 @@ class Part(_message.Message):
         withdrawn_at: _timestamp_pb2.Timestamp | None = ...,
         withdrawn_by: _builtins.str = ...,
         withdrawal_reason: _builtins.str = ...,
+        reason_code: _builtins.str = ...,
+        origin_delivery_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "version", b"version", "withdrawn_at", b"withdrawn_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_number", b"document_number", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "method", b"method", "on_behalf_of", b"on_behalf_of", "part_id", b"part_id", "pid", b"pid", "reason", b"reason", "sender_mp_id", b"sender_mp_id", "version", b"version", "withdrawal_reason", b"withdrawal_reason", "withdrawn_at", b"withdrawn_at", "withdrawn_by", b"withdrawn_by"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_number", b"document_number", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "method", b"method", "on_behalf_of", b"on_behalf_of", "origin_delivery_id", b"origin_delivery_id", "part_id", b"part_id", "pid", b"pid", "reason", b"reason", "reason_code", b"reason_code", "sender_mp_id", b"sender_mp_id", "version", b"version", "withdrawal_reason", b"withdrawal_reason", "withdrawn_at", b"withdrawn_at", "withdrawn_by", b"withdrawn_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

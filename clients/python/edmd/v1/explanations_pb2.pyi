@@ -102,6 +102,8 @@ class _OmissionCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Omissio
     """Other values of the same register are in force in their place."""
     OMISSION_CAUSE_WITHDRAWN: _OmissionCause.ValueType  # 6
     """Their delivery was withdrawn."""
+    OMISSION_CAUSE_TAKEN_BACK: _OmissionCause.ValueType  # 7
+    """They are substitutes that lost their basis, or whose time is no longer expected."""
 
 class OmissionCause(_OmissionCause, metaclass=_OmissionCauseEnumTypeWrapper):
     """Why stored values are not in the total."""
@@ -120,6 +122,8 @@ OMISSION_CAUSE_SUPERSEDED: OmissionCause.ValueType  # 5
 """Other values of the same register are in force in their place."""
 OMISSION_CAUSE_WITHDRAWN: OmissionCause.ValueType  # 6
 """Their delivery was withdrawn."""
+OMISSION_CAUSE_TAKEN_BACK: OmissionCause.ValueType  # 7
+"""They are substitutes that lost their basis, or whose time is no longer expected."""
 Global___OmissionCause: _TypeAlias = OmissionCause  # noqa: Y015
 
 class _BlockCause:
@@ -244,9 +248,13 @@ class ExplainBillingPeriodResponse(_message.Message):
     BLOCKS_FIELD_NUMBER: _builtins.int
     BLOCK_COUNT_FIELD_NUMBER: _builtins.int
     LEFT_OUT_FIELD_NUMBER: _builtins.int
+    SUBSTITUTES_FIELD_NUMBER: _builtins.int
+    SUBSTITUTE_COUNT_FIELD_NUMBER: _builtins.int
     gap_count: _builtins.int
     """How many there are."""
     block_count: _builtins.int
+    """How many there are."""
+    substitute_count: _builtins.int
     """How many there are."""
     @_builtins.property
     def billing_period(self) -> _billing_pb2.BillingPeriod:
@@ -288,6 +296,10 @@ class ExplainBillingPeriodResponse(_message.Message):
     def left_out(self) -> _containers.RepeatedCompositeFieldContainer[Global___Omission]:
         """What is stored for the period, but not in the total."""
 
+    @_builtins.property
+    def substitutes(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubstitutedGap]:
+        """How the substitutes in the total and in the tariffs were formed: the first 100 gaps."""
+
     def __init__(
         self,
         *,
@@ -303,14 +315,150 @@ class ExplainBillingPeriodResponse(_message.Message):
         blocks: _abc.Iterable[Global___Block] | None = ...,
         block_count: _builtins.int = ...,
         left_out: _abc.Iterable[Global___Omission] | None = ...,
+        substitutes: _abc.Iterable[Global___SubstitutedGap] | None = ...,
+        substitute_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period", "block_count", b"block_count", "blocks", b"blocks", "formulas", b"formulas", "gap_count", b"gap_count", "gaps", b"gaps", "ht", b"ht", "left_out", b"left_out", "nt", b"nt", "peak", b"peak", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "billing_period", b"billing_period", "block_count", b"block_count", "blocks", b"blocks", "formulas", b"formulas", "gap_count", b"gap_count", "gaps", b"gaps", "ht", b"ht", "left_out", b"left_out", "nt", b"nt", "peak", b"peak", "substitute_count", b"substitute_count", "substitutes", b"substitutes", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExplainBillingPeriodResponse: _TypeAlias = ExplainBillingPeriodResponse  # noqa: Y015
+
+@_typing.final
+class SubstitutedGap(_message.Message):
+    """The billed substitutes in one gap of one register, and what they were formed from."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MALO_ID_FIELD_NUMBER: _builtins.int
+    OBIS_CODE_FIELD_NUMBER: _builtins.int
+    DTM_FROM_FIELD_NUMBER: _builtins.int
+    DTM_TO_FIELD_NUMBER: _builtins.int
+    QUANTITY_KWH_FIELD_NUMBER: _builtins.int
+    STORED_KWH_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    DELIVERY_ID_FIELD_NUMBER: _builtins.int
+    PART_ID_FIELD_NUMBER: _builtins.int
+    ORIGIN_DELIVERY_ID_FIELD_NUMBER: _builtins.int
+    REFERENCE_DAYS_FIELD_NUMBER: _builtins.int
+    LEVEL_FACTOR_FIELD_NUMBER: _builtins.int
+    SCALING_FIELD_NUMBER: _builtins.int
+    malo_id: _builtins.str
+    """The location or its MeLo."""
+    obis_code: _builtins.str
+    """The register; empty for an unlabelled series."""
+    quantity_kwh: _builtins.str
+    """What is billed for them: in the total, or else in their tariff."""
+    stored_kwh: _builtins.str
+    """What is stored for them. It differs where billing scales them to an amount as it reads."""
+    quality: _metering_pb2.Quality.ValueType
+    """SUBSTITUTED, or PRELIMINARY for provisional values. At most as good for a share by time."""
+    method: _metering_pb2.SubstitutionMethod.ValueType
+    """How they were formed."""
+    reason_code: _builtins.str
+    """The market's code for why they were needed, as in STS+Z40. Empty for older ones."""
+    reason: _builtins.str
+    """The reason that was given."""
+    delivery_id: _builtins.str
+    """The delivery that holds them."""
+    part_id: _builtins.int
+    """The delivery's part."""
+    origin_delivery_id: _builtins.str
+    """If the server formed them again, the delivery that first formed them."""
+    level_factor: _builtins.str
+    """How the level of those days was adjusted; 1 if it was not. Empty for older substitutes, of
+    which the days were not recorded.
+    """
+    @_builtins.property
+    def dtm_from(self) -> _timestamp_pb2.Timestamp:
+        """The start of the first substitute within the period."""
+
+    @_builtins.property
+    def dtm_to(self) -> _timestamp_pb2.Timestamp:
+        """The end of the last."""
+
+    @_builtins.property
+    def reference_days(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The Berlin days or Gastage whose values they were formed from, such as "2026-07-01"."""
+
+    @_builtins.property
+    def scaling(self) -> Global___Scaling:
+        """Absent unless they were scaled to a known quantity."""
+
+    def __init__(
+        self,
+        *,
+        malo_id: _builtins.str = ...,
+        obis_code: _builtins.str = ...,
+        dtm_from: _timestamp_pb2.Timestamp | None = ...,
+        dtm_to: _timestamp_pb2.Timestamp | None = ...,
+        quantity_kwh: _builtins.str = ...,
+        stored_kwh: _builtins.str = ...,
+        quality: _metering_pb2.Quality.ValueType = ...,
+        method: _metering_pb2.SubstitutionMethod.ValueType = ...,
+        reason_code: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        delivery_id: _builtins.str = ...,
+        part_id: _builtins.int = ...,
+        origin_delivery_id: _builtins.str = ...,
+        reference_days: _abc.Iterable[_builtins.str] | None = ...,
+        level_factor: _builtins.str = ...,
+        scaling: Global___Scaling | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "scaling", b"scaling"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_id", b"delivery_id", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "level_factor", b"level_factor", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "origin_delivery_id", b"origin_delivery_id", "part_id", b"part_id", "quality", b"quality", "quantity_kwh", b"quantity_kwh", "reason", b"reason", "reason_code", b"reason_code", "reference_days", b"reference_days", "scaling", b"scaling", "stored_kwh", b"stored_kwh"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SubstitutedGap: _TypeAlias = SubstitutedGap  # noqa: Y015
+
+@_typing.final
+class Scaling(_message.Message):
+    """The known quantity that substitutes add up to, together with the other values of its time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MALO_ID_FIELD_NUMBER: _builtins.int
+    OBIS_CODE_FIELD_NUMBER: _builtins.int
+    DTM_FROM_FIELD_NUMBER: _builtins.int
+    DTM_TO_FIELD_NUMBER: _builtins.int
+    FACTOR_FIELD_NUMBER: _builtins.int
+    malo_id: _builtins.str
+    """The location or MeLo that states it."""
+    obis_code: _builtins.str
+    """Its register. It is the substitutes' own if they fill missing register states."""
+    factor: _builtins.str
+    """What is billed, divided by the estimate. Empty if the estimate was zero."""
+    @_builtins.property
+    def dtm_from(self) -> _timestamp_pb2.Timestamp:
+        """The start of its time."""
+
+    @_builtins.property
+    def dtm_to(self) -> _timestamp_pb2.Timestamp:
+        """The end of its time."""
+
+    def __init__(
+        self,
+        *,
+        malo_id: _builtins.str = ...,
+        obis_code: _builtins.str = ...,
+        dtm_from: _timestamp_pb2.Timestamp | None = ...,
+        dtm_to: _timestamp_pb2.Timestamp | None = ...,
+        factor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "factor", b"factor", "malo_id", b"malo_id", "obis_code", b"obis_code"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scaling: _TypeAlias = Scaling  # noqa: Y015
 
 @_typing.final
 class Values(_message.Message):
@@ -335,6 +483,8 @@ class Values(_message.Message):
     ACTOR_FIELD_NUMBER: _builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    ORIGIN_DELIVERY_ID_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """The location or its MeLo. Empty for a formula, and for a sum over several registers."""
     obis_code: _builtins.str
@@ -365,6 +515,10 @@ class Values(_message.Message):
     """The person for whom the writer acted."""
     reason: _builtins.str
     """The reason that the actor gave."""
+    reason_code: _builtins.str
+    """The market's code for why substitutes were needed, as in STS+Z40. Empty for older ones."""
+    origin_delivery_id: _builtins.str
+    """If the server formed substitutes again or took them back, the delivery that first formed them."""
     @_builtins.property
     def dtm_from(self) -> _timestamp_pb2.Timestamp:
         """The first interval's start."""
@@ -393,10 +547,12 @@ class Values(_message.Message):
         actor: _builtins.str = ...,
         on_behalf_of: _builtins.str = ...,
         reason: _builtins.str = ...,
+        reason_code: _builtins.str = ...,
+        origin_delivery_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "delivery_id", b"delivery_id", "document_number", b"document_number", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "entry_count", b"entry_count", "interval_count", b"interval_count", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "on_behalf_of", b"on_behalf_of", "part_id", b"part_id", "quality", b"quality", "quantity_kwh", b"quantity_kwh", "reason", b"reason", "sender_mp_id", b"sender_mp_id", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "delivery_id", b"delivery_id", "document_number", b"document_number", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "entry_count", b"entry_count", "interval_count", b"interval_count", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "on_behalf_of", b"on_behalf_of", "origin_delivery_id", b"origin_delivery_id", "part_id", b"part_id", "quality", b"quality", "quantity_kwh", b"quantity_kwh", "reason", b"reason", "reason_code", b"reason_code", "sender_mp_id", b"sender_mp_id", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

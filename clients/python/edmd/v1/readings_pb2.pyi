@@ -293,6 +293,8 @@ class ReadingChange(_message.Message):
     DELIVERY_ID_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    ORIGIN_DELIVERY_ID_FIELD_NUMBER: _builtins.int
     kind: Global___ChangeKind.ValueType
     """What brought it about."""
     obis_code: _builtins.str
@@ -316,7 +318,11 @@ class ReadingChange(_message.Message):
     source: _builtins.str
     """The way by which that delivery arrived."""
     method: _metering_pb2.SubstitutionMethod.ValueType
-    """The method that formed a substitute."""
+    """The method that formed a substitute. None if the server took one back."""
+    reason_code: _builtins.str
+    """The market's code for why substitutes were needed, as in STS+Z40. Empty for older ones."""
+    origin_delivery_id: _builtins.str
+    """If the server formed substitutes again or took them back, the delivery that first formed them."""
     @_builtins.property
     def recorded_at(self) -> _timestamp_pb2.Timestamp:
         """When it took effect."""
@@ -347,10 +353,12 @@ class ReadingChange(_message.Message):
         delivery_id: _builtins.str = ...,
         source: _builtins.str = ...,
         method: _metering_pb2.SubstitutionMethod.ValueType = ...,
+        reason_code: _builtins.str = ...,
+        origin_delivery_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "recorded_at", b"recorded_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "delivery_id", b"delivery_id", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "kind", b"kind", "method", b"method", "obis_code", b"obis_code", "on_behalf_of", b"on_behalf_of", "previous_quality", b"previous_quality", "previous_value", b"previous_value", "quality", b"quality", "reason", b"reason", "recorded_at", b"recorded_at", "source", b"source", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "delivery_id", b"delivery_id", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "kind", b"kind", "method", b"method", "obis_code", b"obis_code", "on_behalf_of", b"on_behalf_of", "origin_delivery_id", b"origin_delivery_id", "previous_quality", b"previous_quality", "previous_value", b"previous_value", "quality", b"quality", "reason", b"reason", "reason_code", b"reason_code", "recorded_at", b"recorded_at", "source", b"source", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -82,6 +82,8 @@ class SubstituteReadingsRequest(_message.Message):
     REASON_CODE_FIELD_NUMBER: _builtins.int
     REPLACE_PROVISIONAL_FIELD_NUMBER: _builtins.int
     REPLACE_SUBSTITUTES_FIELD_NUMBER: _builtins.int
+    PERIOD_FROM_FIELD_NUMBER: _builtins.int
+    PERIOD_TO_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
@@ -106,17 +108,21 @@ class SubstituteReadingsRequest(_message.Message):
     """Also takes the place of PRELIMINARY values that were delivered and not accepted."""
     replace_substitutes: _builtins.bool
     """Also takes the place of earlier substitutes."""
+    period_from: _builtins.str
+    """In place of `gap_from`, the first day, such as "2026-07-01". For gas, days are Gastage."""
+    period_to: _builtins.str
+    """In place of `gap_to`, the last day."""
     request_id: _builtins.str
     """Makes the call safe to repeat: the same request under the same id gets the first answer."""
     validate_only: _builtins.bool
     """Answers as usual, but changes nothing."""
     @_builtins.property
     def gap_from(self) -> _timestamp_pb2.Timestamp:
-        """Required. The start of the range."""
+        """The start of the range. Required, unless the range is given as days."""
 
     @_builtins.property
     def gap_to(self) -> _timestamp_pb2.Timestamp:
-        """Required. The end of the range. Time that has not passed yet is left out."""
+        """The end of the range. Time that has not passed yet is left out."""
 
     def __init__(
         self,
@@ -132,12 +138,14 @@ class SubstituteReadingsRequest(_message.Message):
         reason_code: _builtins.str = ...,
         replace_provisional: _builtins.bool = ...,
         replace_substitutes: _builtins.bool = ...,
+        period_from: _builtins.str = ...,
+        period_to: _builtins.str = ...,
         request_id: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code", "gap_from", b"gap_from", "gap_to", b"gap_to", "obis_code", b"obis_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code", "gap_from", b"gap_from", "gap_to", b"gap_to", "interval_secs", b"interval_secs", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "prior_days", b"prior_days", "reason", b"reason", "reason_code", b"reason_code", "replace_provisional", b"replace_provisional", "replace_substitutes", b"replace_substitutes", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code", "gap_from", b"gap_from", "gap_to", b"gap_to", "interval_secs", b"interval_secs", "malo_id", b"malo_id", "method", b"method", "obis_code", b"obis_code", "period_from", b"period_from", "period_to", b"period_to", "prior_days", b"prior_days", "reason", b"reason", "reason_code", b"reason_code", "replace_provisional", b"replace_provisional", "replace_substitutes", b"replace_substitutes", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__obis_code: _TypeAlias = _typing.Literal["obis_code"]  # noqa: Y015
     _WhichOneofArgType__obis_code: _TypeAlias = _typing.Literal["_obis_code", b"_obis_code"]  # noqa: Y015
@@ -336,7 +344,7 @@ class SubstituteReadingsResponse(_message.Message):
     """The method that was asked for."""
     @_builtins.property
     def receipt(self) -> _metering_pb2.Receipt:
-        """Absent if there was no gap."""
+        """Absent if nothing was substituted."""
 
     @_builtins.property
     def intervals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Substitute]:
@@ -392,6 +400,8 @@ class SubstituteGapsRequest(_message.Message):
     REASON_CODE_FIELD_NUMBER: _builtins.int
     REPLACE_PROVISIONAL_FIELD_NUMBER: _builtins.int
     REPLACE_SUBSTITUTES_FIELD_NUMBER: _builtins.int
+    PERIOD_FROM_FIELD_NUMBER: _builtins.int
+    PERIOD_TO_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     method: _metering_pb2.SubstitutionMethod.ValueType
@@ -408,6 +418,10 @@ class SubstituteGapsRequest(_message.Message):
     """Also takes the place of PRELIMINARY values that were delivered and not accepted."""
     replace_substitutes: _builtins.bool
     """Also takes the place of earlier substitutes."""
+    period_from: _builtins.str
+    """In place of `gap_from`, the first day, such as "2026-07-01". For gas, days are Gastage."""
+    period_to: _builtins.str
+    """In place of `gap_to`, the last day."""
     request_id: _builtins.str
     """Makes the call safe to repeat: the same request under the same id gets the first answer."""
     validate_only: _builtins.bool
@@ -418,11 +432,11 @@ class SubstituteGapsRequest(_message.Message):
 
     @_builtins.property
     def gap_from(self) -> _timestamp_pb2.Timestamp:
-        """Required. The start of the range."""
+        """The start of the range. Required, unless the range is given as days."""
 
     @_builtins.property
     def gap_to(self) -> _timestamp_pb2.Timestamp:
-        """Required. The end of the range. Time that has not passed yet is left out."""
+        """The end of the range. Time that has not passed yet is left out."""
 
     def __init__(
         self,
@@ -436,12 +450,14 @@ class SubstituteGapsRequest(_message.Message):
         reason_code: _builtins.str = ...,
         replace_provisional: _builtins.bool = ...,
         replace_substitutes: _builtins.bool = ...,
+        period_from: _builtins.str = ...,
+        period_to: _builtins.str = ...,
         request_id: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gap_from", b"gap_from", "gap_to", b"gap_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap_from", b"gap_from", "gap_to", b"gap_to", "malo_ids", b"malo_ids", "method", b"method", "prior_days", b"prior_days", "reason", b"reason", "reason_code", b"reason_code", "replace_provisional", b"replace_provisional", "replace_substitutes", b"replace_substitutes", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap_from", b"gap_from", "gap_to", b"gap_to", "malo_ids", b"malo_ids", "method", b"method", "period_from", b"period_from", "period_to", b"period_to", "prior_days", b"prior_days", "reason", b"reason", "reason_code", b"reason_code", "replace_provisional", b"replace_provisional", "replace_substitutes", b"replace_substitutes", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -491,7 +507,7 @@ class SubstituteGapsResponse(_message.Message):
     """The method that was asked for."""
     @_builtins.property
     def receipt(self) -> _metering_pb2.Receipt:
-        """Absent if there was no gap."""
+        """Absent if nothing was substituted."""
 
     @_builtins.property
     def methods_applied(self) -> _containers.RepeatedCompositeFieldContainer[Global___MethodCount]:

@@ -6,11 +6,14 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from domain.calendar import to_us
 from domain.clearing.left_out import Obstacle
 from domain.clearing.recipes import ReasonCode
 from domain.obis import Direction
+from domain.settlement import periods
 from domain.vocabulary import SubstitutionMethod
 from edmd_flight.app.commands import Command
+from edmd_flight.app.days import Day
 from edmd_flight.app.models import (
     LocationId,
     MeteringInstant,
@@ -26,8 +29,10 @@ ReasonCodeName = Annotated[ReasonCode, BeforeValidator(lambda code: str(code).st
 
 
 class Substitution(Command):
-    gap_from: MeteringInstant
-    gap_to: MeteringInstant
+    gap_from: MeteringInstant | None = None
+    gap_to: MeteringInstant | None = None
+    period_from: Day | None = None
+    period_to: Day | None = None
     method: MethodName = SubstitutionMethod.MARKET_RULE
     prior_days: int = Field(default=7, ge=1, le=366)
     reason: Reason | None = None
@@ -37,9 +42,21 @@ class Substitution(Command):
 
     @model_validator(mode="after")
     def _runs_forward(self) -> Self:
-        if self.gap_from >= self.gap_to:
-            raise ValueError("gap_to must lie after gap_from")
+        if self.period.from_us >= self.period.to_us:
+            raise ValueError(
+                "gap_to must lie after gap_from"
+                if self.gap_to
+                else "period_to must not lie before period_from"
+            )
         return self
+
+    @property
+    def period(self) -> periods.Period:
+        if self.gap_from and self.gap_to and not (self.period_from or self.period_to):
+            return periods.Period.between(to_us(self.gap_from), to_us(self.gap_to))
+        if self.period_from and self.period_to and not (self.gap_from or self.gap_to):
+            return periods.Period.of_days(self.period_from, self.period_to)
+        raise ValueError("give gap_from and gap_to, or else the days period_from and period_to")
 
 
 class SubstituteReadings(Substitution):

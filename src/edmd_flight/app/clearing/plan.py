@@ -101,8 +101,8 @@ def _find_gaps(
     book: Book, order: Order, directions: list[Direction], read: list[Direction] | None
 ) -> dict[Direction, Gaps]:
     found: list[dict[Direction, Gaps]] = []
-    if order.from_us < order.to_us:
-        windows = book.directory.accounts.windows(order.from_us, order.to_us)
+    windows = order.windows(book.directory.accounts)
+    if len(windows := windows[windows.starts_us < windows.ends_us]):
         found += book.map_windows(
             windows, lambda sheet: {way: find_gaps(sheet, way, order) for way in directions}, read
         )

@@ -84,7 +84,8 @@ def store_substitutes(
 
 def _part(statement: Statement, method: int, is_scaled: int) -> Part:
     if method == _VOID:
-        return Part(reason=TAKEN_BACK, method=statement.recipe.method)
+        # No value is ever formed by this method, which tells the part from those that hold some.
+        return Part(reason=TAKEN_BACK, method=SubstitutionMethod.MARKET_RULE)
     return Part(
         reason=statement.reason, method=SubstitutionMethod(method), is_scaled=bool(is_scaled)
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.calendar import SECOND_US, from_us, to_us
+from domain.calendar import SECOND_US, from_us
 from domain.clearing.left_out import Obstacle
 from domain.clearing.recipes import Order, Recipe, Room
 from domain.errors import LimitExceeded, NotFound
@@ -55,7 +55,7 @@ def substitute_readings(context: Context, request: SubstituteReadings) -> Substi
     interval_us = request.interval_secs and request.interval_secs * SECOND_US
     order = _order(request, now_us, interval_us, is_explicit=True, series_id=series_id)
     fill = Fill.planned(book, order, _LISTED)
-    skipped = _skipped(fill.plan.unfilled, order)
+    skipped = _skipped(fill.plan.unfilled, order.windows(book.directory.accounts)[book.asked])
 
     def store(context: Context, tx: Transaction, request: SubstituteReadings) -> Substituted:
         if named is not None:
@@ -102,14 +102,16 @@ def _order(
     is_explicit: bool = False,
     series_id: int | None = None,
 ) -> Order:
+    period = request.period
     return Order(
-        to_us(request.gap_from),
-        min(to_us(request.gap_to), now_us),
+        period.from_us,
+        min(period.to_us, now_us),
         Recipe(request.method, request.prior_days, interval_us),
         is_explicit,
         series_id,
         request.replace_provisional,
         request.replace_substitutes,
+        gas_range_us=(period.gas_from_us, min(period.gas_to_us, now_us)),
     )
 
 
@@ -159,12 +161,11 @@ def _intervals(filled: Filled) -> list[Substitute]:
     ]
 
 
-def _skipped(unfilled: Spans, order: Order) -> list[Period]:
-    """The stretches of the order's range that had their values."""
-    whole = Spans(*np.array([[0], [order.from_us], [order.to_us]]))
-    kept = outside(
-        whole[whole.starts_us < whole.ends_us], replace(unfilled, keys=0 * unfilled.keys)
-    )
+def _skipped(unfilled: Spans, windows: Spans) -> list[Period]:
+    """The stretches of the location's windows that had their values."""
+    windows = windows[windows.starts_us < windows.ends_us]
+    whole = replace(windows, keys=0 * windows.keys).union()
+    kept = outside(whole, replace(unfilled, keys=0 * unfilled.keys))
     if len(kept) > _LISTED.intervals:
         raise LimitExceeded(f"one call lists at most {_LISTED.limit}; narrow the range")
     return [
@@ -179,8 +180,8 @@ def _unknown_locations(
     known = book.directory.accounts.malo_ids.filter(book.asked)
     shared = {
         "reason": Obstacle.UNKNOWN_LOCATION,
-        "dtm_from": request.gap_from,
-        "dtm_to": request.gap_to,
+        "dtm_from": from_us(request.period.from_us),
+        "dtm_to": from_us(request.period.to_us),
     }
     unknown = malo_ids.filter(pc.invert(pc.is_in(malo_ids, known))).unique()
     return [{"malo_id": malo_id, **shared} for malo_id in unknown.to_pylist()]

@@ -24,14 +24,15 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.models import MethodName, Model, QualityName
 from edmd_flight.app.settlement.billing import BillingPeriod, GetBillingPeriod
 from edmd_flight.app.settlement.formula_terms import FormulaUse, formula_uses
+from edmd_flight.app.settlement.substituted_gaps import SubstitutedGap, substituted_gaps
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.delivery_log import describe_parts
+from edmd_flight.store.delivery_log import SUBSTITUTION_FACTS, describe_parts
 
 MAX_ENTRIES = 100
 
-_TOLD_OF_PART = ("delivery_id", "part_id", "source", "sender_mp_id", "document_number", "method")
+_TOLD_OF_PART = ("delivery_id", "part_id", "source", "sender_mp_id", "document_number")
 
 
 class ExplainBillingPeriod(GetBillingPeriod):
@@ -55,6 +56,8 @@ class Values(Model):
     sender_mp_id: str | None = None
     document_number: str | None = None
     method: MethodName | None = None
+    reason_code: str | None = None
+    origin_delivery_id: str | None = None
     actor: str | None = None
     on_behalf_of: str | None = None
     reason: str | None = None
@@ -107,6 +110,8 @@ class BillingExplanation(Model):
     blocks: list[Block]
     block_count: int
     left_out: list[Omission]
+    substitutes: list[SubstitutedGap]
+    substitute_count: int
 
 
 @use_case(Action.READ_CORRECTIONS)
@@ -122,6 +127,7 @@ def explain_billing_period(context: Context, request: ExplainBillingPeriod) -> B
         claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
         teller = _Teller(tx, explanation)
         blocks, block_count = teller.blocks(figures)
+        substitutes, substitute_count = substituted_gaps(tx, explanation, MAX_ENTRIES)
         return BillingExplanation(
             billing_period=figures,
             as_of=from_us(book.as_of_us),
@@ -144,6 +150,8 @@ def explain_billing_period(context: Context, request: ExplainBillingPeriod) -> B
             left_out=teller.omissions(
                 explanation.left_out(claims.runs, claims.parts, book.as_of_us)
             ),
+            substitutes=substitutes,
+            substitute_count=substitute_count,
         )
 
 
@@ -211,7 +219,7 @@ class _Teller:
 
 
 def _authorship(part: dict[str, Any], cause: str | None) -> dict[str, Any]:
-    told = {name: part[name] for name in _TOLD_OF_PART}
+    told = {name: part[name] for name in (*_TOLD_OF_PART, *SUBSTITUTION_FACTS)}
     if cause == OmissionCause.WITHDRAWN:
         return told | {"actor": part["withdrawn_by"], "reason": part["withdrawal_reason"]}
     return told | {name: part[name] for name in ("actor", "on_behalf_of", "reason")}

@@ -68,15 +68,13 @@ def record_bases(tx: Transaction, part_ids: Ints, substitutes: Substitutes) -> N
     tx.copy("substitute_bases", columns | {name: substitutes.bases[name] for name in _RECORDED})
 
 
-def find_bases(
-    tx: Transaction, malo_ids: pa.Array, from_us: int, to_us: int, *, standing: bool = True
-) -> pa.Table:
+def find_bases(tx: Transaction, malo_ids: pa.Array, from_us: int, to_us: int) -> pa.Table:
     """Those of the locations that a change within this time can bear on, with their parts' recipes.
 
-    Unless `standing` is false, those of withdrawn parts are left out.
+    Those of withdrawn parts are left out.
     """
     return tx.query(
-        f"""
+        """
         SELECT basis.*, origin_part_id, requested_method, prior_days, interval_us, is_provisional,
                reason_code
         FROM series
@@ -84,8 +82,7 @@ def find_bases(
         JOIN substitute_parts USING (tenant, part_id)
         JOIN parts USING (tenant, part_id)
         WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])
-          AND reach_to_us > :from_us AND reach_from_us < :to_us
-          {"AND withdrawn_us IS NULL" if standing else ""}
+          AND reach_to_us > :from_us AND reach_from_us < :to_us AND withdrawn_us IS NULL
         ORDER BY series_id, basis.start_us, part_id
         """,
         malo_ids=malo_ids,
