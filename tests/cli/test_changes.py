@@ -88,12 +88,13 @@ def test_a_flagged_value_is_accepted_once(edmd, delivery_id):
 
 
 def test_gaps_are_filled_for_one_series_or_for_all(edmd, client, delivery_id):
-    one = edmd("substitute", *SERIES, *RANGE).out
+    one = edmd("substitute", *SERIES, *RANGE, "--method", "prior-period-average").out
     rest = edmd("substitute", "--all", *RANGE, "--method", "zero-fill").out
 
     assert "1 by LAST_VALUE_CARRY_FORWARD, as a fallback\n" in one
-    assert rest.startswith("Substituted 1 interval of 1 series\n  Methods    1 by ZERO_FILL\n")
-    assert edmd("substitute", "--all", *RANGE).out == "Found no gap in that range\n"
+    assert rest.startswith("Substituted 1 interval of 1 location\n")
+    assert "  Methods    1 by ZERO_FILL\n" in rest
+    assert edmd("substitute", "--all", *RANGE).out.startswith("Found no gap\n")
     assert edmd("substitute", "--all", "--obis", PROFILE, *RANGE).status == 2
     assert total(client) == -3
 

@@ -82,10 +82,28 @@ def test_gaps_are_filled(client):
     rest = client.commands.substitute_gaps(TIMES[0], TIMES[3], method="ZERO_FILL")
     none = client.commands.substitute_gaps(TIMES[0], TIMES[3], malo_ids=[MALO])
 
-    assert one.intervals == (Substitute(TIMES[1], TIMES[2], Decimal(2), "LINEAR_INTERPOLATION"),)
+    assert one.intervals == (
+        Substitute(TIMES[1], TIMES[2], Decimal(2), "LINEAR_INTERPOLATION", MALO, PROFILE),
+    )
     assert one.skipped_measured[0] == Period(TIMES[0], TIMES[1])
     assert (rest.series_count, rest.methods_applied) == (1, (MethodCount("ZERO_FILL", 1),))
     assert (none.receipt, total(client)) == (None, 10)
+
+
+def test_a_location_is_filled_without_naming_a_register(client):
+    client.put(with_gap())
+
+    done = client.commands.substitute(MALO, None, TIMES[0], TIMES[3], reason_code="Z78")
+    unknown = client.commands.substitute_gaps(TIMES[0], TIMES[3], malo_ids=["TYPO"])
+
+    line = ("LINEAR_INTERPOLATION",)
+    assert done.locations == (
+        records.FilledLocation(MALO, "STROM", "IMPORT", Decimal(2), 1, line, False, False),
+    )
+    assert unknown.left_out == (
+        records.LeftOutLocation("TYPO", None, None, "UNKNOWN_LOCATION", TIMES[0], TIMES[3]),
+    )
+    assert [change.reason_code for change in client.commands.history(MALO)] == ["Z78"]
 
 
 def test_deliveries_are_listed_across_pages_and_withdrawn(client):
@@ -164,6 +182,8 @@ def names(message):
         (records.Substitution, "SubstituteReadings", ""),
         (records.Substitute, "SubstituteReadings", "intervals"),
         (records.PortfolioSubstitution, "SubstituteGaps", ""),
+        (records.FilledLocation, "SubstituteGaps", "locations"),
+        (records.LeftOutLocation, "SubstituteGaps", "left_out"),
         (records.Delivery, "GetDelivery", "delivery"),
         (records.Part, "GetDelivery", "delivery parts"),
         (records.Withdrawal, "WithdrawDelivery", ""),

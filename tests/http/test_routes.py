@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from edmd_flight.http.answers import prefers_arrow
+from tests.energy.bills import household
 from tests.support.web import ARROW, exact
 from tests.support.wire import MALO, MONDAY, OTHER_MALO, PROFILE, QUARTER, joined, readings
 
@@ -81,6 +82,24 @@ def test_substitutes_name_their_methods_as_the_guide_does(web, wire):
     [owed] = exact(web.get("/confirmations?status=OFFEN"))["confirmations"]
     assert owed["dtm_from"] == made["intervals"][0]["dtm_from"]
     assert exact(web.post(path, json=gap))["intervals"] == []
+
+
+def test_a_location_is_substituted_by_the_markets_rule(web, wire):
+    wire.put(joined(household(1, 29), household(31, 31, quality="PRELIMINARY")))
+    path, july = f"/meter-reads/{MALO}/substitute", {"from": "2025-07-01", "to": "2025-07-31"}
+
+    made = exact(web.post(path, json=july | {"reason_code": "Z81"}), 201)
+    asked = july | {"method": "Comparison", "replace_provisional": True, "dry_run": True}
+    again = web.post(path, json=asked).json()
+    portfolio = exact(web.post("/methods/SubstituteGaps", json=july))
+
+    [location], [left_out] = made["locations"], made["left_out"]
+    assert (made["method_requested"], location["methods"]) == ("MarketRule", ["Comparison"])
+    assert (Decimal(location["quantity_kwh"]), left_out["reason"]) == (12, "PROVISIONAL")
+    assert made["intervals"][0]["obis_code"] == PROFILE
+    assert (len(again["intervals"]), again["left_out"]) == (96, [])
+    assert (portfolio["locations"], portfolio["left_out"]) == ([], [left_out])
+    assert exact(web.get(f"/corrections/{MALO}"))["changes"][0]["reason_code"] == "Z81"
 
 
 def test_an_order_goes_from_open_to_read(web):

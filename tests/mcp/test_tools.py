@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from mcp import MCPError
 
+from tests.energy.bills import JULY, household
 from tests.mcp.helpers import CALLS, FIVE_SLOTS, LOCATION, at, connected, hold_something
 from tests.rpc.methods import GAUGE, REMOTE
 from tests.support.wire import MALO, MONDAY, joined, readings
@@ -46,6 +47,16 @@ def test_a_preview_stores_nothing(server, wire, assistant):
     for preview, count in [({"validate_only": True}, 3), ({"dry_run": True}, 3), ({}, 4)]:
         assert len(assistant.ask("trigger_substitution", **arguments, **preview)["intervals"]) == 1
         assert len(wire.values(malo_ids=[MALO])) == count
+
+
+def test_a_substitution_needs_no_register_and_names_what_stays_open(wire, assistant):
+    wire.put(joined(household(1, 29), household(31, 31, quality="PRELIMINARY")))
+
+    answer = assistant.ask("trigger_substitution", **LOCATION, **JULY, validate_only=True)
+
+    [location], [left_out] = answer["locations"], answer["left_out"]
+    assert (location["quantity_kwh"], location["methods"]) == ("12.000000", ["COMPARISON"])
+    assert left_out["reason"] == "PROVISIONAL"
 
 
 def test_a_long_series_comes_in_pages_of_one_instant(wire, assistant):

@@ -18,7 +18,7 @@ from edmd_client.imports import Imports
 from edmd_client.messages import to_message, to_record
 from edmd_client.orders import Orders
 from edmd_client.query import Instant
-from edmd_client.records import WriteOptions
+from edmd_client.records import GapOptions, WriteOptions
 from edmd_client.settlements import Settlements
 
 
@@ -27,13 +27,7 @@ class _AcceptOptions(WriteOptions, total=False):
     accepted_by: str | None
 
 
-class _GapOptions(WriteOptions, total=False):
-    method: str | None
-    prior_days: int | None
-    reason: str | None
-
-
-class _SubstituteOptions(_GapOptions, total=False):
+class _SubstituteOptions(GapOptions, total=False):
     interval_secs: int | None
 
 
@@ -116,12 +110,15 @@ class Commands:
     def substitute(
         self,
         malo_id: str,
-        obis_code: str,
-        gap_from: Instant,
-        gap_to: Instant,
+        obis_code: str | None = None,
+        gap_from: Instant | None = None,
+        gap_to: Instant | None = None,
         **options: Unpack[_SubstituteOptions],
     ) -> records.Substitution:
-        """Fill the gaps of one series."""
+        """Fill the gaps of one register, or with None for the register those of the location.
+
+        The range is two instants, or else the days `period_from` and `period_to`.
+        """
         request = to_message(
             substitutes_pb2.SubstituteReadingsRequest,
             malo_id=malo_id,
@@ -134,11 +131,11 @@ class Commands:
 
     def substitute_gaps(
         self,
-        gap_from: Instant,
-        gap_to: Instant,
+        gap_from: Instant | None = None,
+        gap_to: Instant | None = None,
         *,
         malo_ids: Iterable[str] | None = None,
-        **options: Unpack[_GapOptions],
+        **options: Unpack[GapOptions],
     ) -> records.PortfolioSubstitution:
         """Fill every gap of these locations, or of all, in one delivery."""
         request = to_message(

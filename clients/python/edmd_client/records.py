@@ -4,7 +4,7 @@ An OBIS code is empty for an unlabelled series. Enums go by their short names, s
 """
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import TypedDict
 
@@ -22,6 +22,21 @@ class WriteOptions(TypedDict, total=False):
     """The same request under the same id takes effect once. Generated if left out."""
     validate_only: bool
     """Answers as usual, but changes nothing."""
+
+
+class GapOptions(WriteOptions, total=False):
+    """The keyword arguments of the commands that form substitutes."""
+
+    period_from: date | None
+    period_to: date | None
+    """The first and the last day, in place of two instants. For gas, days are Gastage."""
+    method: str | None
+    prior_days: int | None
+    reason: str | None
+    reason_code: str | None
+    """The market's code for the reason. Z75, a fault in communication, if left out."""
+    replace_provisional: bool
+    replace_substitutes: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +95,8 @@ class ReadingChange:
     delivery_id: str | None
     source: str | None
     method: str | None
+    reason_code: str | None
+    origin_delivery_id: str | None
 
 
 @dataclass(frozen=True)
@@ -92,17 +109,47 @@ class Period:
 class Substitute(Period):
     value: Decimal
     method: str
+    malo_id: str
+    obis_code: str
+
+
+@dataclass(frozen=True, slots=True)
+class FilledLocation:
+    """What one location got in one direction. A total and its tariffs count once."""
+
+    malo_id: str
+    sparte: str
+    direction: str
+    quantity_kwh: Decimal
+    interval_count: int
+    methods: tuple[str, ...]
+    is_scaled: bool
+    needs_acceptance: bool
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOutLocation:
+    """Time of one location that stays without substitutes, for a reason such as `NO_BASIS`."""
+
+    malo_id: str
+    sparte: str | None
+    direction: str | None
+    reason: str
+    dtm_from: datetime
+    dtm_to: datetime
 
 
 @dataclass(frozen=True)
 class Substitution:
-    """The substitutes of one series. There is no receipt if there was no gap."""
+    """The substitutes of one location. There is no receipt if none was formed."""
 
     receipt: DeliveryReceipt | None
     intervals: tuple[Substitute, ...]
     skipped_measured: tuple[Period, ...]
     method_requested: str
     methods_applied: tuple[str, ...]
+    locations: tuple[FilledLocation, ...]
+    left_out: tuple[LeftOutLocation, ...]
 
 
 @dataclass(frozen=True)
@@ -113,12 +160,14 @@ class MethodCount:
 
 @dataclass(frozen=True)
 class PortfolioSubstitution:
-    """The substitutes of many series. There is no receipt if there was no gap."""
+    """The substitutes of many locations. There is no receipt if none was formed."""
 
     receipt: DeliveryReceipt | None
     series_count: int
     method_requested: str
     methods_applied: tuple[MethodCount, ...]
+    locations: tuple[FilledLocation, ...]
+    left_out: tuple[LeftOutLocation, ...]
 
 
 @dataclass(frozen=True)
@@ -138,6 +187,8 @@ class Part:
     withdrawn_at: datetime | None
     withdrawn_by: str | None
     withdrawal_reason: str | None
+    reason_code: str | None
+    origin_delivery_id: str | None
 
 
 @dataclass(frozen=True)

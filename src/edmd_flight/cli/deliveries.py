@@ -18,6 +18,7 @@ from edmd_flight.cli.listing import (
 )
 from edmd_flight.cli.receipt_text import describe
 from edmd_flight.cli.remote import connect
+from edmd_flight.cli.substitute_text import reason_in_full
 from edmd_flight.cli.terminal import counted, plain_console
 
 _DELIVERY_COLUMNS: Columns[Delivery] = {
@@ -35,7 +36,7 @@ _PART_COLUMNS: Columns[Part] = {
     "To": lambda part: part.dtm_to,
     "Sender": lambda part: part.sender_mp_id,
     "Document": lambda part: part.document_number,
-    "Reason": lambda part: part.reason,
+    "Reason": reason_in_full,
     "Withdrawn": lambda part: (
         part.withdrawn_at
         and f"{as_text(part.withdrawn_at)} by {part.withdrawn_by}: {part.withdrawal_reason}"

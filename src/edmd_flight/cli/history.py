@@ -7,6 +7,7 @@ from edmd_client.records import ReadingChange
 from edmd_flight.cli.arguments import TIME_HELP, instant
 from edmd_flight.cli.listing import PAGE_SIZE, Columns, add_list_options, as_text, print_list
 from edmd_flight.cli.remote import connect
+from edmd_flight.cli.substitute_text import reason_in_full
 
 _COLUMNS: Columns[ReadingChange] = {
     "Recorded": lambda change: change.recorded_at,
@@ -16,7 +17,7 @@ _COLUMNS: Columns[ReadingChange] = {
     "Before": lambda change: _value(change.previous_value, change.previous_quality),
     "After": lambda change: _value(change.value, change.quality),
     "By": lambda change: " for ".join(filter(None, (change.actor, change.on_behalf_of))),
-    "Reason": lambda change: change.reason,
+    "Reason": reason_in_full,
 }
 
 

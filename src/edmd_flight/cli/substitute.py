@@ -1,14 +1,18 @@
-"""`edmd substitute`: fills the gaps of one series, or of all, with Ersatzwerte."""
+"""`edmd substitute`: fills the gaps of some locations, or of all, with Ersatzwerte."""
 
 import argparse
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 
+from rich.text import Text
+
 from domain.vocabulary import SubstitutionMethod
-from edmd_client.records import PortfolioSubstitution, Substitution
+from edmd_client.records import GapOptions, PortfolioSubstitution, Substitution, WriteOptions
+from edmd_flight.cli import substitute_text as words
 from edmd_flight.cli.arguments import TIME_HELP, instant, positive, term
 from edmd_flight.cli.changing import add_change_options, changing, receipt_lines, report, section
+from edmd_flight.cli.periods import add_month_option, period_text, require_period
 from edmd_flight.cli.terminal import counted
 
 
@@ -16,63 +20,77 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = commands.add_parser(
         "substitute",
         help="fill gaps with substitute values",
-        description=f"Fill the gaps in a range. Billable values are left alone. {TIME_HELP}",
+        description=f"Fill the gaps in a period. Billable values are left alone. {TIME_HELP}",
     )
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--malo", metavar="ID", help="one series of this location")
-    which.add_argument("--all", action="store_true", help="every series of every location")
+    which.add_argument("--malo", action="append", metavar="ID", help="a location; may be repeated")
+    which.add_argument("--all", action="store_true", help="every location")
     add = parser.add_argument
-    add("--obis", metavar="CODE", help="the register (default: the unlabelled series)")
-    add("--from", dest="from_", type=instant, required=True, metavar="TIME", help="the start")
-    add("--to", type=instant, required=True, metavar="TIME", help="the end")
+    add("--obis", metavar="CODE", help='only this register; "" is the unlabelled series')
+    add_month_option(parser)
+    add("--from", dest="from_", type=instant, metavar="TIME", help="the start")
+    add("--to", type=instant, metavar="TIME", help="the end")
     add(
         "--method",
         type=term,
         choices=list(SubstitutionMethod.__members__),
         metavar="METHOD",
-        help="one of %(choices)s (default: PRIOR_PERIOD_AVERAGE)",
+        help="one of %(choices)s (default: MARKET_RULE)",
     )
-    add("--prior-days", type=positive, metavar="N", help="days to average over (default: 7)")
+    add("--prior-days", type=positive, metavar="N", help="the simple methods' reach (default: 7)")
     add("--interval-secs", type=positive, metavar="N", help="default: the series' own cadence")
     add("--reason", metavar="TEXT", help="why the values are missing")
+    add("--reason-code", metavar="CODE", help="the market's code for that (default: Z75)")
+    add("--replace-provisional", action="store_true", help="also replace PRELIMINARY values")
+    add("--replace-substitutes", action="store_true", help="also replace earlier substitutes")
+    add("--limit", type=positive, default=50, metavar="N", help="rows of a table (default: 50)")
     add_change_options(parser)
     parser.set_defaults(run=partial(_run, parser))
 
 
 def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
-    if args.all and (args.obis is not None or args.interval_secs):
-        parser.error("--obis and --interval-secs apply to one series, not to --all")
-    return _fill_all(args) if args.all else _fill_one(args)
+    require_period(parser, args.month, args.from_, args.to)
+    if len(set(args.malo or ())) == 1:
+        return _fill_one(args)
+    if args.obis is not None or args.interval_secs:
+        parser.error("--obis and --interval-secs need exactly one --malo")
+    return _fill_many(args)
 
 
 def _fill_one(args: argparse.Namespace) -> int:
     with changing(args) as (client, options):
         done = client.commands.substitute(
-            args.malo,
-            args.obis or "",
+            args.malo[0],
+            args.obis,
             args.from_,
             args.to,
-            method=args.method,
-            prior_days=args.prior_days,
             interval_secs=args.interval_secs,
-            reason=args.reason,
-            **options,
+            **_gap_options(args, options),
         )
-    return _report(args, done, args.malo, Counter(one.method for one in done.intervals))
+    return _report(args, done, args.malo[0], Counter(one.method for one in done.intervals))
 
 
-def _fill_all(args: argparse.Namespace) -> int:
+def _fill_many(args: argparse.Namespace) -> int:
     with changing(args) as (client, options):
         done = client.commands.substitute_gaps(
-            args.from_,
-            args.to,
-            method=args.method,
-            prior_days=args.prior_days,
-            reason=args.reason,
-            **options,
+            args.from_, args.to, malo_ids=args.malo, **_gap_options(args, options)
         )
     counts = {one.method: one.intervals for one in done.methods_applied}
-    return _report(args, done, f"{done.series_count:,} series", counts)
+    return _report(args, done, words.location_count(done.locations), counts)
+
+
+def _gap_options(args: argparse.Namespace, options: WriteOptions) -> GapOptions:
+    return GapOptions(
+        period_from=args.month and args.month.first_day,
+        period_to=args.month and args.month.last_day,
+        method=args.method,
+        prior_days=args.prior_days,
+        reason=args.reason,
+        reason_code=args.reason_code,
+        replace_provisional=args.replace_provisional,
+        replace_substitutes=args.replace_substitutes,
+        **options,
+    )
 
 
 def _report(
@@ -81,12 +99,25 @@ def _report(
     where: str,
     counts: Mapping[str, int],
 ) -> int:
-    if done.receipt is None:
-        return report(args, done, "Found no gap in that range")
+    """Returns the exit status, which is 1 if a location that was named is not known."""
+    if counts:
+        headline = f"Substituted {counted(sum(counts.values()), 'interval')} of {where}"
+    else:
+        headline = "Substituted nothing" if done.left_out else "Found no gap"
+    if done.left_out:
+        headline += f", and left gaps open at {words.location_count(done.left_out)}"
+    asked = done.method_requested
     methods = [
-        f"{count:,} by {method}" + ("" if method == done.method_requested else ", as a fallback")
+        f"{count:,} by {method}" + ("" if asked in (method, "MARKET_RULE") else ", as a fallback")
         for method, count in counts.items()
     ]
-    headline = f"Substituted {counted(sum(counts.values()), 'interval')} of {where}"
-    details = [*section("Methods", *methods), *receipt_lines(done.receipt)]
-    return report(args, done, headline, details)
+    details = [
+        *section("Period", period_text(args.month, args.from_, args.to)),
+        *section("Quantity", *words.total_lines(done.locations)),
+        *section("Methods", *methods),
+        *(receipt_lines(done.receipt) if done.receipt else ()),
+        *map(Text, words.filled_lines(done.locations, args.limit)),
+        *map(Text, words.left_out_lines(done.left_out, args.limit)),
+    ]
+    report(args, done, headline, details)
+    return int(any(row.reason == "UNKNOWN_LOCATION" for row in done.left_out))

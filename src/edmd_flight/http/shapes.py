@@ -12,7 +12,13 @@ from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, co
 from pydantic.alias_generators import to_pascal, to_snake
 
 from domain.vocabulary import SubstitutionMethod
-from edmd_flight.app.clearing.models import Period, SubstituteReadings
+from edmd_flight.app.clearing.models import (
+    FilledLocation,
+    LeftOutLocation,
+    Period,
+    Substitute,
+    SubstituteReadings,
+)
 from edmd_flight.app.commands import Command
 from edmd_flight.app.corrections import Corrected, Correction
 from edmd_flight.app.erasure import Erasure
@@ -128,9 +134,12 @@ class Substitution(SubstituteReadings, Adapter):
     method: _Method = SubstitutionMethod.MARKET_RULE
 
 
-class SubstituteValue(Period):
-    value: Decimal
+class SubstituteValue(Substitute):
     method: _Method
+
+
+class SubstitutedLocation(FilledLocation):
+    methods: list[_Method]
 
 
 class SubstitutesMade(Model):
@@ -140,6 +149,8 @@ class SubstitutesMade(Model):
     skipped_measured: list[Period]
     method_requested: _Method
     methods_applied: list[_Method]
+    locations: list[SubstitutedLocation]
+    left_out: list[LeftOutLocation]
 
 
 class LocationErased(Erasure):

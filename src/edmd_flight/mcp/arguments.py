@@ -12,11 +12,15 @@ _MEANINGS = {
     "obis_code": "A register, such as 1-0:1.29.0; the empty string for values without one.",
     "dtm_from": "The start of the range: RFC 3339 with a zone, as in 2026-07-01T00:00:00+02:00.",
     "dtm_to": "The end of the range, which is not part of it.",
-    "period_from": "The first Berlin day. Give either both days, or dtm_from and dtm_to.",
+    "period_from": "The first Berlin day. Give either both days, or two instants.",
     "period_to": "The last Berlin day, which is part of the period.",
     "as_of": "Answers as the server would have at this past instant.",
     "sparte": "The kind of energy. Needed only where a location has several.",
     "page_token": "The next_page_token of the page before, with the other arguments unchanged.",
+    "reason_code": "The market's code for why values are missing: Z74 no access, Z75 communication,"
+    " Z76 grid outage, Z78 device change, Z81 defect, ZA1 implausible value, and others.",
+    "replace_provisional": "Also takes the place of PRELIMINARY values that nobody has accepted.",
+    "replace_substitutes": "Also takes the place of earlier substitutes.",
     "request_id": "Any unique text. The same call under the same id is carried out only once.",
     "validate_only": "A preview: answers as usual, but stores nothing.",
 }

@@ -65,8 +65,9 @@ PROMPTS = {
             " future, V09 faulty, V10 register states, V11 missing states, V12 contradicted.",
             "Find the deliveries behind them with get_quality_warnings, and look for a cause in"
             " get_device_history.",
-            "For gaps, preview trigger_substitution with validate_only, and store the substitutes"
-            " only once I agree. A person must correct or accept a V03 or V04 value;"
+            "For gaps, preview trigger_substitution with validate_only and no method or"
+            " register. Tell me its kWh and what it leaves out, and store the substitutes only once"
+            " I agree. A person must correct or accept a V03 or V04 value;"
             " accepting a day makes its level the normal one.",
         ),
     ),

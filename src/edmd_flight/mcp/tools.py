@@ -166,7 +166,10 @@ TOOLS = {
     ),
     "trigger_substitution": Tool(
         substitutes.substitute_readings,
-        "Stores substitute values for a register's gaps from gap_from to gap_to. They are billed"
-        " until real values arrive, and never replace one. Preview it with validate_only.",
+        "Stores substitute values for a location's gaps, from gap_from to gap_to or on the days"
+        " period_from to period_to. Leave obis_code and method out to fill all that its bill rests"
+        " on, by the market's rule. They are billed until real values arrive, and never replace"
+        " one. locations has the kWh (do not add up intervals: a total and its tariffs overlap),"
+        " and left_out the gaps that stay open, with the reason. Preview it with validate_only.",
     ),
 }

@@ -36,10 +36,50 @@ export const sparte = vocabulary({
 export const direction = vocabulary({ import: t("Consumption"), export: t("Feed-in") });
 
 export const method = vocabulary({
+  MARKET_RULE: t("By the market's rule"),
+  COMPARISON: t("Comparison days"),
   PRIOR_PERIOD_AVERAGE: t("Mean of the same weekday and time"),
   LINEAR_INTERPOLATION: t("Linear interpolation"),
   LAST_VALUE_CARRY_FORWARD: t("Carry the last value forward"),
   ZERO_FILL: t("Zero"),
+});
+
+export const reasonCode = vocabulary({
+  Z74: t("No access"),
+  Z75: t("Fault in communication"),
+  Z76: t("Grid outage"),
+  Z77: t("Loss of voltage"),
+  Z78: t("Device change"),
+  Z79: t("Calibration"),
+  Z80: t("Outside operating conditions"),
+  Z81: t("Meter defective"),
+  Z82: t("Uncertain measurement"),
+  Z98: t("Fault register used"),
+  Z99: t("Volume conversion incomplete"),
+  ZA0: t("Clock set"),
+  ZA1: t("Implausible value"),
+  ZA3: t("Wrong transformer factor"),
+  ZA4: t("Misreading"),
+  ZA5: t("Calculation changed"),
+  ZA6: t("Metering point rebuilt"),
+  ZA7: t("Processing error"),
+  ZB0: t("Meter fault"),
+  ZB9: t("Tariff times changed"),
+  ZC2: t("Tariff switch defective"),
+  ZC4: t("Pulse value too coarse"),
+  ZR1: t("Maintenance of a calibrated meter"),
+  ZR2: t("Disturbed values"),
+  ZR3: t("Maintenance of a conforming meter"),
+  ZR4: t("Consistency check"),
+});
+
+export const leftOut = vocabulary({
+  NO_BASIS: t("No sound value is near enough to go on. Enter a value, or order a reading."),
+  NOT_EXPECTED: t("The master data expects no values in this time."),
+  BEFORE_FIRST_VALUE: t("This lies before the first value, and no master data expects any."),
+  LONG_INTERVALS: t("The location is read less than daily."),
+  PROVISIONAL: t("Provisional values stand here. Replace or accept them."),
+  DOUBTED_AMOUNT: t("The register states give a doubtful amount. Correct or accept it first."),
 });
 
 export const source = vocabulary({
@@ -124,6 +164,7 @@ export const omission = vocabulary({
   NOT_ENERGY: t("Not billable energy"),
   SUPERSEDED: t("Superseded"),
   WITHDRAWN: t("Withdrawn"),
+  TAKEN_BACK: t("Taken back"),
 });
 
 export const settlementCause = vocabulary({

@@ -6,6 +6,7 @@ import { h } from "../core/dom.js";
 import { t } from "../core/language.js";
 import { dateTime, span } from "../core/time.js";
 import * as words from "../core/words.js";
+import { substitutionNote } from "../widgets/marks.js";
 import { card, listPanel, loaded } from "../widgets/panel.js";
 import { problemsView, receiptView } from "../widgets/receipt.js";
 import { page } from "../widgets/shell.js";
@@ -50,10 +51,7 @@ function partsPanel(delivery) {
       column(t("Time"), span),
       column(t("Version"), (part) => dateTime(part.version)),
       textColumn(t("Message"), (part) => sent(part).filter(Boolean).join(" · ")),
-      textColumn(
-        t("Reason"),
-        (part) => [part.reason, part.method && h("small", words.method(part.method))],
-      ),
+      textColumn(t("Reason"), (part) => [part.reason, substitutionNote(part)]),
       textColumn(t("Withdrawn"), (part) =>
         part.withdrawn_at && [
           part.withdrawal_reason,

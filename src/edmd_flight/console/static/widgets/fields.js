@@ -69,8 +69,8 @@ export function queryChoice(name, label, choices, usual = choices[0][0]) {
   return live(element, () => (control.value = route().query[name] ?? usual));
 }
 
-export function switchField(name, label) {
-  const control = h("input", { name, type: "checkbox" });
+export function switchField(name, label, checked = false) {
+  const control = h("input", { name, type: "checkbox", checked });
   return {
     name,
     label,

@@ -51,3 +51,17 @@ export function locationLink(maloId, query) {
 export function deliveryLink(deliveryId, text) {
   return deliveryId ? h("a", { href: href("delivery", deliveryId) }, text) : text;
 }
+
+/** For a part, a change or a gap that the server substituted: how, why, and in whose place. */
+export function substitutionNote({ method, reason_code, origin_delivery_id }) {
+  const how = method && [words.method(method), reason_code && codedReason(reason_code)];
+  const first = origin_delivery_id && t("Follows earlier substitutes");
+  return [
+    how && h("small", how.filter(Boolean).join(" · ")),
+    first && h("small", deliveryLink(origin_delivery_id, first)),
+  ];
+}
+
+export function codedReason(code) {
+  return `${code} ${words.reasonCode(code)}`;
+}

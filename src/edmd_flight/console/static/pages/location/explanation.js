@@ -5,11 +5,12 @@ import { t } from "../../core/language.js";
 import { number, quantity } from "../../core/numbers.js";
 import { span } from "../../core/time.js";
 import * as words from "../../core/words.js";
-import { deliveryLink, locationLink, qualityMark } from "../../widgets/marks.js";
+import { deliveryLink, locationLink, qualityMark, substitutionNote } from "../../widgets/marks.js";
 import { panel } from "../../widgets/panel.js";
 import { periodQuery } from "../../widgets/period.js";
 import { empty } from "../../widgets/states.js";
 import { column, numberColumn, table, textColumn } from "../../widgets/table.js";
+import { substitutedGaps } from "./substituted-gaps.js";
 import { explain, zoomLink } from "./view.js";
 
 export function explanationPanel(view) {
@@ -24,7 +25,8 @@ export function explanationPanel(view) {
   });
 }
 
-function tables({ billing_period: { unit }, total, ht, nt, peak, left_out, formulas }, request) {
+function tables(explanation, request) {
+  const { billing_period: { unit }, total, ht, nt, peak, left_out, formulas } = explanation;
   const origin = ({ kind, portion }) => [
     words.origin(kind),
     portion !== "WHOLE" && h("small", words.portion(portion)),
@@ -37,6 +39,7 @@ function tables({ billing_period: { unit }, total, ht, nt, peak, left_out, formu
   );
   return [
     total.length ? entries(total, origin) : empty(t("No value of this period is billable.")),
+    more(t("Substitutes"), explanation.substitutes, substitutedGaps(explanation)),
     more(t("Formula"), terms, termsView(terms, unit, request)),
     more(t("High tariff"), ht, entries(ht, origin)),
     more(t("Low tariff"), nt, entries(nt, origin)),
@@ -53,10 +56,8 @@ function columns(name, unit) {
     column(t("Quality"), ({ values }) => qualityMark(values.quality)),
     textColumn(t("By"), ({ values }) => [
       [values.sender_mp_id ?? values.actor, values.document_number].filter(Boolean).join(" · "),
-      h(
-        "small",
-        [values.method && words.method(values.method), values.reason].filter(Boolean).join(" · "),
-      ),
+      h("small", values.reason),
+      substitutionNote(values),
     ]),
     numberColumn(t("Intervals"), ({ values }) => number(values.interval_count)),
     numberColumn(t("Quantity"), ({ values }) => quantity(values.quantity_kwh, unit)),

@@ -6,7 +6,7 @@ import { number, quantity, sum } from "../../core/numbers.js";
 import { changeQuery } from "../../core/routes.js";
 import { date, dateTime, justBefore } from "../../core/time.js";
 import * as words from "../../core/words.js";
-import { badge, deliveryLink } from "../../widgets/marks.js";
+import { badge, deliveryLink, substitutionNote } from "../../widgets/marks.js";
 import { listPanel } from "../../widgets/panel.js";
 import { actionColumn, column, numberColumn, textColumn } from "../../widgets/table.js";
 import { zoomAround, zoomLink } from "./view.js";
@@ -17,6 +17,8 @@ const SHARED = [
   "obis_code",
   "reason",
   "method",
+  "reason_code",
+  "origin_delivery_id",
   "previous_quality",
   "quality",
 ];
@@ -46,10 +48,7 @@ export function historyPanel(view) {
       numberColumn(t("Before"), (row) => value(row.previous_value, row.previous_quality)),
       numberColumn(t("After"), (row) => value(row.value, row.quality)),
       textColumn(t("By"), (row) => [row.actor, h("small", row.on_behalf_of)]),
-      textColumn(
-        t("Reason"),
-        (row) => [row.reason, row.method && h("small", words.method(row.method))],
-      ),
+      textColumn(t("Reason"), (row) => [row.reason, substitutionNote(row)]),
       actionColumn((row) => button(t("As known before"), () => showBefore(row))),
     ],
   });

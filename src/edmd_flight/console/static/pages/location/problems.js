@@ -50,6 +50,9 @@ function columns(view, about) {
   function actions(row) {
     if (["GAP", "SILENT"].includes(row.cause)) return substituteButton(about, row, view.obstacle);
     if (row.cause === "UNCONFIRMED") return null;
+    if (row.cause === "PROVISIONAL") {
+      return [substituteButton, acceptAllButton].map((make) => make(about, row, view.obstacle));
+    }
     if (!isValue(row)) return acceptAllButton(about, row, view.obstacle);
     const reading = { ...row, unit: about.unit };
     return row.malo_id &&
