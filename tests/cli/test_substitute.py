@@ -137,7 +137,7 @@ def test_compared_substitutes_are_exported_as_substitutes(edmd, wire, tmp_path):
     edmd("substitute", "--malo", MALO, *MONTH)
     parties = ("--sender", "9900000000003", "--receiver", "9900000000010")
 
-    result = edmd("export", "--malo", MALO, "--format", "mscons", "-o", "july.edi", *parties)
+    result = edmd("export", "--malo", MALO, "-o", "july.edi", *parties)
 
     assert result.status == 0, result.err
     assert (tmp_path / "july.edi").read_text("latin-1").count("QTY+67:") == 96
