@@ -12,6 +12,7 @@ from domain.tiering import Tiering
 from edmd_flight.app.access import Gatekeeper
 from edmd_flight.app.archive import archive_what_is_due
 from edmd_flight.app.background import repeating
+from edmd_flight.app.clearing.automatic import clear_what_is_due
 from edmd_flight.app.clearing.renewal import follow_changed_references
 from edmd_flight.app.commands import forget_old_requests
 from edmd_flight.app.completeness.survey import survey_what_is_due
@@ -124,6 +125,8 @@ def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
         )
     if config.webhook.erp_webhook_url is not None:
         yield announce_late_changes, LATE_CHANGES_POLL_SECS
+    if config.clearing:
+        yield clear_what_is_due, config.clearing.check_interval_secs
     if config.completeness.enabled:
         yield survey_what_is_due, config.completeness.check_interval_secs
     if config.confirmation.enabled:

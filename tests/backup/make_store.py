@@ -43,9 +43,12 @@ def make_store(name, scratch, started):
     deaf = started.enter_context(socket.socket())
     deaf.bind(("127.0.0.1", 0))
     webhook = {"erp_webhook_url": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
-    process = ServerProcess(scratch / "server", url, TENANTS, archive=archive, webhook=webhook)
+    is_general = name.isdecimal()
+    sections = {"archive": archive, "webhook": webhook}
+    if is_general:
+        sections["clearing"] = {"check_interval_secs": 0.05}
+    process = ServerProcess(scratch / "server", url, TENANTS, **sections)
     with process.running():
-        is_general = name.isdecimal()
         answers = live_and_answer(process) if is_general else freeze_and_answer(process, scratch)
 
     warehouse = Warehouse.open(ArchiveConfig(**archive), scratch)

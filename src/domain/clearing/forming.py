@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, Mask, changes, offsets_of
-from domain.calendar import DAY_US, HOUR_US, QUARTER_HOUR_US
+from domain.calendar import DAY_US, HOUR_US, LATEST_US, QUARTER_HOUR_US
 from domain.clearing.comparison import compare, need_far_references
 from domain.clearing.estimates import Estimate, distinct_days
 from domain.clearing.history import History
 from domain.clearing.recipes import Order, Room
 from domain.clearing.simple_methods import apply_simple_method, neighbours
-from domain.clearing.slots import Grid, cut_into_slots
+from domain.clearing.slots import Grid, cut_into_slots, with_cut_intervals
 from domain.clearing.tariff_shares import tariff_shares
 from domain.lazy import lazy
 from domain.runs import NO_RUNS, Cells, Runs
@@ -163,6 +163,10 @@ class Forming:
                 fills_head=is_amount | (pieces.starts_us != asked.starts_us),
                 fills_tail=is_amount | (pieces.ends_us != asked.ends_us) | is_closed,
             )
+            if order.whole_intervals_until_us is not None:
+                untils_us = np.where(self._sides[1], between.ends_us, LATEST_US)
+                untils_us = np.minimum(untils_us, order.whole_intervals_until_us)
+                pieces = with_cut_intervals(pieces, grid, replace(between, ends_us=untils_us)[gap])
         else:
             steps_us = np.full(len(pieces), order.recipe.interval_us)
             grid = Grid(pieces.starts_us, steps_us, is_amount, is_amount)

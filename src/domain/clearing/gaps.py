@@ -18,6 +18,7 @@ from domain.obis import Direction
 from domain.runs import NO_RUNS, Runs
 from domain.spans import Spans, outside, overlaps, within
 from domain.versions.ranking import Trait
+from domain.versions.substitutes import substitute_ids_in
 from domain.vocabulary import DOUBTS, Finding, Quality
 
 NO_TIME = NO_RUNS.spans
@@ -126,8 +127,7 @@ def shaped(in_force: Runs) -> Runs:
 
 def are_substitutes(sheet: Sheet, runs: Runs) -> Mask:
     """Mark the runs that the server formed itself."""
-    provenance = sheet.provenance
-    return np.isin(runs.part_ids, ints_of(provenance["part_id"])[mask_of(provenance["substitute"])])
+    return np.isin(runs.part_ids, substitute_ids_in(sheet.provenance))
 
 
 def without_replaced(sheet: Sheet, order: Order) -> Sheet:

@@ -26,6 +26,10 @@ class Obstacle(StrEnum):
     NO_BASIS = "NO_BASIS"
     """No sound value is near enough to form a substitute from."""
     UNKNOWN_LOCATION = "UNKNOWN_LOCATION"
+    FROZEN = "FROZEN"
+    """Automatic clearing changes nothing that a frozen settlement holds."""
+    TOO_MANY_INTERVALS = "TOO_MANY_INTERVALS"
+    """Automatic clearing found that the location's gaps alone are more than a delivery may hold."""
 
 
 OpenTime = Mapping[Obstacle, Spans]

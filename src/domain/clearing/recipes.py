@@ -85,6 +85,8 @@ class Order:
     """A gap stays open if it is longer, from the real value before it to the one after it."""
     max_millionths: int = MAX_MILLIONTHS
     """A location's gaps stay open if they would get more than this in one direction."""
+    whole_intervals_until_us: int | None = None
+    """If set, an interval that the range cuts is filled whole, provided that it ends by then."""
     gas_range_us: tuple[int, int] | None = None
     """The range for gas, if it is another: days are Gastage, which begin six hours later."""
 

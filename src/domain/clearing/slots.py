@@ -62,6 +62,20 @@ def cut_into_slots(gaps: Spans, grid: Grid, room: Room) -> Runs:
     return replace(slots, first_cells=offsets_of(slots.counts)[:-1]).joined()
 
 
+def with_cut_intervals(gaps: Spans, grid: Grid, bounds: Spans) -> Spans:
+    """The gaps, widened to whole intervals at the ends that get no shorter one, within bounds."""
+    local = are_berlin_days(grid.anchors_us, grid.steps_us)
+    anchors_us, steps_us = clock_us(grid.anchors_us, local), grid.steps_us
+    starts_us, ends_us = clock_us(gaps.starts_us, local), clock_us(gaps.ends_us, local)
+    earlier_us = _instants_us(starts_us - (starts_us - anchors_us) % steps_us, local)
+    later_us = _instants_us(ends_us + (anchors_us - ends_us) % steps_us, local)
+    has_grid = steps_us <= DAY_US
+    opens = has_grid & ~grid.fills_head & (earlier_us >= bounds.starts_us)
+    closes = has_grid & ~grid.fills_tail & (later_us <= bounds.ends_us)
+    starts_us = np.where(opens, earlier_us, gaps.starts_us)
+    return Spans(gaps.keys, starts_us, np.where(closes, later_us, gaps.ends_us))
+
+
 def _stubs(gaps: Spans, grid: Grid, firsts_us: Ints, lasts_us: Ints) -> Spans:
     """The time before and after each gap's whole intervals, keyed by the gap's place."""
     places, is_inside = np.arange(len(gaps)), firsts_us > gaps.ends_us

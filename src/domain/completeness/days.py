@@ -13,7 +13,7 @@ from domain.arrays import Codes, Ints, Mask
 from domain.calendar import days_of
 from domain.calendar_spans import as_time, days_touched
 from domain.completeness.standing import Standing
-from domain.spans import Spans, outside, skyline
+from domain.spans import Spans, outside, skyline, within
 
 DAY_TICKS = 23 * 24 * 25 * 3600
 """A day's length, whatever the clock does in it. A second is a whole number of ticks."""
@@ -51,8 +51,11 @@ def steps_of(standing: Standing, spartes: Codes, sign: int = 1) -> pa.Table:
         days = stretches[states == place]
         edges = np.append(days.starts_us, days.ends_us)
         steps.append((np.tile(days.keys, 2), edges, np.repeat([1, -1], len(days))))
-    received = outside(standing.expected, standing.lacking)
-    steps += [_tick_steps(spans, standing.gas) for spans in (received, standing.missing)]
+    placeholders = within(standing.evidence.placeholders, standing.expected)
+    received = outside(standing.expected, standing.lacking + placeholders)
+    steps += [
+        _tick_steps(spans, standing.gas) for spans in (received, standing.missing + placeholders)
+    ]
     tracks, days_changed, amounts = map(np.concatenate, zip(*steps, strict=True))
     measures = np.repeat(np.arange(len(steps)), [len(step[0]) for step in steps])
     keys, rows = np.unique(days_changed * 256 + spartes[tracks], return_inverse=True)

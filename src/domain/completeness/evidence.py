@@ -45,6 +45,8 @@ class Evidence:
     contradictory: Spans
     shared: Spans
     """A month's bill would hold a share, by time, of a long interval."""
+    placeholders: Spans
+    """Covered only by provisional values that the server formed. Nothing has been received."""
 
     @classmethod
     def joined(cls, many: Sequence[Self]) -> Self:
@@ -57,7 +59,7 @@ class Evidence:
 
     @property
     def real(self) -> Spans:
-        return outside(self.covered, self.unconfirmed)
+        return outside(self.covered, self.unconfirmed + self.placeholders)
 
     def map(self, change: Callable[[Spans], Spans]) -> Self:
         return type(self)(*map(change, self.layers))
@@ -155,6 +157,7 @@ def _observe(sheet: Sheet, direction: Direction) -> Observation:
         provisional=affected(runs, Problem.PROVISIONAL).spans.union(),
         contradictory=affected(runs, Problem.CONTRADICTORY).spans.union(),
         shared=sheet.shared_between_bills(energy, direction).spans.union(),
+        placeholders=within(sheet.placeholder_time(energy, direction), covered),
     )
     return Observation(
         on_track(windows, direction),

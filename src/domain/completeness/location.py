@@ -36,12 +36,13 @@ def location_days(
     # The cadence of the days asked about goes before that of the whole history.
     nearby = energy.runs.overlapping(expected.hulls())
     grid = nearby if len(nearby) else energy.runs
+    received = energy.runs.where(~energy.runs.touching(sheet.placeholder_time(energy, direction)))
     return pa.table(
         {
             "day": pa.array(days.astype(np.int32), pa.date32()),
             "state": _STATES.take(states[places]),
             "expected_count": expected_counts(sheet.directory, direction, grid, expected, buckets),
-            "received_count": shape_of(energy.runs, buckets).interval_counts,
+            "received_count": shape_of(received, buckets).interval_counts,
             "coverage_pct": tally.coverage_pct,
             "quality": tally.totals.quality_words,
             "grade": GRADE_WORDS.take(tally.grades),

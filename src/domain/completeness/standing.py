@@ -1,13 +1,14 @@
 """How tracks stand at one instant: what is missing, and which of them have fallen silent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 
 import numpy as np
 
 from domain.arrays import Ints, Mask
-from domain.calendar import HOUR_US, LATEST_US
+from domain.calendar import HOUR_US, LATEST_US, day_starts_us, days_of
+from domain.clearing.schedule import Schedule
 from domain.completeness.evidence import Evidence, Habits
 from domain.completeness.expectation import first_ends_us, owed_by_tracks, watched_time
 from domain.completeness.sparse_days import sparse_days
@@ -24,6 +25,8 @@ class Policy:
     since: date
     """Nothing is expected before this day."""
     min_coverage_pct: Decimal
+    clearing: Schedule | None = None
+    """With automatic clearing, a day's values are also due when it runs."""
 
 
 @dataclass(frozen=True)
@@ -90,15 +93,40 @@ def judge(
     heard_until_us = evidence.heard_until_us(len(gas), now_us)
     unheard = Spans(np.arange(len(gas)), heard_until_us, np.full(len(gas), LATEST_US))
     awaited = within(expected, unheard[heard_until_us < LATEST_US])
-    dues_us = first_ends_us(directory, awaited, habits.cadences_us) + policy.patience_us
+    ends_us = first_ends_us(directory, awaited, habits.cadences_us)
+    dues_us = ends_us + policy.patience_us
     is_late = dues_us <= now_us
-    missing = outside(expected, evidence.covered + awaited[~is_late])
+    pending = awaited[~is_late]
     silence = awaited[is_late & (awaited.ends_us > now_us)]
     reviews_us = np.full(len(gas), LATEST_US)
     np.minimum.at(reviews_us, awaited.keys[~is_late], dues_us[~is_late])
+    if policy.clearing:
+        mornings_us, still_pending = _after_clearing(
+            policy.clearing, pending, ends_us[~is_late], gas, now_us
+        )
+        np.minimum.at(reviews_us, pending.keys, mornings_us)
+        pending = still_pending
+    missing = outside(expected, evidence.covered + pending)
     # What is at stake grows with the silence.
     np.minimum.at(reviews_us, silence.keys, (now_us // HOUR_US + 1) * HOUR_US)
     sparse = sparse_days(expected, missing, gas, policy.min_coverage_pct)
     standing = Standing(gas, evidence, expected, missing, sparse)
     tracks = Spans.concat([on_track(watched, direction) for direction in DIRECTIONS]).union()
     return Verdict(now_us, standing, tracks, heard_until_us, silence, reviews_us)
+
+
+def _after_clearing(
+    schedule: Schedule, pending: Spans, first_ends_us: Ints, gas: Mask, now_us: int
+) -> tuple[Ints, Spans]:
+    """The next morning on which more of each span falls due, and what is not due yet.
+
+    So a gap that clearing leaves open is on the worklist at once, before its track is overdue.
+    """
+    of_gas = gas[pending.keys]
+    # A daily value's first end allows for a day of 25 hours.
+    first_days = days_of(np.maximum(first_ends_us - HOUR_US - 1, pending.starts_us), of_gas)
+    next_day = np.datetime64(schedule.latest_morning(now_us)).astype(np.int64)
+    next_days = np.maximum(first_days, next_day)
+    starts_us = np.where(first_days < next_day, day_starts_us(next_days, of_gas), pending.starts_us)
+    rest = replace(pending, starts_us=starts_us)
+    return schedule.mornings_after_us(next_days), rest[starts_us < rest.ends_us]

@@ -15,7 +15,7 @@ from domain.energy.sharing import Slots, common_slots
 from domain.lazy import lazy
 from domain.obis import Direction
 from domain.quantities import MAX_MILLIONTHS, scale
-from domain.runs import Cells, Runs
+from domain.runs import NO_RUNS, Cells, Runs
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 
@@ -97,6 +97,8 @@ class Aligned:
     """The slots that count."""
     amounts: Spans
     """Under the key zero, the sources' intervals of which a share by time is a guess."""
+    placeholders: Spans = NO_RUNS.spans
+    """Under the key zero, where a source rests on provisional values that the server formed."""
 
     @classmethod
     def of(

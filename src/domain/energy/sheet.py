@@ -14,7 +14,7 @@ import pyarrow as pa
 from domain.arrays import Ints, Mask, ints_of
 from domain.calendar import LATEST_US
 from domain.energy.expected import expected_time
-from domain.energy.marks import REMAINDER, UNSHAPED, has_any, having, marked
+from domain.energy.marks import PROVISIONAL, REMAINDER, UNSHAPED, has_any, having, marked
 from domain.energy.plant_shares import PlantShares
 from domain.energy.problems import Problem, affected, without_accepted
 from domain.energy.registers import choose_registers
@@ -27,6 +27,7 @@ from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution
 from domain.spans import Spans, outside, overlapped, overlaps, within
+from domain.versions.substitutes import are_placeholders, substitute_ids_in
 from domain.vocabulary import WORST_REAL, Finding
 
 VIRTUAL = -1
@@ -106,6 +107,8 @@ class Sheet:
     """What the accounts' formulas give."""
     spread_amounts: Mapping[Direction, Spans] = field(default_factory=dict)
     """The `Energy.amounts` of those formulas' sources, by the account of the formula."""
+    calculated_placeholders: Mapping[Direction, Spans] = field(default_factory=dict)
+    """Likewise, the sources' `placeholder_time`."""
     surroundings: Surroundings = field(default_factory=Surroundings)
     min_coverage_pct: Decimal = Decimal(100)
     plant_shares: PlantShares = field(default_factory=PlantShares)
@@ -186,6 +189,15 @@ class Sheet:
         bills = directory.cut_by_terms(months, direction)[0]
         spread = clip(energy.runs, amounts[cut_by(amounts, bills)[0]].union())
         return Runs.concat([affected(clip(long, bills), Problem.ESTIMATED_SHARE), spread])
+
+    def placeholder_time(self, energy: Energy, direction: Direction) -> Spans:
+        """The time in which some energy rests on provisional values that the server formed."""
+        runs = having(energy.runs, PROVISIONAL)
+        if not len(runs):
+            return runs.spans
+        is_own = are_placeholders(energy.by_origin(runs), substitute_ids_in(self.provenance))
+        of_sources = self.calculated_placeholders.get(direction, NO_RUNS.spans)
+        return (runs.where(is_own).spans + within(of_sources, runs.spans.union())).union()
 
     def by_account(self, by_series: Runs) -> Runs:
         return replace(by_series, series_ids=self.directory.accounts_of(by_series.series_ids))

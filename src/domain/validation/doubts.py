@@ -18,6 +18,7 @@ from domain.validation.history import JudgedDays
 from domain.validation.memory import Verdict
 from domain.validation.norms import Norms
 from domain.validation.spikes import Capacities
+from domain.versions.substitutes import are_placeholders
 from domain.vocabulary import WORST_BILLABLE, Finding
 
 SPIKE_HOURS = 6
@@ -40,8 +41,9 @@ class Values:
     """An operator has accepted or corrected it."""
     inherited: Mask
     """A substitute that was stored with V04, such as a zero that its method fell back on."""
-    scaled: Mask
-    """A substitute that adds up to a real amount. It is no part of its series' history."""
+    exempt: Mask
+    """A substitute that adds up to a real amount, or a provisional value of the server's own. It
+    is no part of its series' history, and is not judged against that."""
 
     @classmethod
     def of(
@@ -55,10 +57,12 @@ class Values:
     ) -> Self:
         """The runs are in order and packed. The ids are those of the server's own parts."""
         inherited = in_parts(runs, substitute_ids)
+        exempt = in_parts(runs, scaled_ids)
         if len(substitute_ids):
             inherited &= runs.cells.findings & _V04 != 0
+            exempt |= are_placeholders(runs, substitute_ids)
         by_day = runs.cut_at_days(series.gas[series.index_of(runs.series_ids)])
-        return cls(series, norms, by_day, vouched, inherited, in_parts(runs, scaled_ids))
+        return cls(series, norms, by_day, vouched, inherited, exempt)
 
     def digests(self) -> Digests:
         others = digest(self._judged, self.series, self.norms)
@@ -112,10 +116,10 @@ class Values:
     @lazy
     def _judged(self) -> Runs:
         are_billable = self.runs.cells.qualities.max(initial=0) <= WORST_BILLABLE
-        are_exempt = self.vouched.any() or self.scaled.any()
+        are_exempt = self.vouched.any() or self.exempt.any()
         if are_billable and not self._impossible.max(initial=0) and not are_exempt:
             return self.runs
-        return self.runs.where(self._possible & ~self.vouched & ~self.scaled)
+        return self.runs.where(self._possible & ~self.vouched & ~self.exempt)
 
     def _beyond(self, capacities_kw: Floats) -> Bits:
         """V03 below zero, and V04 above a run's capacity or, where that is NaN, its ceiling."""

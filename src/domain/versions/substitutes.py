@@ -1,7 +1,9 @@
 """Ranks the server's own substitutes, which lie beneath everything final that was delivered."""
 
 import numpy as np
+import pyarrow as pa
 
+from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.runs import Runs
 from domain.versions.cells import split_by_quality
 from domain.versions.ranking import Parts, overlay, stands, uppermost
@@ -44,3 +46,16 @@ def _newest(substitutes: Runs) -> Runs:
     """The newest hides the others, also where it only takes them back."""
     newest = uppermost(substitutes, substitutes.part_ids)
     return newest[stands(newest)]
+
+
+def are_placeholders(runs: Runs, substitute_ids: Ints) -> Mask:
+    """Mark the intervals that are the server's own provisional values. No meter has sent them."""
+    is_own = np.repeat(np.isin(runs.part_ids, substitute_ids), runs.counts)
+    return (
+        is_own & (runs.packed().cells.qualities == Quality.PRELIMINARY) if is_own.any() else is_own
+    )
+
+
+def substitute_ids_in(provenance: pa.Table) -> Ints:
+    """The ids of the parts that the server formed itself."""
+    return ints_of(provenance["part_id"])[mask_of(provenance["substitute"])]

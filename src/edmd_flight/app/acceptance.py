@@ -21,6 +21,7 @@ from edmd_flight.app.models import Label, MeteringInstant, Model, Quantity, Reas
 from edmd_flight.app.plausibility import doubted_or_accepted
 from edmd_flight.app.use_case import Context
 from edmd_flight.store import acceptances, clock, locks
+from edmd_flight.store.clearing import bases
 from edmd_flight.store.database import Transaction
 
 
@@ -51,7 +52,8 @@ def accept_readings(context: Context, tx: Transaction, request: AcceptReadings) 
     if not len(values):
         raise FailedPrecondition(
             "no value in force in this range is marked V03 or V04, or has another problem that "
-            "can be accepted; time with no value needs a delivery or substitutes"
+            "can be accepted; time with no value, or with the provisional values of automatic "
+            "clearing, needs a delivery or substitutes"
         )
     total = from_millionths(sum(values.cells.values[values.first_cells].tolist()))
     if request.original_kwh not in (None, total):
@@ -117,8 +119,15 @@ def _flawed_values(
     for problem in OTHER_PROBLEMS:
         runs = Runs.concat([one.by_problem[problem] for one in found])
         flawed[problem] = _distinct(runs[np.isin(runs.series_ids, series.ids)])
+    flawed[Problem.PROVISIONAL] = _delivered(tx, flawed[Problem.PROVISIONAL])
     rivals = _distinct(Runs.concat([one.rivals for one in found]))
     return {problem: singles for problem, singles in flawed.items() if len(singles)}, rivals
+
+
+def _delivered(tx: Transaction, provisional: Runs) -> Runs:
+    """Less the server's own, which become billable only as substitutes, with a reason code."""
+    own = bases.find_statements(tx, provisional.part_ids) if len(provisional) else {}
+    return provisional[~np.isin(provisional.part_ids, list(own))]
 
 
 def _distinct(runs: Runs) -> Runs:

@@ -19,6 +19,7 @@ class EventType(StrEnum):
     CORRECTED = "de.messwert.reading.corrected"
     CORRECTION_DISPLACED = "de.messwert.reading.correction.displaced"
     SUBSTITUTED = "de.messwert.reading.substituted"
+    CLEARED = "de.messwert.reading.cleared"
     WITHDRAWN = "de.messwert.reading.withdrawn"
     CONFIRMATION_OVERDUE = "de.messwert.reading.confirmation.overdue"
     OVERDUE = "de.messwert.reading.overdue"

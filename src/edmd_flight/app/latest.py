@@ -10,6 +10,7 @@ import pyarrow as pa
 from domain.calendar import DAY_US
 from domain.errors import NotFound
 from domain.export import Rows, export_schema
+from domain.versions.substitutes import are_placeholders, substitute_ids_in
 from domain.vocabulary import Finding
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import (
@@ -66,12 +67,17 @@ def get_latest_reading(context: Context, request: GetLatestReading) -> LatestRea
     scan = Scan.open(context, selection, optional_us(request.as_of))
     for days in LOOK_BACK_DAYS:
         froms_us = np.maximum(scan.froms_us, scan.as_of_us - days * DAY_US)
-        found = [
-            _last(rows) for rows in replace(scan, froms_us=froms_us).chunks() if len(rows.runs)
-        ]
+        chunks = map(_without_placeholders, replace(scan, froms_us=froms_us).chunks())
+        found = [_last(rows) for rows in chunks if len(rows.runs)]
         if found:
             return LatestReading(reading=max(found, key=lambda reading: reading.dtm_from))
     raise NotFound(f"{request.malo_id} has no such value in force")
+
+
+def _without_placeholders(rows: Rows) -> Rows:
+    """Automatic clearing must not make a silent meter look as if it reported every day."""
+    is_own = are_placeholders(rows.runs, substitute_ids_in(rows.provenance))
+    return replace(rows, runs=rows.runs.where(~is_own)) if is_own.any() else rows
 
 
 def _last(rows: Rows) -> Reading:

@@ -2,6 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
+from domain.clearing.reports import Report
 from edmd_flight.app.receipts import Receipt
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -31,6 +32,8 @@ _INTERVALS = Counter(
 )
 _FINDINGS = Counter("edmd_findings", "Their intervals that a rule marked.", ["rule"])
 _GRADES = Counter("edmd_series_graded", "Their series, by grade.", ["grade"])
+_CLEARING_RUNS = Counter("edmd_clearing_runs", "Runs of automatic clearing finished.", ["run"])
+_LEFT_OPEN = Counter("edmd_clearing_left_open", "Locations that they left open.", ["run", "reason"])
 
 
 def count_delivery(source: str, receipt: Receipt) -> None:
@@ -41,3 +44,9 @@ def count_delivery(source: str, receipt: Receipt) -> None:
         _FINDINGS.labels(rule).inc(count)
     for grade, count in receipt.grades.items():
         _GRADES.labels(grade).inc(count)
+
+
+def count_clearing(run: str, report: Report) -> None:
+    _CLEARING_RUNS.labels(run).inc()
+    for reason, count in report.left_out.items():
+        _LEFT_OPEN.labels(run, reason).inc(count)

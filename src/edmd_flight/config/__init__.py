@@ -1,6 +1,7 @@
 """The server's configuration: what `edmd.toml` may say, and how it is read."""
 
 from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig, ServiceKey
+from edmd_flight.config.clearing import ClearingConfig
 from edmd_flight.config.integrations import ArchiveConfig
 from edmd_flight.config.loading import load_config, settings_without_effect
 from edmd_flight.config.server import (
@@ -14,6 +15,7 @@ from edmd_flight.config.server import (
 
 __all__ = [
     "ArchiveConfig",
+    "ClearingConfig",
     "Config",
     "DatabaseConfig",
     "Identity",

@@ -24,6 +24,7 @@ from domain.calendar import MINUTE_US
 from domain.validation.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from domain.vocabulary import FederalState, Sparte
 from edmd_flight.config.access import Identity, OidcConfig, RateLimitConfig
+from edmd_flight.config.clearing import ClearingConfig
 from edmd_flight.config.integrations import (
     ArchiveConfig,
     CompletenessConfig,
@@ -195,6 +196,7 @@ class Config(Section):
     kafka_ingest: KafkaIngestConfig = KafkaIngestConfig()
     billing: BillingConfig = BillingConfig()
     substitutes: SubstitutesConfig = SubstitutesConfig()
+    clearing: ClearingConfig | None = None
     completeness: CompletenessConfig = CompletenessConfig()
     confirmation: ConfirmationConfig = ConfirmationConfig()
     smgw: SmgwConfig = SmgwConfig()

@@ -14,7 +14,12 @@ BUCKETS = 128
 """Series share locks, because PostgreSQL has room for only a few thousand."""
 
 _REGISTRY, _ARCHIVER, _WRITING, _CAMPAIGNS = -1, -2, -3, -4
-_MASTER_DATA, _NEW_GAUGES = -10, -11
+_MASTER_DATA, _NEW_GAUGES, _CLEARING = -10, -11, -12
+
+
+def lock_clearing(tx: Transaction) -> None:
+    """Two servers would each find that no run of automatic clearing is under way."""
+    _lock(tx, np.array([_CLEARING]))
 
 
 def lock_writing(tx: Transaction, *, alone: bool) -> None:

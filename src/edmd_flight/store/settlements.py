@@ -116,6 +116,23 @@ def named_in(tx: Transaction, record: SettlementRecord) -> pa.Array | None:
     return tx.query(sql, id=record.settlement_id)[0].combine_chunks()
 
 
+def frozen_locations(tx: Transaction, sparte: Sparte, from_us: int, to_us: int) -> pa.Array:
+    """Those of which a settlement has a line within this time."""
+    found = tx.query(
+        """
+        SELECT DISTINCT malo_id FROM settlement_lines
+        WHERE settlement_id = ANY(ARRAY(
+            SELECT settlement_id FROM settlements
+            WHERE tenant = :tenant AND from_us < :to_us AND gas_to_us > :from_us
+        )) AND sparte = :sparte AND dtm_from < :to_us AND dtm_to > :from_us
+        """,
+        sparte=sparte.name,
+        from_us=from_us,
+        to_us=to_us,
+    )
+    return found[0].combine_chunks()
+
+
 def read_lines(
     tx: Transaction, record: SettlementRecord, schema: pa.Schema = FROZEN_LINES
 ) -> pa.Table:

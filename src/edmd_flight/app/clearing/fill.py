@@ -53,6 +53,11 @@ class Fill:
         context.call.reserve(plan.filling.substitutes.runs.interval_count * INTERVAL_BYTES)
         return cls(context, order, room, plan)
 
+    @property
+    def listing(self) -> Listing:
+        """As planned."""
+        return Listing.of(self.plan.filling, self.plan.directory.accounts)
+
     def store(
         self,
         tx: Transaction,

@@ -53,6 +53,7 @@ def policy_of(config: Config) -> Policy:
         round(settings.silent_after_hours * HOUR_US),
         settings.since,
         config.billing.min_coverage_pct,
+        config.clearing.schedule if config.clearing else None,
     )
 
 

@@ -158,11 +158,12 @@ class Book:
             )
             sheet = replace(sheet, surroundings=self._surroundings(tx, sheet, series_windows))
         wanted = list(Direction) if directions is None else directions
-        calculated, spread_amounts = Calculation(self).results(windows, wanted)
+        calculated, spread_amounts, placeholders = Calculation(self).results(windows, wanted)
         return replace(
             sheet,
             calculated=calculated,
             spread_amounts=spread_amounts,
+            calculated_placeholders=placeholders,
             plant_shares=Calculation(self).plant_shares(windows, wanted),
             miscounted=self._miscounted if self.is_portfolio else {},
         )

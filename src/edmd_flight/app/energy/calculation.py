@@ -44,6 +44,7 @@ class Calculation:
         accounts = np.unique(np.concatenate(sources))
         for from_us, to_us, sheet in self._stretches(accounts, spans):
             energies = {direction: sheet.energy(direction) for direction in Direction}
+            placeholders = {way: sheet.placeholder_time(energies[way], way) for way in Direction}
             shared: dict[object, Aligned] = {}
             for place, formula in enumerate(formulas):
                 start_us, end_us = int(spans.starts_us[place]), int(spans.ends_us[place])
@@ -52,15 +53,20 @@ class Calculation:
                     continue
                 key = (formula.sources, formula.sparte, formula.direction, formula.rule)
                 if (aligned := shared.get((key, start_us, end_us))) is None:
-                    runs, amounts = [], []
+                    runs, amounts, unheard = [], [], []
                     for way, account in zip(formula.source_directions, sources[place], strict=True):
                         energy = energies[way]
                         runs.append(_of_account(energy.complete, account))
                         if len(energy.amounts):
                             amounts.append(energy.amounts[energy.amounts.keys == account])
+                        if len(own := placeholders[way]):
+                            unheard.append(own[own.keys == account])
                     aligned = Aligned.of(
                         runs, Spans.concat(amounts), *bounds_us, is_opening=start_us >= from_us
                     )
+                    if unheard:
+                        time = Spans.concat(unheard)
+                        aligned = replace(aligned, placeholders=replace(time, keys=0 * time.keys))
                     shared[key, start_us, end_us] = aligned
                 yield place, aligned
 
@@ -86,8 +92,11 @@ class Calculation:
 
     def results(
         self, windows: Spans, directions: Sequence[Direction]
-    ) -> tuple[dict[Direction, Runs], dict[Direction, Spans]]:
-        """What the accounts' formulas give within their windows, and the amounts they spread."""
+    ) -> tuple[dict[Direction, Runs], dict[Direction, Spans], dict[Direction, Spans]]:
+        """What the accounts' formulas give within their windows.
+
+        With it come the amounts that they spread, and their sources' `Sheet.placeholder_time`.
+        """
         directory = self.book.directory
         validity = directory.formula_spans
         horizon_us = self.book.as_of_us + HORIZON_US
@@ -102,10 +111,11 @@ class Calculation:
             wanted &= np.isin(spans.keys, directory.term_spans.keys)
         places, spans = places[wanted], spans[wanted]
         if not len(places):
-            return {}, {}
+            return {}, {}, {}
         formulas = [directory.formulas[place] for place in places]
         found: dict[Direction, list[Runs]] = {direction: [] for direction in directions}
         spread: dict[Direction, list[Spans]] = {direction: [] for direction in directions}
+        placeholders: dict[Direction, list[Spans]] = {direction: [] for direction in directions}
         for at, aligned in self.alignments(formulas, spans):
             runs, valid = evaluate(formulas[at], aligned).joined(), validity[places[at : at + 1]]
             runs = replace(runs, series_ids=np.full(len(runs), spans.keys[at]))
@@ -113,12 +123,15 @@ class Calculation:
             runs = with_guesses_marked(runs, amounts[cut_by(amounts, valid)[0]])
             found[formulas[at].direction].append(clip(runs, valid))
             spread[formulas[at].direction].append(amounts)
+            if len(unheard := aligned.placeholders):
+                unheard = replace(unheard, keys=unheard.keys + spans.keys[at])
+                placeholders[formulas[at].direction].append(unheard)
         calculated = {direction: Runs.concat(runs) for direction, runs in found.items()}
         if self.book.is_portfolio:
             calculated = {
                 one: clip(runs, directory.service(one)) for one, runs in calculated.items()
             }
-        return calculated, {direction: Spans.concat(some) for direction, some in spread.items()}
+        return calculated, _joined(spread), _joined(placeholders)
 
     def plant_shares(self, windows: Spans, directions: Sequence[Direction]) -> PlantShares:
         """What tenants take of the plants that the accounts bill, within their windows."""
@@ -130,6 +143,10 @@ class Calculation:
         return PlantShares.of(
             self.book.directory, near[near.starts_us < near.ends_us], self.alignments
         )
+
+
+def _joined(by_direction: dict[Direction, list[Spans]]) -> dict[Direction, Spans]:
+    return {direction: Spans.concat(some) for direction, some in by_direction.items()}
 
 
 def _of_account(in_order: Runs, account: int) -> Runs:

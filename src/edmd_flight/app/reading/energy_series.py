@@ -189,6 +189,7 @@ def _with_virtual_part(provenance: pa.Table, as_of_us: int) -> pa.Table:
         "sender_mp_id": None,
         "allocation_version": "INITIAL",
         "delivery_id": "",
+        "substitute": False,
     }
     stored = provenance.select(list(virtual))
     return pa.concat_tables([pa.Table.from_pylist([virtual], stored.schema), stored])

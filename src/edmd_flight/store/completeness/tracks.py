@@ -1,6 +1,6 @@
 """Each track's stretches, packed into one row. Only who has taken the turn may write."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +19,12 @@ from edmd_flight.store.database import Transaction
 
 _STRETCH_BYTES = 24
 _OF_STANDING = ("expected", "missing", "sparse")
-_KINDS = (*(field.name for field in fields(Evidence)), *_OF_STANDING)
-"""A stretch stores its kind as a place in this list. A change to it needs a new survey."""
+_KINDS = (
+    *("covered", "unconfirmed", "doubtful", "unusable", "provisional", "contradictory", "shared"),
+    *_OF_STANDING,
+    "placeholders",
+)
+"""A stretch stores its kind as a place in this list, so a new kind goes to its end."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,9 @@ def remove(tx: Transaction, malo_ids: pa.Array) -> None:
 def add(tx: Transaction, names: pa.Table, verdict: Verdict, habits: Habits) -> None:
     """The tracks that have any stretch. `names` has each track's key columns."""
     standing = verdict.standing
-    layers = [*standing.evidence.layers, *(getattr(standing, name) for name in _OF_STANDING)]
+    layers = [
+        getattr(standing if name in _OF_STANDING else standing.evidence, name) for name in _KINDS
+    ]
     spans, kinds = Spans.concat(layers), np.repeat(np.arange(len(_KINDS)), list(map(len, layers)))
     triples = np.stack([kinds, spans.starts_us, spans.ends_us], axis=1).astype("<i8")
     tracks, counts = np.unique(spans.keys, return_counts=True)

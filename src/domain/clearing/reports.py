@@ -1,0 +1,75 @@
+"""What a run of automatic clearing has done, in figures. They name no location."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pyarrow.compute as pc
+
+from domain.clearing.left_out import Obstacle
+from domain.clearing.listing import Listing
+from domain.clearing.schedule import RunKind
+from domain.quantities import MILLION
+from domain.vocabulary import Sparte
+
+_NOT_OWED = {Obstacle.NOT_EXPECTED, Obstacle.BEFORE_FIRST_VALUE, Obstacle.LONG_INTERVALS}
+_NO_CASE = {
+    RunKind.DAILY: _NOT_OWED | {Obstacle.PROVISIONAL, Obstacle.AMOUNT_KNOWN},
+    RunKind.MONTHLY: _NOT_OWED,
+}
+"""Time for which no value is owed yet, or which the month's run will see to."""
+
+
+@dataclass(frozen=True)
+class Total:
+    """Of one Sparte and direction."""
+
+    sparte: str
+    direction: str
+    location_count: int = 0
+    interval_count: int = 0
+    millionths: int = 0
+
+
+@dataclass
+class Report:
+    delivery_ids: list[str] = field(default_factory=list)
+    totals: list[Total] = field(default_factory=list)
+    left_out: dict[str, int] = field(default_factory=dict)
+    """By obstacle, how many locations need an operator. Each direction counts by itself."""
+
+    @property
+    def location_count(self) -> int:
+        return sum(total.location_count for total in self.totals)
+
+    @property
+    def interval_count(self) -> int:
+        return sum(total.interval_count for total in self.totals)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.delivery_ids and not self.left_out
+
+    def add_filled(self, delivery_id: str, sparte: Sparte, listing: Listing) -> None:
+        self.delivery_ids.append(delivery_id)
+        totals = {(total.sparte, total.direction): total for total in self.totals}
+        for direction in listing.filled["direction"].unique().to_pylist():
+            own = listing.filled.filter(pc.field("direction") == direction)
+            key = sparte.name, direction
+            before = totals.get(key, Total(*key))
+            totals[key] = Total(
+                *key,
+                before.location_count + len(own),
+                before.interval_count + pc.sum(own["interval_count"]).as_py(),
+                before.millionths + int(pc.sum(own["quantity_kwh"]).as_py() * MILLION),
+            )
+        self.totals = list(totals.values())
+
+    def add_left_out(self, obstacle: Obstacle, count: int) -> None:
+        if count:
+            self.left_out[obstacle.value] = self.left_out.get(obstacle.value, 0) + count
+
+
+def open_cases(listing: Listing, kind: RunKind) -> Counter[Obstacle]:
+    """By obstacle, how many of the locations that were left out need an operator."""
+    obstacles = map(Obstacle, listing.left_out["reason"].to_pylist())
+    return Counter(obstacle for obstacle in obstacles if obstacle not in _NO_CASE[kind])

@@ -1,0 +1,126 @@
+"""Automatic clearing: the background job that carries out each run of the schedule once.
+
+A server takes a run up under a lease, clears it in `batches`, and announces it with one event.
+"""
+
+import logging
+from dataclasses import replace
+from functools import partial
+
+from domain.calendar import HOUR_US, MINUTE_US
+from domain.clearing.schedule import MAX_MISSED_MORNINGS, Run, Schedule
+from domain.errors import Abandoned
+from domain.quantities import from_millionths
+from domain.units import billing_unit
+from domain.vocabulary import Sparte
+from edmd_flight.app.clearing.batches import clear_in_batches
+from edmd_flight.app.events import EventType, emit
+from edmd_flight.app.metrics import count_clearing
+from edmd_flight.app.notices import announce_delivery
+from edmd_flight.app.turns import take_turns
+from edmd_flight.app.use_case import App, Call, Context
+from edmd_flight.config import ClearingConfig
+from edmd_flight.store.clearing import runs
+from edmd_flight.store.clearing.runs import Attempt, Record
+from edmd_flight.store.database import NO_TENANT
+
+log = logging.getLogger(__name__)
+
+ACTOR = "edmd-clearing"
+FIRST_PAUSE_US, LONGEST_PAUSE_US = MINUTE_US, HOUR_US
+"""The pause after a run has failed doubles with each attempt."""
+
+
+def clear_what_is_due(app: App) -> None:
+    """A background job. Any number of servers can run it."""
+    if (settings := app.config.clearing) is None:
+        return
+    with app.database.snapshot(NO_TENANT) as tx:
+        records = runs.read_records(tx, app.config.identity.tenants)
+    due = [record.tenant for record in records if _next_run(settings.schedule, record)]
+    call = Call(is_wanted=lambda: not app.stopping.is_set())
+    take_turns(app, due, partial(_take_turn, settings, call), rounds=MAX_MISSED_MORNINGS + 1)
+
+
+def _next_run(schedule: Schedule, record: Record) -> Run | None:
+    """A run that keeps failing holds up none of the others."""
+    owed = [] if record.is_taken else schedule.owed(record.now_us, record.begun_on, record.finished)
+    return next((run for run in owed if run not in record.resting), None)
+
+
+def _take_turn(settings: ClearingConfig, call: Call, context: Context) -> bool:
+    """Carry out the tenant's next run. False if there was none for this server."""
+    with context.database.transaction(context.tenant) as tx:
+        run = _next_run(settings.schedule, runs.lock_record(tx))
+        attempt = runs.take_up(tx, run, settings.schedule.due_day(run)) if run else None
+        if attempt is None:
+            return False
+        tx.commit()
+    try:
+        clear_in_batches(_as_clearing(context, call), settings, attempt)
+        _finish(context, attempt)
+    except Abandoned:
+        _give_up(context, attempt, 0)
+        return False
+    except Exception:
+        _give_up(context, attempt, min(FIRST_PAUSE_US << attempt.number - 1, LONGEST_PAUSE_US))
+        raise
+    return True
+
+
+def _as_clearing(context: Context, call: Call) -> Context:
+    """Its deliveries send no events of their own, since the run's event names them."""
+    reactions = [one for one in context.on_delivery if one is not announce_delivery]
+    caller = replace(context.caller, name=ACTOR)
+    return replace(context, caller=caller, call=call, on_delivery=reactions)
+
+
+def _give_up(context: Context, attempt: Attempt, pause_us: int) -> None:
+    with context.database.transaction(context.tenant) as tx:
+        runs.give_up(tx, attempt, pause_us)
+        tx.commit()
+
+
+def _finish(context: Context, attempt: Attempt) -> None:
+    run, report = attempt.run, attempt.report
+    with context.database.transaction(context.tenant) as tx:
+        runs.save(tx, attempt, is_finished=True)
+        if not report.is_idle:
+            emit(context, tx, EventType.CLEARED, _event_data(attempt))
+        tx.commit()
+    count_clearing(run.kind, report)
+    log.log(
+        logging.DEBUG if report.is_idle else logging.INFO,
+        "Cleared %s for %s: %s intervals of %s locations; left open: %s; deliveries: %s",
+        run,
+        context.tenant,
+        report.interval_count,
+        report.location_count,
+        ", ".join(f"{count} {why}" for why, count in report.left_out.items()) or "none",
+        ", ".join(report.delivery_ids) or "none",
+    )
+
+
+def _event_data(attempt: Attempt) -> dict[str, object]:
+    run, report = attempt.run, attempt.report
+    totals = [
+        {
+            "sparte": total.sparte,
+            "direction": total.direction,
+            "unit": billing_unit(Sparte[total.sparte]).name,
+            "quantity_kwh": from_millionths(total.millionths),
+            "location_count": total.location_count,
+            "interval_count": total.interval_count,
+        }
+        for total in report.totals
+    ]
+    return {
+        "run": run.kind,
+        "first_day": run.first_day,
+        "last_day": run.last_day,
+        "delivery_ids": report.delivery_ids,
+        "location_count": report.location_count,
+        "interval_count": report.interval_count,
+        "totals": totals,
+        "left_out": report.left_out,
+    }

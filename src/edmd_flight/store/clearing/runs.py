@@ -1,0 +1,146 @@
+"""The runs of automatic clearing: which are finished, who works on one, and how far it has come."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from domain.clearing.reports import Report
+from domain.clearing.schedule import Run, RunKind
+from domain.errors import Abandoned
+from edmd_flight.store import locks
+from edmd_flight.store.database import Transaction
+
+LEASE_US = 600 * 10**6
+"""A server that stores nothing of its run for this long is taken for dead."""
+RECENT_DAYS = 100
+"""No run is owed whose first day lies further back."""
+
+_REPORT = TypeAdapter(Report)
+_OF_ATTEMPT = """
+    tenant = :tenant AND kind = :kind AND first_day = :first_day AND attempt = :attempt
+    AND finished_us IS NULL
+"""
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a tenant's schedule is held against."""
+
+    tenant: str
+    now_us: int
+    begun_on: date | None
+    finished: frozenset[Run]
+    resting: frozenset[Run]
+    """Those that have failed a short while ago."""
+    is_taken: bool
+
+
+@dataclass
+class Attempt:
+    """One server's work on a run. It goes on where the attempt before it stopped."""
+
+    run: Run
+    number: int
+    next_sparte: int
+    next_series_id: int
+    report: Report
+
+    @property
+    def key(self) -> dict[str, object]:
+        return {
+            "kind": self.run.kind.value,
+            "first_day": self.run.first_day,
+            "attempt": self.number,
+        }
+
+
+def read_records(tx: Transaction, tenants: Sequence[str]) -> list[Record]:
+    rows = tx.rows(
+        f"""
+        WITH present AS MATERIALIZED (SELECT now_us())
+        SELECT tenant, now_us, coalesce(is_taken, false) AS is_taken,
+               coalesce(finished, '{{}}') AS finished, coalesce(resting, '{{}}') AS resting,
+               (SELECT min(due_day) FROM clearing_runs WHERE tenant = served.tenant) AS begun_on
+        FROM present, unnest(:tenants::text[]) AS served (tenant), LATERAL (
+            SELECT bool_or(leased_us > now_us) AS is_taken,
+                   array_agg(name) FILTER (WHERE finished_us IS NOT NULL) AS finished,
+                   array_agg(name) FILTER (WHERE retry_us > now_us) AS resting
+            FROM clearing_runs, concat(kind, ' ', to_char(first_day, 'YYYY-MM-DD')) AS name
+            WHERE tenant = served.tenant
+              AND first_day > to_timestamp(now_us / 1000000)::date - {RECENT_DAYS}
+        ) AS recent
+        """,
+        tenants=pa.array(tenants),
+    )
+    for row in rows:
+        row.update({name: frozenset(map(_run, row[name])) for name in ("finished", "resting")})
+    return [Record(**row) for row in rows]
+
+
+def lock_record(tx: Transaction) -> Record:
+    """No other server takes up a run of the tenant until `tx` ends."""
+    locks.lock_clearing(tx)
+    return read_records(tx, [tx.tenant])[0]
+
+
+def take_up(tx: Transaction, run: Run, due_day: date) -> Attempt | None:
+    """None if a server that was taken for dead has just finished the run."""
+    rows = tx.rows(
+        f"""
+        INSERT INTO clearing_runs AS old (tenant, kind, first_day, due_day, leased_us)
+        VALUES (:tenant, :kind, :first_day, :due_day, now_us() + {LEASE_US})
+        ON CONFLICT (tenant, first_day, kind) DO UPDATE
+        SET attempt = old.attempt + 1, leased_us = excluded.leased_us WHERE old.finished_us IS NULL
+        RETURNING attempt AS number, next_sparte, next_series_id, report
+        """,
+        kind=run.kind.value,
+        first_day=run.first_day,
+        due_day=due_day,
+    )
+    if not rows:
+        return None
+    report = _REPORT.validate_json(rows[0].pop("report"))
+    return Attempt(run, report=report, **rows[0])
+
+
+def save(tx: Transaction, attempt: Attempt, *, is_finished: bool = False) -> None:
+    """Lock the run, note its progress and renew its lease.
+
+    Raises `Abandoned` if another server has taken the run over.
+    """
+    is_own = tx.execute(
+        f"""
+        UPDATE clearing_runs
+        SET next_sparte = :next_sparte, next_series_id = :next_series_id, report = :report,
+            leased_us = CASE WHEN :is_finished THEN 0 ELSE now_us() + {LEASE_US} END,
+            finished_us = CASE WHEN :is_finished THEN now_us() END
+        WHERE {_OF_ATTEMPT}
+        """,
+        next_sparte=attempt.next_sparte,
+        next_series_id=attempt.next_series_id,
+        report=_REPORT.dump_json(attempt.report).decode(),
+        is_finished=is_finished,
+        **attempt.key,
+    )
+    if not is_own:
+        raise Abandoned("another server has taken the run over")
+
+
+def give_up(tx: Transaction, attempt: Attempt, pause_us: int) -> None:
+    """Any server may take the run up again after the pause."""
+    tx.execute(
+        f"""
+        UPDATE clearing_runs SET leased_us = 0, retry_us = now_us() + :pause_us
+        WHERE {_OF_ATTEMPT}
+        """,
+        pause_us=pause_us,
+        **attempt.key,
+    )
+
+
+def _run(name: str) -> Run:
+    kind, first_day = name.split()
+    return Run(RunKind(kind), date.fromisoformat(first_day))

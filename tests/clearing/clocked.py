@@ -1,0 +1,72 @@
+"""Servers with automatic clearing, on a database whose clock a test can put forward.
+
+A server takes the time from PostgreSQL's `now_us()` alone, so it needs no switch for this.
+"""
+
+import time
+from contextlib import closing
+
+from domain.calendar import to_us
+from edmd_flight.config import DatabaseConfig
+from edmd_flight.store.database import Database
+from edmd_flight.store.setup import prepare_database
+from tests.settlement.figures import berlin
+from tests.support.rpc import Rpc
+from tests.support.server import new_database, sql
+from tests.support.waiting import wait_until
+from tests.support.wire import Wire
+
+
+def set_clock(database_url, berlin_time):
+    """It runs on from there."""
+    offset_us = to_us(berlin(berlin_time)) - time.time_ns() // 1000
+    sql(
+        database_url,
+        f"""
+        CREATE OR REPLACE FUNCTION now_us() RETURNS bigint LANGUAGE sql VOLATILE
+        RETURN (extract(epoch FROM clock_timestamp()) * 1000000)::bigint + {offset_us}
+        """,
+    )
+
+
+def database_at(postgres, berlin_time):
+    url = new_database(postgres)
+    with closing(Database(url, DatabaseConfig())) as database:
+        prepare_database(database, [])
+    set_clock(url, berlin_time)
+    return url
+
+
+class Clocked:
+    """One tenant of such a server."""
+
+    def __init__(self, server, receiver):
+        self.server, self.receiver = server, receiver
+        self.wire, self.rpc = Wire(server), Rpc(server)
+
+    def runs(self, condition="finished_us IS NOT NULL"):
+        """Such as "DAILY 2025-07-14", in order of time."""
+        rows = self.server.sql(
+            f"""
+            SELECT kind || ' ' || first_day AS name FROM clearing_runs
+            WHERE tenant = '{self.server.tenant}' AND {condition} ORDER BY due_day, kind DESC
+            """
+        )
+        return [row["name"] for row in rows]
+
+    def set_clock(self, berlin_time):
+        set_clock(self.server.process.database_url, berlin_time)
+
+    def wait_for(self, run):
+        wait_until(lambda: run in self.runs())
+
+    def pass_morning(self, day, *, until):
+        """Put the clock to 11:00 on the day, and wait for the daily run of the day `until`."""
+        self.set_clock(f"{day} 11:00")
+        self.wait_for(f"DAILY {until}")
+
+    def events(self, kind="reading.cleared"):
+        """The data of those so far. One whose lease the clock has cut short is posted twice."""
+        events = {event["id"]: event for event in self.receiver.all_events(self.server)}
+        in_order = sorted(events.values(), key=lambda event: event["time"])
+        return [event["data"] for event in in_order if event["type"] == f"de.messwert.{kind}"]
