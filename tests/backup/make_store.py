@@ -31,6 +31,7 @@ from tests.backup import billing_history, history
 from tests.backup.committed import STORES, TENANTS, ask
 from tests.support.minio import NO_METADATA_LOOKUPS, installed_minio, running_minio
 from tests.support.server import ServerProcess, new_database
+from tests.support.waiting import wait_until
 from tests.support.wire import Wire, readings
 
 
@@ -69,6 +70,9 @@ def make_store(name, scratch, started):
 
 def live_and_answer(process):
     north, south, west = (process.fresh_tenant() for _ in TENANTS)
+    # Each tenant's first run of automatic clearing finds nothing, and so changes no answer.
+    cleared = "SELECT 1 FROM clearing_runs WHERE kind = 'DAILY' AND finished_us IS NOT NULL"
+    wait_until(lambda: len(north.sql(cleared)) == len(TENANTS))
     questions = [("north", *question) for question in history.live_through(north, Wire(north))]
     Wire(south).put(readings([5, 6]))
     questions.append(("south", "flight", {}))

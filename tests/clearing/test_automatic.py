@@ -3,13 +3,13 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from tests.clearing.cases import day, factory, fill, profile, stored, stored_kwh
+from tests.clearing.cases import day, factory, fill, profile, stored, stored_kwh, tariffs
 from tests.completeness.helpers import work
 from tests.energy.bills import accept, bill, july
 from tests.orders.helpers import order
 from tests.rpc.helpers import instant, refused, word
 from tests.settlement.figures import berlin
-from tests.settlement.locations import define, total
+from tests.settlement.locations import define, put_rows, row, total
 from tests.support.wire import MALO, joined, readings
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -152,7 +152,7 @@ def test_provisional_values_do_not_pass_for_a_sign_of_life(clearing_from):
     wire, rpc = site.wire, site.rpc
     wire.put(household(july(14)))
     wire.put(household(july(14), malo_id="SOURCE"))
-    define(rpc, "SUM", total("SOURCE"))
+    define(rpc, "SUM", **total("SOURCE"))
     order_id = order(rpc, geplant_am="2025-07-16")
     work(rpc)
 
@@ -225,3 +225,25 @@ def test_a_frozen_location_is_left_as_it_was_billed(clearing_from):
         (1, {"FROZEN": 1})
     ]
     assert items(site.rpc, "BILLED") == {"GAP": day("2025-07-15")}
+
+
+def test_melos_tariffs_and_several_sparten_of_one_location_each_get_their_own(clearing_from):
+    site = clearing_from("2025-07-16 08:00", clearing={"max_m3": 20})
+    wire = site.wire
+    wire.put(joined(household(july(16), malo_id="MELO-A"), household(july(15), malo_id="MELO-B")))
+    wire.put(tariffs(JUNE, july(15), take_turns=True, malo_id="HOUSE"))
+    wire.put(steady(["0.5", "0.7"], JUNE, july(15), HOUR, malo_id="HOUSE", **WATER))
+    wire.put(household(july(15), malo_id="MOVED"))
+    put_rows(wire, row(MALO, melo_ids=["MELO-A", "MELO-B"]), row("MOVED", last=14), row("NEW", 15))
+
+    site.pass_morning("2025-07-16", until="2025-07-15")
+
+    [event] = site.events()
+    assert [(one["unit"], Decimal(one["quantity_kwh"])) for one in event["totals"]] == [
+        ("KWH", 24),
+        ("M3", Decimal("14.4")),
+    ]
+    assert (len(event["delivery_ids"]), event["left_out"]) == (2, {"NO_BASIS": 1})
+    assert {one["malo_id"] for one in stored(wire, "PRELIMINARY")} == {"MELO-B", "HOUSE"}
+    assert items(site.rpc) == {"PROVISIONAL": day("2025-07-15")}
+    assert (set(items(site.rpc, "NEW")), items(site.rpc, "MOVED")) == ({"GAP"}, {})
