@@ -193,7 +193,9 @@ def _commands(held):
         "POST /gauges": row(series, None, {"malo_id": "METER", "type": "energy", "unit": "kWh"}),
         "POST /gauges/{id}/readings": row(series, "", {"readings": [state]}, id=held.gauge_id),
         "POST /gauges/{id}/replace": row(series, "", replacement, id=held.gauge_id),
-        "POST /meter-reads/{malo_id}/substitute": row(series, "value", REGISTER | gap(0, 5)),
+        "POST /meter-reads/{malo_id}/substitute": row(
+            series, "value", REGISTER | gap(0, 5) | {"method": "ZeroFill"}
+        ),
         "POST /imports": row(series, None, {"file": interchange(message(*profile(2))).decode()}),
         "POST /quality-score/{malo_id}": row("write-quality-rescore", PROFILE),
         "POST /reading-orders": row(orders, None, new_order | {"malo_id": MALO}),

@@ -113,6 +113,23 @@ def test_each_tariff_has_one_entry_for_a_gap(wire, rpc, take_turns, has_total):
     )
 
 
+@pytest.mark.parametrize("take_turns", [True, False])
+def test_tariffs_that_billing_scales_name_the_amount_of_their_total(wire, rpc, take_turns):
+    missing = [day("2025-07-15"), day("2025-07-22")]
+    wire.put(joined(tariffs(*MONTH, take_turns=take_turns, missing=missing), amount(384)))
+    fill(rpc, missing[0])
+
+    told = explain(rpc, **JULY)
+
+    billed = [one.values for one in told.total if word(one, "kind") == "SUBSTITUTE"]
+    assert sorted(one.quantity_kwh for one in told.substitutes) == sorted(
+        one.quantity_kwh for one in billed
+    )
+    assert {(one.scaling.obis_code, one.scaling.factor) for one in told.substitutes} == {
+        ("1-0:1.9.0", "1.500000")
+    }
+
+
 def test_substitutes_at_a_melo_are_named_under_it(wire, rpc):
     wire.put(joined(household(malo_id="MELO-A"), household(1, 29, malo_id="MELO-B")))
     put_rows(wire, row(MALO, melo_ids=["MELO-A", "MELO-B"]))
