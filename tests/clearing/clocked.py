@@ -1,20 +1,28 @@
-"""Servers with automatic clearing, on a database whose clock a test can put forward.
+"""Servers with automatic clearing whose clock a test can put forward, and meters to fill.
 
 A server takes the time from PostgreSQL's `now_us()` alone, so it needs no switch for this.
 """
 
 import time
 from contextlib import closing
+from datetime import timedelta
+from decimal import Decimal
 
 from domain.calendar import to_us
 from edmd_flight.config import DatabaseConfig
 from edmd_flight.store.database import Database
 from edmd_flight.store.setup import prepare_database
+from tests.clearing.cases import profile
 from tests.settlement.figures import berlin
 from tests.support.rpc import Rpc
 from tests.support.server import new_database, sql
 from tests.support.waiting import wait_until
-from tests.support.wire import Wire
+from tests.support.wire import Wire, readings
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+JUNE = berlin("2025-06-09")
+GAS = {"sparte": "GAS", "obis_code": "7-20:99.33.17", "unit": "kWh"}
+WATER = {"sparte": "WASSER", "obis_code": "8-0:1.29.0", "unit": "m3"}
 
 
 def set_clock(database_url, berlin_time):
@@ -70,3 +78,19 @@ class Clocked:
         events = {event["id"]: event for event in self.receiver.all_events(self.server)}
         in_order = sorted(events.values(), key=lambda event: event["time"])
         return [event["data"] for event in in_order if event["type"] == f"de.messwert.{kind}"]
+
+
+def home(at):
+    """12 kWh a day."""
+    return "0.1" if at.minute % 30 else "0.15"
+
+
+def household(stop, *missing, start=JUNE, **columns):
+    return profile(home, start, stop, missing=missing, **columns)
+
+
+def steady(values, start, stop, step, **columns):
+    count = (stop - start) // step
+    return readings(
+        [Decimal(values[n % len(values)]) for n in range(count)], start, step, **columns
+    )

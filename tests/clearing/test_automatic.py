@@ -1,37 +1,16 @@
 """What automatic clearing fills each morning and each month, and what it leaves to an operator."""
 
-from datetime import timedelta
 from decimal import Decimal
 
 from tests.clearing.cases import day, factory, fill, profile, stored, stored_kwh, tariffs
+from tests.clearing.clocked import DAY, GAS, HOUR, JUNE, WATER, household, steady
 from tests.completeness.helpers import work
 from tests.energy.bills import accept, bill, july
 from tests.orders.helpers import order
 from tests.rpc.helpers import instant, refused, word
 from tests.settlement.figures import berlin
 from tests.settlement.locations import define, put_rows, row, total
-from tests.support.wire import MALO, joined, readings
-
-HOUR, DAY = timedelta(hours=1), timedelta(days=1)
-JUNE = berlin("2025-06-09")
-GAS = {"sparte": "GAS", "obis_code": "7-20:99.33.17", "unit": "kWh"}
-WATER = {"sparte": "WASSER", "obis_code": "8-0:1.29.0", "unit": "m3"}
-
-
-def home(at):
-    """12 kWh a day."""
-    return "0.1" if at.minute % 30 else "0.15"
-
-
-def household(stop, *missing, start=JUNE, **columns):
-    return profile(home, start, stop, missing=missing, **columns)
-
-
-def steady(values, start, stop, step, **columns):
-    count = (stop - start) // step
-    return readings(
-        [Decimal(values[n % len(values)]) for n in range(count)], start, step, **columns
-    )
+from tests.support.wire import MALO, joined
 
 
 def items(rpc, malo_id=MALO):

@@ -4,14 +4,14 @@ import signal
 from datetime import timedelta
 
 from tests.clearing.cases import day, stored, stored_kwh
-from tests.clearing.clocked import Clocked
-from tests.clearing.test_automatic import household
-from tests.energy.bills import july
+from tests.clearing.clocked import HOUR, WATER, Clocked, household, steady
+from tests.energy.bills import bill, july
 from tests.support.metrics import scrape
 from tests.support.waiting import wait_until
-from tests.support.wire import readings
+from tests.support.wire import MALO, readings
 
 HOMES = [f"HOME-{number}" for number in range(5)]
+SECOND_DELIVERY = "EXISTS (SELECT FROM deliveries WHERE (tenant, actor) = (NEW.tenant, NEW.actor))"
 TWO_DAYS_A_DELIVERY = {"max_delivery_intervals": 200}
 
 
@@ -73,9 +73,7 @@ def test_a_failing_run_rests_holds_up_no_other_tenant_and_goes_on_where_it_stopp
     deliver_homes(neighbour)
     for start in july(14), july(14) + timedelta(hours=12):
         neighbour.wire.put(readings(["0.1", "0.2"] * 72, start, timedelta(minutes=5), "DENSE"))
-    refuse_deliveries(
-        site, "EXISTS (SELECT FROM deliveries WHERE (tenant, actor) = (NEW.tenant, NEW.actor))"
-    )
+    refuse_deliveries(site, SECOND_DELIVERY)
 
     neighbour.pass_morning("2025-07-16", until="2025-07-15")
 
@@ -96,31 +94,47 @@ def test_a_failing_run_rests_holds_up_no_other_tenant_and_goes_on_where_it_stopp
     assert stored_kwh(site.wire, quality="PRELIMINARY") == 36
 
 
-def test_a_crashed_run_is_taken_over_and_what_was_missed_is_made_up_for(clearing_from, receiver):
-    site = clearing_from("2025-07-31 08:00")
-    process = site.server.process
-    site.wire.put(household(july(33), day("2025-07-30"), day("2025-07-10")))
+def test_a_crashed_run_is_taken_over_once_its_lease_has_ended(clearing_from, receiver):
+    site = clearing_from("2025-07-16 08:00")
+    deliver_homes(site)
     refuse_deliveries(site, "pg_sleep(1) IS NULL")
-    site.set_clock("2025-07-31 11:00")
+    site.set_clock("2025-07-16 11:00")
     wait_for_slow_delivery(site)
 
-    process.stop(signal.SIGKILL)
+    site.server.process.restart(signal.SIGKILL)
+    site = Clocked(site.server, receiver)
+    assert site.runs("leased_us > now_us() AND attempt = 1") == ["DAILY 2025-07-15"]
+    site.set_clock("2025-07-16 11:20")
+    site.wait_for("DAILY 2025-07-15")
+
+    assert [event["interval_count"] for event in site.events()] == [5 * 96]
+    assert stored_kwh(site.wire, quality="PRELIMINARY") == 60
+
+
+def test_what_was_missed_is_made_up_for_and_an_overtaken_run_is_announced(clearing_from):
+    site = clearing_from("2025-07-31 08:00")
+    site.wire.put(household(july(33), day("2025-07-30"), day("2025-07-10")))
+    site.wire.put(steady(["0.1", "0.2"], july(1), july(30), HOUR, malo_id="TAP", **WATER))
+    refuse_deliveries(site, SECOND_DELIVERY)
+    site.set_clock("2025-07-31 11:00")
+    wait_until(lambda: site.runs("retry_us > now_us()"))
+
     refuse_deliveries(site, "false")
     site.set_clock("2025-08-06 09:00")
-    process.start()
-    site = Clocked(site.server, receiver)
-    site.wait_for("DAILY 2025-08-04")
+    site.wait_for("DAILY 2025-07-30")
 
-    august = [f"DAILY 2025-08-0{number}" for number in (1, 2, 3)]
-    assert site.runs() == ["DAILY 2025-07-29", *august, "MONTHLY 2025-07-01", "DAILY 2025-08-04"]
-    assert (stored_kwh(site.wire), len(stored(site.wire, "PRELIMINARY"))) == (24, 3 * 96)
-    assert [event["first_day"][5:] for event in site.events()] == [
-        "07-01",
-        "08-02",
-        "08-03",
-        "08-04",
+    assert [(event["first_day"][5:], event["location_count"]) for event in site.events()] == [
+        ("07-01", 2),
+        ("08-01", 1),
+        *[(f"08-0{number}", 2) for number in (2, 3, 4)],
+        ("07-30", 1),
     ]
-    assert scrape(site.server)["edmd_clearing_runs_total MONTHLY"] == 1
+    assert (bill(site.wire), len(stored(site.wire, "PRELIMINARY", malo_ids=[MALO]))) == (
+        (372,),
+        3 * 96,
+    )
+    assert scrape(site.server)["edmd_job_failures_total clear_what_is_due"] == 1
+    assert scrape(site.server)["edmd_clearing_runs_total MONTHLY"] == 2, "one for each tenant"
 
 
 def test_a_stopping_server_hands_its_run_over_after_the_delivery_under_way(clearing_from):

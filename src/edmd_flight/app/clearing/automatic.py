@@ -42,22 +42,31 @@ def clear_what_is_due(app: App) -> None:
     take_turns(app, due, partial(_take_turn, settings, call), rounds=MAX_MISSED_MORNINGS + 1)
 
 
+def _owed(schedule: Schedule, record: Record) -> list[Run]:
+    return schedule.owed(record.now_us, record.begun_on, record.finished)
+
+
 def _next_run(schedule: Schedule, record: Record) -> Run | None:
-    """A run that keeps failing holds up none of the others."""
-    owed = [] if record.is_taken else schedule.owed(record.now_us, record.begun_on, record.finished)
-    return next((run for run in owed if run not in record.resting), None)
+    """One that is owed, or else was begun. A run that keeps failing holds up no other."""
+    waiting = [] if record.is_taken else [*_owed(schedule, record), *record.unfinished]
+    return next((run for run in waiting if run not in record.resting), None)
 
 
 def _take_turn(settings: ClearingConfig, call: Call, context: Context) -> bool:
-    """Carry out the tenant's next run. False if there was none for this server."""
+    """Carry out the tenant's next run. False if there was none for this server.
+
+    A run that was begun and is owed no longer only announces what it has done.
+    """
     with context.database.transaction(context.tenant) as tx:
-        run = _next_run(settings.schedule, runs.lock_record(tx))
+        record = runs.lock_record(tx)
+        run = _next_run(settings.schedule, record)
         attempt = runs.take_up(tx, run, settings.schedule.due_day(run)) if run else None
         if attempt is None:
             return False
         tx.commit()
     try:
-        clear_in_batches(_as_clearing(context, call), settings, attempt)
+        if attempt.run in _owed(settings.schedule, record):
+            clear_in_batches(_as_clearing(context, call), settings, attempt)
         _finish(context, attempt)
     except Abandoned:
         _give_up(context, attempt, 0)

@@ -33,6 +33,7 @@ class Record:
     now_us: int
     begun_on: date | None
     finished: frozenset[Run]
+    unfinished: frozenset[Run]
     resting: frozenset[Run]
     """Those that have failed a short while ago."""
     is_taken: bool
@@ -63,10 +64,12 @@ def read_records(tx: Transaction, tenants: Sequence[str]) -> list[Record]:
         WITH present AS MATERIALIZED (SELECT now_us())
         SELECT tenant, now_us, coalesce(is_taken, false) AS is_taken,
                coalesce(finished, '{{}}') AS finished, coalesce(resting, '{{}}') AS resting,
+               coalesce(unfinished, '{{}}') AS unfinished,
                (SELECT min(due_day) FROM clearing_runs WHERE tenant = served.tenant) AS begun_on
         FROM present, unnest(:tenants::text[]) AS served (tenant), LATERAL (
             SELECT bool_or(leased_us > now_us) AS is_taken,
                    array_agg(name) FILTER (WHERE finished_us IS NOT NULL) AS finished,
+                   array_agg(name) FILTER (WHERE finished_us IS NULL) AS unfinished,
                    array_agg(name) FILTER (WHERE retry_us > now_us) AS resting
             FROM clearing_runs, concat(kind, ' ', to_char(first_day, 'YYYY-MM-DD')) AS name
             WHERE tenant = served.tenant
@@ -76,7 +79,8 @@ def read_records(tx: Transaction, tenants: Sequence[str]) -> list[Record]:
         tenants=pa.array(tenants),
     )
     for row in rows:
-        row.update({name: frozenset(map(_run, row[name])) for name in ("finished", "resting")})
+        for name in ("finished", "unfinished", "resting"):
+            row[name] = frozenset(map(_run, row[name]))
     return [Record(**row) for row in rows]
 
 
