@@ -97,6 +97,16 @@ def test_a_short_gap_at_the_end_of_the_data_is_compared(wire, rpc):
     assert (methods(answer), got(answer)) == ({"COMPARISON"}, {MALO: Decimal("0.3")})
 
 
+def test_a_meter_on_its_first_day_has_a_basis_only_for_a_short_gap(wire, rpc):
+    wire.put(readings([9] * 4 + [1, 3] * 4, july(1)))
+
+    longer = fill(rpc, (july(1), july(1) + 5 * HOUR + QUARTER), validate_only=True)
+    answer = fill(rpc, (july(1), july(1) + 5 * HOUR))
+
+    assert (got(longer), left_out(longer)) == ({}, {(MALO, "NO_BASIS")})
+    assert (got(answer), methods(answer)) == ({MALO: 16}, {"COMPARISON"})
+
+
 @pytest.mark.parametrize(("missing", "count"), [("2025-03-30", 92), ("2025-10-26", 100)])
 def test_the_days_of_a_clock_change_get_their_own_quarter_hours(wire, rpc, missing, count):
     gap = day(missing)

@@ -13,6 +13,8 @@ from tests.support.rpc import Rpc
 from tests.support.wire import Wire
 
 _INSTANT = pa.timestamp("us", "UTC")
+_ZEROS = "SUBSTITUTION_METHOD_ZERO_FILL"
+"""They rest on no other value, so the server never forms them again by itself."""
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(Series._fields, pa.string()),
@@ -54,7 +56,7 @@ class Driver:
         malo_id = row.series.malo_id
         return _receipt(self._rpc.CorrectReadings(malo_id=malo_id, corrections=[correction]))
 
-    def substitute(self, series, start, end, length, method):
+    def substitute(self, series, start, end, length):
         """The receipt, and the substitutes that the answer lists."""
         answer = self._rpc.SubstituteReadings(
             malo_id=series.malo_id,
@@ -62,7 +64,7 @@ class Driver:
             gap_from=start,
             gap_to=end,
             interval_secs=int(length.total_seconds()),
-            method=f"SUBSTITUTION_METHOD_{method}",
+            method=_ZEROS,
         )
         return _receipt(answer), [
             Row(
@@ -77,7 +79,7 @@ class Driver:
 
     def substitute_everywhere(self, start, end):
         """The receipt, and the substitutes that a read then finds."""
-        receipt = _receipt(self._rpc.SubstituteGaps(gap_from=start, gap_to=end))
+        receipt = _receipt(self._rpc.SubstituteGaps(gap_from=start, gap_to=end, method=_ZEROS))
         found = (entry for entries in self.read().values() for entry in entries)
         return receipt, [row for row, id_ in found if receipt and id_ == receipt["delivery_id"]]
 

@@ -94,7 +94,6 @@ def gaps(draw, rows):
 
 
 substitute_lengths = st.sampled_from([QUARTER, HOUR, timedelta(minutes=35)])
-methods = st.sampled_from(["LINEAR_INTERPOLATION", "PRIOR_PERIOD_AVERAGE", "ZERO_FILL"])
 
 
 @st.composite

@@ -34,7 +34,6 @@ from tests.model.strategies import (
     corrections,
     deliveries,
     gaps,
-    methods,
     queries,
     substitute_lengths,
     versions,
@@ -136,11 +135,11 @@ class ValuesInForce(RuleBasedStateMachine):
         self._archive(cycle)
 
     @precondition(lambda self: self._rows)
-    @rule(data=st.data(), length=substitute_lengths, method=methods, cycle=cycles_or_none)
-    def substitute(self, data, length, method, cycle):
-        """Which intervals are filled is checked here, and their values in `tests/domain`."""
+    @rule(data=st.data(), length=substitute_lengths, cycle=cycles_or_none)
+    def substitute(self, data, length, cycle):
+        """Which intervals are filled is checked here, and their values in `tests/clearing`."""
         gap = data.draw(gaps(self._rows))
-        receipt, rows = self.server.substitute(*gap, length, method)
+        receipt, rows = self.server.substitute(*gap, length)
         assert [row._replace(value=None) for row in rows] == self.ledger.missing(*gap, length)
         self._record_substitutes(receipt, rows)
         self._archive(cycle)

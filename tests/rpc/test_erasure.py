@@ -254,10 +254,11 @@ def test_old_intervals_are_kept_out_and_new_ones_start_afresh(server, store, wir
 
     assert wire.put(readings([3, 4], start=erased_at - QUARTER))["dropped"] == 1
     assert (wire.values(), wire.values(malo_ids=[MALO])) == ([1, 2, 4], [4])
-    backfill = rpc.SubstituteGaps(malo_ids=[MALO], **gap(0, 4))
-    assert not backfill.HasField("receipt")
+    zeros = gap(0, 4) | {"method": "SUBSTITUTION_METHOD_ZERO_FILL"}
+    backfill = rpc.SubstituteGaps(malo_ids=[MALO], **zeros)
+    assert (backfill.HasField("receipt"), list(backfill.left_out)) == (False, [])
     with refused("FAILED_PRECONDITION", "was erased"):
-        rpc.SubstituteReadings(malo_id=MALO, obis_code=PROFILE, **gap(0, 4))
+        rpc.SubstituteReadings(malo_id=MALO, obis_code=PROFILE, **zeros)
     with refused("FAILED_PRECONDITION", "was erased"):
         correct(rpc, correction(0, 5) | {"dtm_to": erased_at + QUARTER})
 

@@ -33,7 +33,7 @@ def trail(rpc, **wanted):
 def test_the_trail_tells_who_changed_what_when_and_why(server, store, rpc):
     store(with_holes([1, None, 3, -4]))
     store(readings([1]))
-    filled = rpc.SubstituteReadings(**REGISTER, **gap(1), reason="outage").receipt
+    filled = rpc.SubstituteReadings(**REGISTER, **gap(1), reason="outage", method="SUBSTITUTION_METHOD_ZERO_FILL").receipt
     fixed = correct(rpc, correction(0, 5, corrected_by="night shift"))
     rpc.AcceptReadings(**REGISTER, **slots(3), reason="feed-in", accepted_by="day shift")
     late = store(readings([2, 3], start=slot(1)))
@@ -41,10 +41,10 @@ def test_the_trail_tells_who_changed_what_when_and_why(server, store, rpc):
 
     expected = [
         ("WITHDRAWAL", (0, 1), 5, 1, "wrong meter"),
-        ("REDELIVERY", (1, 2), 1, 2, ""),
+        ("REDELIVERY", (1, 2), 0, 2, ""),
         ("ACCEPTANCE", (3, 4), -4, -4, "feed-in"),
         ("CORRECTION", (0, 1), 1, 5, "misread"),
-        ("SUBSTITUTION", (1, 2), None, 1, "outage"),
+        ("SUBSTITUTION", (1, 2), None, 0, "outage"),
     ]
     assert trail(rpc) == trail(rpc, page_size=1) == trail(rpc, page_size=2) == expected
     assert trail(rpc, **slots(1, 3)) == [expected[1], expected[4]]
@@ -77,7 +77,7 @@ def test_an_entry_is_whole_however_little_of_it_is_asked_for(store, rpc):
 
 def test_a_correction_that_frees_a_substitute_keeps_its_own_reason(wire, rpc):
     wire.put(readings([1]))
-    rpc.SubstituteReadings(**REGISTER, **gap(1), reason="outage")
+    rpc.SubstituteReadings(**REGISTER, **gap(1), reason="outage", method="SUBSTITUTION_METHOD_ZERO_FILL")
     wire.put(readings([2], start=slot(1)))
 
     faulty = correction(1, 2, corrected_quality="QUALITY_FAULTY", reason="broken")
@@ -85,7 +85,7 @@ def test_a_correction_that_frees_a_substitute_keeps_its_own_reason(wire, rpc):
 
     assert trail(rpc)[:2] == [
         ("CORRECTION", (0, 1), 1, 3, "misread"),
-        ("CORRECTION", (1, 2), 2, 1, "broken"),
+        ("CORRECTION", (1, 2), 2, 0, "broken"),
     ]
 
 

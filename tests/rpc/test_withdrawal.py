@@ -134,7 +134,7 @@ def test_a_key_for_gas_reaches_only_deliveries_of_gas_alone(guarded):
     correct(gas_key, correction(0, 8, obis_code=""))
     assert gas_key.SubstituteGaps(**gap(0, 3)).series_count == 1
 
-    assert sorted(wire.values()) == [1, 7, 8, 8]
+    assert sorted(wire.values()) == [1, 7, 7.5, 8]
 
 
 def test_the_log_lists_deliveries_newest_first_by_any_filter(server, store, wire, rpc):
@@ -159,7 +159,7 @@ def test_the_log_lists_deliveries_newest_first_by_any_filter(server, store, wire
 
     substitutes, second_table, *_ = rpc.ListDeliveries().deliveries
     [part] = substitutes.parts
-    assert (part.reason, word(part, "method")) == ("outage", "LAST_VALUE_CARRY_FORWARD")
+    assert (part.reason, word(part, "method")) == ("outage", "LINEAR_INTERPOLATION")
     assert (substitutes.receipt, second_table.table) == (filled, "esa_typ2_reads")
     delivery = rpc.GetDelivery(delivery_id=ids[0]).delivery
     assert (delivery.actor, delivery.session_id) == (f"admin-{server.tenant}", "s")

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from domain.arrays import Ints, Mask, changes, offsets_of
 from domain.calendar import DAY_US, HOUR_US, LATEST_US, QUARTER_HOUR_US
+from domain.clearing.adjoining_hours import with_adjoining_hours
 from domain.clearing.comparison import compare, need_far_references
 from domain.clearing.estimates import Estimate, distinct_days
 from domain.clearing.history import History
@@ -59,7 +60,7 @@ class Forming:
         for method in map(SubstitutionMethod, np.unique(self._methods[slots.part_ids])):
             own = slots[self._methods[slots.part_ids] == method]
             gaps, numbers = np.unique(own.part_ids, return_inverse=True)
-            estimate, methods = self._estimate(replace(own, part_ids=numbers), method)
+            estimate, methods = self._estimate(replace(own, part_ids=numbers), gaps, method)
             formed.append(_with_values(own, estimate, methods))
             level_factors[gaps] = estimate.level_factors
             day_gaps.append(gaps[estimate.reference_gaps])
@@ -173,13 +174,23 @@ class Forming:
         slots = cut_into_slots(pieces, grid, self.room)
         return replace(slots, part_ids=gap[slots.part_ids])
 
-    def _estimate(self, slots: Runs, method: SubstitutionMethod) -> tuple[Estimate, Ints]:
-        """With the method of each interval, or one for them all."""
+    def _estimate(
+        self, slots: Runs, gaps: Ints, method: SubstitutionMethod
+    ) -> tuple[Estimate, Ints]:
+        """For some of the gaps; with the method of each interval, or one for them all."""
         recipe, meters = self.order.recipe, self.history.meters
-        if method == SubstitutionMethod.COMPARISON:
-            return compare(self._references, slots, meters), np.array([method])
-        references = self._references if recipe.compares else self._references_in_reach
-        return apply_simple_method(references, slots, meters, method, recipe.prior_days)
+        if method != SubstitutionMethod.COMPARISON:
+            references = self._references if recipe.compares else self._references_in_reach
+            return apply_simple_method(references, slots, meters, method, recipe.prior_days)
+        estimate = compare(self._references, slots, meters)
+        if not estimate.has_basis.all():
+            between, short_us = self._sides[2][gaps], self.max_interpolation_us
+            hours = Spans(between.keys, between.starts_us - short_us, between.ends_us + short_us)
+            is_short = self._extents_us[gaps] <= short_us
+            estimate = with_adjoining_hours(
+                estimate, self._references, slots, meters, hours, is_short
+            )
+        return estimate, np.array([method])
 
     def _without_unfounded(self, runs: Runs) -> tuple[Runs, Spans]:
         """A simple method leaves out a series with no value in reach, unless it was named."""

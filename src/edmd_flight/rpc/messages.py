@@ -1,7 +1,7 @@
 """Turns protobuf messages into the use cases' models and back, by the names of their fields."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache, partial
@@ -10,6 +10,8 @@ from typing import Any
 from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
+
+_Writer = Callable[[Any], Any]
 
 
 def to_fields(message: Message) -> dict[str, Any]:
@@ -51,20 +53,30 @@ def _read(field: Any, value: Any) -> Any:
 
 
 def _arguments(fields: Mapping[str, Any], descriptor: Any) -> dict[str, Any]:
-    return {
-        name: _written(descriptor.fields_by_name[name], value)
-        for name, value in fields.items()
-        if value is not None
-    }
+    writers = _writers(descriptor)
+    return {name: writers[name](value) for name, value in fields.items() if value is not None}
 
 
-def _written(field: Any, value: Any) -> Any:
-    if isinstance(value, list):
-        return [_written(field, one) for one in value]
-    if field.enum_type:
-        return enum_prefix(field.enum_type) + value.upper()
-    if isinstance(value, dict) and not field.message_type.GetOptions().map_entry:
-        return _arguments(value, field.message_type)
+@cache
+def _writers(descriptor: Any) -> dict[str, _Writer]:
+    """For each field, what turns its value into an argument. An answer may have a million."""
+    return {field.name: _writer(field) for field in descriptor.fields}
+
+
+def _writer(field: Any) -> _Writer:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return dict
+    write = _value_writer(field)
+    return (lambda values: list(map(write, values))) if field.is_repeated else write
+
+
+def _value_writer(field: Any) -> _Writer:
+    if enum := field.enum_type:
+        return cache(lambda word: enum.values_by_name[enum_prefix(enum) + word.upper()].number)
+    if field.message_type is Timestamp.DESCRIPTOR:
+        return lambda instant: instant.astimezone(UTC)
+    if field.message_type:
+        return partial(_arguments, descriptor=field.message_type)
     if field.type == FieldDescriptor.TYPE_STRING:
-        return f"{value:f}" if isinstance(value, Decimal) else str(value)
-    return value.astimezone(UTC) if isinstance(value, datetime) else value
+        return lambda value: f"{value:f}" if isinstance(value, Decimal) else str(value)
+    return lambda value: value

@@ -43,6 +43,12 @@ class _LeftOutReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LeftOut
     """The register states on either side give an amount that is in doubt."""
     LEFT_OUT_REASON_UNKNOWN_LOCATION: _LeftOutReason.ValueType  # 7
     """Neither values nor master data are stored for the location."""
+    LEFT_OUT_REASON_GAP_TOO_LONG: _LeftOutReason.ValueType  # 8
+    """In automatic clearing: the gap is longer than its limit."""
+    LEFT_OUT_REASON_TOO_MUCH_ENERGY: _LeftOutReason.ValueType  # 9
+    """In automatic clearing: the location would get more energy than its limit."""
+    LEFT_OUT_REASON_AMOUNT_KNOWN: _LeftOutReason.ValueType  # 10
+    """In automatic clearing: register states give the amount, which no provisional value replaces."""
 
 class LeftOutReason(_LeftOutReason, metaclass=_LeftOutReasonEnumTypeWrapper):
     """Why a gap got no substitutes."""
@@ -63,6 +69,12 @@ LEFT_OUT_REASON_DOUBTED_AMOUNT: LeftOutReason.ValueType  # 6
 """The register states on either side give an amount that is in doubt."""
 LEFT_OUT_REASON_UNKNOWN_LOCATION: LeftOutReason.ValueType  # 7
 """Neither values nor master data are stored for the location."""
+LEFT_OUT_REASON_GAP_TOO_LONG: LeftOutReason.ValueType  # 8
+"""In automatic clearing: the gap is longer than its limit."""
+LEFT_OUT_REASON_TOO_MUCH_ENERGY: LeftOutReason.ValueType  # 9
+"""In automatic clearing: the location would get more energy than its limit."""
+LEFT_OUT_REASON_AMOUNT_KNOWN: LeftOutReason.ValueType  # 10
+"""In automatic clearing: register states give the amount, which no provisional value replaces."""
 Global___LeftOutReason: _TypeAlias = LeftOutReason  # noqa: Y015
 
 @_typing.final

@@ -1,5 +1,6 @@
 """Works out the substitutes for some locations or a portfolio. It stores and locks nothing."""
 
+from edmd_flight.store import tombstones
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -100,13 +101,25 @@ def _directions(
 def _find_gaps(
     book: Book, order: Order, directions: list[Direction], read: list[Direction] | None
 ) -> dict[Direction, Gaps]:
-    found: list[dict[Direction, Gaps]] = []
-    windows = order.windows(book.directory.accounts)
-    if len(windows := windows[windows.starts_us < windows.ends_us]):
-        found += book.map_windows(
+    windows = _windows(book, order)
+    book = replace(book, asked=book.asked & (windows.starts_us < windows.ends_us))
+    found = list(
+        book.map_windows(
             windows, lambda sheet: {way: find_gaps(sheet, way, order) for way in directions}, read
         )
+    )
     return {way: Gaps.concat([of_sheet[way] for of_sheet in found]) for way in directions}
+
+
+def _windows(book: Book, order: Order) -> Spans:
+    """For each account. The time before an erasure is its former occupant's, and no gap."""
+    accounts = book.directory.accounts
+    windows = order.windows(accounts)
+    with book.reading() as tx:
+        if order.is_explicit or not tombstones.any_reaches_beyond(tx, order.from_us):
+            return windows
+        erased_us = tombstones.erased_until_us(tx, accounts.malo_ids)
+    return replace(windows, starts_us=np.maximum(windows.starts_us, erased_us))
 
 
 def _is_recently_served(directory: Directory, spans: Spans, order: Order) -> Mask:
