@@ -10,7 +10,12 @@ def test_the_longest_chain_of_overlaps_is_followed_to_its_far_end(server, wire, 
         return wire.put(readings([value], slot(first), (stop - first) * QUARTER, **columns))
 
     def substitute(first, stop):
-        rpc.SubstituteReadings(**REGISTER, **gap(first, stop), interval_secs=(stop - first) * 900, method="SUBSTITUTION_METHOD_ZERO_FILL")
+        rpc.SubstituteReadings(
+            **REGISTER,
+            **gap(first, stop),
+            interval_secs=(stop - first) * 900,
+            method="SUBSTITUTION_METHOD_ZERO_FILL",
+        )
 
     def check(*starts):
         expected = list(map(slot, starts))

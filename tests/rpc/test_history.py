@@ -33,7 +33,9 @@ def trail(rpc, **wanted):
 def test_the_trail_tells_who_changed_what_when_and_why(server, store, rpc):
     store(with_holes([1, None, 3, -4]))
     store(readings([1]))
-    filled = rpc.SubstituteReadings(**REGISTER, **gap(1), reason="outage", method="SUBSTITUTION_METHOD_ZERO_FILL").receipt
+    filled = rpc.SubstituteReadings(
+        **REGISTER, **gap(1), reason="outage", method="SUBSTITUTION_METHOD_ZERO_FILL"
+    ).receipt
     fixed = correct(rpc, correction(0, 5, corrected_by="night shift"))
     rpc.AcceptReadings(**REGISTER, **slots(3), reason="feed-in", accepted_by="day shift")
     late = store(readings([2, 3], start=slot(1)))
@@ -77,7 +79,9 @@ def test_an_entry_is_whole_however_little_of_it_is_asked_for(store, rpc):
 
 def test_a_correction_that_frees_a_substitute_keeps_its_own_reason(wire, rpc):
     wire.put(readings([1]))
-    rpc.SubstituteReadings(**REGISTER, **gap(1), reason="outage", method="SUBSTITUTION_METHOD_ZERO_FILL")
+    rpc.SubstituteReadings(
+        **REGISTER, **gap(1), reason="outage", method="SUBSTITUTION_METHOD_ZERO_FILL"
+    )
     wire.put(readings([2], start=slot(1)))
 
     faulty = correction(1, 2, corrected_quality="QUALITY_FAULTY", reason="broken")

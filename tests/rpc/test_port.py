@@ -152,7 +152,10 @@ def test_a_request_past_a_limit_is_refused_and_names_it(guarded):
     with refused("RESOURCE_EXHAUSTED"):
         rpc.GetDelivery(delivery_id="x" * 2**20)
 
-    assert rpc.SubstituteGaps(**gap(0, 1001), method="SUBSTITUTION_METHOD_ZERO_FILL").receipt.inserted == 1000
+    assert (
+        rpc.SubstituteGaps(**gap(0, 1001), method="SUBSTITUTION_METHOD_ZERO_FILL").receipt.inserted
+        == 1000
+    )
 
 
 def test_no_page_outgrows_what_a_client_accepts_by_default(server, wire, rpc):

@@ -1,11 +1,11 @@
 """Turns Python values into protobuf messages, and messages into records, by their fields' names."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import is_dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
@@ -18,6 +18,7 @@ from edmd_client.query import rfc3339
 
 _Message = TypeVar("_Message", bound=Message)
 _Record = TypeVar("_Record")
+_Reader = Callable[[Any], object]
 
 _EMPTY_MEANS_ALL = ("malo_id", "malo_ids", "max_malos", "part_id")
 """On the wire, empty is the same as left out. A call meant for nothing must not hit everything."""
@@ -47,13 +48,10 @@ def to_message(message_type: type[_Message], **values: object) -> _Message:
 
 def to_record(record_type: type[_Record], message: Message) -> _Record:
     """Where the record allows None, that stands for an empty or absent field."""
-    fields, stated = message.DESCRIPTOR.fields_by_name, dict(message.ListFields())
+    readers, optional = _layout(cast(Hashable, record_type), message.DESCRIPTOR)
+    absent = optional and optional - {field.name for field, _ in message.ListFields()}
     values = {
-        name: None
-        if is_optional and fields[name] not in stated
-        else _read(fields[name], kind, getattr(message, name))
-        for name, (kind, is_optional) in _kinds(cast(Hashable, record_type)).items()
-        if name in fields
+        name: None if name in absent else read(getattr(message, name)) for name, read in readers
     }
     return record_type(**values)
 
@@ -82,29 +80,40 @@ def _written(field: Any, value: Any) -> object:
     return value
 
 
-def _read(field: Any, kind: Any, value: Any) -> object:
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        return dict(sorted(value.items()))
-    if field.is_repeated:
-        return tuple(_read_one(field, get_args(kind)[0], one) for one in value)
-    return _read_one(field, kind, value)
-
-
-def _read_one(field: Any, kind: Any, value: Any) -> object:
-    if field.enum_type:
-        # A newer server may know more values than these stubs do.
-        known = field.enum_type.values_by_number.get(value)
-        return known.name.removeprefix(_prefix(field.enum_type)) if known else str(value)
-    if kind is datetime:
-        return value.ToDatetime(UTC)
-    if kind is date:
-        return date.fromisoformat(value)
-    if kind is Decimal:
-        return Decimal(value)
-    return to_record(kind, value) if isinstance(kind, type) and is_dataclass(kind) else value
-
-
 @cache
+def _layout(record_type: object, descriptor: Any) -> tuple[list[tuple[str, _Reader]], set[str]]:
+    """A reader for each field that the record takes from the message, and the optional ones."""
+    fields = descriptor.fields_by_name
+    kinds = {name: kind for name, kind in _kinds(record_type).items() if name in fields}
+    readers = [(name, _reader(fields[name], kind)) for name, (kind, _) in kinds.items()]
+    return readers, {name for name, (_, is_optional) in kinds.items() if is_optional}
+
+
+def _reader(field: Any, kind: Any) -> _Reader:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return lambda entries: dict(sorted(entries.items()))
+    if field.is_repeated:
+        read = _value_reader(field, get_args(kind)[0])
+        return lambda values: tuple(map(read, values))
+    return _value_reader(field, kind)
+
+
+def _value_reader(field: Any, kind: Any) -> _Reader:
+    if enum := field.enum_type:
+        words = {known.number: known.name.removeprefix(_prefix(enum)) for known in enum.values}
+        # A newer server may know more values than these stubs do.
+        return lambda number: words.get(number) or str(number)
+    if kind is datetime:
+        return lambda instant: instant.ToDatetime(UTC)
+    if kind is date:
+        return date.fromisoformat
+    if kind is Decimal:
+        return Decimal
+    if isinstance(kind, type) and is_dataclass(kind):
+        return partial(to_record, kind)
+    return lambda value: value
+
+
 def _kinds(record_type: object) -> Mapping[str, tuple[Any, bool]]:
     """Each field's type, and whether it may be None instead."""
     return {

@@ -1,6 +1,5 @@
 """Works out the substitutes for some locations or a portfolio. It stores and locks nothing."""
 
-from edmd_flight.store import tombstones
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -19,6 +18,7 @@ from domain.obis import Direction
 from domain.spans import Spans, touched, within
 from edmd_flight.app.clearing.histories import Histories
 from edmd_flight.app.energy.book import Book
+from edmd_flight.store import tombstones
 
 RECENT_SERVICE_US = 31 * DAY_US
 """A portfolio's answer names a location that is out of service only if it is not for long."""
