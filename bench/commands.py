@@ -14,7 +14,8 @@ from edmd_client import Client, Correction
 from tests.support.server import sql
 from tests.support.wire import PROFILE, QUARTER, Wire
 
-METERS = 10_000
+METERS, PORTFOLIO = 10_000, 50_000
+HISTORY_WEEKS = 3
 SLOTS = 7 * SLOTS_A_DAY
 GAP_SLOTS = 4
 CORRECTIONS = 300
@@ -32,6 +33,46 @@ def measure(rig):
         detail = f"{substitute_secs:.2f} s against {ingest_secs:.2f} s"
         yield Figure(name, substitute_secs / ingest_secs, "×", detail, at_most=1)
         yield _correction_figure(rig, server)
+    yield from _missing_day_figures(rig)
+
+
+def _missing_day_figures(rig):
+    """Each week is ingested, and then the day after it is filled and withdrawn again."""
+    with rig.server() as server, Client(server.url, server.token) as client:
+        _ingest_and_substitute(
+            server.process.fresh_tenant(), _week_with_gaps()[: SLOTS - GAP_SLOTS]
+        )
+        ingests_secs = []
+        for weeks in range(1, HISTORY_WEEKS + 1):
+            ingests_secs.append(_ingest_week_secs(server, weeks - 1))
+            if weeks in (1, HISTORY_WEEKS):
+                fill_secs = statistics.median(_fill_day_secs(client, weeks) for _ in range(3))
+                ingest_secs = statistics.median(ingests_secs)
+                name = (
+                    f"A missing day for {PORTFOLIO:,} meters after {weeks} week(s), "
+                    "time ÷ that of ingesting a week"
+                )
+                detail = f"{fill_secs:.2f} s against {ingest_secs:.2f} s"
+                yield Figure(name, fill_secs / ingest_secs, "×", detail, at_most=1)
+
+
+def _ingest_week_secs(server, week):
+    """In deliveries of as many meters as `max_delivery_intervals` has room for."""
+    return sum(
+        seconds(partial(Wire(server).put, portfolio(METERS, SLOTS, first, week * SLOTS)))
+        for first in range(0, PORTFOLIO, METERS)
+    )
+
+
+def _fill_day_secs(client, weeks):
+    start, answers = START + weeks * SLOTS * QUARTER, []
+    end = start + SLOTS_A_DAY * QUARTER
+    secs = seconds(lambda: answers.append(client.commands.substitute_gaps(start, end)))
+    [done] = answers
+    check(done.receipt.inserted == PORTFOLIO * SLOTS_A_DAY, "not every gap was filled")
+    check(len(done.locations) == PORTFOLIO, "not every location was listed")
+    client.commands.withdraw(done.receipt.delivery_id, reason="It was only measured.")
+    return secs
 
 
 def _week_with_gaps():

@@ -72,6 +72,15 @@ def test_a_month_is_exactly_what_its_register_states_say(store, wire, rpc, state
     assert (bill(wire), stored_kwh(wire)) == ((1033,), 385)
 
 
+@pytest.mark.parametrize("quality", ["ESTIMATED", "PRELIMINARY"])
+def test_values_that_a_sender_made_up_keep_their_share_of_an_amount(wire, rpc, quality):
+    wire.put(joined(household(1, 14), household(17, 30), amount(384)))
+    wire.put(household(31, 31, quality=quality))
+
+    assert got(fill(rpc)) == {MALO: 36}
+    assert bill(wire, period_from="2025-07-15", period_to="2025-07-16") == (36,)
+
+
 def test_a_mistyped_amount_does_not_hide_in_a_gap(wire, rpc):
     wire.put(joined(household(1, 9), household(14, 31), amount(3720)))
 

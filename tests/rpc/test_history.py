@@ -58,7 +58,7 @@ def test_the_trail_tells_who_changed_what_when_and_why(server, store, rpc):
     assert [changes[n].recorded_at for n in (0, 3)] == [undone.withdrawn_at, fixed.recorded_at]
     qualities = [word(changes[1], field) for field in ("previous_quality", "quality")]
     assert qualities == ["SUBSTITUTED", "MEASURED"]
-    assert word(changes[4], "method") == "LAST_VALUE_CARRY_FORWARD"
+    assert word(changes[4], "method") == "ZERO_FILL"
 
 
 def test_a_shadowed_delivery_changes_nothing_and_registers_are_told_apart(store, rpc):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from domain.arrays import Codes, Floats, Ints, Mask
+from domain.arrays import Codes, Floats, Ints, Mask, changes
 from domain.vocabulary import Sparte
 
 
@@ -39,5 +39,6 @@ class Estimate:
 
 def distinct_days(gaps: Ints, days: Ints) -> tuple[Ints, Ints]:
     """Pairs of a gap and a day, sorted and without repeats."""
-    pairs = np.unique(gaps << 32 | days)
+    pairs = np.sort(gaps << 32 | days, kind="stable")
+    pairs = pairs[changes(pairs)]
     return pairs >> 32, pairs & 0xFFFFFFFF

@@ -132,8 +132,8 @@ def are_substitutes(sheet: Sheet, runs: Runs) -> Mask:
 
 def without_replaced(sheet: Sheet, order: Order) -> Sheet:
     """The sheet without the values in force whose place the order's substitutes may take."""
-    runs, provenance = sheet.in_force, sheet.provenance
-    if not (order.replaces_provisional or mask_of(provenance["substitute"]).any()):
+    runs = sheet.in_force
+    if not (order.replaces_provisional or are_substitutes(sheet, runs).any()):
         return sheet
     runs = runs.packed()
     is_own = np.repeat(are_substitutes(sheet, runs), runs.counts)

@@ -21,7 +21,7 @@ from domain.energy.sharing import apportion, clip, sums_by_key
 from domain.obis import Direction, are_tariffs
 from domain.runs import Runs
 from domain.spans import Spans, outside
-from domain.vocabulary import DOUBTS, WORST_REAL, Finding, Quality
+from domain.vocabulary import DOUBTS, WORST_BILLABLE, WORST_REAL, Finding, Quality
 
 _NOTHING = -1
 
@@ -70,13 +70,14 @@ def scale_to_known(
 def _real_choice(history: History, among: Mask) -> Runs:
     """By place, what billing would take from these series' real values, where that is whole."""
     around = history.sheet.surroundings
-    values = history.by_id(history.delivered[among[history.delivered.series_ids]])
+    values = history.delivered[among[history.delivered.series_ids]].packed()
+    # Unbillable values stay, since they show that a tariff is lacking.
+    qualities = values.cells.qualities
+    values = history.by_id(values.where((qualities <= WORST_REAL) | (qualities > WORST_BILLABLE)))
     choice = choose_registers(
         values, history.series[among], around.nearby, around.partial_series_ids
     )
-    runs = choice.runs.packed()
-    is_whole = ~runs.touching(choice.partial.union())
-    return history.by_place(runs.where(is_whole & (runs.cells.qualities <= WORST_REAL)))
+    return history.by_place(choice.runs.where(~choice.runs.touching(choice.partial.union())))
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """What the request and result models of all use cases share."""
 
+from operator import attrgetter
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -138,9 +139,11 @@ def _storable_quantity(quantity: Decimal) -> Decimal:
 
 
 def by_name(vocabulary: type[IntEnum]) -> BeforeValidator:
+    members = dict(vocabulary.__members__)
+
     def parse(word: object) -> object:
-        if isinstance(word, str) and word.upper() in vocabulary.__members__:
-            return vocabulary[word.upper()]
+        if isinstance(word, str) and word.upper() in members:
+            return members[word.upper()]
         if isinstance(word, vocabulary):
             return word
         raise ValueError(f"must be one of {', '.join(vocabulary.__members__)}")
@@ -149,7 +152,7 @@ def by_name(vocabulary: type[IntEnum]) -> BeforeValidator:
     return BeforeValidator(parse, json_schema_input_type=names)
 
 
-AS_NAME = PlainSerializer(lambda word: word.name, str)
+AS_NAME = PlainSerializer(attrgetter("_name_"), str)
 
 Instant = Annotated[AwareDatetime, BeforeValidator(_parsed), AfterValidator(_representable)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_storable)]

@@ -54,29 +54,31 @@ def _read(field: Any, value: Any) -> Any:
 
 def _arguments(fields: Mapping[str, Any], descriptor: Any) -> dict[str, Any]:
     writers = _writers(descriptor)
-    return {name: writers[name](value) for name, value in fields.items() if value is not None}
+    return {
+        name: writers[name](value) if name in writers else value
+        for name, value in fields.items()
+        if value is not None
+    }
 
 
 @cache
 def _writers(descriptor: Any) -> dict[str, _Writer]:
-    """For each field, what turns its value into an argument. An answer may have a million."""
-    return {field.name: _writer(field) for field in descriptor.fields}
+    """By field, what turns its value into an argument, unless it is one already."""
+    return {field.name: write for field in descriptor.fields if (write := _writer(field))}
 
 
-def _writer(field: Any) -> _Writer:
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        return dict
+def _writer(field: Any) -> _Writer | None:
     write = _value_writer(field)
-    return (lambda values: list(map(write, values))) if field.is_repeated else write
+    return (lambda values: list(map(write, values))) if write and field.is_repeated else write
 
 
-def _value_writer(field: Any) -> _Writer:
+def _value_writer(field: Any) -> _Writer | None:
     if enum := field.enum_type:
         return cache(lambda word: enum.values_by_name[enum_prefix(enum) + word.upper()].number)
     if field.message_type is Timestamp.DESCRIPTOR:
         return lambda instant: instant.astimezone(UTC)
-    if field.message_type:
+    if field.message_type and not field.message_type.GetOptions().map_entry:
         return partial(_arguments, descriptor=field.message_type)
     if field.type == FieldDescriptor.TYPE_STRING:
         return lambda value: f"{value:f}" if isinstance(value, Decimal) else str(value)
-    return lambda value: value
+    return None
