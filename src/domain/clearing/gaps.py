@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from domain.arrays import Mask, ints_of, mask_of
+from domain.arrays import Mask, ints_of
 from domain.calendar import HOUR_US
 from domain.clearing.recipes import Order
 from domain.energy.expected import expected_time

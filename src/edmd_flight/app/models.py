@@ -1,11 +1,11 @@
 """What the request and result models of all use cases share."""
 
-from operator import attrgetter
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from enum import IntEnum, StrEnum
+from operator import attrgetter
 from typing import Annotated, Literal, Self
 
 import pyarrow as pa

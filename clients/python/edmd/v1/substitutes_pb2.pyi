@@ -49,6 +49,10 @@ class _LeftOutReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LeftOut
     """In automatic clearing: the location would get more energy than its limit."""
     LEFT_OUT_REASON_AMOUNT_KNOWN: _LeftOutReason.ValueType  # 10
     """In automatic clearing: register states give the amount, which no provisional value replaces."""
+    LEFT_OUT_REASON_FROZEN: _LeftOutReason.ValueType  # 11
+    """In automatic clearing: a frozen settlement holds the time."""
+    LEFT_OUT_REASON_TOO_MANY_INTERVALS: _LeftOutReason.ValueType  # 12
+    """In automatic clearing: the location's gaps alone are more than a delivery may hold."""
 
 class LeftOutReason(_LeftOutReason, metaclass=_LeftOutReasonEnumTypeWrapper):
     """Why a gap got no substitutes."""
@@ -75,6 +79,10 @@ LEFT_OUT_REASON_TOO_MUCH_ENERGY: LeftOutReason.ValueType  # 9
 """In automatic clearing: the location would get more energy than its limit."""
 LEFT_OUT_REASON_AMOUNT_KNOWN: LeftOutReason.ValueType  # 10
 """In automatic clearing: register states give the amount, which no provisional value replaces."""
+LEFT_OUT_REASON_FROZEN: LeftOutReason.ValueType  # 11
+"""In automatic clearing: a frozen settlement holds the time."""
+LEFT_OUT_REASON_TOO_MANY_INTERVALS: LeftOutReason.ValueType  # 12
+"""In automatic clearing: the location's gaps alone are more than a delivery may hold."""
 Global___LeftOutReason: _TypeAlias = LeftOutReason  # noqa: Y015
 
 @_typing.final
