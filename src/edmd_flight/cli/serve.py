@@ -111,6 +111,8 @@ def _loading() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        # At the default of 700, a long answer spends a third of its time in the collector.
+        gc.set_threshold(10_000)
         gc.enable()
 
 

@@ -26,7 +26,7 @@ from domain.spans import Spans, outside
 from domain.validation.digests import whole_days
 from domain.versions.ranking import overlay
 from domain.vocabulary import DOUBTS, Finding, SeriesKind
-from edmd_flight.app.energy.book import Book
+from edmd_flight.app.energy.book import SHEET_INTERVALS, Book
 from edmd_flight.store import acceptances, master_data
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
@@ -69,7 +69,8 @@ class Histories:
         accounts, calendars = self.book.directory.accounts, self._calendars
         asked = np.isin(accounts.ids, windows.keys)
         windows = (whole_days(windows, accounts) + accounts[~asked].windows(0, 0)).hulls()
-        return replace(self.book, asked=asked).map_windows(
+        # Forming takes many small steps for each sheet, which more meters then share.
+        return replace(self.book, asked=asked, sheet_intervals=2 * SHEET_INTERVALS).map_windows(
             windows, lambda sheet: work(self._history(sheet, calendars), may_ask), self.directions
         )
 

@@ -65,6 +65,7 @@ class Book:
     """Of the directory's series."""
     is_gross: bool = False
     """If true, a shared plant exports all that it generates, as formulas read it."""
+    sheet_intervals: int = SHEET_INTERVALS
 
     @classmethod
     def open(
@@ -251,17 +252,19 @@ class Book:
         virtual = windows[np.append(directory.formula_spans.keys, directory.shared_plants.keys)]
         weights[virtual.keys] += (virtual.ends_us - virtual.starts_us) // QUARTER_HOUR_US
         if self.tx is None:
-            reserve_sheets(self.context, int(weights[self.asked].sum()))
+            reserve_sheets(self.context, int(weights[self.asked].sum()), self.sheet_intervals)
         order = np.flatnonzero(self.asked)[np.argsort(places[self.asked], kind="stable")]
         return [
             windows[np.sort(order[group])]
-            for group in groups_of(order, weights[order], SHEET_INTERVALS)
+            for group in groups_of(order, weights[order], self.sheet_intervals)
         ]
 
     def reading(self) -> AbstractContextManager[Transaction]:
         return nullcontext(self.tx) if self.tx else self.context.reading()
 
 
-def reserve_sheets(context: Context, intervals: int) -> None:
+def reserve_sheets(
+    context: Context, intervals: int, sheet_intervals: int = SHEET_INTERVALS
+) -> None:
     """The memory for working through so many, a few sheets at a time."""
-    context.call.reserve(min(intervals, WORKERS * SHEET_INTERVALS) * INTERVAL_BYTES)
+    context.call.reserve(min(intervals, WORKERS * sheet_intervals) * INTERVAL_BYTES)

@@ -21,7 +21,7 @@ from edmd_flight.store.cold.warehouse import Warehouse
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import estimate_sizes, read_in_force
 
-CHUNK_INTERVALS = 500_000
+CHUNK_INTERVALS = 1_500_000
 
 
 @dataclass(frozen=True)
