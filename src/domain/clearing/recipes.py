@@ -80,7 +80,7 @@ class Order:
     replaces_provisional: bool = False
     """Whether delivered PRELIMINARY values are gaps. The server's own always are."""
     replaces_substitutes: bool = False
-    """Whether earlier substitutes are gaps. Those that are in doubt always are."""
+    """Whether earlier substitutes are gaps. Zeros that a method fell back on always are."""
     max_gap_us: int = LATEST_US
     """A gap stays open if it is longer, from the real value before it to the one after it."""
     max_millionths: int = MAX_MILLIONTHS

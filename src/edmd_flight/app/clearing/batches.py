@@ -109,10 +109,11 @@ class _Batches:
         with self.context.writing() as tx:
             # The run's row is locked first, since nothing may wait once the clock is taken.
             runs.save(tx, attempt)
-            filled = fill.store(tx, reason, self.settings.reason_code)
-            if filled.receipt and filled.receipt.delivery_id:
-                report.add_filled(filled.receipt.delivery_id, self.sparte, filled.listing)
-            for obstacle, count in open_cases(filled.listing, attempt.run.kind).items():
+            fill = fill.locked(tx)
+            listing, receipt = fill.listing, fill.store(tx, reason, self.settings.reason_code)
+            if receipt and receipt.delivery_id:
+                report.add_filled(receipt.delivery_id, self.sparte, listing)
+            for obstacle, count in open_cases(listing, attempt.run.kind).items():
                 report.add_left_out(obstacle, count)
             runs.save(tx, attempt)
             tx.commit()
@@ -134,7 +135,7 @@ class _Batches:
 
     @staticmethod
     def _is_half_empty(fill: Fill) -> bool:
-        return 2 * fill.plan.filling.substitutes.runs.interval_count <= fill.room.intervals
+        return 2 * fill.substitutes.runs.interval_count <= fill.room.intervals
 
 
 def _positions(directory: Directory) -> Ints:

@@ -1,6 +1,9 @@
 """Carries out a plan: under the series' locks, it plans again what has changed, and stores all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -11,6 +14,7 @@ from domain.calendar import to_us
 from domain.clearing.listing import Listing
 from domain.clearing.recipes import Order, ReasonCode, Room
 from domain.clearing.substitutes import Substitutes
+from domain.lazy import lazy
 from domain.series import Series
 from domain.spans import Spans
 from edmd_flight.app.clearing.plan import Plan
@@ -27,22 +31,14 @@ from edmd_flight.store.database import Transaction
 
 
 @dataclass(frozen=True)
-class Filled:
-    receipt: Receipt | None
-    series: Series
-    """Sorted by id. They hold those of the substitutes."""
-    substitutes: Substitutes
-    listing: Listing
-
-
-@dataclass(frozen=True)
 class Fill:
     """Planning takes most of the time, and so runs before the transaction and holds no lock."""
 
     context: Context
     order: Order
     room: Room
-    plan: Plan
+    plans: Sequence[Plan]
+    """Of different locations. There are two once some were planned again."""
 
     @classmethod
     def planned(cls, book: Book, order: Order, room: Room | None = None) -> Self:
@@ -51,12 +47,43 @@ class Fill:
         room = min(room or of_delivery, of_delivery)
         plan = Plan.of(book, order, room)
         context.call.reserve(plan.filling.substitutes.runs.interval_count * INTERVAL_BYTES)
-        return cls(context, order, room, plan)
+        return cls(context, order, room, [plan])
 
-    @property
+    @lazy
+    def substitutes(self) -> Substitutes:
+        return Substitutes.concat([plan.filling.substitutes for plan in self.plans])
+
+    @lazy
+    def series(self) -> Series:
+        """Sorted by id. They hold those of the substitutes."""
+        series = reduce(add, [plan.directory.series for plan in self.plans])
+        return series[np.unique(series.ids, return_index=True)[1]]
+
+    @lazy
     def listing(self) -> Listing:
-        """As planned."""
-        return Listing.of(self.plan.filling, self.plan.directory.accounts)
+        return Listing.concat(
+            [Listing.of(one.filling, one.directory.accounts) for one in self.plans]
+        )
+
+    def locked(self, tx: Transaction) -> Self:
+        """Lock the series, and plan again the locations that have changed since the planning."""
+        [plan] = self.plans
+        if not len(self.substitutes.runs):
+            return self
+        locks.lock_series(tx, self.substitutes.spans.keys)
+        now_us = clock.reached_us(tx)
+        if now_us == plan.as_of_us:
+            return self
+        changed = plan.accounts_reaching(_changes_since(tx, plan, now_us))
+        changed = np.union1d(changed, _redescribed_since(tx, plan, now_us))
+        if not len(changed):
+            return self
+        accounts = plan.directory.accounts
+        book = Book.open(self.context, accounts.malo_ids.take(changed).unique(), now_us, tx)
+        named = book.directory.accounts
+        is_changed = np.isin(plan.directory.find(named.malo_ids, named.spartes), changed)
+        again = Plan.of(replace(book, asked=is_changed), self.order, self.room)
+        return replace(self, plans=[replace(plan, filling=plan.filling.without(changed)), again])
 
     def store(
         self,
@@ -65,41 +92,16 @@ class Fill:
         reason_code: ReasonCode,
         *,
         validate_only: bool = False,
-    ) -> Filled:
-        """The substitutes are durable once `tx` commits, which must follow at once."""
-        context, plans = self.context, self._current_plans(tx)
-        substitutes = Substitutes.concat([plan.filling.substitutes for plan in plans])
-        self.room.check(substitutes.runs.interval_count)
-        series = plans[0].directory.series
-        if len(plans) > 1:
-            series = registry.series_by_id(tx, np.unique(substitutes.runs.series_ids))
+    ) -> Receipt | None:
+        """Store a `locked` fill. It is durable once `tx` commits, which must follow at once."""
+        self.room.check(self.substitutes.runs.interval_count)
         statement = Statement(self.order.recipe, reason, reason_code)
-        rows = np.zeros(len(substitutes.bases), np.int64)
-        new = NewSubstitutes(series, [statement], substitutes, rows)
-        receipt = store_substitutes(context, tx, new, validate_only=validate_only)
+        rows = np.zeros(len(self.substitutes.bases), np.int64)
+        new = NewSubstitutes(self.series, [statement], self.substitutes, rows)
+        receipt = store_substitutes(self.context, tx, new, validate_only=validate_only)
         if receipt and receipt.recorded_at:
-            follow_new_substitutes(context, tx, new, to_us(receipt.recorded_at))
-        listings = [Listing.of(plan.filling, plan.directory.accounts) for plan in plans]
-        return Filled(receipt, series, substitutes, Listing.concat(listings))
-
-    def _current_plans(self, tx: Transaction) -> list[Plan]:
-        """The plan, less the locations that have changed since; and a new one for those."""
-        plan = self.plan
-        if not len(plan.filling.substitutes.runs):
-            return [plan]
-        locks.lock_series(tx, np.unique(plan.filling.substitutes.runs.series_ids))
-        now_us = clock.reached_us(tx)
-        if now_us == plan.as_of_us:
-            return [plan]
-        changed = plan.accounts_reaching(_changes_since(tx, plan, now_us))
-        changed = np.union1d(changed, _redescribed_since(tx, plan, now_us))
-        if not len(changed):
-            return [plan]
-        accounts = plan.directory.accounts
-        malo_ids = accounts.malo_ids.take(changed).unique()
-        changed = np.flatnonzero(pc.is_in(accounts.malo_ids, malo_ids))
-        again = Plan.of(Book.open(self.context, malo_ids, now_us, tx), self.order, self.room)
-        return [replace(plan, filling=plan.filling.without(changed)), again]
+            follow_new_substitutes(self.context, tx, new, to_us(receipt.recorded_at))
+        return receipt
 
 
 def _changes_since(tx: Transaction, plan: Plan, now_us: int) -> Spans:

@@ -79,11 +79,7 @@ class Histories:
         with self.book.reading() as tx:
             if trimmed is not sheet:
                 trimmed = self._with_amounts_restored(tx, trimmed, sheet.in_force)
-            runs, accepted = trimmed.in_force, trimmed.in_force.spans[:0]
-            found = acceptances.find_acceptances(tx, runs.spans.hulls(), self.book.as_of_us)
-        if len(found):
-            runs = runs.packed()
-            accepted = runs.where(acceptances.mark_accepted(runs, found)).spans.union()
+            accepted = accepted_as_plausible(tx, trimmed.in_force, self.book.as_of_us)
         return History(trimmed, accepted, calendars[sheet.directory.accounts_of(sheet.series.ids)])
 
     def _with_amounts_restored(self, tx: Transaction, trimmed: Sheet, before: Runs) -> Sheet:
@@ -114,3 +110,10 @@ class Histories:
         states = terms["federal_state"].take(np.append(np.arange(len(terms)), melo_terms))
         default = book.context.config.substitutes.federal_state
         return calendars_of(states.take(pc.index_in(names, located)), default)
+
+
+def accepted_as_plausible(tx: Transaction, in_force: Runs, as_of_us: int) -> Spans:
+    """By series, the time of those of the values that were in doubt and have been accepted."""
+    found = acceptances.find_acceptances(tx, in_force.spans.hulls(), as_of_us)
+    runs = in_force.packed() if len(found) else in_force[:0]
+    return runs.where(acceptances.mark_accepted(runs, found)).spans.union()

@@ -9,14 +9,18 @@ import numpy as np
 from domain.arrays import Ints, Mask
 from domain.calendar import DAY_US
 from domain.clearing.filling import Filling, fill_gaps, open_time_table
-from domain.clearing.gaps import Gaps, find_gaps, without_replaced
+from domain.clearing.gaps import Gaps, are_substitutes, find_gaps, without_replaced
 from domain.clearing.history import History
 from domain.clearing.left_out import Obstacle
 from domain.clearing.recipes import Order, Room
+from domain.energy.marks import having, marked
+from domain.energy.sheet import Sheet
 from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.spans import Spans, touched, within
-from edmd_flight.app.clearing.histories import Histories
+from domain.vocabulary import DOUBTS
+from edmd_flight.app.clearing.histories import Histories, accepted_as_plausible
+from edmd_flight.app.energy.acceptances import read_accepted
 from edmd_flight.app.energy.book import Book
 from edmd_flight.store import tombstones
 
@@ -102,13 +106,28 @@ def _find_gaps(
     book: Book, order: Order, directions: list[Direction], read: list[Direction] | None
 ) -> dict[Direction, Gaps]:
     windows = _windows(book, order)
-    book = replace(book, asked=book.asked & (windows.starts_us < windows.ends_us))
-    found = list(
-        book.map_windows(
-            windows, lambda sheet: {way: find_gaps(sheet, way, order) for way in directions}, read
-        )
-    )
+    asked = book.asked & (windows.starts_us < windows.ends_us)
+
+    def gaps_in(sheet: Sheet) -> dict[Direction, Gaps]:
+        sheet = _with_acceptances(book, sheet)
+        return {way: find_gaps(sheet, way, order) for way in directions}
+
+    # Whether a value is plausible makes no gap, and judging costs as much as reading.
+    unjudged = replace(book, asked=asked, judges_values=False)
+    found = list(unjudged.map_windows(windows, gaps_in, read))
     return {way: Gaps.concat([of_sheet[way] for of_sheet in found]) for way in directions}
+
+
+def _with_acceptances(book: Book, sheet: Sheet) -> Sheet:
+    """For a sheet with its stored findings. Accepted substitutes lose theirs."""
+    runs = sheet.in_force
+    doubted = having(runs[are_substitutes(sheet, runs)], DOUBTS)
+    with book.reading() as tx:
+        around = replace(sheet.surroundings, accepted=read_accepted(tx, sheet, book.as_of_us))
+        if len(doubted):
+            accepted = accepted_as_plausible(tx, doubted, book.as_of_us)
+            runs = marked(runs, runs.touching(accepted), remove=DOUBTS)
+    return replace(sheet, in_force=runs, surroundings=around)
 
 
 def _windows(book: Book, order: Order) -> Spans:

@@ -1,7 +1,9 @@
 """Fills gaps with Ersatzwerte: those of one location, or all of a portfolio."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +17,11 @@ from domain.quantities import from_millionths
 from domain.spans import Spans, outside
 from domain.vocabulary import Sparte, SubstitutionMethod
 from edmd_flight.app.access import Action
-from edmd_flight.app.clearing.fill import Fill, Filled
+from edmd_flight.app.clearing.fill import Fill
 from edmd_flight.app.clearing.models import (
     GapsSubstituted,
     MethodCount,
+    Outcome,
     Period,
     Substitute,
     Substituted,
@@ -36,6 +39,7 @@ from edmd_flight.store.database import Transaction
 
 _LISTED = Room(40_000, "40,000 intervals of one location")
 """A year of quarter-hours. An answer that lists more would be too large for gRPC clients."""
+_Outcome = TypeVar("_Outcome", bound=Outcome)
 
 
 @use_case(Action.WRITE_TIMESERIES)
@@ -55,18 +59,20 @@ def substitute_readings(context: Context, request: SubstituteReadings) -> Substi
     interval_us = request.interval_secs and request.interval_secs * SECOND_US
     order = _order(request, now_us, interval_us, is_explicit=True, series_id=series_id)
     fill = Fill.planned(book, order, _LISTED)
-    skipped = _skipped(fill.plan.unfilled, order.windows(book.directory.accounts)[book.asked])
+    skipped = _skipped(fill.plans[0].unfilled, order.windows(book.directory.accounts)[book.asked])
+
+    def answer(fill: Fill) -> Substituted:
+        return Substituted(
+            **_outcome(fill, request),
+            intervals=_intervals(fill),
+            skipped_measured=skipped,
+            methods_applied=list(_method_counts(fill)),
+        )
 
     def store(context: Context, tx: Transaction, request: SubstituteReadings) -> Substituted:
         if named is not None:
             lock_for_factors(tx, named)
-        filled = _store(fill, tx, request)
-        return Substituted(
-            **_outcome(filled, request),
-            intervals=_intervals(filled),
-            skipped_measured=skipped,
-            methods_applied=list(_method_counts(filled)),
-        )
+        return _store(fill, tx, request, answer)
 
     return carry_out(context, "substitute_readings", store, request, Substituted)
 
@@ -80,16 +86,18 @@ def substitute_gaps(context: Context, request: SubstituteGaps) -> GapsSubstitute
     book = Book.open(context, malo_ids, None)
     fill = Fill.planned(book, _order(request, now_us))
 
-    def store(context: Context, tx: Transaction, request: SubstituteGaps) -> GapsSubstituted:
-        filled = _store(fill, tx, request)
-        outcome, counts = _outcome(filled, request), _method_counts(filled)
+    def answer(fill: Fill) -> GapsSubstituted:
+        outcome, counts = _outcome(fill, request), _method_counts(fill)
         if malo_ids is not None:
             outcome["left_out"] += _unknown_locations(book, malo_ids, request)
         return GapsSubstituted(
             **outcome,
-            series_count=len(np.unique(filled.substitutes.runs.series_ids)),
+            series_count=np.count_nonzero(np.bincount(fill.substitutes.spans.keys)),
             methods_applied=[MethodCount(method=one, intervals=n) for one, n in counts.items()],
         )
+
+    def store(context: Context, tx: Transaction, request: SubstituteGaps) -> GapsSubstituted:
+        return _store(fill, tx, request, answer)
 
     return carry_out(context, "substitute_gaps", store, request, GapsSubstituted)
 
@@ -115,35 +123,44 @@ def _order(
     )
 
 
-def _store(fill: Fill, tx: Transaction, request: Substitution) -> Filled:
-    return fill.store(tx, request.reason, request.reason_code, validate_only=request.validate_only)
+def _store(
+    planned: Fill, tx: Transaction, request: Substitution, answer: Callable[[Fill], _Outcome]
+) -> _Outcome:
+    """The answer is drawn up while PostgreSQL stores, and not while the tenant's clock is held."""
+    fill = planned.locked(tx)
+    with ThreadPoolExecutor(1, "answer") as worker:
+        answered = worker.submit(answer, fill)
+        receipt = fill.store(
+            tx, request.reason, request.reason_code, validate_only=request.validate_only
+        )
+    return answered.result().model_copy(update={"receipt": receipt})
 
 
-def _outcome(filled: Filled, request: Substitution) -> dict[str, Any]:
+def _outcome(fill: Fill, request: Substitution) -> dict[str, Any]:
     return {
-        "receipt": filled.receipt,
+        "receipt": None,
         "method_requested": request.method,
-        "locations": filled.listing.filled.to_pylist(),
-        "left_out": filled.listing.left_out.to_pylist(),
+        "locations": fill.listing.filled.to_pylist(),
+        "left_out": fill.listing.left_out.to_pylist(),
     }
 
 
-def _method_counts(filled: Filled) -> dict[SubstitutionMethod, int]:
-    runs = filled.substitutes.runs
-    counts = np.bincount(filled.substitutes.column("method")[runs.part_ids], runs.counts)
+def _method_counts(fill: Fill) -> dict[SubstitutionMethod, int]:
+    runs = fill.substitutes.runs
+    counts = np.bincount(fill.substitutes.column("method")[runs.part_ids], runs.counts)
     return {SubstitutionMethod(method): int(count) for method, count in enumerate(counts) if count}
 
 
-def _intervals(filled: Filled) -> list[Substitute]:
+def _intervals(fill: Fill) -> list[Substitute]:
     """In order of time, and then of series."""
-    singles = filled.substitutes.runs.singles()
+    singles = fill.substitutes.runs.singles()
     singles = singles[np.lexsort((singles.series_ids, singles.starts_us))].packed()
-    series = filled.series[filled.series.index_of(singles.series_ids)]
+    series = fill.series[fill.series.index_of(singles.series_ids)]
     columns = zip(
         singles.starts_us,
         singles.ends_us,
         singles.cells.values,
-        filled.substitutes.column("method")[singles.part_ids],
+        fill.substitutes.column("method")[singles.part_ids],
         series.malo_ids.to_pylist(),
         series.stated_codes.to_pylist(),
         strict=True,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from domain.arrays import Ints
 from domain.clearing.recipes import ReasonCode, Recipe
@@ -69,26 +70,35 @@ def record_bases(tx: Transaction, part_ids: Ints, substitutes: Substitutes) -> N
 
 
 def find_bases(tx: Transaction, malo_ids: pa.Array, from_us: int, to_us: int) -> pa.Table:
-    """Those of the locations that a change within this time can bear on, with their parts' recipes.
+    """The standing ones of the locations that a change within this time can bear on.
 
-    Those of withdrawn parts are left out.
+    Every correction asks, and nearly always there is none. So their parts are looked up afterwards.
     """
-    return tx.query(
+    rows = tx.query(
         """
-        SELECT basis.*, origin_part_id, requested_method, prior_days, interval_us, is_provisional,
-               reason_code
-        FROM series
-        JOIN substitute_bases AS basis USING (tenant, series_id)
-        JOIN substitute_parts USING (tenant, part_id)
-        JOIN parts USING (tenant, part_id)
+        SELECT basis.* FROM series JOIN substitute_bases AS basis USING (tenant, series_id)
         WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[])
-          AND reach_to_us > :from_us AND reach_from_us < :to_us AND withdrawn_us IS NULL
-        ORDER BY series_id, basis.start_us, part_id
+          AND reach_to_us > :from_us AND reach_from_us < :to_us
+        ORDER BY series_id, start_us, part_id
         """,
         malo_ids=malo_ids,
         from_us=from_us,
         to_us=to_us,
     )
+    if not len(rows):
+        return rows
+    parts = tx.query(
+        """
+        SELECT part_id, origin_part_id, is_provisional
+        FROM substitute_parts JOIN parts USING (tenant, part_id)
+        WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[]) AND withdrawn_us IS NULL
+        """,
+        part_ids=rows["part_id"].unique(),
+    )
+    places = pc.index_in(rows["part_id"], parts["part_id"])
+    for name in "origin_part_id", "is_provisional":
+        rows = rows.append_column(name, parts[name].take(places))
+    return rows.filter(places.is_valid())
 
 
 def mark_outdated(tx: Transaction, rows: pa.Table) -> None:
