@@ -15,14 +15,13 @@ from tests.support.server import sql
 from tests.support.wire import PROFILE, QUARTER, Wire
 
 METERS, PORTFOLIO = 10_000, 50_000
-HISTORY_WEEKS = 3
 SLOTS = 7 * SLOTS_A_DAY
 GAP_SLOTS = 4
 CORRECTIONS = 300
 
 
 def measure(rig):
-    rows, timings = _week_with_gaps(), []
+    rows, timings = _week_with_gaps(METERS), []
     for _ in range(REPEATS - 1):
         with rig.server() as server:
             timings.append(_warm_timings(server, rows))
@@ -33,27 +32,25 @@ def measure(rig):
         detail = f"{substitute_secs:.2f} s against {ingest_secs:.2f} s"
         yield Figure(name, substitute_secs / ingest_secs, "×", detail, at_most=1)
         yield _correction_figure(rig, server)
-    yield from _missing_day_figures(rig)
+    for weeks in 1, 3:
+        yield _missing_day_figure(rig, weeks)
 
 
-def _missing_day_figures(rig):
-    """Each week is ingested, and then the day after it is filled and withdrawn again."""
-    with rig.server() as server, Client(server.url, server.token) as client:
-        _ingest_and_substitute(
-            server.process.fresh_tenant(), _week_with_gaps()[: SLOTS - GAP_SLOTS]
-        )
-        ingests_secs = []
-        for weeks in range(1, HISTORY_WEEKS + 1):
-            ingests_secs.append(_ingest_week_secs(server, weeks - 1))
-            if weeks in (1, HISTORY_WEEKS):
-                fill_secs = statistics.median(_fill_day_secs(client, weeks) for _ in range(3))
-                ingest_secs = statistics.median(ingests_secs)
-                name = (
-                    f"A missing day for {PORTFOLIO:,} meters after {weeks} week(s), "
-                    "time ÷ that of ingesting a week"
-                )
-                detail = f"{fill_secs:.2f} s against {ingest_secs:.2f} s"
-                yield Figure(name, fill_secs / ingest_secs, "×", detail, at_most=1)
+def _missing_day_figure(rig, weeks):
+    """Each repetition has a server of its own, since withdrawn substitutes would still be read."""
+    timings = []
+    for _ in range(REPEATS):
+        with rig.server() as server:
+            _warm_up(server)
+            ingests_secs = [_ingest_week_secs(server, week) for week in range(weeks)]
+            timings.append((min(ingests_secs), _fill_day_secs(server, weeks)))
+    ingest_secs, fill_secs = map(statistics.median, zip(*timings, strict=True))
+    name = (
+        f"A missing day for {PORTFOLIO:,} meters after {7 * weeks} days of values, "
+        "time ÷ that of ingesting a week"
+    )
+    detail = f"{fill_secs:.2f} s against {ingest_secs:.2f} s"
+    return Figure(name, fill_secs / ingest_secs, "×", detail, at_most=1)
 
 
 def _ingest_week_secs(server, week):
@@ -64,28 +61,32 @@ def _ingest_week_secs(server, week):
     )
 
 
-def _fill_day_secs(client, weeks):
+def _fill_day_secs(server, weeks):
     start, answers = START + weeks * SLOTS * QUARTER, []
     end = start + SLOTS_A_DAY * QUARTER
-    secs = seconds(lambda: answers.append(client.commands.substitute_gaps(start, end)))
+    with Client(server.url, server.token) as client:
+        secs = seconds(lambda: answers.append(client.commands.substitute_gaps(start, end)))
     [done] = answers
     check(done.receipt.inserted == PORTFOLIO * SLOTS_A_DAY, "not every gap was filled")
     check(len(done.locations) == PORTFOLIO, "not every location was listed")
-    client.commands.withdraw(done.receipt.delivery_id, reason="It was only measured.")
     return secs
 
 
-def _week_with_gaps():
+def _week_with_gaps(meters):
     """Each meter lacks an hour, at a time of its own. None lacks its first or its last value."""
-    firsts = np.random.default_rng(0).integers(1, SLOTS - GAP_SLOTS, (METERS, 1))
+    firsts = np.random.default_rng(0).integers(1, SLOTS - GAP_SLOTS, (meters, 1))
     missing = (firsts <= np.arange(SLOTS)) & (np.arange(SLOTS) < firsts + GAP_SLOTS)
-    return portfolio(METERS, SLOTS).filter(~missing.ravel())
+    return portfolio(meters, SLOTS).filter(~missing.ravel())
 
 
 def _warm_timings(server, rows):
-    """A server's first calls load its kernels, so another tenant makes those."""
-    _ingest_and_substitute(server.process.fresh_tenant(), rows[: SLOTS - GAP_SLOTS])
+    _warm_up(server)
     return _ingest_and_substitute(server, rows)
+
+
+def _warm_up(server):
+    """A server's first calls load its kernels, so another tenant makes those."""
+    _ingest_and_substitute(server.process.fresh_tenant(), _week_with_gaps(1))
 
 
 def _ingest_and_substitute(server, rows):
