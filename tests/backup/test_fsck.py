@@ -125,6 +125,16 @@ DAMAGE = {
         "reference count dimension",
         "its part, or that part's delivery, is unknown",
     ),
+    "the request for substitutes is gone": (
+        running("DELETE FROM substitute_parts"),
+        "reference",
+        "has no record of its request",
+    ),
+    "the basis of substitutes is gone": (
+        running("DELETE FROM substitute_bases"),
+        "reference",
+        "has no record of its basis",
+    ),
     "a tile is lost": (
         running(f"DELETE FROM tiles WHERE part_id = {HOT_PART}"),
         "count",

@@ -56,6 +56,7 @@ def _check_tenant(inspection: Inspection) -> None:
     files = index.all_files(inspection.tx)
     records.check_counters(inspection)
     records.check_checkpoints(inspection)
+    records.check_substitutes(inspection)
     records.check_settlements(inspection)
     check_metadata(inspection, files)
     tiles_are_sound, published = records.check_tiles(inspection), check_files(inspection, files)

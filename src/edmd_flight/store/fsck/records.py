@@ -1,4 +1,4 @@
-"""The checks that need only PostgreSQL: tiles, counters and frozen settlements."""
+"""The checks that need only PostgreSQL: tiles, counters, substitutes and frozen settlements."""
 
 from collections.abc import Iterator
 
@@ -75,6 +75,29 @@ def check_checkpoints(inspection: Inspection) -> None:
                SELECT FROM archived_series WHERE tenant = :tenant AND series_id = chain.series_id
            )
         LIMIT 1000
+        """,
+    )
+
+
+def check_substitutes(inspection: Inspection) -> None:
+    """Without these records, substitutes would neither follow a change nor go with their origin."""
+    inspection.find(
+        Check.REFERENCE,
+        """
+        SELECT format('part %s of substitutes %s', part.part_id, fault)
+        FROM parts AS part
+        LEFT JOIN substitute_parts AS own USING (tenant, part_id)
+        LEFT JOIN parts AS origin ON (origin.tenant, origin.part_id) = (part.tenant, origin_part_id)
+        LEFT JOIN (SELECT DISTINCT part_id FROM substitute_bases WHERE tenant = :tenant) AS based
+            ON based.part_id = part.part_id
+        CROSS JOIN LATERAL (SELECT CASE
+            WHEN origin.part_id IS NULL THEN 'has no record of its request'
+            WHEN part.withdrawn_us IS DISTINCT FROM origin.withdrawn_us
+                THEN 'was not withdrawn together with the part whose place it took'
+            WHEN part.method <> 'MARKET_RULE' AND part.withdrawn_us IS NULL
+             AND based.part_id IS NULL THEN 'has no record of its basis'
+        END AS fault) AS judged
+        WHERE part.tenant = :tenant AND part.method IS NOT NULL AND fault IS NOT NULL LIMIT 1000
         """,
     )
 
