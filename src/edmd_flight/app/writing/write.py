@@ -198,8 +198,8 @@ def _record(
     receipt: Receipt,
     arrived_us: int,
 ) -> Receipt:
-    readings, recorded_us = delivery.readings, clock.stamp(tx, not_before_us=arrived_us)
-    recorded_us = delivery.recorded_us or recorded_us
+    readings = delivery.readings
+    recorded_us = delivery.recorded_us or clock.stamp(tx, not_before_us=arrived_us)
     receipt = receipt.model_copy(
         update={"delivery_id": delivery_id, "recorded_at": from_us(recorded_us)}
     )
