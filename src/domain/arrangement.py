@@ -60,7 +60,9 @@ def _taken_apart(runs: Runs, overlapping: Mask) -> Runs:
     # Between parts, versions and withdrawals decide, so only a part's own rows override.
     keys = singles.series_ids * (singles.part_ids.max() + 1) + singles.part_ids
     by_part = replace(singles, series_ids=keys)
-    findings[uppermost(by_part, _row_ranks(by_part)).first_cells] ^= OVERRIDDEN
+    last_rows = uppermost(by_part, _row_ranks(by_part)).first_cells
+    # A row that only takes a value back came with the bit, and keeps it.
+    findings[last_rows] = cells.findings[last_rows]
     singles = replace(singles, cells=replace(cells, findings=findings))
     by_content = (cells.qualities[rows], cells.values[rows], singles.steps_us)
     order = np.lexsort((*by_content, singles.starts_us, singles.series_ids))

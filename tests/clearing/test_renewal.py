@@ -1,14 +1,27 @@
 """Substitutes follow what they were formed from, in the transaction of its change."""
 
+from datetime import date
 from decimal import Decimal
 
 import pytest
 
-from tests.clearing.cases import day, fill, got, home, profile, stored, stored_kwh, tariffs
+from tests.clearing.cases import (
+    NATIONAL_HOLIDAYS,
+    day,
+    factory,
+    fill,
+    got,
+    home,
+    profile,
+    stored,
+    stored_kwh,
+    tariffs,
+)
 from tests.energy.bills import HOUR, accept, bill, household, july, to_do
 from tests.flight.races import commits_held
 from tests.rpc.helpers import instant, refused, withdraw
 from tests.settlement.figures import HT, NT
+from tests.settlement.frozen import freeze
 from tests.settlement.locations import put_rows, row
 from tests.support.wire import MALO, OTHER_MALO, PROFILE, QUARTER, joined
 
@@ -172,3 +185,110 @@ def test_a_change_during_the_planning_is_not_missed(server, wire, rpc):
 
     assert got(filling.result()) == {MALO: 84, OTHER_MALO: 84}
     assert bill(wire) == (372,)
+
+
+@pytest.mark.parametrize("change", ["withdrawal", "correction"])
+def test_a_dry_run_foretells_what_renewed_substitutes_do_to_a_settlement(wire, rpc, change):
+    wire.put(household(1, 30))
+    last = wire.put(household(31, 31, factor=2))
+    fill(rpc, day("2025-08-01"), method="LAST_VALUE_CARRY_FORWARD")
+    freeze(rpc, period_from="2025-08-01", period_to="2025-08-01")
+
+    if change == "withdrawal":
+        tried = withdraw(rpc, last, validate_only=True)
+    else:
+        bounds = {"dtm_from": july(32) - QUARTER, "dtm_to": july(32)}
+        corrected = {"obis_code": PROFILE, "corrected_kwh": "0.15", "reason": "misread", **bounds}
+        tried = rpc.CorrectReadings(malo_id=MALO, corrections=[corrected], validate_only=True)
+
+    [effect] = tried.settlement_effects
+    assert (effect.items[0].before_kwh, effect.items[0].after_kwh) == ("28.800000", "14.400000")
+
+
+@pytest.mark.parametrize("factors", [(2, 3), (3, 2)])
+def test_references_that_are_contradicted_are_given_up(wire, rpc, factors):
+    wire.put(household(1, 14))
+    first, second = (household(15, 24, factor=factor) for factor in factors)
+    wire.put(first, version="2025-08-01T00:00:00Z")
+    fill(rpc)
+
+    wire.put(second, version="2025-08-01T00:00:00Z")
+
+    assert "CONTRADICTORY" in bill(wire)
+    assert stored_kwh(wire) == 84
+
+
+@pytest.mark.parametrize("cover", ["real values", "other substitutes"])
+def test_hidden_substitutes_do_not_come_back_after_a_move_out(wire, rpc, cover):
+    wire.put(household(1, 8))
+    put_rows(wire, row(MALO))
+    fill(rpc)
+    if cover == "real values":
+        covering = wire.put(household(9, 31))
+    else:
+        covering = fill(rpc, replace_substitutes=True).receipt
+    rpc.DeleteMasterData(malo_id=MALO, first_day="2025-07-11")
+
+    withdraw(rpc, covering)
+
+    assert (bill(wire), stored_kwh(wire)) == ((120,), 24)
+
+
+def test_a_move_in_that_was_later_takes_the_substitutes_before_it_back(wire, rpc):
+    wire.put(household(11, 31))
+    put_rows(wire, row(MALO))
+    assert got(fill(rpc, malo_id=None)) == {MALO: 120}
+
+    rpc.DeleteMasterData(malo_id=MALO, last_day="2025-07-10")
+
+    assert (bill(wire), stored(wire)) == ((252,), [])
+
+
+def test_a_move_out_during_a_fill_is_not_missed(server, wire, rpc):
+    wire.put(household(1, 8))
+    put_rows(wire, row(MALO))
+
+    with commits_held(server) as start:
+        start(fill, rpc)
+        start(rpc.DeleteMasterData, malo_id=MALO, first_day="2025-07-11")
+
+    assert bill(wire) == (120,)
+
+
+def test_a_delivery_is_withdrawn_after_one_of_its_locations_was_erased(store, wire, rpc):
+    store(joined(household(1, 24), household(1, 24, malo_id=OTHER_MALO)))
+    wrong = store(joined(*(household(15, 24, 3, one) for one in (MALO, OTHER_MALO))))
+    fill(rpc, malo_id=None)
+    rpc.EraseLocation(malo_id=OTHER_MALO, reason="Art. 17")
+
+    withdraw(rpc, wrong)
+
+    assert (bill(wire), stored_kwh(wire)) == ((372,), 168)
+
+
+def test_a_federal_state_that_is_set_later_brings_its_holiday(store, wire, rpc):
+    holiday, friday = day("2025-08-15"), day("2025-08-22")
+    load = factory(NATIONAL_HOLIDAYS | {date(2025, 8, 15)})
+    store(profile(load, july(20), day("2025-08-31")[1], missing=[holiday, friday]))
+    for gap in holiday, friday:
+        assert got(fill(rpc, gap)) == {MALO: 5280}
+
+    put_rows(wire, row(MALO, federal_state="SL"))
+
+    assert stored_kwh(wire) == 960 + 5280
+    assert len(substitute_deliveries(rpc)) == 3
+
+
+def test_service_that_resumes_is_a_gap_to_be_filled_again(store, wire, rpc):
+    store(household(1, 8, factor=2))
+    put_rows(wire, row(MALO))
+    fill(rpc)
+    store(household(1, 8))
+    rpc.DeleteMasterData(malo_id=MALO, first_day="2025-07-11")
+
+    put_rows(wire, row(MALO, 21))
+
+    assert bill(wire) == (120, "MISSING")
+    assert got(fill(rpc)) == {MALO: 132}
+    put_rows(wire, row(MALO, 21, supplier="9900000000003"))
+    assert bill(wire) == (252,)

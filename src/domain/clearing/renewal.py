@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.arrays import Ints, Mask, ints_of, mask_of, offsets_of
 from domain.calendar import LATEST_US
 from domain.calendar_spans import days_touched
 from domain.clearing.substitutes import scaled_time
+from domain.day_types import day_types
 from domain.energy.marks import having
 from domain.energy.tariffs import directed_accounts, register_numbers
 from domain.lazy import lazy
@@ -20,6 +21,7 @@ from domain.obis import Direction
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans, lend, outside, overlaps, skyline, touched
+from domain.versions.ranking import uppermost
 from domain.vocabulary import Finding
 
 
@@ -74,6 +76,31 @@ class StoredBases:
             rivals = self._keyed(gained.spans[gained_ranks == rank], self._accounts).union()
             outdated |= (ranks[places] != rank) & touched(gaps, rivals)
         return outdated
+
+    def on_days_of_another_type(self, calendars: Ints, new_calendars: Ints) -> Mask:
+        """Mark the compared rows that hold a day whose type changes with their series' calendar."""
+        places = self.series.index_of(self.spans.keys)
+        is_moved = (calendars != new_calendars)[places] & mask_of(self.rows["is_compared"])
+        rows = replace(self.spans, keys=np.arange(len(self)))[is_moved]
+        days = days_touched(rows, self.series.gas[places])
+        counts = days.ends_us - days.starts_us
+        owners = np.repeat(days.keys, counts)
+        numbers = np.repeat(days.starts_us - offsets_of(counts)[:-1], counts) + np.arange(
+            len(owners)
+        )
+        old, new = (day_types(numbers, each[places[owners]]) for each in (calendars, new_calendars))
+        return np.bincount(owners[old != new], minlength=len(self)) > 0
+
+    def by_origin(self, claims: Runs) -> Runs:
+        """The rows' own claims, under the part that was asked for, and of each such the newest."""
+        part_ids, firsts = np.unique(self.column("part_id"), return_index=True)
+        own = claims[np.isin(claims.part_ids, part_ids)]
+        origins = self.column("origin_part_id")[firsts][np.searchsorted(part_ids, own.part_ids)]
+        pairs, keys = np.unique(np.stack([own.series_ids, origins]), axis=1, return_inverse=True)
+        apart = replace(own, series_ids=keys).in_order()
+        newest = uppermost(apart, apart.part_ids)
+        series_ids, origin_ids = pairs[:, newest.series_ids]
+        return replace(newest, series_ids=series_ids, part_ids=origin_ids)
 
     def sharing_time_with(self, by_series: Spans) -> Mask:
         """Mark the rows that overlap the spans, in any register of their location and direction."""
@@ -130,18 +157,26 @@ class StoredBases:
         return replace(by_series, keys=keys[self.series.index_of(by_series.keys)])
 
 
-def time_out_of_service(directory: Directory) -> Spans:
-    """By series, the time after a row of master data has ended in which no other holds.
+def time_taken_out_of_service(before: Directory, after: Directory) -> Spans:
+    """By series, the time for which a change of master data ends the service.
 
-    Time before a location's first row is not among it, since master data is often loaded from
-    some day on only. A MeLo is in service while it serves a MaLo.
+    Time before a location's first row counts only if a row held then, since master data is often
+    loaded from some day on only. A location that has lost all its rows is in service throughout.
     """
-    found = []
+    had, has = _time_in_service(before), _time_in_service(after)
+    since = (had[np.isin(had.keys, has.keys)] + has).hulls()
+    return outside(outside(_without_end(since), has), outside(_without_end(had.hulls()), had))
+
+
+def _time_in_service(directory: Directory) -> Spans:
+    """By series. A MeLo is in service while it serves a MaLo."""
+    found, is_export = [], directory.series.billed_as(Direction.EXPORT)
     for direction in Direction:
         served = (directory.service(direction) + directory.links(direction).by_melo).union()
-        since = served.hulls()
-        unserved = outside(replace(since, ends_us=np.full(len(since), LATEST_US)), served)
-        is_export = directory.series.billed_as(Direction.EXPORT)
         own = is_export if direction is Direction.EXPORT else ~is_export
-        found.append(lend(unserved, directory.series_accounts[own], directory.series.ids[own]))
+        found.append(lend(served, directory.series_accounts[own], directory.series.ids[own]))
     return Spans.concat(found).union()
+
+
+def _without_end(spans: Spans) -> Spans:
+    return replace(spans, ends_us=np.full(len(spans), LATEST_US))

@@ -25,7 +25,7 @@ from domain.runs import Runs
 from domain.spans import Spans, outside
 from domain.validation.digests import whole_days
 from domain.versions.ranking import overlay
-from domain.vocabulary import DOUBTS, Finding, SeriesKind
+from domain.vocabulary import DOUBTS, FederalState, Finding, SeriesKind
 from edmd_flight.app.energy.book import SHEET_INTERVALS, Book
 from edmd_flight.store import acceptances, master_data
 from edmd_flight.store.claims import read_claims
@@ -98,18 +98,22 @@ class Histories:
 
     @lazy
     def _calendars(self) -> Ints:
-        """By account. The latest federal state holds, and a MeLo has that of its MaLo."""
+        """By account."""
         book, names = self.book, self.book.directory.accounts.malo_ids
         terms = book.directory.terms
         if not self.has_all_terms:
             with book.reading() as tx:
                 terms = master_data.find_terms_around(tx, names, book.as_of_us)
-        terms = terms.filter(terms["federal_state"].is_valid()).sort_by([("from_us", "descending")])
-        melo_ids, melo_terms = melos_of(terms)
-        located = pa.concat_arrays([terms["malo_id"].combine_chunks(), melo_ids])
-        states = terms["federal_state"].take(np.append(np.arange(len(terms)), melo_terms))
-        default = book.context.config.substitutes.federal_state
-        return calendars_of(states.take(pc.index_in(names, located)), default)
+        return calendars_of_locations(names, terms, book.context.config.substitutes.federal_state)
+
+
+def calendars_of_locations(names: pa.Array, terms: pa.Table, default: FederalState | None) -> Ints:
+    """The latest federal state holds, and a MeLo has that of its MaLo."""
+    terms = terms.filter(terms["federal_state"].is_valid()).sort_by([("from_us", "descending")])
+    melo_ids, melo_terms = melos_of(terms)
+    located = pa.concat_arrays([terms["malo_id"].combine_chunks(), melo_ids])
+    states = terms["federal_state"].take(np.append(np.arange(len(terms)), melo_terms))
+    return calendars_of(states.take(pc.index_in(names, located)), default)
 
 
 def accepted_as_plausible(tx: Transaction, in_force: Runs, as_of_us: int) -> Spans:

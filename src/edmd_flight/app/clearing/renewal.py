@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from domain.arrays import Ints, Mask, mask_of
 from domain.calendar import EARLIEST_US, HOUR_US, LATEST_US
@@ -17,14 +16,12 @@ from domain.clearing.forming import Forming
 from domain.clearing.gaps import are_substitutes
 from domain.clearing.history import History
 from domain.clearing.recipes import Order, Recipe, Room
-from domain.clearing.renewal import StoredBases, time_out_of_service
+from domain.clearing.renewal import StoredBases
 from domain.clearing.substitutes import Substitutes, finish
 from domain.clearing.targets import across_missing_states
-from domain.energy.marks import has_any
+from domain.energy.marks import has_any, lacking
 from domain.energy.sharing import apportion
 from domain.energy.sheet import Sheet
-from domain.master_data.directory import Directory
-from domain.master_data.terms import named_in
 from domain.obis import are_amounts
 from domain.runs import Runs
 from domain.series import Series
@@ -37,11 +34,10 @@ from edmd_flight.app.clearing.histories import Histories
 from edmd_flight.app.clearing.storing import NewSubstitutes, store_substitutes
 from edmd_flight.app.energy.book import Book
 from edmd_flight.app.use_case import Context, Sequel
-from edmd_flight.store import locks, master_data, registry
+from edmd_flight.store import registry
 from edmd_flight.store.clearing import bases as stored
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.in_force import read_in_force
-from edmd_flight.store.master_data import LATEST
 
 _ANY_ROOM = Room(2**62, "")
 """No more is formed than was stored before."""
@@ -57,8 +53,11 @@ def follow_changed_references(context: Context, tx: Transaction, changes: Change
     bases = _find(tx, changes.series, int(windows.starts_us.min()), int(windows.ends_us.max()))
     if bases is None:
         return None
+    # A value that another contradicts is lost as a reference, though it stays in force.
     before, after = (
-        runs[~np.isin(runs.part_ids, bases.column("part_id"))].billable().packed()
+        lacking(runs[~np.isin(runs.part_ids, bases.column("part_id"))], Finding.V12)
+        .billable()
+        .packed()
         for runs in (before, after)
     )
     gained = after.where(~repeating(after, before))
@@ -67,7 +66,7 @@ def follow_changed_references(context: Context, tx: Transaction, changes: Change
         gained = Runs.concat([gained, arrival.runs])
     outdated = bases.outdated_by(before.where(~repeating(before, after)).spans, gained)
     may_be_back = mask_of(bases.rows["is_outdated"]) & touched(bases.spans, windows)
-    return _renewal(context, tx, bases, bases.with_partners(outdated | may_be_back))
+    return prepare_renewal(context, tx, bases, bases.with_partners(outdated | may_be_back))
 
 
 def follow_acceptance(
@@ -81,7 +80,7 @@ def follow_acceptance(
     passed_over = mask_of(bases.rows["is_beside_doubts"]) & np.isin(
         bases.spans.keys, real.series_ids
     )
-    return _renewal(context, tx, bases, bases.with_partners(passed_over))
+    return prepare_renewal(context, tx, bases, bases.with_partners(passed_over))
 
 
 def follow_new_substitutes(
@@ -96,30 +95,8 @@ def follow_new_substitutes(
     bases = _find(tx, series, int(wider.starts_us.min()), int(wider.ends_us.max()))
     if bases is not None:
         is_older = ~touched(bases.spans, own.union())
-        if renew := _renewal(context, tx, bases, is_older & bases.sharing_time_with(wider)):
+        if renew := prepare_renewal(context, tx, bases, is_older & bases.sharing_time_with(wider)):
             renew(recorded_us)
-
-
-def follow_ended_service(
-    context: Context, tx: Transaction, replaced: pa.Table, added: pa.Table
-) -> Sequel | None:
-    """Prepare a change of master data: substitutes after a move-out are taken back."""
-    malo_ids = pa.concat_arrays([named_in(terms)[0] for terms in (replaced, added)]).unique()
-    rows = stored.find_bases(tx, malo_ids, EARLIEST_US, LATEST_US)
-    if not len(rows):
-        return None
-    locks.lock_series(tx, np.unique(rows["series_id"]))
-    series = registry.series_by_id(tx, np.unique(rows["series_id"]))
-
-    def take_back(recorded_us: int) -> None:
-        terms = master_data.find_terms_around(tx, series.malo_ids, LATEST)
-        unserved = time_out_of_service(Directory.of(series, terms, []))
-        bases = StoredBases(rows, series)
-        _Renewal(context, tx, recorded_us).take_back(
-            bases[touched(bases.spans, unserved)], unserved
-        )
-
-    return take_back
 
 
 def _may_hold_amounts(changes: Changes) -> bool:
@@ -138,25 +115,29 @@ def _find(tx: Transaction, series: Series, from_us: int, to_us: int) -> StoredBa
     return StoredBases(rows, series if len(ids) == len(series) else registry.series_by_id(tx, ids))
 
 
-def _renewal(context: Context, tx: Transaction, bases: StoredBases, marked: Mask) -> Sequel | None:
+def prepare_renewal(
+    context: Context, tx: Transaction, bases: StoredBases, marked: Mask
+) -> Sequel | None:
+    """Note that the marked rows are outdated. The sequel forms those again that are in force."""
     if not marked.any():
         return None
     outdated = bases[marked]
     stored.mark_outdated(tx, outdated.rows)
-    return lambda recorded_us: _Renewal(context, tx, recorded_us).form_again(outdated)
+    return lambda recorded_us: _Renewal(as_server(context), tx, recorded_us).form_again(outdated)
+
+
+def as_server(context: Context) -> Context:
+    """Substitutes follow a change under the server's own name, whatever the caller may write."""
+    return replace(context, caller=Principal("edmd", context.tenant, frozenset()))
 
 
 @dataclass(frozen=True)
 class _Renewal:
     """The series' locations are locked."""
 
-    of_caller: Context
+    context: Context
     tx: Transaction
     recorded_us: int
-
-    @property
-    def context(self) -> Context:
-        return replace(self.of_caller, caller=Principal("edmd", self.tx.tenant, frozenset()))
 
     def form_again(self, outdated: StoredBases) -> None:
         """Recipe by recipe, the latest first, since its values lie on top."""
@@ -170,16 +151,7 @@ class _Renewal:
                 waiting &= ~is_due
                 self._replace(bases[is_due], partial(self._form, recipe, bases[waiting]))
 
-    def take_back(self, bases: StoredBases, time: Spans) -> None:
-        for some in bases.in_chunks():
-            self._replace(some, lambda *_: Substitutes(), time)
-
-    def _replace(
-        self,
-        bases: StoredBases,
-        form: Callable[[Series, Spans], Substitutes],
-        only: Spans | None = None,
-    ) -> None:
+    def _replace(self, bases: StoredBases, form: Callable[[Series, Spans], Substitutes]) -> None:
         """Put what `form` gives for their time in the place of the rows' values in force."""
         if not len(bases):
             return
@@ -196,7 +168,7 @@ class _Renewal:
 
         old = in_force[np.isin(in_force.part_ids, bases.column("part_id"))]
         is_gone = old.touching(time) & ~old.touching(substitutes.runs.spans.union())
-        gone = apportion(old.where(is_gone if only is None else is_gone & old.touching(only)), time)
+        gone = apportion(old.where(is_gone), time)
         gone = replace(
             gone, series_ids=time.keys[gone.series_ids], part_ids=statement_of_time[gone.series_ids]
         )

@@ -21,7 +21,7 @@ from domain.master_data.terms import TERMS, check_links, check_spartes, named_in
 from domain.obis import Direction
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
-from edmd_flight.app.clearing.renewal import follow_ended_service
+from edmd_flight.app.clearing.master_data import follow_changed_master_data
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.days import FIRST_DAY, Day
 from edmd_flight.app.gauges.gas_factors import follow_changed_links
@@ -197,7 +197,7 @@ def _record(
         return change
     sequels = [
         follow(context, tx, replaced, added)
-        for follow in (follow_changed_links, follow_ended_service)
+        for follow in (follow_changed_links, follow_changed_master_data)
     ]
     recorded_us = clock.stamp(tx)
     master_data.record_terms(

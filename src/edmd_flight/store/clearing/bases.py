@@ -89,14 +89,14 @@ def find_bases(tx: Transaction, malo_ids: pa.Array, from_us: int, to_us: int) ->
         return rows
     parts = tx.query(
         """
-        SELECT part_id, origin_part_id, is_provisional
+        SELECT part_id, origin_part_id, is_provisional, method = 'COMPARISON' AS is_compared
         FROM substitute_parts JOIN parts USING (tenant, part_id)
         WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[]) AND withdrawn_us IS NULL
         """,
         part_ids=rows["part_id"].unique(),
     )
     places = pc.index_in(rows["part_id"], parts["part_id"])
-    for name in "origin_part_id", "is_provisional":
+    for name in "origin_part_id", "is_provisional", "is_compared":
         rows = rows.append_column(name, parts[name].take(places))
     return rows.filter(places.is_valid())
 
