@@ -6,7 +6,9 @@ import pyarrow.compute as pc
 
 from domain.arrays import bounds_of, changes
 from domain.calendar import from_us
+from domain.energy.marks import has_any
 from domain.export import GRADE_WORDS, INSTANT
+from domain.resolve import OVERRIDDEN
 from domain.runs import Runs
 from domain.series import Series
 from domain.spans import Spans
@@ -28,7 +30,8 @@ def announce_delivery(context: Context, tx: Transaction, changed: Changes) -> No
         emit_items(context, tx, EventType.CORRECTION_DISPLACED, shared, items)
     # A derivation holds only changes, though they may be intervals that it takes back.
     is_derived = arrival.source == Source.DERIVED
-    if not (is_derived or arrival.receipt.inserted + arrival.receipt.superseded):
+    takes_back = arrival.is_patch and has_any(arrival.runs, OVERRIDDEN)
+    if not (is_derived or takes_back or arrival.receipt.inserted + arrival.receipt.superseded):
         return
     counts = arrival.receipt.model_dump(include={"inserted", "superseded", "unchanged", "grades"})
     emit(context, tx, _type_of(arrival), shared | counts | extent(series, arrival.runs.spans))
