@@ -6,11 +6,12 @@ from tests.clearing.cases import day, factory, fill, profile, stored, stored_kwh
 from tests.clearing.clocked import DAY, GAS, HOUR, JUNE, WATER, household, steady
 from tests.completeness.helpers import work
 from tests.energy.bills import accept, bill, july
+from tests.gauges.helpers import Meter
 from tests.orders.helpers import order
 from tests.rpc.helpers import instant, refused, word
 from tests.settlement.figures import berlin
 from tests.settlement.locations import define, put_rows, row, total
-from tests.support.wire import MALO, joined
+from tests.support.wire import MALO, MONDAY, QUARTER, joined
 
 
 def items(rpc, malo_id=MALO):
@@ -226,3 +227,25 @@ def test_melos_tariffs_and_several_sparten_of_one_location_each_get_their_own(cl
     assert {one["malo_id"] for one in stored(wire, "PRELIMINARY")} == {"MELO-B", "HOUSE"}
     assert items(site.rpc) == {"PROVISIONAL": day("2025-07-15")}
     assert (set(items(site.rpc, "NEW")), items(site.rpc, "MOVED")) == ({"GAP"}, {})
+
+
+def test_an_archived_gauge_is_cleared_to_its_states_across_the_spring_clock_change(clearing_from):
+    site = clearing_from("2025-03-31 08:00")
+    wire, march = site.wire, {"period_from": "2025-03-01", "period_to": "2025-03-31"}
+    first, silent, resumed = (
+        (berlin(f"2025-{date}") - MONDAY) // QUARTER for date in ("03-01", "03-30", "04-01")
+    )
+    meter = Meter.new(wire, site.rpc)
+    meter.put({n: 9000 + Decimal(n) / 8 + Decimal(n % 2) / 40 for n in range(first, silent + 1)})
+    wire.archive()
+
+    site.pass_morning("2025-03-31", until="2025-03-30")
+    assert len(stored(wire, "PRELIMINARY")) == 92
+
+    site.pass_morning("2025-04-02", until="2025-04-01")
+    meter.put({resumed: 9003 + Decimal(resumed) / 8})
+    assert bill(wire, **march) == (Decimal("374.5"), "MISSING")
+    wire.archive()
+
+    site.pass_morning("2025-04-05", until="2025-04-04")
+    assert (bill(wire, **march), stored_kwh(wire)) == ((Decimal("374.5"),), Decimal("26.5"))
