@@ -128,7 +128,7 @@ def test_gas_keeps_the_mark_through_its_conversion(new_meter):
 
 
 @pytest.mark.parametrize("repeats", [1, 60])
-def test_the_rise_after_stale_states_is_shared_over_their_time(new_meter, repeats):
+def test_the_rise_after_stale_states_is_one_interval_without_a_shape(new_meter, repeats):
     meter, stale = new_meter(), range(12, 12 + repeats)
     states = {4 * n: 100 + 2 * (11 if n in stale else n) for n in range(repeats + 16)}
     *earlier, last = (dict(list(states.items())[cut]) for cut in (slice(-3), slice(-3, None)))
@@ -136,8 +136,11 @@ def test_the_rise_after_stale_states_is_shared_over_their_time(new_meter, repeat
 
     ending = meter.put(last)
 
-    assert set(meter.billed().values()) == {2}
-    assert marked(meter.wire, meter.malo_id) == [(4 * n - 4, 4 * n) for n in (*stale, stale.stop)]
+    across = (44, 4 * stale.stop)
+    assert marked(meter.wire, meter.malo_id) == [across]
+    assert {slots: kwh for slots, kwh in meter.derived().items() if kwh != 2} == {
+        across: 2 * (repeats + 1)
+    }
     meter.rpc.UndoImport(import_id=ending["import_id"])
     assert (meter.total(), marked(meter.wire, meter.malo_id)) == (2 * stale.stop, [])
 
@@ -162,3 +165,22 @@ def test_missing_states_in_a_spreadsheet(wire):
 
     assert send(AROUND_A_GAP) == (6 * DAY, [(DAY, 5 * DAY)])
     assert send(range(DAY, 5 * DAY + 1)) == (6 * DAY, [])
+
+
+def test_stale_states_stay_one_interval_while_later_states_arrive(new_meter):
+    meter, states = new_meter(), [100 + 2 * (11 if 12 <= n < 18 else n) for n in range(45)]
+
+    meter.put(states[:25])
+    for at in range(25, 45):
+        meter.put({at: states[at]})
+
+    assert (meter.total(), marked(meter.wire, meter.malo_id)) == (88, [(11, 18)])
+
+
+def test_stale_states_in_a_spreadsheet(wire):
+    rows = [f"{slot(n).isoformat()};{5000 + 2 * (11 if 12 <= n < 18 else n)}" for n in range(45)]
+    data = "\n".join(["Zeit;Zählerstand kWh", *rows]).encode()
+
+    upload(wire, data, options={"malo": MALO, "values": "states"})
+
+    assert (sum(wire.values()), marked(wire, MALO)) == (88, [(11, 18)])

@@ -1,6 +1,6 @@
 """From raw readings to the quantity of each slot, or to the finding that stands in its place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from domain.gauges.falls import judge_falls
 from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import Findings, Raw, sources_of, tariffs_of
-from domain.gauges.shape import share_catch_ups, spanning_missing_states
+from domain.gauges.shape import StaleStates, spanning_missing_states
 from domain.gauges.slots import Slots
 from domain.gauges.steps import Steps
 from domain.gauges.vocabulary import (
@@ -24,7 +24,7 @@ from domain.gauges.vocabulary import (
 )
 from domain.lazy import lazy
 from domain.quantities import MILLION
-from domain.spans import Spans
+from domain.spans import Spans, touched
 from domain.vocabulary import Sparte
 
 _SOUND = -1
@@ -52,8 +52,13 @@ class Derived:
         totals = self.between_meters[tariffs_of(self.between_meters.keys) == UNSTATED]
         return findings.tariff_gaps + totals
 
+    def widen(self, windows: Spans) -> Spans:
+        """The windows, which hold whole slots, with the intervals across stale states whole too."""
+        spanning = self.spans[self.lacks_shape]
+        return (windows + spanning[touched(spanning, windows)]).hulls()
+
     def within(self, windows: Spans) -> "Derived":
-        """What ends in its register's window. Each has one, and it holds whole slots."""
+        """What ends in its register's window. Each has one, and it holds whole intervals."""
 
         def inside(spans: Spans) -> Mask:
             own = windows[np.searchsorted(windows.keys, spans.keys)]
@@ -111,12 +116,13 @@ class _Derivation:
             slots.spans.ends_us,
         )
         unused = Findings.of(slots.unused, GaugeFinding.NOT_USED)
-        # Each state is rounded on its own, so the roundings of successive slots cancel.
-        amounts, lacks_shape = share_catch_ups(steps, self._is_profile & ~found, ends - starts)
-        lacks_shape |= spanning_missing_states(steps, self._is_profile & has_time)
+        stale = StaleStates.of(steps, self._is_profile & ~found)
+        counts &= ~stale.repeats
+        lacks_shape = stale.catch_ups | spanning_missing_states(steps, self._is_profile & has_time)
         return Derived(
-            self._spans[counts],
-            amounts[counts],
+            replace(self._spans, starts_us=self._spans.starts_us[stale.firsts])[counts],
+            # Each state is rounded on its own, so the roundings of successive slots cancel.
+            (ends - starts)[counts],
             np.equal(closing.types, GaugeType.VOLUME)[counts],
             lacks_shape[counts],
             Findings.concat([Findings(blamed[found], kinds[found]), unused]),

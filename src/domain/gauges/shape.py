@@ -3,12 +3,15 @@
 That is so where states are missing from a load profile, and where a stale one stands in for them.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from domain.arrays import Ints, Mask, offsets_of, unroll
+from domain.arrays import Ints, Mask
 from domain.calendar import HOUR_US, QUARTER_HOUR_US
 from domain.gauges.steps import Steps
-from domain.quantities import MILLION, scale
+from domain.quantities import MILLION
 from domain.runs import Cells
 from domain.vocabulary import Finding, Quality
 
@@ -70,27 +73,28 @@ def spanning_missing_states(steps: Steps, in_profile: Mask) -> Mask:
     return marked
 
 
-def share_catch_ups(steps: Steps, sound: Mask, amounts: Ints) -> tuple[Ints, Mask]:
-    """Share the rise after stale states over their time. Gives all amounts, and marks those shared.
+@dataclass(frozen=True)
+class StaleStates:
+    """A stale state is as good as missing: one interval reaches from the state that it repeats to
+    the one that makes up for it. Every array has an entry for each step."""
 
-    States are stale if a register that always advances repeats one, and then makes up for it in
-    one step. Only `sound` steps take part.
-    """
-    rises = np.flatnonzero(steps.follows & np.roll(steps.repeats, 1) & (steps.rises > 0))
-    counts = steps.repeats_beside(rises, -1) + 1
-    is_catch_up = _are_catch_ups(steps, sound, rises, counts)
-    rises, counts = rises[is_catch_up], counts[is_catch_up]
-    owners, nth = unroll(counts)
-    shared = (rises - counts + 1)[owners] + nth
-    elapsed_us, bounds = offsets_of(steps.lengths_us[shared]), offsets_of(counts)
-    firsts_us, totals_us = elapsed_us[bounds[:-1]][owners], np.diff(elapsed_us[bounds])[owners]
-    until_start, until_end = (
-        scale(amounts[rises][owners], edges_us - firsts_us, totals_us)
-        for edges_us in (elapsed_us[:-1], elapsed_us[1:])
-    )
-    amounts = amounts.copy()
-    amounts[shared] = until_end - until_start
-    return amounts, steps.marked(rises - counts + 1, counts)
+    repeats: Mask
+    """The steps that end in a stale state, and so give no interval."""
+    catch_ups: Mask
+    firsts: Ints
+    """The step with which each step's interval begins."""
+
+    @classmethod
+    def of(cls, steps: Steps, sound: Mask) -> Self:
+        """States are stale if a register that always advances repeats one, and then makes up for
+        it in one step. Only `sound` steps take part."""
+        rises = np.flatnonzero(steps.follows & np.roll(steps.repeats, 1) & (steps.rises > 0))
+        counts = steps.repeats_beside(rises, -1)
+        is_catch_up = _are_catch_ups(steps, sound, rises, counts + 1)
+        rises, counts, places = rises[is_catch_up], counts[is_catch_up], np.arange(len(steps))
+        firsts = places.copy()
+        firsts[rises] -= counts
+        return cls(steps.marked(firsts[rises], counts), firsts < places, firsts)
 
 
 def _are_catch_ups(steps: Steps, sound: Mask, rises: Ints, counts: Ints) -> Mask:

@@ -70,8 +70,9 @@ def derive_around(gauges: Gauges, changed: Spans, readings: Raw) -> tuple[Spans,
     if not (billed := gauges.billed(changed.keys)).all():
         changed, readings = changed[billed], readings[gauges.billed(readings.keys)]
     slots = Slots.of(readings, gauges.replacements)
-    windows = slots.felt_within(changed)
-    return windows, derive(gauges, slots).within(windows)
+    derived = derive(gauges, slots)
+    windows = derived.widen(slots.felt_within(changed))
+    return windows, derived.within(windows)
 
 
 def find_factors(tx: Transaction, gauges: Gauges, derived: Derived) -> Factors | None:

@@ -164,8 +164,8 @@ def _differences(
         )
     return replace(
         states,
-        starts_us=before.ends_us,
-        values=judged.amounts,
+        starts_us=before.ends_us[judged.firsts],
+        values=steps.rises,
         qualities=np.maximum(before.qualities, states.qualities),
         lacks_shape=judged.lacks_shape,
     )[judged.counts]

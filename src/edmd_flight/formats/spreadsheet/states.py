@@ -8,7 +8,7 @@ import numpy as np
 from domain.arrays import Floats, Ints, Mask
 from domain.gauges.falls import judge_falls
 from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
-from domain.gauges.shape import share_catch_ups, spanning_missing_states
+from domain.gauges.shape import StaleStates, spanning_missing_states
 from domain.gauges.steps import Steps
 from domain.quantities import MILLION
 from domain.vocabulary import Sparte
@@ -27,7 +27,8 @@ _HIGH_STATE = 100
 class JudgedStates:
     """One entry for each step in every array."""
 
-    amounts: Ints
+    firsts: Ints
+    """The step with which each step's interval begins. It is an earlier one after stale states."""
     counts: Mask
     is_false: Mask
     resets: Mask
@@ -43,9 +44,9 @@ def judge_states(steps: Steps, spartes: Ints) -> JudgedStates:
     is_false = falls.falls | falls.dips | falls.spikes
     is_false |= false_starts(steps, new_meter_states, spartes)
     counts = steps.comparable & ~is_false
-    amounts, lacks_shape = share_catch_ups(steps, counts & ~is_water, steps.rises)
-    lacks_shape |= spanning_missing_states(steps, steps.comparable & ~is_water)
-    return JudgedStates(amounts, counts, is_false, falls.resets, lacks_shape)
+    stale = StaleStates.of(steps, counts & ~is_water)
+    lacks_shape = stale.catch_ups | spanning_missing_states(steps, steps.comparable & ~is_water)
+    return JudgedStates(stale.firsts, counts & ~stale.repeats, is_false, falls.resets, lacks_shape)
 
 
 def is_counting(facts: Facts) -> bool:
