@@ -99,6 +99,12 @@ class Tariffs:
         silent = outside(lend(reported, self.registers[owed], self.series.ids[owed]), spans)
         return self._during(in_force, self._by_register(silent))
 
+    def idle(self, in_force: Runs) -> Spans:
+        """By series, the time in which only tariffs that it takes turns with have a value."""
+        turns, runs = self.take_turns & self.reporting, self._of_shared(in_force)
+        counted = self._by_register(runs.billable().spans).union()
+        return outside(lend(counted, self.registers[turns], self.series.ids[turns]), runs.spans)
+
     def unsplit(self, in_force: Runs, gaps: Spans) -> Spans:
         """By account, the time for which a total may be known but its tariffs are not all there.
 

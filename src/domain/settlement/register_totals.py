@@ -8,10 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Mask, mask_of, offsets_of
-from domain.energy.sheet import Sheet
-from domain.obis import Direction
+from domain.energy.sheet import VIRTUAL, Sheet
+from domain.energy.tariffs import Tariffs
+from domain.obis import Direction, are_amounts
+from domain.runs import Cells, Runs
 from domain.settlement.summary import TOTAL, totals_of
-from domain.spans import Spans
+from domain.spans import Spans, overlaps
 
 HIGH_TARIFF, LOW_TARIFF = 1, 2
 REACTIVE_QUANTITIES = range(3, 9)
@@ -26,7 +28,8 @@ _ACTIVE_QUANTITIES = {Direction.IMPORT: 1, Direction.EXPORT: 2}
 
 def tariff_totals(sheet: Sheet, periods: Spans, direction: Direction, tariff: int) -> pa.Array:
     """Null for an account that has no such register, whether or not the total was billed."""
-    return _totals(sheet, periods, direction, sheet.series.tariffs == tariff)
+    wanted = sheet.series.tariffs == tariff
+    return _totals(_with_idle_hours(sheet, wanted), periods, direction, wanted)
 
 
 def tariff_columns(sheet: Sheet, periods: Spans, direction: Direction) -> dict[str, pa.Array]:
@@ -66,6 +69,25 @@ def from_texts(texts: pa.ListArray, kind: pa.ListType) -> pa.ListArray:
     pairs = pc.split_pattern(texts.flatten(), "=")
     fields = [pc.list_element(pairs, at).cast(one.type) for at, one in enumerate(kind.value_type)]
     return _regrouped(pa.StructArray.from_arrays(fields, type=kind.value_type), texts)
+
+
+def _with_idle_hours(sheet: Sheet, wanted: Mask) -> Sheet:
+    """Give a tariff that takes turns zeros in the hours of the others, within its amounts.
+
+    What such an amount states beyond the profile then falls into the tariff's real gaps alone.
+    """
+    series = sheet.series
+    is_amount = are_amounts(series.register_ranks)
+    if not (wanted & is_amount).any() or not (wanted & ~is_amount).any():
+        return sheet
+    idle = Tariffs.of(series, sheet.in_force, sheet.surroundings.nearby).idle(sheet.in_force)
+    idle = idle[(wanted & ~is_amount)[series.index_of(idle.keys)]]
+    stated = sheet.by_account(sheet.of_series(wanted & is_amount).billable()).spans.union()
+    rows, _, shared = overlaps(replace(idle, keys=sheet.directory.accounts_of(idle.keys)), stated)
+    count = len(rows)
+    zeros = Cells(np.zeros(count, np.int64), np.zeros(count, np.uint8), np.zeros(count, np.uint16))
+    runs = Runs.of_singles(replace(shared, keys=idle.keys[rows]), np.full(count, VIRTUAL), zeros)
+    return replace(sheet, in_force=Runs.concat([sheet.in_force, runs]).in_order())
 
 
 def _totals(sheet: Sheet, periods: Spans, direction: Direction, registers: Mask) -> pa.Array:
