@@ -25,8 +25,9 @@ from tests.clearing.cases import (
 )
 from tests.energy.bills import DAY, HOUR, amount, bill, household, july, period, to_do
 from tests.gauges.helpers import Meter, setting
-from tests.rpc.helpers import with_holes, withdraw
+from tests.rpc.helpers import slot, with_holes, withdraw
 from tests.settlement.figures import between
+from tests.support.files import upload
 from tests.support.wire import MALO, MONDAY, QUARTER, joined
 
 FOUR_DAYS = day("2025-07-10", 4)
@@ -52,7 +53,7 @@ def test_the_worked_example(wire, rpc):
     answer = fill(rpc, (MONDAY, MONDAY + 2 * HOUR))
 
     assert [one.value for one in answer.intervals] == ["0.500000"] * 4
-    assert (methods(answer), answer.locations[0].is_scaled) == ({"LINEAR_INTERPOLATION"}, True)
+    assert (methods(answer), answer.locations[0].is_scaled) == ({"COMPARISON"}, True)
 
 
 @pytest.mark.parametrize("states_come", ["before", "after"])
@@ -250,3 +251,52 @@ def test_scaled_substitutes_add_up_lie_in_their_gaps_and_are_not_negative(wire, 
         own = [row for row in rows if row["malo_id"] == name]
         assert {row["dtm_from"] for row in own} == starts
         assert sum(row["value"] for row in own) == remainder == (got(answer) | got(later))[name]
+
+
+@pytest.mark.parametrize("tier", ["hot", "cold"])
+@pytest.mark.parametrize("misread_kwh", [9, -1])
+def test_a_reading_by_hand_does_not_move_the_rise_between_remote_states(
+    wire, rpc, tier, misread_kwh
+):
+    meter = Meter.new(wire, rpc, setting(), setting("MANUAL"))
+    meter.put(july_states())
+    meter.put({slot_of(july(1)): 5000, slot_of(july(32)): 5372 + misread_kwh}, source="manual")
+
+    fill(rpc)
+    if tier == "cold":
+        wire.archive()
+
+    assert (bill(wire), period(wire)["spitzenleistung_kw"]) == ((372,), Decimal("0.64"))
+
+
+def test_an_amount_is_shared_among_the_gaps_that_no_states_enclose(wire, rpc):
+    meter = Meter.new(wire, rpc, setting(), setting("MANUAL"))
+    meter.put({n: state for n, state in july_states().items() if n <= slot_of(july(30))})
+    meter.put({slot_of(july(1)): 5000, slot_of(july(32)): 5378}, source="manual")
+
+    assert got(fill(rpc, FOUR_DAYS)) == {MALO: 48}
+    assert got(fill(rpc)) == {MALO: 30}
+    assert (bill(wire), stored_kwh(wire)) == ((378,), 78)
+
+
+def test_the_time_of_stale_states_gets_its_shape(wire, rpc):
+    states, (first, stop) = july_states(), map(slot_of, FOUR_DAYS)
+    Meter.new(wire, rpc).put(dict.fromkeys(range(first, stop), states[first]) | states)
+
+    answer = fill(rpc)
+
+    assert [Decimal(one.value) for one in answer.intervals] == list(
+        map(home, quarter_hours(*FOUR_DAYS))
+    )
+    assert bill(wire) == (372,)
+
+
+def test_substitutes_between_the_states_of_a_spreadsheet_can_be_replaced(wire, rpc):
+    rows = [f"{slot(n).isoformat()};{state}" for n, state in july_states(extra=24).items()]
+    data = "\n".join(["Zeit;Zählerstand kWh", *rows]).replace(".", ",").encode()
+    upload(wire, data, options={"malo": MALO, "values": "states"})
+    fill(rpc)
+
+    answer = fill(rpc, method="LINEAR_INTERPOLATION", replace_substitutes=True)
+
+    assert (got(answer), bill(wire)) == ({MALO: 72}, (396,))

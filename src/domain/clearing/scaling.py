@@ -18,9 +18,11 @@ from domain.energy.marks import having
 from domain.energy.registers import choose_registers, have_rivals
 from domain.energy.remainders import scaled_to
 from domain.energy.sharing import apportion, clip, sums_by_key
+from domain.energy.tariffs import Tariffs
 from domain.obis import Direction, are_tariffs
 from domain.runs import Runs
 from domain.spans import Spans, outside
+from domain.versions.substitutes import shaping_ids_in
 from domain.vocabulary import DOUBTS, WORST_BILLABLE, WORST_REAL, Finding, Quality
 
 _NOTHING = -1
@@ -69,14 +71,19 @@ def scale_to_known(
 
 def _real_choice(history: History, among: Mask) -> Runs:
     """By place, what billing would take from these series' real values, where that is whole."""
-    around = history.sheet.surroundings
+    around, shaping_ids = history.sheet.surroundings, shaping_ids_in(history.sheet.provenance)
     values = history.delivered[among[history.delivered.series_ids]].packed()
     # Unbillable values stay, since they show that a tariff is lacking.
     qualities = values.cells.qualities
-    values = history.by_id(values.where((qualities <= WORST_REAL) | (qualities > WORST_BILLABLE)))
-    choice = choose_registers(
-        values, history.series[among], around.nearby, around.partial_series_ids
-    )
+    values = values.where((qualities <= WORST_REAL) | (qualities > WORST_BILLABLE))
+    runs = history.in_force
+    shapes = runs[among[runs.series_ids] & np.isin(runs.part_ids, shaping_ids)]
+    values = history.by_id(Runs.concat([values, shapes]).in_order())
+    # A tariff whose partner is silent would hide the total that says what the partner lacks.
+    series = history.series[among]
+    silent = Tariffs.of(series, values, around.nearby).silences(values)
+    values = values.where(~values.touching(silent))
+    choice = choose_registers(values, series, around.nearby, around.partial_series_ids, shaping_ids)
     return history.by_place(choice.runs.where(~choice.runs.touching(choice.partial.union())))
 
 

@@ -85,6 +85,11 @@ class Substitutes:
         return mask_of(pc.less_equal(self.bases["scale_factor"], MAX_VOUCHED_FACTOR))
 
     @property
+    def are_shaping(self) -> Mask:
+        """Mark the rows that add up to their own series' rise across missing register states."""
+        return mask_of(pc.equal(self.bases["scaled_series_id"], pa.array(self.spans.keys)))
+
+    @property
     def scaled_time(self) -> Spans:
         return scaled_time(self.spans, self.bases)
 

@@ -58,11 +58,13 @@ def choose_registers(
     series: Series,
     nearby: Spans | None = None,
     partial_ids: Ints = NO_RUNS.series_ids,
+    shaping_ids: Ints = NO_RUNS.part_ids,
 ) -> Choice:
     """The billable intervals of the best source at each moment.
 
     `series` is sorted by id and holds registers of one direction. `nearby` is as in `Tariffs.of`.
-    `partial_ids` are the `proven_partial` ones of an earlier time.
+    `partial_ids` are the `proven_partial` ones of an earlier time. `shaping_ids` are the parts
+    whose substitutes add up to an interval across missing register states, and so rank as it does.
     """
     runs = _with_marks(in_force.billable(), series)
     accounts = series.accounts
@@ -76,7 +78,7 @@ def choose_registers(
     disputed = NO_RUNS.spans
     if is_contested.any():
         contest = _Contest(series, runs[is_contested].packed())
-        tiers, lone = contest.lone_tariffs_last(contest.tiers(tariffs, proven_gaps))
+        tiers, lone = contest.lone_tariffs_last(contest.tiers(tariffs, proven_gaps, shaping_ids))
         chosen, disputed = contest.winners(tiers)
         is_total = ~are_tariffs(series.register_ranks)[series.index_of(chosen.series_ids)]
         is_unsplit = contest.by_account(chosen).touching(tariffs.unsplit(in_force, gaps))
@@ -114,15 +116,16 @@ class _Contest:
     def by_account(self, runs: Runs) -> Runs:
         return replace(runs, series_ids=self.series.accounts[self.series.index_of(runs.series_ids)])
 
-    def tiers(self, tariffs: Tariffs, gaps: Spans) -> Codes:
+    def tiers(self, tariffs: Tariffs, gaps: Spans, shaping_ids: Ints = NO_RUNS.part_ids) -> Codes:
         """One for each interval. `gaps` is the time for which a series' register lacks a tariff."""
         runs, cells = self.runs, self.runs.cells
+        is_shaping = np.repeat(np.isin(runs.part_ids, shaping_ids), runs.counts)
         tests = {
             _Tier.PARTIAL: runs.touching(gaps),
             _Tier.PROVISIONAL: cells.qualities == Quality.PRELIMINARY,
-            _Tier.MADE_UP: cells.qualities > WORST_REAL,
+            _Tier.MADE_UP: (cells.qualities > WORST_REAL) & ~is_shaping,
             _Tier.AMOUNTS: self._each_interval(are_amounts(self.series.register_ranks)),
-            _Tier.ACROSS_MISSING_STATES: cells.findings & REMAINDER != 0,
+            _Tier.ACROSS_MISSING_STATES: (cells.findings & REMAINDER != 0) | is_shaping,
         }
         tiers = np.select(list(tests.values()), list(tests), _Tier.INTERVALS).astype(np.uint8)
         if tariffs.is_shared.any():
@@ -173,8 +176,8 @@ class _Contest:
                 if tier > _LAST_REAL_TIER:
                     chosen = _filled(chosen, source, ranks)
                     continue
-                if len(chosen):
-                    contradictory.append(contradictions(source, chosen, self._gas))
+                if len(chosen) and len(real := _without_substitutes(source, tier)):
+                    contradictory.append(contradictions(real, chosen, self._gas))
                 chosen = _filled_with_real(chosen, source, shapes)
         disputed = Spans.concat(contradictory).union()
         chosen = marked(chosen, chosen.touching(disputed), add=Finding.V12)
@@ -255,6 +258,14 @@ def _best_first(runs: Runs, ranks_by_origin: Ints) -> list[Runs]:
     levels = np.empty(len(order), np.int64)
     levels[order] = distinct - np.maximum.accumulate(np.where(changes(accounts), distinct, 0))
     return [runs[levels == level] for level in range(int(levels.max(initial=-1)) + 1)]
+
+
+def _without_substitutes(source: Runs, tier: _Tier) -> Runs:
+    """The shape that substitutes give to a real amount contradicts nothing."""
+    if tier != _Tier.ACROSS_MISSING_STATES:
+        return source
+    source = source.packed()
+    return source.where(source.cells.qualities <= WORST_REAL)
 
 
 def _filled_with_real(chosen: Runs, source: Runs, shapes: Runs) -> Runs:

@@ -27,7 +27,7 @@ from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution
 from domain.spans import Spans, outside, overlapped, overlaps, within
-from domain.versions.substitutes import are_placeholders, substitute_ids_in
+from domain.versions.substitutes import are_placeholders, shaping_ids_in, substitute_ids_in
 from domain.vocabulary import WORST_REAL, Finding
 
 VIRTUAL = -1
@@ -129,6 +129,7 @@ class Sheet:
             self.series[wanted],
             around.nearby,
             around.partial_series_ids,
+            shaping_ids_in(self.provenance),
         )
         chosen = without_accepted(choice.runs, around.accepted)
         chosen = self._with_new_disputes(chosen, values, choice.disputed)

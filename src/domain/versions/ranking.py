@@ -44,6 +44,8 @@ class Trait(IntFlag):
     """A correction, or a spreadsheet that was imported to replace what was there."""
     SCALED = 32
     """Substitutes that add up to a real amount, which is judged in their place."""
+    SHAPING = 64
+    """Substitutes that give the rise between two of their series' register states its shape."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.runs import Runs
 from domain.versions.cells import split_by_quality
-from domain.versions.ranking import Parts, overlay, stands, uppermost
+from domain.versions.ranking import Parts, Trait, overlay, stands, uppermost
 from domain.versions.repeats import are_sums
 from domain.versions.sources import split_provisional
 from domain.vocabulary import Finding, Quality
@@ -59,3 +59,9 @@ def are_placeholders(runs: Runs, substitute_ids: Ints) -> Mask:
 def substitute_ids_in(provenance: pa.Table) -> Ints:
     """The ids of the parts that the server formed itself."""
     return ints_of(provenance["part_id"])[mask_of(provenance["substitute"])]
+
+
+def shaping_ids_in(provenance: pa.Table) -> Ints:
+    """The ids of the parts whose substitutes shape the rise between two register states."""
+    is_shaping: Mask = ints_of(provenance["traits"]) & int(Trait.SHAPING) != 0
+    return ints_of(provenance["part_id"])[is_shaping]

@@ -25,6 +25,7 @@ from domain.runs import Runs
 from domain.spans import Spans, outside
 from domain.validation.digests import whole_days
 from domain.versions.ranking import overlay
+from domain.versions.substitutes import shaping_ids_in
 from domain.vocabulary import DOUBTS, FederalState, Finding, SeriesKind
 from edmd_flight.app.energy.book import SHEET_INTERVALS, Book
 from edmd_flight.store import acceptances, master_data
@@ -86,7 +87,9 @@ class Histories:
         """Bring back the V11 intervals that the replaced substitutes had taken the place of."""
         series, kept = trimmed.series, trimmed.in_force
         of_gauges = np.isin(before.series_ids, series.ids[gauges_of(series.register_ranks) >= 0])
-        freed = outside(before.spans[of_gauges & are_substitutes(trimmed, before)], kept.spans)
+        may_hide = of_gauges & are_substitutes(trimmed, before)
+        may_hide |= np.isin(before.part_ids, shaping_ids_in(trimmed.provenance))
+        freed = outside(before.spans[may_hide], kept.spans)
         if not len(freed):
             return trimmed
         claims = read_claims(tx, self.book.context.warehouse, SeriesKind.BILLING, freed.hulls())

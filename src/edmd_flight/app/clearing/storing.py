@@ -48,15 +48,17 @@ def store_substitutes(
     There is no receipt if there is nothing to store.
     """
     formed, voids = new.substitutes, new.taken_back.packed()
-    runs, shape = formed.runs, (len(new.statements), _VOID + 1, 2)
+    runs, shape = formed.runs, (len(new.statements), _VOID + 1, 2, 2)
     if not len(runs) and not len(voids):
         return None
-    of_rows = np.stack([new.statement_of_rows, formed.column("method"), formed.are_vouched])
-    of_voids = np.stack(np.broadcast_arrays(voids.part_ids, _VOID, False))
+    of_rows = np.stack(
+        [new.statement_of_rows, formed.column("method"), formed.are_vouched, formed.are_shaping]
+    )
+    of_voids = np.stack(np.broadcast_arrays(voids.part_ids, _VOID, False, False))
     kinds, places = np.unique(
         np.ravel_multi_index(tuple(np.hstack([of_rows, of_voids])), shape), return_inverse=True
     )
-    stated, methods, are_scaled = (each.tolist() for each in np.unravel_index(kinds, shape))
+    stated, methods, *traits = (each.tolist() for each in np.unravel_index(kinds, shape))
     statements, row_count = [new.statements[place] for place in stated], len(formed.bases)
     voids = voids.with_findings(np.full(voids.interval_count, OVERRIDDEN, np.uint16))
     runs = Runs.concat(
@@ -73,7 +75,7 @@ def store_substitutes(
     delivery = Delivery(
         Readings.of(new.series, runs),
         Source.AUTO_SUBSTITUTE,
-        list(map(_part, statements, methods, are_scaled)),
+        list(map(_part, statements, methods, *traits)),
         is_patch=True,
         validate_only=validate_only,
         recorded_us=recorded_us,
@@ -82,10 +84,13 @@ def store_substitutes(
     return write_delivery(context, tx, delivery)
 
 
-def _part(statement: Statement, method: int, is_scaled: int) -> Part:
+def _part(statement: Statement, method: int, is_scaled: int, is_shaping: int) -> Part:
     if method == _VOID:
         # No value is ever formed by this method, which tells the part from those that hold some.
         return Part(reason=TAKEN_BACK, method=SubstitutionMethod.MARKET_RULE)
     return Part(
-        reason=statement.reason, method=SubstitutionMethod(method), is_scaled=bool(is_scaled)
+        reason=statement.reason,
+        method=SubstitutionMethod(method),
+        is_scaled=bool(is_scaled),
+        is_shaping=bool(is_shaping),
     )

@@ -22,7 +22,8 @@ class Part:
     method: SubstitutionMethod | None = None
     """Set for the server's own substitutes."""
     is_scaled: bool = False
-    """Whether those have the trait of that name."""
+    is_shaping: bool = False
+    """Whether those have the traits of these names."""
     logged_us: int | None = None
     """When a log such as Kafka took the values. It takes the place of the time of arrival."""
     meter: int = 0
@@ -63,7 +64,8 @@ class Delivery:
     def traits_of(self, part: Part) -> Trait:
         """What decides, beside its version, how one of its parts ranks."""
         if self.is_patch or self.is_derived:
-            return Trait.MEND if self.is_correction else Trait(Trait.SCALED * part.is_scaled)
+            of_substitutes = Trait.SCALED * part.is_scaled | Trait.SHAPING * part.is_shaping
+            return Trait.MEND if self.is_correction else Trait(of_substitutes)
         applying = {
             Trait.VERSIONED: part.version_us is not None,
             Trait.MSCONS: self.source == Source.MSCONS,
