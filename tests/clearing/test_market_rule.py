@@ -21,7 +21,7 @@ from tests.clearing.cases import (
     stored,
     stored_kwh,
 )
-from tests.energy.bills import DAY, HOUR, accept, bill, household, july, to_do
+from tests.energy.bills import DAY, HOUR, accept, amount, bill, household, july, to_do
 from tests.rpc.helpers import instant, refused, with_holes, word
 from tests.settlement.figures import EXPORT, GAS, berlin, between
 from tests.settlement.locations import define, put_rows, row, total
@@ -322,3 +322,49 @@ def test_bad_requests_are_refused(wire, rpc):
         fill(rpc, reason_code="Z00")
     with refused("NOT_FOUND", OTHER_MALO):
         fill(rpc, malo_id=OTHER_MALO)
+
+
+@pytest.mark.parametrize("malo_id", [MALO, None])
+@pytest.mark.parametrize(("last_day", "filled_kwh"), [(None, 72), (31, 71)])
+def test_an_interval_across_the_end_of_the_range_is_filled_up_to_a_move_out(
+    wire, rpc, malo_id, last_day, filled_kwh
+):
+    wire.put(readings([12] * 30, july(-4) + 2 * HOUR, DAY))
+    put_rows(wire, row(MALO, 1, last_day))
+
+    assert got(fill(rpc, malo_id=malo_id)) == {MALO: filled_kwh}
+    assert bill(wire) == (372,)
+
+
+@pytest.mark.parametrize("by", ["length", "range"])
+def test_a_part_of_an_interval_that_stays_open_is_named(wire, rpc, by):
+    if by == "length":
+        wire.put(profile(home, july(1), july(32), missing=[(july(10) + QUARTER, july(11))]))
+        [rest] = fill(rpc, interval_secs=3600).left_out
+    else:
+        wire.put(readings([1] * 24 * 9, july(1) + QUARTER, HOUR))
+        [rest] = fill(rpc, (july(9) + HOUR, july(11))).left_out
+
+    assert (word(rest, "reason"), instant(rest.dtm_from), instant(rest.dtm_to)) == (
+        "PART_OF_INTERVAL",
+        july(11) - 3 * QUARTER,
+        july(11),
+    )
+
+
+def test_a_profile_is_filled_before_daily_values(wire, rpc):
+    wire.put(readings([12] * 28, july(1), DAY))
+    wire.put(household(1, 28, obis_code="1-1:1.29.0"))
+
+    assert {one.obis_code for one in fill(rpc).intervals} == {"1-1:1.29.0"}
+    assert bill(wire) == (372,)
+
+
+def test_a_malo_whose_own_amount_counts_is_filled_in_its_own_profile(wire, rpc):
+    for name in MALO, "MELO":
+        wire.put(profile(home, july(1), july(32), missing=[day("2025-07-10")], malo_id=name))
+    wire.put(amount(375))
+    put_rows(wire, row(MALO, melo_ids=["MELO"]))
+
+    assert got(fill(rpc)) == {MALO: 15}
+    assert bill(wire) == (375,)

@@ -21,6 +21,7 @@ from tests.clearing.cases import (
 )
 from tests.energy.bills import HOUR, amount, july, period
 from tests.settlement.figures import BERLIN, HT, NT
+from tests.settlement.locations import put_rows, row
 from tests.support.wire import MALO, PROFILE, joined
 
 FRIDAY_AND_SATURDAY = day("2025-07-18", 2)
@@ -136,3 +137,54 @@ def test_tariffs_filled_one_by_one_share_a_total_amount_by_their_estimates(wire,
 
     assert (stored_kwh(wire, HT), stored_kwh(wire, NT)) == (Decimal("14.4"), Decimal("21.6"))
     assert figures(wire)[::3] == (384, [])
+
+
+@pytest.mark.parametrize("whole", ["profile", "amount"])
+def test_a_tariff_that_lacks_some_hours_gets_what_the_whole_leaves(wire, rpc, whole):
+    hours = july(17) + 10 * HOUR, july(17) + 13 * HOUR
+    total = profile(restless, *JULY) if whole == "profile" else amount(kwh(restless, *JULY))
+    high = profile(
+        lambda at: restless(at) * is_high_tariff(at), *JULY, missing=[hours], obis_code=HT
+    )
+    low = profile(lambda at: restless(at) * (not is_high_tariff(at)), *JULY, obis_code=NT)
+    wire.put(joined(total, high, low))
+
+    assert got(fill(rpc)) == {MALO: kwh(restless, *hours)}
+    assert figures(wire)[1::2] == (kwh(restless, *JULY, is_high_tariff), [])
+
+
+@both_ways
+def test_tariff_amounts_that_begin_in_the_month_before_take_nothing_from_a_gap(
+    wire, rpc, take_turns
+):
+    read = july(-15), july(26)
+    high = kwh(home, *read, is_high_tariff)
+    amounts = (
+        amount(high, -15, 25, "1-0:1.9.1"),
+        amount(kwh(home, *read) - high, -15, 25, "1-0:1.9.2"),
+    )
+    rows = tariffs(read[0], july(32), take_turns=take_turns, missing=[FRIDAY_AND_SATURDAY])
+    wire.put(joined(rows, *amounts))
+
+    fill(rpc)
+
+    assert figures(wire) == WHOLE_BILL
+
+
+def test_a_tariff_that_has_only_substitutes_in_the_range_can_be_replaced(wire, rpc):
+    high = profile(lambda at: home(at) * is_high_tariff(at), july(1), july(32), obis_code=HT)
+    wire.put(joined(tariffs(july(-10), july(1), take_turns=False), high))
+    fill(rpc, method="ZERO_FILL")
+
+    assert got(fill(rpc, replace_substitutes=True)) == {MALO: 372 - JULY_HT}
+    assert figures(wire) == WHOLE_BILL
+
+
+def test_a_tariff_that_is_lacking_after_a_move_out_is_named(wire, rpc):
+    rows = tariffs(*JULY, take_turns=False, missing=[FRIDAY_AND_SATURDAY])
+    wire.put(joined(profile(home, *JULY), rows))
+    put_rows(wire, row(MALO, 1, 15))
+
+    answer = fill(rpc)
+
+    assert (got(answer), left_out(answer)) == ({}, {(MALO, "NOT_EXPECTED")})

@@ -52,6 +52,8 @@ const (
 	LeftOutReason_LEFT_OUT_REASON_FROZEN LeftOutReason = 11
 	// In automatic clearing: the location's gaps alone are more than a delivery may hold.
 	LeftOutReason_LEFT_OUT_REASON_TOO_MANY_INTERVALS LeftOutReason = 12
+	// The range or `interval_secs` leaves only a part of an interval there.
+	LeftOutReason_LEFT_OUT_REASON_PART_OF_INTERVAL LeftOutReason = 13
 )
 
 // Enum value maps for LeftOutReason.
@@ -70,6 +72,7 @@ var (
 		10: "LEFT_OUT_REASON_AMOUNT_KNOWN",
 		11: "LEFT_OUT_REASON_FROZEN",
 		12: "LEFT_OUT_REASON_TOO_MANY_INTERVALS",
+		13: "LEFT_OUT_REASON_PART_OF_INTERVAL",
 	}
 	LeftOutReason_value = map[string]int32{
 		"LEFT_OUT_REASON_UNSPECIFIED":        0,
@@ -85,6 +88,7 @@ var (
 		"LEFT_OUT_REASON_AMOUNT_KNOWN":       10,
 		"LEFT_OUT_REASON_FROZEN":             11,
 		"LEFT_OUT_REASON_TOO_MANY_INTERVALS": 12,
+		"LEFT_OUT_REASON_PART_OF_INTERVAL":   13,
 	}
 )
 
@@ -1127,7 +1131,7 @@ const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"\x10method_requested\x18\x03 \x01(\x0e2\x1b.edmd.v1.SubstitutionMethodR\x0fmethodRequested\x12=\n" +
 	"\x0fmethods_applied\x18\x04 \x03(\v2\x14.edmd.v1.MethodCountR\x0emethodsApplied\x125\n" +
 	"\tlocations\x18\x05 \x03(\v2\x17.edmd.v1.FilledLocationR\tlocations\x123\n" +
-	"\bleft_out\x18\x06 \x03(\v2\x18.edmd.v1.LeftOutLocationR\aleftOut*\xd4\x03\n" +
+	"\bleft_out\x18\x06 \x03(\v2\x18.edmd.v1.LeftOutLocationR\aleftOut*\xfa\x03\n" +
 	"\rLeftOutReason\x12\x1f\n" +
 	"\x1bLEFT_OUT_REASON_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18LEFT_OUT_REASON_NO_BASIS\x10\x01\x12 \n" +
@@ -1142,7 +1146,8 @@ const file_edmd_v1_substitutes_proto_rawDesc = "" +
 	"\x1cLEFT_OUT_REASON_AMOUNT_KNOWN\x10\n" +
 	"\x12\x1a\n" +
 	"\x16LEFT_OUT_REASON_FROZEN\x10\v\x12&\n" +
-	"\"LEFT_OUT_REASON_TOO_MANY_INTERVALS\x10\f2\xc5\x01\n" +
+	"\"LEFT_OUT_REASON_TOO_MANY_INTERVALS\x10\f\x12$\n" +
+	" LEFT_OUT_REASON_PART_OF_INTERVAL\x10\r2\xc5\x01\n" +
 	"\x11SubstituteService\x12]\n" +
 	"\x12SubstituteReadings\x12\".edmd.v1.SubstituteReadingsRequest\x1a#.edmd.v1.SubstituteReadingsResponse\x12Q\n" +
 	"\x0eSubstituteGaps\x12\x1e.edmd.v1.SubstituteGapsRequest\x1a\x1f.edmd.v1.SubstituteGapsResponseBgB\x10SubstitutesProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"

@@ -100,7 +100,11 @@ def fill_gaps(
         draft = Forming(history, order, targets.spans, max_interpolation_us, room).draft()
         substitutes, unformed = finish(history, draft, order.recipe)
         untargeted = outside(targets.due, history.by_account(targets.spans))
-        open_time = explain((untargeted + history.by_account(unformed)).union(), targets.obstacles)
+        remnants = history.by_account(draft.remnants)
+        open_time = explain(
+            (untargeted + history.by_account(unformed) + remnants).union(),
+            {**targets.obstacles, Obstacle.PART_OF_INTERVAL: remnants},
+        )
         filling = Filling(
             substitutes,
             _credits(history, substitutes, direction),

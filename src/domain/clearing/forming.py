@@ -17,7 +17,7 @@ from domain.clearing.slots import Grid, cut_into_slots, with_cut_intervals
 from domain.clearing.tariff_shares import tariff_shares
 from domain.lazy import lazy
 from domain.runs import NO_RUNS, Cells, Runs
-from domain.spans import Spans, overlaps, skyline, within
+from domain.spans import Spans, outside, overlaps, skyline, within
 from domain.vocabulary import Finding, Quality, SubstitutionMethod
 
 BASELESS = Finding.V04
@@ -37,6 +37,8 @@ class Draft:
     `gap_us`, the time from the reference before the gap to the one after it."""
     unformed: Spans
     """The targets that got no value."""
+    remnants: Spans
+    """The targets that are left over from whole intervals."""
     short_of_references: Ints
     """The series for which values that lie further away should be read."""
 
@@ -84,6 +86,7 @@ class Forming:
             replace(runs, part_ids=rows).joined(),
             pa.table(bases),
             unformed + unexplained,
+            self._remnants(slots),
             self._short_of_references(),
         )
 
@@ -158,11 +161,12 @@ class Forming:
             has_grid = opened | ~self._sides[1]
             is_closed = self._sides[1][gap] & (pieces.ends_us == between.ends_us[gap])
             asked = order.windows(self.history.series)[pieces.keys]
+            moves_in, moves_out = self.history.at_edges_of_service(pieces)
             grid = Grid(
                 anchors_us=np.where(has_grid, between.starts_us, between.ends_us)[gap],
                 steps_us=np.where(cadences_us > 0, cadences_us, QUARTER_HOUR_US),
-                fills_head=is_amount | (pieces.starts_us != asked.starts_us),
-                fills_tail=is_amount | (pieces.ends_us != asked.ends_us) | is_closed,
+                fills_head=is_amount | (pieces.starts_us != asked.starts_us) | moves_in,
+                fills_tail=is_amount | (pieces.ends_us != asked.ends_us) | is_closed | moves_out,
             )
             if order.whole_intervals_until_us is not None:
                 untils_us = np.where(self._sides[1], between.ends_us, LATEST_US)
@@ -173,6 +177,12 @@ class Forming:
             grid = Grid(pieces.starts_us, steps_us, is_amount, is_amount)
         slots = cut_into_slots(pieces, grid, self.room)
         return replace(slots, part_ids=gap[slots.part_ids])
+
+    def _remnants(self, slots: Runs) -> Spans:
+        """An order that has cut intervals filled whole leaves only those that are not due yet."""
+        if self.order.recipe.interval_us or self.order.whole_intervals_until_us is None:
+            return outside(self._gaps, slots.spans)
+        return NO_RUNS.spans
 
     def _estimate(
         self, slots: Runs, gaps: Ints, method: SubstitutionMethod

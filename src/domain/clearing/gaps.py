@@ -41,7 +41,7 @@ class Gaps:
     provisional: Spans = NO_TIME
     """PRELIMINARY values that the order leaves alone."""
     unexpected: Spans = NO_TIME
-    """Time with no value, outside the days of the account's master data."""
+    """Time that lacks values, outside the days of the account's master data."""
 
     @property
     def blocking(self) -> Spans:
@@ -94,7 +94,7 @@ def find_gaps(sheet: Sheet, direction: Direction, order: Order) -> Gaps:
             found.within(time_of_melos(directory, direction, own.fillable)),
             Gaps(
                 provisional=within(expected, having(runs, PROVISIONAL).spans.union()),
-                unexpected=outside(within(windows, missing), expected),
+                unexpected=outside(within(windows, found.blocking), expected),
             ),
         ]
     )
@@ -150,7 +150,13 @@ def without_replaced(sheet: Sheet, order: Order) -> Sheet:
     in_range = in_range[in_range.starts_us < in_range.ends_us]
     if order.series_id is not None:
         in_range = in_range[in_range.keys == order.series_id]
-    return replace(sheet, in_force=runs.where(~(is_replaced & runs.touching(in_range))))
+    is_replaced &= runs.touching(in_range)
+    # A tariff that has nothing else within the sheet still reports, and is still owed.
+    around = sheet.surroundings
+    tariffs = sheet.series.ids[sheet.series.tariffs > 0]
+    freed = runs.where(is_replaced).spans
+    around = replace(around, nearby=around.nearby + freed[np.isin(freed.keys, tariffs)])
+    return replace(sheet, in_force=runs.where(~is_replaced), surroundings=around)
 
 
 def _give_way(sheet: Sheet, runs: Runs) -> Mask:

@@ -135,6 +135,18 @@ class History:
         sums = flatten(clip(replace(tariffs, series_ids=self.registers[tariffs.series_ids]), whole))
         return Runs.concat([references[~is_shared], sums]).in_order()
 
+    def at_edges_of_service(self, spans: Spans) -> tuple[Mask, Mask]:
+        """Mark the spans that begin with a term of their account, and those that end with one.
+
+        For a MeLo, the time for which it serves a MaLo is a term.
+        """
+        directory, accounts = self.sheet.directory, self.accounts[spans.keys]
+        terms = directory.term_spans + directory.all_links.by_melo
+        return (
+            _are_among(accounts, spans.starts_us, terms.keys, terms.starts_us),
+            _are_among(accounts, spans.ends_us, terms.keys, terms.ends_us),
+        )
+
     def by_place(self, by_id: Runs) -> Runs:
         return replace(by_id, series_ids=self.series.index_of(by_id.series_ids))
 
@@ -162,3 +174,10 @@ class History:
         days = days_touched(lasting, self.series.gas)
         levels = as_time(days[days.ends_us - days.starts_us >= LEVEL_DAYS], self.series.gas)
         return outside(accepted, within(lasting, levels))
+
+
+def _are_among(keys: Ints, instants_us: Ints, other_keys: Ints, full_hours_us: Ints) -> Mask:
+    """Mark the pairs of a key and an instant that are among the other pairs."""
+    hours, rest_us = np.divmod(instants_us, HOUR_US)
+    others = (other_keys << 32) + full_hours_us // HOUR_US
+    return np.asarray(np.isin((keys << 32) + hours, others) & (rest_us == 0))

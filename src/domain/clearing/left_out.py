@@ -30,6 +30,8 @@ class Obstacle(StrEnum):
     """Automatic clearing changes nothing that a frozen settlement holds."""
     TOO_MANY_INTERVALS = "TOO_MANY_INTERVALS"
     """Automatic clearing found that the location's gaps alone are more than a delivery may hold."""
+    PART_OF_INTERVAL = "PART_OF_INTERVAL"
+    """The request's range or interval length leaves only a part of an interval there."""
 
 
 OpenTime = Mapping[Obstacle, Spans]

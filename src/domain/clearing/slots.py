@@ -87,9 +87,12 @@ def _stubs(gaps: Spans, grid: Grid, firsts_us: Ints, lasts_us: Ints) -> Spans:
 
 def are_berlin_days(starts_us: Ints, steps_us: Ints) -> Mask:
     """Days that begin at midnight or with the Gastag follow the clock. Others have 24 hours."""
-    hours = (0, GAS_DAY_HOUR * HOUR_US)
-    on_the_hour = np.isin(to_local_us(starts_us) % DAY_US, hours)
-    return np.asarray(on_the_hour & (nominal_us(steps_us) == DAY_US))
+    return np.asarray(begin_days(starts_us) & (nominal_us(steps_us) == DAY_US))
+
+
+def begin_days(instants_us: Ints) -> Mask:
+    """Mark the instants at which a Berlin day or a Gastag begins."""
+    return np.isin(to_local_us(instants_us) % DAY_US, (0, GAS_DAY_HOUR * HOUR_US))
 
 
 def clock_us(instants_us: Ints, local: Mask) -> Ints:

@@ -46,7 +46,7 @@ def choose_targets(history: History, gaps: Gaps, direction: Direction, order: Or
 
     early = _before_first_value(history, gaps.fillable, direction, order)
     choice = _Choice.of(history, outside(gaps.fillable, early), direction, order)
-    superfluous = _own_or_melos(history, choice, direction)
+    superfluous = _own_or_melos(history, choice, gaps.blocking, direction)
     spans = choice.targets(gaps, superfluous)
     spans, obstacles = across_missing_states(history, spans, order)
     rarely_read = choice.gaps[(choice.distances >= _READ_RARELY) & (choice.distances < _NEVER)]
@@ -113,12 +113,16 @@ class _Choice:
         return outside(Spans.concat(found).union(), history.occupied)
 
     def _of_best_registers(self, eligible: Mask, is_tariff: Mask) -> Mask:
-        """Mark the pairs of each gap's nearest eligible total, and of its nearest tariffs."""
+        """Mark the pairs of each gap's nearest eligible total, and of its nearest tariffs.
+
+        Of two that are as near, a load profile comes first.
+        """
         history, rows = self.history, np.flatnonzero(eligible)
         contests = 2 * self.pair_gaps + is_tariff
         ranks = history.series.register_ranks[self.pairs.keys]
         lags = np.maximum(self.pair_distances, _LAG_DAYS)
-        rows = rows[np.lexsort((ranks[rows], lags[rows], contests[rows]))]
+        is_coarse = history.cadences_us[self.pairs.keys] > HOUR_US
+        rows = rows[np.lexsort((ranks[rows], is_coarse[rows], lags[rows], contests[rows]))]
         winners = rows[changes(contests[rows])]
         registers = history.registers[self.pairs.keys]
         best = np.full(2 * len(self.gaps), -1)
@@ -153,10 +157,13 @@ def _distances(gaps: Spans, reported: Spans) -> Ints:
     return np.asarray(np.where(has_earlier, since_us // DAY_US, _ONLY_LATER + until_us // DAY_US))
 
 
-def _own_or_melos(history: History, choice: _Choice, direction: Direction) -> Spans:
+def _own_or_melos(
+    history: History, choice: _Choice, blocking: Spans, direction: Direction
+) -> Spans:
     """By account, the gaps that need no filling, since a MaLo is filled by itself or at its MeLos.
 
-    The MeLos are filled, unless one of them stopped before the MaLo's own registers did.
+    The MeLos are filled, unless one of them stopped before the MaLo's own registers did, or
+    the MaLo has an amount of its own for the blocking time. That is billed whatever they have.
     """
     directory, gaps = history.sheet.directory, choice.gaps
     links = directory.links(direction)
@@ -167,6 +174,9 @@ def _own_or_melos(history: History, choice: _Choice, direction: Direction) -> Sp
     distances, furthest = choice.distances, np.zeros(len(gaps), np.int64)
     np.maximum.at(furthest, malo_gaps[rows], distances[melo_gaps])
     is_own = distances + _LAG_DAYS < furthest
+    own = history.in_force[history.series.billed_as(direction)[history.in_force.series_ids]]
+    stated = within(blocking, history.by_account(own.billable().spans))
+    is_own |= (time_within(stated, gaps) > 0) & (distances < _READ_RARELY)
     is_own |= (distances < _NEVER) & ~np.isin(np.arange(len(gaps)), malo_gaps[rows])
     of_melos = time_of_melos(directory, direction, gaps[is_own])
     of_melos = of_melos[~np.isin(of_melos.keys, history.sheet.windows.keys)]

@@ -21,6 +21,8 @@ _OBSTACLES = {
     "Give --replace-provisional, or vouch for them with `edmd accept`.",
     "DOUBTED_AMOUNT": "the register states around the gap give an amount that is in doubt. "
     "Correct the states, or vouch for the amount with `edmd accept`.",
+    "PART_OF_INTERVAL": "the range or the interval length leaves only a part of an interval. "
+    "Ask for whole days, in the location's own intervals.",
     "UNKNOWN_LOCATION": "neither values nor master data are stored. Check the id.",
 }
 _WHOSE: Columns[FilledLocation | LeftOutLocation] = {

@@ -53,6 +53,8 @@ class _LeftOutReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LeftOut
     """In automatic clearing: a frozen settlement holds the time."""
     LEFT_OUT_REASON_TOO_MANY_INTERVALS: _LeftOutReason.ValueType  # 12
     """In automatic clearing: the location's gaps alone are more than a delivery may hold."""
+    LEFT_OUT_REASON_PART_OF_INTERVAL: _LeftOutReason.ValueType  # 13
+    """The range or `interval_secs` leaves only a part of an interval there."""
 
 class LeftOutReason(_LeftOutReason, metaclass=_LeftOutReasonEnumTypeWrapper):
     """Why a gap got no substitutes."""
@@ -83,6 +85,8 @@ LEFT_OUT_REASON_FROZEN: LeftOutReason.ValueType  # 11
 """In automatic clearing: a frozen settlement holds the time."""
 LEFT_OUT_REASON_TOO_MANY_INTERVALS: LeftOutReason.ValueType  # 12
 """In automatic clearing: the location's gaps alone are more than a delivery may hold."""
+LEFT_OUT_REASON_PART_OF_INTERVAL: LeftOutReason.ValueType  # 13
+"""The range or `interval_secs` leaves only a part of an interval there."""
 Global___LeftOutReason: _TypeAlias = LeftOutReason  # noqa: Y015
 
 @_typing.final

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from domain.calendar import SECOND_US, from_us
 from domain.clearing.left_out import Obstacle
 from domain.clearing.recipes import Order, Recipe, Room
+from domain.clearing.slots import begin_days
 from domain.errors import LimitExceeded, NotFound
 from domain.quantities import from_millionths
 from domain.spans import Spans, outside
@@ -111,6 +112,8 @@ def _order(
     series_id: int | None = None,
 ) -> Order:
     period = request.period
+    # No bill of these days is whole without the intervals that reach across their edges.
+    are_days = begin_days(np.array([period.from_us, period.to_us])).all()
     return Order(
         period.from_us,
         min(period.to_us, now_us),
@@ -119,6 +122,7 @@ def _order(
         series_id,
         request.replace_provisional,
         request.replace_substitutes,
+        whole_intervals_until_us=now_us if are_days else None,
         gas_range_us=(period.gas_from_us, min(period.gas_to_us, now_us)),
     )
 
