@@ -166,7 +166,11 @@ class Portfolio:
     def melos(self, name, load):
         first, second, third = (f"{name}-{letter}" for letter in "ABC")
         halves = [wh // 2 for wh in load], [wh - wh // 2 for wh in load]
-        getattr(self, self.choose("first", "plain", "plain", "gauge", "tariffs"))(first, halves[0])
+        if self.choose("own", False, False, True):
+            self.deliver(name, PROFILE, load, self.edges(), self.holes())
+            self.deliver(first, PROFILE, halves[0], self.edges(), self.holes())
+        else:
+            getattr(self, self.choose("first", "plain", "gauge", "tariffs"))(first, halves[0])
         if self.choose("switch", True, False):
             switch = self.midnights[LEAD_DAYS + 5]
             self.deliver(second, PROFILE, halves[1], range(switch + 1), self.holes() - {0})
@@ -176,8 +180,6 @@ class Portfolio:
         else:
             self.deliver(second, PROFILE, halves[1], self.edges(), self.holes())
             self.term(name, -LEAD_DAYS, 30, f"{first},{second}")
-        if self.choose("own", False, False, True):
-            self.deliver(name, PROFILE, load, self.edges(), self.holes())
         self.amounts(name, {AMOUNT: load})
 
     def gauge(self, name, load):

@@ -181,7 +181,8 @@ class Forming:
     def _remnants(self, slots: Runs) -> Spans:
         """An order that has cut intervals filled whole leaves only those that are not due yet."""
         if self.order.recipe.interval_us or self.order.whole_intervals_until_us is None:
-            return outside(self._gaps, slots.spans)
+            remnants = outside(self._gaps, slots.spans)
+            return remnants[remnants.ends_us < self.order.now_us]
         return NO_RUNS.spans
 
     def _estimate(

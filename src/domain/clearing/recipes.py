@@ -87,6 +87,8 @@ class Order:
     """A location's gaps stay open if they would get more than this in one direction."""
     whole_intervals_until_us: int | None = None
     """If set, an interval that the range cuts is filled whole, provided that it ends by then."""
+    now_us: int = LATEST_US
+    """An interval that is still running at this instant is no gap."""
     gas_range_us: tuple[int, int] | None = None
     """The range for gas, if it is another: days are Gastage, which begin six hours later."""
 

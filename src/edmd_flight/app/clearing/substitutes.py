@@ -123,6 +123,7 @@ def _order(
         request.replace_provisional,
         request.replace_substitutes,
         whole_intervals_until_us=now_us if are_days else None,
+        now_us=now_us,
         gas_range_us=(period.gas_from_us, min(period.gas_to_us, now_us)),
     )
 
