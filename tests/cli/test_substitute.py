@@ -128,8 +128,15 @@ def test_a_wrong_command_line_is_refused(edmd, arguments):
 
 def test_every_reason_for_leaving_out_has_its_words():
     reasons = {name.removeprefix("LEFT_OUT_REASON_") for name, _ in LeftOutReason.items()}
+    only_automatic = {
+        "AMOUNT_KNOWN",
+        "FROZEN",
+        "GAP_TOO_LONG",
+        "TOO_MANY_INTERVALS",
+        "TOO_MUCH_ENERGY",
+    }
 
-    assert set(_OBSTACLES) == reasons - {"UNSPECIFIED"}
+    assert set(_OBSTACLES) == reasons - only_automatic - {"UNSPECIFIED"}
 
 
 def test_compared_substitutes_are_exported_as_substitutes(edmd, wire, tmp_path):
