@@ -272,6 +272,17 @@ def test_of_two_registers_the_one_that_reported_last_is_filled(wire, rpc):
     assert bill(wire) == (372,)
 
 
+def test_reactive_energy_is_filled_with_the_energy_and_not_added_to_it(wire, rpc):
+    reactive, ended = "1-0:3.29.0", "1-0:4.29.0"
+    wire.put(joined(household(1, 28), household(1, 28, obis_code=EXPORT)))
+    wire.put(joined(household(1, 28, 2, obis_code=reactive), household(1, 20, obis_code=ended)))
+
+    answer = fill(rpc, malo_id=None)
+
+    assert [Decimal(one.quantity_kwh) for one in answer.locations] == [36, 36]
+    assert (stored_kwh(wire, reactive), stored_kwh(wire, ended)) == (72, 0)
+
+
 def test_both_directions_and_all_sparten_are_listed(wire, rpc):
     hours = readings(decimals(1, 2) * 12 * 10, july(1) + 6 * HOUR, HOUR, OTHER_MALO, **GAS)
     wire.put(joined(household(1, 10), household(1, 9, factor=2, obis_code=EXPORT), hours))

@@ -198,8 +198,8 @@ def test_a_portfolio_is_filled_in_one_delivery(store, wire, rpc):
     answer = rpc.SubstituteGaps(**asked)
 
     counts = {word(one, "method"): one.intervals for one in answer.methods_applied}
-    assert (answer.series_count, counts) == (3, {LINEAR: 2, CARRY: 2})
-    assert wire.values() == [1, 2, 3, 3, 2, 3, 4, 1, 1, 6, 6, 9]
+    assert (answer.series_count, counts) == (4, {LINEAR: 3, CARRY: 3})
+    assert wire.values() == [1, 2, 3, 3, 2, 3, 4, 1, 1, 1, 1, 6, 6, 9]
     assert not rpc.SubstituteGaps(**asked).HasField("receipt")
 
 

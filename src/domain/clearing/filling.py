@@ -146,11 +146,17 @@ def _by_owner(sheet: Sheet, by_account: Spans, direction: Direction) -> Spans:
 
 
 def _credits(history: History, substitutes: Substitutes, direction: Direction) -> pa.Table:
-    """A total and its tariffs hold the same energy, so only the first of them is credited."""
+    """A total and its tariffs hold the same energy, so only the first of them is credited.
+
+    Reactive energy is not, unless it alone was asked for.
+    """
     sheet, spans, runs = history.sheet, substitutes.spans, substitutes.runs
     accounts = sheet.directory.accounts_of(spans.keys)
     series = sheet.series[np.isin(sheet.series.ids, spans.keys)]
-    counted = choose_by_rank(runs, series) if have_rivals(series).any() else runs
+    series = series[series.billed] if series.billed.any() else series
+    counted = runs[np.isin(runs.series_ids, series.ids)]
+    if have_rivals(series).any():
+        counted = choose_by_rank(counted, series)
     columns = [
         _by_owner(sheet, replace(spans, keys=accounts), direction).keys,
         np.full(len(spans), DIRECTIONS.index(direction)),

@@ -1,7 +1,8 @@
 """Chooses the series that get the substitutes for a location's gaps.
 
 Of an account's registers, those are filled that reported last: one total, one register of tariffs,
-or both. A MaLo that is billed from MeLos is filled at the MeLos that lack values.
+or both, and reactive energy beside them. A MaLo that is billed from MeLos is filled at the MeLos
+that lack values.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +18,17 @@ from domain.clearing.recipes import Order
 from domain.energy.expected import promised_time
 from domain.energy.marks import having
 from domain.obis import Direction, are_tariffs
-from domain.spans import Spans, crossings, durations_us, outside, overlaps, time_within, within
+from domain.spans import (
+    Spans,
+    crossings,
+    durations_us,
+    lend,
+    outside,
+    overlaps,
+    time_within,
+    within,
+)
+from domain.units import Unit
 from domain.vocabulary import DOUBTS, Finding
 
 _ONLY_LATER, _READ_RARELY, _NEVER = 10**6, 10**7, 10**8
@@ -49,6 +60,7 @@ def choose_targets(history: History, gaps: Gaps, direction: Direction, order: Or
     superfluous = _own_or_melos(history, choice, gaps.blocking, direction)
     spans = choice.targets(gaps, superfluous)
     spans, obstacles = across_missing_states(history, spans, order)
+    spans = (spans + _reactive_beside(history, spans)).union()
     rarely_read = choice.gaps[(choice.distances >= _READ_RARELY) & (choice.distances < _NEVER)]
     return Targets(
         spans,
@@ -137,6 +149,16 @@ class _Choice:
     def _touching(self, by_account: Spans) -> Mask:
         """Mark the pairs whose gap overlaps the disjoint spans."""
         return np.asarray(time_within(by_account, self.gaps) > 0)[self.pair_gaps]
+
+
+def _reactive_beside(history: History, targets: Spans) -> Spans:
+    """By place, what the reactive profiles that stopped with the targets lack of their time."""
+    places = np.flatnonzero((history.series.units == Unit.KVARH) & (history.cadences_us <= HOUR_US))
+    if not len(places):
+        return NO_TIME
+    gaps = lend(history.by_account(targets), history.accounts[places], places)
+    gaps = gaps[_distances(gaps, history.reported.spans.union()) <= _LAG_DAYS]
+    return outside(gaps, history.occupied)
 
 
 def _covered_us(spans: Spans, disjoint: Spans) -> Ints:

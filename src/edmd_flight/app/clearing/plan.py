@@ -18,6 +18,7 @@ from domain.energy.sheet import Sheet
 from domain.master_data.directory import Directory
 from domain.obis import Direction
 from domain.spans import Spans, touched, within
+from domain.units import Unit
 from domain.vocabulary import DOUBTS
 from edmd_flight.app.clearing.histories import Histories, accepted_as_plausible
 from edmd_flight.app.energy.acceptances import read_accepted
@@ -53,7 +54,8 @@ class Plan:
         needed = Spans.concat([own.fillable for own in gaps.values()])
         needed = needed[book.asked[needed.keys]]
         if order.series_id is None:
-            read = [direction for direction, own in gaps.items() if len(own.fillable)]
+            lacking = [direction for direction, own in gaps.items() if len(own.fillable)]
+            read = None if (directory.series.units == Unit.KVARH).any() else lacking
         trim = partial(without_replaced, order=order)
         fillings, count = [], 0
         for filling in Histories(book, order.recipe, read, trim, is_portfolio).map(needed, fill):
