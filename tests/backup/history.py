@@ -93,7 +93,10 @@ def _keep_records(server, wire, rpc):
     """Returns a gauge's id."""
     rpc.SetMasterData(rows=[methods.SUPPLIED])
     rpc.SetMasterData(
-        rows=[methods.SUPPLIED | {"supplier": "9900000000002", "federal_state": "BY"}]
+        rows=[
+            methods.SUPPLIED
+            | {"supplier": "9900000000002", "federal_state": "BY", "configuration_id": "K1"}
+        ]
     )
     rpc.CreateVirtualMeter(virtual_meter=methods.VIRTUAL | methods.SHARE)
     rpc.SetBalancedQuantities(quantities=[methods.BALANCED])

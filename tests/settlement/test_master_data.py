@@ -33,17 +33,38 @@ def test_the_same_again_changes_nothing(wire, rpc):
 def test_what_is_read_can_be_sent_back(wire, rpc):
     full = row("A", 2, 3, sparte="SPARTE_GAS", direction="DIRECTION_IMPORT", supplier="S")
     full |= {"balancing_group": "B", "melo_ids": ["M"], "cadence_secs": 3600, "capacity_kw": "1.5"}
-    rpc.SetMasterData(rows=[full | {"federal_state": "BY"}, row("B")])
+    rpc.SetMasterData(rows=[full | {"federal_state": "BY", "configuration_id": "K"}, row("B")])
 
     table = wire.get(table="master_data")
 
     assert list(table.to_pylist()[0].values()) == [
         *("A", "GAS", date(2025, 7, 2), date(2025, 7, 3), "import", "S", "B"),
-        *(["M"], 3600, Decimal("1.5"), "BY"),
+        *(["M"], 3600, Decimal("1.5"), "BY", "K"),
     ]
     assert wire.put(table, table="master_data")["changed_locations"] == 0
     assert wire.put(table[:0], table="master_data")["changed_locations"] == 0
     assert rpc.SetMasterData(rows=rpc.ListMasterData().rows).changed_locations == 0
+
+
+def test_a_configuration_id_names_one_location_at_a_time(wire, rpc):
+    both = [
+        row("A", configuration_id="K", direction=f"DIRECTION_{d}") for d in ("IMPORT", "EXPORT")
+    ]
+    rpc.SetMasterData(rows=both)
+
+    for rows in (
+        [row("B", 10, configuration_id="K")],
+        [row("B", configuration_id="L"), row("C", 10, configuration_id="L")],
+    ):
+        with pytest.raises(grpc.RpcError, match=r"would name both . and . on 2025-07-10"):
+            rpc.SetMasterData(rows=rows)
+
+    ended = [each | {"last_day": "2025-07-09"} for each in both]
+    assert (
+        rpc.SetMasterData(rows=[*ended, row("B", 10, configuration_id="K")]).changed_locations == 2
+    )
+    rpc.EraseLocation(malo_id="B", reason="moved out")
+    assert [one.configuration_id for one in rpc.ListMasterData().rows].count("K") == 2
 
 
 def test_a_federal_state_has_one_spelling_and_tells_rows_apart(wire, rpc):

@@ -48,9 +48,12 @@ type MasterData struct {
 	CapacityKw string `protobuf:"bytes,10,opt,name=capacity_kw,json=capacityKw,proto3" json:"capacity_kw,omitempty"`
 	// The Bundesland whose public holidays the location keeps, such as "BY" or "DE-BY", in any letter
 	// case. It is read back as two capitals.
-	FederalState  string `protobuf:"bytes,11,opt,name=federal_state,json=federalState,proto3" json:"federal_state,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	FederalState string `protobuf:"bytes,11,opt,name=federal_state,json=federalState,proto3" json:"federal_state,omitempty"`
+	// The Konfigurations-ID under which the register states of the location's smart meter arrive. One
+	// id names one location at a time.
+	ConfigurationId string `protobuf:"bytes,12,opt,name=configuration_id,json=configurationId,proto3" json:"configuration_id,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *MasterData) Reset() {
@@ -156,6 +159,13 @@ func (x *MasterData) GetCapacityKw() string {
 func (x *MasterData) GetFederalState() string {
 	if x != nil {
 		return x.FederalState
+	}
+	return ""
+}
+
+func (x *MasterData) GetConfigurationId() string {
+	if x != nil {
+		return x.ConfigurationId
 	}
 	return ""
 }
@@ -585,7 +595,7 @@ var File_edmd_v1_master_data_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_master_data_proto_rawDesc = "" +
 	"\n" +
-	"\x19edmd/v1/master_data.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x81\x03\n" +
+	"\x19edmd/v1/master_data.proto\x12\aedmd.v1\x1a\x16edmd/v1/metering.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x03\n" +
 	"\n" +
 	"MasterData\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
@@ -600,7 +610,8 @@ const file_edmd_v1_master_data_proto_rawDesc = "" +
 	"\vcapacity_kw\x18\n" +
 	" \x01(\tR\n" +
 	"capacityKw\x12#\n" +
-	"\rfederal_state\x18\v \x01(\tR\ffederalState\"\x83\x01\n" +
+	"\rfederal_state\x18\v \x01(\tR\ffederalState\x12)\n" +
+	"\x10configuration_id\x18\f \x01(\tR\x0fconfigurationId\"\x83\x01\n" +
 	"\x14SetMasterDataRequest\x12'\n" +
 	"\x04rows\x18\x01 \x03(\v2\x13.edmd.v1.MasterDataR\x04rows\x12\x1d\n" +
 	"\n" +

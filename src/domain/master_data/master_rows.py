@@ -31,6 +31,7 @@ MASTER_DATA = pa.schema(
         pa.field("cadence_secs", pa.int64()),
         pa.field("capacity_kw", DECIMAL),
         pa.field("federal_state", pa.string()),
+        pa.field("configuration_id", pa.string()),
     ]
 )
 MAX_MELOS = 100
@@ -72,6 +73,7 @@ def as_terms(rows: pa.Table) -> pa.Table:
         "cadence_secs": reader.cadences_secs(),
         "capacity": reader.capacities(),
         "federal_state": reader.federal_states(),
+        "configuration_id": reader.label("configuration_id"),
     }
     return pa.table(columns, schema=TERMS)
 

@@ -26,6 +26,7 @@ TERMS = pa.schema(
         "cadence_secs": pa.int64(),
         "capacity": pa.int64(),
         "federal_state": pa.string(),
+        "configuration_id": pa.string(),
     }
 )
 
@@ -40,7 +41,7 @@ def history_spans(terms: pa.Table) -> Spans:
 def contents_of(terms: pa.Table, *, with_direction: bool = True) -> Ints:
     """A number that is equal for terms that say the same. No text holds a line break."""
     plain = ["supplier", "balancing_group", "cadence_secs", "capacity", "federal_state"]
-    plain += ["direction"] if with_direction else []
+    plain += ["configuration_id", "direction"] if with_direction else ["configuration_id"]
     texts = [terms[name].cast(pa.string()).fill_null("") for name in plain]
     joined = pc.binary_join_element_wise(*texts, pc.binary_join(terms["melo_ids"], " "), "\n")
     return _numbered(joined.combine_chunks())
@@ -69,6 +70,25 @@ def check_links(directory: Directory) -> None:
         raise FailedPrecondition(
             f"{names[links.melos[virtual[0]]]} cannot be both a virtual meter and a MeLo of "
             f"{names[links.owners.keys[virtual[0]]]}"
+        )
+
+
+def check_configurations(terms: pa.Table) -> None:
+    """Refuse a Konfigurations-ID that names two locations at one time.
+
+    Register states that arrive under it could not be assigned.
+    """
+    terms = terms.filter(terms["configuration_id"].is_valid())
+    terms = terms.sort_by([("configuration_id", "ascending"), ("from_us", "ascending")])
+    ids, malo_ids = terms["configuration_id"].combine_chunks(), terms["malo_id"].combine_chunks()
+    spans = Spans(_numbered(ids), ints_of(terms["from_us"]), ints_of(terms["to_us"]))
+    accounts = _numbered(account_keys(malo_ids, ints_of(terms["sparte"])))
+    # Each term of an unbroken stretch overlaps an earlier one, so the first stranger in it does.
+    for at in np.flatnonzero(spans.overlapping() & (accounts != np.roll(accounts, 1)))[:1]:
+        day = first_day_of(int(spans.starts_us[at]), terms["sparte"][at].as_py())
+        raise FailedPrecondition(
+            f"configuration_id {ids[at]} would name both {malo_ids[at - 1]} and {malo_ids[at]} "
+            f"on {day}; end one of them first"
         )
 
 

@@ -14,7 +14,7 @@ LATEST = 2**62
 
 _COLUMNS = """
     malo_id, sparte, from_us, to_us, direction, supplier, balancing_group, melo_ids,
-    cadence_secs, capacity, federal_state, stated_us, row_id
+    cadence_secs, capacity, federal_state, configuration_id, stated_us, row_id
 """
 
 
@@ -29,6 +29,27 @@ def find_terms(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> pa.
         malo_ids=malo_ids,
         as_of_us=as_of_us,
     )
+
+
+def find_terms_by_configuration(tx: Transaction, ids: pa.Array) -> pa.Table:
+    """Find the terms that state one of these Konfigurations-IDs, as they are known now."""
+    return tx.query(
+        f"""
+        SELECT {_COLUMNS} FROM master_data
+        WHERE tenant = :tenant AND replaced_us IS NULL AND configuration_id = ANY(:ids::text[])
+        ORDER BY configuration_id, from_us, direction NULLS FIRST
+        """,
+        ids=ids.unique(),
+    )
+
+
+def locations_by_configuration(tx: Transaction, ids: pa.Array) -> pa.Table:
+    """Find the location that each Konfigurations-ID names, and when, ordered by id and time.
+
+    Stretches of one id overlap only if they are one location's rows for both directions.
+    """
+    columns = ["configuration_id", "malo_id", "sparte", "from_us", "to_us", "melo_ids"]
+    return find_terms_by_configuration(tx, ids).select(columns)
 
 
 def has_any_capacity(tx: Transaction) -> bool:
@@ -152,6 +173,15 @@ def rename(tx: Transaction, erased: Erased, table: str, list_column: str) -> boo
 def erase(tx: Transaction, erased: Erased) -> bool:
     """The rows stay, so that the sums of suppliers and balancing groups do."""
     scrub_texts(tx, erased, "master_data", ["actor"], ":malo_id = ANY(malo_id || melo_ids)")
+    # A Konfigurations-ID identifies the location as well as its own id does.
+    tx.execute(
+        """
+        UPDATE master_data SET configuration_id = NULL
+        WHERE tenant = :tenant AND configuration_id IS NOT NULL
+          AND malo_id = :malo_id
+        """,
+        malo_id=erased.malo_id,
+    )
     renamed = rename(tx, erased, "master_data", "melo_ids")
     tx.execute(
         """

@@ -37,6 +37,7 @@ class MasterData(_message.Message):
     CADENCE_SECS_FIELD_NUMBER: _builtins.int
     CAPACITY_KW_FIELD_NUMBER: _builtins.int
     FEDERAL_STATE_FIELD_NUMBER: _builtins.int
+    CONFIGURATION_ID_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
     """Required. The location."""
     sparte: _metering_pb2.Sparte.ValueType
@@ -61,6 +62,10 @@ class MasterData(_message.Message):
     """The Bundesland whose public holidays the location keeps, such as "BY" or "DE-BY", in any letter
     case. It is read back as two capitals.
     """
+    configuration_id: _builtins.str
+    """The Konfigurations-ID under which the register states of the location's smart meter arrive. One
+    id names one location at a time.
+    """
     @_builtins.property
     def melo_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The meters whose sum is billed wherever the location has no values of its own."""
@@ -79,10 +84,11 @@ class MasterData(_message.Message):
         cadence_secs: _builtins.int = ...,
         capacity_kw: _builtins.str = ...,
         federal_state: _builtins.str = ...,
+        configuration_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "cadence_secs", b"cadence_secs", "capacity_kw", b"capacity_kw", "direction", b"direction", "federal_state", b"federal_state", "first_day", b"first_day", "last_day", b"last_day", "malo_id", b"malo_id", "melo_ids", b"melo_ids", "sparte", b"sparte", "supplier", b"supplier"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balancing_group", b"balancing_group", "cadence_secs", b"cadence_secs", "capacity_kw", b"capacity_kw", "configuration_id", b"configuration_id", "direction", b"direction", "federal_state", b"federal_state", "first_day", b"first_day", "last_day", b"last_day", "malo_id", b"malo_id", "melo_ids", b"melo_ids", "sparte", b"sparte", "supplier", b"supplier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

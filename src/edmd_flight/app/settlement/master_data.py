@@ -17,7 +17,13 @@ from domain.master_data.contradictions import check_agreement, check_directions
 from domain.master_data.directory import Directory
 from domain.master_data.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
 from domain.master_data.revisions import Revision, revise
-from domain.master_data.terms import TERMS, check_links, check_spartes, named_in
+from domain.master_data.terms import (
+    TERMS,
+    check_configurations,
+    check_links,
+    check_spartes,
+    named_in,
+)
 from domain.obis import Direction
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
@@ -53,6 +59,7 @@ class MasterData(Model):
     cadence_secs: int | None = None
     capacity_kw: Decimal | None = None
     federal_state: str | None = None
+    configuration_id: str | None = None
 
 
 class SetMasterData(Command):
@@ -177,7 +184,20 @@ def _set(
     terms = pa.concat_tables([kept, revision.added.select(TERMS.names)])
     formulas = [one.formula for one in find_definitions(tx, locations.unique(), LATEST)]
     check_links(Directory.of(series[:0], terms, formulas))
+    _check_configurations(tx, stated, revision.added, known.filter(revision.replaced))
     return _record(context, tx, known, revision, validate_only)
+
+
+def _check_configurations(
+    tx: Transaction, stated: pa.Table, added: pa.Table, replaced: pa.Table
+) -> None:
+    """Hold the new terms against the stored ones that have their Konfigurations-IDs and stay."""
+    if not len(ids := stated["configuration_id"].drop_null().unique()):
+        return
+    stored = master_data.find_terms_by_configuration(tx, ids)
+    kept = stored.filter(~pc.field("row_id").isin(replaced["row_id"]))
+    both = [terms.select(TERMS.names).cast(TERMS) for terms in (kept, added)]
+    check_configurations(pa.concat_tables(both))
 
 
 def _record(
