@@ -4,6 +4,7 @@ import base64
 import hmac
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 ENCODED_PREFIX = "whsec_"
 MAKO_HEADER, STANDARD_HEADER = "x-mako-signature", "webhook-signature"
@@ -18,8 +19,7 @@ def mako_signature(secret: str, body: bytes) -> str:
 
 def standard_signature(secret: str, message_id: str, sent_secs: int, body: bytes) -> str:
     """The header `webhook-signature` of Standard Webhooks."""
-    signed = f"{message_id}.{sent_secs}.".encode() + body
-    return f"v1,{base64.b64encode(hmac.digest(standard_key(secret), signed, 'sha256')).decode()}"
+    return _signed_with(standard_key(secret), message_id, sent_secs, body)
 
 
 def has_mako_signature(secret: str, stated: bytes, body: bytes) -> bool:
@@ -33,10 +33,14 @@ def is_signed(secret: str, headers: Mapping[str, str], body: bytes, now_secs: fl
     sent = headers.get("webhook-timestamp", "")
     if not re.fullmatch("[0-9]{1,12}", sent) or abs(now_secs - int(sent)) > TOLERANCE_SECS:
         return False
-    expected = standard_signature(secret, headers.get("webhook-id", ""), int(sent), body).encode()
+    # marktd signs with the secret as it is written, even if that begins with `whsec_`.
+    keys = {secret.encode()}
+    with suppress(ValueError):
+        keys.add(standard_key(secret))
+    expected = [_signed_with(key, headers.get("webhook-id", ""), int(sent), body) for key in keys]
     # A sender that is changing its secret signs with both.
     stated = headers.get(STANDARD_HEADER, "").encode().split()
-    return any(hmac.compare_digest(signature, expected) for signature in stated)
+    return any(hmac.compare_digest(one, right.encode()) for one in stated for right in expected)
 
 
 def standard_key(secret: str) -> bytes:
@@ -51,3 +55,8 @@ def standard_key(secret: str) -> bytes:
     if not key:
         raise ValueError(f"must continue in base64 after {ENCODED_PREFIX}")
     return key
+
+
+def _signed_with(key: bytes, message_id: str, sent_secs: int, body: bytes) -> str:
+    signed = f"{message_id}.{sent_secs}.".encode() + body
+    return f"v1,{base64.b64encode(hmac.digest(key, signed, 'sha256')).decode()}"

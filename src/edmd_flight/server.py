@@ -36,7 +36,6 @@ from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.calls import read_body
 from edmd_flight.http.server import serve_http
 from edmd_flight.kafka.consumer import check_kafka, consume_kafka
-from edmd_flight.kafka.metrics import reporting
 from edmd_flight.mcp.door import McpDoor
 from edmd_flight.rpc.server import serve_grpc
 from edmd_flight.store.archiver import Archiver
@@ -85,8 +84,7 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         for job, pause_secs in _jobs(config):
             running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
         running.enter_context(dispatching(app))
-        if progress := running.enter_context(consume_kafka(app)):
-            running.enter_context(reporting(progress))
+        running.enter_context(consume_kafka(app))
         grpc_port = running.enter_context(serve_grpc(app))
         grpc = _address(config.grpc, grpc_port)
         flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))

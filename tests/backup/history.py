@@ -106,6 +106,8 @@ def _keep_records(server, wire, rpc):
     volumes = {"sparte": "GAS", "unit": "m3", "brennwert_kwh_per_m3": "11"}
     wire.put(readings([2], malo_id="VOLUMES", obis_code="7-20:99.33.17", **volumes))
     rpc.SetGateway(session=methods.GATEWAY)
+    # No broker runs here, so this notes a skipped record as the consumer would.
+    server.sql(f"INSERT INTO kafka_records VALUES ('{server.tenant}', 'readings', 0, 0, 1, NULL)")
     rpc.SetImportProfile(profile=methods.IMPORT_PROFILE)
     order = rpc.CreateReadingOrder(**methods.ORDER, geplant_am="2024-12-31").order
     rpc.CompleteReadingOrder(order_id=order.order_id, zaehlerstand_kwh="4711")

@@ -111,7 +111,7 @@ def test_records_share_a_transaction_and_are_withdrawn_alone(broker, send, wire,
     assert wire.values(malo_ids=[malo]) == [1] * 199
 
 
-def test_a_records_timestamp_ranks_it_and_its_neighbours_raise_nothing(broker, send, wire, malo):
+def test_the_later_record_wins_and_its_neighbours_raise_nothing(broker, send, wire, malo):
     now_ms = int(time.time() * 1000)
     send(record(malo, [1, 1]), timestamp=now_ms)
     send(record(malo, [2]), timestamp=now_ms)
@@ -120,7 +120,7 @@ def test_a_records_timestamp_ranks_it_and_its_neighbours_raise_nothing(broker, s
     broker.drain(TOPIC)
 
     found = wire.get(malo_ids=[malo], columns=["value", "findings"]).to_pydict()
-    assert found == {"value": [2, 1, 3, 4], "findings": [0] * 4}
+    assert found == {"value": [3, 3, 3, 4], "findings": [0] * 4}
 
 
 def test_poison_is_skipped_and_named_and_holds_up_nothing(server, broker, send, wire, malo):
@@ -252,7 +252,7 @@ def test_a_kill_between_commit_and_offset_loses_and_doubles_nothing(server, brok
     assert Wire(server).values(malo_ids=[malo]) == [1, 2, 3]
     receipts = [one.receipt for one in deliveries_of(Rpc(server), malo)]
     assert sum(receipt.inserted for receipt in receipts) == 3
-    assert sum(receipt.unchanged for receipt in receipts) == 2
+    assert sum(receipt.unchanged for receipt in receipts) == 0
 
 
 def test_records_contradict_each_other_by_melo_or_version_but_not_by_timestamp(broker, send, wire):
@@ -267,3 +267,18 @@ def test_records_contradict_each_other_by_melo_or_version_but_not_by_timestamp(b
 
     found = [wire.get(malo_ids=[malo], columns=["findings"]) for malo in locations.values()]
     assert [table["findings"].to_pylist() for table in found] == [[Finding.V12], [Finding.V12], [0]]
+
+
+def test_records_deleted_while_the_server_was_down_are_reported(server, broker, send, malo):
+    server.process.stop()
+    for slot in range(5):
+        send(record(malo, [slot], slot))
+    broker.flush()
+    start = broker.delete_all_but(TOPIC, partition=0, kept=2)
+
+    server.process.start()
+    broker.drain(TOPIC)
+
+    assert Wire(server).values(malo_ids=[malo]) == [3, 4]
+    assert f"{TOPIC}/0: offsets {start - 3} to {start - 1} expired" in server.process.log
+    assert scrape(server)["edmd_kafka_records_total expired"] == 3

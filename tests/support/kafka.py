@@ -74,10 +74,28 @@ class Broker:
             end.result(PATIENCE_SECS).offset for end in self.admin.list_offsets(ends).values()
         )
 
+    def delete_all_but(self, topic, partition, kept):
+        """Move the log's start as retention would, and return the new start."""
+        [end] = self.admin.list_offsets(
+            {TopicPartition(topic, partition): OffsetSpec.latest()}
+        ).values()
+        start = TopicPartition(topic, partition, end.result(PATIENCE_SECS).offset - kept)
+        [deletion] = self.admin.delete_records([start]).values()
+        return deletion.result(PATIENCE_SECS).low_watermark
+
     def drain(self, topic):
         """Wait until the group has committed all that was sent."""
         written = self.written(topic)
         until(lambda: self.committed(topic) == written)
+
+
+@contextmanager
+def mock_broker():
+    """librdkafka's mock cluster. It makes topics on first use, and keeps 5 MB of each partition."""
+    host = Producer({"test.mock.num.brokers": 1, "enable.metrics.push": False, "log_level": 2})
+    [listed] = host.list_topics(timeout=PATIENCE_SECS).brokers.values()
+    with closing(host), closing(Broker(f"{listed.host}:{listed.port}")) as broker:
+        yield broker
 
 
 @contextmanager

@@ -21,6 +21,7 @@ class EventType(StrEnum):
     SUBSTITUTED = "de.messwert.reading.substituted"
     CLEARED = "de.messwert.reading.cleared"
     WITHDRAWN = "de.messwert.reading.withdrawn"
+    LOST = "de.messwert.reading.lost"
     CONFIRMATION_OVERDUE = "de.messwert.reading.confirmation.overdue"
     OVERDUE = "de.messwert.reading.overdue"
     RESUMED = "de.messwert.reading.resumed"

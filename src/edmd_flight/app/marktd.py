@@ -1,5 +1,6 @@
 """Calls to marktd: subscribing to its events, and paging its list of locations."""
 
+import itertools
 import logging
 import threading
 from collections.abc import Iterator
@@ -48,23 +49,36 @@ def slp_locations(marktd: MarktdConfig, nb_mp_id: str, sparte: Sparte | None) ->
     wanted = {"bilanzierungsmethode": "SLP", "zuordnungstyp": "NB", "rollencodenummer": nb_mp_id}
     found: dict[str, str | None] = {}
     with _connections() as pool:
-        for number in range(1, MAX_LOCATIONS + 1):
-            query = urlencode(wanted | {"size": PAGE_SIZE, "page": number})
-            try:
-                page = _Page.model_validate_json(_call(pool, marktd, "GET", f"malos?{query}"))
-            except ValidationError:
-                raise Unavailable("marktd's answer is not a page of locations") from None
+        page = _page(pool, marktd, wanted, 0)
+        total = page.total
+        for next_number in itertools.count(1):
             known = len(found)
             found.update((item.malo_id, item.sparte) for item in page.items)
-            if len(found) >= page.total:
+            # An empty page has a total of 0. On any other, a new total means that the list has
+            # shifted between two pages, and a location may have slipped through.
+            if page.items and (page.total != total or len(found) > total):
+                raise Unavailable("marktd's list of locations changed while it was read")
+            if len(found) == total:
                 break
             if len(found) == known:
-                raise Unavailable(f"marktd listed only {known:,} of {page.total:,} locations")
+                raise Unavailable(f"marktd listed only {known:,} of {total:,} locations")
+            page = _page(pool, marktd, wanted, next_number)
     return [
         malo_id
         for malo_id, listed in found.items()
         if sparte is None or listed is None or listed.upper() == sparte.name
     ]
+
+
+def _page(
+    pool: urllib3.PoolManager, marktd: MarktdConfig, filters: dict[str, str], number: int
+) -> _Page:
+    """marktd counts its pages from 0."""
+    query = urlencode(filters | {"size": PAGE_SIZE, "page": number})
+    try:
+        return _Page.model_validate_json(_call(pool, marktd, "GET", f"malos?{query}"))
+    except ValidationError:
+        raise Unavailable("marktd's answer is not a page of locations") from None
 
 
 @contextmanager

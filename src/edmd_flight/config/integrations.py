@@ -81,7 +81,7 @@ def _signs(secret: SecretStr) -> SecretStr:
 
 
 class WebhookConfig(Section):
-    inbound_secret: Annotated[Secret, AfterValidator(_signs)] | None = None
+    inbound_secret: Secret | None = None
     allow_unsigned_events: bool = False
     erp_webhook_url: Annotated[WebUrl, AfterValidator(_names_a_host)] | None = None
     erp_webhook_secret: Annotated[Secret, AfterValidator(_signs)] | None = None

@@ -8,20 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cachetools import TTLCache
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    OFFSET_END,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    Message,
-    TopicPartition,
-)
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from domain.errors import SetupError, Unavailable
+from edmd_flight.app.kafka.losses import report_expired_records
 from edmd_flight.app.use_case import App
 from edmd_flight.config.integrations import KafkaIngestConfig
-from edmd_flight.kafka.records import store_messages
+from edmd_flight.kafka.metrics import Lag, reporting
+from edmd_flight.kafka.offsets import Step, fetched_ends, jumps_of, lag_of
+from edmd_flight.kafka.records import head_end, store_messages
 
 log = logging.getLogger(__name__)
 
@@ -35,30 +30,31 @@ GRACE_SECS = 10
 
 
 @dataclass
-class Progress:
-    """For monitoring. Any thread may read it."""
+class _Batch:
+    """What was read since the last commit."""
 
-    stored_records: int = 0
-    skipped_records: int = 0
-    """Poison: records that can never be stored."""
-    lag: dict[int, int] = field(default_factory=dict)
-    """For each partition that this server has, the records behind its committed offset."""
+    messages: list[Message] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    """Each place where another offset came than the next one."""
+    next_offsets: dict[int, int] = field(default_factory=dict)
+    """For each partition, the offset to commit."""
 
 
 @contextmanager
-def consume_kafka(app: App) -> Iterator[Progress | None]:
-    """Yields None unless it is enabled. The brokers need not be up yet."""
+def consume_kafka(app: App) -> Iterator[None]:
+    """Consume for the length of the block, if Kafka is enabled. The brokers need not be up yet."""
     if not app.config.kafka_ingest.enabled:
-        yield None
+        yield
         return
     drain = _Drain(app)
     thread = threading.Thread(target=drain.run, name="kafka", daemon=True)
-    thread.start()
-    try:
-        yield drain.progress
-    finally:
-        drain.stopping.set()
-        thread.join(GRACE_SECS)
+    with reporting(drain.lag):
+        thread.start()
+        try:
+            yield
+        finally:
+            drain.stopping.set()
+            thread.join(GRACE_SECS)
 
 
 def check_kafka(config: KafkaIngestConfig) -> None:
@@ -78,9 +74,10 @@ def _setting_up() -> Iterator[None]:
 
 class _Drain:
     def __init__(self, app: App) -> None:
-        self.progress, self.stopping = Progress(), threading.Event()
-        self._app = app
-        self._batch: list[Message] = []
+        self.lag, self.stopping = Lag(), threading.Event()
+        self._app, self._topic = app, app.config.kafka_ingest.topic
+        self._batch = _Batch()
+        self._expected_offsets: dict[int, int] = {}
         self._lag_due = 0.0
         self._reported: TTLCache[int, bool] = TTLCache(maxsize=256, ttl=REPORT_INTERVAL_SECS)
         self._consumer = self._subscribed()
@@ -91,7 +88,8 @@ class _Drain:
                 self._consume()
             except Exception:
                 log.exception("The Kafka consumer failed, and starts again at its last commit")
-            self._batch.clear()
+            self._batch, self._expected_offsets = _Batch(), {}
+            self.lag.set({})
             self._consumer.close()
             if self.stopping.wait(MAX_PAUSE_SECS):
                 return
@@ -101,13 +99,14 @@ class _Drain:
         config = self._app.config.kafka_ingest
         with _setting_up():
             consumer = Consumer(_settings(config) | {"error_cb": self._report}, logger=log)
-            consumer.subscribe(
-                [config.topic],
-                # What was read is finished first, so that the next owner begins after it.
-                on_revoke=lambda *_: self._finish_batch(),
-                on_lost=lambda *_: self._finish_batch(),
-            )
+            consumer.subscribe([config.topic], on_revoke=self._hand_over, on_lost=self._hand_over)
         return consumer
+
+    def _hand_over(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        """Finish what was read, so that the partitions' next owner begins after it."""
+        self._finish_batch()
+        for one in partitions:
+            self._expected_offsets.pop(one.partition, None)
 
     def _consume(self) -> None:
         while not self.stopping.is_set():
@@ -118,18 +117,34 @@ class _Drain:
     def _fill_batch(self) -> None:
         deadline, size = time.monotonic() + LINGER_SECS, 0
         most = self._app.config.kafka_ingest.max_batch_records
-        while len(self._batch) < most and size < MAX_BATCH_BYTES:
+        while len(self._batch.messages) < most and size < MAX_BATCH_BYTES:
             message = self._consumer.poll(max(deadline - time.monotonic(), 0))
             if message is None:
                 return
-            if (error := message.error()) is None:
-                self._batch.append(message)
+            error = message.error()
+            if error is None or error.code() == KafkaError._PARTITION_EOF:
+                self._take(message, is_record=error is None)
                 size += len(message)
             elif error.fatal():
                 raise KafkaException(error)
             else:
                 self._report(error)
                 return
+
+    def _take(self, message: Message, *, is_record: bool) -> None:
+        """Add a record to the batch, or the news that a partition ends at the message's offset."""
+        partition, offset = message.partition() or 0, message.offset() or 0
+        expected = self._expected_offsets.get(partition)
+        if expected is not None and offset < expected:
+            # The offset was reset, and within a batch each partition's offsets must rise.
+            self._finish_batch()
+        elif offset != expected:
+            self._batch.steps.append((partition, expected, offset))
+        if is_record:
+            self._batch.messages.append(message)
+        if is_record or offset != expected:
+            self._batch.next_offsets[partition] = offset + is_record
+        self._expected_offsets[partition] = offset + is_record
 
     def _report(self, error: KafkaError) -> None:
         """While a broker is down, the same error comes many times a second."""
@@ -139,47 +154,49 @@ class _Drain:
 
     def _finish_batch(self) -> None:
         """One that is not stored stays, so that no later offset is ever committed without it."""
-        if self._batch and self._store(self._batch):
-            self._commit(self._batch)
-            self._batch.clear()
+        next_offsets = self._batch.next_offsets.items()
+        positions = [TopicPartition(self._topic, *position) for position in next_offsets]
+        if positions and self._store_patiently(positions):
+            self._commit(positions)
+            self._batch = _Batch()
 
-    def _store(self, batch: list[Message]) -> bool:
-        """Tries until it succeeds, or the server stops."""
+    def _store_patiently(self, positions: list[TopicPartition]) -> bool:
+        """Try until the batch is stored, or the server stops."""
         pause_secs = FIRST_PAUSE_SECS
         while True:
             try:
-                refusals = store_messages(self._app, batch)
-                break
-            except Unavailable as error:
+                self._store(positions)
+            except (Unavailable, KafkaException) as error:
                 log.warning("Kafka's records will be tried again: %s", error)
             except Exception:
                 log.exception("Kafka's records could not be stored, and will be tried again")
+            else:
+                return True
             if self.stopping.wait(pause_secs):
                 return False
             pause_secs = min(2 * pause_secs, MAX_PAUSE_SECS)
             self._measure_lag()
-        for place, refusal in refusals.items():
-            log.warning("Skipped the Kafka record %s: %s", place, refusal)
-        self.progress.stored_records += len(batch) - len(refusals)
-        self.progress.skipped_records += len(refusals)
-        return True
 
-    def _commit(self, batch: list[Message]) -> None:
-        lasts = {message.partition(): message for message in batch}
-        offsets = [
-            TopicPartition(last.topic() or "", last.partition() or 0, (last.offset() or 0) + 1)
-            for last in lasts.values()
-        ]
+    def _store(self, positions: list[TopicPartition]) -> None:
+        """Losses are reported first: once a later offset is committed, nothing shows them."""
+        app, batch = self._app, self._batch
+        for jump in jumps_of(self._consumer, self._topic, batch.steps):
+            app.call(report_expired_records, head_end(app), jump)
+        if batch.messages:
+            store_messages(app, batch.messages, fetched_ends(self._consumer, positions))
+
+    def _commit(self, positions: list[TopicPartition]) -> None:
         try:
-            self._consumer.commit(offsets=offsets, asynchronous=False)
+            self._consumer.commit(offsets=positions, asynchronous=False)
         except KafkaException as error:
             log.warning("Stored records may be read again, to no effect: %s", error.args[0].str())
 
     def _measure_lag(self) -> None:
         if time.monotonic() >= self._lag_due:
             try:
-                self.progress.lag = _lag_of(self._consumer)
+                self.lag.set(lag_of(self._consumer))
             except KafkaException as error:
+                self.lag.set({})
                 log.warning("Kafka's lag is not known: %s", error.args[0].str())
             self._lag_due = time.monotonic() + LAG_INTERVAL_SECS
 
@@ -198,19 +215,7 @@ def _settings(config: KafkaIngestConfig) -> dict[str, object]:
         "bootstrap.servers": config.bootstrap_servers,
         "group.id": config.group_id,
         "enable.auto.commit": False,
-    }
-
-
-def _lag_of(consumer: Consumer) -> dict[int, int]:
-    if not (own := consumer.assignment()):
-        return {}
-
-    def offsets_at(edge: int) -> dict[int, int]:
-        asked = [TopicPartition(one.topic, one.partition, edge) for one in own]
-        return {one.partition: one.offset for one in consumer.offsets_for_times(asked, timeout=2)}
-
-    firsts, ends = offsets_at(OFFSET_BEGINNING), offsets_at(OFFSET_END)
-    return {
-        one.partition: max(ends[one.partition] - max(one.offset, firsts[one.partition]), 0)
-        for one in consumer.committed(own, timeout=2)
+        # The library passes over expired records without a word. If none follows them, only the
+        # news of the partition's end shows the jump.
+        "enable.partition.eof": True,
     }

@@ -24,7 +24,7 @@ class Part:
     is_scaled: bool = False
     """Whether those have the trait of that name."""
     logged_us: int | None = None
-    """When a log such as Kafka took the values. It takes the place of the time of arrival."""
+    """When values that waited, as in Kafka, first came. It takes the place of their arrival."""
     meter: int = 0
     """The number of its MeLo or device. It is filled in from the readings' `meter_ids`."""
 
