@@ -28,12 +28,13 @@ def _is_instant(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) and kind.tz)
 
 
+ID_TYPES = (_is_id, "a string or an integer")
 TEXT_TYPES = (_is_text, "a string")
 NUMBER_TYPES = (_is_number, "a decimal, float, integer or string")
 INSTANT_TYPES = (_is_instant, "a timestamp with a time zone")
 _ACCEPTED: dict[str, tuple[Callable[[pa.DataType], bool], str]] = {
-    "malo_id": (_is_id, "a string or an integer"),
-    "melo_id": (_is_id, "a string or an integer"),
+    "malo_id": ID_TYPES,
+    "melo_id": ID_TYPES,
     "dtm_from": INSTANT_TYPES,
     "dtm_to": INSTANT_TYPES,
     "value": NUMBER_TYPES,

@@ -23,6 +23,15 @@ def by_slot(values):
     return values if isinstance(values, dict) else dict(enumerate(values))
 
 
+def state_rows(values, **columns):
+    """A row for each value. A column that is no list has the same cell in all."""
+    values = by_slot(values)
+    columns = {"read_at": list(map(slot, values)), "value": list(map(str, values.values()))} | columns
+    return pa.table(
+        {name: one if isinstance(one, list) else [one] * len(values) for name, one in columns.items()}
+    )
+
+
 def eventually(ask, expected):
     deadline = time.monotonic() + 60
     while ask() != expected and time.monotonic() < deadline:
@@ -49,19 +58,7 @@ class Meter:
         return cls(wire, rpc, created.gauge.gauge_id, malo_id)
 
     def rows(self, values, source="remote", **columns):
-        values = by_slot(values)
-        columns = {
-            "gauge_id": self.gauge_id,
-            "read_at": list(map(slot, values)),
-            "value": list(map(str, values.values())),
-            "source": source,
-        } | columns
-        return pa.table(
-            {
-                name: one if isinstance(one, list) else [one] * len(values)
-                for name, one in columns.items()
-            }
-        )
+        return state_rows(values, **{"gauge_id": self.gauge_id, "source": source} | columns)
 
     def put(self, values, session_id=None, **columns):
         return self.wire.put(self.rows(values, **columns), table="readings", session_id=session_id)
@@ -107,3 +104,16 @@ class Meter:
     def findings(self, **fields):
         problems = self.pages("ListGaugeFindings", "problems", **fields)
         return [(*slots_of(problem), word(problem, "finding")) for problem in problems]
+
+
+def put_states(wire, values, options=None, **columns):
+    return wire.put(state_rows(values, **columns), table="readings", **(options or {}))
+
+
+def derived_at(wire, malo_id):
+    """The values of each of the location's derived series, in time order."""
+    found = {}
+    for row in wire.get(malo_ids=[malo_id], columns=["obis_code", "value"]).to_pylist():
+        if row["obis_code"][2:5] == "128":
+            found.setdefault(row["obis_code"], []).append(row["value"])
+    return found

@@ -72,15 +72,12 @@ def test_a_trial_and_an_empty_stream_store_nothing(new_meter):
     ("columns", "phrase", "reason"),
     [
         ({"source": "manual"}, "no setting for the source MANUAL", "ERR_SOURCE_SETTING_MISSING"),
-        ({"read_at": [slot(0), slot(-1)]}, "row 1", "ERR_SOURCE_SETTING_MISSING"),
-        ({"gauge_id": "no\0ne"}, "no gauge", "NOT_FOUND"),
-        ({"gauge_id": None}, "no gauge", "NOT_FOUND"),
-        ({"source": ["remote", "fax"]}, "row 1: it must be one of", "INVALID_INPUT"),
-        ({"value": ["1", "1,5"]}, "column value, row 1", "INVALID_INPUT"),
-        ({"value": [1.0, float("nan")]}, "column value, row 1", "INVALID_INPUT"),
-        ({"value": [1, -1]}, "cannot be negative", "INVALID_INPUT"),
+        ({"gauge_id": "no\0ne"}, "there is no gauge", "NOT_FOUND"),
+        ({"gauge_id": None}, "no gauge_id, malo_id or meter_number", "INVALID_INPUT"),
+        ({"source": "fax"}, "row 0: source is 'fax': it must be one of", "INVALID_INPUT"),
+        ({"source": None}, "a source is required", "INVALID_INPUT"),
+        ({"value": ["1,5", "-1"]}, "row 0: value is '1,5'", "INVALID_INPUT"),
         ({"read_at": slot(0).replace(tzinfo=None)}, "time zone", "INVALID_INPUT"),
-        ({"read_at": [slot(0), None]}, "a time is required", "INVALID_INPUT"),
         ({"lifecycle_state": "final"}, "only ReplaceMeter", "INVALID_INPUT"),
         ({"unit": "Wh"}, "the unit is KWH", "INVALID_INPUT"),
         ({"format": "delta"}, "the format is CUMULATIVE", "INVALID_INPUT"),
@@ -89,13 +86,64 @@ def test_a_trial_and_an_empty_stream_store_nothing(new_meter):
         ({"tarif": "high"}, "'tarif' is none of", "INVALID_INPUT"),
     ],
 )
-def test_a_bad_row_refuses_the_whole_import(new_meter, columns, phrase, reason):
+def test_a_wrong_column_or_no_usable_row_refuses_the_import(new_meter, columns, phrase, reason):
     meter = new_meter(setting(since=0))
 
     with refused(phrase, reason=reason):
         meter.put([1, 2], **columns)
 
     assert meter.raw() == []
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad", "reason", "phrase"),
+    [
+        ("value", None, "1,5", "VALUE", "value is '1,5'"),
+        ("value", None, None, "VALUE", "value is empty"),
+        ("value", None, "-1", "VALUE", "cannot be negative"),
+        ("read_at", None, None, "TIME", "a time is required"),
+        ("read_at", None, slot(0).replace(year=9999), "TIME", "9999"),
+        ("read_at", None, slot(-1), "SETTING", "no setting for the source REMOTE"),
+        ("gauge_id", None, "other", "ADDRESS", "'other': there is no gauge"),
+        ("source", None, "fax", "LABEL", "source is 'fax'"),
+        ("quality", "measured", "good", "LABEL", "quality is 'good'"),
+        ("tariff", "0", "63", "LABEL", "up to 62"),
+        ("unit", "kWh", "Wh", "SETTING", "the unit is KWH"),
+        ("obis_code", "1.8.0", "Einspeisung", "LABEL", "obis_code is 'Einspeisung'"),
+        ("obis_code", "1.8.0", "1-0:1.29.0", "LABEL", "not register states"),
+        ("obis_code", "1.8.0", "1-0:3.8.0", "LABEL", "no energy or volume"),
+        ("obis_code", "1.8.0", "7-0:3.0.0", "LABEL", "not of its gauge's Sparte"),
+    ],
+)
+def test_a_bad_row_is_dropped_and_named(new_meter, column, good, bad, reason, phrase):
+    meter = new_meter(setting(since=0))
+    cells = [good] * 3 if good else meter.rows([1, 2, 4])[column].to_pylist()
+
+    receipt = meter.put([1, 2, 4], **{column: [cells[0], bad, cells[2]]})
+
+    [dropped] = receipt["dropped_rows"]
+    assert (counts(receipt), receipt["dropped"]) == ((3, 2, 0, 0), 1)
+    assert (dropped["row"], dropped["reason"]) == (1, reason)
+    assert phrase in dropped["message"]
+    assert meter.derived() == {(0, 2): 3}
+
+
+def test_many_rows_with_one_fault_do_not_hide_another(new_meter):
+    receipt = new_meter().put(["x"] * 300 + [-1, 5])
+
+    assert receipt["dropped"] == 301
+    assert len(receipt["dropped_rows"]) <= 100
+    assert receipt["dropped_rows"][-1]["row"] == 300
+
+
+def test_a_row_at_odds_with_a_stored_reading_is_dropped(new_meter):
+    meter = new_meter()
+    meter.put([1, 2], meter_number="A")
+
+    receipt = meter.put({1: 700, 2: 5}, meter_number=["B", "A"])
+
+    assert [(one["row"], one["reason"]) for one in receipt["dropped_rows"]] == [(0, "CONFLICT")]
+    assert meter.billed() == {(0, 1): 1, (1, 2): 3}
 
 
 def test_an_import_past_the_limit_or_cut_short_is_refused(new_meter):

@@ -373,7 +373,9 @@ type RegisterState struct {
 	// No coefficient is applied.
 	Value string `protobuf:"bytes,6,opt,name=value,proto3" json:"value,omitempty"`
 	// The unit in which it was read.
-	Unit          string `protobuf:"bytes,7,opt,name=unit,proto3" json:"unit,omitempty"`
+	Unit string `protobuf:"bytes,7,opt,name=unit,proto3" json:"unit,omitempty"`
+	// How the value came about.
+	Quality       Quality `protobuf:"varint,8,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -455,6 +457,13 @@ func (x *RegisterState) GetUnit() string {
 		return x.Unit
 	}
 	return ""
+}
+
+func (x *RegisterState) GetQuality() Quality {
+	if x != nil {
+		return x.Quality
+	}
+	return Quality_QUALITY_UNSPECIFIED
 }
 
 // The request of GetBillingPeriod.
@@ -856,7 +865,7 @@ const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\aquality\x18\x11 \x01(\x0e2\x10.edmd.v1.QualityR\aquality\x12\x14\n" +
 	"\x05grade\x18\x12 \x01(\tR\x05grade\x12'\n" +
 	"\x0fbilling_blocked\x18\x13 \x01(\bR\x0ebillingBlocked\x12#\n" +
-	"\rblock_reasons\x18\x14 \x03(\tR\fblockReasons\"\x8a\x02\n" +
+	"\rblock_reasons\x18\x14 \x03(\tR\fblockReasons\"\xb6\x02\n" +
 	"\rRegisterState\x12\x19\n" +
 	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12.\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x16.edmd.v1.ReadingSourceR\x06source\x12'\n" +
@@ -864,7 +873,8 @@ const file_edmd_v1_billing_proto_rawDesc = "" +
 	"\x04role\x18\x04 \x01(\x0e2\x12.edmd.v1.StateRoleR\x04role\x123\n" +
 	"\aread_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06readAt\x12\x14\n" +
 	"\x05value\x18\x06 \x01(\tR\x05value\x12\x12\n" +
-	"\x04unit\x18\a \x01(\tR\x04unit\"\xe6\x02\n" +
+	"\x04unit\x18\a \x01(\tR\x04unit\x12*\n" +
+	"\aquality\x18\b \x01(\x0e2\x10.edmd.v1.QualityR\aquality\"\xe6\x02\n" +
 	"\x17GetBillingPeriodRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x1f\n" +
 	"\vperiod_from\x18\x02 \x01(\tR\n" +
@@ -957,31 +967,32 @@ var file_edmd_v1_billing_proto_depIdxs = []int32{
 	13, // 8: edmd.v1.RegisterState.tariff:type_name -> edmd.v1.Tariff
 	1,  // 9: edmd.v1.RegisterState.role:type_name -> edmd.v1.StateRole
 	10, // 10: edmd.v1.RegisterState.read_at:type_name -> google.protobuf.Timestamp
-	10, // 11: edmd.v1.GetBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	10, // 12: edmd.v1.GetBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	8,  // 13: edmd.v1.GetBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
-	10, // 14: edmd.v1.GetBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
-	9,  // 15: edmd.v1.GetBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
-	2,  // 16: edmd.v1.GetBillingPeriodResponse.billing_period:type_name -> edmd.v1.BillingPeriod
-	10, // 17: edmd.v1.GetBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
-	14, // 18: edmd.v1.GetBillingPeriodResponse.gas_factors:type_name -> edmd.v1.GasFactors
-	3,  // 19: edmd.v1.GetBillingPeriodResponse.register_states:type_name -> edmd.v1.RegisterState
-	10, // 20: edmd.v1.ListBillingPeriodsRequest.dtm_from:type_name -> google.protobuf.Timestamp
-	10, // 21: edmd.v1.ListBillingPeriodsRequest.dtm_to:type_name -> google.protobuf.Timestamp
-	8,  // 22: edmd.v1.ListBillingPeriodsRequest.sparte:type_name -> edmd.v1.Sparte
-	9,  // 23: edmd.v1.ListBillingPeriodsRequest.direction:type_name -> edmd.v1.Direction
-	10, // 24: edmd.v1.ListBillingPeriodsRequest.as_of:type_name -> google.protobuf.Timestamp
-	2,  // 25: edmd.v1.ListBillingPeriodsResponse.billing_periods:type_name -> edmd.v1.BillingPeriod
-	10, // 26: edmd.v1.ListBillingPeriodsResponse.as_of:type_name -> google.protobuf.Timestamp
-	4,  // 27: edmd.v1.BillingService.GetBillingPeriod:input_type -> edmd.v1.GetBillingPeriodRequest
-	6,  // 28: edmd.v1.BillingService.ListBillingPeriods:input_type -> edmd.v1.ListBillingPeriodsRequest
-	5,  // 29: edmd.v1.BillingService.GetBillingPeriod:output_type -> edmd.v1.GetBillingPeriodResponse
-	7,  // 30: edmd.v1.BillingService.ListBillingPeriods:output_type -> edmd.v1.ListBillingPeriodsResponse
-	29, // [29:31] is the sub-list for method output_type
-	27, // [27:29] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	11, // 11: edmd.v1.RegisterState.quality:type_name -> edmd.v1.Quality
+	10, // 12: edmd.v1.GetBillingPeriodRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 13: edmd.v1.GetBillingPeriodRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	8,  // 14: edmd.v1.GetBillingPeriodRequest.sparte:type_name -> edmd.v1.Sparte
+	10, // 15: edmd.v1.GetBillingPeriodRequest.as_of:type_name -> google.protobuf.Timestamp
+	9,  // 16: edmd.v1.GetBillingPeriodRequest.direction:type_name -> edmd.v1.Direction
+	2,  // 17: edmd.v1.GetBillingPeriodResponse.billing_period:type_name -> edmd.v1.BillingPeriod
+	10, // 18: edmd.v1.GetBillingPeriodResponse.as_of:type_name -> google.protobuf.Timestamp
+	14, // 19: edmd.v1.GetBillingPeriodResponse.gas_factors:type_name -> edmd.v1.GasFactors
+	3,  // 20: edmd.v1.GetBillingPeriodResponse.register_states:type_name -> edmd.v1.RegisterState
+	10, // 21: edmd.v1.ListBillingPeriodsRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	10, // 22: edmd.v1.ListBillingPeriodsRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	8,  // 23: edmd.v1.ListBillingPeriodsRequest.sparte:type_name -> edmd.v1.Sparte
+	9,  // 24: edmd.v1.ListBillingPeriodsRequest.direction:type_name -> edmd.v1.Direction
+	10, // 25: edmd.v1.ListBillingPeriodsRequest.as_of:type_name -> google.protobuf.Timestamp
+	2,  // 26: edmd.v1.ListBillingPeriodsResponse.billing_periods:type_name -> edmd.v1.BillingPeriod
+	10, // 27: edmd.v1.ListBillingPeriodsResponse.as_of:type_name -> google.protobuf.Timestamp
+	4,  // 28: edmd.v1.BillingService.GetBillingPeriod:input_type -> edmd.v1.GetBillingPeriodRequest
+	6,  // 29: edmd.v1.BillingService.ListBillingPeriods:input_type -> edmd.v1.ListBillingPeriodsRequest
+	5,  // 30: edmd.v1.BillingService.GetBillingPeriod:output_type -> edmd.v1.GetBillingPeriodResponse
+	7,  // 31: edmd.v1.BillingService.ListBillingPeriods:output_type -> edmd.v1.ListBillingPeriodsResponse
+	30, // [30:32] is the sub-list for method output_type
+	28, // [28:30] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_billing_proto_init() }

@@ -148,29 +148,269 @@ func (ReadingSource) EnumDescriptor() ([]byte, []int) {
 	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{1}
 }
 
-// A register's tariff band.
+// A register's tariff band. Its number is group E of the register's OBIS code.
 type Tariff int32
 
 const (
 	// The total.
 	Tariff_TARIFF_UNSPECIFIED Tariff = 0
-	// HT.
+	// HT, tariff 1.
 	Tariff_TARIFF_HIGH Tariff = 1
-	// NT.
+	// NT, tariff 2.
 	Tariff_TARIFF_LOW Tariff = 2
+	// Tariff 3.
+	Tariff_TARIFF_3 Tariff = 3
+	// Tariff 4.
+	Tariff_TARIFF_4 Tariff = 4
+	// Tariff 5.
+	Tariff_TARIFF_5 Tariff = 5
+	// Tariff 6.
+	Tariff_TARIFF_6 Tariff = 6
+	// Tariff 7.
+	Tariff_TARIFF_7 Tariff = 7
+	// Tariff 8.
+	Tariff_TARIFF_8 Tariff = 8
+	// Tariff 9.
+	Tariff_TARIFF_9 Tariff = 9
+	// Tariff 10.
+	Tariff_TARIFF_10 Tariff = 10
+	// Tariff 11.
+	Tariff_TARIFF_11 Tariff = 11
+	// Tariff 12.
+	Tariff_TARIFF_12 Tariff = 12
+	// Tariff 13.
+	Tariff_TARIFF_13 Tariff = 13
+	// Tariff 14.
+	Tariff_TARIFF_14 Tariff = 14
+	// Tariff 15.
+	Tariff_TARIFF_15 Tariff = 15
+	// Tariff 16.
+	Tariff_TARIFF_16 Tariff = 16
+	// Tariff 17.
+	Tariff_TARIFF_17 Tariff = 17
+	// Tariff 18.
+	Tariff_TARIFF_18 Tariff = 18
+	// Tariff 19.
+	Tariff_TARIFF_19 Tariff = 19
+	// Tariff 20.
+	Tariff_TARIFF_20 Tariff = 20
+	// Tariff 21.
+	Tariff_TARIFF_21 Tariff = 21
+	// Tariff 22.
+	Tariff_TARIFF_22 Tariff = 22
+	// Tariff 23.
+	Tariff_TARIFF_23 Tariff = 23
+	// Tariff 24.
+	Tariff_TARIFF_24 Tariff = 24
+	// Tariff 25.
+	Tariff_TARIFF_25 Tariff = 25
+	// Tariff 26.
+	Tariff_TARIFF_26 Tariff = 26
+	// Tariff 27.
+	Tariff_TARIFF_27 Tariff = 27
+	// Tariff 28.
+	Tariff_TARIFF_28 Tariff = 28
+	// Tariff 29.
+	Tariff_TARIFF_29 Tariff = 29
+	// Tariff 30.
+	Tariff_TARIFF_30 Tariff = 30
+	// Tariff 31.
+	Tariff_TARIFF_31 Tariff = 31
+	// Tariff 32.
+	Tariff_TARIFF_32 Tariff = 32
+	// Tariff 33.
+	Tariff_TARIFF_33 Tariff = 33
+	// Tariff 34.
+	Tariff_TARIFF_34 Tariff = 34
+	// Tariff 35.
+	Tariff_TARIFF_35 Tariff = 35
+	// Tariff 36.
+	Tariff_TARIFF_36 Tariff = 36
+	// Tariff 37.
+	Tariff_TARIFF_37 Tariff = 37
+	// Tariff 38.
+	Tariff_TARIFF_38 Tariff = 38
+	// Tariff 39.
+	Tariff_TARIFF_39 Tariff = 39
+	// Tariff 40.
+	Tariff_TARIFF_40 Tariff = 40
+	// Tariff 41.
+	Tariff_TARIFF_41 Tariff = 41
+	// Tariff 42.
+	Tariff_TARIFF_42 Tariff = 42
+	// Tariff 43.
+	Tariff_TARIFF_43 Tariff = 43
+	// Tariff 44.
+	Tariff_TARIFF_44 Tariff = 44
+	// Tariff 45.
+	Tariff_TARIFF_45 Tariff = 45
+	// Tariff 46.
+	Tariff_TARIFF_46 Tariff = 46
+	// Tariff 47.
+	Tariff_TARIFF_47 Tariff = 47
+	// Tariff 48.
+	Tariff_TARIFF_48 Tariff = 48
+	// Tariff 49.
+	Tariff_TARIFF_49 Tariff = 49
+	// Tariff 50.
+	Tariff_TARIFF_50 Tariff = 50
+	// Tariff 51.
+	Tariff_TARIFF_51 Tariff = 51
+	// Tariff 52.
+	Tariff_TARIFF_52 Tariff = 52
+	// Tariff 53.
+	Tariff_TARIFF_53 Tariff = 53
+	// Tariff 54.
+	Tariff_TARIFF_54 Tariff = 54
+	// Tariff 55.
+	Tariff_TARIFF_55 Tariff = 55
+	// Tariff 56.
+	Tariff_TARIFF_56 Tariff = 56
+	// Tariff 57.
+	Tariff_TARIFF_57 Tariff = 57
+	// Tariff 58.
+	Tariff_TARIFF_58 Tariff = 58
+	// Tariff 59.
+	Tariff_TARIFF_59 Tariff = 59
+	// Tariff 60.
+	Tariff_TARIFF_60 Tariff = 60
+	// Tariff 61.
+	Tariff_TARIFF_61 Tariff = 61
+	// Tariff 62.
+	Tariff_TARIFF_62 Tariff = 62
 )
 
 // Enum value maps for Tariff.
 var (
 	Tariff_name = map[int32]string{
-		0: "TARIFF_UNSPECIFIED",
-		1: "TARIFF_HIGH",
-		2: "TARIFF_LOW",
+		0:  "TARIFF_UNSPECIFIED",
+		1:  "TARIFF_HIGH",
+		2:  "TARIFF_LOW",
+		3:  "TARIFF_3",
+		4:  "TARIFF_4",
+		5:  "TARIFF_5",
+		6:  "TARIFF_6",
+		7:  "TARIFF_7",
+		8:  "TARIFF_8",
+		9:  "TARIFF_9",
+		10: "TARIFF_10",
+		11: "TARIFF_11",
+		12: "TARIFF_12",
+		13: "TARIFF_13",
+		14: "TARIFF_14",
+		15: "TARIFF_15",
+		16: "TARIFF_16",
+		17: "TARIFF_17",
+		18: "TARIFF_18",
+		19: "TARIFF_19",
+		20: "TARIFF_20",
+		21: "TARIFF_21",
+		22: "TARIFF_22",
+		23: "TARIFF_23",
+		24: "TARIFF_24",
+		25: "TARIFF_25",
+		26: "TARIFF_26",
+		27: "TARIFF_27",
+		28: "TARIFF_28",
+		29: "TARIFF_29",
+		30: "TARIFF_30",
+		31: "TARIFF_31",
+		32: "TARIFF_32",
+		33: "TARIFF_33",
+		34: "TARIFF_34",
+		35: "TARIFF_35",
+		36: "TARIFF_36",
+		37: "TARIFF_37",
+		38: "TARIFF_38",
+		39: "TARIFF_39",
+		40: "TARIFF_40",
+		41: "TARIFF_41",
+		42: "TARIFF_42",
+		43: "TARIFF_43",
+		44: "TARIFF_44",
+		45: "TARIFF_45",
+		46: "TARIFF_46",
+		47: "TARIFF_47",
+		48: "TARIFF_48",
+		49: "TARIFF_49",
+		50: "TARIFF_50",
+		51: "TARIFF_51",
+		52: "TARIFF_52",
+		53: "TARIFF_53",
+		54: "TARIFF_54",
+		55: "TARIFF_55",
+		56: "TARIFF_56",
+		57: "TARIFF_57",
+		58: "TARIFF_58",
+		59: "TARIFF_59",
+		60: "TARIFF_60",
+		61: "TARIFF_61",
+		62: "TARIFF_62",
 	}
 	Tariff_value = map[string]int32{
 		"TARIFF_UNSPECIFIED": 0,
 		"TARIFF_HIGH":        1,
 		"TARIFF_LOW":         2,
+		"TARIFF_3":           3,
+		"TARIFF_4":           4,
+		"TARIFF_5":           5,
+		"TARIFF_6":           6,
+		"TARIFF_7":           7,
+		"TARIFF_8":           8,
+		"TARIFF_9":           9,
+		"TARIFF_10":          10,
+		"TARIFF_11":          11,
+		"TARIFF_12":          12,
+		"TARIFF_13":          13,
+		"TARIFF_14":          14,
+		"TARIFF_15":          15,
+		"TARIFF_16":          16,
+		"TARIFF_17":          17,
+		"TARIFF_18":          18,
+		"TARIFF_19":          19,
+		"TARIFF_20":          20,
+		"TARIFF_21":          21,
+		"TARIFF_22":          22,
+		"TARIFF_23":          23,
+		"TARIFF_24":          24,
+		"TARIFF_25":          25,
+		"TARIFF_26":          26,
+		"TARIFF_27":          27,
+		"TARIFF_28":          28,
+		"TARIFF_29":          29,
+		"TARIFF_30":          30,
+		"TARIFF_31":          31,
+		"TARIFF_32":          32,
+		"TARIFF_33":          33,
+		"TARIFF_34":          34,
+		"TARIFF_35":          35,
+		"TARIFF_36":          36,
+		"TARIFF_37":          37,
+		"TARIFF_38":          38,
+		"TARIFF_39":          39,
+		"TARIFF_40":          40,
+		"TARIFF_41":          41,
+		"TARIFF_42":          42,
+		"TARIFF_43":          43,
+		"TARIFF_44":          44,
+		"TARIFF_45":          45,
+		"TARIFF_46":          46,
+		"TARIFF_47":          47,
+		"TARIFF_48":          48,
+		"TARIFF_49":          49,
+		"TARIFF_50":          50,
+		"TARIFF_51":          51,
+		"TARIFF_52":          52,
+		"TARIFF_53":          53,
+		"TARIFF_54":          54,
+		"TARIFF_55":          55,
+		"TARIFF_56":          56,
+		"TARIFF_57":          57,
+		"TARIFF_58":          58,
+		"TARIFF_59":          59,
+		"TARIFF_60":          60,
+		"TARIFF_61":          61,
+		"TARIFF_62":          62,
 	}
 )
 
@@ -602,7 +842,10 @@ type Gauge struct {
 	// Group B of the OBIS codes that it derives; 0 if it is not billed.
 	Channel int32 `protobuf:"varint,9,opt,name=channel,proto3" json:"channel,omitempty"`
 	// When its meter was replaced.
-	Replacements  []*timestamppb.Timestamp `protobuf:"bytes,10,rep,name=replacements,proto3" json:"replacements,omitempty"`
+	Replacements []*timestamppb.Timestamp `protobuf:"bytes,10,rep,name=replacements,proto3" json:"replacements,omitempty"`
+	// The OBIS code of the gas register that it counts, such as a converter's "7-0:13.2.0". Empty for
+	// a gas meter's own volume, and for every other Sparte.
+	GasRegister   string `protobuf:"bytes,11,opt,name=gas_register,json=gasRegister,proto3" json:"gas_register,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +950,13 @@ func (x *Gauge) GetReplacements() []*timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Gauge) GetGasRegister() string {
+	if x != nil {
+		return x.GasRegister
+	}
+	return ""
+}
+
 // A value as it was read.
 type GaugeReading struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -747,7 +997,9 @@ type GaugeReading struct {
 	// When its value last changed.
 	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
 	// Who changed it.
-	UpdatedBy     string `protobuf:"bytes,19,opt,name=updated_by,json=updatedBy,proto3" json:"updated_by,omitempty"`
+	UpdatedBy string `protobuf:"bytes,19,opt,name=updated_by,json=updatedBy,proto3" json:"updated_by,omitempty"`
+	// How the value came about.
+	Quality       Quality `protobuf:"varint,20,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +1167,13 @@ func (x *GaugeReading) GetUpdatedBy() string {
 	return ""
 }
 
+func (x *GaugeReading) GetQuality() Quality {
+	if x != nil {
+		return x.Quality
+	}
+	return Quality_QUALITY_UNSPECIFIED
+}
+
 // A reading to be stored.
 type NewReading struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -931,7 +1190,9 @@ type NewReading struct {
 	// Required for a period's quantity or mean, unless its setting has interval_secs.
 	PeriodFrom *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=period_from,json=periodFrom,proto3" json:"period_from,omitempty"`
 	// States of two different numbers are never subtracted.
-	MeterNumber   string `protobuf:"bytes,7,opt,name=meter_number,json=meterNumber,proto3" json:"meter_number,omitempty"`
+	MeterNumber string `protobuf:"bytes,7,opt,name=meter_number,json=meterNumber,proto3" json:"meter_number,omitempty"`
+	// Unspecified counts as measured. An interval has the worse quality of its two states.
+	Quality       Quality `protobuf:"varint,8,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1015,6 +1276,13 @@ func (x *NewReading) GetMeterNumber() string {
 	return ""
 }
 
+func (x *NewReading) GetQuality() Quality {
+	if x != nil {
+		return x.Quality
+	}
+	return Quality_QUALITY_UNSPECIFIED
+}
+
 // One register's states at a replacement. One of the two may follow in another request.
 type ReplacedRegister struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1027,7 +1295,9 @@ type ReplacedRegister struct {
 	// The old meter's last state.
 	FinalValue string `protobuf:"bytes,4,opt,name=final_value,json=finalValue,proto3" json:"final_value,omitempty"`
 	// The new meter's first state.
-	InitialValue  string `protobuf:"bytes,5,opt,name=initial_value,json=initialValue,proto3" json:"initial_value,omitempty"`
+	InitialValue string `protobuf:"bytes,5,opt,name=initial_value,json=initialValue,proto3" json:"initial_value,omitempty"`
+	// That of both states. Unspecified counts as measured.
+	Quality       Quality `protobuf:"varint,6,opt,name=quality,proto3,enum=edmd.v1.Quality" json:"quality,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1095,6 +1365,13 @@ func (x *ReplacedRegister) GetInitialValue() string {
 		return x.InitialValue
 	}
 	return ""
+}
+
+func (x *ReplacedRegister) GetQuality() Quality {
+	if x != nil {
+		return x.Quality
+	}
+	return Quality_QUALITY_UNSPECIFIED
 }
 
 // A finding, and where it is.
@@ -1219,20 +1496,24 @@ type GaugeReceipt struct {
 	Received int64 `protobuf:"varint,4,opt,name=received,proto3" json:"received,omitempty"`
 	// Those that are new.
 	Inserted int64 `protobuf:"varint,5,opt,name=inserted,proto3" json:"inserted,omitempty"`
-	// Stored readings whose value or lifecycle state changed.
+	// Stored readings whose value, quality or lifecycle state changed.
 	Updated int64 `protobuf:"varint,6,opt,name=updated,proto3" json:"updated,omitempty"`
 	// Those that changed nothing.
 	Unchanged int64 `protobuf:"varint,7,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	// Stored readings that were removed.
 	Deleted int64 `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	// Register states from before their location's erasure.
+	// Rows that were not stored. A command is refused instead, so only an import has any.
 	Dropped int64 `protobuf:"varint,9,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// How often each GaugeFinding occurs in the change and beside it.
 	Findings map[string]int64 `protobuf:"bytes,10,rep,name=findings,proto3" json:"findings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Up to 100 of them, the gravest kinds first.
 	Problems []*GaugeProblem `protobuf:"bytes,11,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The delivery of the derived intervals, if any changed.
-	Delivery      *Receipt `protobuf:"bytes,12,opt,name=delivery,proto3" json:"delivery,omitempty"`
+	Delivery *Receipt `protobuf:"bytes,12,opt,name=delivery,proto3" json:"delivery,omitempty"`
+	// Up to 100 of the dropped rows.
+	DroppedRows []*DroppedReading `protobuf:"bytes,13,rep,name=dropped_rows,json=droppedRows,proto3" json:"dropped_rows,omitempty"`
+	// What was assumed of rows that did not say it.
+	Warnings      []string `protobuf:"bytes,14,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1351,6 +1632,84 @@ func (x *GaugeReceipt) GetDelivery() *Receipt {
 	return nil
 }
 
+func (x *GaugeReceipt) GetDroppedRows() []*DroppedReading {
+	if x != nil {
+		return x.DroppedRows
+	}
+	return nil
+}
+
+func (x *GaugeReceipt) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// A row of an import that was not stored.
+type DroppedReading struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place in the import, from zero.
+	Row int64 `protobuf:"varint,1,opt,name=row,proto3" json:"row,omitempty"`
+	// VALUE, TIME, LABEL, ADDRESS, SETTING, CONFLICT or ERASED.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// What is wrong with it, and what would settle that.
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DroppedReading) Reset() {
+	*x = DroppedReading{}
+	mi := &file_edmd_v1_gauges_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DroppedReading) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DroppedReading) ProtoMessage() {}
+
+func (x *DroppedReading) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_gauges_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DroppedReading.ProtoReflect.Descriptor instead.
+func (*DroppedReading) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DroppedReading) GetRow() int64 {
+	if x != nil {
+		return x.Row
+	}
+	return 0
+}
+
+func (x *DroppedReading) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *DroppedReading) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // One change to a reading.
 type GaugeAuditEntry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1378,7 +1737,7 @@ type GaugeAuditEntry struct {
 
 func (x *GaugeAuditEntry) Reset() {
 	*x = GaugeAuditEntry{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[7]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1749,7 @@ func (x *GaugeAuditEntry) String() string {
 func (*GaugeAuditEntry) ProtoMessage() {}
 
 func (x *GaugeAuditEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[7]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1762,7 @@ func (x *GaugeAuditEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GaugeAuditEntry.ProtoReflect.Descriptor instead.
 func (*GaugeAuditEntry) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{7}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GaugeAuditEntry) GetAction() AuditAction {
@@ -1486,6 +1845,9 @@ type CreateGaugeRequest struct {
 	PeriodEntry bool `protobuf:"varint,6,opt,name=period_entry,json=periodEntry,proto3" json:"period_entry,omitempty"`
 	// A source can deliver from the start of its first setting.
 	Settings []*SourceSetting `protobuf:"bytes,7,rep,name=settings,proto3" json:"settings,omitempty"`
+	// For gas, the OBIS code of the register that it counts. It then counts the same gas as the
+	// location's other kinds of register, and standard volume needs no Zustandszahl.
+	GasRegister string `protobuf:"bytes,8,opt,name=gas_register,json=gasRegister,proto3" json:"gas_register,omitempty"`
 	// Makes a retry safe: the same request gets the first answer again.
 	RequestId string `protobuf:"bytes,14,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Answers as usual, but changes nothing.
@@ -1496,7 +1858,7 @@ type CreateGaugeRequest struct {
 
 func (x *CreateGaugeRequest) Reset() {
 	*x = CreateGaugeRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[8]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1870,7 @@ func (x *CreateGaugeRequest) String() string {
 func (*CreateGaugeRequest) ProtoMessage() {}
 
 func (x *CreateGaugeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[8]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1883,7 @@ func (x *CreateGaugeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateGaugeRequest.ProtoReflect.Descriptor instead.
 func (*CreateGaugeRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{8}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateGaugeRequest) GetMaloId() string {
@@ -1573,6 +1935,13 @@ func (x *CreateGaugeRequest) GetSettings() []*SourceSetting {
 	return nil
 }
 
+func (x *CreateGaugeRequest) GetGasRegister() string {
+	if x != nil {
+		return x.GasRegister
+	}
+	return ""
+}
+
 func (x *CreateGaugeRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
@@ -1598,7 +1967,7 @@ type CreateGaugeResponse struct {
 
 func (x *CreateGaugeResponse) Reset() {
 	*x = CreateGaugeResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[9]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1610,7 +1979,7 @@ func (x *CreateGaugeResponse) String() string {
 func (*CreateGaugeResponse) ProtoMessage() {}
 
 func (x *CreateGaugeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[9]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1623,7 +1992,7 @@ func (x *CreateGaugeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateGaugeResponse.ProtoReflect.Descriptor instead.
 func (*CreateGaugeResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{9}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateGaugeResponse) GetGauge() *Gauge {
@@ -1644,7 +2013,7 @@ type GetGaugeRequest struct {
 
 func (x *GetGaugeRequest) Reset() {
 	*x = GetGaugeRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[10]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +2025,7 @@ func (x *GetGaugeRequest) String() string {
 func (*GetGaugeRequest) ProtoMessage() {}
 
 func (x *GetGaugeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[10]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +2038,7 @@ func (x *GetGaugeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGaugeRequest.ProtoReflect.Descriptor instead.
 func (*GetGaugeRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{10}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetGaugeRequest) GetGaugeId() string {
@@ -1690,7 +2059,7 @@ type GetGaugeResponse struct {
 
 func (x *GetGaugeResponse) Reset() {
 	*x = GetGaugeResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[11]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +2071,7 @@ func (x *GetGaugeResponse) String() string {
 func (*GetGaugeResponse) ProtoMessage() {}
 
 func (x *GetGaugeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[11]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +2084,7 @@ func (x *GetGaugeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGaugeResponse.ProtoReflect.Descriptor instead.
 func (*GetGaugeResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{11}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetGaugeResponse) GetGauge() *Gauge {
@@ -1740,7 +2109,7 @@ type ListGaugesRequest struct {
 
 func (x *ListGaugesRequest) Reset() {
 	*x = ListGaugesRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[12]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +2121,7 @@ func (x *ListGaugesRequest) String() string {
 func (*ListGaugesRequest) ProtoMessage() {}
 
 func (x *ListGaugesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[12]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +2134,7 @@ func (x *ListGaugesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugesRequest.ProtoReflect.Descriptor instead.
 func (*ListGaugesRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{12}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListGaugesRequest) GetMaloId() string {
@@ -1802,7 +2171,7 @@ type ListGaugesResponse struct {
 
 func (x *ListGaugesResponse) Reset() {
 	*x = ListGaugesResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[13]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +2183,7 @@ func (x *ListGaugesResponse) String() string {
 func (*ListGaugesResponse) ProtoMessage() {}
 
 func (x *ListGaugesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[13]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +2196,7 @@ func (x *ListGaugesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugesResponse.ProtoReflect.Descriptor instead.
 func (*ListGaugesResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{13}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListGaugesResponse) GetGauges() []*Gauge {
@@ -1859,7 +2228,7 @@ type DeleteGaugeRequest struct {
 
 func (x *DeleteGaugeRequest) Reset() {
 	*x = DeleteGaugeRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +2240,7 @@ func (x *DeleteGaugeRequest) String() string {
 func (*DeleteGaugeRequest) ProtoMessage() {}
 
 func (x *DeleteGaugeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[14]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +2253,7 @@ func (x *DeleteGaugeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGaugeRequest.ProtoReflect.Descriptor instead.
 func (*DeleteGaugeRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{14}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteGaugeRequest) GetGaugeId() string {
@@ -1919,7 +2288,7 @@ type DeleteGaugeResponse struct {
 
 func (x *DeleteGaugeResponse) Reset() {
 	*x = DeleteGaugeResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2300,7 @@ func (x *DeleteGaugeResponse) String() string {
 func (*DeleteGaugeResponse) ProtoMessage() {}
 
 func (x *DeleteGaugeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[15]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2313,7 @@ func (x *DeleteGaugeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGaugeResponse.ProtoReflect.Descriptor instead.
 func (*DeleteGaugeResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{15}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeleteGaugeResponse) GetGauge() *Gauge {
@@ -1973,7 +2342,7 @@ type SetSourceSettingRequest struct {
 
 func (x *SetSourceSettingRequest) Reset() {
 	*x = SetSourceSettingRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2354,7 @@ func (x *SetSourceSettingRequest) String() string {
 func (*SetSourceSettingRequest) ProtoMessage() {}
 
 func (x *SetSourceSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[16]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2367,7 @@ func (x *SetSourceSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSourceSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSourceSettingRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{16}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetSourceSettingRequest) GetGaugeId() string {
@@ -2047,7 +2416,7 @@ type SetSourceSettingResponse struct {
 
 func (x *SetSourceSettingResponse) Reset() {
 	*x = SetSourceSettingResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2428,7 @@ func (x *SetSourceSettingResponse) String() string {
 func (*SetSourceSettingResponse) ProtoMessage() {}
 
 func (x *SetSourceSettingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[17]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2441,7 @@ func (x *SetSourceSettingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSourceSettingResponse.ProtoReflect.Descriptor instead.
 func (*SetSourceSettingResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{17}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetSourceSettingResponse) GetReceipt() *GaugeReceipt {
@@ -2103,7 +2472,7 @@ type DeleteSourceSettingRequest struct {
 
 func (x *DeleteSourceSettingRequest) Reset() {
 	*x = DeleteSourceSettingRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2115,7 +2484,7 @@ func (x *DeleteSourceSettingRequest) String() string {
 func (*DeleteSourceSettingRequest) ProtoMessage() {}
 
 func (x *DeleteSourceSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[18]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2128,7 +2497,7 @@ func (x *DeleteSourceSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSourceSettingRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSourceSettingRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{18}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DeleteSourceSettingRequest) GetGaugeId() string {
@@ -2184,7 +2553,7 @@ type DeleteSourceSettingResponse struct {
 
 func (x *DeleteSourceSettingResponse) Reset() {
 	*x = DeleteSourceSettingResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +2565,7 @@ func (x *DeleteSourceSettingResponse) String() string {
 func (*DeleteSourceSettingResponse) ProtoMessage() {}
 
 func (x *DeleteSourceSettingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[19]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +2578,7 @@ func (x *DeleteSourceSettingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSourceSettingResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSourceSettingResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{19}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DeleteSourceSettingResponse) GetReceipt() *GaugeReceipt {
@@ -2242,7 +2611,7 @@ type ReplaceMeterRequest struct {
 
 func (x *ReplaceMeterRequest) Reset() {
 	*x = ReplaceMeterRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2254,7 +2623,7 @@ func (x *ReplaceMeterRequest) String() string {
 func (*ReplaceMeterRequest) ProtoMessage() {}
 
 func (x *ReplaceMeterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[20]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2267,7 +2636,7 @@ func (x *ReplaceMeterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceMeterRequest.ProtoReflect.Descriptor instead.
 func (*ReplaceMeterRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{20}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReplaceMeterRequest) GetGaugeId() string {
@@ -2330,7 +2699,7 @@ type ReplaceMeterResponse struct {
 
 func (x *ReplaceMeterResponse) Reset() {
 	*x = ReplaceMeterResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2711,7 @@ func (x *ReplaceMeterResponse) String() string {
 func (*ReplaceMeterResponse) ProtoMessage() {}
 
 func (x *ReplaceMeterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[21]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2724,7 @@ func (x *ReplaceMeterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceMeterResponse.ProtoReflect.Descriptor instead.
 func (*ReplaceMeterResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{21}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReplaceMeterResponse) GetReceipt() *GaugeReceipt {
@@ -2384,7 +2753,7 @@ type AddGaugeReadingsRequest struct {
 
 func (x *AddGaugeReadingsRequest) Reset() {
 	*x = AddGaugeReadingsRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2765,7 @@ func (x *AddGaugeReadingsRequest) String() string {
 func (*AddGaugeReadingsRequest) ProtoMessage() {}
 
 func (x *AddGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[22]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2778,7 @@ func (x *AddGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddGaugeReadingsRequest.ProtoReflect.Descriptor instead.
 func (*AddGaugeReadingsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{22}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AddGaugeReadingsRequest) GetGaugeId() string {
@@ -2458,7 +2827,7 @@ type AddGaugeReadingsResponse struct {
 
 func (x *AddGaugeReadingsResponse) Reset() {
 	*x = AddGaugeReadingsResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2470,7 +2839,7 @@ func (x *AddGaugeReadingsResponse) String() string {
 func (*AddGaugeReadingsResponse) ProtoMessage() {}
 
 func (x *AddGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[23]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2483,7 +2852,7 @@ func (x *AddGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddGaugeReadingsResponse.ProtoReflect.Descriptor instead.
 func (*AddGaugeReadingsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{23}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AddGaugeReadingsResponse) GetReceipt() *GaugeReceipt {
@@ -2514,7 +2883,7 @@ type UpdateGaugeReadingRequest struct {
 
 func (x *UpdateGaugeReadingRequest) Reset() {
 	*x = UpdateGaugeReadingRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2526,7 +2895,7 @@ func (x *UpdateGaugeReadingRequest) String() string {
 func (*UpdateGaugeReadingRequest) ProtoMessage() {}
 
 func (x *UpdateGaugeReadingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[24]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2539,7 +2908,7 @@ func (x *UpdateGaugeReadingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateGaugeReadingRequest.ProtoReflect.Descriptor instead.
 func (*UpdateGaugeReadingRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{24}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UpdateGaugeReadingRequest) GetGaugeId() string {
@@ -2595,7 +2964,7 @@ type UpdateGaugeReadingResponse struct {
 
 func (x *UpdateGaugeReadingResponse) Reset() {
 	*x = UpdateGaugeReadingResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2607,7 +2976,7 @@ func (x *UpdateGaugeReadingResponse) String() string {
 func (*UpdateGaugeReadingResponse) ProtoMessage() {}
 
 func (x *UpdateGaugeReadingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[25]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2620,7 +2989,7 @@ func (x *UpdateGaugeReadingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateGaugeReadingResponse.ProtoReflect.Descriptor instead.
 func (*UpdateGaugeReadingResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{25}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *UpdateGaugeReadingResponse) GetReceipt() *GaugeReceipt {
@@ -2649,7 +3018,7 @@ type DeleteGaugeReadingRequest struct {
 
 func (x *DeleteGaugeReadingRequest) Reset() {
 	*x = DeleteGaugeReadingRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +3030,7 @@ func (x *DeleteGaugeReadingRequest) String() string {
 func (*DeleteGaugeReadingRequest) ProtoMessage() {}
 
 func (x *DeleteGaugeReadingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[26]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +3043,7 @@ func (x *DeleteGaugeReadingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGaugeReadingRequest.ProtoReflect.Descriptor instead.
 func (*DeleteGaugeReadingRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{26}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DeleteGaugeReadingRequest) GetGaugeId() string {
@@ -2723,7 +3092,7 @@ type DeleteGaugeReadingResponse struct {
 
 func (x *DeleteGaugeReadingResponse) Reset() {
 	*x = DeleteGaugeReadingResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2735,7 +3104,7 @@ func (x *DeleteGaugeReadingResponse) String() string {
 func (*DeleteGaugeReadingResponse) ProtoMessage() {}
 
 func (x *DeleteGaugeReadingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[27]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2748,7 +3117,7 @@ func (x *DeleteGaugeReadingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGaugeReadingResponse.ProtoReflect.Descriptor instead.
 func (*DeleteGaugeReadingResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{27}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DeleteGaugeReadingResponse) GetReceipt() *GaugeReceipt {
@@ -2775,7 +3144,7 @@ type UndoImportRequest struct {
 
 func (x *UndoImportRequest) Reset() {
 	*x = UndoImportRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2787,7 +3156,7 @@ func (x *UndoImportRequest) String() string {
 func (*UndoImportRequest) ProtoMessage() {}
 
 func (x *UndoImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[28]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2800,7 +3169,7 @@ func (x *UndoImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoImportRequest.ProtoReflect.Descriptor instead.
 func (*UndoImportRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{28}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *UndoImportRequest) GetImportId() string {
@@ -2842,7 +3211,7 @@ type UndoImportResponse struct {
 
 func (x *UndoImportResponse) Reset() {
 	*x = UndoImportResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2854,7 +3223,7 @@ func (x *UndoImportResponse) String() string {
 func (*UndoImportResponse) ProtoMessage() {}
 
 func (x *UndoImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[29]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2867,7 +3236,7 @@ func (x *UndoImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoImportResponse.ProtoReflect.Descriptor instead.
 func (*UndoImportResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{29}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *UndoImportResponse) GetReceipt() *GaugeReceipt {
@@ -2896,7 +3265,7 @@ type ListGaugeReadingsRequest struct {
 
 func (x *ListGaugeReadingsRequest) Reset() {
 	*x = ListGaugeReadingsRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2908,7 +3277,7 @@ func (x *ListGaugeReadingsRequest) String() string {
 func (*ListGaugeReadingsRequest) ProtoMessage() {}
 
 func (x *ListGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[30]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2921,7 +3290,7 @@ func (x *ListGaugeReadingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeReadingsRequest.ProtoReflect.Descriptor instead.
 func (*ListGaugeReadingsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{30}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListGaugeReadingsRequest) GetGaugeId() string {
@@ -2972,7 +3341,7 @@ type ListGaugeReadingsResponse struct {
 
 func (x *ListGaugeReadingsResponse) Reset() {
 	*x = ListGaugeReadingsResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2984,7 +3353,7 @@ func (x *ListGaugeReadingsResponse) String() string {
 func (*ListGaugeReadingsResponse) ProtoMessage() {}
 
 func (x *ListGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[31]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2997,7 +3366,7 @@ func (x *ListGaugeReadingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeReadingsResponse.ProtoReflect.Descriptor instead.
 func (*ListGaugeReadingsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{31}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListGaugeReadingsResponse) GetReadings() []*GaugeReading {
@@ -3033,7 +3402,7 @@ type ListGaugeAuditEntriesRequest struct {
 
 func (x *ListGaugeAuditEntriesRequest) Reset() {
 	*x = ListGaugeAuditEntriesRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[32]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3045,7 +3414,7 @@ func (x *ListGaugeAuditEntriesRequest) String() string {
 func (*ListGaugeAuditEntriesRequest) ProtoMessage() {}
 
 func (x *ListGaugeAuditEntriesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[32]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3058,7 +3427,7 @@ func (x *ListGaugeAuditEntriesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeAuditEntriesRequest.ProtoReflect.Descriptor instead.
 func (*ListGaugeAuditEntriesRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{32}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListGaugeAuditEntriesRequest) GetGaugeId() string {
@@ -3109,7 +3478,7 @@ type ListGaugeAuditEntriesResponse struct {
 
 func (x *ListGaugeAuditEntriesResponse) Reset() {
 	*x = ListGaugeAuditEntriesResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[33]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3121,7 +3490,7 @@ func (x *ListGaugeAuditEntriesResponse) String() string {
 func (*ListGaugeAuditEntriesResponse) ProtoMessage() {}
 
 func (x *ListGaugeAuditEntriesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[33]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3134,7 +3503,7 @@ func (x *ListGaugeAuditEntriesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeAuditEntriesResponse.ProtoReflect.Descriptor instead.
 func (*ListGaugeAuditEntriesResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{33}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListGaugeAuditEntriesResponse) GetEntries() []*GaugeAuditEntry {
@@ -3170,7 +3539,7 @@ type ListGaugeFindingsRequest struct {
 
 func (x *ListGaugeFindingsRequest) Reset() {
 	*x = ListGaugeFindingsRequest{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[34]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3182,7 +3551,7 @@ func (x *ListGaugeFindingsRequest) String() string {
 func (*ListGaugeFindingsRequest) ProtoMessage() {}
 
 func (x *ListGaugeFindingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[34]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3195,7 +3564,7 @@ func (x *ListGaugeFindingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeFindingsRequest.ProtoReflect.Descriptor instead.
 func (*ListGaugeFindingsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{34}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListGaugeFindingsRequest) GetGaugeId() string {
@@ -3246,7 +3615,7 @@ type ListGaugeFindingsResponse struct {
 
 func (x *ListGaugeFindingsResponse) Reset() {
 	*x = ListGaugeFindingsResponse{}
-	mi := &file_edmd_v1_gauges_proto_msgTypes[35]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3258,7 +3627,7 @@ func (x *ListGaugeFindingsResponse) String() string {
 func (*ListGaugeFindingsResponse) ProtoMessage() {}
 
 func (x *ListGaugeFindingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_gauges_proto_msgTypes[35]
+	mi := &file_edmd_v1_gauges_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3271,7 +3640,7 @@ func (x *ListGaugeFindingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGaugeFindingsResponse.ProtoReflect.Descriptor instead.
 func (*ListGaugeFindingsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{35}
+	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListGaugeFindingsResponse) GetProblems() []*GaugeProblem {
@@ -3301,7 +3670,7 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\vcoefficient\x18\x04 \x01(\tR\vcoefficient\x12.\n" +
 	"\x06format\x18\x05 \x01(\x0e2\x16.edmd.v1.ReadingFormatR\x06format\x12#\n" +
 	"\rinterval_secs\x18\x06 \x01(\x05R\fintervalSecs\x12'\n" +
-	"\x0fregister_digits\x18\a \x01(\x05R\x0eregisterDigits\"\xfa\x02\n" +
+	"\x0fregister_digits\x18\a \x01(\x05R\x0eregisterDigits\"\x9d\x03\n" +
 	"\x05Gauge\x12\x19\n" +
 	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12\x17\n" +
 	"\amalo_id\x18\x02 \x01(\tR\x06maloId\x12'\n" +
@@ -3313,7 +3682,8 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\bsettings\x18\b \x03(\v2\x16.edmd.v1.SourceSettingR\bsettings\x12\x18\n" +
 	"\achannel\x18\t \x01(\x05R\achannel\x12>\n" +
 	"\freplacements\x18\n" +
-	" \x03(\v2\x1a.google.protobuf.TimestampR\freplacements\"\x87\x06\n" +
+	" \x03(\v2\x1a.google.protobuf.TimestampR\freplacements\x12!\n" +
+	"\fgas_register\x18\v \x01(\tR\vgasRegister\"\xb3\x06\n" +
 	"\fGaugeReading\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bgauge_id\x18\x02 \x01(\tR\agaugeId\x12\x17\n" +
@@ -3339,7 +3709,8 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\n" +
 	"updated_at\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12\x1d\n" +
 	"\n" +
-	"updated_by\x18\x13 \x01(\tR\tupdatedBy\"\xc2\x02\n" +
+	"updated_by\x18\x13 \x01(\tR\tupdatedBy\x12*\n" +
+	"\aquality\x18\x14 \x01(\x0e2\x10.edmd.v1.QualityR\aquality\"\xee\x02\n" +
 	"\n" +
 	"NewReading\x123\n" +
 	"\aread_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x06readAt\x12\x14\n" +
@@ -3349,14 +3720,16 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\x06tariff\x18\x05 \x01(\x0e2\x0f.edmd.v1.TariffR\x06tariff\x12;\n" +
 	"\vperiod_from\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"periodFrom\x12!\n" +
-	"\fmeter_number\x18\a \x01(\tR\vmeterNumber\"\xe3\x01\n" +
+	"\fmeter_number\x18\a \x01(\tR\vmeterNumber\x12*\n" +
+	"\aquality\x18\b \x01(\x0e2\x10.edmd.v1.QualityR\aquality\"\x8f\x02\n" +
 	"\x10ReplacedRegister\x12.\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x16.edmd.v1.ReadingSourceR\x06source\x120\n" +
 	"\tdirection\x18\x02 \x01(\x0e2\x12.edmd.v1.DirectionR\tdirection\x12'\n" +
 	"\x06tariff\x18\x03 \x01(\x0e2\x0f.edmd.v1.TariffR\x06tariff\x12\x1f\n" +
 	"\vfinal_value\x18\x04 \x01(\tR\n" +
 	"finalValue\x12#\n" +
-	"\rinitial_value\x18\x05 \x01(\tR\finitialValue\"\xe8\x02\n" +
+	"\rinitial_value\x18\x05 \x01(\tR\finitialValue\x12*\n" +
+	"\aquality\x18\x06 \x01(\x0e2\x10.edmd.v1.QualityR\aquality\"\xe8\x02\n" +
 	"\fGaugeProblem\x12\x19\n" +
 	"\bgauge_id\x18\x01 \x01(\tR\agaugeId\x12\x17\n" +
 	"\amalo_id\x18\x02 \x01(\tR\x06maloId\x12.\n" +
@@ -3365,7 +3738,7 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\x06tariff\x18\x05 \x01(\x0e2\x0f.edmd.v1.TariffR\x06tariff\x125\n" +
 	"\bdtm_from\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
 	"\x06dtm_to\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12/\n" +
-	"\afinding\x18\b \x01(\x0e2\x15.edmd.v1.GaugeFindingR\afinding\"\x87\x04\n" +
+	"\afinding\x18\b \x01(\x0e2\x15.edmd.v1.GaugeFindingR\afinding\"\xdf\x04\n" +
 	"\fGaugeReceipt\x12\x1b\n" +
 	"\timport_id\x18\x01 \x01(\tR\bimportId\x12;\n" +
 	"\vrecorded_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -3380,10 +3753,16 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\bfindings\x18\n" +
 	" \x03(\v2#.edmd.v1.GaugeReceipt.FindingsEntryR\bfindings\x121\n" +
 	"\bproblems\x18\v \x03(\v2\x15.edmd.v1.GaugeProblemR\bproblems\x12,\n" +
-	"\bdelivery\x18\f \x01(\v2\x10.edmd.v1.ReceiptR\bdelivery\x1a;\n" +
+	"\bdelivery\x18\f \x01(\v2\x10.edmd.v1.ReceiptR\bdelivery\x12:\n" +
+	"\fdropped_rows\x18\r \x03(\v2\x17.edmd.v1.DroppedReadingR\vdroppedRows\x12\x1a\n" +
+	"\bwarnings\x18\x0e \x03(\tR\bwarnings\x1a;\n" +
 	"\rFindingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb1\x03\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"T\n" +
+	"\x0eDroppedReading\x12\x10\n" +
+	"\x03row\x18\x01 \x01(\x03R\x03row\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"\xb1\x03\n" +
 	"\x0fGaugeAuditEntry\x12,\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x14.edmd.v1.AuditActionR\x06action\x12;\n" +
 	"\vrecorded_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -3394,7 +3773,7 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\x11subject_entity_id\x18\x06 \x01(\tR\x0fsubjectEntityId\x12/\n" +
 	"\areading\x18\a \x01(\v2\x15.edmd.v1.GaugeReadingR\areading\x12%\n" +
 	"\x0eprevious_value\x18\b \x01(\tR\rpreviousValue\x12Q\n" +
-	"\x18previous_lifecycle_state\x18\t \x01(\x0e2\x17.edmd.v1.LifecycleStateR\x16previousLifecycleState\"\xd6\x02\n" +
+	"\x18previous_lifecycle_state\x18\t \x01(\x0e2\x17.edmd.v1.LifecycleStateR\x16previousLifecycleState\"\xf9\x02\n" +
 	"\x12CreateGaugeRequest\x12\x17\n" +
 	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12'\n" +
 	"\x06sparte\x18\x02 \x01(\x0e2\x0f.edmd.v1.SparteR\x06sparte\x12&\n" +
@@ -3402,7 +3781,8 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\x04unit\x18\x04 \x01(\tR\x04unit\x12'\n" +
 	"\x0fregister_digits\x18\x05 \x01(\x05R\x0eregisterDigits\x12!\n" +
 	"\fperiod_entry\x18\x06 \x01(\bR\vperiodEntry\x122\n" +
-	"\bsettings\x18\a \x03(\v2\x16.edmd.v1.SourceSettingR\bsettings\x12\x1d\n" +
+	"\bsettings\x18\a \x03(\v2\x16.edmd.v1.SourceSettingR\bsettings\x12!\n" +
+	"\fgas_register\x18\b \x01(\tR\vgasRegister\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\";\n" +
@@ -3538,12 +3918,73 @@ const file_edmd_v1_gauges_proto_rawDesc = "" +
 	"\x1aREADING_SOURCE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15READING_SOURCE_REMOTE\x10\x01\x12\x19\n" +
 	"\x15READING_SOURCE_MANUAL\x10\x02\x12\x1a\n" +
-	"\x16READING_SOURCE_INVOICE\x10\x03*A\n" +
+	"\x16READING_SOURCE_INVOICE\x10\x03*\xbe\a\n" +
 	"\x06Tariff\x12\x16\n" +
 	"\x12TARIFF_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vTARIFF_HIGH\x10\x01\x12\x0e\n" +
 	"\n" +
-	"TARIFF_LOW\x10\x02*\x84\x01\n" +
+	"TARIFF_LOW\x10\x02\x12\f\n" +
+	"\bTARIFF_3\x10\x03\x12\f\n" +
+	"\bTARIFF_4\x10\x04\x12\f\n" +
+	"\bTARIFF_5\x10\x05\x12\f\n" +
+	"\bTARIFF_6\x10\x06\x12\f\n" +
+	"\bTARIFF_7\x10\a\x12\f\n" +
+	"\bTARIFF_8\x10\b\x12\f\n" +
+	"\bTARIFF_9\x10\t\x12\r\n" +
+	"\tTARIFF_10\x10\n" +
+	"\x12\r\n" +
+	"\tTARIFF_11\x10\v\x12\r\n" +
+	"\tTARIFF_12\x10\f\x12\r\n" +
+	"\tTARIFF_13\x10\r\x12\r\n" +
+	"\tTARIFF_14\x10\x0e\x12\r\n" +
+	"\tTARIFF_15\x10\x0f\x12\r\n" +
+	"\tTARIFF_16\x10\x10\x12\r\n" +
+	"\tTARIFF_17\x10\x11\x12\r\n" +
+	"\tTARIFF_18\x10\x12\x12\r\n" +
+	"\tTARIFF_19\x10\x13\x12\r\n" +
+	"\tTARIFF_20\x10\x14\x12\r\n" +
+	"\tTARIFF_21\x10\x15\x12\r\n" +
+	"\tTARIFF_22\x10\x16\x12\r\n" +
+	"\tTARIFF_23\x10\x17\x12\r\n" +
+	"\tTARIFF_24\x10\x18\x12\r\n" +
+	"\tTARIFF_25\x10\x19\x12\r\n" +
+	"\tTARIFF_26\x10\x1a\x12\r\n" +
+	"\tTARIFF_27\x10\x1b\x12\r\n" +
+	"\tTARIFF_28\x10\x1c\x12\r\n" +
+	"\tTARIFF_29\x10\x1d\x12\r\n" +
+	"\tTARIFF_30\x10\x1e\x12\r\n" +
+	"\tTARIFF_31\x10\x1f\x12\r\n" +
+	"\tTARIFF_32\x10 \x12\r\n" +
+	"\tTARIFF_33\x10!\x12\r\n" +
+	"\tTARIFF_34\x10\"\x12\r\n" +
+	"\tTARIFF_35\x10#\x12\r\n" +
+	"\tTARIFF_36\x10$\x12\r\n" +
+	"\tTARIFF_37\x10%\x12\r\n" +
+	"\tTARIFF_38\x10&\x12\r\n" +
+	"\tTARIFF_39\x10'\x12\r\n" +
+	"\tTARIFF_40\x10(\x12\r\n" +
+	"\tTARIFF_41\x10)\x12\r\n" +
+	"\tTARIFF_42\x10*\x12\r\n" +
+	"\tTARIFF_43\x10+\x12\r\n" +
+	"\tTARIFF_44\x10,\x12\r\n" +
+	"\tTARIFF_45\x10-\x12\r\n" +
+	"\tTARIFF_46\x10.\x12\r\n" +
+	"\tTARIFF_47\x10/\x12\r\n" +
+	"\tTARIFF_48\x100\x12\r\n" +
+	"\tTARIFF_49\x101\x12\r\n" +
+	"\tTARIFF_50\x102\x12\r\n" +
+	"\tTARIFF_51\x103\x12\r\n" +
+	"\tTARIFF_52\x104\x12\r\n" +
+	"\tTARIFF_53\x105\x12\r\n" +
+	"\tTARIFF_54\x106\x12\r\n" +
+	"\tTARIFF_55\x107\x12\r\n" +
+	"\tTARIFF_56\x108\x12\r\n" +
+	"\tTARIFF_57\x109\x12\r\n" +
+	"\tTARIFF_58\x10:\x12\r\n" +
+	"\tTARIFF_59\x10;\x12\r\n" +
+	"\tTARIFF_60\x10<\x12\r\n" +
+	"\tTARIFF_61\x10=\x12\r\n" +
+	"\tTARIFF_62\x10>*\x84\x01\n" +
 	"\rReadingFormat\x12\x1e\n" +
 	"\x1aREADING_FORMAT_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19READING_FORMAT_CUMULATIVE\x10\x01\x12\x18\n" +
@@ -3608,7 +4049,7 @@ func file_edmd_v1_gauges_proto_rawDescGZIP() []byte {
 }
 
 var file_edmd_v1_gauges_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_edmd_v1_gauges_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_edmd_v1_gauges_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_edmd_v1_gauges_proto_goTypes = []any{
 	(GaugeType)(0),                        // 0: edmd.v1.GaugeType
 	(ReadingSource)(0),                    // 1: edmd.v1.ReadingSource
@@ -3624,144 +4065,150 @@ var file_edmd_v1_gauges_proto_goTypes = []any{
 	(*ReplacedRegister)(nil),              // 11: edmd.v1.ReplacedRegister
 	(*GaugeProblem)(nil),                  // 12: edmd.v1.GaugeProblem
 	(*GaugeReceipt)(nil),                  // 13: edmd.v1.GaugeReceipt
-	(*GaugeAuditEntry)(nil),               // 14: edmd.v1.GaugeAuditEntry
-	(*CreateGaugeRequest)(nil),            // 15: edmd.v1.CreateGaugeRequest
-	(*CreateGaugeResponse)(nil),           // 16: edmd.v1.CreateGaugeResponse
-	(*GetGaugeRequest)(nil),               // 17: edmd.v1.GetGaugeRequest
-	(*GetGaugeResponse)(nil),              // 18: edmd.v1.GetGaugeResponse
-	(*ListGaugesRequest)(nil),             // 19: edmd.v1.ListGaugesRequest
-	(*ListGaugesResponse)(nil),            // 20: edmd.v1.ListGaugesResponse
-	(*DeleteGaugeRequest)(nil),            // 21: edmd.v1.DeleteGaugeRequest
-	(*DeleteGaugeResponse)(nil),           // 22: edmd.v1.DeleteGaugeResponse
-	(*SetSourceSettingRequest)(nil),       // 23: edmd.v1.SetSourceSettingRequest
-	(*SetSourceSettingResponse)(nil),      // 24: edmd.v1.SetSourceSettingResponse
-	(*DeleteSourceSettingRequest)(nil),    // 25: edmd.v1.DeleteSourceSettingRequest
-	(*DeleteSourceSettingResponse)(nil),   // 26: edmd.v1.DeleteSourceSettingResponse
-	(*ReplaceMeterRequest)(nil),           // 27: edmd.v1.ReplaceMeterRequest
-	(*ReplaceMeterResponse)(nil),          // 28: edmd.v1.ReplaceMeterResponse
-	(*AddGaugeReadingsRequest)(nil),       // 29: edmd.v1.AddGaugeReadingsRequest
-	(*AddGaugeReadingsResponse)(nil),      // 30: edmd.v1.AddGaugeReadingsResponse
-	(*UpdateGaugeReadingRequest)(nil),     // 31: edmd.v1.UpdateGaugeReadingRequest
-	(*UpdateGaugeReadingResponse)(nil),    // 32: edmd.v1.UpdateGaugeReadingResponse
-	(*DeleteGaugeReadingRequest)(nil),     // 33: edmd.v1.DeleteGaugeReadingRequest
-	(*DeleteGaugeReadingResponse)(nil),    // 34: edmd.v1.DeleteGaugeReadingResponse
-	(*UndoImportRequest)(nil),             // 35: edmd.v1.UndoImportRequest
-	(*UndoImportResponse)(nil),            // 36: edmd.v1.UndoImportResponse
-	(*ListGaugeReadingsRequest)(nil),      // 37: edmd.v1.ListGaugeReadingsRequest
-	(*ListGaugeReadingsResponse)(nil),     // 38: edmd.v1.ListGaugeReadingsResponse
-	(*ListGaugeAuditEntriesRequest)(nil),  // 39: edmd.v1.ListGaugeAuditEntriesRequest
-	(*ListGaugeAuditEntriesResponse)(nil), // 40: edmd.v1.ListGaugeAuditEntriesResponse
-	(*ListGaugeFindingsRequest)(nil),      // 41: edmd.v1.ListGaugeFindingsRequest
-	(*ListGaugeFindingsResponse)(nil),     // 42: edmd.v1.ListGaugeFindingsResponse
-	nil,                                   // 43: edmd.v1.GaugeReceipt.FindingsEntry
-	(*timestamppb.Timestamp)(nil),         // 44: google.protobuf.Timestamp
-	(Sparte)(0),                           // 45: edmd.v1.Sparte
-	(Direction)(0),                        // 46: edmd.v1.Direction
-	(*Receipt)(nil),                       // 47: edmd.v1.Receipt
+	(*DroppedReading)(nil),                // 14: edmd.v1.DroppedReading
+	(*GaugeAuditEntry)(nil),               // 15: edmd.v1.GaugeAuditEntry
+	(*CreateGaugeRequest)(nil),            // 16: edmd.v1.CreateGaugeRequest
+	(*CreateGaugeResponse)(nil),           // 17: edmd.v1.CreateGaugeResponse
+	(*GetGaugeRequest)(nil),               // 18: edmd.v1.GetGaugeRequest
+	(*GetGaugeResponse)(nil),              // 19: edmd.v1.GetGaugeResponse
+	(*ListGaugesRequest)(nil),             // 20: edmd.v1.ListGaugesRequest
+	(*ListGaugesResponse)(nil),            // 21: edmd.v1.ListGaugesResponse
+	(*DeleteGaugeRequest)(nil),            // 22: edmd.v1.DeleteGaugeRequest
+	(*DeleteGaugeResponse)(nil),           // 23: edmd.v1.DeleteGaugeResponse
+	(*SetSourceSettingRequest)(nil),       // 24: edmd.v1.SetSourceSettingRequest
+	(*SetSourceSettingResponse)(nil),      // 25: edmd.v1.SetSourceSettingResponse
+	(*DeleteSourceSettingRequest)(nil),    // 26: edmd.v1.DeleteSourceSettingRequest
+	(*DeleteSourceSettingResponse)(nil),   // 27: edmd.v1.DeleteSourceSettingResponse
+	(*ReplaceMeterRequest)(nil),           // 28: edmd.v1.ReplaceMeterRequest
+	(*ReplaceMeterResponse)(nil),          // 29: edmd.v1.ReplaceMeterResponse
+	(*AddGaugeReadingsRequest)(nil),       // 30: edmd.v1.AddGaugeReadingsRequest
+	(*AddGaugeReadingsResponse)(nil),      // 31: edmd.v1.AddGaugeReadingsResponse
+	(*UpdateGaugeReadingRequest)(nil),     // 32: edmd.v1.UpdateGaugeReadingRequest
+	(*UpdateGaugeReadingResponse)(nil),    // 33: edmd.v1.UpdateGaugeReadingResponse
+	(*DeleteGaugeReadingRequest)(nil),     // 34: edmd.v1.DeleteGaugeReadingRequest
+	(*DeleteGaugeReadingResponse)(nil),    // 35: edmd.v1.DeleteGaugeReadingResponse
+	(*UndoImportRequest)(nil),             // 36: edmd.v1.UndoImportRequest
+	(*UndoImportResponse)(nil),            // 37: edmd.v1.UndoImportResponse
+	(*ListGaugeReadingsRequest)(nil),      // 38: edmd.v1.ListGaugeReadingsRequest
+	(*ListGaugeReadingsResponse)(nil),     // 39: edmd.v1.ListGaugeReadingsResponse
+	(*ListGaugeAuditEntriesRequest)(nil),  // 40: edmd.v1.ListGaugeAuditEntriesRequest
+	(*ListGaugeAuditEntriesResponse)(nil), // 41: edmd.v1.ListGaugeAuditEntriesResponse
+	(*ListGaugeFindingsRequest)(nil),      // 42: edmd.v1.ListGaugeFindingsRequest
+	(*ListGaugeFindingsResponse)(nil),     // 43: edmd.v1.ListGaugeFindingsResponse
+	nil,                                   // 44: edmd.v1.GaugeReceipt.FindingsEntry
+	(*timestamppb.Timestamp)(nil),         // 45: google.protobuf.Timestamp
+	(Sparte)(0),                           // 46: edmd.v1.Sparte
+	(Direction)(0),                        // 47: edmd.v1.Direction
+	(Quality)(0),                          // 48: edmd.v1.Quality
+	(*Receipt)(nil),                       // 49: edmd.v1.Receipt
 }
 var file_edmd_v1_gauges_proto_depIdxs = []int32{
 	1,  // 0: edmd.v1.SourceSetting.source:type_name -> edmd.v1.ReadingSource
-	44, // 1: edmd.v1.SourceSetting.valid_from:type_name -> google.protobuf.Timestamp
+	45, // 1: edmd.v1.SourceSetting.valid_from:type_name -> google.protobuf.Timestamp
 	3,  // 2: edmd.v1.SourceSetting.format:type_name -> edmd.v1.ReadingFormat
-	45, // 3: edmd.v1.Gauge.sparte:type_name -> edmd.v1.Sparte
+	46, // 3: edmd.v1.Gauge.sparte:type_name -> edmd.v1.Sparte
 	0,  // 4: edmd.v1.Gauge.type:type_name -> edmd.v1.GaugeType
 	7,  // 5: edmd.v1.Gauge.settings:type_name -> edmd.v1.SourceSetting
-	44, // 6: edmd.v1.Gauge.replacements:type_name -> google.protobuf.Timestamp
-	44, // 7: edmd.v1.GaugeReading.read_at:type_name -> google.protobuf.Timestamp
-	44, // 8: edmd.v1.GaugeReading.period_from:type_name -> google.protobuf.Timestamp
+	45, // 6: edmd.v1.Gauge.replacements:type_name -> google.protobuf.Timestamp
+	45, // 7: edmd.v1.GaugeReading.read_at:type_name -> google.protobuf.Timestamp
+	45, // 8: edmd.v1.GaugeReading.period_from:type_name -> google.protobuf.Timestamp
 	0,  // 9: edmd.v1.GaugeReading.type:type_name -> edmd.v1.GaugeType
 	1,  // 10: edmd.v1.GaugeReading.source:type_name -> edmd.v1.ReadingSource
-	46, // 11: edmd.v1.GaugeReading.direction:type_name -> edmd.v1.Direction
+	47, // 11: edmd.v1.GaugeReading.direction:type_name -> edmd.v1.Direction
 	2,  // 12: edmd.v1.GaugeReading.tariff:type_name -> edmd.v1.Tariff
 	3,  // 13: edmd.v1.GaugeReading.format:type_name -> edmd.v1.ReadingFormat
 	4,  // 14: edmd.v1.GaugeReading.lifecycle_state:type_name -> edmd.v1.LifecycleState
-	44, // 15: edmd.v1.GaugeReading.created_at:type_name -> google.protobuf.Timestamp
-	44, // 16: edmd.v1.GaugeReading.updated_at:type_name -> google.protobuf.Timestamp
-	44, // 17: edmd.v1.NewReading.read_at:type_name -> google.protobuf.Timestamp
-	1,  // 18: edmd.v1.NewReading.source:type_name -> edmd.v1.ReadingSource
-	46, // 19: edmd.v1.NewReading.direction:type_name -> edmd.v1.Direction
-	2,  // 20: edmd.v1.NewReading.tariff:type_name -> edmd.v1.Tariff
-	44, // 21: edmd.v1.NewReading.period_from:type_name -> google.protobuf.Timestamp
-	1,  // 22: edmd.v1.ReplacedRegister.source:type_name -> edmd.v1.ReadingSource
-	46, // 23: edmd.v1.ReplacedRegister.direction:type_name -> edmd.v1.Direction
-	2,  // 24: edmd.v1.ReplacedRegister.tariff:type_name -> edmd.v1.Tariff
-	1,  // 25: edmd.v1.GaugeProblem.source:type_name -> edmd.v1.ReadingSource
-	46, // 26: edmd.v1.GaugeProblem.direction:type_name -> edmd.v1.Direction
-	2,  // 27: edmd.v1.GaugeProblem.tariff:type_name -> edmd.v1.Tariff
-	44, // 28: edmd.v1.GaugeProblem.dtm_from:type_name -> google.protobuf.Timestamp
-	44, // 29: edmd.v1.GaugeProblem.dtm_to:type_name -> google.protobuf.Timestamp
-	5,  // 30: edmd.v1.GaugeProblem.finding:type_name -> edmd.v1.GaugeFinding
-	44, // 31: edmd.v1.GaugeReceipt.recorded_at:type_name -> google.protobuf.Timestamp
-	43, // 32: edmd.v1.GaugeReceipt.findings:type_name -> edmd.v1.GaugeReceipt.FindingsEntry
-	12, // 33: edmd.v1.GaugeReceipt.problems:type_name -> edmd.v1.GaugeProblem
-	47, // 34: edmd.v1.GaugeReceipt.delivery:type_name -> edmd.v1.Receipt
-	6,  // 35: edmd.v1.GaugeAuditEntry.action:type_name -> edmd.v1.AuditAction
-	44, // 36: edmd.v1.GaugeAuditEntry.recorded_at:type_name -> google.protobuf.Timestamp
-	9,  // 37: edmd.v1.GaugeAuditEntry.reading:type_name -> edmd.v1.GaugeReading
-	4,  // 38: edmd.v1.GaugeAuditEntry.previous_lifecycle_state:type_name -> edmd.v1.LifecycleState
-	45, // 39: edmd.v1.CreateGaugeRequest.sparte:type_name -> edmd.v1.Sparte
-	0,  // 40: edmd.v1.CreateGaugeRequest.type:type_name -> edmd.v1.GaugeType
-	7,  // 41: edmd.v1.CreateGaugeRequest.settings:type_name -> edmd.v1.SourceSetting
-	8,  // 42: edmd.v1.CreateGaugeResponse.gauge:type_name -> edmd.v1.Gauge
-	8,  // 43: edmd.v1.GetGaugeResponse.gauge:type_name -> edmd.v1.Gauge
-	8,  // 44: edmd.v1.ListGaugesResponse.gauges:type_name -> edmd.v1.Gauge
-	8,  // 45: edmd.v1.DeleteGaugeResponse.gauge:type_name -> edmd.v1.Gauge
-	7,  // 46: edmd.v1.SetSourceSettingRequest.setting:type_name -> edmd.v1.SourceSetting
-	13, // 47: edmd.v1.SetSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	1,  // 48: edmd.v1.DeleteSourceSettingRequest.source:type_name -> edmd.v1.ReadingSource
-	44, // 49: edmd.v1.DeleteSourceSettingRequest.valid_from:type_name -> google.protobuf.Timestamp
-	13, // 50: edmd.v1.DeleteSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	44, // 51: edmd.v1.ReplaceMeterRequest.at:type_name -> google.protobuf.Timestamp
-	11, // 52: edmd.v1.ReplaceMeterRequest.registers:type_name -> edmd.v1.ReplacedRegister
-	7,  // 53: edmd.v1.ReplaceMeterRequest.settings:type_name -> edmd.v1.SourceSetting
-	13, // 54: edmd.v1.ReplaceMeterResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	10, // 55: edmd.v1.AddGaugeReadingsRequest.readings:type_name -> edmd.v1.NewReading
-	13, // 56: edmd.v1.AddGaugeReadingsResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 57: edmd.v1.UpdateGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 58: edmd.v1.DeleteGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	13, // 59: edmd.v1.UndoImportResponse.receipt:type_name -> edmd.v1.GaugeReceipt
-	44, // 60: edmd.v1.ListGaugeReadingsRequest.read_from:type_name -> google.protobuf.Timestamp
-	44, // 61: edmd.v1.ListGaugeReadingsRequest.read_to:type_name -> google.protobuf.Timestamp
-	9,  // 62: edmd.v1.ListGaugeReadingsResponse.readings:type_name -> edmd.v1.GaugeReading
-	44, // 63: edmd.v1.ListGaugeAuditEntriesRequest.read_from:type_name -> google.protobuf.Timestamp
-	44, // 64: edmd.v1.ListGaugeAuditEntriesRequest.read_to:type_name -> google.protobuf.Timestamp
-	14, // 65: edmd.v1.ListGaugeAuditEntriesResponse.entries:type_name -> edmd.v1.GaugeAuditEntry
-	44, // 66: edmd.v1.ListGaugeFindingsRequest.read_from:type_name -> google.protobuf.Timestamp
-	44, // 67: edmd.v1.ListGaugeFindingsRequest.read_to:type_name -> google.protobuf.Timestamp
-	12, // 68: edmd.v1.ListGaugeFindingsResponse.problems:type_name -> edmd.v1.GaugeProblem
-	15, // 69: edmd.v1.GaugeService.CreateGauge:input_type -> edmd.v1.CreateGaugeRequest
-	17, // 70: edmd.v1.GaugeService.GetGauge:input_type -> edmd.v1.GetGaugeRequest
-	19, // 71: edmd.v1.GaugeService.ListGauges:input_type -> edmd.v1.ListGaugesRequest
-	21, // 72: edmd.v1.GaugeService.DeleteGauge:input_type -> edmd.v1.DeleteGaugeRequest
-	23, // 73: edmd.v1.GaugeService.SetSourceSetting:input_type -> edmd.v1.SetSourceSettingRequest
-	25, // 74: edmd.v1.GaugeService.DeleteSourceSetting:input_type -> edmd.v1.DeleteSourceSettingRequest
-	27, // 75: edmd.v1.GaugeService.ReplaceMeter:input_type -> edmd.v1.ReplaceMeterRequest
-	29, // 76: edmd.v1.GaugeService.AddGaugeReadings:input_type -> edmd.v1.AddGaugeReadingsRequest
-	31, // 77: edmd.v1.GaugeService.UpdateGaugeReading:input_type -> edmd.v1.UpdateGaugeReadingRequest
-	33, // 78: edmd.v1.GaugeService.DeleteGaugeReading:input_type -> edmd.v1.DeleteGaugeReadingRequest
-	35, // 79: edmd.v1.GaugeService.UndoImport:input_type -> edmd.v1.UndoImportRequest
-	37, // 80: edmd.v1.GaugeService.ListGaugeReadings:input_type -> edmd.v1.ListGaugeReadingsRequest
-	39, // 81: edmd.v1.GaugeService.ListGaugeAuditEntries:input_type -> edmd.v1.ListGaugeAuditEntriesRequest
-	41, // 82: edmd.v1.GaugeService.ListGaugeFindings:input_type -> edmd.v1.ListGaugeFindingsRequest
-	16, // 83: edmd.v1.GaugeService.CreateGauge:output_type -> edmd.v1.CreateGaugeResponse
-	18, // 84: edmd.v1.GaugeService.GetGauge:output_type -> edmd.v1.GetGaugeResponse
-	20, // 85: edmd.v1.GaugeService.ListGauges:output_type -> edmd.v1.ListGaugesResponse
-	22, // 86: edmd.v1.GaugeService.DeleteGauge:output_type -> edmd.v1.DeleteGaugeResponse
-	24, // 87: edmd.v1.GaugeService.SetSourceSetting:output_type -> edmd.v1.SetSourceSettingResponse
-	26, // 88: edmd.v1.GaugeService.DeleteSourceSetting:output_type -> edmd.v1.DeleteSourceSettingResponse
-	28, // 89: edmd.v1.GaugeService.ReplaceMeter:output_type -> edmd.v1.ReplaceMeterResponse
-	30, // 90: edmd.v1.GaugeService.AddGaugeReadings:output_type -> edmd.v1.AddGaugeReadingsResponse
-	32, // 91: edmd.v1.GaugeService.UpdateGaugeReading:output_type -> edmd.v1.UpdateGaugeReadingResponse
-	34, // 92: edmd.v1.GaugeService.DeleteGaugeReading:output_type -> edmd.v1.DeleteGaugeReadingResponse
-	36, // 93: edmd.v1.GaugeService.UndoImport:output_type -> edmd.v1.UndoImportResponse
-	38, // 94: edmd.v1.GaugeService.ListGaugeReadings:output_type -> edmd.v1.ListGaugeReadingsResponse
-	40, // 95: edmd.v1.GaugeService.ListGaugeAuditEntries:output_type -> edmd.v1.ListGaugeAuditEntriesResponse
-	42, // 96: edmd.v1.GaugeService.ListGaugeFindings:output_type -> edmd.v1.ListGaugeFindingsResponse
-	83, // [83:97] is the sub-list for method output_type
-	69, // [69:83] is the sub-list for method input_type
-	69, // [69:69] is the sub-list for extension type_name
-	69, // [69:69] is the sub-list for extension extendee
-	0,  // [0:69] is the sub-list for field type_name
+	45, // 15: edmd.v1.GaugeReading.created_at:type_name -> google.protobuf.Timestamp
+	45, // 16: edmd.v1.GaugeReading.updated_at:type_name -> google.protobuf.Timestamp
+	48, // 17: edmd.v1.GaugeReading.quality:type_name -> edmd.v1.Quality
+	45, // 18: edmd.v1.NewReading.read_at:type_name -> google.protobuf.Timestamp
+	1,  // 19: edmd.v1.NewReading.source:type_name -> edmd.v1.ReadingSource
+	47, // 20: edmd.v1.NewReading.direction:type_name -> edmd.v1.Direction
+	2,  // 21: edmd.v1.NewReading.tariff:type_name -> edmd.v1.Tariff
+	45, // 22: edmd.v1.NewReading.period_from:type_name -> google.protobuf.Timestamp
+	48, // 23: edmd.v1.NewReading.quality:type_name -> edmd.v1.Quality
+	1,  // 24: edmd.v1.ReplacedRegister.source:type_name -> edmd.v1.ReadingSource
+	47, // 25: edmd.v1.ReplacedRegister.direction:type_name -> edmd.v1.Direction
+	2,  // 26: edmd.v1.ReplacedRegister.tariff:type_name -> edmd.v1.Tariff
+	48, // 27: edmd.v1.ReplacedRegister.quality:type_name -> edmd.v1.Quality
+	1,  // 28: edmd.v1.GaugeProblem.source:type_name -> edmd.v1.ReadingSource
+	47, // 29: edmd.v1.GaugeProblem.direction:type_name -> edmd.v1.Direction
+	2,  // 30: edmd.v1.GaugeProblem.tariff:type_name -> edmd.v1.Tariff
+	45, // 31: edmd.v1.GaugeProblem.dtm_from:type_name -> google.protobuf.Timestamp
+	45, // 32: edmd.v1.GaugeProblem.dtm_to:type_name -> google.protobuf.Timestamp
+	5,  // 33: edmd.v1.GaugeProblem.finding:type_name -> edmd.v1.GaugeFinding
+	45, // 34: edmd.v1.GaugeReceipt.recorded_at:type_name -> google.protobuf.Timestamp
+	44, // 35: edmd.v1.GaugeReceipt.findings:type_name -> edmd.v1.GaugeReceipt.FindingsEntry
+	12, // 36: edmd.v1.GaugeReceipt.problems:type_name -> edmd.v1.GaugeProblem
+	49, // 37: edmd.v1.GaugeReceipt.delivery:type_name -> edmd.v1.Receipt
+	14, // 38: edmd.v1.GaugeReceipt.dropped_rows:type_name -> edmd.v1.DroppedReading
+	6,  // 39: edmd.v1.GaugeAuditEntry.action:type_name -> edmd.v1.AuditAction
+	45, // 40: edmd.v1.GaugeAuditEntry.recorded_at:type_name -> google.protobuf.Timestamp
+	9,  // 41: edmd.v1.GaugeAuditEntry.reading:type_name -> edmd.v1.GaugeReading
+	4,  // 42: edmd.v1.GaugeAuditEntry.previous_lifecycle_state:type_name -> edmd.v1.LifecycleState
+	46, // 43: edmd.v1.CreateGaugeRequest.sparte:type_name -> edmd.v1.Sparte
+	0,  // 44: edmd.v1.CreateGaugeRequest.type:type_name -> edmd.v1.GaugeType
+	7,  // 45: edmd.v1.CreateGaugeRequest.settings:type_name -> edmd.v1.SourceSetting
+	8,  // 46: edmd.v1.CreateGaugeResponse.gauge:type_name -> edmd.v1.Gauge
+	8,  // 47: edmd.v1.GetGaugeResponse.gauge:type_name -> edmd.v1.Gauge
+	8,  // 48: edmd.v1.ListGaugesResponse.gauges:type_name -> edmd.v1.Gauge
+	8,  // 49: edmd.v1.DeleteGaugeResponse.gauge:type_name -> edmd.v1.Gauge
+	7,  // 50: edmd.v1.SetSourceSettingRequest.setting:type_name -> edmd.v1.SourceSetting
+	13, // 51: edmd.v1.SetSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	1,  // 52: edmd.v1.DeleteSourceSettingRequest.source:type_name -> edmd.v1.ReadingSource
+	45, // 53: edmd.v1.DeleteSourceSettingRequest.valid_from:type_name -> google.protobuf.Timestamp
+	13, // 54: edmd.v1.DeleteSourceSettingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	45, // 55: edmd.v1.ReplaceMeterRequest.at:type_name -> google.protobuf.Timestamp
+	11, // 56: edmd.v1.ReplaceMeterRequest.registers:type_name -> edmd.v1.ReplacedRegister
+	7,  // 57: edmd.v1.ReplaceMeterRequest.settings:type_name -> edmd.v1.SourceSetting
+	13, // 58: edmd.v1.ReplaceMeterResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	10, // 59: edmd.v1.AddGaugeReadingsRequest.readings:type_name -> edmd.v1.NewReading
+	13, // 60: edmd.v1.AddGaugeReadingsResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 61: edmd.v1.UpdateGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 62: edmd.v1.DeleteGaugeReadingResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	13, // 63: edmd.v1.UndoImportResponse.receipt:type_name -> edmd.v1.GaugeReceipt
+	45, // 64: edmd.v1.ListGaugeReadingsRequest.read_from:type_name -> google.protobuf.Timestamp
+	45, // 65: edmd.v1.ListGaugeReadingsRequest.read_to:type_name -> google.protobuf.Timestamp
+	9,  // 66: edmd.v1.ListGaugeReadingsResponse.readings:type_name -> edmd.v1.GaugeReading
+	45, // 67: edmd.v1.ListGaugeAuditEntriesRequest.read_from:type_name -> google.protobuf.Timestamp
+	45, // 68: edmd.v1.ListGaugeAuditEntriesRequest.read_to:type_name -> google.protobuf.Timestamp
+	15, // 69: edmd.v1.ListGaugeAuditEntriesResponse.entries:type_name -> edmd.v1.GaugeAuditEntry
+	45, // 70: edmd.v1.ListGaugeFindingsRequest.read_from:type_name -> google.protobuf.Timestamp
+	45, // 71: edmd.v1.ListGaugeFindingsRequest.read_to:type_name -> google.protobuf.Timestamp
+	12, // 72: edmd.v1.ListGaugeFindingsResponse.problems:type_name -> edmd.v1.GaugeProblem
+	16, // 73: edmd.v1.GaugeService.CreateGauge:input_type -> edmd.v1.CreateGaugeRequest
+	18, // 74: edmd.v1.GaugeService.GetGauge:input_type -> edmd.v1.GetGaugeRequest
+	20, // 75: edmd.v1.GaugeService.ListGauges:input_type -> edmd.v1.ListGaugesRequest
+	22, // 76: edmd.v1.GaugeService.DeleteGauge:input_type -> edmd.v1.DeleteGaugeRequest
+	24, // 77: edmd.v1.GaugeService.SetSourceSetting:input_type -> edmd.v1.SetSourceSettingRequest
+	26, // 78: edmd.v1.GaugeService.DeleteSourceSetting:input_type -> edmd.v1.DeleteSourceSettingRequest
+	28, // 79: edmd.v1.GaugeService.ReplaceMeter:input_type -> edmd.v1.ReplaceMeterRequest
+	30, // 80: edmd.v1.GaugeService.AddGaugeReadings:input_type -> edmd.v1.AddGaugeReadingsRequest
+	32, // 81: edmd.v1.GaugeService.UpdateGaugeReading:input_type -> edmd.v1.UpdateGaugeReadingRequest
+	34, // 82: edmd.v1.GaugeService.DeleteGaugeReading:input_type -> edmd.v1.DeleteGaugeReadingRequest
+	36, // 83: edmd.v1.GaugeService.UndoImport:input_type -> edmd.v1.UndoImportRequest
+	38, // 84: edmd.v1.GaugeService.ListGaugeReadings:input_type -> edmd.v1.ListGaugeReadingsRequest
+	40, // 85: edmd.v1.GaugeService.ListGaugeAuditEntries:input_type -> edmd.v1.ListGaugeAuditEntriesRequest
+	42, // 86: edmd.v1.GaugeService.ListGaugeFindings:input_type -> edmd.v1.ListGaugeFindingsRequest
+	17, // 87: edmd.v1.GaugeService.CreateGauge:output_type -> edmd.v1.CreateGaugeResponse
+	19, // 88: edmd.v1.GaugeService.GetGauge:output_type -> edmd.v1.GetGaugeResponse
+	21, // 89: edmd.v1.GaugeService.ListGauges:output_type -> edmd.v1.ListGaugesResponse
+	23, // 90: edmd.v1.GaugeService.DeleteGauge:output_type -> edmd.v1.DeleteGaugeResponse
+	25, // 91: edmd.v1.GaugeService.SetSourceSetting:output_type -> edmd.v1.SetSourceSettingResponse
+	27, // 92: edmd.v1.GaugeService.DeleteSourceSetting:output_type -> edmd.v1.DeleteSourceSettingResponse
+	29, // 93: edmd.v1.GaugeService.ReplaceMeter:output_type -> edmd.v1.ReplaceMeterResponse
+	31, // 94: edmd.v1.GaugeService.AddGaugeReadings:output_type -> edmd.v1.AddGaugeReadingsResponse
+	33, // 95: edmd.v1.GaugeService.UpdateGaugeReading:output_type -> edmd.v1.UpdateGaugeReadingResponse
+	35, // 96: edmd.v1.GaugeService.DeleteGaugeReading:output_type -> edmd.v1.DeleteGaugeReadingResponse
+	37, // 97: edmd.v1.GaugeService.UndoImport:output_type -> edmd.v1.UndoImportResponse
+	39, // 98: edmd.v1.GaugeService.ListGaugeReadings:output_type -> edmd.v1.ListGaugeReadingsResponse
+	41, // 99: edmd.v1.GaugeService.ListGaugeAuditEntries:output_type -> edmd.v1.ListGaugeAuditEntriesResponse
+	43, // 100: edmd.v1.GaugeService.ListGaugeFindings:output_type -> edmd.v1.ListGaugeFindingsResponse
+	87, // [87:101] is the sub-list for method output_type
+	73, // [73:87] is the sub-list for method input_type
+	73, // [73:73] is the sub-list for extension type_name
+	73, // [73:73] is the sub-list for extension extendee
+	0,  // [0:73] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_gauges_proto_init() }
@@ -3776,7 +4223,7 @@ func file_edmd_v1_gauges_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_gauges_proto_rawDesc), len(file_edmd_v1_gauges_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -188,7 +188,11 @@ class Client:
         validate_only: bool = False,
         on_progress: Callable[[int], object] = lambda rows_sent: None,
     ) -> GaugeReceipt:
-        """Store gauges' raw readings as one import, which is never split, and derive intervals."""
+        """Store raw readings as one import, which is never split, and derive intervals.
+
+        A row names its `gauge_id`; a register state may name its `malo_id` or `meter_number`
+        instead. Bad rows are left out, and the receipt's `dropped_rows` say why.
+        """
         command: dict[str, object] = {
             "table": "readings",
             "reason": reason,

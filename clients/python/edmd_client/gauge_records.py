@@ -29,9 +29,10 @@ class NewReading:
     value: Quantity
     source: str
     direction: str | None = None
-    tariff: str | None = None
+    tariff: str | int | None = None
     period_from: Instant | None = None
     meter_number: str | None = None
+    quality: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class ReplacedRegister:
     final_value: Quantity | None = None
     initial_value: Quantity | None = None
     direction: str | None = None
-    tariff: str | None = None
+    tariff: str | int | None = None
+    quality: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Gauge:
     channel: int | None
     settings: tuple[SourceSetting, ...]
     replacements: tuple[datetime, ...]
+    gas_register: str | None
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class GaugeReading:
     created_by: str
     updated_at: datetime
     updated_by: str
+    quality: str
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,13 @@ class GaugeProblem:
 
 
 @dataclass(frozen=True)
+class DroppedReading:
+    row: int
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
 class GaugeReceipt:
     import_id: str | None
     recorded_at: datetime | None
@@ -116,12 +127,18 @@ class GaugeReceipt:
     findings: Mapping[str, int]
     problems: tuple[GaugeProblem, ...]
     delivery: DeliveryReceipt | None
+    dropped: int
+    dropped_rows: tuple[DroppedReading, ...]
+    warnings: tuple[str, ...]
 
     @classmethod
     def parse(cls, reply: bytes, session_id: str) -> Self:
         stated = _fields_of(cls, json.loads(reply))
         problems = (GaugeProblem(**_fields_of(GaugeProblem, one)) for one in stated["problems"])
         stated["problems"] = tuple(problems)
+        dropped = (_fields_of(DroppedReading, one) for one in stated["dropped_rows"])
+        stated["dropped_rows"] = tuple(DroppedReading(**one) for one in dropped)
+        stated["warnings"] = tuple(stated["warnings"])
         if derived := stated["delivery"]:
             stated["delivery"] = DeliveryReceipt.parse(json.dumps(derived).encode(), session_id, 0)
         return cls(**stated)

@@ -27,6 +27,7 @@ class _Creation(WriteOptions, total=False):
     sparte: str | None
     register_digits: int | None
     period_entry: bool
+    gas_register: str | None
 
 
 class _Change(WriteOptions, total=False):

@@ -66,6 +66,9 @@ def _written(field: Any, value: Any) -> object:
         names = [
             known.name.removeprefix(prefix) for known in field.enum_type.values if known.number
         ]
+        # A tariff's number is its number on the wire too.
+        if field.enum_type.name == "Tariff" and str(value).isdecimal():
+            return int(value)
         if str(value).upper() not in names:
             raise ValueError(f"{value!r} is not one of {', '.join(names)}")
         return prefix + value.upper()

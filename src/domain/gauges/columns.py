@@ -1,9 +1,8 @@
-"""Reads an Arrow table of raw readings as its sender stated them, or refuses it."""
+"""Reads an Arrow table of raw readings as its sender stated them, and drops the bad rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -12,88 +11,83 @@ import pyarrow.compute as pc
 from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.arrow_input import check_table
 from domain.calendar import EARLIEST_US, LATEST_US, TICKS_PER_SECOND
-from domain.columns import INSTANT_TYPES, NUMBER_TYPES, TEXT_TYPES
+from domain.columns import ID_TYPES, INSTANT_TYPES, NUMBER_TYPES, TEXT_TYPES
 from domain.errors import InvalidInput
+from domain.gauges.codes import with_codes
+from domain.gauges.drops import Drops, Fault
+from domain.gauges.stated import NO_TIME, OPEN, Stated
 from domain.gauges.vocabulary import (
     UNSTATED,
+    DropReason,
     Flow,
     Format,
     GaugeType,
     Lifecycle,
     ReadingSource,
-    Tariff,
     parse_gauge_unit,
+    parse_tariff,
 )
+from domain.identifiers import normalise_locations, refusals
 from domain.quantities import read_quantities
+from domain.vocabulary import Quality, Sparte
 
-OPEN = -1
-"""The code of a word that is left to the gauge's settings."""
-NO_TIME = EARLIEST_US - 1
-
-_REQUIRED = {
-    "gauge_id": TEXT_TYPES,
-    "read_at": INSTANT_TYPES,
-    "value": NUMBER_TYPES,
-    "source": TEXT_TYPES,
-}
-_WORDS = ["type", "direction", "tariff", "format", "unit", "lifecycle_state", "meter_number"]
-_ACCEPTED = _REQUIRED | dict.fromkeys(_WORDS, TEXT_TYPES) | {"period_from": INSTANT_TYPES}
+_REQUIRED = {"read_at": INSTANT_TYPES, "value": NUMBER_TYPES}
+_ADDRESSES = {"gauge_id": TEXT_TYPES, "malo_id": ID_TYPES, "meter_number": ID_TYPES}
+_OF_REGISTER = ["sparte", "obis_code", "source", "type", "direction", "format", "unit"]
+_WORDS = [*_OF_REGISTER, "quality", "lifecycle_state"]
+_OPTIONAL = dict.fromkeys(_WORDS, TEXT_TYPES) | {"tariff": ID_TYPES, "period_from": INSTANT_TYPES}
+_ACCEPTED = _ADDRESSES | _REQUIRED | _OPTIONAL
 # An export carries these. They describe the rows that it came from, not the new ones.
-_PROVENANCE = {"id", "malo_id", "import_id", "created_at", "created_by", "updated_at", "updated_by"}
-
-
-@dataclass(frozen=True)
-class Stated:
-    """One entry for each row in every array but the first."""
-
-    gauge_ids: pa.Array
-    """Distinct, in lower case."""
-    gauges: Ints
-    """The place of each row's gauge among them."""
-    read_us: Ints
-    values: Ints
-    sources: Ints
-    directions: Ints
-    tariffs: Ints
-    lifecycles: Ints
-    types: Ints
-    formats: Ints
-    units: Ints
-    period_from_us: Ints
-    meter_numbers: pa.Array
-
-    def __len__(self) -> int:
-        return len(self.read_us)
+_PROVENANCE = {"id", "import_id", "created_at", "created_by", "updated_at", "updated_by"}
 
 
 def check_columns(schema: pa.Schema) -> None:
     _positions(schema)
 
 
-def read_stated(table: pa.Table) -> Stated:
-    reader = _Reader(_accepted(table))
-    spellings = reader.text("gauge_id")
-    ids = pc.utf8_lower(pc.utf8_trim_whitespace(spellings.dictionary)).dictionary_encode()
-    quantities = read_quantities(reader.plain("value"))
-    reader.refuse("value", ~quantities.usable, "it must be a number below a trillion")
+def read_stated(
+    table: pa.Table, *, all_or_none: bool = False, strict_ids: bool = False
+) -> tuple[Stated, Drops]:
+    """Read the usable rows, and start the list of the others.
+
+    Raises for a column that is missing, unknown or of the wrong type, and as `Drops.add` does.
+    """
+    sent = _accepted(table)
+    reader = _Reader(sent, drops := Drops(sent, all_or_none))
+    gauge_ids, gauges = reader.gauges()
+    is_located = gauges == OPEN
+    quantities = read_quantities(sent["value"].combine_chunks())
+    reader.drop(~quantities.usable, DropReason.VALUE, "value", "give a number below a trillion")
     stated = Stated(
-        gauge_ids=ids.dictionary,
-        gauges=ints_of(ids.indices)[ints_of(spellings.indices)],
+        gauge_ids=gauge_ids,
+        gauges=gauges,
+        rows=np.arange(len(sent)),
+        is_located=is_located,
+        malo_ids=reader.malo_ids(is_located, strict=strict_ids),
+        meter_numbers=reader.meter_numbers(),
+        spartes=reader.words("sparte", _by_name(Sparte), OPEN),
         read_us=reader.instants_us("read_at"),
         values=quantities.millionths,
+        qualities=reader.words("quality", _by_name(Quality), Quality.MEASURED),
         sources=reader.words("source", _by_name(ReadingSource), OPEN),
         directions=reader.words("direction", _by_name(Flow), UNSTATED),
-        tariffs=reader.words("tariff", _by_name(Tariff), UNSTATED),
+        tariffs=reader.words("tariff", lambda text: parse_tariff(text) or UNSTATED, UNSTATED),
+        gas_registers=np.full(len(sent), UNSTATED),
         lifecycles=reader.words("lifecycle_state", _by_name(Lifecycle), Lifecycle.READING),
         types=reader.words("type", _by_name(GaugeType), OPEN),
         formats=reader.words("format", _by_name(Format), OPEN),
         units=reader.words("unit", parse_gauge_unit, OPEN),
         period_from_us=reader.instants_us("period_from"),
-        meter_numbers=reader.meter_numbers(),
     )
-    reader.refuse("read_at", stated.read_us == NO_TIME, "a time is required")
-    reader.refuse("source", stated.sources == OPEN, "a source is required")
-    return stated
+    reader.drop(stated.read_us == NO_TIME, DropReason.TIME, "read_at", "a time is required")
+    is_unnamed = is_located & mask_of(stated.malo_ids.is_null())
+    is_unnamed &= mask_of(stated.meter_numbers.is_null())
+    reader.drop(is_unnamed, DropReason.ADDRESS, None, "it has no gauge_id, malo_id or meter_number")
+    lacks_source = ~is_located & (stated.sources == OPEN)
+    reader.drop(lacks_source, DropReason.LABEL, "source", "a source is required with a gauge_id")
+    if not reader.is_absent("obis_code"):
+        stated = with_codes(stated, reader.text("obis_code"), drops)
+    return stated.without(drops), drops
 
 
 def _positions(schema: pa.Schema) -> dict[str, int]:
@@ -113,6 +107,8 @@ def _positions(schema: pa.Schema) -> dict[str, int]:
     for name in _REQUIRED:
         if name not in positions:
             raise InvalidInput(f"column {name} is missing")
+    if positions.keys().isdisjoint(_ADDRESSES):
+        raise InvalidInput("column gauge_id, malo_id or meter_number is missing")
     return positions
 
 
@@ -120,14 +116,26 @@ def _accepted(table: pa.Table) -> pa.Table:
     positions = _positions(table.schema)
     table = table.select(list(positions.values())).rename_columns(list(positions))
     check_table(table)
-    return table
+    return pa.table(list(map(_plain, table.columns)), table.column_names)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        kind = column.type.value_type
+        if kind == pa.string_view():
+            kind = pa.large_string()
+            column = column.cast(pa.dictionary(column.type.index_type, kind))
+        column = column.cast(kind)
+    return (
+        column.cast(pa.large_string()) if column.type in (pa.null(), pa.string_view()) else column
+    )
 
 
 def _by_name(vocabulary: type[IntEnum]) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if text.upper() not in vocabulary.__members__:
+        if (word := text.upper().replace("Ä", "AE")) not in vocabulary.__members__:
             raise InvalidInput(f"it must be one of {', '.join(vocabulary.__members__)}")
-        return vocabulary[text.upper()]
+        return vocabulary[word]
 
     return parse
 
@@ -135,66 +143,77 @@ def _by_name(vocabulary: type[IntEnum]) -> Callable[[str], int]:
 @dataclass(frozen=True)
 class _Reader:
     table: pa.Table
-
-    def plain(self, name: str) -> pa.Array:
-        column = self.table[name]
-        if pa.types.is_dictionary(column.type):
-            kind = column.type.value_type
-            if kind == pa.string_view():
-                kind = pa.large_string()
-                column = column.cast(pa.dictionary(column.type.index_type, kind))
-            column = column.cast(kind)
-        if column.type in (pa.null(), pa.string_view()):
-            column = column.cast(pa.large_string())
-        return column.combine_chunks()
+    drops: Drops
 
     def text(self, name: str) -> pa.DictionaryArray:
-        encoded = self.plain(name).fill_null("").dictionary_encode()
-        return pa.DictionaryArray.from_arrays(encoded.indices, encoded.dictionary.cast(pa.string()))
+        """An empty text stands for a null."""
+        encoded = self.table[name].combine_chunks().dictionary_encode(null_encoding="encode")
+        spellings = encoded.dictionary.cast(pa.string()).fill_null("")
+        return pa.DictionaryArray.from_arrays(encoded.indices, pc.utf8_trim_whitespace(spellings))
+
+    def gauges(self) -> tuple[pa.Array, Ints]:
+        """The distinct ids, and each row's place among them."""
+        if self.is_absent("gauge_id"):
+            return pa.array([], pa.string()), np.full(len(self.table), OPEN)
+        spellings = self.text("gauge_id")
+        ids = _null_if_empty(pc.utf8_lower(spellings.dictionary)).dictionary_encode()
+        return ids.dictionary, ints_of(ids.indices.fill_null(OPEN))[ints_of(spellings.indices)]
+
+    def malo_ids(self, is_located: Mask, *, strict: bool) -> pa.Array:
+        if self.is_absent("malo_id") or not is_located.any():
+            return pa.nulls(len(self.table), pa.string())
+        spellings = self.text("malo_id")
+        ids, named = normalise_locations(spellings.dictionary), ints_of(spellings.indices)
+        is_given = is_located & mask_of(pc.not_equal(ids, ""))[named]
+        for why, refused in refusals(ids, strict=strict):
+            self.drop(is_given & refused[named], DropReason.ADDRESS, "malo_id", why)
+        return ids.take(pa.array(named, mask=~is_given))
+
+    def meter_numbers(self) -> pa.Array:
+        if self.is_absent("meter_number"):
+            return pa.nulls(len(self.table), pa.string())
+        spellings = self.text("meter_number")
+        numbers, named = pc.utf8_upper(spellings.dictionary), ints_of(spellings.indices)
+        fitting = mask_of(pc.match_substring_regex(numbers, "^[ -~]{0,40}$"))
+        why = "it has at most 40 printable ASCII characters"
+        self.drop(~fitting[named], DropReason.LABEL, "meter_number", why)
+        return _null_if_empty(numbers).take(named)
 
     def words(self, name: str, parse: Callable[[str], int], default: int) -> Ints:
-        if self._is_absent(name):
+        if self.is_absent(name):
             return np.full(len(self.table), int(default))
-        encoded = self.text(name)
-        named, codes = ints_of(encoded.indices), list[int]()
-        for spelling in encoded.dictionary:
+        spellings = self.text(name)
+        codes = np.full(len(spellings.dictionary), int(default))
+        is_unknown, why = np.zeros(len(codes), np.bool_), ""
+        for place, word in enumerate(spellings.dictionary.to_pylist()):
             try:
-                word = spelling.as_py().strip()
-                codes.append(parse(word) if word else default)
+                codes[place] = parse(word) if word else default
             except InvalidInput as error:
-                self._refuse_row(name, int(np.argmax(named == len(codes))), str(error))
-        return np.array(codes, np.int64)[named]
+                is_unknown[place], why = True, str(error)
+        named = ints_of(spellings.indices)
+        self.drop(is_unknown[named], DropReason.LABEL, name, why)
+        return codes[named]
 
     def instants_us(self, name: str) -> Ints:
-        if self._is_absent(name):
+        if self.is_absent(name):
             return np.full(len(self.table), NO_TIME)
-        column = self.plain(name)
+        column = self.table[name].combine_chunks()
         given, per_second = mask_of(column.is_valid()), TICKS_PER_SECOND[column.type.unit]
         ticks = ints_of(column.cast(pa.int64()).fill_null(0))
         earliest, latest = (bound // 10**6 * per_second for bound in (EARLIEST_US, LATEST_US))
         outside = (ticks <= earliest) | (ticks >= latest)
-        self.refuse(name, given & outside, "times lie between 1980 and 2100")
+        self.drop(given & outside, DropReason.TIME, name, "times lie between 1980 and 2100")
         if per_second <= 10**6:
             return np.where(given, ticks * (10**6 // per_second), NO_TIME)
-        self.refuse(name, ticks % 1000 != 0, "times are whole microseconds")
+        self.drop(ticks % 1000 != 0, DropReason.TIME, name, "times are whole microseconds")
         return np.where(given, ticks // 1000, NO_TIME)
 
-    def meter_numbers(self) -> pa.Array:
-        if self._is_absent("meter_number"):
-            return pa.nulls(len(self.table), pa.string())
-        numbers = pc.utf8_upper(
-            pc.utf8_trim_whitespace(self.text("meter_number").cast(pa.string()))
-        )
-        fitting = mask_of(pc.match_substring_regex(numbers, "^[ -~]{0,40}$"))
-        self.refuse("meter_number", ~fitting, "it has at most 40 printable ASCII characters")
-        return pc.if_else(pc.equal(numbers, ""), None, numbers)
+    def drop(self, rows: Mask, reason: DropReason, name: str | None, why: str) -> None:
+        self.drops.add(np.flatnonzero(rows), Fault(reason, why, name))
 
-    def refuse(self, name: str, rows: Mask, why: str) -> None:
-        if rows.any():
-            self._refuse_row(name, int(rows.argmax()), why)
-
-    def _refuse_row(self, name: str, row: int, why: str) -> NoReturn:
-        raise InvalidInput(f"column {name}, row {row}: {why}") from None
-
-    def _is_absent(self, name: str) -> bool:
+    def is_absent(self, name: str) -> bool:
         return name not in self.table.column_names or self.table[name].null_count == len(self.table)
+
+
+def _null_if_empty(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(texts, ""), None, texts)

@@ -9,6 +9,7 @@ import numpy as np
 
 from domain.calendar import EARLIEST_US
 from domain.errors import InvalidInput, LimitExceeded
+from domain.gauges.gas_registers import GAS_VOLUME, stated_or_usual
 from domain.gauges.gauges import Gauges, check_gauge, is_billed, setting_keys, type_in
 from domain.gauges.vocabulary import (
     COUNTED,
@@ -33,6 +34,7 @@ class Gauge:
     digits: int = UNSTATED
     manual_format: Format = Format.CUMULATIVE
     channel: int = UNSTATED
+    gas_register: int = UNSTATED
 
     @classmethod
     def at(cls, gauges: Gauges, place: int) -> Self:
@@ -45,13 +47,41 @@ class Gauge:
             int(gauges.digits[place]),
             Format(gauges.manual_formats[place]),
             int(gauges.channels[place]),
+            int(gauges.gas_registers[place]),
         )
 
-    def admitted(self, taken_channels: Collection[int]) -> Self:
-        """Checked, and with the lowest channel that its location has free if it derives energy."""
+    def admitted(self, neighbours: Collection[Self]) -> Self:
+        """Check a new gauge, and give it a channel if it derives energy.
+
+        That is the lowest one that the other gauges of its location leave free. Another kind of
+        gas register counts the same gas, though, and so shares the channel of the first.
+        """
         check_gauge(self.sparte, self.type, self.unit)
         if not is_billed(self.sparte, self.unit):
             return self
+        if self.sparte == Sparte.GAS:
+            return self._beside_other_gas_registers(neighbours)
+        return self._on_free_channel(neighbours)
+
+    def _beside_other_gas_registers(self, neighbours: Collection[Self]) -> Self:
+        """A meter's own volume is stored as no register at all, unless its channel has such."""
+        of_gas = [other for other in neighbours if other.sparte == Sparte.GAS and other.channel]
+        unstated = {other.channel for other in of_gas if other.gas_register == UNSTATED}
+        rivals = {other.channel for other in of_gas if other._counted == self._counted}
+        shared = {other.channel for other in of_gas} - rivals
+        if self.gas_register == UNSTATED:
+            shared -= unstated
+        placed = replace(self, channel=min(shared)) if shared else self._on_free_channel(neighbours)
+        if self.gas_register == GAS_VOLUME and placed.channel not in unstated:
+            return replace(placed, gas_register=UNSTATED)
+        return placed
+
+    @property
+    def _counted(self) -> int:
+        return int(stated_or_usual(np.array(self.gas_register), np.array(self.type)))
+
+    def _on_free_channel(self, neighbours: Collection[Self]) -> Self:
+        taken_channels = {other.channel for other in neighbours}
         for channel in GAUGE_CHANNELS:
             if channel not in taken_channels:
                 return replace(self, channel=channel)

@@ -40,6 +40,8 @@ class Derived:
     is_volume: Mask
     lacks_shape: Mask
     """Where states are missing or stale, so that only the amount is known."""
+    qualities: Ints
+    """The worse of the two states' qualities, or that of a period's reading."""
     findings: Findings
     between_meters: Spans
     """The slots from one meter's initial state to another's final one: two count at once."""
@@ -60,7 +62,8 @@ class Derived:
             return (own.starts_us <= spans.starts_us) & (spans.ends_us <= own.ends_us)
 
         kept, findings = inside(self.spans), self.findings[inside(self.findings.spans)]
-        columns = (self.values[kept], self.is_volume[kept], self.lacks_shape[kept])
+        values, qualities = self.values[kept], self.qualities[kept]
+        columns = (values, self.is_volume[kept], self.lacks_shape[kept], qualities)
         between_meters = self.between_meters[inside(self.between_meters)]
         return Derived(self.spans[kept], *columns, findings, between_meters)
 
@@ -119,6 +122,7 @@ class _Derivation:
             amounts[counts],
             np.equal(closing.types, GaugeType.VOLUME)[counts],
             lacks_shape[counts],
+            np.maximum(closing.qualities, opening.qualities * self._is_state)[counts],
             Findings.concat([Findings(blamed[found], kinds[found]), unused]),
             slots.spans[slots.lies_between_meters],
         )

@@ -11,7 +11,7 @@ from domain.export import INSTANT
 from domain.gauges.gauges import Gauges
 from domain.gauges.identifiers import spelt
 from domain.gauges.raw import sources_of, tariffs_of
-from domain.gauges.tables import READINGS, unit_symbols
+from domain.gauges.tables import READINGS, quality_names, unit_symbols
 from domain.gauges.vocabulary import (
     Flow,
     Format,
@@ -48,6 +48,7 @@ def describe(stored: pa.Table, gauges: Gauges) -> pa.Table:
         "created_by": stored["created_by"],
         "updated_at": stored["updated_us"].cast(INSTANT),
         "updated_by": stored["updated_by"],
+        "quality": quality_names(ints_of(stored["quality"])),
     }
     return pa.table(columns, schema=READINGS)
 

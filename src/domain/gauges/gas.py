@@ -17,9 +17,8 @@ from domain.vocabulary import Quality
 
 
 def as_measured(derived: Derived, chosen: Mask) -> Runs:
-    spans = derived.spans[chosen]
-    shared = np.zeros(len(spans), np.bool_)
-    return _runs(spans, derived.values[chosen], shared, derived.lacks_shape[chosen])
+    values, qualities = derived.values[chosen], derived.qualities[chosen]
+    return _runs(derived.spans[chosen], values, qualities, derived.lacks_shape[chosen])
 
 
 def as_faulty(spans: Spans) -> Runs:
@@ -30,14 +29,20 @@ def as_faulty(spans: Spans) -> Runs:
 
 
 def as_gas_energy(
-    derived: Derived, chosen: Mask, locations: Ints, brennwerte: Runs, zustandszahlen: Runs
+    derived: Derived, chosen: Mask, locations: Ints, brennwerte: Runs, zustandszahlen: Runs | None
 ) -> tuple[Runs, Findings]:
     """Each chosen volume, shared by time over the periods in which both factors hold.
 
     The factors' periods are keyed by the numbers in `locations`, which has one for each volume.
+    Standard volume needs no Zustandszahl, and is given none.
     """
     slots, volumes = derived.spans[chosen], derived.values[chosen]
-    of_brennwert, of_zustandszahl, periods = overlaps(brennwerte.spans, zustandszahlen.spans)
+    periods, brennwert = brennwerte.spans, brennwerte.cells.values[: len(brennwerte)]
+    zustandszahl = np.full(len(periods), MILLION)
+    if zustandszahlen is not None:
+        of_brennwert, of_zustandszahl, periods = overlaps(periods, zustandszahlen.spans)
+        brennwert = brennwert[of_brennwert]
+        zustandszahl = zustandszahlen.cells.values[of_zustandszahl]
     owners, period, shared = overlaps(replace(slots, keys=locations), periods)
     pieces, whole = replace(shared, keys=slots.keys[owners]), slots[owners]
     lengths_us = whole.ends_us - whole.starts_us
@@ -48,10 +53,8 @@ def as_gas_energy(
         for edges_us in (pieces.ends_us, pieces.starts_us)
     )
     shares[cut] = until_end - until_start
-    brennwert = brennwerte.cells[of_brennwert[period]]
-    zustandszahl = zustandszahlen.cells[of_zustandszahl[period]]
     values = quotient(
-        [shares, brennwert.values, zustandszahl.values], [np.full(len(shares), MILLION**2)]
+        [shares, brennwert[period], zustandszahl[period]], [np.full(len(shares), MILLION**2)]
     )
     fits = values < TOO_LARGE
     findings = [
@@ -59,12 +62,11 @@ def as_gas_energy(
         Findings.of(pieces[~fits], GaugeFinding.TOO_LARGE),
     ]
     lacks_shape = derived.lacks_shape[chosen][owners]
-    return _runs(pieces[fits], values[fits], cut[fits], lacks_shape[fits]), Findings.concat(
-        findings
-    )
+    qualities = np.maximum(derived.qualities[chosen][owners], cut * int(Quality.CALCULATED))
+    runs = _runs(pieces[fits], values[fits], qualities[fits], lacks_shape[fits])
+    return runs, Findings.concat(findings)
 
 
-def _runs(spans: Spans, values: Ints, shared: Mask, lacks_shape: Mask) -> Runs:
-    qualities = np.where(shared, Quality.CALCULATED, Quality.MEASURED).astype(np.uint8)
-    cells = Cells(values, qualities, np.zeros(len(spans), np.uint16))
+def _runs(spans: Spans, values: Ints, qualities: Ints, lacks_shape: Mask) -> Runs:
+    cells = Cells(values, qualities.astype(np.uint8), np.zeros(len(spans), np.uint16))
     return Runs.of_singles(spans, np.zeros(len(spans), np.int64), without_shape(cells, lacks_shape))

@@ -1,22 +1,23 @@
 """Gauges with their dated settings and their replacements, and the series that they derive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from domain.arrays import Ints, Mask, changes
 from domain.errors import InvalidInput
-from domain.gauges.raw import REGISTERS, exports_of, gauges_of, sources_of, tariffs_of
+from domain.gauges.gas_registers import derived_groups
+from domain.gauges.raw import exports_of, gauges_of, possible_registers, sources_of, tariffs_of
 from domain.gauges.vocabulary import COUNTED, UNIT_TYPES, GaugeType, GaugeUnit, ReadingSource
 from domain.lazy import lazy
 from domain.obis import INVOICE_CHANNELS_ABOVE, Obis
+from domain.obis.spelling import NO_PERIOD, USUAL_MEDIA
 from domain.series import Series
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 
-_MEDIA = {Sparte.STROM: 1, Sparte.WAERME: 6, Sparte.GAS: 7, Sparte.WASSER: 8}
-_DRAWN, _FED_IN, _GAS_ENERGY = 1, 2, 33
+_DRAWN, _FED_IN = 1, 2
 # Register choice takes a profile before period amounts, and of these the lower channel.
 _PROCESSING = {ReadingSource.REMOTE: 29, ReadingSource.MANUAL: 9, ReadingSource.INVOICE: 9}
 _BILLED_TYPES = {
@@ -77,6 +78,10 @@ class Gauges:
     digits: Ints
     manual_formats: Ints
     channels: Ints
+    gas_registers: Ints
+    """Numbers from `domain.gauges.gas_registers`."""
+    highest_tariffs: Ints
+    """The highest that each has ever had a reading of."""
     settings: Settings
     replacements: Spans
     """Instants in order, under their gauge's number."""
@@ -87,6 +92,17 @@ class Gauges:
     def holding(self, registers: Ints) -> Ints:
         """The place of each register's gauge."""
         return np.searchsorted(self.numbers, gauges_of(registers))
+
+    def registers(self, of_gauges: Spans) -> Spans:
+        """The same time for each register that may have had a reading, in order of key."""
+        keys, owners = self.register_keys(of_gauges.keys)
+        order = np.argsort(keys, kind="stable")
+        return replace(of_gauges[owners[order]], keys=keys[order])
+
+    def register_keys(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """Each register of these gauges that may have had a reading, and its place in `numbers`."""
+        highest = self.highest_tariffs[np.searchsorted(self.numbers, numbers)]
+        return possible_registers(numbers, highest)
 
     def types_in(self, places: Ints, units: Ints) -> Ints:
         """What readings in these units measure on these gauges."""
@@ -102,12 +118,11 @@ class Gauges:
         """The series that each of these billed registers derives, numbered from zero."""
         places = self.holding(registers)
         spartes = self.spartes[places]
-        cases = (self.channels[places] * len(Sparte) + spartes) * REGISTERS + registers % REGISTERS
-        _, examples, case_of = np.unique(cases, return_index=True, return_inverse=True)
-        codes = [
-            _code(Sparte(spartes[at]), int(self.channels[places[at]]), registers[at : at + 1])
-            for at in examples
-        ]
+        parts = (spartes, self.channels[places], self.gas_registers[places], sources_of(registers))
+        cases = np.stack([*parts, exports_of(registers), tariffs_of(registers)])
+        numbered = np.ravel_multi_index(tuple(cases), [256] * len(cases))
+        _, examples, case_of = np.unique(numbered, return_index=True, return_inverse=True)
+        codes = [_code(*case) for case in cases[:, examples].T.tolist()]
         return Series(
             np.arange(len(registers)),
             self.malo_ids.take(places),
@@ -150,9 +165,10 @@ def type_in(sparte: Sparte, canonical: GaugeUnit, unit: GaugeUnit) -> GaugeType:
     return unit.measures
 
 
-def _code(sparte: Sparte, channel: int, register: Ints) -> str:
-    drawn = _GAS_ENERGY if sparte == Sparte.GAS else _DRAWN
-    quantity = _FED_IN if exports_of(register)[0] else drawn
-    source, tariff = ReadingSource(sources_of(register)[0]), tariffs_of(register)[0]
+def _code(
+    sparte: int, channel: int, gas_register: int, source: int, is_export: bool, tariff: int
+) -> str:
+    drawn, period = derived_groups(gas_register) if sparte == Sparte.GAS else (_DRAWN, NO_PERIOD)
     channel += INVOICE_CHANNELS_ABOVE * (source == ReadingSource.INVOICE)
-    return str(Obis(_MEDIA[sparte], channel, quantity, _PROCESSING[source], tariff, 255))
+    groups = (_FED_IN if is_export else drawn, _PROCESSING[ReadingSource(source)], tariff)
+    return str(Obis(USUAL_MEDIA[Sparte(sparte)], channel, *groups, period))

@@ -8,42 +8,47 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Ints, Mask, changes, ints_of
-from domain.gauges.vocabulary import UNSTATED, Flow, GaugeFinding, ReadingSource
+from domain.arrays import Ints, Mask, changes, ints_of, unroll
+from domain.gauges.vocabulary import MAX_TARIFF, UNSTATED, Flow, GaugeFinding, ReadingSource
 from domain.spans import Spans, order_of
+from domain.vocabulary import WORST_BILLABLE
 
 _TARIFFS = 3
 _PER_SOURCE = 2 * _TARIFFS
-REGISTERS = len(ReadingSource) * _PER_SOURCE
+_PER_GAUGE = len(ReadingSource) * _PER_SOURCE
+_NEXT_TARIFFS = 2**48
+"""The stored key has room for three tariffs. Each further three add this to it."""
+MAX_REGISTERS = 2 * len(ReadingSource) * (MAX_TARIFF + 1)
 """A gauge has a register for each source, direction and tariff. No direction counts as import."""
 
 
 def register_keys(gauges: Ints, sources: Ints, directions: Ints, tariffs: Ints) -> Ints:
     exported = np.equal(directions, Flow.EXPORT).astype(np.int64)
-    return gauges * REGISTERS + sources * _PER_SOURCE + exported * _TARIFFS + tariffs
+    within_gauge = sources * _PER_SOURCE + exported * _TARIFFS + tariffs % _TARIFFS
+    return np.asarray(tariffs // _TARIFFS * _NEXT_TARIFFS + gauges * _PER_GAUGE + within_gauge)
 
 
 def gauges_of(keys: Ints) -> Ints:
-    return keys // REGISTERS
+    return keys % _NEXT_TARIFFS // _PER_GAUGE
 
 
 def sources_of(keys: Ints) -> Ints:
-    return keys % REGISTERS // _PER_SOURCE
+    return keys % _NEXT_TARIFFS % _PER_GAUGE // _PER_SOURCE
 
 
 def exports_of(keys: Ints) -> Mask:
-    return keys % _PER_SOURCE >= _TARIFFS
+    return keys % _NEXT_TARIFFS % _PER_SOURCE >= _TARIFFS
 
 
 def tariffs_of(keys: Ints) -> Ints:
-    return keys % _TARIFFS
+    return keys // _NEXT_TARIFFS * _TARIFFS + keys % _NEXT_TARIFFS % _TARIFFS
 
 
-def every_register(of_gauges: Spans) -> Spans:
-    """The same time for each register that the gauges can have."""
-    spans = of_gauges[np.repeat(np.arange(len(of_gauges)), REGISTERS)]
-    registers = np.tile(np.arange(REGISTERS), len(of_gauges))
-    return Spans(spans.keys * REGISTERS + registers, spans.starts_us, spans.ends_us)
+def possible_registers(gauges: Ints, highest_tariffs: Ints) -> tuple[Ints, Ints]:
+    """The keys that the gauges can have up to these tariffs, each with its gauge's place."""
+    owners, nth = unroll((highest_tariffs // _TARIFFS + 1) * _PER_GAUGE)
+    further, within_gauge = np.divmod(nth, _PER_GAUGE)
+    return further * _NEXT_TARIFFS + gauges[owners] * _PER_GAUGE + within_gauge, owners
 
 
 def meter_codes(meter_numbers: pa.Array) -> Ints:
@@ -79,6 +84,7 @@ class Raw:
     """Where a delta or an average begins. For a state it is `read_us`."""
     meters: Ints
     """From `meter_codes`."""
+    qualities: Ints
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -99,8 +105,14 @@ class Raw:
         return self.keys, self.read_us, self.lifecycles, self.directions, self.types
 
     def differing_from(self, other: Self) -> Mask:
-        """In one of the two things that can change."""
-        return np.asarray((self.values != other.values) | (self.lifecycles != other.lifecycles))
+        """In one of the three things that can change."""
+        differs = (self.values != other.values) | (self.lifecycles != other.lifecycles)
+        return np.asarray(differs | (self.qualities != other.qualities))
+
+    def usable(self) -> Self:
+        """Without the faulty readings and those of unknown quality, on which nothing may rest."""
+        is_usable = self.qualities <= WORST_BILLABLE
+        return self if is_usable.all() else self[is_usable]
 
     def order(self) -> Ints:
         """The index that sorts by business key. Ties keep their places."""

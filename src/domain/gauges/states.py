@@ -9,7 +9,7 @@ from domain.arrays import Ints, changes, ints_of
 from domain.export import INSTANT
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import sources_of, tariffs_of
-from domain.gauges.tables import unit_symbols
+from domain.gauges.tables import quality_names, unit_symbols
 from domain.gauges.vocabulary import Lifecycle, ReadingSource, Tariff
 from domain.quantities import DECIMAL, to_decimals
 from domain.spans import Spans
@@ -24,6 +24,7 @@ REGISTER_STATES = pa.schema(
         pa.field("read_at", INSTANT, nullable=False),
         pa.field("value", DECIMAL, nullable=False),
         pa.field("unit", pa.string(), nullable=False),
+        pa.field("quality", pa.string(), nullable=False),
     ]
 )
 
@@ -68,6 +69,7 @@ def register_states(
         shown["read_us"].cast(INSTANT),
         to_decimals(ints_of(shown["millionths"])),
         unit_symbols(ints_of(shown["unit"])),
+        quality_names(ints_of(shown["quality"])),
     ]
     return pa.table(columns, schema=REGISTER_STATES)
 

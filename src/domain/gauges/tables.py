@@ -4,10 +4,11 @@ import pyarrow as pa
 
 from domain.arrays import Ints
 from domain.export import INSTANT
+from domain.gauges.gas_registers import gas_register_code
 from domain.gauges.gauges import Gauges
 from domain.gauges.vocabulary import UNSTATED, GaugeType, GaugeUnit
 from domain.quantities import DECIMAL
-from domain.vocabulary import Sparte
+from domain.vocabulary import Quality, Sparte
 
 
 def _required(name: str, kind: pa.DataType | None = None) -> pa.Field:
@@ -31,6 +32,7 @@ READINGS = pa.schema(
         _required("created_by"),
         _required("updated_at", INSTANT),
         _required("updated_by"),
+        _required("quality"),
     ]
 )
 
@@ -38,6 +40,7 @@ GAUGES = pa.schema(
     [
         *map(_required, ("gauge_id", "malo_id", "sparte", "type", "unit")),
         pa.field("register_digits", pa.int64()),
+        pa.field("gas_register", pa.string()),
     ]
 )
 
@@ -50,9 +53,15 @@ def gauge_rows(gauges: Gauges) -> pa.Table:
         pa.array([kind.name.lower() for kind in GaugeType]).take(gauges.types),
         unit_symbols(gauges.units),
         pa.array(gauges.digits, mask=gauges.digits == UNSTATED),
+        pa.array(map(gas_register_code, gauges.gas_registers.tolist()), pa.string()),
     ]
     return pa.table(columns, schema=GAUGES)
 
 
 def unit_symbols(units: Ints) -> pa.Array:
     return pa.array([unit.symbol for unit in GaugeUnit]).take(units)
+
+
+def quality_names(qualities: Ints) -> pa.Array:
+    """Spell qualities in upper case, as the table `meter_reads` does."""
+    return pa.array(list(Quality.__members__)).take(qualities)

@@ -1,6 +1,6 @@
 """What a raw reading can be. The integer codes are stored, so they never change."""
 
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 
 import numpy as np
 
@@ -33,11 +33,31 @@ class Flow(IntEnum):
     EXPORT = 2
 
 
+MAX_TARIFF = 62
+
+
 class Tariff(IntEnum):
-    """By their group E in an OBIS code."""
+    """By their group E in an OBIS code. Two have names, and the others are "3" to "62"."""
 
     HIGH = 1
     LOW = 2
+    vars().update({str(number): number for number in range(3, MAX_TARIFF + 1)})
+
+
+_TARIFF_SPELLINGS = {
+    **{spelling: tariff for tariff in Tariff for spelling in (tariff.name, str(tariff.value))},
+    "HT": Tariff.HIGH,
+    "NT": Tariff.LOW,
+    "0": None,
+}
+
+
+def parse_tariff(text: str) -> Tariff | None:
+    """Read a tariff's name or number. Zero stands for the total, which gives None."""
+    try:
+        return _TARIFF_SPELLINGS[text.strip().upper()]
+    except KeyError:
+        raise InvalidInput(f"it must be high, low or a number up to {MAX_TARIFF}") from None
 
 
 class Format(IntEnum):
@@ -56,7 +76,7 @@ class GaugeFinding(IntEnum):
     REPEATED = 0  # Its key was there already.
     OUT_OF_ORDER = 1  # Its register held a later reading.
     ROLLOVER = 2  # The register passed its width. The quantity counts.
-    NOT_USED = 3  # Another reading, or a replacement, stands for its instant.
+    NOT_USED = 3  # It is unusable, or another reading or a replacement stands for its instant.
     FALLING_REGISTER = 4  # It lies below the state before it.
     AFTER_FALL = 5  # It is a false low state, or the jump back from one.
     SPIKE = 6  # It is a false high state, which a fall takes back.
@@ -68,6 +88,18 @@ class GaugeFinding(IntEnum):
     NEGATIVE_QUANTITY = 12
     TOO_LARGE = 13  # The quantity is a trillion or more.
     MISSING_GAS_FACTOR = 14
+
+
+class DropReason(StrEnum):
+    """Why a row of an import was not stored."""
+
+    VALUE = "VALUE"  # It has no number, or a negative state.
+    TIME = "TIME"  # Its time or period is missing or impossible.
+    LABEL = "LABEL"  # A word, unit or code is missing, unknown or at odds with another.
+    ADDRESS = "ADDRESS"  # Its gauge, location or meter is unknown or ambiguous.
+    SETTING = "SETTING"  # Its gauge has no setting for it, or one that says otherwise.
+    CONFLICT = "CONFLICT"  # Another reading of its register and instant contradicts it.
+    ERASED = "ERASED"  # It lies before its location's erasure.
 
 
 class GaugeUnit(IntEnum):

@@ -114,7 +114,9 @@ def _rank(meaning: Meaning, *, is_short: bool) -> int:
             channel = (channel + 1) % (FINAL_GAS_CHANNEL + 1)
     is_part = meaning.tariff > 0 or meaning.share != Share.TOTAL
     medium = _SHORT_CODE if is_short else obis.medium
-    ties = (device, processing, medium, NO_PERIOD - obis.period)
+    # A gauge's series has its gas register's place in group F, and none for a meter's own volume.
+    period = obis.period if obis.channel >= GAUGE_CHANNELS.start else NO_PERIOD - obis.period
+    ties = (device, processing, medium, period)
     return _pack(_shape(meaning), is_part, channel, *ties)
 
 

@@ -202,6 +202,7 @@ class RegisterState(_message.Message):
     READ_AT_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
     gauge_id: _builtins.str
     """The gauge."""
     source: _gauges_pb2.ReadingSource.ValueType
@@ -214,6 +215,8 @@ class RegisterState(_message.Message):
     """No coefficient is applied."""
     unit: _builtins.str
     """The unit in which it was read."""
+    quality: _metering_pb2.Quality.ValueType
+    """How the value came about."""
     @_builtins.property
     def read_at(self) -> _timestamp_pb2.Timestamp:
         """When it was read."""
@@ -228,10 +231,11 @@ class RegisterState(_message.Message):
         read_at: _timestamp_pb2.Timestamp | None = ...,
         value: _builtins.str = ...,
         unit: _builtins.str = ...,
+        quality: _metering_pb2.Quality.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["read_at", b"read_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gauge_id", b"gauge_id", "read_at", b"read_at", "role", b"role", "source", b"source", "tariff", b"tariff", "unit", b"unit", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gauge_id", b"gauge_id", "quality", b"quality", "read_at", b"read_at", "role", b"role", "source", b"source", "tariff", b"tariff", "unit", b"unit", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

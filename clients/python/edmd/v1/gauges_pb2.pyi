@@ -98,19 +98,259 @@ class _TariffEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Tariff.ValueTy
     TARIFF_UNSPECIFIED: _Tariff.ValueType  # 0
     """The total."""
     TARIFF_HIGH: _Tariff.ValueType  # 1
-    """HT."""
+    """HT, tariff 1."""
     TARIFF_LOW: _Tariff.ValueType  # 2
-    """NT."""
+    """NT, tariff 2."""
+    TARIFF_3: _Tariff.ValueType  # 3
+    """Tariff 3."""
+    TARIFF_4: _Tariff.ValueType  # 4
+    """Tariff 4."""
+    TARIFF_5: _Tariff.ValueType  # 5
+    """Tariff 5."""
+    TARIFF_6: _Tariff.ValueType  # 6
+    """Tariff 6."""
+    TARIFF_7: _Tariff.ValueType  # 7
+    """Tariff 7."""
+    TARIFF_8: _Tariff.ValueType  # 8
+    """Tariff 8."""
+    TARIFF_9: _Tariff.ValueType  # 9
+    """Tariff 9."""
+    TARIFF_10: _Tariff.ValueType  # 10
+    """Tariff 10."""
+    TARIFF_11: _Tariff.ValueType  # 11
+    """Tariff 11."""
+    TARIFF_12: _Tariff.ValueType  # 12
+    """Tariff 12."""
+    TARIFF_13: _Tariff.ValueType  # 13
+    """Tariff 13."""
+    TARIFF_14: _Tariff.ValueType  # 14
+    """Tariff 14."""
+    TARIFF_15: _Tariff.ValueType  # 15
+    """Tariff 15."""
+    TARIFF_16: _Tariff.ValueType  # 16
+    """Tariff 16."""
+    TARIFF_17: _Tariff.ValueType  # 17
+    """Tariff 17."""
+    TARIFF_18: _Tariff.ValueType  # 18
+    """Tariff 18."""
+    TARIFF_19: _Tariff.ValueType  # 19
+    """Tariff 19."""
+    TARIFF_20: _Tariff.ValueType  # 20
+    """Tariff 20."""
+    TARIFF_21: _Tariff.ValueType  # 21
+    """Tariff 21."""
+    TARIFF_22: _Tariff.ValueType  # 22
+    """Tariff 22."""
+    TARIFF_23: _Tariff.ValueType  # 23
+    """Tariff 23."""
+    TARIFF_24: _Tariff.ValueType  # 24
+    """Tariff 24."""
+    TARIFF_25: _Tariff.ValueType  # 25
+    """Tariff 25."""
+    TARIFF_26: _Tariff.ValueType  # 26
+    """Tariff 26."""
+    TARIFF_27: _Tariff.ValueType  # 27
+    """Tariff 27."""
+    TARIFF_28: _Tariff.ValueType  # 28
+    """Tariff 28."""
+    TARIFF_29: _Tariff.ValueType  # 29
+    """Tariff 29."""
+    TARIFF_30: _Tariff.ValueType  # 30
+    """Tariff 30."""
+    TARIFF_31: _Tariff.ValueType  # 31
+    """Tariff 31."""
+    TARIFF_32: _Tariff.ValueType  # 32
+    """Tariff 32."""
+    TARIFF_33: _Tariff.ValueType  # 33
+    """Tariff 33."""
+    TARIFF_34: _Tariff.ValueType  # 34
+    """Tariff 34."""
+    TARIFF_35: _Tariff.ValueType  # 35
+    """Tariff 35."""
+    TARIFF_36: _Tariff.ValueType  # 36
+    """Tariff 36."""
+    TARIFF_37: _Tariff.ValueType  # 37
+    """Tariff 37."""
+    TARIFF_38: _Tariff.ValueType  # 38
+    """Tariff 38."""
+    TARIFF_39: _Tariff.ValueType  # 39
+    """Tariff 39."""
+    TARIFF_40: _Tariff.ValueType  # 40
+    """Tariff 40."""
+    TARIFF_41: _Tariff.ValueType  # 41
+    """Tariff 41."""
+    TARIFF_42: _Tariff.ValueType  # 42
+    """Tariff 42."""
+    TARIFF_43: _Tariff.ValueType  # 43
+    """Tariff 43."""
+    TARIFF_44: _Tariff.ValueType  # 44
+    """Tariff 44."""
+    TARIFF_45: _Tariff.ValueType  # 45
+    """Tariff 45."""
+    TARIFF_46: _Tariff.ValueType  # 46
+    """Tariff 46."""
+    TARIFF_47: _Tariff.ValueType  # 47
+    """Tariff 47."""
+    TARIFF_48: _Tariff.ValueType  # 48
+    """Tariff 48."""
+    TARIFF_49: _Tariff.ValueType  # 49
+    """Tariff 49."""
+    TARIFF_50: _Tariff.ValueType  # 50
+    """Tariff 50."""
+    TARIFF_51: _Tariff.ValueType  # 51
+    """Tariff 51."""
+    TARIFF_52: _Tariff.ValueType  # 52
+    """Tariff 52."""
+    TARIFF_53: _Tariff.ValueType  # 53
+    """Tariff 53."""
+    TARIFF_54: _Tariff.ValueType  # 54
+    """Tariff 54."""
+    TARIFF_55: _Tariff.ValueType  # 55
+    """Tariff 55."""
+    TARIFF_56: _Tariff.ValueType  # 56
+    """Tariff 56."""
+    TARIFF_57: _Tariff.ValueType  # 57
+    """Tariff 57."""
+    TARIFF_58: _Tariff.ValueType  # 58
+    """Tariff 58."""
+    TARIFF_59: _Tariff.ValueType  # 59
+    """Tariff 59."""
+    TARIFF_60: _Tariff.ValueType  # 60
+    """Tariff 60."""
+    TARIFF_61: _Tariff.ValueType  # 61
+    """Tariff 61."""
+    TARIFF_62: _Tariff.ValueType  # 62
+    """Tariff 62."""
 
 class Tariff(_Tariff, metaclass=_TariffEnumTypeWrapper):
-    """A register's tariff band."""
+    """A register's tariff band. Its number is group E of the register's OBIS code."""
 
 TARIFF_UNSPECIFIED: Tariff.ValueType  # 0
 """The total."""
 TARIFF_HIGH: Tariff.ValueType  # 1
-"""HT."""
+"""HT, tariff 1."""
 TARIFF_LOW: Tariff.ValueType  # 2
-"""NT."""
+"""NT, tariff 2."""
+TARIFF_3: Tariff.ValueType  # 3
+"""Tariff 3."""
+TARIFF_4: Tariff.ValueType  # 4
+"""Tariff 4."""
+TARIFF_5: Tariff.ValueType  # 5
+"""Tariff 5."""
+TARIFF_6: Tariff.ValueType  # 6
+"""Tariff 6."""
+TARIFF_7: Tariff.ValueType  # 7
+"""Tariff 7."""
+TARIFF_8: Tariff.ValueType  # 8
+"""Tariff 8."""
+TARIFF_9: Tariff.ValueType  # 9
+"""Tariff 9."""
+TARIFF_10: Tariff.ValueType  # 10
+"""Tariff 10."""
+TARIFF_11: Tariff.ValueType  # 11
+"""Tariff 11."""
+TARIFF_12: Tariff.ValueType  # 12
+"""Tariff 12."""
+TARIFF_13: Tariff.ValueType  # 13
+"""Tariff 13."""
+TARIFF_14: Tariff.ValueType  # 14
+"""Tariff 14."""
+TARIFF_15: Tariff.ValueType  # 15
+"""Tariff 15."""
+TARIFF_16: Tariff.ValueType  # 16
+"""Tariff 16."""
+TARIFF_17: Tariff.ValueType  # 17
+"""Tariff 17."""
+TARIFF_18: Tariff.ValueType  # 18
+"""Tariff 18."""
+TARIFF_19: Tariff.ValueType  # 19
+"""Tariff 19."""
+TARIFF_20: Tariff.ValueType  # 20
+"""Tariff 20."""
+TARIFF_21: Tariff.ValueType  # 21
+"""Tariff 21."""
+TARIFF_22: Tariff.ValueType  # 22
+"""Tariff 22."""
+TARIFF_23: Tariff.ValueType  # 23
+"""Tariff 23."""
+TARIFF_24: Tariff.ValueType  # 24
+"""Tariff 24."""
+TARIFF_25: Tariff.ValueType  # 25
+"""Tariff 25."""
+TARIFF_26: Tariff.ValueType  # 26
+"""Tariff 26."""
+TARIFF_27: Tariff.ValueType  # 27
+"""Tariff 27."""
+TARIFF_28: Tariff.ValueType  # 28
+"""Tariff 28."""
+TARIFF_29: Tariff.ValueType  # 29
+"""Tariff 29."""
+TARIFF_30: Tariff.ValueType  # 30
+"""Tariff 30."""
+TARIFF_31: Tariff.ValueType  # 31
+"""Tariff 31."""
+TARIFF_32: Tariff.ValueType  # 32
+"""Tariff 32."""
+TARIFF_33: Tariff.ValueType  # 33
+"""Tariff 33."""
+TARIFF_34: Tariff.ValueType  # 34
+"""Tariff 34."""
+TARIFF_35: Tariff.ValueType  # 35
+"""Tariff 35."""
+TARIFF_36: Tariff.ValueType  # 36
+"""Tariff 36."""
+TARIFF_37: Tariff.ValueType  # 37
+"""Tariff 37."""
+TARIFF_38: Tariff.ValueType  # 38
+"""Tariff 38."""
+TARIFF_39: Tariff.ValueType  # 39
+"""Tariff 39."""
+TARIFF_40: Tariff.ValueType  # 40
+"""Tariff 40."""
+TARIFF_41: Tariff.ValueType  # 41
+"""Tariff 41."""
+TARIFF_42: Tariff.ValueType  # 42
+"""Tariff 42."""
+TARIFF_43: Tariff.ValueType  # 43
+"""Tariff 43."""
+TARIFF_44: Tariff.ValueType  # 44
+"""Tariff 44."""
+TARIFF_45: Tariff.ValueType  # 45
+"""Tariff 45."""
+TARIFF_46: Tariff.ValueType  # 46
+"""Tariff 46."""
+TARIFF_47: Tariff.ValueType  # 47
+"""Tariff 47."""
+TARIFF_48: Tariff.ValueType  # 48
+"""Tariff 48."""
+TARIFF_49: Tariff.ValueType  # 49
+"""Tariff 49."""
+TARIFF_50: Tariff.ValueType  # 50
+"""Tariff 50."""
+TARIFF_51: Tariff.ValueType  # 51
+"""Tariff 51."""
+TARIFF_52: Tariff.ValueType  # 52
+"""Tariff 52."""
+TARIFF_53: Tariff.ValueType  # 53
+"""Tariff 53."""
+TARIFF_54: Tariff.ValueType  # 54
+"""Tariff 54."""
+TARIFF_55: Tariff.ValueType  # 55
+"""Tariff 55."""
+TARIFF_56: Tariff.ValueType  # 56
+"""Tariff 56."""
+TARIFF_57: Tariff.ValueType  # 57
+"""Tariff 57."""
+TARIFF_58: Tariff.ValueType  # 58
+"""Tariff 58."""
+TARIFF_59: Tariff.ValueType  # 59
+"""Tariff 59."""
+TARIFF_60: Tariff.ValueType  # 60
+"""Tariff 60."""
+TARIFF_61: Tariff.ValueType  # 61
+"""Tariff 61."""
+TARIFF_62: Tariff.ValueType  # 62
+"""Tariff 62."""
 Global___Tariff: _TypeAlias = Tariff  # noqa: Y015
 
 class _ReadingFormat:
@@ -343,6 +583,7 @@ class Gauge(_message.Message):
     SETTINGS_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
     REPLACEMENTS_FIELD_NUMBER: _builtins.int
+    GAS_REGISTER_FIELD_NUMBER: _builtins.int
     gauge_id: _builtins.str
     """A UUID of version 7."""
     malo_id: _builtins.str
@@ -359,6 +600,10 @@ class Gauge(_message.Message):
     """Its manual readings are quantities of periods, not states."""
     channel: _builtins.int
     """Group B of the OBIS codes that it derives; 0 if it is not billed."""
+    gas_register: _builtins.str
+    """The OBIS code of the gas register that it counts, such as a converter's "7-0:13.2.0". Empty for
+    a gas meter's own volume, and for every other Sparte.
+    """
     @_builtins.property
     def settings(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceSetting]:
         """A source can deliver from the start of its first setting."""
@@ -380,10 +625,11 @@ class Gauge(_message.Message):
         settings: _abc.Iterable[Global___SourceSetting] | None = ...,
         channel: _builtins.int = ...,
         replacements: _abc.Iterable[_timestamp_pb2.Timestamp] | None = ...,
+        gas_register: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel", "gauge_id", b"gauge_id", "malo_id", b"malo_id", "period_entry", b"period_entry", "register_digits", b"register_digits", "replacements", b"replacements", "settings", b"settings", "sparte", b"sparte", "type", b"type", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel", "gas_register", b"gas_register", "gauge_id", b"gauge_id", "malo_id", b"malo_id", "period_entry", b"period_entry", "register_digits", b"register_digits", "replacements", b"replacements", "settings", b"settings", "sparte", b"sparte", "type", b"type", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -414,6 +660,7 @@ class GaugeReading(_message.Message):
     CREATED_BY_FIELD_NUMBER: _builtins.int
     UPDATED_AT_FIELD_NUMBER: _builtins.int
     UPDATED_BY_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID of version 7."""
     gauge_id: _builtins.str
@@ -444,6 +691,8 @@ class GaugeReading(_message.Message):
     """Who stored it."""
     updated_by: _builtins.str
     """Who changed it."""
+    quality: _metering_pb2.Quality.ValueType
+    """How the value came about."""
     @_builtins.property
     def read_at(self) -> _timestamp_pb2.Timestamp:
         """When it was read, or the end of its period."""
@@ -482,10 +731,11 @@ class GaugeReading(_message.Message):
         created_by: _builtins.str = ...,
         updated_at: _timestamp_pb2.Timestamp | None = ...,
         updated_by: _builtins.str = ...,
+        quality: _metering_pb2.Quality.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "period_from", b"period_from", "read_at", b"read_at", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "created_by", b"created_by", "direction", b"direction", "format", b"format", "gauge_id", b"gauge_id", "id", b"id", "import_id", b"import_id", "lifecycle_state", b"lifecycle_state", "malo_id", b"malo_id", "meter_number", b"meter_number", "period_from", b"period_from", "read_at", b"read_at", "source", b"source", "tariff", b"tariff", "type", b"type", "unit", b"unit", "updated_at", b"updated_at", "updated_by", b"updated_by", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "created_by", b"created_by", "direction", b"direction", "format", b"format", "gauge_id", b"gauge_id", "id", b"id", "import_id", b"import_id", "lifecycle_state", b"lifecycle_state", "malo_id", b"malo_id", "meter_number", b"meter_number", "period_from", b"period_from", "quality", b"quality", "read_at", b"read_at", "source", b"source", "tariff", b"tariff", "type", b"type", "unit", b"unit", "updated_at", b"updated_at", "updated_by", b"updated_by", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -504,6 +754,7 @@ class NewReading(_message.Message):
     TARIFF_FIELD_NUMBER: _builtins.int
     PERIOD_FROM_FIELD_NUMBER: _builtins.int
     METER_NUMBER_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
     value: _builtins.str
     """Required. In the unit of its source's setting."""
     source: Global___ReadingSource.ValueType
@@ -514,6 +765,8 @@ class NewReading(_message.Message):
     """Unspecified for the total."""
     meter_number: _builtins.str
     """States of two different numbers are never subtracted."""
+    quality: _metering_pb2.Quality.ValueType
+    """Unspecified counts as measured. An interval has the worse quality of its two states."""
     @_builtins.property
     def read_at(self) -> _timestamp_pb2.Timestamp:
         """Required. When it was read, or the end of its period."""
@@ -532,10 +785,11 @@ class NewReading(_message.Message):
         tariff: Global___Tariff.ValueType = ...,
         period_from: _timestamp_pb2.Timestamp | None = ...,
         meter_number: _builtins.str = ...,
+        quality: _metering_pb2.Quality.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["period_from", b"period_from", "read_at", b"read_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "meter_number", b"meter_number", "period_from", b"period_from", "read_at", b"read_at", "source", b"source", "tariff", b"tariff", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "meter_number", b"meter_number", "period_from", b"period_from", "quality", b"quality", "read_at", b"read_at", "source", b"source", "tariff", b"tariff", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -552,6 +806,7 @@ class ReplacedRegister(_message.Message):
     TARIFF_FIELD_NUMBER: _builtins.int
     FINAL_VALUE_FIELD_NUMBER: _builtins.int
     INITIAL_VALUE_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
     source: Global___ReadingSource.ValueType
     """Required. How it was read."""
     direction: _metering_pb2.Direction.ValueType
@@ -562,6 +817,8 @@ class ReplacedRegister(_message.Message):
     """The old meter's last state."""
     initial_value: _builtins.str
     """The new meter's first state."""
+    quality: _metering_pb2.Quality.ValueType
+    """That of both states. Unspecified counts as measured."""
     def __init__(
         self,
         *,
@@ -570,10 +827,11 @@ class ReplacedRegister(_message.Message):
         tariff: Global___Tariff.ValueType = ...,
         final_value: _builtins.str = ...,
         initial_value: _builtins.str = ...,
+        quality: _metering_pb2.Quality.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "final_value", b"final_value", "initial_value", b"initial_value", "source", b"source", "tariff", b"tariff"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "final_value", b"final_value", "initial_value", b"initial_value", "quality", b"quality", "source", b"source", "tariff", b"tariff"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -671,6 +929,8 @@ class GaugeReceipt(_message.Message):
     FINDINGS_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
     DELIVERY_FIELD_NUMBER: _builtins.int
+    DROPPED_ROWS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     import_id: _builtins.str
     """Set if readings were sent. UndoImport takes it."""
     replayed: _builtins.bool
@@ -680,13 +940,13 @@ class GaugeReceipt(_message.Message):
     inserted: _builtins.int
     """Those that are new."""
     updated: _builtins.int
-    """Stored readings whose value or lifecycle state changed."""
+    """Stored readings whose value, quality or lifecycle state changed."""
     unchanged: _builtins.int
     """Those that changed nothing."""
     deleted: _builtins.int
     """Stored readings that were removed."""
     dropped: _builtins.int
-    """Register states from before their location's erasure."""
+    """Rows that were not stored. A command is refused instead, so only an import has any."""
     @_builtins.property
     def recorded_at(self) -> _timestamp_pb2.Timestamp:
         """A read as of this instant includes the change."""
@@ -703,6 +963,14 @@ class GaugeReceipt(_message.Message):
     def delivery(self) -> _metering_pb2.Receipt:
         """The delivery of the derived intervals, if any changed."""
 
+    @_builtins.property
+    def dropped_rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___DroppedReading]:
+        """Up to 100 of the dropped rows."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What was assumed of rows that did not say it."""
+
     def __init__(
         self,
         *,
@@ -718,14 +986,46 @@ class GaugeReceipt(_message.Message):
         findings: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         problems: _abc.Iterable[Global___GaugeProblem] | None = ...,
         delivery: _metering_pb2.Receipt | None = ...,
+        dropped_rows: _abc.Iterable[Global___DroppedReading] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["delivery", b"delivery", "recorded_at", b"recorded_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted", "delivery", b"delivery", "dropped", b"dropped", "findings", b"findings", "import_id", b"import_id", "inserted", b"inserted", "problems", b"problems", "received", b"received", "recorded_at", b"recorded_at", "replayed", b"replayed", "unchanged", b"unchanged", "updated", b"updated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted", "delivery", b"delivery", "dropped", b"dropped", "dropped_rows", b"dropped_rows", "findings", b"findings", "import_id", b"import_id", "inserted", b"inserted", "problems", b"problems", "received", b"received", "recorded_at", b"recorded_at", "replayed", b"replayed", "unchanged", b"unchanged", "updated", b"updated", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GaugeReceipt: _TypeAlias = GaugeReceipt  # noqa: Y015
+
+@_typing.final
+class DroppedReading(_message.Message):
+    """A row of an import that was not stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROW_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    row: _builtins.int
+    """Its place in the import, from zero."""
+    reason: _builtins.str
+    """VALUE, TIME, LABEL, ADDRESS, SETTING, CONFLICT or ERASED."""
+    message: _builtins.str
+    """What is wrong with it, and what would settle that."""
+    def __init__(
+        self,
+        *,
+        row: _builtins.int = ...,
+        reason: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DroppedReading: _TypeAlias = DroppedReading  # noqa: Y015
 
 @_typing.final
 class GaugeAuditEntry(_message.Message):
@@ -798,6 +1098,7 @@ class CreateGaugeRequest(_message.Message):
     REGISTER_DIGITS_FIELD_NUMBER: _builtins.int
     PERIOD_ENTRY_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
+    GAS_REGISTER_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     malo_id: _builtins.str
@@ -812,6 +1113,10 @@ class CreateGaugeRequest(_message.Message):
     """The digits before the point. Without them, no fall is taken for a rollover."""
     period_entry: _builtins.bool
     """Its manual readings are quantities of periods, not states."""
+    gas_register: _builtins.str
+    """For gas, the OBIS code of the register that it counts. It then counts the same gas as the
+    location's other kinds of register, and standard volume needs no Zustandszahl.
+    """
     request_id: _builtins.str
     """Makes a retry safe: the same request gets the first answer again."""
     validate_only: _builtins.bool
@@ -830,12 +1135,13 @@ class CreateGaugeRequest(_message.Message):
         register_digits: _builtins.int = ...,
         period_entry: _builtins.bool = ...,
         settings: _abc.Iterable[Global___SourceSetting] | None = ...,
+        gas_register: _builtins.str = ...,
         request_id: _builtins.str = ...,
         validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["malo_id", b"malo_id", "period_entry", b"period_entry", "register_digits", b"register_digits", "request_id", b"request_id", "settings", b"settings", "sparte", b"sparte", "type", b"type", "unit", b"unit", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gas_register", b"gas_register", "malo_id", b"malo_id", "period_entry", b"period_entry", "register_digits", b"register_digits", "request_id", b"request_id", "settings", b"settings", "sparte", b"sparte", "type", b"type", "unit", b"unit", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

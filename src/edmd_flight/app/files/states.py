@@ -19,8 +19,7 @@ from domain.obis import Direction, parse_obis, register_of
 from domain.quantities import to_decimals, unscaled
 from domain.spans import Spans
 from domain.vocabulary import WORST_BILLABLE, Quality, Sparte
-from edmd_flight.app.gauges.imports import check_size
-from edmd_flight.app.gauges.located_states import stage_register_states
+from edmd_flight.app.gauges.located_states import check_size, stage_register_states
 from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.gauges.receipts import GaugeReceipt
 from edmd_flight.app.use_case import Context

@@ -1,5 +1,6 @@
 """Gauges are created and looked up, and their source settings change."""
 
+from dataclasses import replace
 from datetime import datetime
 from fractions import Fraction
 from typing import Self
@@ -11,6 +12,7 @@ from pydantic import Field
 from domain.calendar import DAY_US, EARLIEST_US, LATEST_US, from_us, to_us
 from domain.errors import InvalidInput
 from domain.gauges import definitions as rules
+from domain.gauges.gas_registers import gas_register_code, parse_gas_register
 from domain.gauges.gauges import Gauges
 from domain.gauges.vocabulary import UNSTATED, Format, GaugeUnit, parse_gauge_unit
 from domain.quantities import MILLION
@@ -31,7 +33,7 @@ from edmd_flight.app.gauges.models import (
 from edmd_flight.app.gauges.operation import Operation, find_all, new_id
 from edmd_flight.app.gauges.receipts import GaugeChange
 from edmd_flight.app.gauges.spartes import likely_spartes
-from edmd_flight.app.models import LocationId, MeteringInstant, Model, Reason, SparteName
+from edmd_flight.app.models import Label, LocationId, MeteringInstant, Model, Reason, SparteName
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import locks
@@ -82,6 +84,7 @@ class _Description(Model):
     unit: UnitSymbol
     register_digits: Digits | None = None
     period_entry: bool = False
+    gas_register: Label | None = None
 
 
 class Gauge(_Description):
@@ -102,6 +105,7 @@ class Gauge(_Description):
             unit=gauge.unit.symbol,
             register_digits=gauge.digits or None,
             period_entry=gauge.manual_format == Format.DELTA,
+            gas_register=gas_register_code(gauge.gas_register),
             channel=gauge.channel or None,
             settings=list(map(SourceSetting.of, rules.settings_of(gauges, place))),
             replacements=list(map(from_us, own.starts_us)),
@@ -157,8 +161,13 @@ def create_gauge(context: Context, tx: Transaction, request: CreateGauge) -> One
         request.register_digits or UNSTATED,
         Format.DELTA if request.period_entry else Format.CUMULATIVE,
     )
-    neighbours = find_gauges(tx, None, malo_ids=pa.array([request.malo_id]))
-    add_gauges(tx, [gauge.admitted(neighbours.channels.tolist())])
+    if request.gas_register is not None:
+        if gauge.sparte != Sparte.GAS:
+            raise InvalidInput(f"gas_register: the gauge's sparte is {gauge.sparte.name}, not GAS")
+        gauge = replace(gauge, gas_register=parse_gas_register(request.gas_register, gauge.type))
+    present = find_gauges(tx, None, malo_ids=pa.array([request.malo_id]))
+    neighbours = [rules.Gauge.at(present, place) for place in range(len(present))]
+    add_gauges(tx, [gauge.admitted(neighbours)])
     operation = Operation.on(context, tx, pa.array([gauge.gauge_id]))
     change_settings(operation, [setting.as_change() for setting in request.settings])
     operation.finish(None, validate_only=request.validate_only)

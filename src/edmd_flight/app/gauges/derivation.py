@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.arrays import Mask, ints_of, mask_of
 from domain.gauges.derivation import Derived, derive
 from domain.gauges.gas import as_faulty, as_gas_energy, as_measured
+from domain.gauges.gas_registers import count_standard_volume
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import Findings, Raw
 from domain.gauges.revision import revise
@@ -90,11 +91,20 @@ def as_intervals(
         return measured, derived.findings
     volumes = derived.spans[is_gas]
     valid = factors.read(context, tx, volumes)
-    brennwerte, zustandszahlen = valid[GasFactor.BRENNWERT], valid[GasFactor.ZUSTANDSZAHL]
     locations = ints_of(pc.index_in(gauges.malo_ids, factors.locations).fill_null(-1))
-    of_volumes: Ints = locations[gauges.holding(volumes.keys)]
-    energy, findings = as_gas_energy(derived, is_gas, of_volumes, brennwerte, zustandszahlen)
-    return Runs.concat([measured, energy]), Findings.concat([derived.findings, findings])
+    places = gauges.holding(derived.spans.keys)
+    is_standard = count_standard_volume(gauges.gas_registers)[places]
+    runs, findings = [measured], [derived.findings]
+    for chosen, zustandszahlen in (
+        (is_gas & ~is_standard, valid[GasFactor.ZUSTANDSZAHL]),
+        (is_gas & is_standard, None),
+    ):
+        energy, found = as_gas_energy(
+            derived, chosen, locations[places[chosen]], valid[GasFactor.BRENNWERT], zustandszahlen
+        )
+        runs.append(energy)
+        findings.append(found)
+    return Runs.concat(runs), Findings.concat(findings)
 
 
 def _is_gas_volume(gauges: Gauges, derived: Derived) -> Mask:

@@ -16,10 +16,11 @@ from domain.export import INSTANT
 from domain.gauges.admission import complete
 from domain.gauges.columns import read_stated
 from domain.gauges.definitions import settings_of
-from domain.gauges.raw import REGISTERS, Raw, every_register
+from domain.gauges.raw import MAX_REGISTERS, Raw
 from domain.gauges.vocabulary import Format, Lifecycle
 from domain.quantities import to_millionths
 from domain.spans import Spans
+from domain.vocabulary import WORST_REAL
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.gauges.definitions import (
@@ -28,11 +29,11 @@ from edmd_flight.app.gauges.definitions import (
     change_settings,
     whole_gauges,
 )
-from edmd_flight.app.gauges.imports import check_size
+from edmd_flight.app.gauges.located_states import check_size
 from edmd_flight.app.gauges.models import FlowName, SourceName, TariffName, Uuid
 from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.gauges.receipts import GaugeChange
-from edmd_flight.app.models import Label, MeteringInstant, Model, Quantity, Reason
+from edmd_flight.app.models import Label, MeteringInstant, Model, QualityName, Quantity, Reason
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.gauges import audit, definitions, operations, readings, statements
@@ -46,6 +47,7 @@ class _OfRegister(Model):
     source: SourceName
     direction: FlowName | None = None
     tariff: TariffName | None = None
+    quality: QualityName | None = None
 
 
 class NewReading(_OfRegister):
@@ -72,7 +74,7 @@ class ReplacedRegister(_OfRegister):
 
 class ReplaceMeter(GaugeCommand):
     at: MeteringInstant
-    registers: list[ReplacedRegister] = Field(min_length=1, max_length=REGISTERS)
+    registers: list[ReplacedRegister] = Field(min_length=1, max_length=MAX_REGISTERS)
     settings: list[SourceSetting] = Field(default_factory=list, max_length=3)
 
 
@@ -124,7 +126,9 @@ def update_gauge_reading(
     stored = _find(operation, request.reading_id)
     if stored.formats[0] == Format.CUMULATIVE and request.value < 0:
         raise InvalidInput("value: a register's state cannot be negative")
-    stated = replace(stored, values=np.array([to_millionths(request.value)]))
+    values = np.array([to_millionths(request.value)])
+    # An operator's value is a real one, whatever stood there before.
+    stated = replace(stored, values=values, qualities=np.minimum(stored.qualities, WORST_REAL))
     statements.restate(tx, stored, stated, operation.number, is_import=False)
     updated = int(stored.differing_from(stated)[0])
     operation.count(updated=updated, unchanged=1 - updated)
@@ -152,7 +156,7 @@ def undo_import(context: Context, tx: Transaction, request: UndoImport) -> Gauge
         raise NotFound(f"there is no import {request.import_id!r}")
     operation = Operation.on(context, tx, gauges.ids)
     if operations.mark_undone(tx, undone):
-        windows = readings.in_use(tx, every_register(reach))
+        windows = readings.in_use(tx, operation.gauges.registers(reach))
         restored, deleted = statements.retract(tx, windows, np.array([undone]), operation.number)
         operation.count(updated=len(restored), deleted=len(deleted))
         felt = definitions.remove_replacements(tx, reach.keys, undone)
@@ -179,16 +183,16 @@ def _store(operation: Operation, rows: list[dict[str, Any]], felt: Spans | None 
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     times = {name: pa.array(columns[name], INSTANT) for name in columns.keys() & _TIMES}
     gauge_ids = pa.repeat(operation.gauges.ids[0], len(rows))
-    stated = read_stated(pa.table(columns | times | {"gauge_id": gauge_ids}))
-    arrived = complete(stated, operation.gauges)
-    operation.store(arrived[arrived.order()], stated.meter_numbers, felt)
+    table = pa.table(columns | times | {"gauge_id": gauge_ids})
+    stated, drops = read_stated(table, all_or_none=True)
+    operation.store(complete(stated, operation.gauges, drops), felt)
 
 
 def _find(operation: Operation, reading_id: str) -> Raw:
     stored_id = b""
     with suppress(ValueError):
         stored_id = uuid.UUID(reading_id).bytes
-    windows = every_register(whole_gauges(operation.gauges, EARLIEST_US))
+    windows = operation.gauges.registers(whole_gauges(operation.gauges, EARLIEST_US))
     found = readings.find_reading(operation.tx, windows, stored_id)
     if not len(found):
         raise NotFound(f"the gauge has no reading {reading_id!r}")

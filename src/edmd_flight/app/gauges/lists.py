@@ -14,7 +14,6 @@ from pydantic import model_validator
 from domain.calendar import EARLIEST_US, LATEST_US, to_us
 from domain.gauges.export import describe
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import every_register
 from domain.gauges.vocabulary import Lifecycle
 from domain.quantities import from_millionths
 from domain.spans import Spans
@@ -32,7 +31,7 @@ from edmd_flight.app.gauges.models import (
 from edmd_flight.app.gauges.neighbourhoods import across_standstills
 from edmd_flight.app.gauges.operation import find_all
 from edmd_flight.app.gauges.receipts import GaugeProblem, problems_of
-from edmd_flight.app.models import MeteringInstant, Model
+from edmd_flight.app.models import MeteringInstant, Model, QualityName
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store.database import Transaction
@@ -58,7 +57,7 @@ class OfGaugeInRange(OfGauge, PageRequest):
         return to_us(self.read_to) - 1 if self.read_to else LATEST_US
 
     def windows(self, gauges: Gauges) -> Spans:
-        return every_register(whole_gauges(gauges, self.first_us, self.last_us))
+        return gauges.registers(whole_gauges(gauges, self.first_us, self.last_us))
 
     def places(self, instants_us: list[int]) -> tuple[list[int], str]:
         """The places of this page's entries among those of the instants, and the next token."""
@@ -87,6 +86,7 @@ class GaugeReading(Model):
     created_by: str
     updated_at: datetime
     updated_by: str
+    quality: QualityName
 
 
 class AuditAction(StrEnum):

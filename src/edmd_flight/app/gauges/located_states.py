@@ -1,142 +1,147 @@
-"""Register states from senders that name a location and no gauge: messages and reading orders."""
+"""Writes readings that name a gauge, and register states that name a location or a meter."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, ints_of, offsets_of
-from domain.errors import FailedPrecondition
-from domain.export import INSTANT
-from domain.gauges.admission import complete, in_units_of_settings
-from domain.gauges.columns import Stated, read_stated
+from domain.arrays import Ints, ints_of
+from domain.errors import LimitExceeded, NotFound
+from domain.gauges.admission import Arrived, complete
+from domain.gauges.columns import read_stated
+from domain.gauges.defaults import likely_sources, with_checked_units
 from domain.gauges.definitions import Gauge, settings_for_states, settings_of
-from domain.gauges.gauges import Gauges
-from domain.gauges.identifiers import spelt
-from domain.gauges.raw import register_keys
-from domain.gauges.vocabulary import (
-    UNIT_TYPES,
-    Format,
-    GaugeType,
-    GaugeUnit,
-    Lifecycle,
-    ReadingSource,
+from domain.gauges.drops import Drops, Fault
+from domain.gauges.raw import gauges_of, register_keys
+from domain.gauges.simultaneous import (
+    MeterTimes,
+    drop_contradictions,
+    pairs_of_meters,
+    with_replacements,
 )
+from domain.gauges.stated import OPEN, Stated
+from domain.gauges.vocabulary import DropReason, GaugeUnit, ReadingSource
+from domain.identifiers import check_location_count
 from domain.vocabulary import Sparte
-from edmd_flight.app.gauges.choice import choose_gauges
-from edmd_flight.app.gauges.imports import check_size
-from edmd_flight.app.gauges.operation import Operation, new_ids
+from edmd_flight.app.gauges.addresses import addressed
+from edmd_flight.app.gauges.choice import meters_of, with_gauges
+from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import locks, tombstones
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.gauges import definitions
+from edmd_flight.store.gauges import definitions, readings
 
-_Kind = tuple[str, int, int]
-"""A location, a Sparte, and what is measured."""
-
-_CANONICAL = {GaugeType.ENERGY: GaugeUnit.KWH, GaugeType.VOLUME: GaugeUnit.M3}
+MAX_READINGS = 2_000_000
 
 
 def stage_register_states(context: Context, tx: Transaction, states: pa.Table) -> Operation:
     """Write the states as one import. The caller ends it with `finish`, and then commits.
 
-    The columns are those of the table `readings`, with `malo_id` (normalised) and `sparte` (its
-    code) in place of `gauge_id`. `unit` is required, and is one of energy or volume. A `final` or
-    `initial` row records a replacement, and states of two `meter_number`s are never subtracted.
+    The columns are those of the table `readings`, in which `sparte` may be its integer code too.
+    A gauge or a source setting that a located state lacks is created. A `final` or `initial` row
+    records a replacement, and states of two `meter_number`s are never subtracted.
 
-    A state goes to its location's gauge of that Sparte and type. A gauge or a source setting
-    that is missing is created. States from before an erasure are dropped and counted.
+    Bad rows are dropped: the receipt names some, and the operation's `dropped_rows()` lists all.
+    If no row is usable, this raises the first one's error.
 
     This takes the locks up to those of the derived series. A transaction that also writes other
     deliveries would take them out of order, so it must be opened with `alone=True`.
     """
-    check_size(context, len(states), len(states["malo_id"].unique()))
-    context.caller.check_writes(states["sparte"].unique().to_pylist())
-    kept = _after_erasures(tx, states)
-    unplaced = kept.drop_columns("sparte").append_column("gauge_id", kept["malo_id"])
-    stated = read_stated(unplaced)
-    stated = _placed(tx, stated, kept["malo_id"].combine_chunks(), ints_of(kept["sparte"]))
-    operation = Operation.on(context, tx, stated.gauge_ids)
-    _add_missing_settings(operation, stated)
-    stated = replace(stated, formats=np.full(len(stated), int(Format.CUMULATIVE)))
-    arrived = complete(in_units_of_settings(stated, operation.gauges), operation.gauges)
-    operation.store(arrived[arrived.order()], stated.meter_numbers)
-    operation.count(received=len(states), dropped=len(states) - len(kept))
+    if "sparte" in states.column_names and pa.types.is_integer(states["sparte"].type):
+        names = pa.array(list(Sparte.__members__)).take(states["sparte"])
+        states = states.drop_columns("sparte").append_column("sparte", names)
+    operation, arrived = admit(context, tx, *read_readings(context, states))
+    operation.store(arrived)
     return operation
 
 
-def _after_erasures(tx: Transaction, states: pa.Table) -> pa.Table:
-    locations = states["malo_id"].combine_chunks().dictionary_encode()
-    untils_us = tombstones.erased_until_us(tx, locations.dictionary)[ints_of(locations.indices)]
-    kept = states.filter(pc.greater_equal(states["read_at"], pa.array(untils_us, INSTANT)))
-    if len(states) and not len(kept):
-        raise FailedPrecondition(
-            f"{states['malo_id'][0]} was erased, and its earlier readings cannot be stored again"
-        )
-    return kept
+def read_readings(context: Context, table: pa.Table) -> tuple[Stated, Drops]:
+    """Read a table `readings` within the configured limits."""
+    check_size(context, len(table))
+    stated, drops = read_stated(table, strict_ids=context.config.quality.strict_ids)
+    check_size(context, len(stated), len(stated.gauge_ids))
+    addresses = pc.coalesce(stated.malo_ids, stated.meter_numbers).filter(stated.is_located)
+    check_location_count(len(addresses.unique()), context.config.limits.max_request_locations)
+    return stated, drops
 
 
-def _placed(tx: Transaction, stated: Stated, malo_ids: pa.Array, spartes: Ints) -> Stated:
-    """With each row's gauge."""
-    types = UNIT_TYPES[stated.units]
-    cases = (stated.gauges * len(Sparte) + spartes) * len(GaugeType) + types
-    _, rows, case_of = np.unique(cases, return_index=True, return_inverse=True)
-    locations = malo_ids.take(rows)
-    wanted = list(
-        zip(locations.to_pylist(), spartes[rows].tolist(), types[rows].tolist(), strict=True)
+def check_size(context: Context, readings: int, gauges: int = 0) -> None:
+    limits = context.config.limits
+    if readings > (most := min(limits.max_delivery_intervals, MAX_READINGS)):
+        raise LimitExceeded(f"an import holds at most {most:,} readings")
+    if gauges > (most := limits.max_request_locations):
+        raise LimitExceeded(f"a request names at most {most:,} gauges (max_request_locations)")
+
+
+def admit(
+    context: Context, tx: Transaction, stated: Stated, drops: Drops
+) -> tuple[Operation, Arrived]:
+    """Find and lock the rows' gauges, and complete the readings that the operation can store."""
+    lacks_unit = np.zeros(drops.received, np.bool_)
+    lacks_unit[stated.rows] = stated.is_located & (stated.units == OPEN)
+    if stated.is_located.any():
+        stated = with_gauges(tx, addressed(context, tx, stated, drops), drops)
+    operation = Operation.on_known(context, tx, stated.gauge_ids)
+    fault = Fault(DropReason.ADDRESS, "there is no gauge with this id", "gauge_id", NotFound)
+    drops.add(stated.rows[stated.places_in(operation.gauges) == OPEN], fault)
+    stated = stated.without(drops)
+    if stated.is_located.any():
+        stated = _with_sources(operation, stated)
+        stated = with_checked_units(stated, lacks_unit[stated.rows], operation.gauges, drops)
+        drop_contradictions(stated, stated.registers_in(operation.gauges), drops)
+        stated = _with_replacements(operation, stated.without(drops))
+        _add_missing_settings(operation, stated[stated.is_located])
+    return operation, complete(stated, operation.gauges, drops)
+
+
+def _with_sources(operation: Operation, stated: Stated) -> Stated:
+    is_open = stated.sources == OPEN
+    if not is_open.any():
+        return stated
+    own = stated[is_open]
+
+    def keys_of(source: ReadingSource) -> Ints:
+        return replace(own, sources=np.full(len(own), source)).registers_in(operation.gauges)
+
+    def last_read_us(source: ReadingSource) -> Ints:
+        keys, places = np.unique(keys_of(source), return_inverse=True)
+        return readings.last_read_us(operation.tx, keys)[places]
+
+    lasts_us = last_read_us(ReadingSource.REMOTE), last_read_us(ReadingSource.MANUAL)
+    sources = stated.sources.copy()
+    sources[is_open] = likely_sources(keys_of(ReadingSource.REMOTE), own.read_us, *lasts_us)
+    return replace(stated, sources=sources)
+
+
+def _with_replacements(operation: Operation, stated: Stated) -> Stated:
+    keys = stated.registers_in(operation.gauges)
+    if not len(pairs := pairs_of_meters(stated, keys)):
+        return stated
+    return with_replacements(stated, keys, pairs, _meter_times(operation, stated, keys, pairs))
+
+
+def _meter_times(operation: Operation, stated: Stated, keys: Ints, pairs: Ints) -> MeterTimes:
+    """Of the gauges that have these pairs, over the stored and the arriving readings."""
+    numbers = np.unique(gauges_of(keys[pairs[:, 0]]))
+    stored = meters_of(operation.tx, operation.gauges, numbers)
+    arriving = pa.table([keys, stated.meter_numbers, *[stated.read_us] * 2], schema=stored.schema)
+    both = pa.concat_tables([stored, arriving.filter(np.isin(gauges_of(keys), numbers))])
+    both = both.append_column("gauge", pa.array(gauges_of(ints_of(both["register"]))))
+    times = both.group_by(["gauge", "meter_number"]).aggregate(
+        [("first_us", "min"), ("last_us", "max")]
     )
-    found = _by_kind(definitions.find_gauges(tx, None, malo_ids=locations))
-    if not found.keys() >= set(wanted):
-        locks.lock_new_gauges(tx)
-        found = _with_new_gauges(tx, definitions.find_gauges(tx, None, malo_ids=locations), wanted)
-    gauge_ids = [gauge_id for kind in wanted for gauge_id in found[kind]]
-    counts = np.array([len(found[kind]) for kind in wanted], np.int64)
-    places = offsets_of(counts)[case_of]
-    for case in np.flatnonzero(counts > 1).tolist():
-        own = np.flatnonzero(case_of == case)
-        places[own] += choose_gauges(tx, wanted[case][0], found[wanted[case]], stated, own)
-    used, places = np.unique(places, return_inverse=True)
-    return replace(stated, gauge_ids=pa.array(gauge_ids, pa.string()).take(used), gauges=places)
-
-
-def _by_kind(gauges: Gauges) -> dict[_Kind, list[str]]:
-    """The ids of the gauges that take states."""
-    columns = (gauges.malo_ids, gauges.spartes, gauges.types, gauges.manual_formats, gauges.ids)
-    found: dict[_Kind, list[str]] = {}
-    for malo_id, sparte, kind, manual_format, gauge_id in zip(
-        *(column.tolist() for column in columns), strict=True
-    ):
-        if manual_format == Format.CUMULATIVE:
-            found.setdefault((malo_id, sparte, kind), []).append(gauge_id)
-    return found
-
-
-def _with_new_gauges(
-    tx: Transaction, gauges: Gauges, wanted: list[_Kind]
-) -> dict[_Kind, list[str]]:
-    found, channels, new = _by_kind(gauges), defaultdict(set), []
-    for malo_id, channel in zip(gauges.malo_ids.tolist(), gauges.channels.tolist(), strict=True):
-        channels[malo_id].add(channel)
-    missing = [kind for kind in wanted if kind not in found]
-    for kind, gauge_id in zip(missing, spelt(new_ids(tx, len(missing))).tolist(), strict=True):
-        malo_id, sparte, measures = kind[0], Sparte(kind[1]), GaugeType(kind[2])
-        gauge = Gauge(gauge_id, malo_id, sparte, measures, _CANONICAL[measures])
-        new.append(gauge.admitted(channels[malo_id]))
-        channels[malo_id].add(new[-1].channel)
-        found[kind] = [gauge_id]
-    definitions.add_gauges(tx, new)
-    return found
+    return {
+        (row["gauge"], row["meter_number"]): (row["first_us_min"], row["last_us_max"])
+        for row in times.to_pylist()
+    }
 
 
 def _add_missing_settings(operation: Operation, stated: Stated) -> None:
     gauges = operation.gauges
-    places = ints_of(pc.index_in(stated.gauge_ids, gauges.ids))[stated.gauges]
+    places = stated.places_in(gauges)
     unstated = np.zeros_like(places)
     registers = register_keys(gauges.numbers[places], stated.sources, unstated, unstated)
-    instants_us = stated.read_us - (stated.lifecycles == Lifecycle.FINAL)
-    lacking = np.flatnonzero(gauges.settings.valid_at(registers, instants_us) < 0)
+    lacking = np.flatnonzero(gauges.settings.valid_at(registers, stated.setting_us) < 0)
     new = [
         (int(gauges.numbers[places[row]]), setting)
         for row in lacking[np.unique(registers[lacking], return_index=True)[1]]

@@ -1,6 +1,7 @@
 """The words of gauges, as requests and results spell them."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from typing import Annotated
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from domain.errors import InvalidInput
 from domain.gauges.vocabulary import (
+    MAX_TARIFF,
     Flow,
     Format,
     GaugeFinding,
@@ -17,6 +19,7 @@ from domain.gauges.vocabulary import (
     ReadingSource,
     Tariff,
     parse_gauge_unit,
+    parse_tariff,
 )
 from edmd_flight.app.models import AS_NAME, Label, by_name
 
@@ -50,6 +53,13 @@ def _unit_symbol(text: str) -> str:
         raise ValueError(str(error)) from None
 
 
+def _tariff(stated: object) -> Tariff:
+    with suppress(InvalidInput):
+        if tariff := parse_tariff(str(stated)):
+            return tariff
+    raise ValueError(f"must be HIGH, LOW or a number from 1 to {MAX_TARIFF}")
+
+
 Coefficient = Annotated[str, BeforeValidator(_coefficient)]
 UnitSymbol = Annotated[str, AfterValidator(_unit_symbol)]
 Digits = Annotated[int, Field(ge=1, le=12)]
@@ -57,7 +67,7 @@ Uuid = Annotated[Label, AfterValidator(lambda text: text.strip().lower())]
 TypeName = Annotated[GaugeType, by_name(GaugeType), AS_NAME]
 SourceName = Annotated[ReadingSource, by_name(ReadingSource), AS_NAME]
 FlowName = Annotated[Flow, by_name(Flow), AS_NAME]
-TariffName = Annotated[Tariff, by_name(Tariff), AS_NAME]
+TariffName = Annotated[Tariff, BeforeValidator(_tariff, json_schema_input_type=str | int), AS_NAME]
 FormatName = Annotated[Format, by_name(Format), AS_NAME]
 LifecycleName = Annotated[Lifecycle, by_name(Lifecycle), AS_NAME]
 FindingName = Annotated[GaugeFinding, by_name(GaugeFinding), AS_NAME]

@@ -20,8 +20,10 @@ def across_standstills(
     """Widen the changed spans and the readings around them, as far as deriving takes.
 
     `changed` has a span for each register, and `around` is what `read_around` gives for it now.
-    `appended` are the registers that only got readings after their last.
+    `appended` are the registers that only got readings after their last. Unusable readings are
+    left out of the result.
     """
+    around = around.usable()
     doubted = in_doubt(around, appended)
     if len(probes := zero_probes(around, replacements)):
         doubted = np.union1d(doubted, readings.found_above_zero(tx, probes))
@@ -39,7 +41,7 @@ def _read_different_states(tx: Transaction, changed: Spans) -> Raw:
     context, found = CONTEXT, []
     while len(changed):
         context *= _GROWTH
-        some = readings.read_around(tx, changed, context)
+        some = readings.read_around(tx, changed, context).usable()
         needed = widened(some, changed, FELT + CONTEXT)
         firsts, starts, stops, lasts = (
             some.instants.starting_from(changed.keys, instants_us)

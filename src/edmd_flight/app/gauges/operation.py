@@ -8,18 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, mask_of
-from domain.calendar import EARLIEST_US, LATEST_US, from_us, rfc3339, to_us
-from domain.errors import FailedPrecondition, NotFound
-from domain.gauges.admission import merge
+from domain.arrays import Ints, changes, mask_of
+from domain.calendar import EARLIEST_US, LATEST_US, from_us, to_us
+from domain.errors import NotFound
+from domain.gauges.admission import Arrived
+from domain.gauges.drops import DROPPED_ROWS, ERASED, Drops
 from domain.gauges.gauges import Gauges
 from domain.gauges.identifiers import spelt, uuids7
-from domain.gauges.raw import Findings, Raw, every_register, gauges_of
+from domain.gauges.merging import conflicts, merge
+from domain.gauges.raw import Findings, Raw, gauges_of, tariffs_of
 from domain.gauges.vocabulary import Lifecycle
 from domain.spans import Spans
 from edmd_flight.app.gauges.derivation import derive_again
 from edmd_flight.app.gauges.neighbourhoods import across_standstills
-from edmd_flight.app.gauges.receipts import GaugeReceipt, with_findings
+from edmd_flight.app.gauges.receipts import GaugeReceipt, with_drops, with_findings
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery
 from edmd_flight.app.writing.write import write_delivery
@@ -55,11 +57,22 @@ class Operation:
     _findings: list[Findings] = field(default_factory=list)
     _delivery: Delivery | None = None
     _written: Spans | None = None
+    _drops: Drops | None = None
 
     @classmethod
     def on(cls, context: Context, tx: Transaction, gauge_ids: pa.Array) -> Self:
         gauges = find_all(context, tx, gauge_ids, lock=True)
         return cls(context, tx, gauges, operations.next_operation(tx))
+
+    @classmethod
+    def on_known(cls, context: Context, tx: Transaction, gauge_ids: pa.Array) -> Self:
+        """Like `on`, but it passes over the ids that the caller has no gauge of."""
+        gauges = _find_known(context, tx, gauge_ids, lock=True)
+        return cls(context, tx, gauges, operations.next_operation(tx))
+
+    def dropped_rows(self) -> pa.Table:
+        """All rows that `store` left out, in order: `row` from zero, `reason` and `message`."""
+        return self._drops.listed() if self._drops else DROPPED_ROWS.empty_table()
 
     def reload(self) -> None:
         """Call it after settings or replacements have changed."""
@@ -68,25 +81,27 @@ class Operation:
     def count(self, **counts: int) -> None:
         self.receipt = self.receipt.model_copy(update=counts)
 
-    def store(
-        self, arrived: Raw, meter_numbers: pa.Array, also_changed: Spans | None = None
-    ) -> None:
-        """The readings are in order. A final or an initial one records its replacement."""
-        tx, changed = self.tx, arrived.instants.hulls()
-        self._refuse_erased(arrived)
-        self._written = changed
-        if len(replaced := arrived.instants[arrived.lifecycles != Lifecycle.READING]):
-            replaced = replace(replaced, keys=gauges_of(replaced.keys))
-            definitions.add_replacements(tx, replaced, self.number)
-            self.reload()
-            of_gauges = replaced if also_changed is None else replaced + also_changed
-            changed = (changed + self._registers_in_use(of_gauges)).hulls()
-        merger = merge(readings.read_around(tx, changed), arrived)
+    def store(self, arrived: Arrived, also_changed: Spans | None = None) -> None:
+        """Store the readings, but for those that an erasure or another reading rules out.
+
+        A final or an initial one records its replacement.
+        """
+        self._drop_erased(arrived)
+        tx, arrived = self.tx, arrived.remaining()
+        changed = self._changed_by(arrived.readings, also_changed)
+        stored = readings.read_around(tx, changed)
+        for fault, places in conflicts(stored, arrived.readings):
+            arrived.drops.add(arrived.rows[places], fault)
+        new = arrived.remaining().readings
+        self._written, self._drops = new.instants.hulls(), arrived.drops
+        self._define_for(new)
+        merger = merge(stored, new)
         inserted, updated = len(merger.inserted), merger.updated_count
-        readings.insert(tx, merger.inserted, new_ids(tx, inserted), meter_numbers, self.number)
+        ids = new_ids(tx, inserted)
+        readings.insert(tx, merger.inserted, ids, arrived.meter_numbers, self.number)
         statements.restate(tx, merger.restated, merger.statements, self.number)
-        unchanged = len(arrived) - inserted - updated
-        self.count(received=len(arrived), inserted=inserted, updated=updated, unchanged=unchanged)
+        self.count(inserted=inserted, updated=updated, unchanged=len(new) - inserted - updated)
+        self.receipt = with_drops(self.receipt, arrived.drops)
         self._findings.append(merger.findings)
         self._derive(changed, merger.merged, merger.appended)
 
@@ -145,7 +160,26 @@ class Operation:
         return receipt
 
     def _registers_in_use(self, of_gauges: Spans) -> Spans:
-        return readings.in_use(self.tx, every_register(of_gauges.hulls()))
+        return readings.in_use(self.tx, self.gauges.registers(of_gauges.hulls()))
+
+    def _changed_by(self, arrived: Raw, also_changed: Spans | None) -> Spans:
+        """A span for each register. A replacement bears on all of its gauge's."""
+        changed, replaced = arrived.instants.hulls(), _replacements_in(arrived)
+        if not len(replaced):
+            return changed
+        of_gauges = replaced if also_changed is None else replaced + also_changed
+        return (changed + self._registers_in_use(of_gauges)).hulls()
+
+    def _define_for(self, new: Raw) -> None:
+        """Record the replacements and the higher tariffs that these readings bring."""
+        highest, keys = self.gauges.highest_tariffs.copy(), new.keys[changes(new.keys)]
+        np.maximum.at(highest, self.gauges.holding(keys), tariffs_of(keys))
+        if (rose := highest > self.gauges.highest_tariffs).any():
+            definitions.raise_highest_tariffs(self.tx, self.gauges.numbers[rose], highest[rose])
+            self.gauges = replace(self.gauges, highest_tariffs=highest)
+        if len(replaced := _replacements_in(new)):
+            definitions.add_replacements(self.tx, replaced, self.number)
+            self.reload()
 
     def _derive(self, changed: Spans, around: Raw, appended: Ints) -> None:
         replacements = self.gauges.replacements
@@ -153,30 +187,35 @@ class Operation:
         self._delivery, findings = derive_again(self.context, self.tx, self.gauges, changed, around)
         self._findings.append(findings)
 
-    def _refuse_erased(self, arrived: Raw) -> None:
+    def _drop_erased(self, arrived: Arrived) -> None:
         """What was derived before an erasure is still stored, and would count twice."""
-        if tombstones.any_reaches_beyond(
-            self.tx, int(arrived.period_from_us.min(initial=LATEST_US))
-        ):
-            places = self.gauges.holding(arrived.keys)
+        starts_us = arrived.readings.period_from_us
+        if tombstones.any_reaches_beyond(self.tx, int(starts_us.min(initial=LATEST_US))):
+            places = self.gauges.holding(arrived.readings.keys)
             untils_us = tombstones.erased_until_us(self.tx, self.gauges.malo_ids)[places]
-            for at in np.flatnonzero(arrived.period_from_us < untils_us)[:1]:
-                raise FailedPrecondition(
-                    f"{self.gauges.malo_ids[places[at]]} was erased, and its readings from before "
-                    f"{rfc3339(untils_us[at])} cannot be stored again"
-                )
+            arrived.drops.add(arrived.rows[starts_us < untils_us], ERASED)
+
+
+def _replacements_in(arrived: Raw) -> Spans:
+    """The instants of the final and initial states, under their gauge's number."""
+    replaced = arrived.instants[arrived.lifecycles != Lifecycle.READING]
+    return replace(replaced, keys=gauges_of(replaced.keys))
 
 
 def find_all(
     context: Context, tx: Transaction, gauge_ids: pa.Array, *, lock: bool = False
 ) -> Gauges:
     """Raises unless the caller has every one of them."""
-    # PostgreSQL refuses some characters, and no id holds any of those.
-    plain = gauge_ids.filter(pc.match_substring_regex(gauge_ids, "^[0-9a-f-]{36}$"))
-    gauges = definitions.find_gauges(tx, context.caller.sparte, ids=plain, lock=lock)
+    gauges = _find_known(context, tx, gauge_ids, lock=lock)
     for unknown in gauge_ids.filter(~mask_of(pc.is_in(gauge_ids, gauges.ids)))[:1]:
         raise NotFound(f"there is no gauge {unknown.as_py()[:60]!r}")
     return gauges
+
+
+def _find_known(context: Context, tx: Transaction, gauge_ids: pa.Array, *, lock: bool) -> Gauges:
+    # PostgreSQL refuses some characters, and no id holds any of those.
+    plain = gauge_ids.filter(pc.match_substring_regex(gauge_ids, "^[0-9a-f-]{36}$"))
+    return definitions.find_gauges(tx, context.caller.sparte, ids=plain, lock=lock)
 
 
 def new_ids(tx: Transaction, count: int) -> pa.Array:

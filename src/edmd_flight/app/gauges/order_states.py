@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from domain.errors import FailedPrecondition
 from domain.export import INSTANT
+from domain.gauges.defaults import displayed_units
 from domain.gauges.definitions import settings_of
 from domain.gauges.gauges import Gauges
 from domain.gauges.vocabulary import GaugeUnit, ReadingSource
 from domain.obis import Direction
-from domain.vocabulary import Sparte
 from edmd_flight.app.gauges.located_states import stage_register_states
 from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.gauges.spartes import likely_spartes
@@ -35,7 +35,7 @@ def stage_order_state(
     malo_id = _measured_at(tx, order, read_us)
     given = [unit for unit, state in states.items() if state is not None]
     sparte = likely_spartes(tx, malo_id, given[0])[0] if order.sparte is None else order.sparte
-    shown = GaugeUnit.M3 if sparte in (Sparte.GAS, Sparte.WASSER) else GaugeUnit.KWH
+    shown = GaugeUnit(int(displayed_units(np.array(sparte))))
     unit = shown if shown in given else given[0]
     row = {
         "malo_id": [malo_id],

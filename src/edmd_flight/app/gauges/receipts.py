@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from domain.calendar import from_us
+from domain.gauges.drops import Drops
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import Findings, exports_of, sources_of, tariffs_of
 from domain.gauges.vocabulary import Flow, GaugeFinding, ReadingSource, Tariff
@@ -26,6 +27,14 @@ class GaugeProblem(Model):
     finding: FindingName
 
 
+class DroppedReading(Model):
+    row: int
+    """Its place in the import, from zero."""
+    reason: str
+    """A `DropReason`."""
+    message: str
+
+
 class GaugeReceipt(Model):
     import_id: str | None = None
     """Set if readings or a replacement were written."""
@@ -37,7 +46,10 @@ class GaugeReceipt(Model):
     unchanged: int = 0
     deleted: int = 0
     dropped: int = 0
-    """Register states from before their location's erasure."""
+    """The rows that were not stored."""
+    dropped_rows: list[DroppedReading] = Field(default_factory=list)
+    """Up to `MAX_PROBLEMS` of them, among which each reason has its share."""
+    warnings: list[str] = Field(default_factory=list)
     findings: dict[str, int] = Field(default_factory=dict)
     problems: list[GaugeProblem] = Field(default_factory=list)
     delivery: Receipt | None = None
@@ -46,6 +58,13 @@ class GaugeReceipt(Model):
 
 class GaugeChange(Model):
     receipt: GaugeReceipt
+
+
+def with_drops(receipt: GaugeReceipt, drops: Drops) -> GaugeReceipt:
+    """Count all rows of the import, and name the first of those that were dropped."""
+    named = [DroppedReading(**row) for row in drops.listed(MAX_PROBLEMS).to_pylist()]
+    counts = {"received": drops.received, "dropped": drops.count}
+    return receipt.model_copy(update=counts | {"dropped_rows": named, "warnings": drops.warnings})
 
 
 def with_findings(receipt: GaugeReceipt, findings: Findings, gauges: Gauges) -> GaugeReceipt:

@@ -3,7 +3,7 @@
 from domain.calendar import EARLIEST_US, LATEST_US, rfc3339, to_us
 from domain.errors import FailedPrecondition, NotFound
 from domain.gauges.definitions import settings_of
-from domain.gauges.raw import every_register, sources_of
+from domain.gauges.raw import sources_of
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.gauges.definitions import (
@@ -44,7 +44,7 @@ def delete_source_setting(
         raise NotFound(f"{source.name} has no setting with this valid_from")
     first_us, next_us, *_ = *dates_us, LATEST_US
     if from_us == first_us:
-        windows = every_register(whole_gauges(gauges, first_us, next_us - 1))
+        windows = gauges.registers(whole_gauges(gauges, first_us, next_us - 1))
         left = readings.list_readings(tx, windows[sources_of(windows.keys) == source], 1)
         for read_us in left["read_us"].to_pylist()[:1]:
             raise FailedPrecondition(f"the reading at {rfc3339(read_us)} would have no setting")
@@ -57,7 +57,7 @@ def delete_source_setting(
 @command(Action.WRITE_TIMESERIES)
 def delete_gauge(context: Context, tx: Transaction, request: DeleteGauge) -> OneGauge:
     gauges = find_all(context, tx, request.gauge_ids, lock=True)
-    if len(audit.list_entries(tx, every_register(whole_gauges(gauges, EARLIEST_US)), 1)):
+    if len(audit.list_entries(tx, gauges.registers(whole_gauges(gauges, EARLIEST_US)), 1)):
         raise FailedPrecondition("the gauge has had readings, and stays for their audit trail")
     erasure.delete_gauges(tx, gauges.numbers)
     return OneGauge(gauge=Gauge.at(gauges, 0))

@@ -12,7 +12,6 @@ from domain.calendar import EARLIEST_US, LATEST_US, to_us
 from domain.errors import LimitExceeded, NotFound
 from domain.gauges.export import describe
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import every_register
 from domain.gauges.tables import READINGS
 from domain.spans import Spans
 from edmd_flight.app.access import Action
@@ -74,7 +73,7 @@ class RawScan:
         """Register by register, in time order. Each page has a short transaction of its own."""
         for gauges in self.gauges():
             bounds_us = (np.full(len(gauges), at_us) for at_us in (self.from_us, self.to_us - 1))
-            windows = every_register(Spans(gauges.numbers, *bounds_us))
+            windows = gauges.registers(Spans(gauges.numbers, *bounds_us))
             while len(windows):
                 with self.context.reading() as tx:
                     page, windows = read_page(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from domain.arrays import Ints, ints_of
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import REGISTERS, every_register, exports_of
+from domain.gauges.raw import exports_of
 from domain.gauges.states import REGISTER_STATES, StateRole, register_states
 from domain.master_data.directory import Directory
 from domain.obis import Direction
@@ -18,7 +18,7 @@ from domain.settlement.periods import Period
 from domain.spans import Spans, overlaps
 from edmd_flight.app.energy.book import Book
 from edmd_flight.app.gauges.models import SourceName, TariffName
-from edmd_flight.app.models import Model
+from edmd_flight.app.models import Model, QualityName
 from edmd_flight.app.settlement.queries import Figures
 from edmd_flight.store.gauges.definitions import find_gauges
 from edmd_flight.store.gauges.history import read_edges
@@ -34,6 +34,7 @@ class RegisterState(Model):
     read_at: datetime
     value: Decimal
     unit: str
+    quality: QualityName
 
 
 def state_figures(book: Book, period: Period, direction: Direction) -> Figures:
@@ -82,7 +83,8 @@ def _registers(
     pairs = wanted.join(standing, "account", join_type="inner")
     pairs = pairs.sort_by([("place", "ascending"), ("gauge", "ascending")])
     places = ints_of(pairs["place"])
-    windows = every_register(replace(measured[places], keys=ints_of(pairs["gauge"])))
+    keys, owners = gauges.register_keys(ints_of(pairs["gauge"]))
+    windows = replace(measured[places[owners]], keys=keys)
     billed = gauges.billed(windows.keys)
     billed &= exports_of(windows.keys) == (direction is Direction.EXPORT)
-    return np.repeat(places, REGISTERS)[billed], windows[billed]
+    return places[owners][billed], windows[billed]

@@ -12,9 +12,10 @@ _KEY = "register, read_us, lifecycle, direction, type, tenant"
 _FIXED = f"{_KEY}, period_from_us, created_in, format, unit, reading_id, meter_number"
 _ENTER = f"""
     INSERT INTO gauge_audit (
-        {_FIXED}, millionths, updated_in, action, operation, previous, previous_lifecycle
+        {_FIXED}, millionths, quality, updated_in, action, operation, previous, previous_lifecycle
     )
-    SELECT {_FIXED}, millionths, NULL::bigint, 'CREATED', created_in, NULL::bigint, NULL::smallint
+    SELECT {_FIXED}, millionths, quality,
+        NULL::bigint, 'CREATED', created_in, NULL::bigint, NULL::smallint
     FROM old WHERE updated_in IS NULL
     UNION ALL
 """
@@ -24,16 +25,20 @@ _IS_OLD = f"({', '.join(f'live.{name}' for name in _KEY.split(', '))}) = " + (
 
 
 def update(tx: Transaction, chosen: str, **parameters: object) -> Spans:
-    """The query gives readings with `new_value` and `new_lifecycle`. Returns their instants."""
+    """The query gives readings with `new_value`, `new_lifecycle` and `new_quality`.
+
+    Returns their instants.
+    """
     sql = f"""
         WITH old AS ({chosen}), entered AS (
             {_ENTER}
-            SELECT {_FIXED.replace("lifecycle", "new_lifecycle")}, new_value,
+            SELECT {_FIXED.replace("lifecycle", "new_lifecycle")}, new_value, new_quality,
                 :operation, 'UPDATED', :operation, millionths, lifecycle
             FROM old
         )
         UPDATE gauge_readings AS live
-        SET millionths = new_value, lifecycle = new_lifecycle, updated_in = :operation
+        SET millionths = new_value, lifecycle = new_lifecycle, quality = new_quality,
+            updated_in = :operation
         FROM old WHERE {_IS_OLD} RETURNING live.register, live.read_us
     """
     return _instants(tx.query(sql, **parameters))
@@ -44,7 +49,8 @@ def delete(tx: Transaction, chosen: str, **parameters: object) -> Spans:
     sql = f"""
         WITH old AS ({chosen}), entered AS (
             {_ENTER}
-            SELECT {_FIXED}, millionths, :operation, 'DELETED', :operation, NULL, NULL FROM old
+            SELECT {_FIXED}, millionths, quality, :operation, 'DELETED', :operation, NULL, NULL
+            FROM old
         ), forgotten AS (
             DELETE FROM gauge_statements AS stated USING old
             WHERE (stated.register, stated.read_us, stated.reading_id, stated.tenant)
@@ -62,7 +68,7 @@ def delete_readings(tx: Transaction, stored: Raw, operation: int) -> Spans:
 
 def list_entries(tx: Transaction, windows: Spans, most_instants: int) -> pa.Table:
     """In each, `updated_us`, `updated_by` and `reason` are those of the entry."""
-    shown = f"{_FIXED}, millionths, updated_in"
+    shown = f"{_FIXED}, millionths, quality, updated_in"
     rows = f"""
         SELECT {shown}, action, previous, previous_lifecycle FROM {in_windows("gauge_audit")}
         UNION ALL

@@ -35,6 +35,19 @@ def date_gauges(tx: Transaction, gauges: Ints, created_us: int) -> None:
     )
 
 
+def raise_highest_tariffs(tx: Transaction, gauges: Ints, tariffs: Ints) -> None:
+    """Note a higher tariff for each of these distinct gauges, so that its registers are found."""
+    tx.execute(
+        """
+        UPDATE gauges SET highest_tariff = tariff
+        FROM unnest(:gauges::bigint[], :tariffs::bigint[]) AS higher (number, tariff)
+        WHERE tenant = :tenant AND gauge = number
+        """,
+        gauges=gauges,
+        tariffs=tariffs,
+    )
+
+
 def put_settings(
     tx: Transaction, settings: Sequence[tuple[int, Setting]], replacement: int | None = None
 ) -> None:
@@ -145,6 +158,8 @@ def find_gauges(
         digits=digits,
         manual_formats=manual_formats,
         channels=channels,
+        gas_registers=ints_of(found["gas_register"]),
+        highest_tariffs=ints_of(found["highest_tariff"]),
         settings=_settings(tx, numbers),
         replacements=_replacements(tx, numbers),
     )

@@ -4,8 +4,8 @@ import numpy as np
 
 from domain.arrays import Ints, ints_of
 from domain.erasure import Erased
-from domain.gauges.raw import every_register
-from domain.spans import Spans
+from domain.gauges.raw import possible_registers
+from domain.gauges.vocabulary import MAX_TARIFF
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.scrubbing import parameters_of, scrub_documents, scrub_texts
 
@@ -34,7 +34,7 @@ def erase(tx: Transaction, erased: Erased) -> bool:
 def delete_gauges(tx: Transaction, gauges: Ints) -> None:
     sql = "DELETE FROM gauges WHERE tenant = :tenant AND gauge = ANY(:gauges::bigint[])"
     tx.execute(sql, gauges=gauges)
-    registers = every_register(Spans(gauges, np.zeros_like(gauges), np.zeros_like(gauges))).keys
+    registers, _ = possible_registers(gauges, np.full(len(gauges), MAX_TARIFF))
     for table in ("gauge_readings", "gauge_audit", "gauge_statements"):
         sql = f"DELETE FROM {table} WHERE tenant = :tenant AND register = ANY(:keys::bigint[])"
         tx.execute(sql, keys=registers)

@@ -9,11 +9,11 @@ from domain.arrays import ints_of
 from domain.gauges.vocabulary import Format, Lifecycle
 from domain.spans import Spans
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.gauges.readings import WINDOWS, bound, listed
+from edmd_flight.store.gauges.readings import USABLE, WINDOWS, bound, listed
 
 _COLUMNS = """
     register, read_us, lifecycle, direction, type, format, unit, millionths, period_from_us,
-    reading_id, meter_number, created_in, updated_in
+    reading_id, meter_number, created_in, updated_in, quality
 """
 # Nearly all operations come before the first that is too late, and need no look-up of their own.
 _RECORDED = """({0} < (
@@ -29,7 +29,7 @@ _NEXT_CHANGE = """(
         = (entry.register, entry.read_us, entry.reading_id, :tenant)
       AND later.operation > entry.operation
 )"""
-_STATE = f"format = {Format.CUMULATIVE}"
+_STATE = f"format = {Format.CUMULATIVE} AND {USABLE}"
 
 
 def read_page(
@@ -83,7 +83,7 @@ def read_edges(tx: Transaction, windows: Spans, as_of_us: int) -> pa.Table:
         ) AS closing (closing_us),
         LATERAL (
             ({_standing(f"{_STATE} AND read_us IN (opening_us, closing_us)", "OFFSET 0")})
-            UNION ALL ({_standing(between, "OFFSET 0")})
+            UNION ALL ({_standing(f"{_STATE} AND {between}", "OFFSET 0")})
         ) AS state
         WHERE closing_us IS NOT NULL
         """,

@@ -8,6 +8,7 @@ from domain.arrays import Ints, ints_of
 from domain.gauges.raw import Raw, meter_codes
 from domain.gauges.slots import CONTEXT
 from domain.spans import Spans
+from domain.vocabulary import WORST_BILLABLE
 from edmd_flight.store.database import Transaction
 
 WINDOWS = """
@@ -17,14 +18,16 @@ WINDOWS = """
 WITHIN = "tenant = :tenant AND register = key AND read_us BETWEEN first_us AND last_us"
 
 _KEY = ("register", "read_us", "lifecycle", "direction", "type")
-_RAW = (*_KEY, "format", "unit", "millionths", "period_from_us")
-_CODES = {"lifecycle", "direction", "type", "format", "unit"}
-_KEYED = ("keys", "instants_us", "lifecycles", "directions", "types", "values", "new_lifecycles")
+_RAW = (*_KEY, "format", "unit", "millionths", "period_from_us", "quality")
+_CODES = {"lifecycle", "direction", "type", "format", "unit", "quality"}
+_STATED = ("values", "new_lifecycles", "qualities")
+_KEYED = ("keys", "instants_us", "lifecycles", "directions", "types", *_STATED)
+USABLE = f"quality <= {WORST_BILLABLE}"
 
 BY_KEY = f"""
-    SELECT reading.*, new_value, new_lifecycle
+    SELECT reading.*, new_value, new_lifecycle, new_quality
     FROM unnest({", ".join(f":{name}::bigint[]" for name in _KEYED)})
-        AS new (key, at_us, stage, flow, kind, new_value, new_lifecycle),
+        AS new (key, at_us, stage, flow, kind, new_value, new_lifecycle, new_quality),
     LATERAL (
         SELECT * FROM gauge_readings
         WHERE ({", ".join(_KEY)}, tenant) = (key, at_us, stage, flow, kind, :tenant) OFFSET 0
@@ -40,7 +43,7 @@ def bound(windows: Spans) -> dict[str, Ints]:
 
 def keyed(stored: Raw, stated: Raw) -> dict[str, Ints]:
     """The parameters of `BY_KEY`."""
-    columns = (*stored.business_key, stated.values, stated.lifecycles)
+    columns = (*stored.business_key, stated.values, stated.lifecycles, stated.qualities)
     return dict(zip(_KEYED, columns, strict=True))
 
 
@@ -56,7 +59,9 @@ def insert(
     arrays = (*readings.business_key, readings.formats, readings.units, readings.values)
     columns = {
         name: array.astype(np.int16) if name in _CODES else array
-        for name, array in zip(_RAW, (*arrays, readings.period_from_us), strict=True)
+        for name, array in zip(
+            _RAW, (*arrays, readings.period_from_us, readings.qualities), strict=True
+        )
     }
     created_in = np.full(len(readings), operation)
     named = meter_numbers.unique()
@@ -66,10 +71,11 @@ def insert(
 
 
 def read_around(tx: Transaction, windows: Spans, context: int = CONTEXT) -> Raw:
-    """In order, the readings in the windows, and those of so many instants on either side."""
-    beside = """
+    """In order, the readings in the windows, and so many usable instants on either side."""
+    beside = f"""
         SELECT DISTINCT read_us FROM gauge_readings
-        WHERE tenant = :tenant AND register = key AND read_us {} ORDER BY read_us {} LIMIT :context
+        WHERE tenant = :tenant AND register = key AND {USABLE} AND read_us {{}}
+        ORDER BY read_us {{}} LIMIT :context
     """
     found = tx.query(
         f"""
@@ -94,7 +100,8 @@ def found_above_zero(tx: Transaction, windows: Spans) -> Ints:
     found = tx.query(
         f"""
         SELECT DISTINCT key FROM {WINDOWS}, LATERAL (
-            SELECT millionths FROM gauge_readings WHERE {WITHIN} ORDER BY read_us LIMIT 1
+            SELECT millionths FROM gauge_readings WHERE {WITHIN} AND {USABLE}
+            ORDER BY read_us LIMIT 1
         ) AS earliest
         WHERE millionths > 0
         """,
@@ -117,9 +124,42 @@ def in_use(tx: Transaction, windows: Spans) -> Spans:
 
 
 def meters_read(tx: Transaction, windows: Spans) -> pa.Table:
-    """Each `register` and `meter_number` that has a reading in the windows."""
-    sql = f"SELECT DISTINCT register, meter_number FROM {in_windows('gauge_readings')}"
+    """Each `register` and `meter_number` in the windows, with its `first_us` and `last_us`."""
+    sql = f"""
+        SELECT register, meter_number, min(read_us) AS first_us, max(read_us) AS last_us
+        FROM {in_windows("gauge_readings")} GROUP BY 1, 2
+    """
     return tx.query(sql, **bound(windows))
+
+
+def registers_of_meters(tx: Transaction, meter_numbers: pa.Array) -> pa.Table:
+    """Each `meter_number` of these that has a reading, with each `register` that has one of it."""
+    following = """(
+        SELECT register FROM gauge_readings
+        WHERE tenant = :tenant AND meter_number = number AND register > {}
+        ORDER BY register LIMIT 1
+    )"""
+    # It jumps from register to register in the index, and so never reads a meter's whole history.
+    sql = f"""
+        WITH RECURSIVE found (number, key) AS (
+            SELECT number, {following.format(-1)} FROM unnest(:numbers::text[]) AS number
+            UNION ALL SELECT number, {following.format("key")} FROM found WHERE key IS NOT NULL
+        )
+        SELECT number AS meter_number, key AS register FROM found WHERE key IS NOT NULL
+    """
+    return tx.query(sql, numbers=meter_numbers)
+
+
+def last_read_us(tx: Transaction, keys: Ints) -> Ints:
+    """The time of each register's last reading, or zero if it has none."""
+    sql = """
+        SELECT coalesce((
+            SELECT read_us FROM gauge_readings WHERE tenant = :tenant AND register = key
+            ORDER BY read_us DESC LIMIT 1
+        ), 0) AS read_us
+        FROM unnest(:keys::bigint[]) WITH ORDINALITY AS wanted (key, place) ORDER BY place
+    """
+    return ints_of(tx.query(sql, keys=keys)["read_us"])
 
 
 def list_readings(tx: Transaction, windows: Spans, most_instants: int) -> pa.Table:
@@ -153,7 +193,8 @@ def listed(
 
 def _as_raw(rows: pa.Table) -> Raw:
     meters = meter_codes(rows["meter_number"].combine_chunks())
-    return Raw(*[*(ints_of(rows[name]) for name in _RAW), meters])
+    *columns, qualities = (ints_of(rows[name]) for name in _RAW)
+    return Raw(*[*columns, meters, qualities])
 
 
 def _with_operations(tx: Transaction, rows: pa.Table) -> pa.Table:

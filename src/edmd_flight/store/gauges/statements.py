@@ -16,11 +16,13 @@ _OF_READING = """
 """
 # What the latest statements that are not retracted say. Without an import, there is no lifecycle.
 _REMAINING = f"""
-    SELECT reading.*, new_value, new_lifecycle FROM {in_windows("gauge_readings")},
+    SELECT reading.*, new_value, new_lifecycle, new_quality FROM {in_windows("gauge_readings")},
     LATERAL (
         SELECT bool_or(operation = ANY(:retracted::bigint[])) AS is_touched,
             (array_agg(millionths ORDER BY operation DESC)
                 FILTER (WHERE operation <> ALL(:retracted::bigint[])))[1] AS new_value,
+            (array_agg(quality ORDER BY operation DESC)
+                FILTER (WHERE operation <> ALL(:retracted::bigint[])))[1] AS new_quality,
             (array_agg(lifecycle ORDER BY operation DESC)
                 FILTER (WHERE operation <> ALL(:retracted::bigint[]) AND is_import))[1]
                 AS new_lifecycle
@@ -41,18 +43,19 @@ _KEY_IS_TAKEN = """
 def restate(
     tx: Transaction, stored: Raw, stated: Raw, operation: int, *, is_import: bool = True
 ) -> None:
-    """Give each stored reading the value and lifecycle of its counterpart in `stated`."""
+    """Give each stored reading the value, lifecycle and quality of its counterpart."""
     if not len(stored):
         return
     tx.execute(
         f"""
         WITH reading AS ({BY_KEY}) INSERT INTO gauge_statements
-        SELECT register, read_us, created_in, millionths, lifecycle, true, reading_id, tenant
+        SELECT register, read_us, created_in, millionths, lifecycle, true, reading_id, tenant,
+            quality
         FROM reading WHERE NOT EXISTS (
             SELECT FROM gauge_statements AS stated WHERE {_OF_READING} OFFSET 0
         ) UNION ALL
         SELECT register, read_us, :operation, new_value, new_lifecycle, :is_import::int::boolean,
-            reading_id, tenant
+            reading_id, tenant, new_quality
         FROM reading
         """,
         operation=operation,
@@ -76,9 +79,8 @@ def retract(
     deleted = audit.delete(
         tx, f"{judged} WHERE new_lifecycle IS NULL OR {_KEY_IS_TAKEN}", **parameters
     )
-    updated = audit.update(
-        tx, f"{judged} WHERE (millionths, lifecycle) <> (new_value, new_lifecycle)", **parameters
-    )
+    differs = "(millionths, lifecycle, quality) <> (new_value, new_lifecycle, new_quality)"
+    updated = audit.update(tx, f"{judged} WHERE {differs}", **parameters)
     tx.execute(
         f"""
         DELETE FROM gauge_statements USING {WINDOWS}

@@ -1,0 +1,140 @@
+"""Holds arriving readings against the stored ones of their registers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, Mask, changes, ints_of
+from domain.errors import FailedPrecondition
+from domain.gauges.drops import Fault
+from domain.gauges.raw import Findings, Raw, are_other_meters
+from domain.gauges.vocabulary import UNSTATED, DropReason, GaugeFinding, Lifecycle
+from domain.vocabulary import WORST_BILLABLE, Quality
+
+TWO_METERS = Fault(
+    DropReason.CONFLICT,
+    "two meter numbers have a reading of this register at this instant; send each meter under its "
+    "own MeLo or, if one replaces the other, use ReplaceMeter or lifecycle_state final and initial",
+    "meter_number",
+)
+_UNLIKE_STORED = Fault(
+    DropReason.CONFLICT,
+    "the stored reading of this instant has another unit, period or meter number, and these never "
+    "change; delete it first, or use ReplaceMeter if one meter replaces the other",
+    "read_at",
+    FailedPrecondition,
+)
+
+
+@dataclass(frozen=True)
+class Merger:
+    """What arriving readings do to the stored ones. Each is in order."""
+
+    inserted: Raw
+    restated: Raw
+    """Stored readings that arrived again, as they stand."""
+    statements: Raw
+    """What each of those is to become."""
+    merged: Raw
+    findings: Findings
+    appended: Ints
+    """The registers that got readings after their last, and no other change."""
+
+    @property
+    def updated_count(self) -> int:
+        return int(np.count_nonzero(self.restated.differing_from(self.statements)))
+
+
+def conflicts(stored: Raw, arrived: Raw) -> list[tuple[Fault, Ints]]:
+    """Find the arrivals that cannot share their key with a stored reading, or with each other."""
+    both, order, _ = _together(stored, arrived)
+    if (heads := changes(*both.business_key)).all():
+        return []
+    groups, starts = np.cumsum(heads) - 1, np.flatnonzero(heads)
+    firsts, is_new = both[starts[groups]], order >= len(stored)
+    unlike = (firsts.units != both.units) | (firsts.period_from_us != both.period_from_us)
+    unlike = ~is_new[starts[groups]] & (unlike | are_other_meters(firsts.meters, both.meters))
+    is_named = ~unlike & (both.meters != UNSTATED)
+    examples = np.full(len(starts), UNSTATED)
+    examples[groups[is_named]] = both.meters[is_named]
+    is_contested = np.isin(groups, groups[is_named & (both.meters != examples[groups])])
+    marks = ((_UNLIKE_STORED, unlike), (TWO_METERS, is_contested))
+    return [(fault, order[marked & is_new] - len(stored)) for fault, marked in marks]
+
+
+def merge(stored: Raw, arrived: Raw) -> Merger:
+    """`stored` reaches beyond `arrived` in time, and the two have no `conflicts`.
+
+    Of arrivals with one key the last counts, but a provisional one replaces none that is better.
+    """
+    both, order, stages = _together(stored, arrived)
+    is_idle = _are_outranked(both) & (order >= len(stored))
+    is_unusable = (both.qualities > WORST_BILLABLE) & (order >= len(stored))
+    unused = both.instants[is_idle | is_unusable]
+    if is_idle.any():
+        both, order = both[~is_idle], order[~is_idle]
+    is_new, heads = order >= len(stored), changes(*both.business_key)
+    tails = np.roll(heads, -1)
+    firsts, lasts = both[heads], both[tails]
+    inserted, restated = is_new[heads], ~is_new[heads] & is_new[tails]
+    lasts = replace(lasts, meters=np.where(inserted, lasts.meters, firsts.meters))
+    fresh = lasts[inserted]
+    is_restaged = np.append(stages != stored.lifecycles, np.zeros(len(arrived), np.bool_))[order]
+    repeated = ~heads & ~np.roll(is_restaged, 1)
+    late = fresh.instants[_overtaken(fresh, stored)]
+    findings = [
+        Findings.of(both.instants[repeated], GaugeFinding.REPEATED),
+        Findings.of(late, GaugeFinding.OUT_OF_ORDER),
+        Findings.of(unused, GaugeFinding.NOT_USED),
+    ]
+    before, after = stored[order[heads][restated]], lasts[restated]
+    rewritten = np.append(late.keys, after.keys[before.differing_from(after)])
+    appended = np.setdiff1d(arrived.keys[changes(arrived.keys)], rewritten)
+    return Merger(fresh, before, after, lasts, Findings.concat(findings), appended)
+
+
+def _together(stored: Raw, arrived: Raw) -> tuple[Raw, Ints, Ints]:
+    """Both in order, with the place that each had, and the stored ones' `_staged` lifecycles."""
+    stages = _staged(stored, arrived)
+    both = replace(stored, lifecycles=stages) + arrived
+    order = both.order()
+    return both[order], order, stages
+
+
+def _are_outranked(ordered: Raw) -> Mask:
+    """Mark the provisional readings under a key that also has a better one."""
+    is_provisional = np.equal(ordered.qualities, Quality.PRELIMINARY)
+    if not is_provisional.any():
+        return is_provisional
+    groups = np.cumsum(changes(*ordered.business_key))
+    return is_provisional & np.isin(groups, groups[ordered.qualities < Quality.PRELIMINARY])
+
+
+def _staged(stored: Raw, arrived: Raw) -> Ints:
+    """The stored lifecycles, once an ordinary state that a replacement repeats has become its."""
+    stages = stored.lifecycles.copy()
+    for stage in (Lifecycle.FINAL, Lifecycle.INITIAL):
+        if not len(staged := arrived[arrived.lifecycles == stage]):
+            continue
+        ours, theirs = _as_table(stored, "ours"), _as_table(staged, "theirs")
+        key = ours.column_names[:-1]
+        pairs = ours.filter(stages == Lifecycle.READING).join(theirs, key, join_type="inner")
+        pairs = pairs.join(ours.filter(stages == stage).select(key), key, join_type="left anti")
+        places = ints_of(pairs["ours"])
+        old, new = stored[places], staged[ints_of(pairs["theirs"])]
+        same = (old.values == new.values) & (old.units == new.units) & (old.formats == new.formats)
+        stages[places[same & ~are_other_meters(old.meters, new.meters)]] = stage
+    return stages
+
+
+def _as_table(readings: Raw, numbering: str) -> pa.Table:
+    """Their key without the lifecycle, and their places."""
+    columns = (readings.keys, readings.read_us, readings.directions, readings.types)
+    names = ["register", "read_us", "direction", "type", numbering]
+    return pa.table([*columns, np.arange(len(readings))], names)
+
+
+def _overtaken(fresh: Raw, stored: Raw) -> Mask:
+    following = stored.instants.starting_from(fresh.keys, fresh.read_us + 1)
+    return np.asarray(np.append(stored.keys, -1)[following] == fresh.keys)

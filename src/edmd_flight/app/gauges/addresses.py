@@ -1,0 +1,148 @@
+"""Finds the location, Sparte and kind of register of each state that names no gauge."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.errors import NotFound
+from domain.gauges.defaults import displayed_units
+from domain.gauges.drops import ERASED, Drops, Fault
+from domain.gauges.gas_registers import stated_or_usual
+from domain.gauges.raw import exports_of, gauges_of
+from domain.gauges.stated import NO_TIME, OPEN, Stated
+from domain.gauges.vocabulary import (
+    COUNTED,
+    UNIT_TYPES,
+    UNSTATED,
+    DropReason,
+    Format,
+    GaugeType,
+    ReadingSource,
+)
+from domain.spans import matches
+from domain.vocabulary import Sparte
+from edmd_flight.app.gauges.spartes import USUAL_SPARTES, can_be_counted, known_spartes
+from edmd_flight.app.use_case import Context
+from edmd_flight.store import tombstones
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges import definitions, readings
+
+
+def addressed(context: Context, tx: Transaction, stated: Stated, drops: Drops) -> Stated:
+    """Give each located row its location, Sparte, unit and gas register, or drop it."""
+    context.caller.check_writes(np.unique(stated.spartes[stated.spartes != OPEN]).tolist())
+    if (own := context.caller.sparte) is not None:
+        stated = replace(stated, spartes=np.where(stated.is_located, own, stated.spartes))
+    stated = _only_states(stated, drops)
+    if (is_by_meter := stated.is_located & mask_of(stated.malo_ids.is_null())).any():
+        stated = _with_meters_locations(tx, stated, np.flatnonzero(is_by_meter), drops)
+    stated = _after_erasures(tx, stated, drops)
+    if (lacks_sparte := stated.is_located & (stated.spartes == OPEN)).any():
+        stated = _with_spartes(tx, stated, np.flatnonzero(lacks_sparte), drops)
+    lacks_unit = stated.is_located & (stated.units == OPEN)
+    units = np.where(lacks_unit, displayed_units(stated.spartes), stated.units)
+    fault = Fault(DropReason.LABEL, "the row's Sparte is not counted in it", "unit")
+    drops.add(stated.rows[stated.is_located & ~can_be_counted(stated.spartes, units)], fault)
+    is_gas = stated.is_located & (stated.spartes == Sparte.GAS)
+    usual = stated_or_usual(stated.gas_registers, UNIT_TYPES[units])
+    gas_registers = np.where(is_gas, usual, stated.gas_registers)
+    return replace(stated, units=units, gas_registers=gas_registers).without(drops)
+
+
+def _only_states(stated: Stated, drops: Drops) -> Stated:
+    """Anything but a state of energy or volume needs a setting that only its sender can make."""
+    why = "a location or a meter takes only register states of energy or volume; name a gauge_id"
+    for column, marked in {
+        "unit": (stated.units != OPEN) & ~np.isin(UNIT_TYPES[stated.units], COUNTED),
+        "source": stated.sources == ReadingSource.INVOICE,
+        "format": ~np.isin(stated.formats, [OPEN, Format.CUMULATIVE]),
+        "period_from": stated.period_from_us != NO_TIME,
+    }.items():
+        drops.add(stated.rows[stated.is_located & marked], Fault(DropReason.LABEL, why, column))
+    fault = Fault(DropReason.VALUE, "a register's state cannot be negative", "value")
+    drops.add(stated.rows[stated.is_located & (stated.values < 0)], fault)
+    return stated.without(drops)
+
+
+def _with_meters_locations(tx: Transaction, stated: Stated, own: Ints, drops: Drops) -> Stated:
+    """Give the rows at these places the location at which their meter was read before."""
+    meters = stated.meter_numbers.take(own).dictionary_encode()
+    found = readings.registers_of_meters(tx, meters.dictionary)
+    known = ints_of(pc.index_in(found["meter_number"], meters.dictionary))
+    keys = ints_of(found["register"])[np.argsort(known)]
+    gauges = definitions.find_gauges(tx, None, numbers=np.unique(gauges_of(keys)))
+    rows, read = matches(np.sort(known), ints_of(meters.indices))
+    places = gauges.holding(keys[read])
+    fits = (stated.spartes[own[rows]] == OPEN) | (
+        stated.spartes[own[rows]] == gauges.spartes[places]
+    )
+    rows, places, exports = rows[fits], places[fits], exports_of(keys[read])[fits]
+
+    def bounds(numbers: Ints) -> tuple[Ints, Ints]:
+        """For each row, the lowest and highest of these among its meter's registers."""
+        lowest, highest = np.full(len(own), np.iinfo(np.int64).max), np.full(len(own), OPEN)
+        np.minimum.at(lowest, rows, numbers)
+        np.maximum.at(highest, rows, numbers)
+        return lowest, highest
+
+    def drop(marked: Mask, why: str) -> None:
+        drops.add(
+            stated.rows[own[marked]], Fault(DropReason.ADDRESS, why, "meter_number", NotFound)
+        )
+
+    locations = gauges.malo_ids.dictionary_encode()
+    lowest, accounts = bounds((ints_of(locations.indices) * len(Sparte) + gauges.spartes)[places])
+    drop(accounts == OPEN, "no reading of this meter is stored yet; give its malo_id too")
+    drop(accounts != lowest, "this meter was read at several locations; give its malo_id too")
+    only_feeds_in = bounds(exports.astype(np.int64))[0] == 1
+    drop(
+        only_feeds_in & (stated.directions[own] == UNSTATED),
+        "this meter has only fed in; give its direction",
+    )
+    registers = stated_or_usual(gauges.gas_registers, gauges.types)
+    lowest, highest = bounds(np.where(gauges.spartes == Sparte.GAS, registers, UNSTATED)[places])
+    lacks_code = stated.gas_registers[own] == UNSTATED
+    drop(lacks_code & (lowest != highest), "this meter has several registers; give the obis_code")
+    is_energy = bounds((gauges.types != GaugeType.VOLUME).astype(np.int64)[places])[1] == 1
+    units = stated.units[own]
+    is_unlike = is_energy != (UNIT_TYPES[units] == GaugeType.ENERGY)
+    is_unlike = np.where(units == OPEN, is_energy, is_unlike) & lacks_code & (highest > UNSTATED)
+    drop(is_unlike, "this meter has counted something else; give the unit and the obis_code")
+
+    spartes, gas_registers = stated.spartes.copy(), stated.gas_registers.copy()
+    spartes[own], gas_registers[own[lacks_code]] = accounts % len(Sparte), highest[lacks_code]
+    named = np.full(len(stated), OPEN)
+    named[own] = accounts // len(Sparte)
+    malo_ids = pc.coalesce(
+        stated.malo_ids, locations.dictionary.take(pa.array(named, mask=named < 0))
+    )
+    found_rows = replace(stated, malo_ids=malo_ids, spartes=spartes, gas_registers=gas_registers)
+    return found_rows.without(drops)
+
+
+def _after_erasures(tx: Transaction, stated: Stated, drops: Drops) -> Stated:
+    """No gauge is created for a state that is dropped here."""
+    locations = stated.malo_ids.dictionary_encode()
+    untils_us = np.append(tombstones.erased_until_us(tx, locations.dictionary), NO_TIME)
+    is_erased = stated.read_us < untils_us[ints_of(locations.indices.fill_null(-1))]
+    drops.add(stated.rows[is_erased], ERASED)
+    return stated.without(drops)
+
+
+def _with_spartes(tx: Transaction, stated: Stated, own: Ints, drops: Drops) -> Stated:
+    """Give the rows at these places their location's Sparte, or else the usual of their unit."""
+    known = known_spartes(tx, stated.malo_ids.take(own), stated.units[own])
+    counts, spartes = known.sum(axis=1), stated.spartes.copy()
+    fault = Fault(DropReason.ADDRESS, "its location has several; say which", "sparte")
+    drops.add(stated.rows[own[counts > 1]], fault)
+    spartes[own] = np.where(counts > 0, known.argmax(axis=1), USUAL_SPARTES[stated.units[own]])
+    for sparte, count in enumerate(np.bincount(spartes[own[counts == 0]]).tolist()):
+        if count:
+            drops.warnings.append(
+                f"{count:,} state(s) of new locations have no sparte, and were taken for "
+                f"{Sparte(sparte).name}"
+            )
+    return replace(stated, spartes=spartes).without(drops)
