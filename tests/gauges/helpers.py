@@ -26,9 +26,15 @@ def by_slot(values):
 def state_rows(values, **columns):
     """A row for each value. A column that is no list has the same cell in all."""
     values = by_slot(values)
-    columns = {"read_at": list(map(slot, values)), "value": list(map(str, values.values()))} | columns
+    columns = {
+        "read_at": list(map(slot, values)),
+        "value": list(map(str, values.values())),
+    } | columns
     return pa.table(
-        {name: one if isinstance(one, list) else [one] * len(values) for name, one in columns.items()}
+        {
+            name: one if isinstance(one, list) else [one] * len(values)
+            for name, one in columns.items()
+        }
     )
 
 

@@ -86,7 +86,11 @@ def test_sparte_and_unit_follow_from_each_other_and_the_code(
     receipt = put_states(wire, [5], malo_id=malo_id, **columns)
 
     [gauge] = rpc.ListGauges(malo_id=malo_id).gauges
-    assert (word(gauge, "sparte"), gauge.settings[0].unit, receipt["warnings"]) == (sparte, unit, [])
+    assert (word(gauge, "sparte"), gauge.settings[0].unit, receipt["warnings"]) == (
+        sparte,
+        unit,
+        [],
+    )
 
 
 def test_the_sparte_is_the_locations_and_a_guess_is_announced(wire, rpc, malo_id):
@@ -149,7 +153,9 @@ def test_two_states_that_nothing_tells_apart_are_both_dropped(wire, malo_id):
     times = [slot(at) for at in (0, YEAR, YEAR, 2 * YEAR, 2 * YEAR)]
     qualities = [None, None, None, "measured", "estimated"]
 
-    receipt = put_states(wire, [1, 50, 70, 101, 99], malo_id=malo_id, read_at=times, quality=qualities)
+    receipt = put_states(
+        wire, [1, 50, 70, 101, 99], malo_id=malo_id, read_at=times, quality=qualities
+    )
 
     assert faults(receipt) == [(1, "CONFLICT"), (2, "CONFLICT"), (4, "CONFLICT")]
     assert derived_at(wire, malo_id) == {"1-128:1.9.0": [100]}

@@ -18,6 +18,10 @@ def period_of(rpc, malo_id, stop=96):
     return rpc.GetBillingPeriod(malo_id=malo_id, **slots(0, stop)).billing_period
 
 
+def states_of(rpc, malo_id, stop=96):
+    return rpc.GetBillingPeriod(malo_id=malo_id, **slots(0, stop)).register_states
+
+
 def figure_of(rpc, malo_id, stop=96):
     period = period_of(rpc, malo_id, stop)
     return Decimal(period.total_kwh), list(period.block_reasons)
@@ -44,7 +48,7 @@ def test_all_tariffs_add_up_and_are_read_on_every_door(server, wire, rpc):
     assert derived_at(wire, MALO) == {
         f"1-128:1.29.{tariff}": [used] for tariff, used in {1: 1, 2: 2, 3: 4, 62: 8}.items()
     }
-    assert {state.tariff for state in period_of(rpc, MALO).register_states} == {1, 2, 3, 62}
+    assert {state.tariff for state in states_of(rpc, MALO)} == {1, 2, 3, 62}
     assert wire.put(wire.get(table="readings"), table="readings")["unchanged"] == 10
     with Analyst.of(server) as analyst:
         tariffs = analyst.rows("SELECT DISTINCT tariff FROM readings ORDER BY 1")
@@ -66,7 +70,7 @@ def test_a_replacement_and_an_erasure_reach_the_higher_tariffs(server, wire, rpc
         gauges.replace_meter(gauge_id, slot(48), [ReplacedRegister("remote", 15, 20, tariff="5")])
         assert derived_at(wire, MALO) == {"1-128:1.29.5": [5, 30]}
 
-    rpc.EraseLocation(malo_id=MALO, reason="asked", confirm=MALO)
+    rpc.EraseLocation(malo_id=MALO, reason="asked")
     assert server.sql("SELECT 1 FROM gauge_readings WHERE tenant = :tenant") == []
 
 
@@ -141,11 +145,20 @@ def test_an_interval_has_the_worse_quality_of_its_states(new_meter):
 
     meter.put([1, 2, 3, 4, 5, 6], quality=stated)
 
-    assert qualities_of(meter) == ["SUBSTITUTED", "ESTIMATED", "ESTIMATED", "MEASURED", "PRELIMINARY"]
-    assert [row["quality"] for row in meter.raw()] == [(one or "measured").upper() for one in stated]
+    assert qualities_of(meter) == [
+        "SUBSTITUTED",
+        "ESTIMATED",
+        "ESTIMATED",
+        "MEASURED",
+        "PRELIMINARY",
+    ]
+    assert [row["quality"] for row in meter.raw()] == [
+        (one or "measured").upper() for one in stated
+    ]
     period = period_of(meter.rpc, meter.malo_id, 5)
     assert list(period.block_reasons) == ["PROVISIONAL"]
-    assert [word(one, "quality") for one in period.register_states] == ["MEASURED", "PRELIMINARY"]
+    states = states_of(meter.rpc, meter.malo_id, 5)
+    assert [word(one, "quality") for one in states] == ["MEASURED", "PRELIMINARY"]
 
 
 def test_a_real_state_closes_the_confirmation_and_undoing_it_brings_the_substitute_back(new_meter):
@@ -156,11 +169,11 @@ def test_a_real_state_closes_the_confirmation_and_undoing_it_brings_the_substitu
         return {word(confirmation, "status") for confirmation in found}
 
     first = meter.put([1, 2, 3], quality=[None, "SUBSTITUTED", None])
-    assert statuses() == {"OPEN"}
+    assert statuses() == {"OFFEN"}
     real = meter.put({1: 2})
 
     assert (real["updated"], qualities_of(meter)) == (1, ["MEASURED"] * 2)
-    assert "OPEN" not in statuses()
+    assert "OFFEN" not in statuses()
     assert meter.raw(as_of=first["recorded_at"])[1]["quality"] == "SUBSTITUTED"
     meter.rpc.UndoImport(import_id=real["import_id"])
     assert qualities_of(meter) == ["SUBSTITUTED"] * 2
@@ -188,7 +201,7 @@ def test_no_interval_rests_on_an_unusable_state_however_many_there_are(new_meter
     meter.put({90: 190})
 
     assert meter.derived() == {(0, 1): 1, (1, 90): 89}
-    states = period_of(meter.rpc, meter.malo_id, 50).register_states
+    states = states_of(meter.rpc, meter.malo_id, 50)
     assert [state.value for state in states] == ["100.000000", "190.000000"]
 
 
@@ -196,9 +209,13 @@ def test_gas_energy_keeps_the_quality_of_its_states(new_meter):
     meter = new_meter(kind="VOLUME", unit="m3", sparte="SPARTE_GAS")
     factors = {"brennwert_kwh_per_m3": "10", "zustandszahl": "1"}
     meter.rpc.SetGasQuality(malo_id=meter.malo_id, **factors, **slots(0, 96))
-    states = [{"read_at": slot(at), "value": str(at), "source": "READING_SOURCE_REMOTE"} for at in (0, 96)]
+    states = [
+        {"read_at": slot(at), "value": str(at), "source": "READING_SOURCE_REMOTE"} for at in (0, 96)
+    ]
 
-    meter.call("AddGaugeReadings", readings=[states[0], states[1] | {"quality": "QUALITY_ESTIMATED"}])
+    meter.call(
+        "AddGaugeReadings", readings=[states[0], states[1] | {"quality": "QUALITY_ESTIMATED"}]
+    )
 
     billed = meter.wire.get(malo_ids=[meter.malo_id], registers="import", columns=["quality"])
     assert set(billed["quality"].to_pylist()) == {"ESTIMATED"}

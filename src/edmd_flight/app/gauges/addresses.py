@@ -20,6 +20,7 @@ from domain.gauges.vocabulary import (
     DropReason,
     Format,
     GaugeType,
+    GaugeUnit,
     ReadingSource,
 )
 from domain.spans import matches
@@ -44,8 +45,11 @@ def addressed(context: Context, tx: Transaction, stated: Stated, drops: Drops) -
         stated = _with_spartes(tx, stated, np.flatnonzero(lacks_sparte), drops)
     lacks_unit = stated.is_located & (stated.units == OPEN)
     units = np.where(lacks_unit, displayed_units(stated.spartes), stated.units)
-    fault = Fault(DropReason.LABEL, "the row's Sparte is not counted in it", "unit")
-    drops.add(stated.rows[stated.is_located & ~can_be_counted(stated.spartes, units)], fault)
+    is_foreign = stated.is_located & ~can_be_counted(stated.spartes, units)
+    for sparte, unit in np.unique([stated.spartes[is_foreign], units[is_foreign]], axis=1).T:
+        why = f"{Sparte(sparte).name} is not counted in {GaugeUnit(unit).symbol}"
+        marked = is_foreign & (stated.spartes == sparte) & (units == unit)
+        drops.add(stated.rows[marked], Fault(DropReason.LABEL, why, "unit"))
     is_gas = stated.is_located & (stated.spartes == Sparte.GAS)
     usual = stated_or_usual(stated.gas_registers, UNIT_TYPES[units])
     gas_registers = np.where(is_gas, usual, stated.gas_registers)
