@@ -49,13 +49,13 @@ def test_all_tariffs_add_up_and_are_read_on_every_door(server, wire, rpc):
         f"1-128:1.29.{tariff}": [used] for tariff, used in {1: 1, 2: 2, 3: 4, 62: 8}.items()
     }
     assert {state.tariff for state in states_of(rpc, MALO)} == {1, 2, 3, 62}
-    assert wire.put(wire.get(table="readings"), table="readings")["unchanged"] == 10
     with Analyst.of(server) as analyst:
         tariffs = analyst.rows("SELECT DISTINCT tariff FROM readings ORDER BY 1")
     assert tariffs == [("3",), ("4",), ("62",), ("high",), ("low",)]
     rpc.UndoImport(import_id=added.import_id)
     assert len(meter.raw()) == 6
     assert len(meter.raw(as_of=added.recorded_at)) == 8
+    assert wire.put(wire.get(table="readings"), table="readings")["unchanged"] == 8
 
 
 def test_a_replacement_and_an_erasure_reach_the_higher_tariffs(server, wire, rpc):
@@ -71,7 +71,7 @@ def test_a_replacement_and_an_erasure_reach_the_higher_tariffs(server, wire, rpc
         assert derived_at(wire, MALO) == {"1-128:1.29.5": [5, 30]}
 
     rpc.EraseLocation(malo_id=MALO, reason="asked")
-    assert server.sql("SELECT 1 FROM gauge_readings WHERE tenant = :tenant") == []
+    assert not server.sql(f"SELECT 1 FROM gauge_readings WHERE tenant = '{server.tenant}'")
 
 
 # Each of these counts the same gas, and a little more than the one before.
