@@ -64,6 +64,8 @@ class Layout:
 
     positions: dict[str, int]
     ignored: list[str]
+    in_stored_units: bool = False
+    """Whether values that state no unit are converted already, and not in their code's unit."""
 
     @property
     def quantity(self) -> str:
@@ -78,8 +80,9 @@ class Layout:
         return selected.column(name) if name in self.positions else None
 
 
-def read_layout(schema: pa.Schema) -> Layout:
-    layout = Layout({}, [])
+def read_layout(schema: pa.Schema, *, in_stored_units: bool = False) -> Layout:
+    # What a read returns has its instant in the metadata, and by default no column of units.
+    layout = Layout({}, [], in_stored_units or b"as_of" in (schema.metadata or {}))
     for position, field in enumerate(schema):
         name = _name_of(field, position).strip().lower()
         if name in layout.positions:

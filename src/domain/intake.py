@@ -18,7 +18,6 @@ from domain.identifiers import (
     refusals,
     wrong_check_digits,
 )
-from domain.obis import parse_obis
 from domain.rows import BatchReader, BatchRuns
 from domain.runs import NO_RUNS, Cells, Runs
 from domain.series import Series
@@ -107,14 +106,25 @@ class Readings:
         return self.runs.interval_count + self.dropped_count
 
 
-def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeRules) -> Readings:
-    layout = read_layout(schema)
+def take_in(
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    rules: IntakeRules,
+    usual_sparte: Sparte = Sparte.STROM,
+    *,
+    in_stored_units: bool = False,
+) -> Readings:
+    """Read the rows. `usual_sparte` is that of those that state none, if their code does not tell.
+
+    A file's reader has converted its values already, and says so with `in_stored_units`.
+    """
+    layout = read_layout(schema, in_stored_units=in_stored_units)
     warnings = [f"column {name!r} is unknown, and was ignored" for name in layout.ignored[:10]]
     codes: dict[str, int] = {}
     parts: list[BatchRuns] = []
     rows, tally = 0, _LocationTally(rules)
     for batch in _evened(_checked(batches, layout, rules)):
-        parts.append(BatchReader(layout, batch, rows, codes).read())
+        parts.append(BatchReader(layout, batch, rows, codes, usual_sparte).read())
         tally.add(parts[-1].heads["malo_id"])
         rows += len(batch)
     if not parts:
@@ -143,7 +153,7 @@ def take_in(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rules: IntakeR
         cells=cells,
     )
     kept = mask_of(heads["usable"]) & (runs.steps_us > 0)
-    warnings += [*_id_warnings(locations.dictionary), *_sparte_warnings(series)]
+    warnings += _id_warnings(locations.dictionary)
     meters = MeterIds.of(first_rows, heads["melo_id"]) if "melo_id" in layout.positions else None
     usable = runs if kept.all() else runs[kept]
     return Readings(series, usable, runs[~kept], warnings, meter_ids=meters)
@@ -254,12 +264,3 @@ def _id_warnings(locations: pa.Array) -> Iterator[str]:
     if len(wrong):
         examples = ", ".join(wrong[:3].to_pylist()) + (", …" if len(wrong) > 3 else "")
         yield f"{_WRONG_CHECK_DIGIT} in {len(wrong):,} MaLo id(s): {examples}"
-
-
-def _sparte_warnings(series: Series) -> Iterator[str]:
-    for sparte in map(Sparte, np.unique(series.spartes).tolist()):
-        for code in series.obis_codes.filter(series.spartes == sparte).unique().to_pylist():
-            obis = parse_obis(code)
-            if obis and obis.sparte not in (None, sparte):
-                yield f"OBIS code {code} does not belong to {sparte.name}; check the sparte column"
-                break

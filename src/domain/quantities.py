@@ -17,6 +17,7 @@ MAX_MILLIONTHS = 10**18 - 1
 
 # Eighteen digits either side of the point leave room for a product with both gas factors.
 _WIDE = pa.decimal256(36, 18)
+_HOUR_US = 3600 * MILLION
 _GAS_FACTOR = pa.decimal256(12, 9)
 _NUMBER = r"^[+-]?(\d{1,30}\.?\d{0,40}|\.\d{1,40})([eE][+-]?\d{1,3})?$"
 
@@ -50,6 +51,12 @@ def read_quantities(column: pa.Array, conversion: Conversion | None = None) -> Q
         exact = _round(exact_decimals(column.take(doubtful)))
         millionths[doubtful], certain[doubtful] = exact.millionths, exact.usable
     return Quantities(millionths, certain)
+
+
+def read_mean_powers(column: pa.Array, durations_us: Ints) -> Quantities:
+    """Read a column of mean powers as the energy of each one's interval."""
+    products = pc.multiply(exact_decimals(column), _wholes(durations_us))
+    return _round(pc.divide(products, pa.scalar(_HOUR_US, pa.decimal256(10, 0))))
 
 
 def exact_decimals(column: pa.Array) -> pa.Array:

@@ -19,12 +19,16 @@ from domain.compiled import kernel
 from domain.errors import InvalidInput, LimitExceeded
 from domain.gas.volumes import LACKS_ZUSTANDSZAHL
 from domain.labels import text_changes
-from domain.obis import is_standard_volume, normalise_obis, register_of
-from domain.quantities import Conversion, Quantities, gas_factor, read_quantities
-from domain.units import needs_gas_factors, parse_unit
+from domain.obis import normalise_obis, register_of, sparte_of
+from domain.obis.unit_steps import UnitStep, may_be_volume, unit_step
+from domain.quantities import Conversion, Quantities, gas_factor, read_mean_powers, read_quantities
+from domain.units import ScaledUnit, parse_unit
 from domain.vocabulary import Quality, Sparte
 
 MAX_CODES = 4096
+
+_BRENNWERT = "brennwert_kwh_per_m3"
+_UNSTATED = 255
 
 _Label = TypeVar("_Label")
 _Word = TypeVar("_Word", bound=IntEnum)
@@ -49,6 +53,7 @@ class BatchReader:
     first_row: int
     codes: dict[str, int]
     """The stream's OBIS codes so far, numbered. Reading adds to them."""
+    usual_sparte: Sparte
 
     def read(self) -> BatchRuns:
         new_register = self._changes("obis_code", "sparte", "unit")
@@ -56,12 +61,12 @@ class BatchReader:
         rows = bounds[:-1]
         names, named = self._labels("obis_code", rows, normalise_obis)
         codes = np.array([self._number(name) for name in names], np.int64)[named]
-        spartes = self._words("sparte", rows, Sparte)
-        conversion, lacks_zustandszahl = self._conversion(bounds, codes, spartes)
-        quantities = read_quantities(self._column(self.layout.quantity), conversion)
+        of_codes = np.array([sparte_of(name, self.usual_sparte) for name in names], np.uint8)
+        spartes = self._words("sparte", rows, Sparte, of_codes[named])
+        froms_us, tos_us = self._instants_us("dtm_from"), self._instants_us("dtm_to")
+        quantities, lacks_zustandszahl = self._quantities(bounds, codes, spartes, froms_us, tos_us)
         findings = np.zeros(len(self.batch), np.uint16)
         findings[lacks_zustandszahl] = LACKS_ZUSTANDSZAHL
-        froms_us, tos_us = self._instants_us("dtm_from"), self._instants_us("dtm_to")
         heads = _run_heads(
             new_register | self._changes("malo_id", "melo_id"), froms_us, tos_us, quantities.usable
         )
@@ -99,57 +104,83 @@ class BatchReader:
 
     def _qualities(self) -> Codes:
         bounds = bounds_of(self._changes("quality"))
-        return np.repeat(self._words("quality", bounds[:-1], Quality), np.diff(bounds))
+        qualities = self._words("quality", bounds[:-1], Quality, np.uint8(Quality.MEASURED))
+        return np.repeat(qualities, np.diff(bounds))
 
-    def _conversion(
-        self, bounds: Ints, codes: Ints, spartes: Codes
-    ) -> tuple[Conversion | None, Ints]:
-        """How each row reaches its stored unit, or None if all are in it already.
+    def _quantities(
+        self, bounds: Ints, codes: Ints, spartes: Codes, froms_us: Ints, tos_us: Ints
+    ) -> tuple[Quantities, Ints]:
+        """Each row's quantity in its stored unit.
 
         Also gives the rows of the gas volumes that need a Zustandszahl, and state none.
         """
-        rows, no_rows = bounds[:-1], bounds[:0]
+        column, no_rows = self._column(self.layout.quantity), bounds[:0]
+        steps, case_of = self._unit_steps(bounds, codes, spartes)
+        if all(step == UnitStep() for step in steps):
+            return read_quantities(column), no_rows
+        factors = [
+            (*one.factor.as_integer_ratio(), one.is_volume, one.as_measured, one.is_power)
+            for one in steps
+        ]
+        by_row = np.array(factors, np.int64)[np.repeat(case_of, np.diff(bounds))].T
+        numerators, denominators = by_row[:2]
+        volumes, as_measured, powers = by_row[2:] == 1
+        gas_factors = self._gas_factors(volumes, as_measured) if volumes.any() else None
+        quantities = read_quantities(column, Conversion(numerators, denominators, gas_factors))
+        if powers.any():
+            energies = read_mean_powers(column.filter(powers), (tos_us - froms_us)[powers])
+            millionths, usable = quantities.millionths.copy(), quantities.usable.copy()
+            millionths[powers], usable[powers] = energies.millionths, energies.usable
+            quantities = Quantities(millionths, usable)
+        lacking = as_measured & mask_of(self._column("zustandszahl").is_null())
+        return quantities, np.flatnonzero(lacking)
+
+    def _unit_steps(self, bounds: Ints, codes: Ints, spartes: Codes) -> tuple[list[UnitStep], Ints]:
+        """The distinct ways to the stored units, and each stretch's place among them."""
+        rows, code_names = bounds[:-1], list(self.codes)
         units, named = self._labels("unit", rows, lambda text: parse_unit(text) if text else None)
-        if not any(units):
-            return None, no_rows
         cases = (codes * len(Sparte) + spartes) * len(units) + named
         _, examples, case_of = np.unique(cases, return_index=True, return_inverse=True)
-        factors, code_names = np.ones((len(examples), 4), np.int64), list(self.codes)
-        for case, at in enumerate(examples):
-            sparte, sent = Sparte(spartes[at]), units[named[at]]
-            stored = register_of(code_names[codes[at]], sparte).unit
+        steps, may_be_volumes = [], []
+        for at in examples:
+            code, sparte, sent = code_names[codes[at]], Sparte(spartes[at]), units[named[at]]
+            if sent is None and self.layout.in_stored_units:
+                sent = ScaledUnit(register_of(code, sparte).unit)
             try:
-                by_gas = sent is not None and needs_gas_factors(sent.unit, stored, sparte)
+                steps.append(unit_step(code, sparte, sent))
             except InvalidInput as error:
                 self._refuse("unit", rows[at], str(error))
-            as_measured = by_gas and not is_standard_volume(code_names[codes[at]])
-            factors[case] = (*(sent.factor if sent else 1).as_integer_ratio(), by_gas, as_measured)
-        if (factors == (1, 1, 0, 0)).all():
-            return None, no_rows
-        numerators, denominators, gas, measured = factors[np.repeat(case_of, np.diff(bounds))].T
-        if not gas.any():
-            return Conversion(numerators, denominators), no_rows
-        conversion = Conversion(
-            numerators, denominators, self._gas_factors(gas == 1, measured == 1)
-        )
-        return conversion, np.flatnonzero(
-            measured & mask_of(self._column("zustandszahl").is_null())
-        )
+            may_be_volumes.append(sent is None and may_be_volume(code, sparte))
+        names = self.layout.positions
+        if _BRENNWERT in names and "unit" not in names and any(may_be_volumes):
+            # The default is kWh, and would understate a volume tenfold.
+            unclear = np.repeat(np.array(may_be_volumes)[case_of], np.diff(bounds))
+            unclear &= mask_of(gas_factor(self._column(_BRENNWERT)).is_valid())
+            if unclear.any():
+                self._refuse("unit", unclear.argmax(), "with a Brennwert, state m3 or kWh")
+        return steps, case_of
 
     def _gas_factors(self, volumes: Mask, as_measured: Mask) -> pa.Array:
         factors = []
         for name, needed, required in (
-            ("brennwert_kwh_per_m3", volumes, True),
+            (_BRENNWERT, volumes, True),
             ("zustandszahl", as_measured, False),
         ):
             stated = self._column(name)
             factor = gas_factor(stated)
             lacking = needed & mask_of(factor.is_null()) & (required | mask_of(stated.is_valid()))
             if lacking.any():
-                self._refuse(name, lacking.argmax(), "gas in m³ needs a number between 0 and 999")
+                self._refuse_factor(name, int(lacking.argmax()))
             one = pa.scalar(1, factor.type)
             factors.append(pc.if_else(needed, factor.fill_null(one), one))
         return pc.multiply(*factors)
+
+    def _refuse_factor(self, name: str, row: int) -> NoReturn:
+        why = "gas in m³ needs a number between 0 and 999"
+        if not (self._column("unit")[row].as_py() or "").strip():
+            code = self._column("obis_code")[row].as_py()
+            why += f"; {code} is a code of m³, so state the unit kWh if the values are energy"
+        self._refuse(name, row, why)
 
     def _instants_us(self, name: str) -> Ints:
         column = self._column(name)
@@ -167,17 +198,20 @@ class BatchReader:
             self._refuse(name, finer.argmax(), "times are whole microseconds")
         return instants_us
 
-    def _words(self, name: str, rows: Ints, vocabulary: type[_Word]) -> Codes:
-        """Where nothing is stated, the vocabulary's first word applies."""
+    def _words(
+        self, name: str, rows: Ints, vocabulary: type[_Word], defaults: Codes | np.uint8
+    ) -> Codes:
+        """Each row's word, or its default where it states none."""
 
         def parse(text: str) -> int:
             word = text.upper().replace("Ä", "AE")
             if word and word not in vocabulary.__members__:
                 raise InvalidInput(f"it must be one of {', '.join(vocabulary.__members__)}")
-            return vocabulary[word] if word else 0
+            return vocabulary[word] if word else _UNSTATED
 
         words, named = self._labels(name, rows, parse)
-        return np.array(words, np.uint8)[named]
+        stated = np.array(words, np.uint8)[named]
+        return np.where(stated == _UNSTATED, defaults, stated)
 
     def _labels(
         self, name: str, rows: Ints, parse: Callable[[str], _Label]

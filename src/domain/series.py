@@ -1,6 +1,6 @@
 """A set of series, and what follows from each one's OBIS code and Sparte."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,7 +12,16 @@ from domain.arrays import Codes, Ints, Mask, groups_of, ints_of, mask_of, places
 from domain.calendar import QUARTER_HOUR_US
 from domain.erasure import PSEUDONYM_PREFIX
 from domain.lazy import lazy
-from domain.obis import UNLABELLED, Direction, GasFactor, Register, parse_obis, register_of
+from domain.obis import (
+    UNLABELLED,
+    Direction,
+    GasFactor,
+    Meaning,
+    Measure,
+    Register,
+    meaning_of,
+    register_of,
+)
 from domain.spans import Spans
 from domain.vocabulary import Sparte
 
@@ -112,21 +121,44 @@ class Series:
         return np.array([register.rank for register in registers], np.int64)[index]
 
     @lazy
+    def provisional(self) -> Mask:
+        """Those whose code makes every value provisional."""
+        registers, index = self._registers
+        return np.array([register.is_provisional for register in registers], bool)[index]
+
+    @lazy
+    def doubtful(self) -> Mask:
+        """Those that are not billed although they may hold what was used or fed in."""
+        registers, index = self._registers
+        return np.array([register.doubt is not None for register in registers], bool)[index]
+
+    @lazy
     def tariffs(self) -> Ints:
         """Group E of each OBIS code for electricity; zero for a total, and for anything else."""
-        codes = self.obis_codes.dictionary_encode()
-        parsed = map(parse_obis, codes.dictionary.to_pylist())
-        tariffs = [obis.tariff if obis and obis.sparte == Sparte.STROM else 0 for obis in parsed]
-        return np.array(tariffs, np.int64)[ints_of(codes.indices)]
+        return self.by_meaning(lambda one: one.tariff if one.sparte == Sparte.STROM else 0)
 
     @lazy
     def gas_factors(self) -> Mask:
-        """Those that hold a Brennwert or a Zustandszahl."""
-        gas = self.gas
-        return gas & np.logical_or(*map(self.holding, GasFactor)) if gas.any() else gas
+        """Those that hold a Brennwert or a Zustandszahl, be it a month's lowest or highest."""
+        gas, measures = self.gas, (Measure.BRENNWERT, Measure.ZUSTANDSZAHL)
+        if not gas.any():
+            return gas
+        return np.logical_and(gas, self.by_meaning(lambda one: one.measure in measures))
 
     def holding(self, factor: GasFactor) -> Mask:
-        return mask_of(pc.match_substring_regex(self.obis_codes, rf"^7-\d+:{factor.value}\."))
+        """Those with whose values gas volumes are converted."""
+        return np.logical_and(self.gas, self.by_meaning(lambda one: one.gas_factor == factor))
+
+    def distinct_registers(self) -> list[tuple[str, Sparte]]:
+        """Each pair of a code and a Sparte that occurs."""
+        cases, index = self._cases
+        return [cases[place] for place in np.flatnonzero(np.bincount(index)).tolist()]
+
+    def by_meaning(self, number_of: Callable[[Meaning], int]) -> Ints:
+        """A number for each series, from what its code means; zero where that is not known."""
+        cases, index = self._cases
+        meanings = (meaning_of(code, sparte) for code, sparte in cases)
+        return np.array([number_of(one) if one else 0 for one in meanings], np.int64)[index]
 
     def billed_as(self, direction: Direction) -> Mask:
         registers, index = self._registers
@@ -134,8 +166,12 @@ class Series:
 
     @lazy
     def _registers(self) -> tuple[list[Register], Ints]:
+        cases, index = self._cases
+        return [register_of(code, sparte) for code, sparte in cases], index
+
+    @lazy
+    def _cases(self) -> tuple[list[tuple[str, Sparte]], Ints]:
+        """Each distinct code with each Sparte, and every series' place among these."""
         codes = self.obis_codes.dictionary_encode()
-        registers = [
-            register_of(code, sparte) for code in codes.dictionary.to_pylist() for sparte in Sparte
-        ]
-        return registers, ints_of(codes.indices) * len(Sparte) + self.spartes
+        cases = [(code, sparte) for code in codes.dictionary.to_pylist() for sparte in Sparte]
+        return cases, ints_of(codes.indices) * len(Sparte) + self.spartes

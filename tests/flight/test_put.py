@@ -261,7 +261,8 @@ def test_problems_are_bounded_and_leave_room_for_a_rare_one(wire):
 
 
 def test_doubtful_input_is_stored_with_a_warning(wire):
-    receipt = wire.put(readings([1], malo_id="41373559248", obis_code="7-1:3.0.0", remark="x"))
+    gas_as_strom = {"obis_code": "7-1:99.33.17", "sparte": "STROM"}
+    receipt = wire.put(readings([1], malo_id="41373559248", remark="x", **gas_as_strom))
 
     assert counts(receipt) == {"inserted": 1}
     for warning, phrase in zip(receipt["warnings"], ["remark", "check digit", "OBIS"], strict=True):

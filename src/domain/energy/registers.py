@@ -212,7 +212,7 @@ class _Contest:
 
 def _with_marks(billable: Runs, series: Series) -> Runs:
     """With the marks that follow from each value alone. Water is used evenly enough to share."""
-    runs = billable
+    runs = _provisional_by_code(billable, series)
     is_unshaped = runs.steps_us > LONGEST_DAY_US
     if is_unshaped.any():
         is_unshaped &= series.spartes[series.index_of(runs.series_ids)] != Sparte.WASSER
@@ -224,6 +224,16 @@ def _with_marks(billable: Runs, series: Series) -> Runs:
         spanning = marked(spanning.singles(), True, add=REMAINDER | SPREAD, remove=UNSHAPED)
         runs = Runs.concat([lacking(runs, Finding.V11), spanning]).in_order()
     return runs
+
+
+def _provisional_by_code(billable: Runs, series: Series) -> Runs:
+    """Gas that rests on a provisional Brennwert is PRELIMINARY, however it was measured."""
+    if not series.provisional.any():
+        return billable
+    runs = billable.packed()
+    is_provisional = np.repeat(series.provisional[series.index_of(runs.series_ids)], runs.counts)
+    qualities = np.where(is_provisional, np.uint8(Quality.PRELIMINARY), runs.cells.qualities)
+    return replace(runs, cells=replace(runs.cells, qualities=qualities))
 
 
 def have_rivals(series: Series) -> Mask:

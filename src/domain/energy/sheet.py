@@ -22,7 +22,7 @@ from domain.energy.sharing import LONGEST_DAY_US, clip, cut_by, flatten
 from domain.energy.sources import Sources
 from domain.lazy import lazy
 from domain.master_data.directory import Directory
-from domain.obis import Direction
+from domain.obis import Direction, GasFactor
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
 from domain.settlement.periods import Resolution
@@ -199,6 +199,11 @@ class Sheet:
         of_sources = self.calculated_placeholders.get(direction, NO_RUNS.spans)
         return (runs.where(is_own).spans + within(of_sources, runs.spans.union())).union()
 
+    @property
+    def unexplained(self) -> Mask:
+        """Mark the series that are `Directory.unexplained`."""
+        return self.directory.unexplained[self.directory.series.index_of(self.series.ids)]
+
     def by_account(self, by_series: Runs) -> Runs:
         return replace(by_series, series_ids=self.directory.accounts_of(by_series.series_ids))
 
@@ -276,7 +281,8 @@ class Sheet:
         series = self.series
         if not series.gas.any() or not has_any(self.in_force, Finding.V12):
             return runs
-        contested = self.by_account(having(self.of_series(series.gas_factors), Finding.V12))
+        factors = self.of_series(np.logical_or(*map(series.holding, GasFactor)))
+        contested = self.by_account(having(factors, Finding.V12))
         return marked(
             runs, self.by_account(runs).touching(contested.spans.union()), add=Finding.V12
         )
@@ -298,7 +304,7 @@ class Sheet:
         """The accounts whose registers in this direction were all taken back."""
         if not len(self.surroundings.undone_series_ids):
             return NO_RUNS.series_ids
-        series = self.series[self.series.billed_as(direction)]
+        series = self.series[self.series.billed_as(direction) | self.unexplained]
         accounts = self.directory.accounts_of(series.ids)
         is_undone = np.isin(series.ids, self.surroundings.undone_series_ids)
         return np.setdiff1d(accounts[is_undone], accounts[~is_undone])

@@ -24,6 +24,16 @@ _MELO, _MALO, _OWN = range(3)
 _RANK_SHIFT = 60
 
 
+def precedences(singles: Runs, series: Series) -> Ints:
+    """For each value of a factor, a number; where values overlap, the highest applies.
+
+    That is the latest delivery's. Within one, a month's mean goes before a day's and an hour's,
+    whose codes have lower groups E.
+    """
+    periods = series.by_meaning(lambda meaning: meaning.obis.tariff)
+    return singles.part_ids * 256 + periods[series.index_of(singles.series_ids)]
+
+
 def relinked(replaced: pa.Table, added: pa.Table) -> tuple[pa.Array, Spans]:
     """The gas MaLos and MeLos whose links a change of master data alters, each with the time."""
     terms = [one.filter(pc.field("sparte") == int(Sparte.GAS)) for one in (replaced, added)]
@@ -94,7 +104,7 @@ class Sharing:
         entry = ints_of(pairs["entry"])
         wanted = replace(self.times[entry], keys=ints_of(pairs["id"]))
         pair, holders, shared = overlaps(wanted, values.spans)
-        ranks = values.part_ids[holders] + (self.ranks[entry[pair]] << _RANK_SHIFT)
+        ranks = precedences(values, series)[holders] + (self.ranks[entry[pair]] << _RANK_SHIFT)
         winners, periods = skyline(replace(shared, keys=self.times.keys[entry[pair]]), ranks)
         chosen = values[holders[winners]]
         return Runs.of_singles(periods, chosen.part_ids, chosen.cells[chosen.first_cells])

@@ -186,6 +186,19 @@ class Directory:
         """Mark the accounts that have, or are expected to have, energy in this direction."""
         return self._serving[direction]
 
+    @lazy
+    def unexplained(self) -> Mask:
+        """Mark the doubtful series of the accounts that have no billed one and no master data.
+
+        Such an account owes import, so that its bill is blocked and not left out.
+        """
+        doubtful = self.series.doubtful
+        if not doubtful.any():
+            return doubtful
+        is_known = self._equipped(Direction.IMPORT) | self._equipped(Direction.EXPORT)
+        is_known[self.term_spans.keys] = True
+        return doubtful & ~is_known[self.series_accounts]
+
     def serving_as_melo(self, direction: Direction) -> Mask:
         """Mark all accounts but those whose registers are only of the other direction."""
         return self._serving_as_melo[direction]
@@ -197,14 +210,18 @@ class Directory:
     def series_places(self, accounts: Ints, directions: Sequence[Direction] | None) -> Ints:
         """In order, where the series of these distinct accounts stand.
 
-        With `directions`, only those that bill in these, and the gas factors.
+        With `directions`, only those that bill in these, the gas factors and the `unexplained`.
         """
         order, bounds = self._by_account
         account, nth = unroll(bounds[accounts + 1] - bounds[accounts])
         places = np.sort(order[bounds[accounts][account] + nth])
         if directions is None:
             return places
-        wanted = [self.series.gas_factors, *(self._billed[direction] for direction in directions)]
+        wanted = [
+            self.series.gas_factors,
+            self.unexplained,
+            *(self._billed[direction] for direction in directions),
+        ]
         return np.compress(np.any([marks[places] for marks in wanted], axis=0), places)
 
     def terms_in(self, direction: Direction) -> tuple[Spans, pa.Table]:
@@ -237,6 +254,7 @@ class Directory:
         if direction is Direction.IMPORT:
             undecided = self.term_spans.keys[mask_of(self.terms["direction"].is_null())]
             served[undecided[~equipped[Direction.EXPORT][undecided]]] = True
+            served[self.series_accounts[self.unexplained]] = True
         return served
 
     def _equipped(self, direction: Direction) -> Mask:

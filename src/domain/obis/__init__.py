@@ -4,6 +4,7 @@ from domain.obis.meanings import Direction, Form, GasFactor, Meaning, Measure
 from domain.obis.ranks import (
     GAUGE_CHANNELS,
     INVOICE_CHANNELS_ABOVE,
+    Doubt,
     Register,
     are_amounts,
     are_tariffs,
@@ -12,13 +13,14 @@ from domain.obis.ranks import (
     register_of,
 )
 from domain.obis.spelling import UNLABELLED, Obis, normalise_obis, parse_obis
-from domain.obis.table import is_standard_volume, meaning_of
+from domain.obis.table import is_standard_volume, meaning_of, sparte_of
 
 __all__ = [
     "GAUGE_CHANNELS",
     "INVOICE_CHANNELS_ABOVE",
     "UNLABELLED",
     "Direction",
+    "Doubt",
     "Form",
     "GasFactor",
     "Meaning",
@@ -34,4 +36,5 @@ __all__ = [
     "parse_obis",
     "ranks_of_totals",
     "register_of",
+    "sparte_of",
 ]

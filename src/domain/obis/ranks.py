@@ -1,7 +1,7 @@
 """Whether a series is billed, in which unit it is stored, and how it ranks among its rivals."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from functools import lru_cache
 
 import numpy as np
@@ -34,6 +34,16 @@ class _Shape(IntEnum):
     AMOUNTS = 3
 
 
+class Doubt(Enum):
+    """Why a series is not billed although it may hold what its location used or fed in."""
+
+    NOT_UNDERSTOOD = auto()
+    OTHER_SPARTE = auto()
+    REGISTER_STATES = auto()
+    OTHER_MEASURE = auto()
+    """A mass, or a quantity that was balanced."""
+
+
 @dataclass(frozen=True)
 class Register:
     """What a series holds, as far as sums are concerned."""
@@ -45,8 +55,9 @@ class Register:
     """At each moment the lowest rank present is billed. Equal ranks are tariffs, and add up."""
     is_provisional: bool = False
     """Whether its values count as provisional, whatever their quality."""
-    is_doubtful: bool = False
-    """Whether it is not billed although it may hold what the location used or fed in."""
+    doubt: Doubt | None = None
+    implied_unit: Unit | None = None
+    """The unit of values that state none, where that is not the stored one."""
 
 
 @lru_cache(maxsize=4096)
@@ -59,12 +70,21 @@ def register_of(code: str, sparte: Sparte) -> Register:
     if code == UNLABELLED:
         return Register(unit, Direction.IMPORT, _pack(_Shape.UNLABELLED, 0, 0, 0, 0, 0, 0))
     meaning = meaning_of(code, sparte)
-    if meaning is None or meaning.sparte not in (sparte, Sparte.STROM) or meaning.is_state_profile:
-        return Register(unit, is_doubtful=True)
+    if meaning is None:
+        return Register(unit, doubt=Doubt.NOT_UNDERSTOOD)
+    if meaning.sparte not in (sparte, Sparte.STROM):
+        return Register(unit, doubt=Doubt.OTHER_SPARTE)
+    if meaning.is_state_profile:
+        return Register(meaning.unit or unit, doubt=Doubt.REGISTER_STATES)
+    if meaning.measure in (Measure.MASS, Measure.BALANCED_ENERGY):
+        return Register(unit, doubt=Doubt.OTHER_MEASURE)
+    unit = _stored_unit(meaning, unit)
+    # Under another Sparte, a code of Strom says nothing of the unit, unless it names a power.
+    implied = None if meaning.unit in (unit, Unit.KWH) else meaning.unit
     if not meaning.counts_consumption:
-        return Register(_stored_unit(meaning, unit))
+        return Register(unit, implied_unit=implied)
     rank = _rank(meaning, is_short=parse_obis(code) is None)
-    return Register(unit, meaning.direction, rank, meaning.is_provisional)
+    return Register(unit, meaning.direction, rank, meaning.is_provisional, implied_unit=implied)
 
 
 def are_amounts(ranks: Ints) -> Mask:
@@ -88,11 +108,12 @@ def gauges_of(ranks: Ints) -> Ints:
     return np.where(channels < GAUGE_CHANNELS.start, -1, channels % INVOICE_CHANNELS_ABOVE)
 
 
-def _stored_unit(meaning: Meaning, usual: Unit) -> Unit:
-    """Of a register that is not billed. A mean power is stored as its interval's energy."""
-    if meaning.unit is None or meaning.unit in (Unit.KWH, Unit.M3):
-        return usual
-    return ENERGY_OF[meaning.unit] if meaning.form == Form.MEAN_POWER else meaning.unit
+def _stored_unit(meaning: Meaning, billed: Unit) -> Unit:
+    """A mean power is stored as its interval's energy, and a gas volume as energy too."""
+    unit = meaning.unit
+    if unit is not None and meaning.form == Form.MEAN_POWER:
+        unit = ENERGY_OF[unit]
+    return billed if unit is None or unit in (Unit.KWH, Unit.M3) else unit
 
 
 def _rank(meaning: Meaning, *, is_short: bool) -> int:

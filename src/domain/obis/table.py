@@ -133,6 +133,14 @@ def meaning_of(code: str, sparte: Sparte | None = None) -> Meaning | None:
     return found[0] if found and (found[0].sparte == Sparte.STROM or len(found) == 1) else None
 
 
+def sparte_of(code: str, usual: Sparte = Sparte.STROM) -> Sparte:
+    """The Sparte of values that state none: their code's, if that tells, and else the usual one."""
+    if (obis := parse_obis(code)) is not None:
+        return usual if obis.sparte is None else obis.sparte
+    meaning = meaning_of(code, usual) or meaning_of(code)
+    return usual if meaning is None else meaning.sparte
+
+
 def is_standard_volume(code: str) -> bool:
     """Whether the register holds gas volume at standard conditions, which needs no Zustandszahl."""
     meaning = meaning_of(code, Sparte.GAS)

@@ -8,9 +8,11 @@ import pyarrow.compute as pc
 
 from domain.energy.sheet import Sheet
 from domain.export import INSTANT, QUALITY_WORDS
+from domain.gas.factors import precedences
 from domain.obis import Direction, GasFactor
 from domain.quantities import DECIMAL, to_decimals
 from domain.runs import Runs
+from domain.series import Series
 from domain.settlement.periods import closed
 from domain.settlement.summary import percentages
 from domain.spans import Spans, order_of, overlaps, skyline, time_within, uncovered
@@ -63,14 +65,15 @@ def brennwert_coverage(sheet: Sheet) -> pa.Array:
     return percentages(time_within(known, windows), windows.ends_us - windows.starts_us)
 
 
-def restatement(in_force: Runs, stated: Runs) -> Runs:
+def restatement(in_force: Runs, series: Series, stated: Runs) -> Runs:
     """What must be delivered along with one stated interval, so that nothing beside it changes.
 
     `in_force` is one factor in all of a location's registers. An interval goes out of force as a
     whole, so what is left of it is stated again, except where a later delivery holds already.
     """
     values = in_force.billable().singles()
-    winners, validity = skyline(replace(values.spans, keys=values.counts), values.part_ids)
+    ranks = precedences(values, series)
+    winners, validity = skyline(replace(values.spans, keys=values.counts), ranks)
     cut = values.touching(stated.spans)[winners]
     winners, validity = winners[cut], replace(validity[cut], keys=values.series_ids[winners[cut]])
     owners, rests = uncovered(validity, stated.spans)
@@ -86,13 +89,14 @@ def valid_factors(sheet: Sheet, factor: GasFactor) -> Runs:
     """
     directory = sheet.directory
     values = sheet.of_series(sheet.series.holding(factor)).billable().singles()
+    ranks = precedences(values, sheet.series)
     values = replace(values, series_ids=directory.accounts_of(values.series_ids))
     links = directory.links(Direction.IMPORT).in_melo_order()
     lent, link, shared = overlaps(values.spans, links.by_melo)
     spans = values.spans + replace(shared, keys=links.owners.keys[link])
     holders = np.append(np.arange(len(values)), lent)
     is_own = np.arange(len(spans)) < len(values)
-    winners, validity = skyline(spans, values.part_ids[holders] + (is_own << 60))
+    winners, validity = skyline(spans, ranks[holders] + (is_own << 60))
     chosen = values[holders[winners]]
     return Runs.of_singles(validity, chosen.part_ids, chosen.cells[chosen.first_cells])
 

@@ -141,6 +141,8 @@ def _lack(tx: Transaction, backlog: gaps.Backlog, period: Period) -> str | None:
         return f"withdrawn values still stand in its files; {_NEXT_CYCLE}"
     if tombstones.first_erasure_after(tx, archive.published_us) is not None:
         return f"the tables still name an erased location; {_NEXT_CYCLE}"
+    if archive.series_outdated:
+        return f"the table of series still follows the last release's rules; {_NEXT_CYCLE}"
     return None
 
 

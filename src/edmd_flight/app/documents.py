@@ -103,8 +103,8 @@ def take_in_documents(
     shared["malo_id"] = [one.malo_id or "" for one in documents]
     shared["melo_id"] = [one.measured_by for one in documents]
     shared["sparte"] = [None if one.sparte is None else one.sparte.name for one in documents]
-    rows = as_rows([one.intervals for one in documents], shared, usual_sparte)
-    readings = in_parts(take_in(rows.schema, [rows], rules), row_counts)
+    rows = as_rows([one.intervals for one in documents], shared)
+    readings = in_parts(take_in(rows.schema, [rows], rules, usual_sparte), row_counts)
     ignored = sorted({key[:60] for one in documents for key in one.unknown_keys})[:10]
     warnings = [f"key {key!r} is unknown, and was ignored" for key in ignored]
     return replace(readings, warnings=warnings + readings.warnings)

@@ -91,4 +91,5 @@ def register_among(location: Series, obis_code: str) -> Series:
     if not len(register):
         codes = ", ".join(map(repr, location.obis_codes[:20].to_pylist()))
         raise NotFound(f"{location.malo_ids[0]} has no register {obis_code!r}, only {codes}")
-    return register
+    # A code that came under a wrong Sparte first has a later series under its own.
+    return register[-1:]

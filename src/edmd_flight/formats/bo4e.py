@@ -15,7 +15,6 @@ from domain.cadence import cadences_us
 from domain.calendar import DAY_US
 from domain.energy.sheet import VIRTUAL
 from domain.export import Rows
-from domain.obis import GasFactor
 from domain.quantities import to_decimals
 from domain.runs import Runs
 from domain.series import Series
@@ -77,7 +76,7 @@ def write_bo4e(kind: BusinessObject, chunks: Iterable[Rows]) -> Iterator[bytes]:
 
 def quantities(rows: Rows) -> Rows:
     """Gas factors are no quantities, and are left out."""
-    factors = np.any([rows.series.holding(factor) for factor in GasFactor], axis=0)
+    factors = rows.series.gas_factors
     return replace(rows, runs=rows.runs[~factors[rows.series.index_of(rows.runs.series_ids)]])
 
 

@@ -17,7 +17,8 @@ from typing_extensions import TypedDict
 from domain.arrays import ints_of, mask_of
 from domain.arrow_input import check_text_bytes
 from domain.errors import InvalidInput
-from domain.obis import parse_obis
+from domain.obis import UNLABELLED
+from domain.obis.unit_steps import may_be_volume
 from domain.rows import MAX_CODES
 from domain.vocabulary import Sparte
 
@@ -50,7 +51,6 @@ class Interval(TypedDict):
 def as_rows(
     documents: Sequence[Sequence[Interval]],
     shared: Mapping[str, Sequence[str | None]],
-    usual_sparte: Sparte,
 ) -> pa.RecordBatch:
     """`shared` has columns with an entry for each document, for the intervals that state none."""
     intervals = list(chain.from_iterable(documents))
@@ -69,11 +69,9 @@ def as_rows(
             own_entries = _blanks_as_null(columns[name]) if name in columns else nothing
             columns[name] = pc.coalesce(own_entries, spread)
     columns |= {name: _instants(name, columns[name]) for name in ("dtm_from", "dtm_to")}
-    codes, spartes = columns.get("obis_code", nothing), columns.get("sparte", nothing)
-    if spartes.null_count:
-        columns["sparte"] = pc.coalesce(spartes, _spartes_by_code(codes), usual_sparte.name)
-    if (factors := columns.get("brennwert_kwh_per_m3")) is not None:
-        _check_units_stated(_blanks_as_null(columns.get("unit", nothing)), _blanks_as_null(factors))
+    codes = columns.get("obis_code", nothing)
+    if "unit" in columns and (factors := columns.get("brennwert_kwh_per_m3")) is not None:
+        _check_units_stated(codes, _blanks_as_null(columns["unit"]), _blanks_as_null(factors))
     if (melo_ids := columns.get("melo_id")) is not None:
         _check_one_melo(places, codes, columns["dtm_from"], melo_ids)
     return pa.record_batch(columns)
@@ -100,17 +98,16 @@ def _parsed(texts: pa.Array) -> pa.Array | None:
         return None
 
 
-def _spartes_by_code(codes: pa.Array) -> pa.Array:
-    distinct = pc.unique(codes).drop_null()[:MAX_CODES]
-    parsed = map(parse_obis, distinct.to_pylist())
-    names = [obis.sparte.name if obis and obis.sparte is not None else None for obis in parsed]
-    return pa.array(names, pa.string()).take(pc.index_in(codes, distinct))
-
-
-def _check_units_stated(units: pa.Array, factors: pa.Array) -> None:
-    """The default is kWh, and would understate a volume tenfold."""
-    for row in np.flatnonzero(mask_of(pc.and_(units.is_null(), factors.is_valid())))[:1]:
-        raise InvalidInput(f"column unit, row {row} is empty: with a Brennwert, state m3 or kWh")
+def _check_units_stated(codes: pa.Array, units: pa.Array, factors: pa.Array) -> None:
+    """Where only some intervals state a unit, one that was forgotten must not make a volume kWh."""
+    lacking = pc.and_(units.is_null(), factors.is_valid())
+    codes = codes.fill_null(UNLABELLED)
+    for code in codes.filter(lacking).unique()[:MAX_CODES].to_pylist():
+        if may_be_volume(code.strip(), Sparte.GAS):
+            row = mask_of(pc.and_(lacking, pc.equal(codes, code))).argmax()
+            raise InvalidInput(
+                f"column unit, row {row} is empty: with a Brennwert, state m3 or kWh"
+            )
 
 
 def _check_one_melo(places: pa.Array, codes: pa.Array, froms: pa.Array, melos: pa.Array) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, ints_of
+from domain.arrays import Ints, ints_of, mask_of
 from domain.erasure import PSEUDONYM_PREFIX, Erased
 from domain.errors import InvalidInput
 from domain.series import Series
@@ -110,17 +110,11 @@ def gas_series(tx: Transaction, series_ids: Ints) -> Ints:
 
 def register_series(tx: Transaction, kind: SeriesKind, named: Series) -> tuple[Series, Peaks]:
     """The named series with their stored ids and peaks, in the same order. New ones are added."""
-    stored = _look_up(tx, kind, named)
+    stored = _look_up_in_sparte(tx, kind, named)
     if stored["series_id"].null_count:
         lock_registry(tx)
-        stored = _look_up(tx, kind, named)
+        stored = _look_up_in_sparte(tx, kind, named)
     ids = ints_of(stored["series_id"].fill_null(-1)).copy()
-    spartes = ints_of(stored["sparte"].fill_null(0))
-    for at in np.flatnonzero((ids >= 0) & (spartes != named.spartes))[:1]:
-        raise InvalidInput(
-            f"column sparte: series {named.name(at)} is stored as {Sparte(spartes[at]).name}, "
-            f"but was sent as {Sparte(named.spartes[at]).name}"
-        )
     if (new := ids < 0).any():
         ids[new] = _add(tx, kind, named[new])
     return replace(named, ids=ids), _as_peaks(stored)
@@ -178,6 +172,35 @@ def _look_up(tx: Transaction, kind: SeriesKind, named: Series) -> pa.Table:
     return stored.take(places)
 
 
+def _look_up_in_sparte(tx: Transaction, kind: SeriesKind, named: Series) -> pa.Table:
+    """Like `_look_up`. Raises if a series is stored under another Sparte than it is named with.
+
+    A code that was stored under a Sparte that it does not fit is never billed. It may come again
+    under its own, as a second series, and the first stays as it is.
+    """
+    stored = _look_up(tx, kind, named)
+    differs = mask_of(pc.not_equal(stored["sparte"], named.spartes).fill_null(False))
+    if not differs.any():
+        return stored
+    others = named[differs]
+    candidates = _select(tx, kind, others.malo_ids)
+    places = pc.index_in(
+        _keys(others.malo_ids, others.obis_codes, pa.array(others.spartes)),
+        _keys(candidates["malo_id"], candidates["obis_code"], candidates["sparte"]),
+    )
+    as_stored = replace(others, spartes=ints_of(stored["sparte"].filter(differs)).astype(np.uint8))
+    may_come_again = as_stored.doubtful & ~others.doubtful
+    for at in np.flatnonzero(differs)[mask_of(places.is_null()) & ~may_come_again][:1]:
+        raise InvalidInput(
+            f"column sparte: series {named.name(at)} is stored as "
+            f"{Sparte(stored['sparte'][at].as_py()).name}, "
+            f"but was sent as {Sparte(named.spartes[at]).name}"
+        )
+    rows = np.arange(len(named))
+    rows[differs] = len(named) + np.arange(len(others))
+    return pa.concat_tables([stored, candidates.take(places)]).take(rows)
+
+
 def _neighbours(tx: Transaction, kind: SeriesKind, malo_ids: pa.Array) -> pa.Table:
     """The series between a few of these locations, unless they are more than twice as many.
 
@@ -220,5 +243,5 @@ def _add(tx: Transaction, kind: SeriesKind, new: Series) -> Ints:
     return np.asarray(first_id + np.argsort(order))
 
 
-def _keys(malo_ids: pa.Array, obis_codes: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(malo_ids, obis_codes, " ")
+def _keys(*columns: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*(column.cast(pa.string()) for column in columns), " ")

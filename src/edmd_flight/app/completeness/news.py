@@ -78,7 +78,10 @@ class News:
         anew[directory.series_accounts[series.ids >= self.first_new_series]] = True
         # A gas factor can contradict the energy that was converted with another.
         changed = self.changed[
-            np.isin(self.changed.keys, series.ids[series.billed | series.gas_factors])
+            np.isin(
+                self.changed.keys,
+                series.ids[series.billed | series.gas_factors | directory.unexplained],
+            )
         ]
         changed_ids = np.intersect1d(changed.keys, series.ids[series.billed])
         changed = replace(changed, keys=directory.accounts_of(changed.keys))

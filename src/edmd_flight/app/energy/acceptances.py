@@ -26,6 +26,7 @@ def read_accepted(tx: Transaction, sheet: Sheet, as_of_us: int) -> dict[Problem,
     accounts = directory.accounts_of(sheet.series.ids)
     is_flawed = has_any(runs, Finding.V11 | Finding.V12)
     is_flawed |= runs.cells.qualities.max(initial=0) >= Quality.PRELIMINARY
+    is_flawed |= sheet.series.provisional.any()
     is_flawed |= runs.steps_us.max(initial=0) > LONGEST_DAY_US
     is_compared = len(np.unique(accounts)) < len(accounts) or bool(directory.formulas)
     is_compared |= len(directory.all_links.melos) > 0

@@ -167,7 +167,7 @@ def _undone(search: _Search, sheet: Sheet, windows: Spans) -> Ints:
     directory, series = sheet.directory, sheet.series
     if not sheet.is_portfolio:
         return series.ids[:0]
-    is_empty = series.billed & ~np.isin(series.ids, sheet.in_force.series_ids)
+    is_empty = (series.billed | sheet.unexplained) & ~np.isin(series.ids, sheet.in_force.series_ids)
     if is_empty.any():
         is_empty &= ~np.isin(directory.accounts_of(series.ids), directory.term_spans.keys)
     if not is_empty.any():

@@ -151,4 +151,4 @@ def _states(interchange: Interchange) -> pa.Table | None:
 
 
 def _taken_in(context: Context, rows: pa.Table) -> Readings:
-    return take_in(rows.schema, rows.to_batches(), intake_rules(context))
+    return take_in(rows.schema, rows.to_batches(), intake_rules(context), in_stored_units=True)

@@ -148,7 +148,7 @@ def write_gas_quality(
         validity = request.period.windows(registers[place : place + 1])
         stated = Runs.of_singles(validity, np.zeros(1, np.int64), cells)
         rivals = np.isin(in_force.series_ids, every_register.ids[every_register.holding(factor)])
-        runs += [stated, restatement(in_force[rivals], stated)]
+        runs += [stated, restatement(in_force[rivals], every_register, stated)]
     # It must outrank even what is dated ahead, or it would take effect only in part.
     version_us = int(claims.parts.versions_us.max(initial=clock.now_us(tx)))
     delivery = Delivery(

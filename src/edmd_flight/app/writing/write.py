@@ -13,6 +13,7 @@ from domain.calendar import from_us, to_us
 from domain.effects import effects_of
 from domain.errors import InvalidInput, SessionConflict
 from domain.grades import grade_delivery, grade_patch
+from domain.obis.warnings import code_warnings
 from domain.resolve import NEVER_US, OVERRIDDEN, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
@@ -91,6 +92,8 @@ def write_delivery(
     displaced = NO_RUNS if delivery.is_patch else _displaced_corrections(stored, before, after)
     effects = effects_of(new, before, after)
     receipt = draw_up_receipt(delivery.readings, series, validated, grades, effects, displaced)
+    for_billing = delivery.kind == SeriesKind.BILLING
+    receipt.warnings.extend(code_warnings(series.distinct_registers(), for_billing=for_billing))
     receipt.warnings.extend(contradiction_warnings(series, new, after))
     if not delivery.is_patch and (kept := _count_kept_mends(stored, new, after)):
         receipt.warnings.append(
@@ -100,7 +103,7 @@ def write_delivery(
     if cancelled:
         receipt.warnings.append(f"{cancelled:,} message(s) had been cancelled, and do not count")
     sequels = []
-    if delivery.kind == SeriesKind.BILLING and len(new):
+    if for_billing and len(new):
         arrival = Arrival(
             delivery_id, delivery.source, delivery.is_patch, new, grades, receipt, displaced
         )

@@ -181,7 +181,8 @@ class Archiver:
                 f"{len(missing)} archived file(s) are missing from the warehouse, such as "
                 f"{min(missing)}; check storage_uri in [archive]"
             )
-        if erased_us is not None or archive.warehouse_url != self.warehouse.root_url:
+        has_moved = archive.warehouse_url != self.warehouse.root_url
+        if erased_us is not None or has_moved or archive.series_outdated:
             cycle.commit(Change())
         return erased_us
 

@@ -77,7 +77,7 @@ class Cycle:
         with self.snapshot() as tx:
             archive, pointers = catalog.read_archive(tx), catalog.read_pointers(tx)
             before = index.all_files(tx)
-            refresh = dimensions.refresh(tx, self.destination, before, archive.published_us)
+            refresh = dimensions.refresh(tx, self.destination, before, archive)
         removed, added = [*change.removed, *refresh.removed], [*change.added, *refresh.added]
         after = [*sorted(set(before) - set(removed), key=lambda file: file.path), *added]
         warehouse_url = self.destination.warehouse.root_url
@@ -100,7 +100,8 @@ class Cycle:
                 catalog.point_to(tx, pointer)
             tx.execute(
                 """
-                UPDATE archives SET warehouse_url = :url, published_us = :published_us
+                UPDATE archives
+                SET warehouse_url = :url, published_us = :published_us, series_outdated = false
                 WHERE tenant = :tenant
                 """,
                 url=warehouse_url,

@@ -13,6 +13,7 @@ from domain.obis import Direction
 from domain.series import Series
 from domain.vocabulary import SeriesKind
 from edmd_flight.store import clock, registry, tombstones
+from edmd_flight.store.cold.catalog import Archive
 from edmd_flight.store.cold.index import DataFile
 from edmd_flight.store.cold.tables import Table
 from edmd_flight.store.cold.writing import Destination, write_dimension
@@ -33,9 +34,10 @@ class Refresh:
 
 
 def refresh(
-    tx: Transaction, destination: Destination, files: Sequence[DataFile], published_us: int
+    tx: Transaction, destination: Destination, files: Sequence[DataFile], archive: Archive
 ) -> Refresh:
     """Write anew the files that are out of date. `tx` is a snapshot."""
+    published_us = archive.published_us
     result = Refresh(clock.reached_us(tx), tombstones.first_erasure_after(tx, published_us))
 
     def rewrite(table: Table, month: int, rows: pa.Table) -> None:
@@ -44,7 +46,8 @@ def refresh(
 
     published = sum(file.row_count for file in files if file.table_name is Table.SERIES)
     named = result.erased_us is not None and published > 0
-    if named or registry.count_series(tx, SeriesKind.BILLING) != published:
+    outdated = named or (archive.series_outdated and published > 0)
+    if outdated or registry.count_series(tx, SeriesKind.BILLING) != published:
         rewrite(Table.SERIES, 0, _series_rows(registry.find_series(tx, SeriesKind.BILLING)))
     for month in _months_changed(tx, 0 if named else published_us):
         rewrite(Table.DELIVERIES, month, _delivery_rows(tx, month))

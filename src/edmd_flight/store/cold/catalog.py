@@ -16,6 +16,8 @@ class Archive:
     cycle_us: int
     watermark_us: int | None
     published_us: int
+    series_outdated: bool
+    """Whether the table `series` was written under earlier rules for OBIS codes."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def enrol_archive(tx: Transaction) -> None:
 def read_archive(tx: Transaction) -> Archive:
     [row] = tx.rows(
         """
-        SELECT folder, warehouse_url, cycle, cycle_us, watermark_us, published_us
+        SELECT folder, warehouse_url, cycle, cycle_us, watermark_us, published_us, series_outdated
         FROM archives WHERE tenant = :tenant
         """
     )

@@ -1,0 +1,40 @@
+"""How a value gets from the unit in which it is sent to the one in which its series is stored."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from domain.obis.meanings import Form
+from domain.obis.ranks import register_of
+from domain.obis.spelling import UNLABELLED
+from domain.obis.table import is_standard_volume, meaning_of
+from domain.units import ScaledUnit, needs_gas_factors
+from domain.vocabulary import Sparte
+
+
+class UnitStep(NamedTuple):
+    """What a value is multiplied by. The defaults leave it as it is."""
+
+    factor: Fraction = Fraction(1)
+    is_volume: bool = False
+    """By the Brennwert."""
+    as_measured: bool = False
+    """By the Zustandszahl."""
+    is_power: bool = False
+    """By its interval's hours."""
+
+
+def unit_step(code: str, sparte: Sparte, stated: ScaledUnit | None) -> UnitStep:
+    """A value that states no unit has its code's. Raises if the unit does not fit the register."""
+    register, meaning = register_of(code, sparte), meaning_of(code, sparte)
+    sent = stated or ScaledUnit(register.implied_unit or register.unit)
+    if meaning and meaning.form == Form.MEAN_POWER and sent.unit == meaning.unit:
+        return UnitStep(is_power=True)
+    is_volume = needs_gas_factors(sent.unit, register.unit, sparte)
+    return UnitStep(sent.factor, is_volume, is_volume and not is_standard_volume(code))
+
+
+def may_be_volume(code: str, sparte: Sparte) -> bool:
+    """Whether values could be gas in m³ although neither a unit nor their code says so."""
+    meaning = meaning_of(code, sparte)
+    names_unit = meaning is not None and meaning.sparte == Sparte.GAS
+    return code == UNLABELLED or (sparte == Sparte.GAS and not names_unit)
