@@ -123,6 +123,8 @@ def _keep_records(server, wire, rpc):
     with Web(server) as web:
         exact(web.post("/meter-reads/iot/WATER", json=uplink | {"intervals": [interval]}), 201)
 
+    assert wire.put(readings([1, None], malo_id="PATCHY"))["dropped"] == 1
+
     meter = Meter.new(wire, rpc, malo_id="METER")
     wire.put(meter.rows([10, 11, 13]), table="readings")
     wire.put(meter.rows({2: 14, 3: 15}), table="readings")

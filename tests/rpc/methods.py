@@ -58,7 +58,7 @@ class Holdings:
         rpc.AddGaugeReadings(gauge_id=gauge_id, readings=FALLING)
         raw = rpc.ListGaugeReadings(gauge_id=gauge_id).readings[0]
         unread = rpc.CreateGauge(**GAUGE).gauge
-        [imported] = upload(wire, interchange(message(*profile(1), at="FILED")))
+        [imported] = upload(wire, interchange(message(*profile(1, 10**13), at="FILED")))
         rpc.SetImportProfile(profile=IMPORT_PROFILE)
         ids = (order.order_id, gauge_id, raw.import_id, raw.id, imported["import_id"])
         rpc.ListWorkItems(refresh=True)
@@ -313,6 +313,11 @@ TABLE = {
     ),
     "UpdateGaugeReading": on_the_reading(lambda answer: answer.receipt.updated, value="7"),
     "ListFileImports": Method("read-timeseries", lambda held: {}, lambda answer: answer.imports),
+    "ListDroppedRows": Method(
+        "read-timeseries",
+        lambda held: {"import_id": held.file_import_id},
+        lambda answer: answer.rows,
+    ),
     "UndoFileImport": Method(
         "write-timeseries",
         lambda held: {"import_id": held.file_import_id},

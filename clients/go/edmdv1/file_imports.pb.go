@@ -46,7 +46,11 @@ type FileImport struct {
 	// The name in the credential that undid it.
 	UndoneBy string `protobuf:"bytes,10,opt,name=undone_by,json=undoneBy,proto3" json:"undone_by,omitempty"`
 	// Why it was undone.
-	UndoReason    string `protobuf:"bytes,11,opt,name=undo_reason,json=undoReason,proto3" json:"undo_reason,omitempty"`
+	UndoReason string `protobuf:"bytes,11,opt,name=undo_reason,json=undoReason,proto3" json:"undo_reason,omitempty"`
+	// For a file of records, its table: master_data, readings or gas_quality.
+	RecordTable string `protobuf:"bytes,12,opt,name=record_table,json=recordTable,proto3" json:"record_table,omitempty"`
+	// The number of its rows that hold a record.
+	Records       int64 `protobuf:"varint,13,opt,name=records,proto3" json:"records,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +162,240 @@ func (x *FileImport) GetUndoReason() string {
 	return ""
 }
 
+func (x *FileImport) GetRecordTable() string {
+	if x != nil {
+		return x.RecordTable
+	}
+	return ""
+}
+
+func (x *FileImport) GetRecords() int64 {
+	if x != nil {
+		return x.Records
+	}
+	return 0
+}
+
+// One row that was left out.
+type DroppedRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In a CSV file or a workbook, the number that a spreadsheet program shows. In a stream, a request
+	// or a Parquet file, its place from 0. Absent for MSCONS.
+	Row *int64 `protobuf:"varint,1,opt,name=row,proto3,oneof" json:"row,omitempty"`
+	// Its location, unless it named none, or that is erased.
+	MaloId string `protobuf:"bytes,2,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
+	// Its OBIS code, if it has one.
+	ObisCode string `protobuf:"bytes,3,opt,name=obis_code,json=obisCode,proto3" json:"obis_code,omitempty"`
+	// The interval's start, or when the register was read.
+	Time *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// A stable word, such as QUANTITY, INTERVAL or ERASED.
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The reason as a sentence.
+	Message       string `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DroppedRow) Reset() {
+	*x = DroppedRow{}
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DroppedRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DroppedRow) ProtoMessage() {}
+
+func (x *DroppedRow) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DroppedRow.ProtoReflect.Descriptor instead.
+func (*DroppedRow) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *DroppedRow) GetRow() int64 {
+	if x != nil && x.Row != nil {
+		return *x.Row
+	}
+	return 0
+}
+
+func (x *DroppedRow) GetMaloId() string {
+	if x != nil {
+		return x.MaloId
+	}
+	return ""
+}
+
+func (x *DroppedRow) GetObisCode() string {
+	if x != nil {
+		return x.ObisCode
+	}
+	return ""
+}
+
+func (x *DroppedRow) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *DroppedRow) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *DroppedRow) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// The request of ListDroppedRows. It names either a delivery or an import.
+type ListDroppedRowsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id from a delivery's receipt.
+	DeliveryId string `protobuf:"bytes,1,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
+	// The id from a file's report, or from the receipt of a stream of raw readings.
+	ImportId string `protobuf:"bytes,2,opt,name=import_id,json=importId,proto3" json:"import_id,omitempty"`
+	// The most rows in one page: 100 by default, and 1,000 at most.
+	PageSize int32 `protobuf:"varint,14,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The token from the page before.
+	PageToken     string `protobuf:"bytes,15,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDroppedRowsRequest) Reset() {
+	*x = ListDroppedRowsRequest{}
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDroppedRowsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDroppedRowsRequest) ProtoMessage() {}
+
+func (x *ListDroppedRowsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDroppedRowsRequest.ProtoReflect.Descriptor instead.
+func (*ListDroppedRowsRequest) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ListDroppedRowsRequest) GetDeliveryId() string {
+	if x != nil {
+		return x.DeliveryId
+	}
+	return ""
+}
+
+func (x *ListDroppedRowsRequest) GetImportId() string {
+	if x != nil {
+		return x.ImportId
+	}
+	return ""
+}
+
+func (x *ListDroppedRowsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListDroppedRowsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The result of ListDroppedRows.
+type ListDroppedRowsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The rows.
+	Rows []*DroppedRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDroppedRowsResponse) Reset() {
+	*x = ListDroppedRowsResponse{}
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDroppedRowsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDroppedRowsResponse) ProtoMessage() {}
+
+func (x *ListDroppedRowsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDroppedRowsResponse.ProtoReflect.Descriptor instead.
+func (*ListDroppedRowsResponse) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListDroppedRowsResponse) GetRows() []*DroppedRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *ListDroppedRowsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 // Options for reading spreadsheets.
 type ImportProfile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -171,7 +409,7 @@ type ImportProfile struct {
 
 func (x *ImportProfile) Reset() {
 	*x = ImportProfile{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[1]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -183,7 +421,7 @@ func (x *ImportProfile) String() string {
 func (*ImportProfile) ProtoMessage() {}
 
 func (x *ImportProfile) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[1]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -196,7 +434,7 @@ func (x *ImportProfile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportProfile.ProtoReflect.Descriptor instead.
 func (*ImportProfile) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{1}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ImportProfile) GetName() string {
@@ -226,7 +464,7 @@ type ImportOption struct {
 
 func (x *ImportOption) Reset() {
 	*x = ImportOption{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[2]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +476,7 @@ func (x *ImportOption) String() string {
 func (*ImportOption) ProtoMessage() {}
 
 func (x *ImportOption) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[2]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -251,7 +489,7 @@ func (x *ImportOption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportOption.ProtoReflect.Descriptor instead.
 func (*ImportOption) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{2}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ImportOption) GetName() string {
@@ -281,7 +519,7 @@ type ListFileImportsRequest struct {
 
 func (x *ListFileImportsRequest) Reset() {
 	*x = ListFileImportsRequest{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[3]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +531,7 @@ func (x *ListFileImportsRequest) String() string {
 func (*ListFileImportsRequest) ProtoMessage() {}
 
 func (x *ListFileImportsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[3]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +544,7 @@ func (x *ListFileImportsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFileImportsRequest.ProtoReflect.Descriptor instead.
 func (*ListFileImportsRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{3}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListFileImportsRequest) GetPageSize() int32 {
@@ -336,7 +574,7 @@ type ListFileImportsResponse struct {
 
 func (x *ListFileImportsResponse) Reset() {
 	*x = ListFileImportsResponse{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[4]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +586,7 @@ func (x *ListFileImportsResponse) String() string {
 func (*ListFileImportsResponse) ProtoMessage() {}
 
 func (x *ListFileImportsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[4]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +599,7 @@ func (x *ListFileImportsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFileImportsResponse.ProtoReflect.Descriptor instead.
 func (*ListFileImportsResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{4}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListFileImportsResponse) GetImports() []*FileImport {
@@ -395,7 +633,7 @@ type UndoFileImportRequest struct {
 
 func (x *UndoFileImportRequest) Reset() {
 	*x = UndoFileImportRequest{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[5]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -407,7 +645,7 @@ func (x *UndoFileImportRequest) String() string {
 func (*UndoFileImportRequest) ProtoMessage() {}
 
 func (x *UndoFileImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[5]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -420,7 +658,7 @@ func (x *UndoFileImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoFileImportRequest.ProtoReflect.Descriptor instead.
 func (*UndoFileImportRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{5}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UndoFileImportRequest) GetImportId() string {
@@ -464,13 +702,15 @@ type UndoFileImportResponse struct {
 	RemovedStates int64 `protobuf:"varint,4,opt,name=removed_states,json=removedStates,proto3" json:"removed_states,omitempty"`
 	// The cancellations that no longer hold. What they withdrew is back, and counts as restored.
 	LiftedCancellations int64 `protobuf:"varint,5,opt,name=lifted_cancellations,json=liftedCancellations,proto3" json:"lifted_cancellations,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The locations that got their earlier master data back.
+	RevertedLocations int64 `protobuf:"varint,6,opt,name=reverted_locations,json=revertedLocations,proto3" json:"reverted_locations,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *UndoFileImportResponse) Reset() {
 	*x = UndoFileImportResponse{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[6]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +722,7 @@ func (x *UndoFileImportResponse) String() string {
 func (*UndoFileImportResponse) ProtoMessage() {}
 
 func (x *UndoFileImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[6]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +735,7 @@ func (x *UndoFileImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoFileImportResponse.ProtoReflect.Descriptor instead.
 func (*UndoFileImportResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{6}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UndoFileImportResponse) GetUndoneBefore() bool {
@@ -533,6 +773,13 @@ func (x *UndoFileImportResponse) GetLiftedCancellations() int64 {
 	return 0
 }
 
+func (x *UndoFileImportResponse) GetRevertedLocations() int64 {
+	if x != nil {
+		return x.RevertedLocations
+	}
+	return 0
+}
+
 // The request of SetImportProfile.
 type SetImportProfileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -548,7 +795,7 @@ type SetImportProfileRequest struct {
 
 func (x *SetImportProfileRequest) Reset() {
 	*x = SetImportProfileRequest{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[7]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +807,7 @@ func (x *SetImportProfileRequest) String() string {
 func (*SetImportProfileRequest) ProtoMessage() {}
 
 func (x *SetImportProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[7]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -573,7 +820,7 @@ func (x *SetImportProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetImportProfileRequest.ProtoReflect.Descriptor instead.
 func (*SetImportProfileRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{7}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetImportProfileRequest) GetProfile() *ImportProfile {
@@ -608,7 +855,7 @@ type SetImportProfileResponse struct {
 
 func (x *SetImportProfileResponse) Reset() {
 	*x = SetImportProfileResponse{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[8]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +867,7 @@ func (x *SetImportProfileResponse) String() string {
 func (*SetImportProfileResponse) ProtoMessage() {}
 
 func (x *SetImportProfileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[8]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +880,7 @@ func (x *SetImportProfileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetImportProfileResponse.ProtoReflect.Descriptor instead.
 func (*SetImportProfileResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{8}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SetImportProfileResponse) GetExisted() bool {
@@ -652,7 +899,7 @@ type ListImportProfilesRequest struct {
 
 func (x *ListImportProfilesRequest) Reset() {
 	*x = ListImportProfilesRequest{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[9]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +911,7 @@ func (x *ListImportProfilesRequest) String() string {
 func (*ListImportProfilesRequest) ProtoMessage() {}
 
 func (x *ListImportProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[9]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +924,7 @@ func (x *ListImportProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImportProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListImportProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{9}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{12}
 }
 
 // The result of ListImportProfiles.
@@ -691,7 +938,7 @@ type ListImportProfilesResponse struct {
 
 func (x *ListImportProfilesResponse) Reset() {
 	*x = ListImportProfilesResponse{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[10]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +950,7 @@ func (x *ListImportProfilesResponse) String() string {
 func (*ListImportProfilesResponse) ProtoMessage() {}
 
 func (x *ListImportProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[10]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +963,7 @@ func (x *ListImportProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImportProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListImportProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{10}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListImportProfilesResponse) GetProfiles() []*ImportProfile {
@@ -741,7 +988,7 @@ type DeleteImportProfileRequest struct {
 
 func (x *DeleteImportProfileRequest) Reset() {
 	*x = DeleteImportProfileRequest{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[11]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +1000,7 @@ func (x *DeleteImportProfileRequest) String() string {
 func (*DeleteImportProfileRequest) ProtoMessage() {}
 
 func (x *DeleteImportProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[11]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +1013,7 @@ func (x *DeleteImportProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteImportProfileRequest.ProtoReflect.Descriptor instead.
 func (*DeleteImportProfileRequest) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{11}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeleteImportProfileRequest) GetName() string {
@@ -801,7 +1048,7 @@ type DeleteImportProfileResponse struct {
 
 func (x *DeleteImportProfileResponse) Reset() {
 	*x = DeleteImportProfileResponse{}
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[12]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +1060,7 @@ func (x *DeleteImportProfileResponse) String() string {
 func (*DeleteImportProfileResponse) ProtoMessage() {}
 
 func (x *DeleteImportProfileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edmd_v1_file_imports_proto_msgTypes[12]
+	mi := &file_edmd_v1_file_imports_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +1073,7 @@ func (x *DeleteImportProfileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteImportProfileResponse.ProtoReflect.Descriptor instead.
 func (*DeleteImportProfileResponse) Descriptor() ([]byte, []int) {
-	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{12}
+	return file_edmd_v1_file_imports_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteImportProfileResponse) GetExisted() bool {
@@ -840,7 +1087,7 @@ var File_edmd_v1_file_imports_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_file_imports_proto_rawDesc = "" +
 	"\n" +
-	"\x1aedmd/v1/file_imports.proto\x12\aedmd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\x03\n" +
+	"\x1aedmd/v1/file_imports.proto\x12\aedmd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x03\n" +
 	"\n" +
 	"FileImport\x12\x1b\n" +
 	"\timport_id\x18\x01 \x01(\tR\bimportId\x12;\n" +
@@ -856,7 +1103,28 @@ const file_edmd_v1_file_imports_proto_rawDesc = "" +
 	"\tundone_by\x18\n" +
 	" \x01(\tR\bundoneBy\x12\x1f\n" +
 	"\vundo_reason\x18\v \x01(\tR\n" +
-	"undoReason\"T\n" +
+	"undoReason\x12!\n" +
+	"\frecord_table\x18\f \x01(\tR\vrecordTable\x12\x18\n" +
+	"\arecords\x18\r \x01(\x03R\arecords\"\xc3\x01\n" +
+	"\n" +
+	"DroppedRow\x12\x15\n" +
+	"\x03row\x18\x01 \x01(\x03H\x00R\x03row\x88\x01\x01\x12\x17\n" +
+	"\amalo_id\x18\x02 \x01(\tR\x06maloId\x12\x1b\n" +
+	"\tobis_code\x18\x03 \x01(\tR\bobisCode\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x06 \x01(\tR\amessageB\x06\n" +
+	"\x04_row\"\x92\x01\n" +
+	"\x16ListDroppedRowsRequest\x12\x1f\n" +
+	"\vdelivery_id\x18\x01 \x01(\tR\n" +
+	"deliveryId\x12\x1b\n" +
+	"\timport_id\x18\x02 \x01(\tR\bimportId\x12\x1b\n" +
+	"\tpage_size\x18\x0e \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x0f \x01(\tR\tpageToken\"j\n" +
+	"\x17ListDroppedRowsResponse\x12'\n" +
+	"\x04rows\x18\x01 \x03(\v2\x13.edmd.v1.DroppedRowR\x04rows\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"T\n" +
 	"\rImportProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\aoptions\x18\x02 \x03(\v2\x15.edmd.v1.ImportOptionR\aoptions\"8\n" +
@@ -875,13 +1143,14 @@ const file_edmd_v1_file_imports_proto_rawDesc = "" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
-	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"\xcd\x01\n" +
+	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"\xfc\x01\n" +
 	"\x16UndoFileImportResponse\x12#\n" +
 	"\rundone_before\x18\x01 \x01(\bR\fundoneBefore\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\x03R\aremoved\x12\x1a\n" +
 	"\brestored\x18\x03 \x01(\x03R\brestored\x12%\n" +
 	"\x0eremoved_states\x18\x04 \x01(\x03R\rremovedStates\x121\n" +
-	"\x14lifted_cancellations\x18\x05 \x01(\x03R\x13liftedCancellations\"\x8f\x01\n" +
+	"\x14lifted_cancellations\x18\x05 \x01(\x03R\x13liftedCancellations\x12-\n" +
+	"\x12reverted_locations\x18\x06 \x01(\x03R\x11revertedLocations\"\x8f\x01\n" +
 	"\x17SetImportProfileRequest\x120\n" +
 	"\aprofile\x18\x01 \x01(\v2\x16.edmd.v1.ImportProfileR\aprofile\x12\x1d\n" +
 	"\n" +
@@ -898,10 +1167,11 @@ const file_edmd_v1_file_imports_proto_rawDesc = "" +
 	"request_id\x18\x0e \x01(\tR\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x0f \x01(\bR\fvalidateOnly\"7\n" +
 	"\x1bDeleteImportProfileResponse\x12\x18\n" +
-	"\aexisted\x18\x01 \x01(\bR\aexisted2\xd6\x03\n" +
+	"\aexisted\x18\x01 \x01(\bR\aexisted2\xac\x04\n" +
 	"\x11FileImportService\x12T\n" +
 	"\x0fListFileImports\x12\x1f.edmd.v1.ListFileImportsRequest\x1a .edmd.v1.ListFileImportsResponse\x12Q\n" +
-	"\x0eUndoFileImport\x12\x1e.edmd.v1.UndoFileImportRequest\x1a\x1f.edmd.v1.UndoFileImportResponse\x12W\n" +
+	"\x0eUndoFileImport\x12\x1e.edmd.v1.UndoFileImportRequest\x1a\x1f.edmd.v1.UndoFileImportResponse\x12T\n" +
+	"\x0fListDroppedRows\x12\x1f.edmd.v1.ListDroppedRowsRequest\x1a .edmd.v1.ListDroppedRowsResponse\x12W\n" +
 	"\x10SetImportProfile\x12 .edmd.v1.SetImportProfileRequest\x1a!.edmd.v1.SetImportProfileResponse\x12]\n" +
 	"\x12ListImportProfiles\x12\".edmd.v1.ListImportProfilesRequest\x1a#.edmd.v1.ListImportProfilesResponse\x12`\n" +
 	"\x13DeleteImportProfile\x12#.edmd.v1.DeleteImportProfileRequest\x1a$.edmd.v1.DeleteImportProfileResponseBgB\x10FileImportsProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
@@ -918,45 +1188,52 @@ func file_edmd_v1_file_imports_proto_rawDescGZIP() []byte {
 	return file_edmd_v1_file_imports_proto_rawDescData
 }
 
-var file_edmd_v1_file_imports_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_edmd_v1_file_imports_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_edmd_v1_file_imports_proto_goTypes = []any{
 	(*FileImport)(nil),                  // 0: edmd.v1.FileImport
-	(*ImportProfile)(nil),               // 1: edmd.v1.ImportProfile
-	(*ImportOption)(nil),                // 2: edmd.v1.ImportOption
-	(*ListFileImportsRequest)(nil),      // 3: edmd.v1.ListFileImportsRequest
-	(*ListFileImportsResponse)(nil),     // 4: edmd.v1.ListFileImportsResponse
-	(*UndoFileImportRequest)(nil),       // 5: edmd.v1.UndoFileImportRequest
-	(*UndoFileImportResponse)(nil),      // 6: edmd.v1.UndoFileImportResponse
-	(*SetImportProfileRequest)(nil),     // 7: edmd.v1.SetImportProfileRequest
-	(*SetImportProfileResponse)(nil),    // 8: edmd.v1.SetImportProfileResponse
-	(*ListImportProfilesRequest)(nil),   // 9: edmd.v1.ListImportProfilesRequest
-	(*ListImportProfilesResponse)(nil),  // 10: edmd.v1.ListImportProfilesResponse
-	(*DeleteImportProfileRequest)(nil),  // 11: edmd.v1.DeleteImportProfileRequest
-	(*DeleteImportProfileResponse)(nil), // 12: edmd.v1.DeleteImportProfileResponse
-	(*timestamppb.Timestamp)(nil),       // 13: google.protobuf.Timestamp
+	(*DroppedRow)(nil),                  // 1: edmd.v1.DroppedRow
+	(*ListDroppedRowsRequest)(nil),      // 2: edmd.v1.ListDroppedRowsRequest
+	(*ListDroppedRowsResponse)(nil),     // 3: edmd.v1.ListDroppedRowsResponse
+	(*ImportProfile)(nil),               // 4: edmd.v1.ImportProfile
+	(*ImportOption)(nil),                // 5: edmd.v1.ImportOption
+	(*ListFileImportsRequest)(nil),      // 6: edmd.v1.ListFileImportsRequest
+	(*ListFileImportsResponse)(nil),     // 7: edmd.v1.ListFileImportsResponse
+	(*UndoFileImportRequest)(nil),       // 8: edmd.v1.UndoFileImportRequest
+	(*UndoFileImportResponse)(nil),      // 9: edmd.v1.UndoFileImportResponse
+	(*SetImportProfileRequest)(nil),     // 10: edmd.v1.SetImportProfileRequest
+	(*SetImportProfileResponse)(nil),    // 11: edmd.v1.SetImportProfileResponse
+	(*ListImportProfilesRequest)(nil),   // 12: edmd.v1.ListImportProfilesRequest
+	(*ListImportProfilesResponse)(nil),  // 13: edmd.v1.ListImportProfilesResponse
+	(*DeleteImportProfileRequest)(nil),  // 14: edmd.v1.DeleteImportProfileRequest
+	(*DeleteImportProfileResponse)(nil), // 15: edmd.v1.DeleteImportProfileResponse
+	(*timestamppb.Timestamp)(nil),       // 16: google.protobuf.Timestamp
 }
 var file_edmd_v1_file_imports_proto_depIdxs = []int32{
-	13, // 0: edmd.v1.FileImport.recorded_at:type_name -> google.protobuf.Timestamp
-	13, // 1: edmd.v1.FileImport.undone_at:type_name -> google.protobuf.Timestamp
-	2,  // 2: edmd.v1.ImportProfile.options:type_name -> edmd.v1.ImportOption
-	0,  // 3: edmd.v1.ListFileImportsResponse.imports:type_name -> edmd.v1.FileImport
-	1,  // 4: edmd.v1.SetImportProfileRequest.profile:type_name -> edmd.v1.ImportProfile
-	1,  // 5: edmd.v1.ListImportProfilesResponse.profiles:type_name -> edmd.v1.ImportProfile
-	3,  // 6: edmd.v1.FileImportService.ListFileImports:input_type -> edmd.v1.ListFileImportsRequest
-	5,  // 7: edmd.v1.FileImportService.UndoFileImport:input_type -> edmd.v1.UndoFileImportRequest
-	7,  // 8: edmd.v1.FileImportService.SetImportProfile:input_type -> edmd.v1.SetImportProfileRequest
-	9,  // 9: edmd.v1.FileImportService.ListImportProfiles:input_type -> edmd.v1.ListImportProfilesRequest
-	11, // 10: edmd.v1.FileImportService.DeleteImportProfile:input_type -> edmd.v1.DeleteImportProfileRequest
-	4,  // 11: edmd.v1.FileImportService.ListFileImports:output_type -> edmd.v1.ListFileImportsResponse
-	6,  // 12: edmd.v1.FileImportService.UndoFileImport:output_type -> edmd.v1.UndoFileImportResponse
-	8,  // 13: edmd.v1.FileImportService.SetImportProfile:output_type -> edmd.v1.SetImportProfileResponse
-	10, // 14: edmd.v1.FileImportService.ListImportProfiles:output_type -> edmd.v1.ListImportProfilesResponse
-	12, // 15: edmd.v1.FileImportService.DeleteImportProfile:output_type -> edmd.v1.DeleteImportProfileResponse
-	11, // [11:16] is the sub-list for method output_type
-	6,  // [6:11] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	16, // 0: edmd.v1.FileImport.recorded_at:type_name -> google.protobuf.Timestamp
+	16, // 1: edmd.v1.FileImport.undone_at:type_name -> google.protobuf.Timestamp
+	16, // 2: edmd.v1.DroppedRow.time:type_name -> google.protobuf.Timestamp
+	1,  // 3: edmd.v1.ListDroppedRowsResponse.rows:type_name -> edmd.v1.DroppedRow
+	5,  // 4: edmd.v1.ImportProfile.options:type_name -> edmd.v1.ImportOption
+	0,  // 5: edmd.v1.ListFileImportsResponse.imports:type_name -> edmd.v1.FileImport
+	4,  // 6: edmd.v1.SetImportProfileRequest.profile:type_name -> edmd.v1.ImportProfile
+	4,  // 7: edmd.v1.ListImportProfilesResponse.profiles:type_name -> edmd.v1.ImportProfile
+	6,  // 8: edmd.v1.FileImportService.ListFileImports:input_type -> edmd.v1.ListFileImportsRequest
+	8,  // 9: edmd.v1.FileImportService.UndoFileImport:input_type -> edmd.v1.UndoFileImportRequest
+	2,  // 10: edmd.v1.FileImportService.ListDroppedRows:input_type -> edmd.v1.ListDroppedRowsRequest
+	10, // 11: edmd.v1.FileImportService.SetImportProfile:input_type -> edmd.v1.SetImportProfileRequest
+	12, // 12: edmd.v1.FileImportService.ListImportProfiles:input_type -> edmd.v1.ListImportProfilesRequest
+	14, // 13: edmd.v1.FileImportService.DeleteImportProfile:input_type -> edmd.v1.DeleteImportProfileRequest
+	7,  // 14: edmd.v1.FileImportService.ListFileImports:output_type -> edmd.v1.ListFileImportsResponse
+	9,  // 15: edmd.v1.FileImportService.UndoFileImport:output_type -> edmd.v1.UndoFileImportResponse
+	3,  // 16: edmd.v1.FileImportService.ListDroppedRows:output_type -> edmd.v1.ListDroppedRowsResponse
+	11, // 17: edmd.v1.FileImportService.SetImportProfile:output_type -> edmd.v1.SetImportProfileResponse
+	13, // 18: edmd.v1.FileImportService.ListImportProfiles:output_type -> edmd.v1.ListImportProfilesResponse
+	15, // 19: edmd.v1.FileImportService.DeleteImportProfile:output_type -> edmd.v1.DeleteImportProfileResponse
+	14, // [14:20] is the sub-list for method output_type
+	8,  // [8:14] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_file_imports_proto_init() }
@@ -964,13 +1241,14 @@ func file_edmd_v1_file_imports_proto_init() {
 	if File_edmd_v1_file_imports_proto != nil {
 		return
 	}
+	file_edmd_v1_file_imports_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_file_imports_proto_rawDesc), len(file_edmd_v1_file_imports_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	FileImportService_ListFileImports_FullMethodName     = "/edmd.v1.FileImportService/ListFileImports"
 	FileImportService_UndoFileImport_FullMethodName      = "/edmd.v1.FileImportService/UndoFileImport"
+	FileImportService_ListDroppedRows_FullMethodName     = "/edmd.v1.FileImportService/ListDroppedRows"
 	FileImportService_SetImportProfile_FullMethodName    = "/edmd.v1.FileImportService/SetImportProfile"
 	FileImportService_ListImportProfiles_FullMethodName  = "/edmd.v1.FileImportService/ListImportProfiles"
 	FileImportService_DeleteImportProfile_FullMethodName = "/edmd.v1.FileImportService/DeleteImportProfile"
@@ -36,6 +37,8 @@ type FileImportServiceClient interface {
 	ListFileImports(ctx context.Context, in *ListFileImportsRequest, opts ...grpc.CallOption) (*ListFileImportsResponse, error)
 	// Makes all that one file stated stop counting. What it hid comes back.
 	UndoFileImport(ctx context.Context, in *UndoFileImportRequest, opts ...grpc.CallOption) (*UndoFileImportResponse, error)
+	// Lists all rows that one import or one delivery left out, in the order in which they came.
+	ListDroppedRows(ctx context.Context, in *ListDroppedRowsRequest, opts ...grpc.CallOption) (*ListDroppedRowsResponse, error)
 	// Saves options for reading spreadsheets under a name.
 	SetImportProfile(ctx context.Context, in *SetImportProfileRequest, opts ...grpc.CallOption) (*SetImportProfileResponse, error)
 	// Lists all profiles, by name.
@@ -66,6 +69,16 @@ func (c *fileImportServiceClient) UndoFileImport(ctx context.Context, in *UndoFi
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UndoFileImportResponse)
 	err := c.cc.Invoke(ctx, FileImportService_UndoFileImport_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fileImportServiceClient) ListDroppedRows(ctx context.Context, in *ListDroppedRowsRequest, opts ...grpc.CallOption) (*ListDroppedRowsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListDroppedRowsResponse)
+	err := c.cc.Invoke(ctx, FileImportService_ListDroppedRows_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +125,8 @@ type FileImportServiceServer interface {
 	ListFileImports(context.Context, *ListFileImportsRequest) (*ListFileImportsResponse, error)
 	// Makes all that one file stated stop counting. What it hid comes back.
 	UndoFileImport(context.Context, *UndoFileImportRequest) (*UndoFileImportResponse, error)
+	// Lists all rows that one import or one delivery left out, in the order in which they came.
+	ListDroppedRows(context.Context, *ListDroppedRowsRequest) (*ListDroppedRowsResponse, error)
 	// Saves options for reading spreadsheets under a name.
 	SetImportProfile(context.Context, *SetImportProfileRequest) (*SetImportProfileResponse, error)
 	// Lists all profiles, by name.
@@ -133,6 +148,9 @@ func (UnimplementedFileImportServiceServer) ListFileImports(context.Context, *Li
 }
 func (UnimplementedFileImportServiceServer) UndoFileImport(context.Context, *UndoFileImportRequest) (*UndoFileImportResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UndoFileImport not implemented")
+}
+func (UnimplementedFileImportServiceServer) ListDroppedRows(context.Context, *ListDroppedRowsRequest) (*ListDroppedRowsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListDroppedRows not implemented")
 }
 func (UnimplementedFileImportServiceServer) SetImportProfile(context.Context, *SetImportProfileRequest) (*SetImportProfileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetImportProfile not implemented")
@@ -196,6 +214,24 @@ func _FileImportService_UndoFileImport_Handler(srv interface{}, ctx context.Cont
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(FileImportServiceServer).UndoFileImport(ctx, req.(*UndoFileImportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FileImportService_ListDroppedRows_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListDroppedRowsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FileImportServiceServer).ListDroppedRows(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FileImportService_ListDroppedRows_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FileImportServiceServer).ListDroppedRows(ctx, req.(*ListDroppedRowsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -268,6 +304,10 @@ var FileImportService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UndoFileImport",
 			Handler:    _FileImportService_UndoFileImport_Handler,
+		},
+		{
+			MethodName: "ListDroppedRows",
+			Handler:    _FileImportService_ListDroppedRows_Handler,
 		},
 		{
 			MethodName: "SetImportProfile",

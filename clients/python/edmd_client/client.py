@@ -168,15 +168,22 @@ class Client:
         replace: bool = False,
         again: bool = False,
         validate_only: bool = False,
+        max_dropped_rows: int | None = None,
         **options: object,
     ) -> list[FileReport]:
         """Have the server read an MSCONS or spreadsheet file, or each file of a .zip or .gz.
 
         A file that is refused has the `error` in its report. `options` are those that
-        `edmd import` has for spreadsheets, such as `unit="kW"`.
+        `edmd import` has for spreadsheets, such as `unit="kW"`. The `table` may also be
+        `master_data`, `readings` or `gas_quality`, and the file is then Parquet too.
         """
-        command = {"profile": profile, "into": table, "replace": replace, "again": again}
-        command["validate_only"] = validate_only
+        command: dict[str, object] = {
+            "profile": profile,
+            "into": table,
+            "replace": replace,
+            "again": again,
+        }
+        command |= {"validate_only": validate_only, "max_dropped_rows": max_dropped_rows}
         return self._retry.run(lambda: send_file(self._channel, Path(path), command, options))
 
     def put_readings(

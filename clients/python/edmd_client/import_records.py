@@ -17,6 +17,18 @@ class FileImport:
     undone_at: datetime | None
     undone_by: str | None
     undo_reason: str | None
+    record_table: str | None
+    records: int
+
+
+@dataclass(frozen=True)
+class DroppedRow:
+    row: int | None
+    malo_id: str | None
+    obis_code: str | None
+    time: datetime | None
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class UndoneImport:
     restored: int
     removed_states: int
     lifted_cancellations: int
+    reverted_locations: int
 
 
 @dataclass(frozen=True)

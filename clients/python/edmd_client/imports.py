@@ -8,7 +8,7 @@ import grpc
 from edmd.v1 import file_imports_pb2 as pb
 from edmd.v1.file_imports_pb2_grpc import FileImportServiceStub
 from edmd_client.command_channel import entries
-from edmd_client.import_records import FileImport, ImportProfile, UndoneImport
+from edmd_client.import_records import DroppedRow, FileImport, ImportProfile, UndoneImport
 from edmd_client.messages import to_message, to_record
 from edmd_client.records import WriteOptions
 
@@ -31,6 +31,18 @@ class Imports:
             pb.UndoFileImportRequest, import_id=import_id, reason=reason, **options
         )
         return to_record(UndoneImport, self._stub.UndoFileImport(request))
+
+    def dropped_rows(
+        self, *, import_id: str | None = None, delivery_id: str | None = None, page_size: int = 1000
+    ) -> Iterator[DroppedRow]:
+        """All rows that one import or one delivery left out."""
+        request = to_message(
+            pb.ListDroppedRowsRequest,
+            import_id=import_id,
+            delivery_id=delivery_id,
+            page_size=page_size,
+        )
+        return (to_record(DroppedRow, one) for one in entries(self._stub.ListDroppedRows, request))
 
     def profiles(self) -> Iterator[ImportProfile]:
         answer = self._stub.ListImportProfiles(pb.ListImportProfilesRequest())

@@ -61,7 +61,7 @@ class _Outcome:
     """The number of intervals that each rule marked."""
     warnings: tuple[str, ...]
     problems: tuple[Problem, ...]
-    """Examples only: the server bounds this list."""
+    """Dropped rows first. The server bounds this list; `commands.imports.dropped_rows` has all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +99,7 @@ class Receipt(_Outcome):
     @classmethod
     def total(cls, session_id: str, deliveries: Sequence[DeliveryReceipt]) -> Self:
         warnings = (warning for delivery in deliveries for warning in delivery.warnings)
+        problems = (problem for delivery in deliveries for problem in delivery.problems)
         return cls(
             deliveries=tuple(deliveries),
             session_id=session_id,
@@ -107,7 +108,7 @@ class Receipt(_Outcome):
             grades=_add_up(delivery.grades for delivery in deliveries),
             findings=_add_up(delivery.findings for delivery in deliveries),
             warnings=tuple(dict.fromkeys(warnings)),
-            problems=tuple(problem for delivery in deliveries for problem in delivery.problems),
+            problems=tuple(sorted(problems, key=lambda problem: problem.row is None)),
             **{count: sum(getattr(each, count) for each in deliveries) for count in _COUNTS},
         )
 

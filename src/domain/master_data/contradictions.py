@@ -14,7 +14,7 @@ from domain.master_data.terms import TERMS, contents_of, first_day_of, history_s
 from domain.spans import Spans, overlaps, skyline
 
 
-def check_agreement(stated: pa.Table) -> None:
+def check_agreement(stated: pa.Table, row_numbers: Ints) -> None:
     """Two rows of one history may overlap only if they agree, or the first is left open.
 
     An open end lasts until further notice, so a row that begins later follows it.
@@ -24,21 +24,29 @@ def check_agreement(stated: pa.Table) -> None:
     ordered = spans[order]
     ties = ~changes(ordered.keys, ordered.starts_us) & changes(contents[order], ordered.ends_us)
     for at in np.flatnonzero(ties)[:1]:
-        _refuse(stated, order[at - 1], order[at], "the same first_day", "send one row")
+        _refuse(stated, row_numbers, order[at - 1], order[at], "the same first_day", "send one row")
 
     earlier, later = _begun_within_bounded(spans)
     for at in np.flatnonzero(contents[earlier] != contents[later])[:1]:
         what = f"different master data on {_first_day(stated, later[at])}"
-        _refuse(stated, earlier[at], later[at], what, f"end row {earlier[at]} before that day")
+        _refuse(
+            stated,
+            row_numbers,
+            earlier[at],
+            later[at],
+            what,
+            f"end row {row_numbers[earlier[at]]} before that day",
+        )
 
     earlier, later = _displacements(spans)
     for at in np.flatnonzero(_swaps_melos(stated, earlier, later))[:1]:
         what = f"different melo_ids on {_first_day(stated, later[at])}"
-        advice = f"list all its MeLos in row {later[at]}, or end row {earlier[at]} before that day"
-        _refuse(stated, earlier[at], later[at], what, advice)
+        first, second = row_numbers[[earlier[at], later[at]]]
+        advice = f"list all its MeLos in row {second}, or end row {first} before that day"
+        _refuse(stated, row_numbers, earlier[at], later[at], what, advice)
 
 
-def check_directions(known: pa.Table, stated: pa.Table) -> None:
+def check_directions(known: pa.Table, stated: pa.Table, row_numbers: Ints) -> None:
     """Refuse a row without a direction that begins amid the rows of a location that only exports.
 
     It could be the feed-in's next row just as well as the first one for consumption.
@@ -54,8 +62,8 @@ def check_directions(known: pa.Table, stated: pa.Table) -> None:
     places, _, shared = overlaps(beginnings, exports)
     for row in firsts[places[shared.ends_us - shared.starts_us == 2]][:1]:
         raise FailedPrecondition(
-            f"row {row} has no direction, and {stated['malo_id'][row]} has master data only for "
-            "export: state export to replace that, or import to add consumption"
+            f"row {row_numbers[row]} has no direction, and {stated['malo_id'][row]} has master "
+            "data only for export: state export to replace that, or import to add consumption"
         )
 
 
@@ -96,6 +104,8 @@ def _first_day(stated: pa.Table, row: int) -> np.datetime64:
     return first_day_of(ints_of(stated["from_us"])[row], ints_of(stated["sparte"])[row])
 
 
-def _refuse(stated: pa.Table, first: int, second: int, what: str, advice: str) -> NoReturn:
-    rows = f"rows {min(first, second)} and {max(first, second)}"
+def _refuse(
+    stated: pa.Table, row_numbers: Ints, first: int, second: int, what: str, advice: str
+) -> NoReturn:
+    rows = f"rows {row_numbers[min(first, second)]} and {row_numbers[max(first, second)]}"
     raise InvalidInput(f"{rows} give {stated['malo_id'][first]} {what}; {advice}")

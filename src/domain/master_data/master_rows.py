@@ -55,10 +55,10 @@ def check_columns(schema: pa.Schema) -> None:
         raise InvalidInput(f"column {name} is missing")
 
 
-def as_terms(rows: pa.Table) -> pa.Table:
-    """The rows have passed `check_columns`."""
+def as_terms(rows: pa.Table, row_numbers: Ints | None = None) -> pa.Table:
+    """The rows have passed `check_columns`. A refusal names them by number, or else by place."""
     check_table(rows)
-    reader = _Reader(rows)
+    reader = _Reader(rows, np.arange(len(rows)) if row_numbers is None else row_numbers)
     spartes = ints_of(reader.words("sparte", SPARTE_WORDS).fill_null(Sparte.STROM))
     froms_us, tos_us = reader.bounds_us(spartes == Sparte.GAS)
     columns = {
@@ -97,6 +97,7 @@ def as_rows(terms: pa.Table) -> pa.Table:
 @dataclass(frozen=True)
 class _Reader:
     rows: pa.Table
+    row_numbers: Ints
 
     def text(self, name: str) -> pa.Array:
         """Trimmed, and null where that leaves nothing."""
@@ -189,7 +190,7 @@ class _Reader:
         if pa.types.is_temporal(cell.type):
             cell = cell.cast(pa.string())
         shown = "empty" if cell.null_count else repr(str(cell[0])[:60])
-        raise InvalidInput(f"{name} of row {row} is {shown}: {why}")
+        raise InvalidInput(f"{name} of row {self.row_numbers[row]} is {shown}: {why}")
 
 
 def _cast(name: str, column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from domain.arrays import ints_of
 from domain.energy.sheet import Sheet
 from domain.export import INSTANT, QUALITY_WORDS
 from domain.gas.factors import precedences
@@ -66,14 +67,16 @@ def brennwert_coverage(sheet: Sheet) -> pa.Array:
 
 
 def restatement(in_force: Runs, series: Series, stated: Runs) -> Runs:
-    """What must be delivered along with one stated interval, so that nothing beside it changes.
+    """What must be delivered along with the stated intervals, so that nothing beside it changes.
 
-    `in_force` is one factor in all of a location's registers. An interval goes out of force as a
-    whole, so what is left of it is stated again, except where a later delivery holds already.
+    `in_force` is one factor in all of the locations' registers, which are among `series`. An
+    interval goes out of force as a whole, so what is left of it is stated again, except where a
+    later delivery holds already.
     """
     values = in_force.billable().singles()
-    ranks = precedences(values, series)
-    winners, validity = skyline(replace(values.spans, keys=values.counts), ranks)
+    locations = ints_of(series.malo_ids.dictionary_encode().indices)
+    owners = locations[series.index_of(values.series_ids)]
+    winners, validity = skyline(replace(values.spans, keys=owners), precedences(values, series))
     cut = values.touching(stated.spans)[winners]
     winners, validity = winners[cut], replace(validity[cut], keys=values.series_ids[winners[cut]])
     owners, rests = uncovered(validity, stated.spans)

@@ -67,7 +67,8 @@ def draw_up_receipt(
     flags = findings[flagged]
     counts = {finding: int(np.count_nonzero(flags & int(finding))) for finding in Finding}
     found = [finding for finding in Finding if counts[finding]]
-    problems = list(_dropped_rows(readings))
+    # Dropped rows are what the sender has to mend, so they leave each finding only one example.
+    problems = list(_dropped_rows(readings, MAX_PROBLEMS - len(found)))
     # Each kind gets its share, so that many gaps cannot crowd out the one spike.
     share = (MAX_PROBLEMS - len(problems)) // max(len(found), 1)
     for finding in sorted(found, key=lambda finding: finding not in ERRORS):
@@ -107,13 +108,13 @@ def contradiction_warnings(series: Series, new: Runs, in_force: Runs) -> Iterato
         )
 
 
-def _dropped_rows(readings: Readings) -> Iterator[Problem]:
+def _dropped_rows(readings: Readings, limit: int) -> Iterator[Problem]:
     erased = readings.erased[: MAX_PROBLEMS // 10]
     for index, start_us, row in zip(
         erased.series_ids, erased.starts_us, erased.first_cells, strict=True
     ):
         yield _problem(readings.series, index, start_us, "ERASED", int(row))
-    dropped = readings.dropped[: MAX_PROBLEMS // 2]
+    dropped = readings.dropped[: limit - len(erased)]
     for index, start_us, step_us, row in zip(
         dropped.series_ids, dropped.starts_us, dropped.steps_us, dropped.first_cells, strict=True
     ):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from edmd_client import Client, Query
+from edmd_client import Client, InvalidInput, Query
 from edmd_flight.cli.arguments import instant
 from edmd_flight.cli.export_mscons import add_mscons_options, mscons_writer
 from edmd_flight.cli.file_writers import Writer, replacing, writer_for
@@ -17,6 +17,7 @@ from edmd_flight.cli.terminal import counted, plain_console, printable, progress
 
 # `quantity_kwh` is a float, so `value` and `unit` come along to keep the file exact.
 _DEFAULT_COLUMNS = "malo_id,dtm_from,dtm_to,quantity_kwh,quality,sparte,obis_code,pid,value,unit"
+_MASTER_DATA = "master_data"
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -42,14 +43,17 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     add("--as-of", type=instant, metavar="TIME", help="the values as they stood at TIME")
     add("--billable-only", action="store_true", help="leave out FAULTY and UNKNOWN values")
     add("--registers", choices=("import", "export"), help="only what billing would add up")
-    add("--columns", type=_names, default=_DEFAULT_COLUMNS, help="names, separated by commas")
-    add("--table", default="meter_reads", help="default: %(default)s")
+    add("--columns", type=_names, help="names, separated by commas")
+    add("--table", default="meter_reads", help=f"default: %(default)s; also {_MASTER_DATA}")
     add_mscons_options(parser)
     add_server_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.table == _MASTER_DATA:
+        return _export_master_data(args)
+    args.columns = args.columns or _names(_DEFAULT_COLUMNS)
     is_mscons = args.output.suffix.lower() == ".edi"
     write, columns = mscons_writer(args) if is_mscons else (writer_for(args.output), args.columns)
     query = Query(
@@ -66,12 +70,35 @@ def run(args: argparse.Namespace) -> int:
     )
     with connect(args) as client:
         row_count, as_of = _export(client, query, write, args.output)
+    return _report(args, "interval", row_count, as_of)
+
+
+def _export_master_data(args: argparse.Namespace) -> int:
+    """Write all columns, so that importing the file changes nothing."""
+    for name in ("obis", "from_", "to", "billable_only", "registers", "columns"):
+        if getattr(args, name):
+            flag = name.rstrip("_").replace("_", "-")
+            raise InvalidInput(f"--{flag} does not apply to --table {_MASTER_DATA}")
+    if args.output.suffix.lower() == ".edi":
+        raise InvalidInput(f"MSCONS holds no {_MASTER_DATA}; end the file in .csv or .parquet")
+    write = writer_for(args.output)
+    with (
+        connect(args) as client,
+        client.stream(table=_MASTER_DATA, malo_ids=args.malo, as_of=args.as_of) as stream,
+        replacing(args.output) as file,
+    ):
+        batches = list(stream)
+        write(file, stream.schema, batches)
+    return _report(args, "row", sum(map(len, batches)), stream.as_of)
+
+
+def _report(args: argparse.Namespace, noun: str, count: int, as_of: datetime) -> int:
     if args.json:
-        report = {"file": str(args.output), "intervals": row_count, "as_of": as_of.isoformat()}
+        report = {"file": str(args.output), f"{noun}s": count, "as_of": as_of.isoformat()}
         print(json.dumps(report, indent=2))
     else:
-        intervals = counted(row_count, "interval")
-        plain_console().print(f"{printable(args.output)}: {intervals}, as of {as_of.isoformat()}")
+        written = counted(count, noun)
+        plain_console().print(f"{printable(args.output)}: {written}, as of {as_of.isoformat()}")
     return 0
 
 

@@ -7,14 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from pydantic import ValidationError
+
 from edmd_client import Client, EdmdError, InvalidInput, LimitExceeded, PartlyStored
 from edmd_client.import_records import ImportOption, ImportProfile
 from edmd_flight.cli import import_arrow, imports
+from edmd_flight.cli.dropped_file import write_dropped
 from edmd_flight.cli.file_readers import is_arrow
 from edmd_flight.cli.import_outcomes import Outcome, print_outcome
 from edmd_flight.cli.listing import print_json
 from edmd_flight.cli.remote import add_server_options, connect
-from edmd_flight.cli.terminal import plain_console, printable
+from edmd_flight.cli.terminal import counted, plain_console, printable
+from edmd_flight.formats.import_rules import (
+    MAX_DROPPED_ROWS,
+    RECORD_TABLE_NAMES,
+    check_profile_name,
+)
 from edmd_flight.formats.packed import is_litter
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 
@@ -33,10 +41,25 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     add("--dry-run", action="store_true", help="show what would change, and store nothing")
     add("--replace", action="store_true", help="let a spreadsheet displace MSCONS and corrections")
     add("--again", action="store_true", help="store a file that was imported before anew")
-    add("--table", help="default: meter_reads, or the one that a message's PID calls for")
+    add(
+        "--table",
+        help="default: meter_reads, or the one that a message's PID calls for; "
+        f"also {', '.join(RECORD_TABLE_NAMES)}",
+    )
+    add("--dropped", type=Path, metavar="FILE", help="list every row that is left out in a .csv")
     add = parser.add_argument_group("what a spreadsheet leaves open").add_argument
-    add("--profile", metavar="NAME", help="start from the options saved under NAME")
-    add("--save-profile", metavar="NAME", help="save the options, if every file can be read")
+    add(
+        "--profile",
+        type=_profile_name,
+        metavar="NAME",
+        help="start from the options saved under NAME",
+    )
+    add(
+        "--save-profile",
+        type=_profile_name,
+        metavar="NAME",
+        help="save the options, if every file can be read",
+    )
     for name, field in SpreadsheetOptions.model_fields.items():
         words = [
             w for k in get_args(field.annotation) if get_origin(k) is Literal for w in get_args(k)
@@ -51,6 +74,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
     if args.save_profile and not (_options(args) or args.profile):
         parser.error("--save-profile needs options to save")
+    _check_options(parser, args)
     outcomes = []
     with connect(args) as client:
         # A server that is down, or refuses the token, ends the command here and not once a file.
@@ -62,9 +86,44 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
                     print_outcome(outcome, dry_run=args.dry_run)
         if args.json:
             print_json({"dry_run": args.dry_run, "files": [each.as_json() for each in outcomes]})
+        if args.dropped:
+            _list_dropped(client, outcomes, args)
         if args.save_profile:
             _save_profile(client, args, all_read=not any(each.error for each in outcomes))
     return 0 if all(outcome.is_complete for outcome in outcomes) else 1
+
+
+def _profile_name(text: str) -> str:
+    try:
+        return check_profile_name(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _check_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    """Refuse a wrong option once, under its flag, before any file is sent."""
+    try:
+        SpreadsheetOptions.model_validate(_options(args))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        flag = _flag(str(problem["loc"][0])) if problem["loc"] else "an option"
+        why = problem["msg"].removeprefix("Value error, ")
+        raise InvalidInput(f"{flag} {str(problem['input'])[:80]!r}: {why}") from None
+    if (path := args.dropped) is None:
+        return
+    if path.suffix.lower() not in (".csv", ".parquet") or not path.parent.is_dir():
+        parser.error(f"--dropped {path}: name a .csv or .parquet file in a folder that exists")
+    if any(path.resolve().is_relative_to(each.resolve()) for each in args.files):
+        parser.error(f"--dropped {path} is among the files to import; name another")
+
+
+def _list_dropped(client: Client, outcomes: list[Outcome], args: argparse.Namespace) -> None:
+    written, dropped = (
+        write_dropped(client, outcomes, args.dropped),
+        sum(o.dropped for o in outcomes),
+    )
+    missing = f" of {dropped:,}; the others were not kept" if written < dropped else ""
+    _note(f"{args.dropped} lists {counted(written, 'dropped row')}{missing}.")
 
 
 def _import_path(
@@ -106,7 +165,9 @@ def _check_size(path: Path, max_file_mib: int) -> None:
 
 def _import_file(client: Client, path: Path, args: argparse.Namespace) -> list[Outcome]:
     try:
-        return [_put(client, path, args)] if is_arrow(path) else _upload(client, path, args)
+        if is_arrow(path) and args.table not in RECORD_TABLE_NAMES:
+            return [_put(client, path, args)]
+        return _upload(client, path, args)
     except KeyboardInterrupt:
         # The server may have committed a delivery whose receipt was still on its way.
         if not args.dry_run:
@@ -132,6 +193,7 @@ def _upload(client: Client, path: Path, args: argparse.Namespace) -> list[Outcom
         replace=args.replace,
         again=args.again,
         validate_only=args.dry_run,
+        max_dropped_rows=MAX_DROPPED_ROWS if args.dropped and args.dry_run else None,
         **_options(args),
     )
     folder = str(path).removesuffix(path.name)

@@ -1,7 +1,7 @@
 """What became of each imported file, in words and as JSON."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -15,6 +15,7 @@ from edmd_flight.cli.receipt_text import describe, titled
 from edmd_flight.cli.terminal import counted, plain_console, printable
 
 _LINES_SHOWN = 20
+_DROPPED_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,19 @@ def _headline(outcome: Outcome, *, dry_run: bool) -> str:
             f"already imported at {as_text(imported_at)}; nothing changed (--again stores it anew)"
         )
     receipt, states, mscons = outcome.receipt, outcome.states, outcome.report.get("mscons")
+    table = (outcome.report.get("records") or {}).get("table")
     counts = {
-        "interval": receipt.received - receipt.dropped if receipt else 0,
+        "row": outcome.report["records"]["count"] if table == "master_data" else 0,
+        "gas factor" if table == "gas_quality" else "interval": receipt.received - receipt.dropped
+        if receipt
+        else 0,
         "register state": states["received"] - states["dropped"],
         "cancellation": mscons["cancellation_count"] if mscons else 0,
     }
     stored = ", ".join(counted(count, noun) for noun, count in counts.items() if count) or "nothing"
     headline = f"dry run, would store {stored}" if dry_run else f"stored {stored}"
+    if change := outcome.report.get("master_data"):
+        headline += f" of master data, changing {counted(change['changed_locations'], 'location')}"
     deliveries = receipt.deliveries if receipt else ()
     if earlier := sum(each.received - each.dropped for each in deliveries if each.replayed):
         headline += f", {earlier:,} of them by an earlier import"
@@ -99,7 +106,10 @@ def _details(outcome: Outcome) -> Iterator[Text]:
     report, receipt = outcome.report, outcome.receipt
     yield from section("Read as", *report.get("understood", ()))
     if receipt and not outcome.error:
-        yield from describe(receipt)
+        # A receipt counts rows by their place in the delivery, and the report as the file does.
+        findings = tuple(each for each in receipt.problems if each.row is None or not report)
+        yield from describe(replace(receipt, problems=findings))
+    yield from section("Left out", *_dropped_lines(outcome))
     yield from section("States", *_state_lines(outcome.states))
     if cancelled := report.get("cancelled_messages"):
         yield from section("Cancelled", counted(cancelled, "stored message"))
@@ -112,6 +122,17 @@ def _details(outcome: Outcome) -> Iterator[Text]:
     elif receipt:
         stored = (each.delivery_id for each in receipt.deliveries if each.delivery_id)
         yield from section("Undo", *(f"edmd withdraw {id_} --reason TEXT" for id_ in stored))
+
+
+def _dropped_lines(outcome: Outcome) -> Iterator[str]:
+    rows = outcome.report.get("dropped_rows", [])[:_DROPPED_SHOWN]
+    for each in rows:
+        time = each["time"] and as_text(datetime.fromisoformat(each["time"]))
+        number = None if each["row"] is None else f"row {each['row']}"
+        place = " ".join(filter(None, (number, each["malo_id"], each["obis_code"], time)))
+        yield f"{place}: {each['message']}"
+    if rows and outcome.dropped > len(rows):
+        yield f"and {outcome.dropped - len(rows):,} more; --dropped FILE.csv lists all"
 
 
 def _state_lines(states: Mapping[str, Any]) -> Iterator[str]:

@@ -16,6 +16,7 @@ _IMPORT_COLUMNS: Columns[FileImport] = {
     "Actor": lambda each: each.actor,
     "Intervals": lambda each: f"{each.intervals:,}",
     "States": lambda each: f"{each.states:,}",
+    "Records": lambda each: each.record_table and f"{each.records:,} of {each.record_table}",
     "Undone": lambda each: each.undone_at,
 }
 _PROFILE_COLUMNS: Columns[ImportProfile] = {
@@ -30,7 +31,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = commands.add_parser("imports", help="list imported files, undo one, or list profiles")
     verbs = parser.add_subparsers(metavar="VERB", required=True)
 
-    verb = verbs.add_parser("list", help="list the MSCONS and spreadsheet files, newest first")
+    verb = verbs.add_parser("list", help="list the files that the server has read, newest first")
     add_list_options(verb)
     verb.set_defaults(run=_list)
 
@@ -68,6 +69,9 @@ def _undo(args: argparse.Namespace) -> int:
     if done.removed_states:
         states = counted(done.removed_states, "register state")
         effects.append(f"{states} removed, with the intervals derived from them")
+    if done.reverted_locations:
+        reverted = counted(done.reverted_locations, "location")
+        effects.append(f"master data is as it was before, for {reverted}")
     if done.lifted_cancellations:
         lifted = counted(done.lifted_cancellations, "cancellation")
         effects.append(f"{lifted} lifted")

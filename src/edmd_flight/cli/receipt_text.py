@@ -72,6 +72,10 @@ def finding_lines(receipt: Receipt | DeliveryReceipt) -> list[Text]:
     ]
 
 
+def meaning_of(reason: str) -> str:
+    return _MEANINGS.get(reason, reason).removeprefix("dropped: ")
+
+
 def berlin_time(instant: datetime) -> str:
     """With the offset, which alone tells the two passes of the autumn hour apart."""
     try:

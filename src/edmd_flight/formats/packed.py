@@ -17,7 +17,8 @@ from domain.errors import InvalidInput, LimitExceeded
 
 MAX_MEMBERS = 10_000
 MAX_WRAPPINGS = 3
-ARROW_STARTS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
+PARQUET_START = b"PAR1"
+ARROW_STARTS = (PARQUET_START, b"ARROW1", b"\xff\xff\xff\xff")
 """Of Parquet, an Arrow file and an Arrow stream. These are sent as batches, and never packed."""
 
 _GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")

@@ -12,13 +12,20 @@ from domain.errors import InvalidInput
 from edmd_flight.app.files.imports import FileOptions, FileUpload, import_file
 from edmd_flight.app.files.options import as_fields
 from edmd_flight.app.files.reports import ImportReport
+from edmd_flight.app.models import Label
 from edmd_flight.http.calls import Body, Caller, Query, needs
 from edmd_flight.http.errors import FailureBody, unprocessable
 
-_OTHER_NAMES = {"table": "into", "dry_run": "validate_only"}
 _BYTES = {"type": "string", "format": "binary"}
 
 router = APIRouter()
+
+
+class _Own(FileOptions):
+    """The upload's own options, also under the names of `edmd import`, which refusals repeat."""
+
+    table: Label | None = None
+    dry_run: bool = False
 
 
 async def _upload(request: Request, query: Query, body: Body) -> FileUpload:
@@ -26,10 +33,16 @@ async def _upload(request: Request, query: Query, body: Body) -> FileUpload:
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         name, body, fields = await _form(request, body)
         stated += fields
-    options = as_fields((_OTHER_NAMES.get(key, key), text) for key, text in stated)
-    own = {key: options.pop(key) for key in options.keys() & FileOptions.model_fields.keys()}
-    asked = ({"name": name} if name else {}) | {"options": options} | own
-    return FileUpload(FileOptions.from_fields(asked), [body])
+    options = as_fields(stated)
+    keys = options.keys() & _Own.model_fields.keys() - {"options"}
+    own = _Own.from_fields({key: options.pop(key) for key in keys})
+    renamed = {
+        "name": own.name if "name" in own.model_fields_set else name or own.name,
+        "into": own.table or own.into,
+    }
+    asked = own.model_dump(exclude={"table", "dry_run"}, exclude_none=True) | renamed
+    asked["validate_only"] = own.dry_run or own.validate_only
+    return FileUpload(FileOptions.from_fields(asked | {"options": options}), [body])
 
 
 @router.post(

@@ -16,6 +16,15 @@ _VISIBLE = "tenant = :tenant AND spartes & ~:allowed = 0"
 _OWN_PARTS = "parts.tenant = :tenant AND delivery_id = ANY(delivery_ids)"
 _OF_LOCATION = f"""
     import_id IN (SELECT import_id FROM stated_states WHERE tenant = :tenant AND malo_id = :malo_id)
+    OR master_data_us IN (
+        SELECT unnest(ARRAY[recorded_us, replaced_us]) FROM master_data
+        WHERE tenant = :tenant AND :malo_id = ANY(malo_id || melo_ids)
+    )
+    OR gauge_import_id IN (
+        SELECT import_id FROM gauge_operations WHERE tenant = :tenant AND gauges && ARRAY(
+            SELECT gauge FROM gauges WHERE tenant = :tenant AND malo_id = :malo_id
+        )
+    )
     OR delivery_ids && ARRAY(
         SELECT delivery_id::text FROM parts, ({SERIES_OF_LOCATION}) AS own
         WHERE tenant = :tenant AND {HAS_SERIES}
@@ -36,6 +45,10 @@ class ImportRecord:
     states: int
     states_dropped: int
     cancellations: int
+    record_table: str | None
+    records: int
+    master_data_us: int | None
+    gauge_import_id: str | None
 
 
 def record_import(tx: Transaction, record: ImportRecord) -> None:
@@ -44,9 +57,14 @@ def record_import(tx: Transaction, record: ImportRecord) -> None:
     tx.execute(sql, key=record.content_key)
     tx.execute(
         """
-        INSERT INTO file_imports VALUES (
+        INSERT INTO file_imports (
+            tenant, import_id, recorded_us, name, actor, spartes, content_key, delivery_ids,
+            intervals, states, states_dropped, cancellations, record_table, records,
+            master_data_us, gauge_import_id
+        ) VALUES (
             :tenant, :import_id, :recorded_us, :name, :actor, :spartes, :content_key,
-            :delivery_ids::text[], :intervals, :states, :states_dropped, :cancellations
+            :delivery_ids::text[], :intervals, :states, :states_dropped, :cancellations,
+            :record_table::text, :records, :master_data_us::bigint, :gauge_import_id::text
         )
         """,
         **asdict(record) | {"delivery_ids": pa.array(record.delivery_ids, pa.string())},

@@ -52,6 +52,14 @@ def locations_by_configuration(tx: Transaction, ids: pa.Array) -> pa.Table:
     return find_terms_by_configuration(tx, ids).select(columns)
 
 
+def locations_changed_at(tx: Transaction, change_us: int) -> pa.Array:
+    sql = """
+        SELECT DISTINCT malo_id FROM master_data
+        WHERE tenant = :tenant AND (recorded_us = :change_us OR replaced_us = :change_us)
+    """
+    return tx.query(sql, change_us=change_us)["malo_id"].combine_chunks()
+
+
 def has_any_capacity(tx: Transaction) -> bool:
     """Whether any row has ever stated one."""
     sql = "SELECT EXISTS (SELECT FROM master_data WHERE tenant = :tenant AND capacity IS NOT NULL)"

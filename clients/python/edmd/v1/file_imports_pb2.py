@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65\x64md/v1/file_imports.proto\x12\x07\x65\x64md.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x02\n\nFileImport\x12\x11\n\timport_id\x18\x01 \x01(\t\x12/\n\x0brecorded_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x04 \x01(\t\x12\x14\n\x0c\x64\x65livery_ids\x18\x05 \x03(\t\x12\x11\n\tintervals\x18\x06 \x01(\x03\x12\x0e\n\x06states\x18\x07 \x01(\x03\x12\x15\n\rcancellations\x18\x08 \x01(\x03\x12-\n\tundone_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tundone_by\x18\n \x01(\t\x12\x13\n\x0bundo_reason\x18\x0b \x01(\t\"E\n\rImportProfile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x07options\x18\x02 \x03(\x0b\x32\x15.edmd.v1.ImportOption\"+\n\x0cImportOption\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"?\n\x16ListFileImportsRequest\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\t\"X\n\x17ListFileImportsResponse\x12$\n\x07imports\x18\x01 \x03(\x0b\x32\x13.edmd.v1.FileImport\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"e\n\x15UndoFileImportRequest\x12\x11\n\timport_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"\x88\x01\n\x16UndoFileImportResponse\x12\x15\n\rundone_before\x18\x01 \x01(\x08\x12\x0f\n\x07removed\x18\x02 \x01(\x03\x12\x10\n\x08restored\x18\x03 \x01(\x03\x12\x16\n\x0eremoved_states\x18\x04 \x01(\x03\x12\x1c\n\x14lifted_cancellations\x18\x05 \x01(\x03\"m\n\x17SetImportProfileRequest\x12\'\n\x07profile\x18\x01 \x01(\x0b\x32\x16.edmd.v1.ImportProfile\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"+\n\x18SetImportProfileResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\"\x1b\n\x19ListImportProfilesRequest\"F\n\x1aListImportProfilesResponse\x12(\n\x08profiles\x18\x01 \x03(\x0b\x32\x16.edmd.v1.ImportProfile\"U\n\x1a\x44\x65leteImportProfileRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\".\n\x1b\x44\x65leteImportProfileResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\x32\xd6\x03\n\x11\x46ileImportService\x12T\n\x0fListFileImports\x12\x1f.edmd.v1.ListFileImportsRequest\x1a .edmd.v1.ListFileImportsResponse\x12Q\n\x0eUndoFileImport\x12\x1e.edmd.v1.UndoFileImportRequest\x1a\x1f.edmd.v1.UndoFileImportResponse\x12W\n\x10SetImportProfile\x12 .edmd.v1.SetImportProfileRequest\x1a!.edmd.v1.SetImportProfileResponse\x12]\n\x12ListImportProfiles\x12\".edmd.v1.ListImportProfilesRequest\x1a#.edmd.v1.ListImportProfilesResponse\x12`\n\x13\x44\x65leteImportProfile\x12#.edmd.v1.DeleteImportProfileRequest\x1a$.edmd.v1.DeleteImportProfileResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x65\x64md/v1/file_imports.proto\x12\x07\x65\x64md.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbb\x02\n\nFileImport\x12\x11\n\timport_id\x18\x01 \x01(\t\x12/\n\x0brecorded_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x04 \x01(\t\x12\x14\n\x0c\x64\x65livery_ids\x18\x05 \x03(\t\x12\x11\n\tintervals\x18\x06 \x01(\x03\x12\x0e\n\x06states\x18\x07 \x01(\x03\x12\x15\n\rcancellations\x18\x08 \x01(\x03\x12-\n\tundone_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tundone_by\x18\n \x01(\t\x12\x13\n\x0bundo_reason\x18\x0b \x01(\t\x12\x14\n\x0crecord_table\x18\x0c \x01(\t\x12\x0f\n\x07records\x18\r \x01(\x03\"\x95\x01\n\nDroppedRow\x12\x10\n\x03row\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07malo_id\x18\x02 \x01(\t\x12\x11\n\tobis_code\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x0f\n\x07message\x18\x06 \x01(\tB\x06\n\x04_row\"g\n\x16ListDroppedRowsRequest\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\x11\n\timport_id\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\t\"U\n\x17ListDroppedRowsResponse\x12!\n\x04rows\x18\x01 \x03(\x0b\x32\x13.edmd.v1.DroppedRow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"E\n\rImportProfile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x07options\x18\x02 \x03(\x0b\x32\x15.edmd.v1.ImportOption\"+\n\x0cImportOption\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"?\n\x16ListFileImportsRequest\x12\x11\n\tpage_size\x18\x0e \x01(\x05\x12\x12\n\npage_token\x18\x0f \x01(\t\"X\n\x17ListFileImportsResponse\x12$\n\x07imports\x18\x01 \x03(\x0b\x32\x13.edmd.v1.FileImport\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"e\n\x15UndoFileImportRequest\x12\x11\n\timport_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"\xa4\x01\n\x16UndoFileImportResponse\x12\x15\n\rundone_before\x18\x01 \x01(\x08\x12\x0f\n\x07removed\x18\x02 \x01(\x03\x12\x10\n\x08restored\x18\x03 \x01(\x03\x12\x16\n\x0eremoved_states\x18\x04 \x01(\x03\x12\x1c\n\x14lifted_cancellations\x18\x05 \x01(\x03\x12\x1a\n\x12reverted_locations\x18\x06 \x01(\x03\"m\n\x17SetImportProfileRequest\x12\'\n\x07profile\x18\x01 \x01(\x0b\x32\x16.edmd.v1.ImportProfile\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\"+\n\x18SetImportProfileResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\"\x1b\n\x19ListImportProfilesRequest\"F\n\x1aListImportProfilesResponse\x12(\n\x08profiles\x18\x01 \x03(\x0b\x32\x16.edmd.v1.ImportProfile\"U\n\x1a\x44\x65leteImportProfileRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x0e \x01(\t\x12\x15\n\rvalidate_only\x18\x0f \x01(\x08\".\n\x1b\x44\x65leteImportProfileResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\x32\xac\x04\n\x11\x46ileImportService\x12T\n\x0fListFileImports\x12\x1f.edmd.v1.ListFileImportsRequest\x1a .edmd.v1.ListFileImportsResponse\x12Q\n\x0eUndoFileImport\x12\x1e.edmd.v1.UndoFileImportRequest\x1a\x1f.edmd.v1.UndoFileImportResponse\x12T\n\x0fListDroppedRows\x12\x1f.edmd.v1.ListDroppedRowsRequest\x1a .edmd.v1.ListDroppedRowsResponse\x12W\n\x10SetImportProfile\x12 .edmd.v1.SetImportProfileRequest\x1a!.edmd.v1.SetImportProfileResponse\x12]\n\x12ListImportProfiles\x12\".edmd.v1.ListImportProfilesRequest\x1a#.edmd.v1.ListImportProfilesResponse\x12`\n\x13\x44\x65leteImportProfile\x12#.edmd.v1.DeleteImportProfileRequest\x1a$.edmd.v1.DeleteImportProfileResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,31 +33,37 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edmd.v1.file_imports_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FILEIMPORT']._serialized_start=73
-  _globals['_FILEIMPORT']._serialized_end=349
-  _globals['_IMPORTPROFILE']._serialized_start=351
-  _globals['_IMPORTPROFILE']._serialized_end=420
-  _globals['_IMPORTOPTION']._serialized_start=422
-  _globals['_IMPORTOPTION']._serialized_end=465
-  _globals['_LISTFILEIMPORTSREQUEST']._serialized_start=467
-  _globals['_LISTFILEIMPORTSREQUEST']._serialized_end=530
-  _globals['_LISTFILEIMPORTSRESPONSE']._serialized_start=532
-  _globals['_LISTFILEIMPORTSRESPONSE']._serialized_end=620
-  _globals['_UNDOFILEIMPORTREQUEST']._serialized_start=622
-  _globals['_UNDOFILEIMPORTREQUEST']._serialized_end=723
-  _globals['_UNDOFILEIMPORTRESPONSE']._serialized_start=726
-  _globals['_UNDOFILEIMPORTRESPONSE']._serialized_end=862
-  _globals['_SETIMPORTPROFILEREQUEST']._serialized_start=864
-  _globals['_SETIMPORTPROFILEREQUEST']._serialized_end=973
-  _globals['_SETIMPORTPROFILERESPONSE']._serialized_start=975
-  _globals['_SETIMPORTPROFILERESPONSE']._serialized_end=1018
-  _globals['_LISTIMPORTPROFILESREQUEST']._serialized_start=1020
-  _globals['_LISTIMPORTPROFILESREQUEST']._serialized_end=1047
-  _globals['_LISTIMPORTPROFILESRESPONSE']._serialized_start=1049
-  _globals['_LISTIMPORTPROFILESRESPONSE']._serialized_end=1119
-  _globals['_DELETEIMPORTPROFILEREQUEST']._serialized_start=1121
-  _globals['_DELETEIMPORTPROFILEREQUEST']._serialized_end=1206
-  _globals['_DELETEIMPORTPROFILERESPONSE']._serialized_start=1208
-  _globals['_DELETEIMPORTPROFILERESPONSE']._serialized_end=1254
-  _globals['_FILEIMPORTSERVICE']._serialized_start=1257
-  _globals['_FILEIMPORTSERVICE']._serialized_end=1727
+  _globals['_FILEIMPORT']._serialized_end=388
+  _globals['_DROPPEDROW']._serialized_start=391
+  _globals['_DROPPEDROW']._serialized_end=540
+  _globals['_LISTDROPPEDROWSREQUEST']._serialized_start=542
+  _globals['_LISTDROPPEDROWSREQUEST']._serialized_end=645
+  _globals['_LISTDROPPEDROWSRESPONSE']._serialized_start=647
+  _globals['_LISTDROPPEDROWSRESPONSE']._serialized_end=732
+  _globals['_IMPORTPROFILE']._serialized_start=734
+  _globals['_IMPORTPROFILE']._serialized_end=803
+  _globals['_IMPORTOPTION']._serialized_start=805
+  _globals['_IMPORTOPTION']._serialized_end=848
+  _globals['_LISTFILEIMPORTSREQUEST']._serialized_start=850
+  _globals['_LISTFILEIMPORTSREQUEST']._serialized_end=913
+  _globals['_LISTFILEIMPORTSRESPONSE']._serialized_start=915
+  _globals['_LISTFILEIMPORTSRESPONSE']._serialized_end=1003
+  _globals['_UNDOFILEIMPORTREQUEST']._serialized_start=1005
+  _globals['_UNDOFILEIMPORTREQUEST']._serialized_end=1106
+  _globals['_UNDOFILEIMPORTRESPONSE']._serialized_start=1109
+  _globals['_UNDOFILEIMPORTRESPONSE']._serialized_end=1273
+  _globals['_SETIMPORTPROFILEREQUEST']._serialized_start=1275
+  _globals['_SETIMPORTPROFILEREQUEST']._serialized_end=1384
+  _globals['_SETIMPORTPROFILERESPONSE']._serialized_start=1386
+  _globals['_SETIMPORTPROFILERESPONSE']._serialized_end=1429
+  _globals['_LISTIMPORTPROFILESREQUEST']._serialized_start=1431
+  _globals['_LISTIMPORTPROFILESREQUEST']._serialized_end=1458
+  _globals['_LISTIMPORTPROFILESRESPONSE']._serialized_start=1460
+  _globals['_LISTIMPORTPROFILESRESPONSE']._serialized_end=1530
+  _globals['_DELETEIMPORTPROFILEREQUEST']._serialized_start=1532
+  _globals['_DELETEIMPORTPROFILEREQUEST']._serialized_end=1617
+  _globals['_DELETEIMPORTPROFILERESPONSE']._serialized_start=1619
+  _globals['_DELETEIMPORTPROFILERESPONSE']._serialized_end=1665
+  _globals['_FILEIMPORTSERVICE']._serialized_start=1668
+  _globals['_FILEIMPORTSERVICE']._serialized_end=2224
 # @@protoc_insertion_point(module_scope)

@@ -36,6 +36,8 @@ class FileImport(_message.Message):
     UNDONE_AT_FIELD_NUMBER: _builtins.int
     UNDONE_BY_FIELD_NUMBER: _builtins.int
     UNDO_REASON_FIELD_NUMBER: _builtins.int
+    RECORD_TABLE_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     import_id: _builtins.str
     """Its id."""
     name: _builtins.str
@@ -52,6 +54,10 @@ class FileImport(_message.Message):
     """The name in the credential that undid it."""
     undo_reason: _builtins.str
     """Why it was undone."""
+    record_table: _builtins.str
+    """For a file of records, its table: master_data, readings or gas_quality."""
+    records: _builtins.int
+    """The number of its rows that hold a record."""
     @_builtins.property
     def recorded_at(self) -> _timestamp_pb2.Timestamp:
         """When it was stored."""
@@ -78,14 +84,126 @@ class FileImport(_message.Message):
         undone_at: _timestamp_pb2.Timestamp | None = ...,
         undone_by: _builtins.str = ...,
         undo_reason: _builtins.str = ...,
+        record_table: _builtins.str = ...,
+        records: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["recorded_at", b"recorded_at", "undone_at", b"undone_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "cancellations", b"cancellations", "delivery_ids", b"delivery_ids", "import_id", b"import_id", "intervals", b"intervals", "name", b"name", "recorded_at", b"recorded_at", "states", b"states", "undo_reason", b"undo_reason", "undone_at", b"undone_at", "undone_by", b"undone_by"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "cancellations", b"cancellations", "delivery_ids", b"delivery_ids", "import_id", b"import_id", "intervals", b"intervals", "name", b"name", "record_table", b"record_table", "recorded_at", b"recorded_at", "records", b"records", "states", b"states", "undo_reason", b"undo_reason", "undone_at", b"undone_at", "undone_by", b"undone_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FileImport: _TypeAlias = FileImport  # noqa: Y015
+
+@_typing.final
+class DroppedRow(_message.Message):
+    """One row that was left out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROW_FIELD_NUMBER: _builtins.int
+    MALO_ID_FIELD_NUMBER: _builtins.int
+    OBIS_CODE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    row: _builtins.int
+    """In a CSV file or a workbook, the number that a spreadsheet program shows. In a stream, a request
+    or a Parquet file, its place from 0. Absent for MSCONS.
+    """
+    malo_id: _builtins.str
+    """Its location, unless it named none, or that is erased."""
+    obis_code: _builtins.str
+    """Its OBIS code, if it has one."""
+    reason: _builtins.str
+    """A stable word, such as QUANTITY, INTERVAL or ERASED."""
+    message: _builtins.str
+    """The reason as a sentence."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """The interval's start, or when the register was read."""
+
+    def __init__(
+        self,
+        *,
+        row: _builtins.int | None = ...,
+        malo_id: _builtins.str = ...,
+        obis_code: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        reason: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_row", b"_row", "row", b"row", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_row", b"_row", "malo_id", b"malo_id", "message", b"message", "obis_code", b"obis_code", "reason", b"reason", "row", b"row", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__row: _TypeAlias = _typing.Literal["row"]  # noqa: Y015
+    _WhichOneofArgType__row: _TypeAlias = _typing.Literal["_row", b"_row"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__row) -> _WhichOneofReturnType__row | None: ...
+
+Global___DroppedRow: _TypeAlias = DroppedRow  # noqa: Y015
+
+@_typing.final
+class ListDroppedRowsRequest(_message.Message):
+    """The request of ListDroppedRows. It names either a delivery or an import."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELIVERY_ID_FIELD_NUMBER: _builtins.int
+    IMPORT_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    delivery_id: _builtins.str
+    """The id from a delivery's receipt."""
+    import_id: _builtins.str
+    """The id from a file's report, or from the receipt of a stream of raw readings."""
+    page_size: _builtins.int
+    """The most rows in one page: 100 by default, and 1,000 at most."""
+    page_token: _builtins.str
+    """The token from the page before."""
+    def __init__(
+        self,
+        *,
+        delivery_id: _builtins.str = ...,
+        import_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_id", b"delivery_id", "import_id", b"import_id", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDroppedRowsRequest: _TypeAlias = ListDroppedRowsRequest  # noqa: Y015
+
+@_typing.final
+class ListDroppedRowsResponse(_message.Message):
+    """The result of ListDroppedRows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___DroppedRow]:
+        """The rows."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Iterable[Global___DroppedRow] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDroppedRowsResponse: _TypeAlias = ListDroppedRowsResponse  # noqa: Y015
 
 @_typing.final
 class ImportProfile(_message.Message):
@@ -240,6 +358,7 @@ class UndoFileImportResponse(_message.Message):
     RESTORED_FIELD_NUMBER: _builtins.int
     REMOVED_STATES_FIELD_NUMBER: _builtins.int
     LIFTED_CANCELLATIONS_FIELD_NUMBER: _builtins.int
+    REVERTED_LOCATIONS_FIELD_NUMBER: _builtins.int
     undone_before: _builtins.bool
     """Whether there was nothing left to do."""
     removed: _builtins.int
@@ -250,6 +369,8 @@ class UndoFileImportResponse(_message.Message):
     """The register states that no longer count."""
     lifted_cancellations: _builtins.int
     """The cancellations that no longer hold. What they withdrew is back, and counts as restored."""
+    reverted_locations: _builtins.int
+    """The locations that got their earlier master data back."""
     def __init__(
         self,
         *,
@@ -258,10 +379,11 @@ class UndoFileImportResponse(_message.Message):
         restored: _builtins.int = ...,
         removed_states: _builtins.int = ...,
         lifted_cancellations: _builtins.int = ...,
+        reverted_locations: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lifted_cancellations", b"lifted_cancellations", "removed", b"removed", "removed_states", b"removed_states", "restored", b"restored", "undone_before", b"undone_before"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lifted_cancellations", b"lifted_cancellations", "removed", b"removed", "removed_states", b"removed_states", "restored", b"restored", "reverted_locations", b"reverted_locations", "undone_before", b"undone_before"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -45,6 +45,11 @@ class FileImportServiceStub:
                 request_serializer=edmd_dot_v1_dot_file__imports__pb2.UndoFileImportRequest.SerializeToString,
                 response_deserializer=edmd_dot_v1_dot_file__imports__pb2.UndoFileImportResponse.FromString,
                 _registered_method=True)
+        self.ListDroppedRows = channel.unary_unary(
+                '/edmd.v1.FileImportService/ListDroppedRows',
+                request_serializer=edmd_dot_v1_dot_file__imports__pb2.ListDroppedRowsRequest.SerializeToString,
+                response_deserializer=edmd_dot_v1_dot_file__imports__pb2.ListDroppedRowsResponse.FromString,
+                _registered_method=True)
         self.SetImportProfile = channel.unary_unary(
                 '/edmd.v1.FileImportService/SetImportProfile',
                 request_serializer=edmd_dot_v1_dot_file__imports__pb2.SetImportProfileRequest.SerializeToString,
@@ -75,6 +80,13 @@ class FileImportServiceServicer:
 
     def UndoFileImport(self, request, context):
         """Makes all that one file stated stop counting. What it hid comes back.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDroppedRows(self, request, context):
+        """Lists all rows that one import or one delivery left out, in the order in which they came.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -113,6 +125,11 @@ def add_FileImportServiceServicer_to_server(servicer, server):
                     servicer.UndoFileImport,
                     request_deserializer=edmd_dot_v1_dot_file__imports__pb2.UndoFileImportRequest.FromString,
                     response_serializer=edmd_dot_v1_dot_file__imports__pb2.UndoFileImportResponse.SerializeToString,
+            ),
+            'ListDroppedRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDroppedRows,
+                    request_deserializer=edmd_dot_v1_dot_file__imports__pb2.ListDroppedRowsRequest.FromString,
+                    response_serializer=edmd_dot_v1_dot_file__imports__pb2.ListDroppedRowsResponse.SerializeToString,
             ),
             'SetImportProfile': grpc.unary_unary_rpc_method_handler(
                     servicer.SetImportProfile,
@@ -185,6 +202,33 @@ class FileImportService:
             '/edmd.v1.FileImportService/UndoFileImport',
             edmd_dot_v1_dot_file__imports__pb2.UndoFileImportRequest.SerializeToString,
             edmd_dot_v1_dot_file__imports__pb2.UndoFileImportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDroppedRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edmd.v1.FileImportService/ListDroppedRows',
+            edmd_dot_v1_dot_file__imports__pb2.ListDroppedRowsRequest.SerializeToString,
+            edmd_dot_v1_dot_file__imports__pb2.ListDroppedRowsResponse.FromString,
             options,
             channel_credentials,
             insecure,

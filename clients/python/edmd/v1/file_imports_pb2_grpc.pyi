@@ -37,6 +37,8 @@ class FileImportServiceStub:
     """Lists imports, newest first."""
     UndoFileImport: _grpc.UnaryUnaryMultiCallable[_file_imports_pb2.UndoFileImportRequest, _file_imports_pb2.UndoFileImportResponse]
     """Makes all that one file stated stop counting. What it hid comes back."""
+    ListDroppedRows: _grpc.UnaryUnaryMultiCallable[_file_imports_pb2.ListDroppedRowsRequest, _file_imports_pb2.ListDroppedRowsResponse]
+    """Lists all rows that one import or one delivery left out, in the order in which they came."""
     SetImportProfile: _grpc.UnaryUnaryMultiCallable[_file_imports_pb2.SetImportProfileRequest, _file_imports_pb2.SetImportProfileResponse]
     """Saves options for reading spreadsheets under a name."""
     ListImportProfiles: _grpc.UnaryUnaryMultiCallable[_file_imports_pb2.ListImportProfilesRequest, _file_imports_pb2.ListImportProfilesResponse]
@@ -53,6 +55,8 @@ class FileImportServiceAsyncStub(FileImportServiceStub):
     """Lists imports, newest first."""
     UndoFileImport: _aio.UnaryUnaryMultiCallable[_file_imports_pb2.UndoFileImportRequest, _file_imports_pb2.UndoFileImportResponse]  # type: ignore[assignment]
     """Makes all that one file stated stop counting. What it hid comes back."""
+    ListDroppedRows: _aio.UnaryUnaryMultiCallable[_file_imports_pb2.ListDroppedRowsRequest, _file_imports_pb2.ListDroppedRowsResponse]  # type: ignore[assignment]
+    """Lists all rows that one import or one delivery left out, in the order in which they came."""
     SetImportProfile: _aio.UnaryUnaryMultiCallable[_file_imports_pb2.SetImportProfileRequest, _file_imports_pb2.SetImportProfileResponse]  # type: ignore[assignment]
     """Saves options for reading spreadsheets under a name."""
     ListImportProfiles: _aio.UnaryUnaryMultiCallable[_file_imports_pb2.ListImportProfilesRequest, _file_imports_pb2.ListImportProfilesResponse]  # type: ignore[assignment]
@@ -78,6 +82,14 @@ class FileImportServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_file_imports_pb2.UndoFileImportResponse, _abc.Awaitable[_file_imports_pb2.UndoFileImportResponse]]:
         """Makes all that one file stated stop counting. What it hid comes back."""
+
+    @_abc_1.abstractmethod
+    def ListDroppedRows(
+        self,
+        request: _file_imports_pb2.ListDroppedRowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_file_imports_pb2.ListDroppedRowsResponse, _abc.Awaitable[_file_imports_pb2.ListDroppedRowsResponse]]:
+        """Lists all rows that one import or one delivery left out, in the order in which they came."""
 
     @_abc_1.abstractmethod
     def SetImportProfile(

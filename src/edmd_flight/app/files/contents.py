@@ -1,13 +1,14 @@
 """Turns a file's bytes into what is to be stored, before any transaction begins."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from domain.arrays import bounds_of, changes, ints_of
+from domain.dropped_rows import NO_ROW
 from domain.errors import InvalidInput, LimitExceeded
 from domain.gauges.shape import without_shape
 from domain.intake import Readings, take_in
@@ -17,6 +18,7 @@ from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.files.reports import FileReport
 from edmd_flight.app.ingest import intake_rules
 from edmd_flight.app.models import TableName
+from edmd_flight.app.settlement.master_data import ROW_BYTES
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.formats.mscons.account import account_of
@@ -24,6 +26,9 @@ from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.reader import Interchange, read_mscons
 from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import ARROW_STARTS, File
+from edmd_flight.formats.records.declaration import RecordTable
+from edmd_flight.formats.records.reader import Records, read_records
+from edmd_flight.formats.records.tables import RECORD_TABLES
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.reader import read_spreadsheet
 from edmd_flight.formats.spreadsheet.workbook import is_workbook
@@ -39,6 +44,7 @@ class Contents:
     states: pa.Table | None = None
     """As the MSCONS reader gives them, with `sender_mp_id` and `document_number`."""
     cancellations: Sequence[Message] = field(default_factory=tuple)
+    records: Records | None = None
 
     @property
     def is_one_write(self) -> bool:
@@ -57,12 +63,20 @@ class Contents:
         return sum(1 << sparte for sparte in held)
 
 
+def check_table_name(name: str | None) -> None:
+    if name is not None and name not in (known := [*TableName, *RECORD_TABLES]):
+        raise InvalidInput(f"table {name!r} takes no files; choose one of {', '.join(known)}")
+
+
 def read_contents(
-    context: Context, file: File, options: SpreadsheetOptions, table: TableName | None
+    context: Context, file: File, options: SpreadsheetOptions, table_name: str | None
 ) -> Contents:
     """The first bytes decide the format, and the name plays no part."""
     if not file.data:
         raise InvalidInput("the file is empty")
+    if table_name in RECORD_TABLES:
+        return _of_records(context, file, options, RECORD_TABLES[table_name])
+    table = None if table_name is None else TableName(table_name)
     if file.data.startswith(ARROW_STARTS):
         raise InvalidInput("Parquet and Arrow go through DoPut, or unpacked to `edmd import`")
     if is_edifact(file.data):
@@ -70,18 +84,34 @@ def read_contents(
     return _of_spreadsheet(context, file, options, table or TableName.METER_READS)
 
 
-def _of_spreadsheet(
-    context: Context, file: File, options: SpreadsheetOptions, table: TableName
-) -> Contents:
+@contextmanager
+def _reading_cells(context: Context, file: File) -> Iterator[SpreadsheetLimits]:
+    """A workbook waits for its turn, because reading one takes a process of its own."""
     limits, call = context.config.limits, context.call
     with ExitStack() as reading:
         if call.visit and is_workbook(file.data):
             reading.enter_context(call.visit.workbook_turn(call.check_wanted))
-        sheet = read_spreadsheet(
-            file.data,
-            options,
-            SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals),
-        )
+        yield SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals)
+
+
+def _of_records(
+    context: Context, file: File, options: SpreadsheetOptions, table: RecordTable
+) -> Contents:
+    if is_edifact(file.data):
+        raise InvalidInput(f"MSCONS says itself where it goes; leave --table {table.name} out")
+    with _reading_cells(context, file) as limits:
+        records = read_records(file.data, table, options, limits)
+    context.call.reserve(len(records.rows) * ROW_BYTES)
+    understood = records.understood
+    report = FileReport(name=file.name, understood=understood.lines(), records=understood)
+    return Contents(report, {}, records=records)
+
+
+def _of_spreadsheet(
+    context: Context, file: File, options: SpreadsheetOptions, table: TableName
+) -> Contents:
+    with _reading_cells(context, file) as limits:
+        sheet = read_spreadsheet(file.data, options, limits)
     readings = _taken_in(context, sheet.readings)
     runs = replace(readings.runs, cells=without_shape(readings.runs.cells, sheet.lacks_shape))
     readings = replace(readings, runs=runs)
@@ -129,7 +159,8 @@ def _deliveries(
         ]
         readings = _taken_in(context, rows.drop_columns(["message", "version"]))
         readings = in_parts(readings, np.diff(bounds).tolist())
-        yield table, Delivery(readings, Source.MSCONS, parts, table.kind)
+        unnumbered = np.broadcast_to(np.int64(NO_ROW), len(rows))
+        yield table, Delivery(readings, Source.MSCONS, parts, table.kind, row_numbers=unnumbered)
 
 
 def _kind(message: Message, only: TableName | None) -> SeriesKind | None:

@@ -14,19 +14,24 @@ from domain.calendar import from_us
 from domain.errors import FailedPrecondition, InvalidInput, LimitExceeded, PermissionDenied
 from edmd_flight.app.access import Action
 from edmd_flight.app.cancellations import cancel_messages
-from edmd_flight.app.files.contents import Contents, read_contents
+from edmd_flight.app.dropped_rows import first_dropped_rows
+from edmd_flight.app.files.contents import Contents, check_table_name, read_contents
 from edmd_flight.app.files.log import replay
 from edmd_flight.app.files.options import ProfileName, with_profile
+from edmd_flight.app.files.records import StoredRecords, store_records
 from edmd_flight.app.files.reports import Difference, FileReport, ImportReport, Refusal
 from edmd_flight.app.files.review import Review
 from edmd_flight.app.files.states import store_states
 from edmd_flight.app.ingest import memory_of
-from edmd_flight.app.models import Model, TableName
+from edmd_flight.app.models import Label, Model
+from edmd_flight.app.receipts import MAX_PROBLEMS
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.writing.write import write_delivery
+from edmd_flight.formats.import_rules import MAX_DROPPED_ROWS
 from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import File, inflated_bytes, unpack
+from edmd_flight.formats.records.reader import Records
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 from edmd_flight.store import cancellations, clock, file_imports, locks
 from edmd_flight.store.database import Transaction
@@ -46,10 +51,13 @@ class FileOptions(Model):
     options: dict[str, Any] = Field(default_factory=dict)
     """For spreadsheets."""
     profile: ProfileName | None = None
-    into: TableName | None = None
+    into: Label | None = None
+    """A table of intervals, or one of records."""
     replace: bool = False
     again: bool = False
     validate_only: bool = False
+    max_dropped_rows: Annotated[int, Field(ge=0, le=MAX_DROPPED_ROWS)] = MAX_PROBLEMS
+    """How many of them a file's report lists."""
     size: NonNegativeInt | None = None
     """If given, an upload that ends with another number of bytes is refused."""
 
@@ -65,6 +73,7 @@ class FileUpload:
 def import_file(context: Context, request: FileUpload) -> ImportReport:
     """Each file that has an `import_id` in the report is durable when this returns."""
     asked, max_mib = request.options, context.config.limits.max_file_mib
+    check_table_name(asked.into)
     options = with_profile(context, asked.profile, asked.options)
     upload = File(asked.name, _received(context, request, max_mib))
     files = unpack(upload, max_mib, context.call.reserve)
@@ -97,7 +106,7 @@ class _Import:
     ) -> None:
         self._context, self._upload, self._options, self._file = context, upload, options, file
         self._asked, self._id = upload.options, str(uuid.uuid4())
-        self._report = FileReport(name=file.name)
+        self._report, self._records = FileReport(name=file.name), StoredRecords()
         # MSCONS is read alike under any options.
         stated = (
             {} if is_edifact(file.data) else options.model_dump(mode="json", exclude_defaults=True)
@@ -110,7 +119,7 @@ class _Import:
         try:
             return self._run()
         except (InvalidInput, PermissionDenied) as error:
-            self._note(receipts={}, register_states=None, cancelled_messages=0)
+            self._note(receipts={}, register_states=None, master_data=None, cancelled_messages=0)
             return self._report.model_copy(update={"error": Refusal.of(error)})
 
     def _run(self) -> FileReport:
@@ -132,6 +141,9 @@ class _Import:
             if contents.states is not None:
                 receipt, warnings = store_states(context, tx, contents.states, self._id)
                 self._note(register_states=receipt, warnings=self._report.warnings + warnings)
+            if contents.records is not None:
+                self._store_records(tx, contents.records)
+            self._report = self._with_dropped_rows(tx, self._report, self._id)
             # Each step builds on the one before, so a trial is made in full and rolled back.
             if self._asked.validate_only:
                 return self._report.as_trial()
@@ -141,7 +153,25 @@ class _Import:
         return self._report
 
     def _earlier(self, tx: Transaction) -> FileReport | None:
-        return None if self._asked.again else replay(self._context, tx, self._key, self._file.name)
+        if self._asked.again:
+            return None
+        report = replay(self._context, tx, self._key, self._file.name)
+        return report and self._with_dropped_rows(tx, report, str(report.import_id))
+
+    def _with_dropped_rows(self, tx: Transaction, report: FileReport, import_id: str) -> FileReport:
+        if report.complete:
+            return report
+        owner_ids = [import_id, *(str(each.delivery_id) for each in report.receipts.values())]
+        rows = first_dropped_rows(tx, owner_ids, self._asked.max_dropped_rows)
+        return report.model_copy(update={"dropped_rows": rows})
+
+    def _store_records(self, tx: Transaction, records: Records) -> None:
+        stored = self._records = store_records(self._context, tx, records, self._id)
+        self._note(
+            receipts=stored.receipts,
+            register_states=stored.register_states,
+            master_data=stored.master_data,
+        )
 
     def _cancel(self, tx: Transaction, messages: Sequence[Message]) -> None:
         if self._context.caller.sparte is not None:
@@ -169,18 +199,23 @@ class _Import:
 
     def _record(self, tx: Transaction, contents: Contents) -> None:
         receipts, states = self._report.receipts.values(), self._report.register_states
+        read = self._report.records
         record = file_imports.ImportRecord(
             import_id=self._id,
             recorded_us=clock.stamp(tx),
             name=self._file.name,
             actor=self._context.caller.name,
-            spartes=contents.spartes,
+            spartes=contents.spartes | sum(1 << sparte for sparte in self._records.spartes),
             content_key=self._key,
             delivery_ids=[str(receipt.delivery_id) for receipt in receipts],
             intervals=sum(receipt.received - receipt.dropped for receipt in receipts),
             states=states.received - states.dropped if states else 0,
             states_dropped=states.dropped if states else 0,
             cancellations=len(contents.cancellations),
+            record_table=read.table if read else None,
+            records=read.count if read else 0,
+            master_data_us=self._records.master_data_us,
+            gauge_import_id=states.import_id if read and states else None,
         )
         file_imports.record_import(tx, record)
         self._note(import_id=self._id, recorded_at=from_us(record.recorded_us))

@@ -12,10 +12,12 @@ from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.files.reports import FileReport
 from edmd_flight.app.files.restoring import restore
 from edmd_flight.app.files.states import gauges_following
+from edmd_flight.app.gauges.edits import UndoImport, undo_readings
 from edmd_flight.app.gauges.receipts import GaugeReceipt
 from edmd_flight.app.models import Label, Model, Reason, TableName, optional_instant
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.settlement.master_data import revert_change
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.withdrawal import WithdrawDelivery, withdraw
 from edmd_flight.store import cancellations, clock, file_imports, locks, stated_states
@@ -31,6 +33,8 @@ class FileImport(Model):
     intervals: int
     states: int
     cancellations: int
+    record_table: str | None
+    records: int
     undone_at: datetime | None
     undone_by: str | None
     undo_reason: str | None
@@ -56,6 +60,7 @@ class UndoneImport(Model):
     restored: int = 0
     removed_states: int = 0
     lifted_cancellations: int = 0
+    reverted_locations: int = 0
 
 
 @use_case(Action.READ_TIMESERIES)
@@ -87,12 +92,18 @@ def undo_file_import(context: Context, tx: Transaction, request: UndoFileImport)
         removed_states = stated_states.remove_states(tx, import_id)
         lifted = cancellations.lift_cancellations(tx, import_id)
     restored = sum(restore(context, tx, *each) for each in cancelled.items())
+    if gauge_import_id := record["gauge_import_id"]:
+        receipt = undo_readings(context, tx, UndoImport(import_id=gauge_import_id, reason=reason))
+        removed_states += receipt.deleted + receipt.updated
+    change_us = record["master_data_us"]
+    reverted = revert_change(context, tx, change_us) if change_us else 0
     file_imports.mark_undone(tx, import_id, clock.stamp(tx), context.caller.name, reason)
     return UndoneImport(
         removed=sum(each.removed for each in withdrawals),
         restored=restored + sum(each.restored for each in withdrawals),
         removed_states=removed_states,
         lifted_cancellations=lifted,
+        reverted_locations=reverted,
     )
 
 

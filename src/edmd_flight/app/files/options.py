@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, get_origin
 
-from pydantic import Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from domain.errors import InvalidInput, NotFound, PermissionDenied
 from edmd_flight.app.access import Action
@@ -11,6 +11,7 @@ from edmd_flight.app.commands import Command, command
 from edmd_flight.app.models import Label, Model
 from edmd_flight.app.refusals import invalid_input
 from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.formats.import_rules import check_profile_name
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 from edmd_flight.store import import_profiles
 from edmd_flight.store.database import Transaction
@@ -18,7 +19,7 @@ from edmd_flight.store.database import Transaction
 MAX_PROFILES = 200
 MAX_PROFILE_OPTIONS = 100
 
-ProfileName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,60}$")]
+ProfileName = Annotated[str, AfterValidator(check_profile_name)]
 
 
 class ImportOption(Model):

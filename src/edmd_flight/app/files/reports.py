@@ -6,10 +6,13 @@ from decimal import Decimal
 from pydantic import Field, computed_field
 
 from domain.errors import EdmdError
+from edmd_flight.app.dropped_rows import DroppedRow
 from edmd_flight.app.gauges.receipts import GaugeReceipt
 from edmd_flight.app.models import Model, TableName
 from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.settlement.master_data import MasterDataChange
 from edmd_flight.formats.mscons.account import Account
+from edmd_flight.formats.records.reader import RecordsRead
 from edmd_flight.formats.spreadsheet.understanding import Understanding
 
 
@@ -43,10 +46,12 @@ class FileReport(Model):
     replayed: bool = False
     """The file was imported before, and was not read again. The receipts are from then."""
     understood: list[str] = Field(default_factory=list)
-    """`mscons` or `spreadsheet`, in words."""
+    """`mscons`, `spreadsheet` or `records`, in words."""
     mscons: Account | None = None
     spreadsheet: Understanding | None = None
+    records: RecordsRead | None = None
     receipts: dict[TableName, Receipt] = Field(default_factory=dict)
+    master_data: MasterDataChange | None = None
     register_states: GaugeReceipt | None = None
     cancelled_messages: int = 0
     """How many stored messages its cancellations withdrew."""
@@ -54,6 +59,8 @@ class FileReport(Model):
     """By series, the values in force that give way, against those that take their place."""
     amount_differences: list[Difference] = Field(default_factory=list)
     """Period amounts, against the load profile that covers their time."""
+    dropped_rows: list[DroppedRow] = Field(default_factory=list)
+    """The first of the rows that were left out. `ListDroppedRows` gives all."""
     warnings: list[str] = Field(default_factory=list)
     error: Refusal | None = None
 
@@ -73,7 +80,10 @@ class FileReport(Model):
             states = states.model_copy(
                 update={"import_id": None, "recorded_at": None, "delivery": derived}
             )
-        return self.model_copy(update={"receipts": receipts, "register_states": states})
+        change = self.master_data and self.master_data.model_copy(update={"recorded_at": None})
+        return self.model_copy(
+            update={"receipts": receipts, "register_states": states, "master_data": change}
+        )
 
 
 class ImportReport(Model):

@@ -32,7 +32,7 @@ from edmd_flight.app.gauges.definitions import (
 from edmd_flight.app.gauges.located_states import check_size
 from edmd_flight.app.gauges.models import FlowName, SourceName, TariffName, Uuid
 from edmd_flight.app.gauges.operation import Operation
-from edmd_flight.app.gauges.receipts import GaugeChange
+from edmd_flight.app.gauges.receipts import GaugeChange, GaugeReceipt
 from edmd_flight.app.models import Label, MeteringInstant, Model, QualityName, Quantity, Reason
 from edmd_flight.app.use_case import Context
 from edmd_flight.store.database import Transaction
@@ -149,6 +149,10 @@ def delete_gauge_reading(
 
 @command(Action.WRITE_TIMESERIES)
 def undo_import(context: Context, tx: Transaction, request: UndoImport) -> GaugeChange:
+    return GaugeChange(receipt=undo_readings(context, tx, request))
+
+
+def undo_readings(context: Context, tx: Transaction, request: UndoImport) -> GaugeReceipt:
     """Undoing what is undone already changes nothing."""
     undone, reach = operations.find_import(tx, request.import_id) or (0, Spans.concat([]))
     gauges = definitions.find_gauges(tx, context.caller.sparte, numbers=reach.keys)
@@ -162,8 +166,7 @@ def undo_import(context: Context, tx: Transaction, request: UndoImport) -> Gauge
         felt = definitions.remove_replacements(tx, reach.keys, undone)
         operation.reload()
         operation.derive_gauges(felt, restored + deleted)
-    receipt = operation.finish(request.reason, validate_only=request.validate_only)
-    return GaugeChange(receipt=receipt)
+    return operation.finish(request.reason, validate_only=request.validate_only)
 
 
 def _states(at: datetime, registers: list[ReplacedRegister]) -> list[dict[str, Any]]:

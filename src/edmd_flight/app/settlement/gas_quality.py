@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import AfterValidator, model_validator
 
+from domain.arrays import Ints, ints_of
 from domain.calendar import EARLIEST_US, LATEST_US, from_us
 from domain.energy.sheet import Sheet
 from domain.errors import FailedPrecondition, NotFound
@@ -25,6 +26,7 @@ from domain.settlement.gas_factors import (
     gas_quality,
     restatement,
 )
+from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
@@ -136,19 +138,45 @@ def set_gas_quality(context: Context, tx: Transaction, request: SetGasQuality) -
 def write_gas_quality(
     context: Context, tx: Transaction, request: SetGasQuality, source: Source, part: Part
 ) -> Receipt:
-    """Whatever the part's version, the factors take effect. Older ones keep their other days."""
-    registers, every_register = _lock_registers(tx, request)
+    gas_from_us, gas_to_us = request.period.gas_from_us, request.period.gas_to_us
+    period = {"malo_id": request.malo_id, "from_us": gas_from_us, "to_us": gas_to_us}
+    rows = pa.Table.from_pylist(
+        [
+            period | {"factor": int(factor), "millionths": to_millionths(value)}
+            for factor, value in request.factors.items()
+        ]
+    )
+    return write_gas_factors(context, tx, rows, source, part, validate_only=request.validate_only)
+
+
+def write_gas_factors(
+    context: Context,
+    tx: Transaction,
+    rows: pa.Table,
+    source: Source,
+    part: Part,
+    *,
+    validate_only: bool = False,
+) -> Receipt:
+    """Deliver rows of `malo_id, factor, from_us, to_us, millionths` that do not overlap.
+
+    Whatever the part's version, the factors take effect. Older ones keep their other days.
+    """
+    context.caller.check_writes([Sparte.GAS])
+    series_ids, every_register = _lock_registers(tx, rows)
     windows = every_register.windows(EARLIEST_US, LATEST_US)
     claims = read_claims(tx, context.warehouse, SeriesKind.BILLING, windows)
-    in_force, runs = resolve(claims.runs, claims.parts), []
-    for place, (factor, value) in enumerate(request.factors.items()):
-        cells = Cells(
-            np.array([to_millionths(value)]), np.zeros(1, np.uint8), np.zeros(1, np.uint16)
-        )
-        validity = request.period.windows(registers[place : place + 1])
-        stated = Runs.of_singles(validity, np.zeros(1, np.int64), cells)
-        rivals = np.isin(in_force.series_ids, every_register.ids[every_register.holding(factor)])
-        runs += [stated, restatement(in_force[rivals], every_register, stated)]
+    in_force, count = resolve(claims.runs, claims.parts), len(rows)
+    cells = Cells(
+        ints_of(rows["millionths"]), np.zeros(count, np.uint8), np.zeros(count, np.uint16)
+    )
+    periods = Spans(series_ids, ints_of(rows["from_us"]), ints_of(rows["to_us"]))
+    runs = [Runs.of_singles(periods, np.zeros(count, np.int64), cells)]
+    for factor in GasFactor:
+        if len(stated := runs[0][ints_of(rows["factor"]) == factor].in_order()):
+            holders = every_register.ids[every_register.holding(factor)]
+            rivals = in_force[np.isin(in_force.series_ids, holders)]
+            runs.append(restatement(rivals, every_register, stated))
     # It must outrank even what is dated ahead, or it would take effect only in part.
     version_us = int(claims.parts.versions_us.max(initial=clock.now_us(tx)))
     delivery = Delivery(
@@ -156,7 +184,7 @@ def write_gas_quality(
         source,
         [replace(part, version_us=version_us)],
         is_patch=True,
-        validate_only=request.validate_only,
+        validate_only=validate_only,
     )
     return write_delivery(context, tx, delivery)
 
@@ -166,21 +194,26 @@ def factors_of(sheet: Sheet) -> list[GasFactors]:
     return [GasFactors(**row) for row in few_rows(table, "gas_quality")]
 
 
-def _lock_registers(tx: Transaction, request: SetGasQuality) -> tuple[Series, Series]:
-    """The registers to write, one for each stated factor; and all that hold a factor, by id."""
-    location, count = pa.array([request.malo_id]), len(request.factors)
-    if request.period.gas_from_us < tombstones.erased_until_us(tx, location)[0]:
-        raise FailedPrecondition(f"{request.malo_id} was erased after this period began")
+def _lock_registers(tx: Transaction, rows: pa.Table) -> tuple[Ints, Series]:
+    """Each row's series id; and all of the locations' registers that hold a factor, by id."""
+    locations = rows["malo_id"].combine_chunks().dictionary_encode()
+    places, factors = ints_of(locations.indices), ints_of(rows["factor"])
+    untils_us = tombstones.erased_until_us(tx, locations.dictionary)[places]
+    for at in np.flatnonzero(ints_of(rows["from_us"]) < untils_us)[:1]:
+        raise FailedPrecondition(f"{locations[at]} was erased after this period began")
+    _, firsts, register_of_row = np.unique(
+        np.stack([places, factors]), axis=1, return_index=True, return_inverse=True
+    )
     named = Series(
-        ids=np.arange(count),
-        malo_ids=pa.repeat(request.malo_id, count),
-        obis_codes=pa.array([CODES[factor] for factor in request.factors]),
-        spartes=np.full(count, Sparte.GAS, np.uint8),
+        ids=np.arange(len(firsts)),
+        malo_ids=locations.dictionary.take(places[firsts]),
+        obis_codes=pa.array([CODES[GasFactor(factor)] for factor in factors[firsts].tolist()]),
+        spartes=np.full(len(firsts), Sparte.GAS, np.uint8),
     )
     lock_for_factors(tx, named)
     # The registry's lock comes before that of any series, so they are registered here already.
     registers, _ = registry.register_series(tx, SeriesKind.BILLING, named)
-    stored = registry.find_series(tx, SeriesKind.BILLING, location)
+    stored = registry.find_series(tx, SeriesKind.BILLING, locations.dictionary)
     every_register = stored[stored.gas_factors]
     locks.lock_series(tx, every_register.ids)
-    return registers, every_register
+    return registers.ids[register_of_row], every_register

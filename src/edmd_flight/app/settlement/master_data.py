@@ -5,18 +5,19 @@ from decimal import Decimal
 from operator import itemgetter
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from domain.arrays import ints_of
+from domain.arrays import Ints, ints_of
 from domain.calendar import from_us
-from domain.errors import LimitExceeded, NotFound
+from domain.errors import FailedPrecondition, LimitExceeded, NotFound
 from domain.identifiers import check_location_count
 from domain.master_data.contradictions import check_agreement, check_directions
 from domain.master_data.directory import Directory
 from domain.master_data.master_rows import MASTER_DATA, as_rows, as_terms, check_columns
-from domain.master_data.revisions import Revision, revise
+from domain.master_data.revisions import STORED_TERMS, Revision, revise
 from domain.master_data.terms import (
     TERMS,
     check_configurations,
@@ -25,6 +26,7 @@ from domain.master_data.terms import (
     named_in,
 )
 from domain.obis import Direction
+from domain.series import Series
 from domain.vocabulary import SeriesKind, Sparte
 from edmd_flight.app.access import Action
 from edmd_flight.app.clearing.renewal import follow_ended_service
@@ -45,6 +47,9 @@ from edmd_flight.store.master_data import LATEST
 
 MAX_ROWS = 1_000_000
 ROW_BYTES = 1000
+
+_NO_IDS = pa.array([], pa.string())
+_NO_SERIES = Series(np.empty(0, np.int64), _NO_IDS, _NO_IDS, np.empty(0, np.uint8))
 
 
 class MasterData(Model):
@@ -98,16 +103,16 @@ class MasterDataOptions(UploadOptions):
 @command(Action.WRITE_TIMESERIES)
 def set_master_data(context: Context, tx: Transaction, request: SetMasterData) -> MasterDataChange:
     rows = pa.Table.from_pylist([row.model_dump(mode="json") for row in request.rows])
-    return _set(context, tx, as_terms(rows), request.validate_only)
+    return set_terms(context, tx, as_terms(rows), validate_only=request.validate_only)
 
 
 @use_case(Action.WRITE_TIMESERIES)
 def put_master_data(context: Context, request: Upload[MasterDataOptions]) -> MasterDataChange:
     """When this returns, the rows are durable, unless they were only to be validated."""
     check_columns(request.schema)
-    options, stated = request.options, as_terms(request.table(context, _check_rows, ROW_BYTES))
+    options, stated = request.options, as_terms(request.table(context, check_row_count, ROW_BYTES))
     with context.writing() as tx:
-        change = _set(context, tx, stated, options.validate_only)
+        change = set_terms(context, tx, stated, validate_only=options.validate_only)
         request.check_not_abandoned()
         if not options.validate_only:
             tx.commit()
@@ -161,38 +166,71 @@ def read_master_data(context: Context, request: OfPortfolio) -> Figures:
     return Figures(MASTER_DATA, as_of_us, pieces)
 
 
-def _check_rows(count: int) -> None:
+def check_row_count(count: int) -> None:
     if count > MAX_ROWS:
-        raise LimitExceeded(f"a stream of master data has at most {MAX_ROWS:,} rows")
+        raise LimitExceeded(f"a stream or a file of master data has at most {MAX_ROWS:,} rows")
 
 
-def _set(
-    context: Context, tx: Transaction, stated: pa.Table, validate_only: bool
+def set_terms(
+    context: Context,
+    tx: Transaction,
+    stated: pa.Table,
+    *,
+    validate_only: bool,
+    row_numbers: Ints | None = None,
 ) -> MasterDataChange:
+    """Lay terms over the stored ones. A refusal names them by number, or else by place."""
+    row_numbers = np.arange(len(stated)) if row_numbers is None else row_numbers
     context.caller.check_writes(stated["sparte"].unique().to_pylist())
     most = context.config.limits.max_request_locations
     check_location_count(len(stated["malo_id"].unique()), most)
-    check_agreement(stated)
+    check_agreement(stated, row_numbers)
     locations, spartes = named_in(stated)
     series = registry.find_series(tx, SeriesKind.BILLING, locations.unique())
     check_spartes(series, locations, spartes)
     locks.lock_master_data(tx)
     known = master_data.find_terms_around(tx, locations, LATEST)
-    check_directions(known, stated)
+    check_directions(known, stated, row_numbers)
     revision = revise(known, stated)
-    kept = known.filter(~revision.replaced).select(TERMS.names).cast(TERMS)
-    terms = pa.concat_tables([kept, revision.added.select(TERMS.names)])
-    formulas = [one.formula for one in find_definitions(tx, locations.unique(), LATEST)]
-    check_links(Directory.of(series[:0], terms, formulas))
-    _check_configurations(tx, stated, revision.added, known.filter(revision.replaced))
+    _check_revision(tx, known, revision, locations)
     return _record(context, tx, known, revision, validate_only)
 
 
-def _check_configurations(
-    tx: Transaction, stated: pa.Table, added: pa.Table, replaced: pa.Table
+def revert_change(context: Context, tx: Transaction, change_us: int) -> int:
+    """Give the locations that changed at this instant their earlier terms. Returns their number."""
+    locks.lock_master_data(tx)
+    malo_ids = master_data.locations_changed_at(tx, change_us)
+    before, after, now = (
+        master_data.find_terms(tx, malo_ids, as_of_us)
+        for as_of_us in (change_us - 1, change_us, LATEST)
+    )
+    if not now.select(TERMS.names).equals(after.select(TERMS.names)):
+        raise FailedPrecondition(
+            "its locations' master data has changed since; undo the later imports first, or "
+            "import the rows that are to hold"
+        )
+    restored = before.select(STORED_TERMS.names).cast(STORED_TERMS)
+    locations = pa.concat_arrays([malo_ids, named_in(restored)[0]])
+    known = master_data.find_terms_around(tx, locations, LATEST)
+    replaced = np.isin(ints_of(known["row_id"]), ints_of(now["row_id"]))
+    revision = Revision(replaced, restored, np.empty(0, np.int64), pa.array([]))
+    _check_revision(tx, known, revision, locations)
+    return _record(context, tx, known, revision, validate_only=False).changed_locations
+
+
+def _check_revision(
+    tx: Transaction, known: pa.Table, revision: Revision, locations: pa.Array
 ) -> None:
+    kept = known.filter(~revision.replaced).select(TERMS.names).cast(TERMS)
+    terms = pa.concat_tables([kept, revision.added.select(TERMS.names)])
+    formulas = [one.formula for one in find_definitions(tx, locations.unique(), LATEST)]
+    check_links(Directory.of(_NO_SERIES, terms, formulas))
+    _check_configurations(tx, revision.added, known.filter(revision.replaced))
+
+
+def _check_configurations(tx: Transaction, added: pa.Table, replaced: pa.Table) -> None:
     """Hold the new terms against the stored ones that have their Konfigurations-IDs and stay."""
-    if not len(ids := stated["configuration_id"].drop_null().unique()):
+    if not len(ids := added["configuration_id"].drop_null().unique()):
         return
     stored = master_data.find_terms_by_configuration(tx, ids)
     kept = stored.filter(~pc.field("row_id").isin(replaced["row_id"]))

@@ -53,6 +53,8 @@ class Delivery:
     """Whether an operator sends it to replace what is there, as `--replace` says."""
     recorded_us: int | None = None
     """For what follows from another change in the same transaction: that change's instant."""
+    row_numbers: Ints | None = None
+    """For a file: the number under which each row stands there, or `NO_ROW`."""
     on_parts: Callable[[Ints], None] | None = None
     """Is given the ids of `parts` once they have them, to record what refers to those."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from domain.arrangement import arrange, content_hash, split_overridden
 from domain.arrays import Codes, mask_of
 from domain.calendar import from_us, to_us
+from domain.dropped_rows import dropped_intervals
 from domain.effects import effects_of
 from domain.errors import InvalidInput, SessionConflict
 from domain.grades import grade_delivery, grade_patch
@@ -36,6 +37,7 @@ from edmd_flight.store import cancellations, clock, deliveries, hot, locks, regi
 from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import DeliveryRecord
+from edmd_flight.store.dropped_rows import record_dropped
 from edmd_flight.store.gas_conversions import record_conversions
 from edmd_flight.store.in_force import read_in_force
 from edmd_flight.store.outset import Outset, read_outset
@@ -221,5 +223,7 @@ def _record(
         receipt=kept_receipt.model_dump_json(),
     )
     deliveries.record_delivery(tx, record)
+    if readings.dropped_count:
+        record_dropped(tx, delivery_id, dropped_intervals(readings, delivery.row_numbers))
     tx.after_commit(lambda: count_delivery(delivery.source, receipt))
     return receipt

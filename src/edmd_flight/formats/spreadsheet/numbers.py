@@ -32,7 +32,7 @@ class Numbers:
     """The unit that stands in the cells."""
 
 
-class _Spelt:
+class SpeltNumbers:
     """What each distinct text of a table's numbers can mean."""
 
     def __init__(self, texts: pa.Array) -> None:
@@ -59,7 +59,7 @@ class NumberReader:
         self._table, self._account = table, account
         columns = {*table.having(Role.VALUE), *table.having(Role.SUBSTITUTE), *table.day_columns}
         cells = table.sheet.cells([column.index for column in columns], table.rows)
-        self._spelt = _Spelt(cells.lowered)
+        self._spelt = SpeltNumbers(cells.lowered)
         places = cells.places.reshape(len(columns), len(table.rows))
         self._places = dict(zip(columns, places, strict=True))
         self._shown = {mark for column in columns for mark in self._marks_shown(column)}

@@ -32,6 +32,8 @@ def _as_cells(batch: pa.RecordBatch) -> pa.RecordBatch:
 def _cells(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         return _map_distinct(_in_berlin, column)
+    if pa.types.is_list(column.type):
+        column = pc.binary_join(column, ",")
     if pa.types.is_string(column.type):
         return _map_distinct(escaped, column)
     if pa.types.is_floating(column.type):

@@ -1,0 +1,85 @@
+"""The rows that a delivery or an import leaves out, in the form in which they are listed."""
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, changes
+from domain.intake import Readings
+from domain.runs import Runs
+from domain.series import Series
+
+DROPPED = pa.schema(
+    {
+        "first_row": pa.int64(),
+        "count": pa.int64(),
+        "malo_id": pa.string(),
+        "obis_code": pa.string(),
+        "first_us": pa.int64(),
+        "step_us": pa.int64(),
+        "reason": pa.string(),
+        "message": pa.string(),
+    }
+)
+"""An entry stands for `count` consecutive rows, whose times are `step_us` apart."""
+NO_ROW = -1
+
+_MESSAGES = {
+    "QUANTITY": "its quantity is missing or not a usable number",
+    "INTERVAL": "its times are missing or do not run forward",
+    "ERASED": "its location was erased",
+}
+
+
+def dropped_intervals(readings: Readings, row_numbers: Ints | None) -> pa.Table:
+    """List a delivery's dropped rows in the order of their places.
+
+    `row_numbers` say what the sender calls each place, where that is not the place itself.
+    """
+    unusable = readings.dropped
+    by_reason = {
+        "QUANTITY": unusable[unusable.steps_us > 0],
+        "INTERVAL": unusable[unusable.steps_us <= 0],
+        "ERASED": readings.erased.singles(),
+    }
+    entries = pa.concat_tables(
+        _entries(rows, readings.series, row_numbers, reason)
+        for reason, rows in by_reason.items()
+        if len(rows)
+    )
+    return entries.sort_by("place").select(DROPPED.names).cast(DROPPED)
+
+
+def single_rows(
+    rows: pa.Array | Ints,
+    malo_ids: pa.Array,
+    obis_codes: pa.Array,
+    instants_us: pa.Array,
+    reasons: pa.Array,
+    messages: pa.Array,
+) -> pa.Table:
+    """Make an entry for each row."""
+    ones = np.ones(len(reasons), np.int64)
+    columns = [rows, ones, malo_ids, obis_codes, instants_us, 0 * ones, reasons, messages]
+    return pa.table(columns, names=DROPPED.names).cast(DROPPED)
+
+
+def _entries(rows: Runs, series: Series, row_numbers: Ints | None, reason: str) -> pa.Table:
+    """Join the rows that follow each other, so that a dead meter's day is one entry."""
+    numbers = rows.first_cells if row_numbers is None else row_numbers[rows.first_cells]
+    is_head = changes(rows.series_ids, rows.steps_us)
+    is_head[1:] |= np.diff(rows.starts_us) != rows.steps_us[1:]
+    is_head[1:] |= (np.diff(numbers) != 1) & (numbers[1:] != NO_ROW)
+    heads = np.flatnonzero(is_head)
+    return pa.table(
+        {
+            "place": rows.first_cells[heads],
+            "first_row": pa.array(numbers[heads], mask=numbers[heads] == NO_ROW),
+            "count": np.diff(heads, append=len(rows)),
+            "malo_id": series.malo_ids.take(rows.series_ids[heads]),
+            "obis_code": series.obis_codes.take(rows.series_ids[heads]),
+            "first_us": rows.starts_us[heads],
+            "step_us": rows.steps_us[heads],
+            "reason": pa.repeat(reason, len(heads)),
+            "message": pa.repeat(_MESSAGES[reason], len(heads)),
+        }
+    )

@@ -1,0 +1,60 @@
+"""Stores the master data, register states or gas quality that a file holds."""
+
+from dataclasses import dataclass, field
+
+from domain.arrays import ints_of
+from domain.calendar import to_us
+from domain.master_data.master_rows import as_terms
+from domain.vocabulary import Source, Sparte
+from edmd_flight.app.gauges.receipts import GaugeReceipt
+from edmd_flight.app.ingest import intake_rules
+from edmd_flight.app.models import TableName
+from edmd_flight.app.receipts import Receipt
+from edmd_flight.app.settlement.gas_quality import write_gas_factors
+from edmd_flight.app.settlement.master_data import MasterDataChange, check_row_count, set_terms
+from edmd_flight.app.use_case import Context
+from edmd_flight.app.writing.delivery import Part
+from edmd_flight.formats.records.reader import Records
+from edmd_flight.store.database import Transaction
+
+
+@dataclass(frozen=True)
+class StoredRecords:
+    spartes: set[int] = field(default_factory=set)
+    receipts: dict[TableName, Receipt] = field(default_factory=dict)
+    register_states: GaugeReceipt | None = None
+    master_data: MasterDataChange | None = None
+
+    @property
+    def master_data_us(self) -> int | None:
+        change = self.master_data
+        return to_us(change.recorded_at) if change and change.recorded_at else None
+
+
+def store_records(
+    context: Context, tx: Transaction, records: Records, import_id: str
+) -> StoredRecords:
+    return _STORES[records.understood.table](context, tx, records, import_id)
+
+
+def _store_master_data(
+    context: Context, tx: Transaction, records: Records, _: str
+) -> StoredRecords:
+    check_row_count(len(records.rows))
+    row_numbers = ints_of(records.rows["row"])
+    terms = as_terms(records.rows.drop_columns("row"), row_numbers)
+    change = set_terms(context, tx, terms, validate_only=False, row_numbers=row_numbers)
+    return StoredRecords(set(terms["sparte"].unique().to_pylist()), master_data=change)
+
+
+def _store_gas_quality(
+    context: Context, tx: Transaction, records: Records, _: str
+) -> StoredRecords:
+    rules = intake_rules(context)
+    rules.check_intervals(len(records.rows))
+    rules.check_locations(len(records.rows["malo_id"].unique()))
+    receipt = write_gas_factors(context, tx, records.rows, Source.API_IMPORT, Part())
+    return StoredRecords({Sparte.GAS}, {TableName.METER_READS: receipt})
+
+
+_STORES = {"master_data": _store_master_data, "gas_quality": _store_gas_quality}

@@ -1,0 +1,6 @@
+"""The tables that files of records can fill. Each module declares one."""
+
+from edmd_flight.formats.records.tables.gas_quality import GAS_QUALITY
+from edmd_flight.formats.records.tables.master_data import MASTER_DATA
+
+RECORD_TABLES = {table.name: table for table in (MASTER_DATA, GAS_QUALITY)}

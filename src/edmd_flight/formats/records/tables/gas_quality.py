@@ -1,0 +1,138 @@
+"""Gas quality in a file: a location's Brennwert and Zustandszahl, by month or period."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Ints, ints_of, mask_of
+from domain.calendar import DAY_US, LATEST_US, day_starts_us
+from domain.errors import InvalidInput
+from domain.obis import GasFactor
+from domain.quantities import gas_factor, read_quantities
+from domain.spans import Spans, overlaps, skyline
+from edmd_flight.formats.records import dates, vocabulary
+from edmd_flight.formats.records.declaration import Column, Content, RecordTable
+from edmd_flight.formats.records.fields import Fields
+from edmd_flight.formats.records.numbers import read_numbers
+from edmd_flight.formats.spreadsheet.stamps import ABSENT
+
+_FACTORS = {GasFactor.BRENNWERT: "brennwert_kwh_per_m3", GasFactor.ZUSTANDSZAHL: "zustandszahl"}
+_OPEN_END_DAY = LATEST_US // DAY_US - 2
+
+
+def _form_rows(fields: Fields) -> pa.Table:
+    """Form a row for each stretch in which a location's factor has one value."""
+    melo_ids = fields.locations(fields.heading("melo_id"))
+    malo_ids = pc.coalesce(vocabulary.read_malo_ids(fields), melo_ids)
+    fields.refuse(mask_of(malo_ids.is_null()), fields.heading("malo_id"), "a location is required")
+    first_days, end_days = _read_periods(fields, malo_ids)
+    periods = Spans(ints_of(malo_ids.dictionary_encode().indices), first_days, end_days)
+    rows = pa.concat_tables(_stretches(fields, periods, factor) for factor in _FACTORS)
+    if blank := len(fields) - len(rows["record"].unique()):
+        fields.account.note(f"{blank:,} row(s) state no factor, or repeat another row")
+    if not len(rows):
+        raise InvalidInput("the file states no Brennwert and no Zustandszahl")
+    return rows.append_column("malo_id", malo_ids.take(rows["record"]))
+
+
+def _read_periods(fields: Fields, malo_ids: pa.Array) -> tuple[Ints, Ints]:
+    """Each record's first gas day, and the day after its last."""
+    has_end = fields.headings.keys() & {"last_day", "ends_before"}
+    if "month" in fields.headings and not (has_end and "first_day" in fields.headings):
+        months = dates.read_months(fields, "month", "year").astype("datetime64[M]")
+        first, end = (
+            each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1)
+        )
+        return first, end
+    name = "first_day" if "first_day" in fields.headings else "day"
+    [heading], first_days = fields.headings[name], dates.read_first_days(fields, name)
+    if not has_end and not heading.is_renamed:
+        if name == "first_day":
+            fields.account.ask(
+                f"{heading.option('month')} for one month each, or {heading.option(name)} for "
+                "values that hold until the next, and the last for ever",
+                "no column says when a value ends",
+            )
+        elif dates.is_first_of_month(first_days).all():
+            fields.account.ask(
+                f"{heading.option('month')} or {heading.option('day')}",
+                f"column {heading} can name months or single days",
+            )
+    if name == "day" and not has_end:
+        return first_days, first_days + 1
+    last_days = dates.read_last_days(fields, malo_ids, first_days)
+    return first_days, np.where(last_days == ABSENT, _OPEN_END_DAY, last_days + 1)
+
+
+def _stretches(fields: Fields, periods: Spans, factor: GasFactor) -> pa.Table:
+    """A period with an open end gives way to one that begins later. Others must agree."""
+    heading = fields.heading(_FACTORS[factor])
+    numbers, units = read_numbers(fields, heading, below_thousand=True)
+    is_stated = mask_of(numbers.is_valid())
+    is_wrong = is_stated & mask_of(gas_factor(numbers).is_null())
+    fields.refuse(is_wrong, heading, "it must lie above 0 and below 999")
+    fields.refuse(mask_of(units.is_valid()), heading, "it must be a plain number")
+    records = np.flatnonzero(is_stated)
+    stated, values = periods[records], read_quantities(numbers.take(records)).millionths
+    winners, stretches = skyline(stated, stated.starts_us)
+    losers, places, _ = overlaps(stated, stretches)
+    rivals = winners[places]
+    gives_way = (stated.ends_us[losers] == _OPEN_END_DAY) & (
+        stated.starts_us[losers] < stated.starts_us[rivals]
+    )
+    for at in np.flatnonzero((values[losers] != values[rivals]) & ~gives_way)[:1]:
+        first, second = sorted(fields.row_numbers[records[[losers[at], rivals[at]]]])
+        raise InvalidInput(
+            f"rows {first} and {second} give one location different values in column {heading} "
+            "for the same day"
+        )
+    gas = np.full(len(stretches), True)
+    return pa.table(
+        {
+            "record": records[winners],
+            "factor": np.full(len(winners), int(factor)),
+            "from_us": day_starts_us(stretches.starts_us, gas),
+            "to_us": day_starts_us(stretches.ends_us, gas),
+            "millionths": values[winners],
+        }
+    )
+
+
+GAS_QUALITY = RecordTable(
+    name="gas_quality",
+    columns=(
+        vocabulary.MALO,
+        Column("melo_id", (vocabulary.MELO_HEADER,)),
+        Column(
+            "month",
+            ("(?:abrechnungs|liefer|gas|kalender)?monat(?:jahr)?|jahrmonat|zeitraum|periode",),
+            Content.DATE,
+        ),
+        Column("year", ("jahr",)),
+        Column("day", ("(?:gas)?tag|datum|date",), Content.DATE),
+        vocabulary.FIRST_DAY,
+        vocabulary.LAST_DAY,
+        vocabulary.ENDS_BEFORE,
+        Column(
+            "brennwert_kwh_per_m3",
+            tuple(
+                f"(?:{name})(?:h[so](?:eff|n)?)?(?:(?:in)?kwh(?:pro|je|per)?n?m3n?)?"
+                for name in (
+                    "abrechnungsbrennwert",
+                    "(?:monats)?brennwert|calorificvalue",
+                    "h[so](?:eff)?",
+                )
+            ),
+            Content.NUMBER,
+            similar_header="brennw|calorific",
+        ),
+        Column(
+            "zustandszahl",
+            ("zzahl|z|zustandszahlz(?:zahl)?",),
+            Content.NUMBER,
+            similar_header="zustand|zzahl",
+        ),
+    ),
+    required=(("malo_id", "melo_id"), ("month", "first_day", "day"), tuple(_FACTORS.values())),
+    form_rows=_form_rows,
+)

@@ -1,0 +1,50 @@
+"""The rows that deliveries and imports left out, kept so that a sender can list them all."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import ints_of
+from domain.calendar import EARLIEST_US
+from domain.erasure import Erased
+from edmd_flight.store import tombstones
+from edmd_flight.store.database import Row, Transaction
+from edmd_flight.store.scrubbing import scrub_texts
+
+
+def record_dropped(tx: Transaction, owner_id: str, entries: pa.Table) -> None:
+    """Keep entries of the schema `DROPPED`. Those from before an erasure lose their location."""
+    if not len(entries):
+        return
+    locations = entries["malo_id"].combine_chunks().fill_null("").dictionary_encode()
+    untils_us = tombstones.erased_until_us(tx, locations.dictionary)[ints_of(locations.indices)]
+    is_erased = ints_of(entries["first_us"].fill_null(EARLIEST_US)) < untils_us
+    columns = dict(zip(entries.column_names, entries.columns, strict=True))
+    columns["malo_id"] = pc.if_else(is_erased, pa.scalar(None, pa.string()), entries["malo_id"])
+    tx.copy("dropped_rows", columns | {"owner_id": pa.repeat(owner_id, len(entries))})
+
+
+def find_dropped(
+    tx: Transaction, owner_ids: Sequence[str], first_entry_id: int, limit: int
+) -> list[Row]:
+    """The entries of these deliveries and imports, in the order in which they were recorded."""
+    return tx.rows(
+        """
+        SELECT entry.* FROM unnest(:owner_ids::text[]) AS owner, LATERAL (
+            SELECT * FROM dropped_rows
+            WHERE tenant = :tenant AND owner_id = owner AND entry_id >= :first_entry_id
+            ORDER BY entry_id LIMIT :limit
+        ) AS entry
+        ORDER BY entry_id LIMIT :limit
+        """,
+        owner_ids=pa.array(owner_ids, pa.string()),
+        first_entry_id=first_entry_id,
+        limit=limit,
+    )
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    scrub_texts(tx, erased, "dropped_rows", ["obis_code", "message"])
+    sql = "UPDATE dropped_rows SET malo_id = NULL WHERE tenant = :tenant AND malo_id = :malo_id"
+    tx.execute(sql, malo_id=erased.malo_id)
