@@ -219,3 +219,13 @@ def test_gas_energy_keeps_the_quality_of_its_states(new_meter):
 
     billed = meter.wire.get(malo_ids=[meter.malo_id], registers="import", columns=["quality"])
     assert set(billed["quality"].to_pylist()) == {"ESTIMATED"}
+
+
+def test_a_gap_in_the_undisturbed_share_of_gas_is_not_billed_as_the_disturbed_share(new_meter):
+    meter = new_meter(kind="VOLUME", unit="m3", gas_register="7-0:11.2.0")
+    meter.rpc.SetGasQuality(malo_id=meter.malo_id, brennwert_kwh_per_m3="10", **slots(0, 96))
+    put_gas(meter.wire, meter.malo_id, "7-0:12.2.0", 1, source="remote")
+
+    meter.put({0: 500, 96: 400})
+
+    assert period_of(meter.rpc, meter.malo_id).billing_blocked

@@ -9,7 +9,7 @@ from domain.gauges.exact import TOO_LARGE, quotient
 from domain.gauges.falls import judge_falls
 from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import Findings, Raw, sources_of, tariffs_of
+from domain.gauges.raw import Findings, Raw, sources_of
 from domain.gauges.shape import share_catch_ups, spanning_missing_states
 from domain.gauges.slots import Slots
 from domain.gauges.steps import Steps
@@ -46,13 +46,13 @@ class Derived:
     between_meters: Spans
     """The slots from one meter's initial state to another's final one: two count at once."""
 
-    def faulty(self, findings: Findings) -> Spans:
+    def faulty(self, findings: Findings, gauges: Gauges) -> Spans:
         """The gaps that are stored as FAULTY intervals, because billing would not miss them.
 
         It takes a silent tariff to be outside its hours, and knows no location without a value.
         """
-        totals = self.between_meters[tariffs_of(self.between_meters.keys) == UNSTATED]
-        return findings.tariff_gaps + totals
+        totals = self.between_meters[~gauges.count_parts(self.between_meters.keys)]
+        return findings.gaps[gauges.count_parts(findings.gaps.keys)] + totals
 
     def within(self, windows: Spans) -> "Derived":
         """What ends in its register's window. Each has one, and it holds whole slots."""

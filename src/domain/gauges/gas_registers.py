@@ -94,5 +94,10 @@ def count_standard_volume(numbers: Ints) -> Mask:
     return np.isin(numbers, standard)
 
 
+def count_shares(numbers: Ints) -> Mask:
+    """Mark the registers that count only the undisturbed or only the disturbed share."""
+    return numbers > _NEXT_SHARE
+
+
 def _share_of(number: int) -> int:
     return list(_SHARES.values())[number // _NEXT_SHARE]

@@ -7,9 +7,16 @@ import pyarrow as pa
 
 from domain.arrays import Ints, Mask, changes
 from domain.errors import InvalidInput
-from domain.gauges.gas_registers import derived_groups
+from domain.gauges.gas_registers import count_shares, derived_groups
 from domain.gauges.raw import exports_of, gauges_of, possible_registers, sources_of, tariffs_of
-from domain.gauges.vocabulary import COUNTED, UNIT_TYPES, GaugeType, GaugeUnit, ReadingSource
+from domain.gauges.vocabulary import (
+    COUNTED,
+    UNIT_TYPES,
+    UNSTATED,
+    GaugeType,
+    GaugeUnit,
+    ReadingSource,
+)
 from domain.lazy import lazy
 from domain.obis import INVOICE_CHANNELS_ABOVE, Obis
 from domain.obis.spelling import NO_PERIOD, USUAL_MEDIA
@@ -113,6 +120,11 @@ class Gauges:
         spartes = self.spartes[places]
         counts = _IS_BILLED[spartes, UNIT_TYPES[self.units[places]]]
         return np.asarray(counts & (~exports_of(registers) | (spartes == Sparte.STROM)))
+
+    def count_parts(self, registers: Ints) -> Mask:
+        """Mark the registers that are added to others: tariffs, and gas counted in shares."""
+        is_share = count_shares(self.gas_registers[self.holding(registers)])
+        return np.asarray(is_share | (tariffs_of(registers) != UNSTATED))
 
     def series(self, registers: Ints) -> Series:
         """The series that each of these billed registers derives, numbered from zero."""

@@ -1,6 +1,7 @@
 """Holds arriving readings against the stored ones of their registers."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -46,9 +47,29 @@ class Merger:
         return int(np.count_nonzero(self.restated.differing_from(self.statements)))
 
 
-def conflicts(stored: Raw, arrived: Raw) -> list[tuple[Fault, Ints]]:
+@dataclass(frozen=True)
+class Combined:
+    """Stored and arriving readings in one order. `stored` reaches beyond `arrived` in time."""
+
+    stored: Raw
+    arrived: Raw
+    stages: Ints
+    """The stored readings' lifecycles, as `_staged` gives them."""
+    both: Raw
+    order: Ints
+    """For each of both, its place among the stored readings followed by the arriving ones."""
+
+    @classmethod
+    def of(cls, stored: Raw, arrived: Raw) -> Self:
+        stages = _staged(stored, arrived)
+        both = replace(stored, lifecycles=stages) + arrived
+        order = both.order()
+        return cls(stored, arrived, stages, both[order], order)
+
+
+def conflicts(combined: Combined) -> list[tuple[Fault, Ints]]:
     """Find the arrivals that cannot share their key with a stored reading, or with each other."""
-    both, order, _ = _together(stored, arrived)
+    stored, both, order = combined.stored, combined.both, combined.order
     if (heads := changes(*both.business_key)).all():
         return []
     groups, starts = np.cumsum(heads) - 1, np.flatnonzero(heads)
@@ -63,12 +84,13 @@ def conflicts(stored: Raw, arrived: Raw) -> list[tuple[Fault, Ints]]:
     return [(fault, order[marked & is_new] - len(stored)) for fault, marked in marks]
 
 
-def merge(stored: Raw, arrived: Raw) -> Merger:
-    """`stored` reaches beyond `arrived` in time, and the two have no `conflicts`.
+def merge(combined: Combined) -> Merger:
+    """Work out what arrivals without `conflicts` do to the stored readings.
 
     Of arrivals with one key the last counts, but a provisional one replaces none that is better.
     """
-    both, order, stages = _together(stored, arrived)
+    stored, arrived, stages = combined.stored, combined.arrived, combined.stages
+    both, order = combined.both, combined.order
     is_idle = _are_outranked(both) & (order >= len(stored))
     is_unusable = (both.qualities > WORST_BILLABLE) & (order >= len(stored))
     unused = both.instants[is_idle | is_unusable]
@@ -92,14 +114,6 @@ def merge(stored: Raw, arrived: Raw) -> Merger:
     rewritten = np.append(late.keys, after.keys[before.differing_from(after)])
     appended = np.setdiff1d(arrived.keys[changes(arrived.keys)], rewritten)
     return Merger(fresh, before, after, lasts, Findings.concat(findings), appended)
-
-
-def _together(stored: Raw, arrived: Raw) -> tuple[Raw, Ints, Ints]:
-    """Both in order, with the place that each had, and the stored ones' `_staged` lifecycles."""
-    stages = _staged(stored, arrived)
-    both = replace(stored, lifecycles=stages) + arrived
-    order = both.order()
-    return both[order], order, stages
 
 
 def _are_outranked(ordered: Raw) -> Mask:

@@ -136,10 +136,9 @@ class Findings:
         return type(self)(self.spans[index], self.kinds[index])
 
     @property
-    def tariff_gaps(self) -> Spans:
-        """The times for which a tariff register has no quantity."""
-        is_gap = self.kinds >= GaugeFinding.FALLING_REGISTER
-        return self.spans[is_gap & (tariffs_of(self.spans.keys) != UNSTATED)]
+    def gaps(self) -> Spans:
+        """The times for which a register has no quantity."""
+        return self.spans[self.kinds >= GaugeFinding.FALLING_REGISTER]
 
     @classmethod
     def of(cls, spans: Spans, kind: GaugeFinding) -> Self:

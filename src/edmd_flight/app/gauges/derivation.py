@@ -39,7 +39,7 @@ def derive_again(
     windows, derived = derive_around(gauges, changed, readings)
     named = gauges.series(windows.keys)
     # The registry's lock comes before that of any series, so they are registered here already.
-    written = np.append(derived.spans.keys, derived.faulty(derived.findings).keys)
+    written = np.append(derived.spans.keys, derived.faulty(derived.findings, gauges).keys)
     registry.register_series(tx, SeriesKind.BILLING, named[np.isin(windows.keys, written)])
     series_ids = registry.look_up_ids(tx, SeriesKind.BILLING, named)
     factors = find_factors(tx, gauges, derived)
@@ -47,7 +47,7 @@ def derive_again(
     locks.lock_series(tx, np.append(series_ids[series_ids >= 0], factor_ids))
 
     runs, findings = as_intervals(context, tx, gauges, derived, factors)
-    if len(gaps := derived.faulty(findings)):
+    if len(gaps := derived.faulty(findings, gauges)):
         runs = Runs.concat([runs, as_faulty(gaps)])
     new = replace(runs, series_ids=series_ids[np.searchsorted(windows.keys, runs.series_ids)])
     by_id = np.argsort(series_ids)[np.count_nonzero(series_ids < 0) :]

@@ -15,7 +15,7 @@ from domain.gauges.admission import Arrived
 from domain.gauges.drops import DROPPED_ROWS, ERASED, Drops
 from domain.gauges.gauges import Gauges
 from domain.gauges.identifiers import spelt, uuids7
-from domain.gauges.merging import conflicts, merge
+from domain.gauges.merging import Combined, conflicts, merge
 from domain.gauges.raw import Findings, Raw, gauges_of, tariffs_of
 from domain.gauges.vocabulary import Lifecycle
 from domain.spans import Spans
@@ -89,13 +89,14 @@ class Operation:
         self._drop_erased(arrived)
         tx, arrived = self.tx, arrived.remaining()
         changed = self._changed_by(arrived.readings, also_changed)
-        stored = readings.read_around(tx, changed)
-        for fault, places in conflicts(stored, arrived.readings):
+        combined = Combined.of(readings.read_around(tx, changed), arrived.readings)
+        for fault, places in conflicts(combined):
             arrived.drops.add(arrived.rows[places], fault)
-        new = arrived.remaining().readings
+        if len(new := arrived.remaining().readings) < len(arrived.readings):
+            combined = Combined.of(combined.stored, new)
         self._written, self._drops = new.instants.hulls(), arrived.drops
         self._define_for(new)
-        merger = merge(stored, new)
+        merger = merge(combined)
         inserted, updated = len(merger.inserted), merger.updated_count
         ids = new_ids(tx, inserted)
         readings.insert(tx, merger.inserted, ids, arrived.meter_numbers, self.number)
