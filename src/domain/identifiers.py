@@ -53,3 +53,8 @@ def refusals(normalised: pa.Array, *, strict: bool) -> Iterator[tuple[str, Mask]
 def check_location_count(count: int, most: int) -> None:
     if count > most:
         raise LimitExceeded(f"a request names at most {most:,} locations (max_request_locations)")
+
+
+def are_melos(normalised_ids: pa.Array) -> Mask:
+    """Mark the ids that have the form of a Messlokation's: a country and 31 more characters."""
+    return mask_of(pc.match_substring_regex(normalised_ids, r"^[A-Z]{2}[A-Z0-9]{31}$"))

@@ -54,6 +54,42 @@ class SeriesKind(StrEnum):
     TRANSFER = "TRANSFER"
     ALLOCATION = "ALLOCATION"
     REDISPATCH = "REDISPATCH"
+    TYP2_POINT = "TYP2_POINT"
+    """Typ-2 values at an instant. Each is stored as the second that begins there."""
+    SUM = "SUM"
+    PROFILE = "PROFILE"
+    PROFILE_FAMILY = "PROFILE_FAMILY"
+    REFERENCE = "REFERENCE"
+    BALANCED = "BALANCED"
+    PRICE_CAP = "PRICE_CAP"
+    DELIVERY_NOTE = "DELIVERY_NOTE"
+    PRE_SUPPLY = "PRE_SUPPLY"
+    CORRECTION = "CORRECTION"
+    """Signed amounts that are added to the difference of a MeLo's register states."""
+
+    @property
+    def table(self) -> str:
+        """The name under which its values are read and written."""
+        return _TABLES[self]
+
+
+_TABLES = {
+    SeriesKind.BILLING: "meter_reads",
+    SeriesKind.TYP2: "esa_typ2_reads",
+    SeriesKind.TRANSFER: "transfer_series",
+    SeriesKind.ALLOCATION: "allocation_series",
+    SeriesKind.REDISPATCH: "redispatch_series",
+    SeriesKind.TYP2_POINT: "esa_typ2_points",
+    SeriesKind.SUM: "sum_series",
+    SeriesKind.PROFILE: "normalised_profiles",
+    SeriesKind.PROFILE_FAMILY: "profile_families",
+    SeriesKind.REFERENCE: "reference_series",
+    SeriesKind.BALANCED: "balanced_amounts",
+    SeriesKind.PRICE_CAP: "price_cap_amounts",
+    SeriesKind.DELIVERY_NOTE: "delivery_notes",
+    SeriesKind.PRE_SUPPLY: "pre_supply_amounts",
+    SeriesKind.CORRECTION: "correction_amounts",
+}
 
 
 class Finding(IntFlag):

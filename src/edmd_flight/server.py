@@ -20,7 +20,11 @@ from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.frozen_servers import free_locks_of_frozen_servers
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
-from edmd_flight.app.gauges.gas_factors import follow_changed_factors, follow_gas_factors
+from edmd_flight.app.gauges.gas_factors import (
+    follow_changed_corrections,
+    follow_changed_factors,
+    follow_gas_factors,
+)
 from edmd_flight.app.marktd import subscribing
 from edmd_flight.app.monitor import watch_warehouse
 from edmd_flight.app.notices import announce_delivery
@@ -77,7 +81,15 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         database = running.enter_context(_database(database_url, config.database))
         archiver = running.enter_context(_archiver(config, database_url, data_dir))
         tracer = running.enter_context(tracing(config.otel))
-        app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY, tracer)
+        app = App(
+            config,
+            database,
+            archiver,
+            Gatekeeper(config),
+            ON_DELIVERY,
+            tracer,
+            on_correction_amounts=[follow_changed_corrections],
+        )
         # A failure is logged, and the job of the same name tries again.
         with suppress(Exception):
             follow_gas_factors(app)

@@ -113,7 +113,10 @@ def _keep_records(server, wire, rpc):
     rpc.CompleteReadingOrder(order_id=order.order_id, zaehlerstand_kwh="4711")
     states = ["RFF+MG:A", *state(100, slot(0)), *state(130, slot(4))[2:]]
     for messages in (
-        [message(*profile(1, 2), at="FILED"), message(*profile(5), at="GONE", number="D2")],
+        [
+            message(*profile(1, 2), "STS+Z34++ZA4", at="FILED"),
+            message(*profile(5), at="GONE", number="D2"),
+        ],
         [message(*states, pid=13017, at="STATED", number="D3")],
         [cancellation("D2")],
     ):

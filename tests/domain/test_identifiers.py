@@ -1,6 +1,7 @@
 """Location ids, and the Prüfidentifikatoren that each table takes."""
 
 import random
+from itertools import product
 
 import pyarrow as pa
 import pytest
@@ -64,18 +65,27 @@ def test_location_ids(sent, stored):
 @pytest.mark.parametrize(
     ("pids", "taken_by"),
     [
-        ([13025, 13018, 13008, 13019, 13009, 13015, 13016], SeriesKind.BILLING),
-        ([13027], SeriesKind.TYP2),
-        ([13005], SeriesKind.TRANSFER),
-        ([13013], SeriesKind.ALLOCATION),
-        ([13020, 13021, 13022, 13023, 13026], SeriesKind.REDISPATCH),
-        ([13006, 13999, 0], None),
+        ([13025, 13018, 13008, 13002, 13007, 13017], "meter_reads"),
+        ([13009], "meter_reads pre_supply_amounts correction_amounts"),
+        ([13015], "meter_reads pre_supply_amounts"),
+        ([13016], "meter_reads delivery_notes"),
+        ([13019], "meter_reads delivery_notes correction_amounts"),
+        ([13027], "esa_typ2_reads esa_typ2_points"),
+        ([13003], "sum_series"),
+        ([13005], "transfer_series"),
+        ([13010], "normalised_profiles"),
+        ([13011], "profile_families"),
+        ([13012], "reference_series"),
+        ([13013], "allocation_series"),
+        ([13014], "balanced_amounts"),
+        ([13020, 13021, 13022, 13023, 13026], "redispatch_series"),
+        ([13028], "price_cap_amounts"),
+        ([13006, 13999, 0], ""),
     ],
 )
-@pytest.mark.parametrize("kind", SeriesKind)
-def test_a_pid_enters_one_table_at_most(pids, taken_by, kind):
-    for pid in pids:
-        if kind == taken_by:
+def test_a_pid_may_be_sent_to_its_own_tables_alone(pids, taken_by):
+    for pid, kind in product(pids, SeriesKind):
+        if kind.table in taken_by.split():
             check_pid(pid, kind)
         else:
             with pytest.raises(InvalidInput, match=f"pid {pid} "):

@@ -13,3 +13,9 @@ def send(wire):
         return report
 
     return send
+
+
+@pytest.fixture
+def send_fault(send, samples):
+    """Imports one of the small MSCONS files that were once misread, by its name."""
+    return lambda name: send((samples / "faults" / f"{name}.edi").read_bytes())

@@ -71,7 +71,11 @@ def test_typ2_values_are_never_billed(edmd, wire, mscons, expected):
 
     series = expected["mscons/vendor_13027_typ2.edi"]["series"][0]
     assert_holds(wire.get(table="esa_typ2_reads", columns=ROW).to_pylist(), series)
-    assert (file["receipt"]["dropped"], wire.values()) == (1, [])
+    assert (file["complete"], wire.values(table="esa_typ2_points"), wire.values()) == (
+        True,
+        [500],
+        [],
+    )
 
 
 @pytest.mark.parametrize("name", ["vendor_13002_gas_reading.edi", "vendor_13017_two_tariffs.edi"])

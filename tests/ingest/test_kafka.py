@@ -96,6 +96,19 @@ def test_the_guides_record_is_stored(broker, send, wire, samples):
     assert stored == {"value": 1.25, "source": "IOT_PUSH"}
 
 
+def test_a_records_pid_decides_its_table(broker, send, wire, malo):
+    for slot, pid in enumerate((13025, 13027, 13015)):
+        send(record(malo, [pid], slot, pid=pid))
+    broker.drain(TOPIC)
+
+    tables = ("meter_reads", "esa_typ2_reads", "pre_supply_amounts")
+    assert [wire.values(table=one, malo_ids=[malo]) for one in tables] == [
+        [13025],
+        [13027],
+        [13015],
+    ]
+
+
 def test_records_share_a_transaction_and_are_withdrawn_alone(broker, send, wire, rpc, malo):
     for slot in range(200):
         send(record(malo, [1], slot, source="IOT_PUSH"))

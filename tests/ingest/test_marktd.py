@@ -22,6 +22,7 @@ OWN_URL = "http://127.0.0.1/webhook"
 TABLES = (
     *("meter_reads", "esa_typ2_reads"),
     *("transfer_series", "allocation_series", "redispatch_series"),
+    *("pre_supply_amounts", "balanced_amounts", "sum_series"),
 )
 
 
@@ -126,7 +127,10 @@ def test_unsigned_events_need_their_setting(shared_process, start_server, malo):
 @pytest.mark.parametrize(
     ("pid", "table", "sparte"),
     [
-        *[(pid, "meter_reads", "STROM") for pid in (13015, 13016, 13017, 13018, 13019, 13025)],
+        *[(pid, "meter_reads", "STROM") for pid in (13016, 13017, 13018, 13019, 13025)],
+        (13015, "pre_supply_amounts", "STROM"),
+        (13014, "balanced_amounts", "STROM"),
+        (13003, "sum_series", "STROM"),
         *[(pid, "meter_reads", "GAS") for pid in (13002, 13008, 13009)],
         (13027, "esa_typ2_reads", "STROM"),
         (13005, "transfer_series", "STROM"),

@@ -168,7 +168,7 @@ def test_periods(body, bounds):
         ("1-1:3.5.0", "220:10", [(Decimal("2.5"), "MEASURED")], "a mean power"),
         ("7-1:99.21.15", "220:10", [(None, "MEASURED")], "a gas volume"),
         ("1-1:1.29.0", "Z30:0", [], "left as a gap"),
-        ("1-1:1.29.0", "Z31:10", [(10, "UNKNOWN")], "an unknown status"),
+        ("1-1:1.29.0", "Z99:10", [(10, "UNKNOWN")], "an unknown status"),
         ("1.8.0", "220:10", [(10, "MEASURED")], "no OBIS code"),
     ],
 )
@@ -253,7 +253,7 @@ def test_a_transfer_series_is_known_by_area_group_and_type():
     result = read(*places, *profile("79:4:KWH"), pid=13005, at=None)
 
     assert rows(result.intervals, "malo_id", "obis_code") == [
-        ("11YAREA-11XGROUP-1", "1-1:1.29.0/BI1")
+        ("11YAREA-11XGROUP-1", "1-1:1.29.0/BI1/11XFROM")
     ]
 
 
@@ -269,7 +269,7 @@ def test_a_cancellation_is_known_by_its_function_too():
 WARNINGS = {
     "(UNT+99+1) miscounts its segments: there are 21": changed(b"UNT+21", b"UNT+99"),
     "(UNZ+2+R1) miscounts its messages: there are 1": changed(b"UNZ+1", b"UNZ+2"),
-    "not of version 2.2 to 2.4": changed(b"2.4c", b"2.1a"),
+    "not of version 2.2 to 2.5": changed(b"2.4c", b"2.1a"),
     "as a test": changed(b"++TL", b"++TL++++1"),
     "another decimal mark": b"UNA:+,? '" + CLEAN,
     "no UNB and UNZ": CLEAN[CLEAN.index(b"UNH") : CLEAN.index(b"UNZ")],
@@ -299,7 +299,7 @@ REFUSALS = {
     "both decimal commas and points": changed(b":1.5", b":1,5"),
     "known units are": changed(b":1.5", b":1.5:XYZ"),
     "holds KWH, not M3": changed(b":1.5", b":1.5:MTQ"),
-    "pid 13003 is not a known": changed(b"Z13:13025", b"Z13:13003"),
+    "pid 13004 is not a known": changed(b"Z13:13025", b"Z13:13004"),
     "five digits": changed(b"Z13:13025", b"Z13:1302"),
     "names no message": changed(b"Z13:13025", b"Z13:13006"),
     "printable characters": changed(b"+D1+", b"+D\x001+"),

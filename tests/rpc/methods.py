@@ -58,7 +58,9 @@ class Holdings:
         rpc.AddGaugeReadings(gauge_id=gauge_id, readings=FALLING)
         raw = rpc.ListGaugeReadings(gauge_id=gauge_id).readings[0]
         unread = rpc.CreateGauge(**GAUGE).gauge
-        [imported] = upload(wire, interchange(message(*profile(1, 10**13), at="FILED")))
+        [imported] = upload(
+            wire, interchange(message(*profile(1, 10**13), "STS+Z34++ZA4", at="FILED"))
+        )
         rpc.SetImportProfile(profile=IMPORT_PROFILE)
         ids = (order.order_id, gauge_id, raw.import_id, raw.id, imported["import_id"])
         rpc.ListWorkItems(refresh=True)
@@ -218,6 +220,9 @@ TABLE = {
         "read-timeseries",
         lambda held: {"delivery_id": held.delivery_id},
         lambda answer: answer.parts,
+    ),
+    "ListValueStatuses": Method(
+        "read-timeseries", lambda held: {"malo_id": "FILED"}, lambda answer: answer.statuses
     ),
     "ListGateways": Method("read-timeseries", lambda held: {}, lambda answer: answer.sessions),
     "ListMasterData": Method("read-timeseries", lambda held: {}, lambda answer: answer.rows),

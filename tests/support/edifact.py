@@ -36,10 +36,17 @@ def location(id_, *segments):
     return ["NAD+DP", f"LOC+172+{id_}", *segments]
 
 
-def message(*body, pid=13025, number="D1", issued="202507080600", head=(), at=MALO, function=9):
+def amount(quantity, start, end, *statuses, code="1-1:1.9.0"):
+    quantity = quantity if ":" in str(quantity) else f"220:{quantity}"
+    return line(code, f"QTY+{quantity}", dtm(163, start), dtm(164, end), *statuses)
+
+
+def message(
+    *body, pid=13025, number="D1", issued="202507080600", head=(), at=MALO, function=9, kind=7
+):
     segments = [
         "UNH+1+MSCONS:D:04B:UN:2.4c",
-        f"BGM+7+{number}+{function}",
+        f"BGM+{kind}+{number}+{function}",
         f"DTM+137:{issued}?+00:303",
         *head,
         *([f"RFF+Z13:{pid}"] if pid else []),
@@ -51,8 +58,10 @@ def message(*body, pid=13025, number="D1", issued="202507080600", head=(), at=MA
     return [*segments, f"UNT+{len(segments) + 1}+1"]
 
 
-def cancellation(cancelled, number="C1"):
-    return message(pid=13006, number=number, head=[f"RFF+ACW:{cancelled}"], function=1)
+def cancellation(cancelled, number="C1", issued="202507200600", at=None):
+    """As the handbook has it, it names no location unless one is given."""
+    body, head = [] if at else ["NAD+DP", "LOC+172"], [f"RFF+ACW:{cancelled}"]
+    return message(*body, pid=13006, number=number, issued=issued, head=head, at=at, function=1)
 
 
 def interchange(*messages):

@@ -851,6 +851,280 @@ func (x *WithdrawDeliveryResponse) GetSettlementEffects() []*SettlementEffect {
 	return nil
 }
 
+// One STS segment that adjoining values of one message share.
+type ValueStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The register, as the message named it.
+	ObisCode string `protobuf:"bytes,1,opt,name=obis_code,json=obisCode,proto3" json:"obis_code,omitempty"`
+	// The start of the first value, or the instant of a register state.
+	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
+	// The end of the last value, or the instant of a register state.
+	DtmTo *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=dtm_to,json=dtmTo,proto3" json:"dtm_to,omitempty"`
+	// Z32 for a substitute's method, Z40 for its reason, Z34 for the reason of a correction, Z33 for
+	// a note on plausibility, Z31 for the gas quality, and 10 for the basis of an amount.
+	Category string `protobuf:"bytes,4,opt,name=category,proto3" json:"category,omitempty"`
+	// The market's code within that category, such as Z92 for interpolation.
+	Code string `protobuf:"bytes,5,opt,name=code,proto3" json:"code,omitempty"`
+	// The import that brought the message.
+	ImportId string `protobuf:"bytes,6,opt,name=import_id,json=importId,proto3" json:"import_id,omitempty"`
+	// Who sent it.
+	SenderMpId string `protobuf:"bytes,7,opt,name=sender_mp_id,json=senderMpId,proto3" json:"sender_mp_id,omitempty"`
+	// The sender's number for the message.
+	DocumentNumber string `protobuf:"bytes,8,opt,name=document_number,json=documentNumber,proto3" json:"document_number,omitempty"`
+	// The version of the values.
+	Version *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=version,proto3" json:"version,omitempty"`
+	// Whether the message was cancelled or withdrawn, or its import undone.
+	Withdrawn     bool `protobuf:"varint,10,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ValueStatus) Reset() {
+	*x = ValueStatus{}
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ValueStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ValueStatus) ProtoMessage() {}
+
+func (x *ValueStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ValueStatus.ProtoReflect.Descriptor instead.
+func (*ValueStatus) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ValueStatus) GetObisCode() string {
+	if x != nil {
+		return x.ObisCode
+	}
+	return ""
+}
+
+func (x *ValueStatus) GetDtmFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmFrom
+	}
+	return nil
+}
+
+func (x *ValueStatus) GetDtmTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmTo
+	}
+	return nil
+}
+
+func (x *ValueStatus) GetCategory() string {
+	if x != nil {
+		return x.Category
+	}
+	return ""
+}
+
+func (x *ValueStatus) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *ValueStatus) GetImportId() string {
+	if x != nil {
+		return x.ImportId
+	}
+	return ""
+}
+
+func (x *ValueStatus) GetSenderMpId() string {
+	if x != nil {
+		return x.SenderMpId
+	}
+	return ""
+}
+
+func (x *ValueStatus) GetDocumentNumber() string {
+	if x != nil {
+		return x.DocumentNumber
+	}
+	return ""
+}
+
+func (x *ValueStatus) GetVersion() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+func (x *ValueStatus) GetWithdrawn() bool {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return false
+}
+
+// The request of ListValueStatuses.
+type ListValueStatusesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The location.
+	MaloId string `protobuf:"bytes,1,opt,name=malo_id,json=maloId,proto3" json:"malo_id,omitempty"`
+	// Only this register.
+	ObisCode string `protobuf:"bytes,2,opt,name=obis_code,json=obisCode,proto3" json:"obis_code,omitempty"`
+	// Only values that end after this.
+	DtmFrom *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=dtm_from,json=dtmFrom,proto3" json:"dtm_from,omitempty"`
+	// Only values that start before this.
+	DtmTo *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=dtm_to,json=dtmTo,proto3" json:"dtm_to,omitempty"`
+	// At most this many: 100 by default, and never more than 1,000.
+	PageSize int32 `protobuf:"varint,14,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// From the page before.
+	PageToken     string `protobuf:"bytes,15,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListValueStatusesRequest) Reset() {
+	*x = ListValueStatusesRequest{}
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListValueStatusesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListValueStatusesRequest) ProtoMessage() {}
+
+func (x *ListValueStatusesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListValueStatusesRequest.ProtoReflect.Descriptor instead.
+func (*ListValueStatusesRequest) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListValueStatusesRequest) GetMaloId() string {
+	if x != nil {
+		return x.MaloId
+	}
+	return ""
+}
+
+func (x *ListValueStatusesRequest) GetObisCode() string {
+	if x != nil {
+		return x.ObisCode
+	}
+	return ""
+}
+
+func (x *ListValueStatusesRequest) GetDtmFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmFrom
+	}
+	return nil
+}
+
+func (x *ListValueStatusesRequest) GetDtmTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DtmTo
+	}
+	return nil
+}
+
+func (x *ListValueStatusesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListValueStatusesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The result of ListValueStatuses.
+type ListValueStatusesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// This page's statuses.
+	Statuses []*ValueStatus `protobuf:"bytes,1,rep,name=statuses,proto3" json:"statuses,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListValueStatusesResponse) Reset() {
+	*x = ListValueStatusesResponse{}
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListValueStatusesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListValueStatusesResponse) ProtoMessage() {}
+
+func (x *ListValueStatusesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edmd_v1_deliveries_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListValueStatusesResponse.ProtoReflect.Descriptor instead.
+func (*ListValueStatusesResponse) Descriptor() ([]byte, []int) {
+	return file_edmd_v1_deliveries_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListValueStatusesResponse) GetStatuses() []*ValueStatus {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
+func (x *ListValueStatusesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 var File_edmd_v1_deliveries_proto protoreflect.FileDescriptor
 
 const file_edmd_v1_deliveries_proto_rawDesc = "" +
@@ -935,11 +1209,36 @@ const file_edmd_v1_deliveries_proto_rawDesc = "" +
 	"\bpart_ids\x18\x02 \x03(\x03R\apartIds\x12\x18\n" +
 	"\aremoved\x18\x03 \x01(\x03R\aremoved\x12\x1a\n" +
 	"\brestored\x18\x04 \x01(\x03R\brestored\x12H\n" +
-	"\x12settlement_effects\x18\x05 \x03(\v2\x19.edmd.v1.SettlementEffectR\x11settlementEffects2\xe3\x02\n" +
+	"\x12settlement_effects\x18\x05 \x03(\v2\x19.edmd.v1.SettlementEffectR\x11settlementEffects\"\x80\x03\n" +
+	"\vValueStatus\x12\x1b\n" +
+	"\tobis_code\x18\x01 \x01(\tR\bobisCode\x125\n" +
+	"\bdtm_from\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
+	"\x06dtm_to\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12\x1a\n" +
+	"\bcategory\x18\x04 \x01(\tR\bcategory\x12\x12\n" +
+	"\x04code\x18\x05 \x01(\tR\x04code\x12\x1b\n" +
+	"\timport_id\x18\x06 \x01(\tR\bimportId\x12 \n" +
+	"\fsender_mp_id\x18\a \x01(\tR\n" +
+	"senderMpId\x12'\n" +
+	"\x0fdocument_number\x18\b \x01(\tR\x0edocumentNumber\x124\n" +
+	"\aversion\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aversion\x12\x1c\n" +
+	"\twithdrawn\x18\n" +
+	" \x01(\bR\twithdrawn\"\xf6\x01\n" +
+	"\x18ListValueStatusesRequest\x12\x17\n" +
+	"\amalo_id\x18\x01 \x01(\tR\x06maloId\x12\x1b\n" +
+	"\tobis_code\x18\x02 \x01(\tR\bobisCode\x125\n" +
+	"\bdtm_from\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\adtmFrom\x121\n" +
+	"\x06dtm_to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05dtmTo\x12\x1b\n" +
+	"\tpage_size\x18\x0e \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x0f \x01(\tR\tpageToken\"u\n" +
+	"\x19ListValueStatusesResponse\x120\n" +
+	"\bstatuses\x18\x01 \x03(\v2\x14.edmd.v1.ValueStatusR\bstatuses\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xbf\x03\n" +
 	"\x0fDeliveryService\x12Q\n" +
 	"\x0eListDeliveries\x12\x1e.edmd.v1.ListDeliveriesRequest\x1a\x1f.edmd.v1.ListDeliveriesResponse\x12H\n" +
 	"\vGetDelivery\x12\x1b.edmd.v1.GetDeliveryRequest\x1a\x1c.edmd.v1.GetDeliveryResponse\x12Z\n" +
-	"\x11ListDeliveryParts\x12!.edmd.v1.ListDeliveryPartsRequest\x1a\".edmd.v1.ListDeliveryPartsResponse\x12W\n" +
+	"\x11ListDeliveryParts\x12!.edmd.v1.ListDeliveryPartsRequest\x1a\".edmd.v1.ListDeliveryPartsResponse\x12Z\n" +
+	"\x11ListValueStatuses\x12!.edmd.v1.ListValueStatusesRequest\x1a\".edmd.v1.ListValueStatusesResponse\x12W\n" +
 	"\x10WithdrawDelivery\x12 .edmd.v1.WithdrawDeliveryRequest\x1a!.edmd.v1.WithdrawDeliveryResponseBfB\x0fDeliveriesProtoP\x01Z\x16edmd/clients/go/edmdv1\xa2\x02\x03EXX\xaa\x02\aEdmd.V1\xca\x02\aEdmd\\V1\xe2\x02\x13Edmd\\V1\\GPBMetadata\xea\x02\bEdmd::V1b\x06proto3"
 
 var (
@@ -954,7 +1253,7 @@ func file_edmd_v1_deliveries_proto_rawDescGZIP() []byte {
 	return file_edmd_v1_deliveries_proto_rawDescData
 }
 
-var file_edmd_v1_deliveries_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_edmd_v1_deliveries_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_edmd_v1_deliveries_proto_goTypes = []any{
 	(*Delivery)(nil),                  // 0: edmd.v1.Delivery
 	(*Part)(nil),                      // 1: edmd.v1.Part
@@ -966,40 +1265,51 @@ var file_edmd_v1_deliveries_proto_goTypes = []any{
 	(*ListDeliveryPartsResponse)(nil), // 7: edmd.v1.ListDeliveryPartsResponse
 	(*WithdrawDeliveryRequest)(nil),   // 8: edmd.v1.WithdrawDeliveryRequest
 	(*WithdrawDeliveryResponse)(nil),  // 9: edmd.v1.WithdrawDeliveryResponse
-	(*timestamppb.Timestamp)(nil),     // 10: google.protobuf.Timestamp
-	(*Receipt)(nil),                   // 11: edmd.v1.Receipt
-	(SubstitutionMethod)(0),           // 12: edmd.v1.SubstitutionMethod
-	(*SettlementEffect)(nil),          // 13: edmd.v1.SettlementEffect
+	(*ValueStatus)(nil),               // 10: edmd.v1.ValueStatus
+	(*ListValueStatusesRequest)(nil),  // 11: edmd.v1.ListValueStatusesRequest
+	(*ListValueStatusesResponse)(nil), // 12: edmd.v1.ListValueStatusesResponse
+	(*timestamppb.Timestamp)(nil),     // 13: google.protobuf.Timestamp
+	(*Receipt)(nil),                   // 14: edmd.v1.Receipt
+	(SubstitutionMethod)(0),           // 15: edmd.v1.SubstitutionMethod
+	(*SettlementEffect)(nil),          // 16: edmd.v1.SettlementEffect
 }
 var file_edmd_v1_deliveries_proto_depIdxs = []int32{
-	10, // 0: edmd.v1.Delivery.recorded_at:type_name -> google.protobuf.Timestamp
-	11, // 1: edmd.v1.Delivery.receipt:type_name -> edmd.v1.Receipt
+	13, // 0: edmd.v1.Delivery.recorded_at:type_name -> google.protobuf.Timestamp
+	14, // 1: edmd.v1.Delivery.receipt:type_name -> edmd.v1.Receipt
 	1,  // 2: edmd.v1.Delivery.parts:type_name -> edmd.v1.Part
-	10, // 3: edmd.v1.Part.version:type_name -> google.protobuf.Timestamp
-	10, // 4: edmd.v1.Part.dtm_from:type_name -> google.protobuf.Timestamp
-	10, // 5: edmd.v1.Part.dtm_to:type_name -> google.protobuf.Timestamp
-	12, // 6: edmd.v1.Part.method:type_name -> edmd.v1.SubstitutionMethod
-	10, // 7: edmd.v1.Part.withdrawn_at:type_name -> google.protobuf.Timestamp
-	10, // 8: edmd.v1.ListDeliveriesRequest.recorded_from:type_name -> google.protobuf.Timestamp
-	10, // 9: edmd.v1.ListDeliveriesRequest.recorded_to:type_name -> google.protobuf.Timestamp
+	13, // 3: edmd.v1.Part.version:type_name -> google.protobuf.Timestamp
+	13, // 4: edmd.v1.Part.dtm_from:type_name -> google.protobuf.Timestamp
+	13, // 5: edmd.v1.Part.dtm_to:type_name -> google.protobuf.Timestamp
+	15, // 6: edmd.v1.Part.method:type_name -> edmd.v1.SubstitutionMethod
+	13, // 7: edmd.v1.Part.withdrawn_at:type_name -> google.protobuf.Timestamp
+	13, // 8: edmd.v1.ListDeliveriesRequest.recorded_from:type_name -> google.protobuf.Timestamp
+	13, // 9: edmd.v1.ListDeliveriesRequest.recorded_to:type_name -> google.protobuf.Timestamp
 	0,  // 10: edmd.v1.ListDeliveriesResponse.deliveries:type_name -> edmd.v1.Delivery
 	0,  // 11: edmd.v1.GetDeliveryResponse.delivery:type_name -> edmd.v1.Delivery
 	1,  // 12: edmd.v1.ListDeliveryPartsResponse.parts:type_name -> edmd.v1.Part
-	10, // 13: edmd.v1.WithdrawDeliveryResponse.withdrawn_at:type_name -> google.protobuf.Timestamp
-	13, // 14: edmd.v1.WithdrawDeliveryResponse.settlement_effects:type_name -> edmd.v1.SettlementEffect
-	2,  // 15: edmd.v1.DeliveryService.ListDeliveries:input_type -> edmd.v1.ListDeliveriesRequest
-	4,  // 16: edmd.v1.DeliveryService.GetDelivery:input_type -> edmd.v1.GetDeliveryRequest
-	6,  // 17: edmd.v1.DeliveryService.ListDeliveryParts:input_type -> edmd.v1.ListDeliveryPartsRequest
-	8,  // 18: edmd.v1.DeliveryService.WithdrawDelivery:input_type -> edmd.v1.WithdrawDeliveryRequest
-	3,  // 19: edmd.v1.DeliveryService.ListDeliveries:output_type -> edmd.v1.ListDeliveriesResponse
-	5,  // 20: edmd.v1.DeliveryService.GetDelivery:output_type -> edmd.v1.GetDeliveryResponse
-	7,  // 21: edmd.v1.DeliveryService.ListDeliveryParts:output_type -> edmd.v1.ListDeliveryPartsResponse
-	9,  // 22: edmd.v1.DeliveryService.WithdrawDelivery:output_type -> edmd.v1.WithdrawDeliveryResponse
-	19, // [19:23] is the sub-list for method output_type
-	15, // [15:19] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	13, // 13: edmd.v1.WithdrawDeliveryResponse.withdrawn_at:type_name -> google.protobuf.Timestamp
+	16, // 14: edmd.v1.WithdrawDeliveryResponse.settlement_effects:type_name -> edmd.v1.SettlementEffect
+	13, // 15: edmd.v1.ValueStatus.dtm_from:type_name -> google.protobuf.Timestamp
+	13, // 16: edmd.v1.ValueStatus.dtm_to:type_name -> google.protobuf.Timestamp
+	13, // 17: edmd.v1.ValueStatus.version:type_name -> google.protobuf.Timestamp
+	13, // 18: edmd.v1.ListValueStatusesRequest.dtm_from:type_name -> google.protobuf.Timestamp
+	13, // 19: edmd.v1.ListValueStatusesRequest.dtm_to:type_name -> google.protobuf.Timestamp
+	10, // 20: edmd.v1.ListValueStatusesResponse.statuses:type_name -> edmd.v1.ValueStatus
+	2,  // 21: edmd.v1.DeliveryService.ListDeliveries:input_type -> edmd.v1.ListDeliveriesRequest
+	4,  // 22: edmd.v1.DeliveryService.GetDelivery:input_type -> edmd.v1.GetDeliveryRequest
+	6,  // 23: edmd.v1.DeliveryService.ListDeliveryParts:input_type -> edmd.v1.ListDeliveryPartsRequest
+	11, // 24: edmd.v1.DeliveryService.ListValueStatuses:input_type -> edmd.v1.ListValueStatusesRequest
+	8,  // 25: edmd.v1.DeliveryService.WithdrawDelivery:input_type -> edmd.v1.WithdrawDeliveryRequest
+	3,  // 26: edmd.v1.DeliveryService.ListDeliveries:output_type -> edmd.v1.ListDeliveriesResponse
+	5,  // 27: edmd.v1.DeliveryService.GetDelivery:output_type -> edmd.v1.GetDeliveryResponse
+	7,  // 28: edmd.v1.DeliveryService.ListDeliveryParts:output_type -> edmd.v1.ListDeliveryPartsResponse
+	12, // 29: edmd.v1.DeliveryService.ListValueStatuses:output_type -> edmd.v1.ListValueStatusesResponse
+	9,  // 30: edmd.v1.DeliveryService.WithdrawDelivery:output_type -> edmd.v1.WithdrawDeliveryResponse
+	26, // [26:31] is the sub-list for method output_type
+	21, // [21:26] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_edmd_v1_deliveries_proto_init() }
@@ -1015,7 +1325,7 @@ func file_edmd_v1_deliveries_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edmd_v1_deliveries_proto_rawDesc), len(file_edmd_v1_deliveries_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	DeliveryService_ListDeliveries_FullMethodName    = "/edmd.v1.DeliveryService/ListDeliveries"
 	DeliveryService_GetDelivery_FullMethodName       = "/edmd.v1.DeliveryService/GetDelivery"
 	DeliveryService_ListDeliveryParts_FullMethodName = "/edmd.v1.DeliveryService/ListDeliveryParts"
+	DeliveryService_ListValueStatuses_FullMethodName = "/edmd.v1.DeliveryService/ListValueStatuses"
 	DeliveryService_WithdrawDelivery_FullMethodName  = "/edmd.v1.DeliveryService/WithdrawDelivery"
 )
 
@@ -37,6 +38,8 @@ type DeliveryServiceClient interface {
 	GetDelivery(ctx context.Context, in *GetDeliveryRequest, opts ...grpc.CallOption) (*GetDeliveryResponse, error)
 	// Lists the parts of one delivery, in order.
 	ListDeliveryParts(ctx context.Context, in *ListDeliveryPartsRequest, opts ...grpc.CallOption) (*ListDeliveryPartsResponse, error)
+	// Lists what MSCONS messages said of a location's values in their STS segments, oldest first.
+	ListValueStatuses(ctx context.Context, in *ListValueStatusesRequest, opts ...grpc.CallOption) (*ListValueStatusesResponse, error)
 	// Makes a delivery, or one part of it, stop counting from now on. What it hid comes back.
 	WithdrawDelivery(ctx context.Context, in *WithdrawDeliveryRequest, opts ...grpc.CallOption) (*WithdrawDeliveryResponse, error)
 }
@@ -79,6 +82,16 @@ func (c *deliveryServiceClient) ListDeliveryParts(ctx context.Context, in *ListD
 	return out, nil
 }
 
+func (c *deliveryServiceClient) ListValueStatuses(ctx context.Context, in *ListValueStatusesRequest, opts ...grpc.CallOption) (*ListValueStatusesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListValueStatusesResponse)
+	err := c.cc.Invoke(ctx, DeliveryService_ListValueStatuses_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *deliveryServiceClient) WithdrawDelivery(ctx context.Context, in *WithdrawDeliveryRequest, opts ...grpc.CallOption) (*WithdrawDeliveryResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WithdrawDeliveryResponse)
@@ -101,6 +114,8 @@ type DeliveryServiceServer interface {
 	GetDelivery(context.Context, *GetDeliveryRequest) (*GetDeliveryResponse, error)
 	// Lists the parts of one delivery, in order.
 	ListDeliveryParts(context.Context, *ListDeliveryPartsRequest) (*ListDeliveryPartsResponse, error)
+	// Lists what MSCONS messages said of a location's values in their STS segments, oldest first.
+	ListValueStatuses(context.Context, *ListValueStatusesRequest) (*ListValueStatusesResponse, error)
 	// Makes a delivery, or one part of it, stop counting from now on. What it hid comes back.
 	WithdrawDelivery(context.Context, *WithdrawDeliveryRequest) (*WithdrawDeliveryResponse, error)
 	mustEmbedUnimplementedDeliveryServiceServer()
@@ -121,6 +136,9 @@ func (UnimplementedDeliveryServiceServer) GetDelivery(context.Context, *GetDeliv
 }
 func (UnimplementedDeliveryServiceServer) ListDeliveryParts(context.Context, *ListDeliveryPartsRequest) (*ListDeliveryPartsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListDeliveryParts not implemented")
+}
+func (UnimplementedDeliveryServiceServer) ListValueStatuses(context.Context, *ListValueStatusesRequest) (*ListValueStatusesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListValueStatuses not implemented")
 }
 func (UnimplementedDeliveryServiceServer) WithdrawDelivery(context.Context, *WithdrawDeliveryRequest) (*WithdrawDeliveryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WithdrawDelivery not implemented")
@@ -200,6 +218,24 @@ func _DeliveryService_ListDeliveryParts_Handler(srv interface{}, ctx context.Con
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DeliveryService_ListValueStatuses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListValueStatusesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeliveryServiceServer).ListValueStatuses(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DeliveryService_ListValueStatuses_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeliveryServiceServer).ListValueStatuses(ctx, req.(*ListValueStatusesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DeliveryService_WithdrawDelivery_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WithdrawDeliveryRequest)
 	if err := dec(in); err != nil {
@@ -236,6 +272,10 @@ var DeliveryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListDeliveryParts",
 			Handler:    _DeliveryService_ListDeliveryParts_Handler,
+		},
+		{
+			MethodName: "ListValueStatuses",
+			Handler:    _DeliveryService_ListValueStatuses_Handler,
 		},
 		{
 			MethodName: "WithdrawDelivery",

@@ -167,6 +167,7 @@ class Client:
         table: str | None = None,
         replace: bool = False,
         again: bool = False,
+        accept_test: bool = False,
         validate_only: bool = False,
         max_dropped_rows: int | None = None,
         **options: object,
@@ -182,6 +183,7 @@ class Client:
             "into": table,
             "replace": replace,
             "again": again,
+            "accept_test": accept_test,
         }
         command |= {"validate_only": validate_only, "max_dropped_rows": max_dropped_rows}
         return self._retry.run(lambda: send_file(self._channel, Path(path), command, options))

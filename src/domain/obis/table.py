@@ -176,6 +176,8 @@ def _look_up(obis: Obis | None) -> Meaning | None:
 
 def _flow(sparte: Sparte, quantity: int, row: _Row) -> tuple[Direction | None, Share]:
     """Which way the quantity flows, and which share of it the register counts."""
+    if row.measure == Measure.BALANCED_ENERGY and sparte == Sparte.STROM:
+        return (Direction.IMPORT if quantity == 1 else Direction.EXPORT), Share.TOTAL
     if row.measure not in (Measure.ENERGY, Measure.VOLUME, Measure.MASS):
         return None, Share.TOTAL
     if sparte != Sparte.GAS:

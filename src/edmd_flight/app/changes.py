@@ -27,7 +27,7 @@ class Arrival:
 @dataclass(frozen=True)
 class Changes:
     series: Series
-    """Billing series, sorted by id. They are locked."""
+    """Series of one kind, sorted by id. They are locked."""
     windows: Spans
     """One for each series. Nothing has changed outside them."""
     before: Runs

@@ -66,6 +66,8 @@ class Document(Model):
         default=None, validation_alias=AliasChoices("sender_mp_id", "sender")
     )
     mscons_version: MsconsVersion | None = None
+    pid: int | None = None
+    """The Prüfidentifikator of the message that it came from, which decides its table."""
 
     @property
     def measured_by(self) -> str | None:

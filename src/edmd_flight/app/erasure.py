@@ -38,6 +38,7 @@ from edmd_flight.store import (
     stated_states,
     tombstones,
     uplinks,
+    value_statuses,
 )
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.completeness import tracks
@@ -64,6 +65,7 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     stated_states.erase,
     tracks.erase,
     uplinks.erase,
+    value_statuses.erase,
 )
 # These say whether they knew the location.
 _RENAMERS = (gauge_erasure.erase, master_data.erase, formulas.erase, registry.erase)

@@ -15,6 +15,7 @@ from edmd_flight.app.receipts import Receipt
 from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.routing import routed
 from edmd_flight.app.writing.write import write_delivery
 
 INTERVAL_BYTES = 90
@@ -67,7 +68,7 @@ def put_readings(context: Context, request: DeliveryUpload) -> Receipt:
         validate_only=options.validate_only,
     )
     with context.writing() as tx:
-        receipt = write_delivery(context, tx, delivery)
+        receipt = write_delivery(context, tx, routed(delivery, options.pid))
         if receipt.dropped and not request.may_drop_rows:
             raise FailedPrecondition(
                 f"{receipt.problems[0].malo_id} was erased; leave its old intervals out"

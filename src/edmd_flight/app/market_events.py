@@ -16,16 +16,17 @@ from domain.orders import Anlass, Marktrolle
 from domain.pids import CANCELLATION_PID, GAS_QUALITY_PID, MSCONS_PIDS, kind_of, sparte_of
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
-from edmd_flight.app.cancellations import cancel_messages
+from edmd_flight.app.cancellations import CancelMessage, cancel_messages
 from edmd_flight.app.commands import Command, carry_out
 from edmd_flight.app.days import Day
-from edmd_flight.app.documents import Document, take_in_documents
+from edmd_flight.app.documents import Document, MsconsVersion, take_in_documents
 from edmd_flight.app.ingest import SenderId
 from edmd_flight.app.models import Label, LocationId, MeteringInstant, Model, optional_us
 from edmd_flight.app.orders.raising import CreateReadingOrder, raise_order
 from edmd_flight.app.settlement.gas_quality import SetGasQuality, write_gas_quality
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.routing import routed
 from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import clock
 from edmd_flight.store.database import Transaction
@@ -84,6 +85,8 @@ class _Message(_FromMarktd, Document):
 class _Cancellation(_Open):
     sender: SenderId
     cancels_ref: Label
+    malo_id: LocationId | None = None
+    mscons_version: MsconsVersion | None = None
     message_ref: Label | None = None
 
 
@@ -177,15 +180,15 @@ def _readings(context: Context, event: MarketEvent, pid: int) -> _Work:
         log.warning("Event %r has %d unusable interval(s)", event.id, len(readings.dropped))
     part = Part(optional_us(message.mscons_version), message.sender_mp_id, message.message_ref, pid)
     session_id = f"{event.source} {event.id}"
-    return partial(
-        write_delivery, delivery=Delivery(readings, Source.MSCONS, [part], kind, session_id)
-    )
+    delivery = routed(Delivery(readings, Source.MSCONS, [part], kind, session_id), pid)
+    return partial(write_delivery, delivery=delivery)
 
 
 def _cancel(context: Context, tx: Transaction, data: _Cancellation) -> None:
     by_message = f" in message {data.message_ref}" if data.message_ref else ""
-    reasons = {(data.sender, data.cancels_ref): f"cancelled by its sender{by_message}"}
-    cancel_messages(context, tx, reasons)
+    key, reason = (data.sender, data.cancels_ref), f"cancelled by its sender{by_message}"
+    issued_us = optional_us(data.mscons_version)
+    cancel_messages(context, tx, [CancelMessage(key, reason, data.malo_id, issued_us)])
 
 
 def _gas_quality(event: MarketEvent, data: _GasQuality) -> _Work:

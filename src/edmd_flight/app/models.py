@@ -58,19 +58,23 @@ class TableName(StrEnum):
     TRANSFER_SERIES = "transfer_series"
     ALLOCATION_SERIES = "allocation_series"
     REDISPATCH_SERIES = "redispatch_series"
+    ESA_TYP2_POINTS = "esa_typ2_points"
+    SUM_SERIES = "sum_series"
+    NORMALISED_PROFILES = "normalised_profiles"
+    PROFILE_FAMILIES = "profile_families"
+    REFERENCE_SERIES = "reference_series"
+    BALANCED_AMOUNTS = "balanced_amounts"
+    PRICE_CAP_AMOUNTS = "price_cap_amounts"
+    DELIVERY_NOTES = "delivery_notes"
+    PRE_SUPPLY_AMOUNTS = "pre_supply_amounts"
+    CORRECTION_AMOUNTS = "correction_amounts"
 
     @property
     def kind(self) -> SeriesKind:
         return _KINDS[self]
 
 
-_KINDS = {
-    TableName.METER_READS: SeriesKind.BILLING,
-    TableName.ESA_TYP2_READS: SeriesKind.TYP2,
-    TableName.TRANSFER_SERIES: SeriesKind.TRANSFER,
-    TableName.ALLOCATION_SERIES: SeriesKind.ALLOCATION,
-    TableName.REDISPATCH_SERIES: SeriesKind.REDISPATCH,
-}
+_KINDS = {TableName(kind.table): kind for kind in SeriesKind}
 
 
 def _storable(text: str) -> str:

@@ -17,6 +17,7 @@ from edmd_flight.app.models import Model, optional_us
 from edmd_flight.app.receipts import MAX_PROBLEMS, Receipt
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.routing import routed
 from edmd_flight.app.writing.write import write_delivery
 
 _FAULTS = {
@@ -86,13 +87,20 @@ def take_in_push(context: Context, push: Push) -> Readings:
 
 def delivery_of(push: Push, readings: Readings) -> Delivery:
     document = push.document
-    return Delivery(
+    delivery = Delivery(
         readings,
         document.source or push.usual_source,
-        [Part(optional_us(document.mscons_version), document.sender_mp_id)],
+        [
+            Part(
+                optional_us(document.mscons_version),
+                document.sender_mp_id,
+                pid=document.pid or None,
+            )
+        ],
         # Two gateways may count their sessions alike. Erasure knows this prefix.
         session_id=document.session_id and f"{push.malo_id}/{document.session_id}",
     )
+    return routed(delivery, document.pid)
 
 
 def rejections_in(readings: Readings, negative: Runs) -> list[Rejection]:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar, get_origin, get_type_hints
 from opentelemetry.trace import NoOpTracer, Tracer
 
 from domain.errors import Abandoned, EdmdError, Unavailable
+from domain.vocabulary import SeriesKind
 from edmd_flight.app import metrics
 from edmd_flight.app.access import Action, Gatekeeper, Principal
 from edmd_flight.app.changes import Changes
@@ -69,6 +70,7 @@ class Context:
     call: Call = _PATIENT
     may: Callable[[Action], bool] = lambda _: False
     """Whether the policy permits the caller an action."""
+    on_correction_amounts: Sequence[Reaction] = ()
 
     @property
     def tenant(self) -> str:
@@ -94,8 +96,13 @@ class Context:
         """The instant of a read: this one, or the latest. Nothing is recorded up to it again."""
         return clock.settle(self.database, self.tenant, as_of_us)
 
-    def react(self, tx: Transaction, changes: Changes) -> list[Sequel]:
-        sequels = [reaction(self, tx, changes) for reaction in self.on_delivery]
+    def react(self, tx: Transaction, kind: SeriesKind, changes: Changes) -> list[Sequel]:
+        """Tell all that follows series of this kind of a change. Most kinds have no follower."""
+        followers = {
+            SeriesKind.BILLING: self.on_delivery,
+            SeriesKind.CORRECTION: self.on_correction_amounts,
+        }
+        sequels = [reaction(self, tx, changes) for reaction in followers.get(kind, ())]
         return [sequel for sequel in sequels if sequel]
 
 
@@ -130,6 +137,7 @@ class App:
     on_delivery: Sequence[Reaction] = ()
     tracer: Tracer = field(default_factory=NoOpTracer)
     stopping: threading.Event = field(default_factory=threading.Event)
+    on_correction_amounts: Sequence[Reaction] = ()
     load: Load = field(init=False)
 
     def __post_init__(self) -> None:
@@ -178,5 +186,12 @@ class App:
     def _context(self, caller: Principal, call: Call) -> Context:
         may = partial(self.gatekeeper.allows, caller)
         return Context(
-            caller, self.config, self.database, self.archiver, self.on_delivery, call, may
+            caller,
+            self.config,
+            self.database,
+            self.archiver,
+            self.on_delivery,
+            call,
+            may,
+            self.on_correction_amounts,
         )

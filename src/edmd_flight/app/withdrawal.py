@@ -20,6 +20,7 @@ from edmd_flight.app.commands import Command, command
 from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.events import EventType, emit
 from edmd_flight.app.gas.factors import lock_for_factors
+from edmd_flight.app.gauges.correction_amounts import lock_for_corrections
 from edmd_flight.app.models import Label, Model, Reason
 from edmd_flight.app.notices import extent
 from edmd_flight.app.settlement.late_changes import SettlementEffect, effects_of_write
@@ -68,6 +69,7 @@ def withdraw(context: Context, tx: Transaction, request: WithdrawDelivery) -> Wi
         return Withdrawal()
     series = registry.series_by_id(tx, _windows_of(footprints).keys)
     lock_for_factors(tx, series)
+    lock_for_corrections(tx, kind, series)
     locks.lock_series(tx, series.ids)
     if delivery["source"] == Source.AUTO_SUBSTITUTE:
         footprints |= _successors(tx, np.array(list(footprints)))
@@ -134,6 +136,5 @@ def _take_out(
         in_either = runs.interval_count - runs.without(both).interval_count
         removed += in_either - after.interval_count
         restored += in_either - before.interval_count
-        if kind == SeriesKind.BILLING:
-            sequels += context.react(tx, Changes(chunk, affected, before, after, now_us))
+        sequels += context.react(tx, kind, Changes(chunk, affected, before, after, now_us))
     return removed, restored, sequels

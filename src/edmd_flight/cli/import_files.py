@@ -41,6 +41,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     add("--dry-run", action="store_true", help="show what would change, and store nothing")
     add("--replace", action="store_true", help="let a spreadsheet displace MSCONS and corrections")
     add("--again", action="store_true", help="store a file that was imported before anew")
+    add("--accept-test", action="store_true", help="store MSCONS that is marked as a test")
     add(
         "--table",
         help="default: meter_reads, or the one that a message's PID calls for; "
@@ -192,6 +193,7 @@ def _upload(client: Client, path: Path, args: argparse.Namespace) -> list[Outcom
         table=args.table,
         replace=args.replace,
         again=args.again,
+        accept_test=args.accept_test,
         validate_only=args.dry_run,
         max_dropped_rows=MAX_DROPPED_ROWS if args.dropped and args.dry_run else None,
         **_options(args),

@@ -16,7 +16,7 @@ def find_quantities(
     located = "" if malo_ids is None else "AND malo_id = ANY(:malo_ids::text[])"
     return tx.query(
         f"""
-        SELECT malo_id, sparte, millionths FROM balanced_quantities
+        SELECT malo_id, sparte, millionths, recorded_us FROM balanced_quantities
         WHERE tenant = :tenant AND month = :month AND {KNOWN} {located}
         """,
         malo_ids=malo_ids,

@@ -34,7 +34,7 @@ _OF_LOCATION = f"""
 _PART_COLUMNS = pa.struct(
     {
         **dict.fromkeys(["version_us", "first_series", "start_us", "end_us"], pa.int64()),
-        **dict.fromkeys(["traits", "digest", "meter"], pa.int64()),
+        **dict.fromkeys(["traits", "digest", "meter", "issued_us"], pa.int64()),
         **dict.fromkeys(["sender_mp_id", "document_number", "method"], pa.string()),
         **dict.fromkeys(["reason", "on_behalf_of"], pa.string()),
         "pid": pa.int32(),
@@ -110,6 +110,7 @@ class PartRecord:
     digest: int = 0
     meter: int = 0
     """The last three are described with `Parts`."""
+    issued_us: int | None = None
 
 
 def next_part_id(tx: Transaction) -> int:
@@ -131,18 +132,18 @@ def record_parts(
         INSERT INTO parts (
             tenant, part_id, delivery_id, version_us, substitute, sender_mp_id, document_number,
             pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us,
-            traits, digest, meter
+            traits, digest, meter, issued_us
         )
         SELECT :tenant, nextval('part_ids'), :delivery_id, coalesce(version_us, arrived_us),
                method IS NOT NULL, sender_mp_id, document_number,
                pid, method, reason, on_behalf_of, first_series, series_bits, start_us, end_us,
-               traits, digest, meter
+               traits, digest, meter, issued_us
         FROM arrival, unnest(
             :version_us, :sender_mp_id, :document_number, :pid, :method, :reason, :on_behalf_of,
-            :first_series, :series_bits, :start_us, :end_us, :traits, :digest, :meter
+            :first_series, :series_bits, :start_us, :end_us, :traits, :digest, :meter, :issued_us
         ) WITH ORDINALITY AS stated (
             version_us, sender_mp_id, document_number, pid, method, reason, on_behalf_of,
-            first_series, series_bits, start_us, end_us, traits, digest, meter, place
+            first_series, series_bits, start_us, end_us, traits, digest, meter, issued_us, place
         )
         ORDER BY place
         RETURNING part_id, version_us, (SELECT arrived_us FROM arrival)

@@ -97,7 +97,7 @@ def find_parts(
 def describe_parts(tx: Transaction, part_ids: Ints) -> dict[int, Row]:
     rows = tx.rows(
         f"""
-        SELECT {_PART_COLUMNS}, meter, source, actor, {IS_CORRECTION} AS correction
+        SELECT {_PART_COLUMNS}, meter, issued_us, source, actor, {IS_CORRECTION} AS correction
         FROM parts JOIN deliveries USING (tenant, delivery_id)
         WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[])
         """,

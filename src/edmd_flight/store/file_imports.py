@@ -8,7 +8,7 @@ from domain.erasure import STRUCK, Erased
 from domain.resolve import NEVER_US
 from domain.vocabulary import Sparte
 from edmd_flight.store.database import Row, Transaction
-from edmd_flight.store.deliveries import HAS_SERIES, Footprint
+from edmd_flight.store.deliveries import HAS_SERIES
 from edmd_flight.store.registry import SERIES_OF_LOCATION
 from edmd_flight.store.scrubbing import parameters_of, scrub_texts
 
@@ -77,8 +77,7 @@ def find_standing(tx: Transaction, sparte: Sparte | None, content_key: bytes) ->
         f"""
         SELECT * FROM file_imports WHERE {_VISIBLE} AND content_key = :key AND (
             SELECT count(cancellation_id) = count(*) OR bool_or(withdrawn_us IS NULL)
-            FROM parts LEFT JOIN cancellations USING (tenant, sender_mp_id, document_number)
-            WHERE {_OWN_PARTS}
+            FROM parts WHERE {_OWN_PARTS}
         )
         """,
         allowed=_allowed(sparte),
@@ -119,39 +118,6 @@ def mark_undone(tx: Transaction, import_id: str, undone_us: int, actor: str, rea
         actor=actor,
         reason=reason,
     )
-
-
-def parts_cancelled_by(tx: Transaction, import_id: str) -> dict[str, dict[int, Footprint]]:
-    """By delivery and part: what would stand but for that import's cancellations.
-
-    What was withdrawn before an earlier undo belongs to a cancellation that has been lifted.
-    """
-    rows = tx.rows(
-        """
-        SELECT delivery_id, part_id, first_series, series_bits, start_us, end_us
-        FROM cancellations JOIN parts USING (tenant, sender_mp_id, document_number)
-        WHERE tenant = :tenant AND import_id = :import_id
-          AND withdrawal_reason = cancellations.reason
-          AND withdrawn_us > (
-              SELECT coalesce(max(undone_us), 0) FROM file_imports
-              WHERE tenant = :tenant AND undone_us < (
-                  SELECT recorded_us FROM file_imports
-                  WHERE tenant = :tenant AND import_id = :import_id
-              )
-          )
-          AND delivery_id NOT IN (
-              SELECT unnest(delivery_ids) FROM file_imports
-              WHERE tenant = :tenant AND (undone_us IS NOT NULL OR import_id = :import_id)
-          )
-        ORDER BY part_id
-        """,
-        import_id=import_id,
-    )
-    found: dict[str, dict[int, Footprint]] = {}
-    for row in rows:
-        delivery_id, part_id = row.pop("delivery_id"), row.pop("part_id")
-        found.setdefault(delivery_id, {})[part_id] = Footprint(**row)
-    return found
 
 
 def add_restored(tx: Transaction, delivery_id: str, restored_id: str) -> None:

@@ -1,7 +1,5 @@
 """The register states that messages stated, and which of them count."""
 
-from collections.abc import Sequence
-
 import pyarrow as pa
 
 from domain.arrays import Ints, ints_of
@@ -16,13 +14,6 @@ REASON = "stated in MSCONS"
 
 _INSTANT = "malo_id, sparte, unit, read_us"
 _REGISTER = f"{_INSTANT}, direction, tariff"
-_MESSAGE = "tenant, sender_mp_id, document_number"
-_NOT_CANCELLED = """
-    NOT EXISTS (
-        SELECT FROM cancellations WHERE tenant = :tenant
-           AND (sender_mp_id, document_number) = (state.sender_mp_id, state.document_number)
-    )
-"""
 
 
 def add_states(tx: Transaction, states: pa.Table) -> None:
@@ -35,33 +26,9 @@ def remove_states(tx: Transaction, import_id: str) -> int:
     return tx.execute(sql, import_id=import_id)
 
 
-def of_messages(tx: Transaction, messages: Sequence[tuple[str, str]]) -> tuple[pa.Array, int]:
-    """For senders and document numbers that are not cancelled: the locations, and the copies."""
-    found = tx.query(
-        f"""
-        SELECT DISTINCT malo_id, concat(place, ' ', import_id) AS copy
-        FROM unnest(:senders::text[], :numbers::text[])
-            WITH ORDINALITY AS messages (sender_mp_id, document_number, place)
-        JOIN stated_states AS state USING (sender_mp_id, document_number)
-        WHERE tenant = :tenant AND {_NOT_CANCELLED}
-        """,
-        senders=pa.array([sender for sender, _ in messages], pa.string()),
-        numbers=pa.array([number for _, number in messages], pa.string()),
-    )
-    return found["malo_id"].unique(), len(found["copy"].unique())
-
-
 def locations_of_import(tx: Transaction, import_id: str) -> pa.Array:
-    """Those of its own states, and of the ones that it cancelled."""
-    found = tx.query(
-        f"""
-        SELECT malo_id FROM stated_states WHERE tenant = :tenant AND import_id = :import_id
-        UNION SELECT malo_id FROM cancellations JOIN stated_states USING ({_MESSAGE})
-        WHERE tenant = :tenant AND cancellations.import_id = :import_id
-        """,
-        import_id=import_id,
-    )
-    return found[0].combine_chunks()
+    sql = "SELECT DISTINCT malo_id FROM stated_states WHERE tenant = :tenant AND import_id = :id"
+    return tx.query(sql, id=import_id)[0].combine_chunks()
 
 
 def counting_states(tx: Transaction, malo_ids: pa.Array) -> pa.Table:
@@ -79,7 +46,7 @@ def counting_states(tx: Transaction, malo_ids: pa.Array) -> pa.Table:
             SELECT DISTINCT ON ({_REGISTER}, meter_number) *,
                    min(millionths) OVER version = max(millionths) OVER version AS undisputed
             FROM stated_states AS state
-            WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[]) AND {_NOT_CANCELLED}
+            WHERE tenant = :tenant AND malo_id = ANY(:malo_ids::text[]) AND cancellation_id IS NULL
             WINDOW version AS (PARTITION BY {_REGISTER}, meter_number, version_us)
             ORDER BY {_REGISTER}, meter_number, version_us DESC, turn DESC
         ), described AS (

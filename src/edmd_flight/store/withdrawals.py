@@ -22,6 +22,18 @@ def standing_footprints(tx: Transaction, delivery_id: str) -> dict[int, Footprin
     return {row.pop("part_id"): Footprint(**row) for row in rows}
 
 
+def footprints_of(tx: Transaction, part_ids: Ints) -> list[Footprint]:
+    """Of these parts, whether they are withdrawn or not."""
+    rows = tx.rows(
+        """
+        SELECT first_series, series_bits, start_us, end_us FROM parts
+        WHERE tenant = :tenant AND part_id = ANY(:part_ids::bigint[])
+        """,
+        part_ids=part_ids,
+    )
+    return [Footprint(**row) for row in rows]
+
+
 def mark_stale(tx: Transaction, windows: Spans) -> None:
     """Have the archiver resolve these windows again. Their series are locked, and in order."""
     blocks = windows.keys // BLOCK_SERIES

@@ -434,3 +434,143 @@ class WithdrawDeliveryResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WithdrawDeliveryResponse: _TypeAlias = WithdrawDeliveryResponse  # noqa: Y015
+
+@_typing.final
+class ValueStatus(_message.Message):
+    """One STS segment that adjoining values of one message share."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBIS_CODE_FIELD_NUMBER: _builtins.int
+    DTM_FROM_FIELD_NUMBER: _builtins.int
+    DTM_TO_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    IMPORT_ID_FIELD_NUMBER: _builtins.int
+    SENDER_MP_ID_FIELD_NUMBER: _builtins.int
+    DOCUMENT_NUMBER_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    obis_code: _builtins.str
+    """The register, as the message named it."""
+    category: _builtins.str
+    """Z32 for a substitute's method, Z40 for its reason, Z34 for the reason of a correction, Z33 for
+    a note on plausibility, Z31 for the gas quality, and 10 for the basis of an amount.
+    """
+    code: _builtins.str
+    """The market's code within that category, such as Z92 for interpolation."""
+    import_id: _builtins.str
+    """The import that brought the message."""
+    sender_mp_id: _builtins.str
+    """Who sent it."""
+    document_number: _builtins.str
+    """The sender's number for the message."""
+    withdrawn: _builtins.bool
+    """Whether the message was cancelled or withdrawn, or its import undone."""
+    @_builtins.property
+    def dtm_from(self) -> _timestamp_pb2.Timestamp:
+        """The start of the first value, or the instant of a register state."""
+
+    @_builtins.property
+    def dtm_to(self) -> _timestamp_pb2.Timestamp:
+        """The end of the last value, or the instant of a register state."""
+
+    @_builtins.property
+    def version(self) -> _timestamp_pb2.Timestamp:
+        """The version of the values."""
+
+    def __init__(
+        self,
+        *,
+        obis_code: _builtins.str = ...,
+        dtm_from: _timestamp_pb2.Timestamp | None = ...,
+        dtm_to: _timestamp_pb2.Timestamp | None = ...,
+        category: _builtins.str = ...,
+        code: _builtins.str = ...,
+        import_id: _builtins.str = ...,
+        sender_mp_id: _builtins.str = ...,
+        document_number: _builtins.str = ...,
+        version: _timestamp_pb2.Timestamp | None = ...,
+        withdrawn: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "version", b"version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "code", b"code", "document_number", b"document_number", "dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "import_id", b"import_id", "obis_code", b"obis_code", "sender_mp_id", b"sender_mp_id", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ValueStatus: _TypeAlias = ValueStatus  # noqa: Y015
+
+@_typing.final
+class ListValueStatusesRequest(_message.Message):
+    """The request of ListValueStatuses."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MALO_ID_FIELD_NUMBER: _builtins.int
+    OBIS_CODE_FIELD_NUMBER: _builtins.int
+    DTM_FROM_FIELD_NUMBER: _builtins.int
+    DTM_TO_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    malo_id: _builtins.str
+    """The location."""
+    obis_code: _builtins.str
+    """Only this register."""
+    page_size: _builtins.int
+    """At most this many: 100 by default, and never more than 1,000."""
+    page_token: _builtins.str
+    """From the page before."""
+    @_builtins.property
+    def dtm_from(self) -> _timestamp_pb2.Timestamp:
+        """Only values that end after this."""
+
+    @_builtins.property
+    def dtm_to(self) -> _timestamp_pb2.Timestamp:
+        """Only values that start before this."""
+
+    def __init__(
+        self,
+        *,
+        malo_id: _builtins.str = ...,
+        obis_code: _builtins.str = ...,
+        dtm_from: _timestamp_pb2.Timestamp | None = ...,
+        dtm_to: _timestamp_pb2.Timestamp | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dtm_from", b"dtm_from", "dtm_to", b"dtm_to", "malo_id", b"malo_id", "obis_code", b"obis_code", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListValueStatusesRequest: _TypeAlias = ListValueStatusesRequest  # noqa: Y015
+
+@_typing.final
+class ListValueStatusesResponse(_message.Message):
+    """The result of ListValueStatuses."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUSES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def statuses(self) -> _containers.RepeatedCompositeFieldContainer[Global___ValueStatus]:
+        """This page's statuses."""
+
+    def __init__(
+        self,
+        *,
+        statuses: _abc.Iterable[Global___ValueStatus] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "statuses", b"statuses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListValueStatusesResponse: _TypeAlias = ListValueStatusesResponse  # noqa: Y015

@@ -50,6 +50,11 @@ class DeliveryServiceStub:
                 request_serializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsRequest.SerializeToString,
                 response_deserializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsResponse.FromString,
                 _registered_method=True)
+        self.ListValueStatuses = channel.unary_unary(
+                '/edmd.v1.DeliveryService/ListValueStatuses',
+                request_serializer=edmd_dot_v1_dot_deliveries__pb2.ListValueStatusesRequest.SerializeToString,
+                response_deserializer=edmd_dot_v1_dot_deliveries__pb2.ListValueStatusesResponse.FromString,
+                _registered_method=True)
         self.WithdrawDelivery = channel.unary_unary(
                 '/edmd.v1.DeliveryService/WithdrawDelivery',
                 request_serializer=edmd_dot_v1_dot_deliveries__pb2.WithdrawDeliveryRequest.SerializeToString,
@@ -82,6 +87,13 @@ class DeliveryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListValueStatuses(self, request, context):
+        """Lists what MSCONS messages said of a location's values in their STS segments, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WithdrawDelivery(self, request, context):
         """Makes a delivery, or one part of it, stop counting from now on. What it hid comes back.
         """
@@ -106,6 +118,11 @@ def add_DeliveryServiceServicer_to_server(servicer, server):
                     servicer.ListDeliveryParts,
                     request_deserializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsRequest.FromString,
                     response_serializer=edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsResponse.SerializeToString,
+            ),
+            'ListValueStatuses': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListValueStatuses,
+                    request_deserializer=edmd_dot_v1_dot_deliveries__pb2.ListValueStatusesRequest.FromString,
+                    response_serializer=edmd_dot_v1_dot_deliveries__pb2.ListValueStatusesResponse.SerializeToString,
             ),
             'WithdrawDelivery': grpc.unary_unary_rpc_method_handler(
                     servicer.WithdrawDelivery,
@@ -195,6 +212,33 @@ class DeliveryService:
             '/edmd.v1.DeliveryService/ListDeliveryParts',
             edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsRequest.SerializeToString,
             edmd_dot_v1_dot_deliveries__pb2.ListDeliveryPartsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListValueStatuses(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edmd.v1.DeliveryService/ListValueStatuses',
+            edmd_dot_v1_dot_deliveries__pb2.ListValueStatusesRequest.SerializeToString,
+            edmd_dot_v1_dot_deliveries__pb2.ListValueStatusesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,8 @@ class DeliveryServiceStub:
     """Gets one delivery, with all of its problems."""
     ListDeliveryParts: _grpc.UnaryUnaryMultiCallable[_deliveries_pb2.ListDeliveryPartsRequest, _deliveries_pb2.ListDeliveryPartsResponse]
     """Lists the parts of one delivery, in order."""
+    ListValueStatuses: _grpc.UnaryUnaryMultiCallable[_deliveries_pb2.ListValueStatusesRequest, _deliveries_pb2.ListValueStatusesResponse]
+    """Lists what MSCONS messages said of a location's values in their STS segments, oldest first."""
     WithdrawDelivery: _grpc.UnaryUnaryMultiCallable[_deliveries_pb2.WithdrawDeliveryRequest, _deliveries_pb2.WithdrawDeliveryResponse]
     """Makes a delivery, or one part of it, stop counting from now on. What it hid comes back."""
 
@@ -53,6 +55,8 @@ class DeliveryServiceAsyncStub(DeliveryServiceStub):
     """Gets one delivery, with all of its problems."""
     ListDeliveryParts: _aio.UnaryUnaryMultiCallable[_deliveries_pb2.ListDeliveryPartsRequest, _deliveries_pb2.ListDeliveryPartsResponse]  # type: ignore[assignment]
     """Lists the parts of one delivery, in order."""
+    ListValueStatuses: _aio.UnaryUnaryMultiCallable[_deliveries_pb2.ListValueStatusesRequest, _deliveries_pb2.ListValueStatusesResponse]  # type: ignore[assignment]
+    """Lists what MSCONS messages said of a location's values in their STS segments, oldest first."""
     WithdrawDelivery: _aio.UnaryUnaryMultiCallable[_deliveries_pb2.WithdrawDeliveryRequest, _deliveries_pb2.WithdrawDeliveryResponse]  # type: ignore[assignment]
     """Makes a delivery, or one part of it, stop counting from now on. What it hid comes back."""
 
@@ -82,6 +86,14 @@ class DeliveryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_deliveries_pb2.ListDeliveryPartsResponse, _abc.Awaitable[_deliveries_pb2.ListDeliveryPartsResponse]]:
         """Lists the parts of one delivery, in order."""
+
+    @_abc_1.abstractmethod
+    def ListValueStatuses(
+        self,
+        request: _deliveries_pb2.ListValueStatusesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_deliveries_pb2.ListValueStatusesResponse, _abc.Awaitable[_deliveries_pb2.ListValueStatusesResponse]]:
+        """Lists what MSCONS messages said of a location's values in their STS segments, oldest first."""
 
     @_abc_1.abstractmethod
     def WithdrawDelivery(

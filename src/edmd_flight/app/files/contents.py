@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,9 @@ from domain.errors import InvalidInput, LimitExceeded
 from domain.gauges.shape import without_shape
 from domain.intake import Readings, take_in
 from domain.parts import in_parts
-from domain.pids import check_pid
-from domain.vocabulary import SeriesKind, Source, Sparte
+from domain.vocabulary import Source, Sparte
+from edmd_flight.app.cancellations import CancelMessage
+from edmd_flight.app.files.configurations import located
 from edmd_flight.app.files.reports import FileReport
 from edmd_flight.app.ingest import intake_rules
 from edmd_flight.app.models import TableName
@@ -22,6 +23,7 @@ from edmd_flight.app.settlement.master_data import ROW_BYTES
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.formats.mscons.account import account_of
+from edmd_flight.formats.mscons.destinations import KINDS
 from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.reader import Interchange, read_mscons
 from edmd_flight.formats.mscons.syntax import is_edifact
@@ -32,6 +34,7 @@ from edmd_flight.formats.records.tables import RECORD_TABLES
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.reader import read_spreadsheet
 from edmd_flight.formats.spreadsheet.workbook import is_workbook
+from edmd_flight.store.cancellations import MessageKey, message_keys
 
 MAX_CANCELLATIONS = 10_000
 
@@ -43,7 +46,12 @@ class Contents:
     deliveries: dict[TableName, Delivery]
     states: pa.Table | None = None
     """As the MSCONS reader gives them, with `sender_mp_id` and `document_number`."""
-    cancellations: Sequence[Message] = field(default_factory=tuple)
+    cancellations: Sequence[CancelMessage] = ()
+    statuses: pa.Table | None = None
+    """Likewise, with `sender_mp_id` and `document_number`."""
+    message_keys: Sequence[MessageKey] = ()
+    """Of the messages that carry values."""
+    is_test: bool = False
     records: Records | None = None
 
     @property
@@ -124,8 +132,9 @@ def _of_spreadsheet(
 def _of_mscons(
     context: Context, file: File, options: SpreadsheetOptions, only: TableName | None
 ) -> Contents:
-    interchange = read_mscons(file.data)
-    cancellations = [message for message in interchange.messages if message.cancels]
+    interchange = _with_locations(context, read_mscons(file.data, only.kind if only else None))
+    messages = interchange.messages
+    cancellations = [_cancellation(each, each.cancels) for each in messages if each.cancels]
     if len(cancellations) > MAX_CANCELLATIONS:
         raise LimitExceeded(f"a file holds at most {MAX_CANCELLATIONS:,} cancellations")
     warnings = list(interchange.warnings)
@@ -135,50 +144,75 @@ def _of_mscons(
     report = FileReport(
         name=file.name, understood=account.lines(), mscons=account, warnings=warnings
     )
-    deliveries = dict(_deliveries(context, interchange, only))
-    return Contents(report, deliveries, _states(interchange), cancellations)
+    named = ((each.sender_mp_id, each.document_number) for each in messages if not each.cancels)
+    return Contents(
+        report,
+        dict(_deliveries(context, interchange)),
+        _with_heads(interchange.states, messages),
+        cancellations,
+        statuses=_with_heads(interchange.statuses, messages),
+        message_keys=message_keys(named),
+        is_test=interchange.is_test,
+    )
 
 
-def _deliveries(
-    context: Context, interchange: Interchange, only: TableName | None
-) -> Iterator[tuple[TableName, Delivery]]:
+def _with_locations(context: Context, interchange: Interchange) -> Interchange:
+    return replace(
+        interchange,
+        intervals=located(context, interchange.intervals, "dtm_from"),
+        states=located(context, interchange.states, "read_at"),
+        statuses=located(context, interchange.statuses, "dtm_from"),
+    )
+
+
+def _cancellation(message: Message, number: str) -> CancelMessage:
+    key, reason = (
+        (str(message.sender_mp_id), number),
+        f"cancelled by document {message.document_number}",
+    )
+    return CancelMessage(key, reason, message.cancels_at, message.issued_us)
+
+
+def _deliveries(context: Context, interchange: Interchange) -> Iterator[tuple[TableName, Delivery]]:
     """One for each table that the messages go to. A message is a part for each of its versions."""
     messages, intervals = interchange.messages, interchange.intervals
-    kinds = [_kind(message, only) for message in messages]
-    for table in TableName:
-        belongs = np.array([kind == table.kind for kind in kinds])[ints_of(intervals["message"])]
-        if not belongs.any():
-            continue
+    kinds = np.asarray(intervals["kind"])
+    for place in np.flatnonzero(np.bincount(kinds)).tolist():
+        kind, belongs = KINDS[place], kinds == place
         rows = intervals if belongs.all() else intervals.filter(belongs)
         places, versions_us = ints_of(rows["message"]), ints_of(rows["version"])
         bounds = bounds_of(changes(places, versions_us))
         heads = (messages[place] for place in places[bounds[:-1]].tolist())
         parts = [
-            Part(version_us, head.sender_mp_id, head.document_number, head.pid)
+            Part(
+                version_us,
+                head.sender_mp_id,
+                head.document_number,
+                head.pid,
+                issued_us=head.issued_us,
+            )
             for version_us, head in zip(versions_us[bounds[:-1]].tolist(), heads, strict=True)
         ]
-        readings = _taken_in(context, rows.drop_columns(["message", "version"]))
+        readings = _taken_in(
+            context, rows.drop_columns(["message", "version", "configuration", "kind"])
+        )
         readings = in_parts(readings, np.diff(bounds).tolist())
         unnumbered = np.broadcast_to(np.int64(NO_ROW), len(rows))
-        yield table, Delivery(readings, Source.MSCONS, parts, table.kind, row_numbers=unnumbered)
+        yield (
+            TableName(kind.table),
+            Delivery(readings, Source.MSCONS, parts, kind, row_numbers=unnumbered),
+        )
 
 
-def _kind(message: Message, only: TableName | None) -> SeriesKind | None:
-    if message.cancels:
+def _with_heads(rows: pa.Table, messages: Sequence[Message]) -> pa.Table | None:
+    """With each row's `sender_mp_id`, `document_number` and `issued_us`. None if there are none."""
+    if not len(rows):
         return None
-    if only is not None and message.pid is not None:
-        check_pid(message.pid, only.kind)
-    return message.kind or (only or TableName.METER_READS).kind
-
-
-def _states(interchange: Interchange) -> pa.Table | None:
-    states = interchange.states
-    if not len(states):
-        return None
-    for name in ("sender_mp_id", "document_number"):
-        texts = pa.array([getattr(each, name) for each in interchange.messages], pa.string())
-        states = states.append_column(name, texts.take(states["message"]))
-    return states
+    types = {"sender_mp_id": pa.string(), "document_number": pa.string(), "issued_us": pa.int64()}
+    for name, type_ in types.items():
+        stated = pa.array([getattr(each, name) for each in messages], type_)
+        rows = rows.append_column(name, stated.take(rows["message"]))
+    return rows
 
 
 def _taken_in(context: Context, rows: pa.Table) -> Readings:

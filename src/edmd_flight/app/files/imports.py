@@ -5,7 +5,6 @@ import json
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, NonNegativeInt
@@ -13,7 +12,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt
 from domain.calendar import from_us
 from domain.errors import FailedPrecondition, InvalidInput, LimitExceeded, PermissionDenied
 from edmd_flight.app.access import Action
-from edmd_flight.app.cancellations import cancel_messages
+from edmd_flight.app.cancellations import CancelMessage, cancel_messages, follow_cancellations
 from edmd_flight.app.dropped_rows import first_dropped_rows
 from edmd_flight.app.files.contents import Contents, check_table_name, read_contents
 from edmd_flight.app.files.log import replay
@@ -22,13 +21,13 @@ from edmd_flight.app.files.records import StoredRecords, store_records
 from edmd_flight.app.files.reports import Difference, FileReport, ImportReport, Refusal
 from edmd_flight.app.files.review import Review
 from edmd_flight.app.files.states import store_states
+from edmd_flight.app.files.statuses import store_statuses
 from edmd_flight.app.ingest import memory_of
 from edmd_flight.app.models import Label, Model
 from edmd_flight.app.receipts import MAX_PROBLEMS
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.formats.import_rules import MAX_DROPPED_ROWS
-from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import File, inflated_bytes, unpack
 from edmd_flight.formats.records.reader import Records
@@ -55,6 +54,8 @@ class FileOptions(Model):
     """A table of intervals, or one of records."""
     replace: bool = False
     again: bool = False
+    accept_test: bool = False
+    """Store an MSCONS interchange although its sender marked it as a test."""
     validate_only: bool = False
     max_dropped_rows: Annotated[int, Field(ge=0, le=MAX_DROPPED_ROWS)] = MAX_PROBLEMS
     """How many of them a file's report lists."""
@@ -129,18 +130,36 @@ class _Import:
                 return earlier
         contents = read_contents(context, self._file, self._options, self._asked.into)
         self._report = contents.report
+        if contents.is_test and not self._asked.accept_test:
+            raise FailedPrecondition(
+                "the sender marked the interchange as a test (UNB), so its values may be made up; "
+                "--accept-test stores them like real ones"
+            )
+        with context.reading() as tx:
+            # A key that is confined to one Sparte cannot bring back another's messages.
+            keys = contents.message_keys if context.caller.sparte is None else ()
+            cancelled = list(cancellations.find_cancellations(tx, keys))
         context.call.reserve(sum(memory_of(each.readings) for each in contents.deliveries.values()))
         # Several writes in one transaction would take their locks out of order.
-        with context.writing(alone=not contents.is_one_write) as tx:
+        with context.writing(alone=bool(cancelled) or not contents.is_one_write) as tx:
             locks.lock_session(tx, self._key)
             if earlier := self._earlier(tx):
                 return earlier
             if contents.cancellations:
                 self._cancel(tx, contents.cancellations)
+            elif cancelled:
+                # A write ends by taking the clock, after which no series' lock may be waited for.
+                locks.lock_all_series(tx)
             self._deliver(tx, contents)
             if contents.states is not None:
                 receipt, warnings = store_states(context, tx, contents.states, self._id)
                 self._note(register_states=receipt, warnings=self._report.warnings + warnings)
+            if contents.statuses is not None:
+                store_statuses(context, tx, contents.statuses, self._id)
+            if contents.message_keys and (cancelled or contents.cancellations):
+                # An earlier message under the same number may have been taken for the one meant.
+                keys = [*cancelled, *(each.key for each in contents.cancellations)]
+                follow_cancellations(context, tx, keys)
             if contents.records is not None:
                 self._store_records(tx, contents.records)
             self._report = self._with_dropped_rows(tx, self._report, self._id)
@@ -173,16 +192,18 @@ class _Import:
             master_data=stored.master_data,
         )
 
-    def _cancel(self, tx: Transaction, messages: Sequence[Message]) -> None:
+    def _cancel(self, tx: Transaction, requests: Sequence[CancelMessage]) -> None:
         if self._context.caller.sparte is not None:
             raise PermissionDenied("a cancellation names no Sparte, and this key writes only one")
-        senders, numbers = [m.sender_mp_id for m in messages], [m.cancels for m in messages]
-        reasons = {
-            (str(m.sender_mp_id), str(m.cancels)): f"cancelled by document {m.document_number}"
-            for m in compress(messages, ~cancellations.mark_cancelled(tx, senders, numbers))
-        }
-        self._note(cancelled_messages=cancel_messages(self._context, tx, reasons))
-        cancellations.credit_to_import(tx, list(reasons), self._id)
+        locks.lock_all_series(tx)
+        outcome = cancel_messages(self._context, tx, requests, self._id)
+        self._note(cancelled_messages=outcome.cancelled_messages)
+        if spared := outcome.spared_messages:
+            warning = (
+                f"{spared:,} stored message(s) have a cancelled number, but stay: they are of "
+                "another location or time, or were issued after the cancellation"
+            )
+            self._note(warnings=[*self._report.warnings, warning])
 
     def _deliver(self, tx: Transaction, contents: Contents) -> None:
         review = Review()

@@ -7,10 +7,10 @@ from domain.calendar import from_us
 from domain.errors import NotFound
 from domain.resolve import NEVER_US
 from edmd_flight.app.access import Action
+from edmd_flight.app.cancellations import follow_cancellations
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.files.reports import FileReport
-from edmd_flight.app.files.restoring import restore
 from edmd_flight.app.files.states import gauges_following
 from edmd_flight.app.gauges.edits import UndoImport, undo_readings
 from edmd_flight.app.gauges.receipts import GaugeReceipt
@@ -81,7 +81,7 @@ def undo_file_import(context: Context, tx: Transaction, request: UndoFileImport)
         raise NotFound(f"there is no import {import_id!r}")
     if record["undone_us"]:
         return UndoneImport(undone_before=True)
-    if cancelled := file_imports.parts_cancelled_by(tx, import_id):
+    if lifted := cancellations.lift_cancellations(tx, import_id):
         # A withdrawal ends by taking the clock, after which no series' lock may be waited for.
         locks.lock_all_series(tx)
     withdrawals = [
@@ -90,8 +90,8 @@ def undo_file_import(context: Context, tx: Transaction, request: UndoFileImport)
     ]
     with gauges_following(context, tx, stated_states.locations_of_import(tx, import_id)):
         removed_states = stated_states.remove_states(tx, import_id)
-        lifted = cancellations.lift_cancellations(tx, import_id)
-    restored = sum(restore(context, tx, *each) for each in cancelled.items())
+    cancellations.forget_deliveries(tx, record["delivery_ids"])
+    restored = follow_cancellations(context, tx, lifted).restored_intervals
     if gauge_import_id := record["gauge_import_id"]:
         receipt = undo_readings(context, tx, UndoImport(import_id=gauge_import_id, reason=reason))
         removed_states += receipt.deleted + receipt.updated
@@ -102,7 +102,7 @@ def undo_file_import(context: Context, tx: Transaction, request: UndoFileImport)
         removed=sum(each.removed for each in withdrawals),
         restored=restored + sum(each.restored for each in withdrawals),
         removed_states=removed_states,
-        lifted_cancellations=lifted,
+        lifted_cancellations=len(lifted),
         reverted_locations=reverted,
     )
 

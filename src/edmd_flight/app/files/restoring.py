@@ -16,19 +16,18 @@ from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.app.writing.write import write_delivery
-from edmd_flight.store import delivery_log, file_imports, registry
+from edmd_flight.store import delivery_log, file_imports, registry, withdrawals
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.database import Transaction
-from edmd_flight.store.deliveries import Footprint
 
 
-def restore(
-    context: Context, tx: Transaction, delivery_id: str, footprints: dict[int, Footprint]
-) -> int:
+def restore(context: Context, tx: Transaction, delivery_id: str, parts_named: list[int]) -> int:
     """Each part keeps its version. Returns how many intervals came into force."""
     first = find_delivery(context, tx, delivery_id)
-    kind, part_ids = SeriesKind(first["kind"]), np.array(sorted(footprints))
-    windows = Spans.concat([where.windows for where in footprints.values()]).hulls()
+    kind, part_ids = SeriesKind(first["kind"]), np.array(sorted(parts_named))
+    windows = Spans.concat(
+        [each.windows for each in withdrawals.footprints_of(tx, part_ids)]
+    ).hulls()
     claims = read_claims(tx, context.warehouse, kind, windows).runs
     standing, overridden = split_overridden(claims[np.isin(claims.part_ids, part_ids)])
     # The rows that were overridden come first, so that they are overridden again.
@@ -45,6 +44,7 @@ def restore(
             row["document_number"],
             row["pid"],
             meter=row["meter"],
+            issued_us=row["issued_us"],
         )
         for _, row in sorted(described.items())
     ]

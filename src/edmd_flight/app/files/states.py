@@ -23,7 +23,7 @@ from edmd_flight.app.gauges.located_states import check_size, stage_register_sta
 from edmd_flight.app.gauges.operation import Operation
 from edmd_flight.app.gauges.receipts import GaugeReceipt
 from edmd_flight.app.use_case import Context
-from edmd_flight.store import stated_states, tombstones
+from edmd_flight.store import cancellations, stated_states, tombstones
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.gauges import definitions, statements
 
@@ -59,6 +59,9 @@ def store_states(
     kept = ~np.logical_or.reduce(list(faults.values()))
     with gauges_following(context, tx, locations.dictionary) as followed:
         stated_states.add_states(tx, rows.filter(kept))
+        named = rows.group_by(["sender_mp_id", "document_number"]).aggregate([]).to_pydict()
+        keys = cancellations.message_keys(zip(*named.values(), strict=True))
+        cancellations.cancel_arriving_states(tx, keys, import_id)
     counting = np.count_nonzero(mask_of(pc.equal(followed.import_ids, import_id)))
     counts = {f"{fault}, and were left out": marked.sum() for fault, marked in faults.items()}
     idle = "are outranked or cancelled, or differ from another of their version, and do not count"
@@ -126,6 +129,7 @@ def _as_stated(states: pa.Table, import_id: str) -> pa.Table:
             "sender_mp_id": states["sender_mp_id"],
             "document_number": states["document_number"],
             "version_us": ints_of(states["version"]),
+            "issued_us": states["issued_us"],
             "read_us": ints_of(states["read_at"]),
             "millionths": unscaled(states["value"].combine_chunks()),
             "sparte": _codes(states["sparte"], Sparte).astype(np.int16),

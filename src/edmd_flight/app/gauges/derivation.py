@@ -20,6 +20,7 @@ from domain.runs import NO_RUNS, Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.gas.factors import Factors
+from edmd_flight.app.gauges.correction_amounts import with_stored_corrections
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.store import locks, registry
@@ -47,6 +48,7 @@ def derive_again(
     locks.lock_series(tx, np.append(series_ids[series_ids >= 0], factor_ids))
 
     runs, findings = as_intervals(context, tx, gauges, derived, factors)
+    runs = with_stored_corrections(context, tx, runs, replace(named, ids=windows.keys))
     if len(gaps := derived.faulty(findings, gauges)):
         runs = Runs.concat([runs, as_faulty(gaps)])
     new = replace(runs, series_ids=series_ids[np.searchsorted(windows.keys, runs.series_ids)])

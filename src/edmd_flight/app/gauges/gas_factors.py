@@ -1,4 +1,4 @@
-"""Gas gauges follow their factors, in the transaction and at the instant of the factors' change."""
+"""Gauges follow gas factors and correction amounts, at the very instant at which those change."""
 
 from dataclasses import replace
 from functools import partial
@@ -33,6 +33,13 @@ def follow_changed_factors(context: Context, tx: Transaction, changes: Changes) 
     return partial(_follow, context, tx, changes.series[factors], changes.windows[factors])
 
 
+def follow_changed_corrections(context: Context, tx: Transaction, changes: Changes) -> Sequel:
+    """The writer has called `lock_for_corrections`."""
+    why = "a correction amount changed"
+    malo_ids = changes.series.malo_ids
+    return partial(_derive, context, tx, malo_ids, changes.windows, sparte=None, reason=why)
+
+
 def follow_changed_links(
     context: Context, tx: Transaction, replaced: pa.Table, added: pa.Table
 ) -> Sequel | None:
@@ -49,10 +56,17 @@ def follow_changed_links(
 
 
 def _derive(
-    context: Context, tx: Transaction, malo_ids: pa.Array, changed: Spans, recorded_us: int
+    context: Context,
+    tx: Transaction,
+    malo_ids: pa.Array,
+    changed: Spans,
+    recorded_us: int,
+    *,
+    sparte: Sparte | None = Sparte.GAS,
+    reason: str = "the gas factors changed",
 ) -> None:
     """Derive the locations' gauges again, which are locked. Each location has its span."""
-    gauges = find_gauges(tx, Sparte.GAS, malo_ids=malo_ids)
+    gauges = find_gauges(tx, sparte, malo_ids=malo_ids.unique())
     if not len(gauges):
         return
     pairs = pa.table({"malo_id": malo_ids, "change": np.arange(len(changed))}).join(
@@ -67,7 +81,7 @@ def _derive(
         some = slice(first, first + GAUGES_AT_ONCE)
         operation = Operation.on(as_server, tx, gauges.ids[some])
         operation.derive_gauges(felt[some])
-        operation.finish("the gas factors changed", validate_only=False, recorded_us=recorded_us)
+        operation.finish(reason, validate_only=False, recorded_us=recorded_us)
 
 
 def follow_gas_factors(app: App) -> None:

@@ -20,6 +20,7 @@ from edmd_flight.app.metrics import KAFKA_RECORDS
 from edmd_flight.app.models import optional_us
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.writing.delivery import Delivery, Part
+from edmd_flight.app.writing.routing import routed
 from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.store import kafka_records
 
@@ -49,7 +50,8 @@ def store_records(context: Context, request: Records) -> None:
         records = [new[at] for at in chosen]
         readings = take_in_documents(context, list(map(_document, records)))
         write = partial(_write, context, request.topic, arrivals_us, records, readings)
-        for group in companions(readings, list(map(_source, records))):
+        origins = [(_source(record), _document(record).pid) for record in records]
+        for group in companions(readings, origins):
             sifted(write, records, group)
 
     if new:
@@ -73,10 +75,11 @@ def _write(
         raise InvalidInput("no interval has a usable value and runs forward in time")
     parts = [_part(topic, record, arrivals_us[record]) for record in records]
     outcomes = [record.outcome(arrivals_us[record]) for record in records]
+    delivery = routed(Delivery(readings, _source(records[0]), parts), parts[0].pid)
     with context.writing() as tx:
         if len(kafka_records.add_outcomes(tx, topic, outcomes)) < len(records):
             raise Unavailable("some of the records were stored meanwhile")
-        receipt = write_delivery(context, tx, Delivery(readings, _source(records[0]), parts))
+        receipt = write_delivery(context, tx, delivery)
         report_unused_intervals(context, tx, topic, receipt)
         tx.commit()
     KAFKA_RECORDS.labels("stored").inc(len(records))
@@ -93,4 +96,5 @@ def _source(record: Record) -> Source:
 def _part(topic: str, record: Record, arrived_us: int) -> Part:
     document = _document(record)
     stated_us = optional_us(document.mscons_version)
-    return Part(stated_us, document.sender_mp_id, record.place_in(topic), logged_us=arrived_us)
+    place = record.place_in(topic)
+    return Part(stated_us, document.sender_mp_id, place, document.pid or None, logged_us=arrived_us)

@@ -16,17 +16,27 @@ from domain.energy.problems import Problem
 from domain.errors import FailedPrecondition, InvalidInput, NotFound
 from domain.obis import Direction
 from domain.quantities import DECIMAL, to_millionths
-from domain.settlement.imbalance import IMBALANCES, by_account, imbalances
+from domain.settlement.imbalance import (
+    IMBALANCES,
+    by_account,
+    imbalances,
+    latest_of,
+    monthly_amounts,
+)
 from domain.settlement.periods import Period
+from domain.vocabulary import SeriesKind
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.energy.book import Book
+from edmd_flight.app.locations import visible_series
 from edmd_flight.app.models import LocationId, Model, QualityName, Quantity, SparteName
 from edmd_flight.app.settlement.answers import AccountFigure, only_row
 from edmd_flight.app.settlement.queries import Figures, OfLocation, OfPortfolio
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import balanced_quantities, clock
+from edmd_flight.store.claims import View
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.in_force import read_in_force
 
 MAX_QUANTITIES = 10_000
 
@@ -164,7 +174,20 @@ def _stored(book: Book, month: InMonth) -> pa.Array:
     malo_ids = None if book.is_portfolio else book.directory.accounts.malo_ids.filter(book.asked)
     with book.context.reading() as tx:
         rows = balanced_quantities.find_quantities(tx, malo_ids, month.month_number, book.as_of_us)
-    return by_account(book.directory, rows)
+        stated = _stated_in_messages(book, tx, malo_ids, month)
+    return by_account(book.directory, latest_of(rows, stated))
+
+
+def _stated_in_messages(
+    book: Book, tx: Transaction, malo_ids: pa.Array | None, month: InMonth
+) -> pa.Table:
+    """The month's quantities in `balanced_amounts`, in the columns of those that were set."""
+    series = visible_series(book.context, tx, malo_ids, SeriesKind.BALANCED)
+    windows = Period.of_month(month.year, month.month).windows(series)
+    claims, runs = read_in_force(
+        tx, book.context.warehouse, SeriesKind.BALANCED, windows, View(book.as_of_us)
+    )
+    return monthly_amounts(series, windows, runs, claims.parts)
 
 
 def _figures(book: Book, month: InMonth, balanced: pa.Array) -> Figures:

@@ -27,6 +27,8 @@ class Part:
     """When values that waited, as in Kafka, first came. It takes the place of their arrival."""
     meter: int = 0
     """The number of its MeLo or device. It is filled in from the readings' `meter_ids`."""
+    issued_us: int | None = None
+    """The date of its message, where that is known apart from its version."""
 
 
 @dataclass(frozen=True)

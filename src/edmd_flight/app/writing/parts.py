@@ -61,6 +61,7 @@ def record_parts(
             traits=int(traits[place]),
             digest=int(digests[place]),
             meter=part.meter,
+            issued_us=part.issued_us,
         )
         for place, part in enumerate(delivery.parts)
     ]
@@ -68,9 +69,8 @@ def record_parts(
     if versions_us.max() > arrived_us + DAY_US:
         raise InvalidInput("version lies more than a day ahead, and would hide later deliveries")
     substitutes = np.array([part.method is not None for part in delivery.parts])
-    cancelled = cancellations.mark_cancelled(
-        tx, [part.sender_mp_id for part in records], [part.document_number for part in records]
-    )
+    keys = cancellations.message_keys((part.sender_mp_id, part.document_number) for part in records)
+    cancelled = cancellations.cancel_arriving_parts(tx, keys, ids)
     parts = Parts(
         ids=ids,
         versions_us=versions_us,

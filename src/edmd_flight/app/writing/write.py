@@ -28,6 +28,7 @@ from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
 from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.gas.volumes import with_stored_zustandszahl
+from edmd_flight.app.gauges.correction_amounts import lock_for_corrections
 from edmd_flight.app.metrics import count_delivery
 from edmd_flight.app.receipts import Receipt, contradiction_warnings, draw_up_receipt
 from edmd_flight.app.use_case import Context
@@ -41,6 +42,9 @@ from edmd_flight.store.dropped_rows import record_dropped
 from edmd_flight.store.gas_conversions import record_conversions
 from edmd_flight.store.in_force import read_in_force
 from edmd_flight.store.outset import Outset, read_outset
+
+_SCATTERED_KINDS = (SeriesKind.TYP2_POINT, SeriesKind.CORRECTION)
+"""Nothing is missing between values at instants, or between corrections."""
 
 
 def write_delivery(
@@ -64,6 +68,7 @@ def write_delivery(
         readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
         delivery = replace(delivery, readings=readings)
     lock_for_factors(tx, delivery.readings.series)
+    lock_for_corrections(tx, delivery.kind, delivery.readings.series)
     series, peaks, runs = _register(tx, delivery)
     delivery, runs = split_by_meter(tx, delivery, runs)
     runs = arrange(runs, series)
@@ -105,11 +110,13 @@ def write_delivery(
     if cancelled:
         receipt.warnings.append(f"{cancelled:,} message(s) had been cancelled, and do not count")
     sequels = []
-    if for_billing and len(new):
+    if len(new):
         arrival = Arrival(
             delivery_id, delivery.source, delivery.is_patch, new, grades, receipt, displaced
         )
-        sequels = context.react(tx, Changes(series, windows, before, after, arrived_us, arrival))
+        sequels = context.react(
+            tx, delivery.kind, Changes(series, windows, before, after, arrived_us, arrival)
+        )
     if delivery.validate_only:
         return receipt
     receipt = _record(context, tx, delivery, delivery_id, digest, receipt, arrived_us)
@@ -167,7 +174,10 @@ def _validate(
     validated = validate(check, outset.now_us)
     if delivery.doubts_spikes:
         validated = validated.with_spikes_preliminary()
-    if delivery.is_patch or delivery.is_scattered:
+    if delivery.kind == SeriesKind.CORRECTION:
+        signed = validated.runs.cells.findings & ~np.uint16(Finding.V03)
+        validated = replace(validated, runs=validated.runs.with_findings(signed))
+    if delivery.is_patch or delivery.is_scattered or delivery.kind in _SCATTERED_KINDS:
         validated = validated.value_by_value()
         # A derivation marks V11 itself, and the bit that keeps its voids out of force.
         own = runs.cells.findings & np.uint16(OVERRIDDEN | int(Finding.V11))

@@ -7,7 +7,10 @@ from domain.vocabulary import Quality, SeriesKind, Sparte
 
 QUALITIES = {
     "220": Quality.MEASURED,
+    "46": Quality.MEASURED,
     "79": Quality.CALCULATED,
+    "Z31": Quality.CALCULATED,
+    "Z47": Quality.CALCULATED,
     "67": Quality.SUBSTITUTED,
     "187": Quality.ESTIMATED,
     "201": Quality.ESTIMATED,
@@ -15,6 +18,7 @@ QUALITIES = {
     "20": Quality.FAULTY,
 }
 NO_VALUE = "Z30"
+KINDS_BY_QUALIFIER = {"Z31": SeriesKind.DELIVERY_NOTE, "Z47": SeriesKind.PRICE_CAP}
 STATE_PIDS = (13002, 13017)
 UNITS = {
     code: parse_unit(spelling)
@@ -30,6 +34,10 @@ UNITS = {
     }.items()
 }
 
+_METERED_KINDS = (
+    *(SeriesKind.BILLING, SeriesKind.TYP2, SeriesKind.PRE_SUPPLY),
+    *(SeriesKind.BALANCED, SeriesKind.PRICE_CAP),
+)
 _MEAN_POWERS = (4, 5, 14, 15, 24, 25)
 _ELECTRICITY_SPANS = (9, 29)
 _GAS_PROFILE, _GAS_AMOUNT = 99, 86
@@ -57,7 +65,7 @@ def kind_of(pid: int | None) -> SeriesKind:
 
 def is_metered(pid: int | None) -> bool:
     """Transfer, allocation and Redispatch series can hold anything, even the speed of the wind."""
-    return kind_of(pid) in (SeriesKind.BILLING, SeriesKind.TYP2)
+    return kind_of(pid) in _METERED_KINDS
 
 
 def implied_unit(code: str, sparte: Sparte) -> ScaledUnit:

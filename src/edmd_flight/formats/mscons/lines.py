@@ -1,5 +1,6 @@
 """The lines of a file: each is one register at one location, and holds a row of quantities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,16 +12,18 @@ from domain.arrays import Codes, Ints, Mask, bounds_of, changes, ints_of, mask_o
 from domain.errors import InvalidInput, LimitExceeded
 from domain.identifiers import LOCATION_RULE, normalise_locations, well_formed
 from domain.obis import normalise_obis
+from domain.pids import PROFILE_FAMILY_PID
 from domain.rows import MAX_CODES
 from domain.vocabulary import Sparte
 from edmd_flight.formats.mscons.codes import sparte_of
-from edmd_flight.formats.mscons.messages import references
+from edmd_flight.formats.mscons.messages import Message, references
 from edmd_flight.formats.mscons.outline import Outline, first_present, last_before
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
 from edmd_flight.formats.mscons.times import Stamps
 
 NO_PID = 0
 _METERING_POINT = "172"
+_PROFILE_NAMES = ("Z04", "Z06")
 _PID_RANGE = 100_000
 
 
@@ -45,6 +48,9 @@ class Lines:
     items: Ints
     """Its LIN segment."""
     malo_ids: pa.Array
+    """Empty where a Konfigurations-ID stands for the location."""
+    configurations: pa.Array
+    """That id, or null."""
     meters: pa.Array
     versions_us: Ints
     product_places: Ints
@@ -52,8 +58,9 @@ class Lines:
     """Distinct."""
 
     @classmethod
-    def read(cls, outline: Outline, quantities: Ints, pids: Ints) -> Self:
-        segments = outline.segments
+    def read(cls, outline: Outline, quantities: Ints, heads_read: Sequence[Message]) -> Self:
+        segments, pids = outline.segments, np.array([each.pid or NO_PID for each in heads_read])
+        senders = pa.array([each.sender_mp_id or "" for each in heads_read], pa.string())
         openers = segments.tagged("UNH", "NAD", "LOC", "LIN", "PIA")
         bounds = bounds_of(changes(np.searchsorted(openers, quantities)))
         firsts = quantities[bounds[:-1]]
@@ -68,18 +75,26 @@ class Lines:
         items = last_before(segments.tagged("LIN"), firsts, after=locations)
         labels = last_before(segments.qualified("PIA", "5"), firsts, np.maximum(locations, items))
         segments.refuse_any(firsts, labels == ABSENT, "no PIA+5 names its OBIS code")
-        types = last_before(segments.qualified("CCI", "15"), firsts, after=locations)
         meters = last_before(segments.qualified("RFF", "MG"), firsts, after=locations)
+        configurations = last_before(segments.qualified("RFF", "AGK"), firsts, after=locations)
+        groups = last_before(segments.qualified("LOC", "237"), locations, after=places)
+        types = last_before(segments.qualified("CCI", "15"), firsts, after=locations)
+        is_family = _are_families(pids[messages])
+        distinctions = [
+            segments.column(types, 3),
+            pc.ascii_upper(segments.column(groups, 3)),
+            _temperature_measures(segments, np.where(is_family, items, ABSENT)),
+        ]
         return cls(
             np.diff(bounds),
             firsts,
             messages,
             locations,
             items,
-            _malo_ids(segments, locations, places),
+            *_location_ids(segments, locations, groups, configurations, senders.take(messages)),
             references(segments, meters, 1, 1),
             _versions_us(outline, heads, locations),
-            *_products(segments, labels, types, pids[messages]),
+            *_products(segments, labels, distinctions, pids[messages]),
         )
 
     def __len__(self) -> int:
@@ -92,6 +107,12 @@ class Lines:
     @property
     def gas(self) -> Mask:
         return np.equal(self.spartes, Sparte.GAS)
+
+    @property
+    def of_families(self) -> Mask:
+        """Mark the lines that hold a typical day of a profile family."""
+        pids = np.array([each.pid for each in self.products], np.int64)
+        return _are_families(pids)[self.product_places]
 
     @property
     def obis_codes(self) -> pa.Array:
@@ -107,15 +128,41 @@ class Lines:
         return first_present(own, shared)
 
 
-def _malo_ids(segments: Segments, locations: Ints, places: Ints) -> pa.Array:
-    """A transfer series is known by its area and its Bilanzkreis together."""
+def _location_ids(
+    segments: Segments, locations: Ints, groups: Ints, configurations: Ints, senders: pa.Array
+) -> tuple[pa.Array, pa.Array]:
+    """Each line's location, and the Konfigurations-ID of those that name none.
+
+    A transfer series is known by its area and its Bilanzkreis together. A profile's name has
+    three characters and is the sender's own, so the sender's id comes before it.
+    """
     ids = segments.column(locations, 2)
     # Before there were MaLos, the id was too long for its field, and stood in the name's.
     ids = pc.if_else(pc.equal(ids, ""), segments.column(locations, 2, 3), ids)
-    groups = last_before(segments.qualified("LOC", "237"), locations, after=places)
+    is_unnamed = mask_of(pc.equal(ids, ""))
+    configured = references(segments, np.where(is_unnamed, configurations, ABSENT), 1, 1)
+    is_profile = mask_of(pc.is_in(segments.column(locations, 1), pa.array(_PROFILE_NAMES)))
+    if (is_profile := is_profile & ~is_unnamed).any():
+        names = pc.replace_substring_regex(ids, r"[^0-9A-Za-z-]", "-")
+        ids = pc.if_else(is_profile, pc.ascii_ltrim(_joined(senders, names, "-"), "-"), ids)
     ids = normalise_locations(_joined(ids, segments.column(groups, 2), "-"))
-    segments.refuse_any(locations, ~well_formed(ids), LOCATION_RULE)
-    return ids
+    malformed = ~well_formed(ids) & mask_of(configured.is_null())
+    segments.refuse_any(locations, malformed, LOCATION_RULE)
+    return ids, configured
+
+
+def _are_families(pids: Ints) -> Mask:
+    return np.equal(pids, PROFILE_FAMILY_PID)
+
+
+def _temperature_measures(segments: Segments, items: Ints) -> pa.Array:
+    """In a profile family, a line's number is the Temperaturmaßzahl for which it holds."""
+    numbers = segments.column(items, 1)
+    is_number = mask_of(pc.match_substring_regex(numbers, r"^\d{1,3}$"))
+    why = "a profile family numbers its lines by their Temperaturmaßzahl"
+    segments.refuse_any(items, (items != ABSENT) & ~is_number, why)
+    plain = pc.if_else(is_number, numbers, None).cast(pa.int64()).cast(pa.string())
+    return pc.binary_join_element_wise("TMZ", plain, "").fill_null("")
 
 
 def _versions_us(outline: Outline, heads: Ints, locations: Ints) -> Ints:
@@ -130,15 +177,18 @@ def _versions_us(outline: Outline, heads: Ints, locations: Ints) -> Ints:
 
 
 def _products(
-    segments: Segments, labels: Ints, types: Ints, pids: Ints
+    segments: Segments, labels: Ints, distinctions: list[pa.Array], pids: Ints
 ) -> tuple[Ints, list[Product]]:
     codes, rest = segments.column(labels, 2), segments.column(labels, 2, 1)
     # A sender who does not release the code's colon splits it in two.
     is_split = pc.match_substring_regex(codes, r"^\d+-\d+$")
     codes = _joined(codes, pc.if_else(is_split, rest, ""), ":")
     segments.refuse_any(labels, mask_of(pc.equal(codes, "")), "it names no OBIS code")
-    # Transfer series of different types share one code.
-    spellings = _joined(codes, segments.column(types, 3), "/").dictionary_encode()
+    # Transfer series of different types or second Bilanzkreise share one code, as do the days of
+    # a profile family.
+    for distinction in distinctions:
+        codes = _joined(codes, distinction, "/")
+    spellings = codes.dictionary_encode()
     keys = ints_of(spellings.indices) * _PID_RANGE + pids
     _, examples, places = np.unique(keys, return_index=True, return_inverse=True)
     if len(examples) > MAX_CODES:

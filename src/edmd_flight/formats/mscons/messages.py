@@ -7,15 +7,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, mask_of
+from domain.arrays import Ints, Mask, mask_of
 from domain.errors import InvalidInput
+from domain.identifiers import normalise_locations, well_formed
 from domain.pids import CANCELLATION_PID, kind_of
 from domain.vocabulary import SeriesKind
 from edmd_flight.formats.mscons.outline import Outline, last_before
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
+from edmd_flight.formats.mscons.times import Stamps
 
-_CANCELLING, _TYP2_DOCUMENT = "1", "Z83"
-_KNOWN_VERSIONS = r"^2\.[234]"
+_CANCELLING = "1"
+_DOCUMENT_KINDS = {
+    "Z83": SeriesKind.TYP2,
+    "Z27": SeriesKind.PRE_SUPPLY,
+    "Z41": SeriesKind.DELIVERY_NOTE,
+    "Z42": SeriesKind.DELIVERY_NOTE,
+}
+_KNOWN_VERSIONS = r"^2\.[2345]"
+_BEFORE_CORRECTIONS = r"^(1\.|2\.[012])"
 _REFERENCE = r"^[\x20-\x7e\xa1-\xac\xae-\xff]{0,70}$"
 
 
@@ -26,15 +35,22 @@ class Message:
     pid: int | None
     cancels: str | None
     """The number of the sender's document that it cancels."""
-    is_typ2: bool
-    """Whether its kind of document says so, with or without a PID."""
+    document_kind: str
+    """The code of its BGM."""
+    issued_us: int | None
+    """Its DTM+137. A cancellation that has only a date was issued by the end of that day."""
+    cancels_at: str | None
+    """The location that a cancellation names, if it names just one."""
+    predates_corrections: bool
+    """Up to version 2.2, an amount at a metering point was a total."""
 
     @property
     def kind(self) -> SeriesKind | None:
         """Of the series that its values belong to, if it tells."""
-        if self.pid and self.pid != CANCELLATION_PID:
-            return kind_of(self.pid)
-        return SeriesKind.TYP2 if self.is_typ2 else None
+        by_pid = kind_of(self.pid) if self.pid and self.pid != CANCELLATION_PID else None
+        if by_pid in (None, SeriesKind.BILLING):
+            return _DOCUMENT_KINDS.get(self.document_kind, by_pid)
+        return by_pid
 
 
 def read_messages(outline: Outline) -> list[Message]:
@@ -54,9 +70,33 @@ def read_messages(outline: Outline) -> list[Message]:
     senders, numbers = pc.coalesce(senders, envelopes), references(segments, documents, 2, 0)
     nameless = cancelling & mask_of(senders.is_null())
     segments.refuse_any(heads, nameless, "this cancellation names no sender in a NAD+MS")
-    typ2 = pc.equal(segments.column(documents, 1), _TYP2_DOCUMENT)
-    columns = (senders, numbers, pids, cancels, typ2)
+    editions = segments.column(heads, 2, 4)
+    columns = (
+        *(senders, numbers, pids, cancels, segments.column(documents, 1)),
+        _issue_times_us(outline, cancelling),
+        _sole_locations(outline, cancelling),
+        pc.match_substring_regex(editions, _BEFORE_CORRECTIONS),
+    )
     return list(map(Message, *(column.to_pylist() for column in columns)))
+
+
+def _issue_times_us(outline: Outline, cancelling: Mask) -> pa.Array:
+    rows = outline.attached(outline.messages, "DTM", "137")
+    stamps, gas = Stamps.read(outline.segments, rows), np.zeros(len(rows), np.bool_)
+    issued_us = np.where(cancelling, stamps.ends_us(gas), stamps.starts_us(gas))
+    return pa.array(issued_us, mask=rows == ABSENT)
+
+
+def _sole_locations(outline: Outline, wanted: Mask) -> pa.Array:
+    """For each wanted message that has one LOC+172, its id. Null for all others."""
+    segments, count = outline.segments, len(outline.messages)
+    rows = segments.qualified("LOC", "172")
+    owners = np.searchsorted(outline.messages, rows) - 1
+    sole = np.full(count, ABSENT)
+    sole[owners] = rows
+    sole[~wanted | (np.bincount(owners, minlength=count) > 1)] = ABSENT
+    ids = normalise_locations(segments.column(sole, 2))
+    return pc.if_else(well_formed(ids), ids, None)
 
 
 def versions_of(outline: Outline) -> list[str]:
@@ -69,7 +109,7 @@ def versions_of(outline: Outline) -> list[str]:
 def version_warnings(outline: Outline) -> Iterator[str]:
     stated = outline.segments.column(outline.messages, 2, 4)
     for row in outline.messages[~mask_of(pc.match_substring_regex(stated, _KNOWN_VERSIONS))][:1]:
-        yield f"{outline.segments.name(row)} is not of version 2.2 to 2.4, but was read like one"
+        yield f"{outline.segments.name(row)} is not of version 2.2 to 2.5, but was read like one"
 
 
 def _pids(segments: Segments, rows: Ints) -> pa.Array:

@@ -33,13 +33,17 @@ class Outline:
         rows = segments.tagged(tag) if qualifier is None else segments.qualified(tag, qualifier)
         if not len(rows):
             return np.full(len(holders), ABSENT)
-        owners = last_before(self._openers, rows)
+        owners = self.holders_of(rows)
         places = np.searchsorted(owners, holders)
         owners, rows = np.append(owners, [ABSENT] * 2), np.append(rows, [ABSENT] * 2)
         found = (owners[places] == holders) & (holders != ABSENT)
         repeated = found & (owners[places + 1] == holders)
         segments.refuse_any(rows[places + 1], repeated, "it is the second of its kind in its group")
         return np.where(found, rows[places], ABSENT)
+
+    def holders_of(self, rows: Ints) -> Ints:
+        """The UNH, LOC, LIN or QTY that each of these segments belongs to."""
+        return last_before(self._openers, rows)
 
     def check_whole(self) -> None:
         """Refuses anything but whole MSCONS messages in whole interchanges."""
@@ -69,8 +73,14 @@ class Outline:
         yield from self._miscounts(ends, held, "messages")
         if not len(heads):
             yield "the messages have no UNB and UNZ around them, so a missing one would not show"
-        if pc.any(pc.equal(segments.column(heads, 11), "1")).as_py():
+        if self.is_test:
             yield "the sender marked the interchange as a test"
+
+    @property
+    def is_test(self) -> bool:
+        """Whether any UNB has its test indicator set."""
+        flags = self.segments.column(self.segments.tagged("UNB"), 11)
+        return bool(pc.any(pc.match_substring_regex(flags, "^[1-9]")).as_py())
 
     @lazy
     def _openers(self) -> Ints:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Ints, Mask, ints_of, mask_of, unroll
-from domain.calendar import LATEST_US, MINUTE_US
+from domain.calendar import DAY_US, LATEST_US, MINUTE_US
 from edmd_flight.formats.mscons.lines import Lines
 from edmd_flight.formats.mscons.outline import Outline, first_present, last_before
 from edmd_flight.formats.mscons.syntax import ABSENT, Segments
@@ -48,6 +48,9 @@ def read_periods(outline: Outline, quantities: Ints, lines: Lines) -> Periods:
         inherits = timeless & ((steps_us > 0) | (lines.counts[line] == 1))
         begins = np.where(inherits, lines.stated(outline, "163")[line], begins)
         ends = np.where(inherits, lines.stated(outline, "164")[line], ends)
+        if (is_typical_day := timeless & (steps_us == 0) & lines.of_families[line]).any():
+            begins = np.where(is_typical_day, lines.stated(outline, "157")[line], begins)
+            steps_us = np.where(is_typical_day, _steps_of_day_us(segments, lines)[line], steps_us)
     firsts = first_present(begins, ends, moments)
     segments.refuse_any(quantities, firsts == ABSENT, "no DTM gives its time")
 
@@ -88,3 +91,10 @@ def _steps_us(segments: Segments, rows: Ints) -> Ints:
     valid &= mask_of(pc.equal(segments.column(rows, 1, 2), "806"))
     segments.refuse_any(rows, (rows != ABSENT) & ~valid, "a step is in minutes, as in 672:15:806")
     return ints_of(pc.if_else(valid, minutes, "0")) * MINUTE_US
+
+
+def _steps_of_day_us(segments: Segments, lines: Lines) -> Ints:
+    """A profile family's values have no times. Each line is laid on the first day of validity."""
+    why = "a line of a profile family has a value for each quarter-hour or hour of a day"
+    segments.refuse_any(lines.items, lines.of_families & ~np.isin(lines.counts, (24, 96)), why)
+    return DAY_US // lines.counts

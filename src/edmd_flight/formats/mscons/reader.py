@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
+from domain.calendar import days_of
 from domain.errors import InvalidInput
 from domain.export import INSTANT
 from domain.obis import parse_obis
+from domain.pids import REROUTING_NOTES, rerouting_note
 from domain.units import Unit
-from domain.vocabulary import Quality, Sparte
+from domain.vocabulary import Quality, SeriesKind, Sparte
 from edmd_flight.formats.mscons.codes import (
     NO_VALUE,
     QUALITIES,
@@ -21,6 +23,7 @@ from edmd_flight.formats.mscons.codes import (
     counts_energy,
     is_metered,
 )
+from edmd_flight.formats.mscons.destinations import KINDS, kinds_of
 from edmd_flight.formats.mscons.lines import NO_PID, Lines
 from edmd_flight.formats.mscons.messages import (
     Message,
@@ -30,41 +33,52 @@ from edmd_flight.formats.mscons.messages import (
 )
 from edmd_flight.formats.mscons.outline import Outline
 from edmd_flight.formats.mscons.periods import Periods, read_periods
-from edmd_flight.formats.mscons.syntax import Segments, tokenize
+from edmd_flight.formats.mscons.statuses import read_statuses
+from edmd_flight.formats.mscons.syntax import tokenize
 from edmd_flight.formats.mscons.values import Values, read_values
 from edmd_flight.formats.text import USUAL_ENCODINGS, decode
+
+POINT_US = 10**6
+"""The length of the interval that stands for an instant."""
 
 
 @dataclass(frozen=True)
 class Interchange:
-    """Both tables have `message` (a place in `messages`), `version`, `malo_id`, `obis_code`,
-    `sparte`, `value` and `quality`. A `value` is null if it cannot be stored."""
+    """The tables have `message` (a place in `messages`), `version`, `malo_id`, `configuration`,
+    `obis_code`, `sparte`, `value` and `quality`. A `value` is null if it cannot be stored. Where
+    there is a `configuration`, which is a Konfigurations-ID, `malo_id` is empty."""
 
     versions: list[str]
     messages: list[Message]
     intervals: pa.Table
-    """With `dtm_from` and `dtm_to`. Each value is in the unit in which its series is stored."""
+    """With `dtm_from`, `dtm_to` and `kind`, a place in `KINDS`. Each value is in the unit in
+    which its series is stored."""
     states: pa.Table
     """With `read_at`, `unit` and `meter`, the meter's number."""
+    statuses: pa.Table
+    """With `dtm_from`, `dtm_to`, `category` and `code`."""
     warnings: list[str]
+    is_test: bool
 
 
-def read_mscons(data: bytes) -> Interchange:
+def read_mscons(data: bytes, asked: SeriesKind | None = None) -> Interchange:
+    """`asked` is the kind of series that the user named. A PID of another kind is refused."""
     outline = Outline(segments := tokenize(_as_unoc(data)))
     outline.check_whole()
     messages = read_messages(outline)
     quantities = segments.tagged("QTY")
     cancelling = np.array([message.cancels is not None for message in messages])
     quantities = quantities[~cancelling[np.searchsorted(outline.messages, quantities) - 1]]
-    lines = Lines.read(outline, quantities, np.array([each.pid or NO_PID for each in messages]))
+    lines = Lines.read(outline, quantities, messages)
     periods = read_periods(outline, quantities, lines)
     values = read_values(outline, quantities, lines, periods.tos_us - periods.froms_us)
     qualifiers = segments.column(quantities, 1).dictionary_encode()
-    contents = _Contents(segments, quantities, lines, periods, values, qualifiers)
+    kinds = kinds_of(messages, lines, qualifiers, periods.is_moment, asked)
+    contents = _Contents(outline, quantities, lines, periods, values, qualifiers, kinds)
     warnings = [*outline.warnings(), *version_warnings(outline), *values.warnings]
-    intervals, states = contents.tables()
+    warnings += contents.warnings()
     return Interchange(
-        versions_of(outline), messages, intervals, states, [*warnings, *contents.warnings()]
+        versions_of(outline), messages, *contents.tables(), warnings, outline.is_test
     )
 
 
@@ -79,14 +93,16 @@ def _as_unoc(data: bytes) -> bytes:
 class _Contents:
     """What is known of each quantity."""
 
-    segments: Segments
+    outline: Outline
     quantities: Ints
     lines: Lines
     periods: Periods
     values: Values
     qualifiers: pa.DictionaryArray
+    kinds: Codes
 
-    def tables(self) -> tuple[pa.Table, pa.Table]:
+    def tables(self) -> tuple[pa.Table, pa.Table, pa.Table]:
+        """The intervals, the states, and the statuses of both."""
         lines, periods, values = self.lines, self.periods, self.values
         line = np.repeat(np.arange(len(lines)), lines.counts)
         is_unfit = self._is_gas_volume() | self._is_idle_state() | self._is_state_of_period()
@@ -94,19 +110,23 @@ class _Contents:
             "message": lines.messages[line],
             "version": pa.array(lines.versions_us[line], INSTANT),
             "malo_id": lines.malo_ids.dictionary_encode().take(line),
+            "configuration": lines.configurations.dictionary_encode().take(line),
             "obis_code": lines.obis_codes.dictionary_encode().take(line),
             "sparte": _named(lines.spartes[line], Sparte),
             "value": pc.if_else(is_unfit, None, values.decimals),
             "quality": _named(self._qualities(), Quality),
         }
-        froms, tos = (pa.array(us, INSTANT) for us in (periods.froms_us, periods.tos_us))
-        intervals = pa.table(columns | {"dtm_from": froms, "dtm_to": tos})
-        meters = lines.meters.dictionary_encode().take(line)
+        tos_us = periods.tos_us + self._is_of(SeriesKind.TYP2_POINT) * POINT_US
+        froms, tos = (pa.array(us, INSTANT) for us in (periods.froms_us, tos_us))
+        intervals = pa.table(columns | {"dtm_from": froms, "dtm_to": tos, "kind": self.kinds})
+        # A new configuration may start its registers anew, as a new meter does.
+        meters = pc.coalesce(lines.meters, lines.configurations).dictionary_encode().take(line)
         states = pa.table(
             columns | {"read_at": froms, "unit": _named(values.units, Unit), "meter": meters}
         )
         is_state, is_given = self._is_state(), ~self._is_qualified(NO_VALUE)
-        return intervals.filter(~is_state & is_given), states.filter(is_state & is_given)
+        statuses = read_statuses(self.outline, self.quantities, intervals, line)
+        return intervals.filter(~is_state & is_given), states.filter(is_state & is_given), statuses
 
     def warnings(self) -> Iterator[str]:
         periods, products = self.periods, self.lines.products
@@ -122,6 +142,9 @@ class _Contents:
             "a gas volume, and left out: only gas in kWh is stored": self._is_gas_volume(),
             "the state of a register that no gauge has, and left out": self._is_idle_state(),
             "a register state with a period for its time, and left out": self._is_state_of_period(),
+            "balanced for more than one month, and so is no month's balanced quantity": (
+                self._is_balanced_across_months()
+            ),
             "dated by days, and the last day was taken to belong to the period": (
                 periods.by_date & ~periods.is_moment
             ),
@@ -129,10 +152,13 @@ class _Contents:
                 periods.by_date & periods.is_moment
             ),
         }
+        for kind in REROUTING_NOTES:
+            remarks[rerouting_note(kind)] = self._is_of(kind)
         for remark, marked in remarks.items():
             if count := np.count_nonzero(marked):
                 others = f" (like {count - 1:,} more)" if count > 1 else ""
-                yield f"{self.segments.name(self.quantities[marked.argmax()])} is {remark}{others}"
+                first = self.outline.segments.name(self.quantities[marked.argmax()])
+                yield f"{first} is {remark}{others}"
 
     def _qualities(self) -> Codes:
         words = self.qualifiers.dictionary
@@ -149,7 +175,21 @@ class _Contents:
             each.pid in (NO_PID, *STATE_PIDS) and can_be_state(each.code)
             for each in self.lines.products
         ]
-        return self.periods.is_moment & self._of_products(fitting)
+        return self.periods.is_moment & self._of_products(fitting) & self._is_of(SeriesKind.BILLING)
+
+    def _is_balanced_across_months(self) -> Mask:
+        is_balanced, periods = self._is_of(SeriesKind.BALANCED), self.periods
+        if not is_balanced.any():
+            return is_balanced
+        gas = np.repeat(self.lines.gas, self.lines.counts)
+        first, last = (
+            days_of(us, gas).astype("datetime64[D]").astype("datetime64[M]")
+            for us in (periods.froms_us, periods.tos_us - 1)
+        )
+        return np.asarray(is_balanced & (first < last))
+
+    def _is_of(self, kind: SeriesKind) -> Mask:
+        return np.equal(self.kinds, KINDS.index(kind))
 
     def _is_idle_state(self) -> Mask:
         counting = [counts_energy(each.code) for each in self.lines.products]

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from domain.arrays import bounds_of, changes, ints_of
 from domain.errors import InvalidInput
+from domain.identifiers import are_melos
 from domain.obis import UNLABELLED, Direction, GasFactor, parse_obis, register_of
 from domain.units import ScaledUnit
 from domain.vocabulary import Quality, Sparte
@@ -155,12 +156,17 @@ def _pid(malo_id: str, code: str, sparte: Sparte) -> int | None:
     if sparte == Sparte.GAS:
         if obis and obis.quantity in list(GasFactor):
             return 13007
-        return 13009 if processing == _GAS_AMOUNT else 13008
+        return _unless_correcting(13009, malo_id) if processing == _GAS_AMOUNT else 13008
     if sparte != Sparte.STROM:
         return None
     if processing in (_MAXIMUM, _AMOUNT):
-        return 13016 if processing == _MAXIMUM else 13019
+        return 13016 if processing == _MAXIMUM else _unless_correcting(13019, malo_id)
     return 13025 if len(malo_id) == 11 else 13018
+
+
+def _unless_correcting(pid: int, malo_id: str) -> int | None:
+    """The market has no PID for a MeLo's total: under this one it would be read as a correction."""
+    return None if are_melos(pa.array([malo_id]))[0] else pid
 
 
 def _unit(code: str, sparte: Sparte) -> str:

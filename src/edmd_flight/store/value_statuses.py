@@ -1,0 +1,63 @@
+"""The statuses that MSCONS messages gave their values, such as a substitute's method."""
+
+import pyarrow as pa
+
+from domain.erasure import Erased
+from domain.vocabulary import Sparte
+from edmd_flight.store.database import Row, Transaction
+from edmd_flight.store.scrubbing import scrub_texts
+
+_SAME_MESSAGE = """
+    (sender_mp_id, document_number, version_us)
+        IS NOT DISTINCT FROM (status.sender_mp_id, status.document_number, status.version_us)
+"""
+
+
+def add_statuses(tx: Transaction, statuses: pa.Table) -> None:
+    tx.copy("value_statuses", statuses)
+
+
+def find_statuses(
+    tx: Transaction,
+    sparte: Sparte | None,
+    malo_id: str,
+    obis_code: str | None,
+    from_us: int,
+    to_us: int,
+    first_id: int,
+    limit: int,
+) -> list[Row]:
+    """In the order of their arrival. Each says whether its message is `withdrawn`."""
+    return tx.rows(
+        f"""
+        SELECT status.*, NOT EXISTS (
+            SELECT FROM file_imports, parts
+            WHERE file_imports.tenant = :tenant AND import_id = status.import_id
+              AND parts.tenant = :tenant AND delivery_id = ANY(delivery_ids)
+              AND withdrawn_us IS NULL AND {_SAME_MESSAGE}
+        ) AND NOT EXISTS (
+            SELECT FROM stated_states
+            WHERE tenant = :tenant AND malo_id = :malo_id AND import_id = status.import_id
+              AND cancellation_id IS NULL AND {_SAME_MESSAGE}
+        ) AS withdrawn
+        FROM value_statuses AS status
+        WHERE tenant = :tenant AND malo_id = :malo_id AND status_id >= :first_id
+          AND start_us < :to_us AND greatest(end_us, start_us + 1) > :from_us
+          AND coalesce(sparte = :sparte::smallint, TRUE)
+          AND coalesce(obis_code = :obis_code::text, TRUE)
+        ORDER BY status_id LIMIT :limit
+        """,
+        sparte=None if sparte is None else int(sparte),
+        malo_id=malo_id,
+        obis_code=obis_code,
+        from_us=from_us,
+        to_us=to_us,
+        first_id=first_id,
+        limit=limit,
+    )
+
+
+def erase(tx: Transaction, erased: Erased) -> None:
+    sql = "DELETE FROM value_statuses WHERE tenant = :tenant AND malo_id = :malo_id"
+    tx.execute(sql, malo_id=erased.malo_id)
+    scrub_texts(tx, erased, "value_statuses", ["sender_mp_id", "document_number"])
