@@ -229,3 +229,15 @@ def test_a_gap_in_the_undisturbed_share_of_gas_is_not_billed_as_the_disturbed_sh
     meter.put({0: 500, 96: 400})
 
     assert period_of(meter.rpc, meter.malo_id).billing_blocked
+
+
+def test_substitutes_shape_an_amount_that_ends_at_an_estimated_state(new_meter):
+    meter = new_meter()
+    states = {at: 100 + at for at in range(97) if not 40 < at < 44} | {44: 143}
+    meter.put(states, quality=["estimated" if at == 44 else None for at in states])
+    assert period_of(meter.rpc, meter.malo_id).billing_blocked
+
+    gap = {"gap_from": slot(0), "gap_to": slot(96)}
+    meter.rpc.SubstituteReadings(malo_id=meter.malo_id, reason="no states", **gap)
+
+    assert figure_of(meter.rpc, meter.malo_id) == (96, [])
