@@ -28,12 +28,13 @@ def _is_instant(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) and kind.tz)
 
 
+ID_TYPES = (_is_id, "a string or an integer")
 TEXT_TYPES = (_is_text, "a string")
 NUMBER_TYPES = (_is_number, "a decimal, float, integer or string")
 INSTANT_TYPES = (_is_instant, "a timestamp with a time zone")
 _ACCEPTED: dict[str, tuple[Callable[[pa.DataType], bool], str]] = {
-    "malo_id": (_is_id, "a string or an integer"),
-    "melo_id": (_is_id, "a string or an integer"),
+    "malo_id": ID_TYPES,
+    "melo_id": ID_TYPES,
     "dtm_from": INSTANT_TYPES,
     "dtm_to": INSTANT_TYPES,
     "value": NUMBER_TYPES,
@@ -63,6 +64,8 @@ class Layout:
 
     positions: dict[str, int]
     ignored: list[str]
+    in_stored_units: bool = False
+    """Whether values that state no unit are converted already, and not in their code's unit."""
 
     @property
     def quantity(self) -> str:
@@ -77,8 +80,9 @@ class Layout:
         return selected.column(name) if name in self.positions else None
 
 
-def read_layout(schema: pa.Schema) -> Layout:
-    layout = Layout({}, [])
+def read_layout(schema: pa.Schema, *, in_stored_units: bool = False) -> Layout:
+    # What a read returns has its instant in the metadata, and by default no column of units.
+    layout = Layout({}, [], in_stored_units or b"as_of" in (schema.metadata or {}))
     for position, field in enumerate(schema):
         name = _name_of(field, position).strip().lower()
         if name in layout.positions:

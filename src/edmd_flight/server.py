@@ -20,7 +20,11 @@ from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
 from edmd_flight.app.frozen_servers import free_locks_of_frozen_servers
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
-from edmd_flight.app.gauges.gas_factors import follow_changed_factors, follow_gas_factors
+from edmd_flight.app.gauges.gas_factors import (
+    follow_changed_corrections,
+    follow_changed_factors,
+    follow_gas_factors,
+)
 from edmd_flight.app.marktd import subscribing
 from edmd_flight.app.monitor import watch_warehouse
 from edmd_flight.app.notices import announce_delivery
@@ -36,7 +40,6 @@ from edmd_flight.flight.server import serve_flight
 from edmd_flight.http.calls import read_body
 from edmd_flight.http.server import serve_http
 from edmd_flight.kafka.consumer import check_kafka, consume_kafka
-from edmd_flight.kafka.metrics import reporting
 from edmd_flight.mcp.door import McpDoor
 from edmd_flight.rpc.server import serve_grpc
 from edmd_flight.store.archiver import Archiver
@@ -78,15 +81,22 @@ def run_server(config: Config, database_url: str, data_dir: Path) -> Iterator[En
         database = running.enter_context(_database(database_url, config.database))
         archiver = running.enter_context(_archiver(config, database_url, data_dir))
         tracer = running.enter_context(tracing(config.otel))
-        app = App(config, database, archiver, Gatekeeper(config), ON_DELIVERY, tracer)
+        app = App(
+            config,
+            database,
+            archiver,
+            Gatekeeper(config),
+            ON_DELIVERY,
+            tracer,
+            on_correction_amounts=[follow_changed_corrections],
+        )
         # A failure is logged, and the job of the same name tries again.
         with suppress(Exception):
             follow_gas_factors(app)
         for job, pause_secs in _jobs(config):
             running.enter_context(repeating(job.__name__, partial(job, app), pause_secs))
         running.enter_context(dispatching(app))
-        if progress := running.enter_context(consume_kafka(app)):
-            running.enter_context(reporting(progress))
+        running.enter_context(consume_kafka(app))
         grpc_port = running.enter_context(serve_grpc(app))
         grpc = _address(config.grpc, grpc_port)
         flight = _address(config.flight, running.enter_context(serve_flight(app, grpc_port)))

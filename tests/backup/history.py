@@ -93,7 +93,10 @@ def _keep_records(server, wire, rpc):
     """Returns a gauge's id."""
     rpc.SetMasterData(rows=[methods.SUPPLIED])
     rpc.SetMasterData(
-        rows=[methods.SUPPLIED | {"supplier": "9900000000002", "federal_state": "BY"}]
+        rows=[
+            methods.SUPPLIED
+            | {"supplier": "9900000000002", "federal_state": "BY", "configuration_id": "K1"}
+        ]
     )
     rpc.CreateVirtualMeter(virtual_meter=methods.VIRTUAL | methods.SHARE)
     rpc.SetBalancedQuantities(quantities=[methods.BALANCED])
@@ -103,12 +106,17 @@ def _keep_records(server, wire, rpc):
     volumes = {"sparte": "GAS", "unit": "m3", "brennwert_kwh_per_m3": "11"}
     wire.put(readings([2], malo_id="VOLUMES", obis_code="7-20:99.33.17", **volumes))
     rpc.SetGateway(session=methods.GATEWAY)
+    # No broker runs here, so this notes a skipped record as the consumer would.
+    server.sql(f"INSERT INTO kafka_records VALUES ('{server.tenant}', 'readings', 0, 0, 1, NULL)")
     rpc.SetImportProfile(profile=methods.IMPORT_PROFILE)
     order = rpc.CreateReadingOrder(**methods.ORDER, geplant_am="2024-12-31").order
     rpc.CompleteReadingOrder(order_id=order.order_id, zaehlerstand_kwh="4711")
     states = ["RFF+MG:A", *state(100, slot(0)), *state(130, slot(4))[2:]]
     for messages in (
-        [message(*profile(1, 2), at="FILED"), message(*profile(5), at="GONE", number="D2")],
+        [
+            message(*profile(1, 2), "STS+Z34++ZA4", at="FILED"),
+            message(*profile(5), at="GONE", number="D2"),
+        ],
         [message(*states, pid=13017, at="STATED", number="D3")],
         [cancellation("D2")],
     ):
@@ -117,6 +125,8 @@ def _keep_records(server, wire, rpc):
     uplink = {"sparte": "WASSER", "unit": "l", "session_id": "1", "raw_payload": "AAE="}
     with Web(server) as web:
         exact(web.post("/meter-reads/iot/WATER", json=uplink | {"intervals": [interval]}), 201)
+
+    assert wire.put(readings([1, None], malo_id="PATCHY"))["dropped"] == 1
 
     meter = Meter.new(wire, rpc, malo_id="METER")
     wire.put(meter.rows([10, 11, 13]), table="readings")

@@ -167,16 +167,25 @@ class Client:
         table: str | None = None,
         replace: bool = False,
         again: bool = False,
+        accept_test: bool = False,
         validate_only: bool = False,
+        max_dropped_rows: int | None = None,
         **options: object,
     ) -> list[FileReport]:
         """Have the server read an MSCONS or spreadsheet file, or each file of a .zip or .gz.
 
         A file that is refused has the `error` in its report. `options` are those that
-        `edmd import` has for spreadsheets, such as `unit="kW"`.
+        `edmd import` has for spreadsheets, such as `unit="kW"`. The `table` may also be
+        `master_data`, `readings` or `gas_quality`, and the file is then Parquet too.
         """
-        command = {"profile": profile, "into": table, "replace": replace, "again": again}
-        command["validate_only"] = validate_only
+        command: dict[str, object] = {
+            "profile": profile,
+            "into": table,
+            "replace": replace,
+            "again": again,
+            "accept_test": accept_test,
+        }
+        command |= {"validate_only": validate_only, "max_dropped_rows": max_dropped_rows}
         return self._retry.run(lambda: send_file(self._channel, Path(path), command, options))
 
     def put_readings(
@@ -188,7 +197,11 @@ class Client:
         validate_only: bool = False,
         on_progress: Callable[[int], object] = lambda rows_sent: None,
     ) -> GaugeReceipt:
-        """Store gauges' raw readings as one import, which is never split, and derive intervals."""
+        """Store raw readings as one import, which is never split, and derive intervals.
+
+        A row names its `gauge_id`; a register state may name its `malo_id` or `meter_number`
+        instead. Bad rows are left out, and the receipt's `dropped_rows` say why.
+        """
         command: dict[str, object] = {
             "table": "readings",
             "reason": reason,

@@ -9,7 +9,7 @@ from domain.gauges.exact import TOO_LARGE, quotient
 from domain.gauges.falls import judge_falls
 from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import Findings, Raw, sources_of, tariffs_of
+from domain.gauges.raw import Findings, Raw, sources_of
 from domain.gauges.shape import StaleStates, spanning_missing_states
 from domain.gauges.slots import Slots
 from domain.gauges.steps import Steps
@@ -40,17 +40,19 @@ class Derived:
     is_volume: Mask
     lacks_shape: Mask
     """Where states are missing or stale, so that only the amount is known."""
+    qualities: Ints
+    """The worse of the two states' qualities, or that of a period's reading."""
     findings: Findings
     between_meters: Spans
     """The slots from one meter's initial state to another's final one: two count at once."""
 
-    def faulty(self, findings: Findings) -> Spans:
+    def faulty(self, findings: Findings, gauges: Gauges) -> Spans:
         """The gaps that are stored as FAULTY intervals, because billing would not miss them.
 
         It takes a silent tariff to be outside its hours, and knows no location without a value.
         """
-        totals = self.between_meters[tariffs_of(self.between_meters.keys) == UNSTATED]
-        return findings.tariff_gaps + totals
+        totals = self.between_meters[~gauges.count_parts(self.between_meters.keys)]
+        return findings.gaps[gauges.count_parts(findings.gaps.keys)] + totals
 
     def widen(self, windows: Spans) -> Spans:
         """The windows, which hold whole slots, with the intervals across stale states whole too."""
@@ -65,7 +67,8 @@ class Derived:
             return (own.starts_us <= spans.starts_us) & (spans.ends_us <= own.ends_us)
 
         kept, findings = inside(self.spans), self.findings[inside(self.findings.spans)]
-        columns = (self.values[kept], self.is_volume[kept], self.lacks_shape[kept])
+        values, qualities = self.values[kept], self.qualities[kept]
+        columns = (values, self.is_volume[kept], self.lacks_shape[kept], qualities)
         between_meters = self.between_meters[inside(self.between_meters)]
         return Derived(self.spans[kept], *columns, findings, between_meters)
 
@@ -125,6 +128,9 @@ class _Derivation:
             (ends - starts)[counts],
             np.equal(closing.types, GaugeType.VOLUME)[counts],
             lacks_shape[counts],
+            np.maximum(closing.qualities, (opening.qualities * self._is_state)[stale.firsts])[
+                counts
+            ],
             Findings.concat([Findings(blamed[found], kinds[found]), unused]),
             slots.spans[slots.lies_between_meters],
         )

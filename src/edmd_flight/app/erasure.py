@@ -21,6 +21,7 @@ from edmd_flight.store import (
     clock,
     confirmations,
     deliveries,
+    dropped_rows,
     file_imports,
     formulas,
     gateways,
@@ -37,6 +38,7 @@ from edmd_flight.store import (
     stated_states,
     tombstones,
     uplinks,
+    value_statuses,
 )
 from edmd_flight.store.claims import read_claims
 from edmd_flight.store.completeness import tracks
@@ -50,6 +52,7 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     cancellations.erase,
     confirmations.erase,
     deliveries.erase,
+    dropped_rows.erase,
     file_imports.erase,
     gateways.erase,
     import_profiles.erase,
@@ -62,6 +65,7 @@ _ERASERS: tuple[Callable[[Transaction, Erased], None], ...] = (
     stated_states.erase,
     tracks.erase,
     uplinks.erase,
+    value_statuses.erase,
 )
 # These say whether they knew the location.
 _RENAMERS = (gauge_erasure.erase, master_data.erase, formulas.erase, registry.erase)

@@ -1,32 +1,40 @@
 """Turns a file's bytes into what is to be stored, before any transaction begins."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from domain.arrays import bounds_of, changes, ints_of
+from domain.dropped_rows import NO_ROW
 from domain.errors import InvalidInput, LimitExceeded
 from domain.gauges.shape import without_shape
 from domain.intake import Readings, take_in
 from domain.parts import in_parts
-from domain.pids import check_pid
-from domain.vocabulary import SeriesKind, Source, Sparte
+from domain.vocabulary import Source, Sparte
+from edmd_flight.app.cancellations import CancelMessage
+from edmd_flight.app.files.configurations import located
 from edmd_flight.app.files.reports import FileReport
 from edmd_flight.app.ingest import intake_rules
 from edmd_flight.app.models import TableName
+from edmd_flight.app.settlement.master_data import ROW_BYTES
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.formats.mscons.account import account_of
+from edmd_flight.formats.mscons.destinations import KINDS
 from edmd_flight.formats.mscons.messages import Message
 from edmd_flight.formats.mscons.reader import Interchange, read_mscons
 from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import ARROW_STARTS, File
+from edmd_flight.formats.records.declaration import RecordTable
+from edmd_flight.formats.records.reader import Records, read_records
+from edmd_flight.formats.records.tables import RECORD_TABLES
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.reader import read_spreadsheet
 from edmd_flight.formats.spreadsheet.workbook import is_workbook
+from edmd_flight.store.cancellations import MessageKey, message_keys
 
 MAX_CANCELLATIONS = 10_000
 
@@ -38,7 +46,13 @@ class Contents:
     deliveries: dict[TableName, Delivery]
     states: pa.Table | None = None
     """As the MSCONS reader gives them, with `sender_mp_id` and `document_number`."""
-    cancellations: Sequence[Message] = field(default_factory=tuple)
+    cancellations: Sequence[CancelMessage] = ()
+    statuses: pa.Table | None = None
+    """Likewise, with `sender_mp_id` and `document_number`."""
+    message_keys: Sequence[MessageKey] = ()
+    """Of the messages that carry values."""
+    is_test: bool = False
+    records: Records | None = None
 
     @property
     def is_one_write(self) -> bool:
@@ -57,12 +71,20 @@ class Contents:
         return sum(1 << sparte for sparte in held)
 
 
+def check_table_name(name: str | None) -> None:
+    if name is not None and name not in (known := [*TableName, *RECORD_TABLES]):
+        raise InvalidInput(f"table {name!r} takes no files; choose one of {', '.join(known)}")
+
+
 def read_contents(
-    context: Context, file: File, options: SpreadsheetOptions, table: TableName | None
+    context: Context, file: File, options: SpreadsheetOptions, table_name: str | None
 ) -> Contents:
     """The first bytes decide the format, and the name plays no part."""
     if not file.data:
         raise InvalidInput("the file is empty")
+    if table_name in RECORD_TABLES:
+        return _of_records(context, file, options, RECORD_TABLES[table_name])
+    table = None if table_name is None else TableName(table_name)
     if file.data.startswith(ARROW_STARTS):
         raise InvalidInput("Parquet and Arrow go through DoPut, or unpacked to `edmd import`")
     if is_edifact(file.data):
@@ -70,18 +92,34 @@ def read_contents(
     return _of_spreadsheet(context, file, options, table or TableName.METER_READS)
 
 
-def _of_spreadsheet(
-    context: Context, file: File, options: SpreadsheetOptions, table: TableName
-) -> Contents:
+@contextmanager
+def _reading_cells(context: Context, file: File) -> Iterator[SpreadsheetLimits]:
+    """A workbook waits for its turn, because reading one takes a process of its own."""
     limits, call = context.config.limits, context.call
     with ExitStack() as reading:
         if call.visit and is_workbook(file.data):
             reading.enter_context(call.visit.workbook_turn(call.check_wanted))
-        sheet = read_spreadsheet(
-            file.data,
-            options,
-            SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals),
-        )
+        yield SpreadsheetLimits(limits.max_file_mib << 20, limits.max_delivery_intervals)
+
+
+def _of_records(
+    context: Context, file: File, options: SpreadsheetOptions, table: RecordTable
+) -> Contents:
+    if is_edifact(file.data):
+        raise InvalidInput(f"MSCONS says itself where it goes; leave --table {table.name} out")
+    with _reading_cells(context, file) as limits:
+        records = read_records(file.data, table, options, limits)
+    context.call.reserve(len(records.rows) * ROW_BYTES)
+    understood = records.understood
+    report = FileReport(name=file.name, understood=understood.lines(), records=understood)
+    return Contents(report, {}, records=records)
+
+
+def _of_spreadsheet(
+    context: Context, file: File, options: SpreadsheetOptions, table: TableName
+) -> Contents:
+    with _reading_cells(context, file) as limits:
+        sheet = read_spreadsheet(file.data, options, limits)
     readings = _taken_in(context, sheet.readings)
     runs = replace(readings.runs, cells=without_shape(readings.runs.cells, sheet.lacks_shape))
     readings = replace(readings, runs=runs)
@@ -94,8 +132,9 @@ def _of_spreadsheet(
 def _of_mscons(
     context: Context, file: File, options: SpreadsheetOptions, only: TableName | None
 ) -> Contents:
-    interchange = read_mscons(file.data)
-    cancellations = [message for message in interchange.messages if message.cancels]
+    interchange = _with_locations(context, read_mscons(file.data, only.kind if only else None))
+    messages = interchange.messages
+    cancellations = [_cancellation(each, each.cancels) for each in messages if each.cancels]
     if len(cancellations) > MAX_CANCELLATIONS:
         raise LimitExceeded(f"a file holds at most {MAX_CANCELLATIONS:,} cancellations")
     warnings = list(interchange.warnings)
@@ -105,50 +144,76 @@ def _of_mscons(
     report = FileReport(
         name=file.name, understood=account.lines(), mscons=account, warnings=warnings
     )
-    deliveries = dict(_deliveries(context, interchange, only))
-    return Contents(report, deliveries, _states(interchange), cancellations)
+    named = ((each.sender_mp_id, each.document_number) for each in messages if not each.cancels)
+    return Contents(
+        report,
+        dict(_deliveries(context, interchange)),
+        _with_heads(interchange.states, messages),
+        cancellations,
+        statuses=_with_heads(interchange.statuses, messages),
+        message_keys=message_keys(named),
+        is_test=interchange.is_test,
+    )
 
 
-def _deliveries(
-    context: Context, interchange: Interchange, only: TableName | None
-) -> Iterator[tuple[TableName, Delivery]]:
+def _with_locations(context: Context, interchange: Interchange) -> Interchange:
+    return replace(
+        interchange,
+        intervals=located(context, interchange.intervals, "dtm_from"),
+        states=located(context, interchange.states, "read_at"),
+        statuses=located(context, interchange.statuses, "dtm_from"),
+    )
+
+
+def _cancellation(message: Message, number: str) -> CancelMessage:
+    key, reason = (
+        (str(message.sender_mp_id), number),
+        f"cancelled by document {message.document_number}",
+    )
+    return CancelMessage(key, reason, message.cancels_at, message.issued_us)
+
+
+def _deliveries(context: Context, interchange: Interchange) -> Iterator[tuple[TableName, Delivery]]:
     """One for each table that the messages go to. A message is a part for each of its versions."""
     messages, intervals = interchange.messages, interchange.intervals
-    kinds = [_kind(message, only) for message in messages]
-    for table in TableName:
-        belongs = np.array([kind == table.kind for kind in kinds])[ints_of(intervals["message"])]
-        if not belongs.any():
-            continue
+    kinds = np.asarray(intervals["kind"])
+    for place in np.flatnonzero(np.bincount(kinds)).tolist():
+        kind, belongs = KINDS[place], kinds == place
         rows = intervals if belongs.all() else intervals.filter(belongs)
         places, versions_us = ints_of(rows["message"]), ints_of(rows["version"])
         bounds = bounds_of(changes(places, versions_us))
         heads = (messages[place] for place in places[bounds[:-1]].tolist())
         parts = [
-            Part(version_us, head.sender_mp_id, head.document_number, head.pid)
+            Part(
+                version_us,
+                head.sender_mp_id,
+                head.document_number,
+                head.pid,
+                issued_us=head.issued_us,
+            )
             for version_us, head in zip(versions_us[bounds[:-1]].tolist(), heads, strict=True)
         ]
-        readings = _taken_in(context, rows.drop_columns(["message", "version"]))
+        readings = _taken_in(
+            context, rows.drop_columns(["message", "version", "configuration", "kind"])
+        )
         readings = in_parts(readings, np.diff(bounds).tolist())
-        yield table, Delivery(readings, Source.MSCONS, parts, table.kind)
+        unnumbered = np.broadcast_to(np.int64(NO_ROW), len(rows))
+        yield (
+            TableName(kind.table),
+            Delivery(readings, Source.MSCONS, parts, kind, row_numbers=unnumbered),
+        )
 
 
-def _kind(message: Message, only: TableName | None) -> SeriesKind | None:
-    if message.cancels:
+def _with_heads(rows: pa.Table, messages: Sequence[Message]) -> pa.Table | None:
+    """With each row's `sender_mp_id`, `document_number` and `issued_us`. None if there are none."""
+    if not len(rows):
         return None
-    if only is not None and message.pid is not None:
-        check_pid(message.pid, only.kind)
-    return message.kind or (only or TableName.METER_READS).kind
-
-
-def _states(interchange: Interchange) -> pa.Table | None:
-    states = interchange.states
-    if not len(states):
-        return None
-    for name in ("sender_mp_id", "document_number"):
-        texts = pa.array([getattr(each, name) for each in interchange.messages], pa.string())
-        states = states.append_column(name, texts.take(states["message"]))
-    return states
+    types = {"sender_mp_id": pa.string(), "document_number": pa.string(), "issued_us": pa.int64()}
+    for name, type_ in types.items():
+        stated = pa.array([getattr(each, name) for each in messages], type_)
+        rows = rows.append_column(name, stated.take(rows["message"]))
+    return rows
 
 
 def _taken_in(context: Context, rows: pa.Table) -> Readings:
-    return take_in(rows.schema, rows.to_batches(), intake_rules(context))
+    return take_in(rows.schema, rows.to_batches(), intake_rules(context), in_stored_units=True)

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from domain.arrays import Ints, Mask, ints_of, mask_of
+from domain.arrays import Mask, ints_of, mask_of
 from domain.gauges.derivation import Derived, derive
 from domain.gauges.gas import as_faulty, as_gas_energy, as_measured
+from domain.gauges.gas_registers import count_standard_volume
 from domain.gauges.gauges import Gauges
 from domain.gauges.raw import Findings, Raw
 from domain.gauges.revision import revise
@@ -19,6 +20,7 @@ from domain.runs import NO_RUNS, Runs
 from domain.spans import Spans
 from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.gas.factors import Factors
+from edmd_flight.app.gauges.correction_amounts import with_stored_corrections
 from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.store import locks, registry
@@ -38,7 +40,7 @@ def derive_again(
     windows, derived = derive_around(gauges, changed, readings)
     named = gauges.series(windows.keys)
     # The registry's lock comes before that of any series, so they are registered here already.
-    written = np.append(derived.spans.keys, derived.faulty(derived.findings).keys)
+    written = np.append(derived.spans.keys, derived.faulty(derived.findings, gauges).keys)
     registry.register_series(tx, SeriesKind.BILLING, named[np.isin(windows.keys, written)])
     series_ids = registry.look_up_ids(tx, SeriesKind.BILLING, named)
     factors = find_factors(tx, gauges, derived)
@@ -46,7 +48,8 @@ def derive_again(
     locks.lock_series(tx, np.append(series_ids[series_ids >= 0], factor_ids))
 
     runs, findings = as_intervals(context, tx, gauges, derived, factors)
-    if len(gaps := derived.faulty(findings)):
+    runs = with_stored_corrections(context, tx, runs, replace(named, ids=windows.keys))
+    if len(gaps := derived.faulty(findings, gauges)):
         runs = Runs.concat([runs, as_faulty(gaps)])
     new = replace(runs, series_ids=series_ids[np.searchsorted(windows.keys, runs.series_ids)])
     by_id = np.argsort(series_ids)[np.count_nonzero(series_ids < 0) :]
@@ -91,11 +94,20 @@ def as_intervals(
         return measured, derived.findings
     volumes = derived.spans[is_gas]
     valid = factors.read(context, tx, volumes)
-    brennwerte, zustandszahlen = valid[GasFactor.BRENNWERT], valid[GasFactor.ZUSTANDSZAHL]
     locations = ints_of(pc.index_in(gauges.malo_ids, factors.locations).fill_null(-1))
-    of_volumes: Ints = locations[gauges.holding(volumes.keys)]
-    energy, findings = as_gas_energy(derived, is_gas, of_volumes, brennwerte, zustandszahlen)
-    return Runs.concat([measured, energy]), Findings.concat([derived.findings, findings])
+    places = gauges.holding(derived.spans.keys)
+    is_standard = count_standard_volume(gauges.gas_registers)[places]
+    runs, findings = [measured], [derived.findings]
+    for chosen, zustandszahlen in (
+        (is_gas & ~is_standard, valid[GasFactor.ZUSTANDSZAHL]),
+        (is_gas & is_standard, None),
+    ):
+        energy, found = as_gas_energy(
+            derived, chosen, locations[places[chosen]], valid[GasFactor.BRENNWERT], zustandszahlen
+        )
+        runs.append(energy)
+        findings.append(found)
+    return Runs.concat(runs), Findings.concat(findings)
 
 
 def _is_gas_volume(gauges: Gauges, derived: Derived) -> Mask:

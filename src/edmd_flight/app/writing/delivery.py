@@ -25,9 +25,11 @@ class Part:
     is_shaping: bool = False
     """Whether those have the traits of these names."""
     logged_us: int | None = None
-    """When a log such as Kafka took the values. It takes the place of the time of arrival."""
+    """When values that waited, as in Kafka, first came. It takes the place of their arrival."""
     meter: int = 0
     """The number of its MeLo or device. It is filled in from the readings' `meter_ids`."""
+    issued_us: int | None = None
+    """The date of its message, where that is known apart from its version."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Delivery:
     """Whether an operator sends it to replace what is there, as `--replace` says."""
     recorded_us: int | None = None
     """For what follows from another change in the same transaction: that change's instant."""
+    row_numbers: Ints | None = None
+    """For a file: the number under which each row stands there, or `NO_ROW`."""
     on_parts: Callable[[Ints], None] | None = None
     """Is given the ids of `parts` once they have them, to record what refers to those."""
 

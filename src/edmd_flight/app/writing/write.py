@@ -10,9 +10,11 @@ import numpy as np
 from domain.arrangement import arrange, content_hash, split_overridden
 from domain.arrays import Codes, mask_of
 from domain.calendar import from_us, to_us
+from domain.dropped_rows import dropped_intervals
 from domain.effects import effects_of
 from domain.errors import InvalidInput, SessionConflict
 from domain.grades import grade_delivery, grade_patch
+from domain.obis.warnings import code_warnings
 from domain.resolve import NEVER_US, OVERRIDDEN, resolve
 from domain.runs import NO_RUNS, Runs
 from domain.series import Series
@@ -26,6 +28,7 @@ from edmd_flight.app.changes import Arrival, Changes
 from edmd_flight.app.erased_rows import set_erased_aside, without_erased
 from edmd_flight.app.gas.factors import lock_for_factors
 from edmd_flight.app.gas.volumes import with_stored_zustandszahl
+from edmd_flight.app.gauges.correction_amounts import lock_for_corrections
 from edmd_flight.app.metrics import count_delivery
 from edmd_flight.app.receipts import Receipt, contradiction_warnings, draw_up_receipt
 from edmd_flight.app.use_case import Context
@@ -35,9 +38,13 @@ from edmd_flight.store import cancellations, clock, deliveries, hot, locks, regi
 from edmd_flight.store.claims import Claims, read_claims_around
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.deliveries import DeliveryRecord
+from edmd_flight.store.dropped_rows import record_dropped
 from edmd_flight.store.gas_conversions import record_conversions
 from edmd_flight.store.in_force import read_in_force
 from edmd_flight.store.outset import Outset, read_outset
+
+_SCATTERED_KINDS = (SeriesKind.TYP2_POINT, SeriesKind.CORRECTION)
+"""Nothing is missing between values at instants, or between corrections."""
 
 
 def write_delivery(
@@ -61,6 +68,7 @@ def write_delivery(
         readings = set_erased_aside(tx, delivery.readings, all_or_none=delivery.is_correction)
         delivery = replace(delivery, readings=readings)
     lock_for_factors(tx, delivery.readings.series)
+    lock_for_corrections(tx, delivery.kind, delivery.readings.series)
     series, peaks, runs = _register(tx, delivery)
     delivery, runs = split_by_meter(tx, delivery, runs)
     runs = arrange(runs, series)
@@ -91,6 +99,8 @@ def write_delivery(
     displaced = NO_RUNS if delivery.is_patch else _displaced_corrections(stored, before, after)
     effects = effects_of(new, before, after)
     receipt = draw_up_receipt(delivery.readings, series, validated, grades, effects, displaced)
+    for_billing = delivery.kind == SeriesKind.BILLING
+    receipt.warnings.extend(code_warnings(series.distinct_registers(), for_billing=for_billing))
     receipt.warnings.extend(contradiction_warnings(series, new, after))
     if not delivery.is_patch and (kept := _count_kept_mends(stored, new, after)):
         receipt.warnings.append(
@@ -100,11 +110,13 @@ def write_delivery(
     if cancelled:
         receipt.warnings.append(f"{cancelled:,} message(s) had been cancelled, and do not count")
     sequels = []
-    if delivery.kind == SeriesKind.BILLING and len(new):
+    if len(new):
         arrival = Arrival(
             delivery_id, delivery.source, delivery.is_patch, new, grades, receipt, displaced
         )
-        sequels = context.react(tx, Changes(series, windows, before, after, arrived_us, arrival))
+        sequels = context.react(
+            tx, delivery.kind, Changes(series, windows, before, after, arrived_us, arrival)
+        )
     if delivery.validate_only:
         return receipt
     receipt = _record(context, tx, delivery, delivery_id, digest, receipt, arrived_us)
@@ -162,7 +174,10 @@ def _validate(
     validated = validate(check, outset.now_us)
     if delivery.doubts_spikes:
         validated = validated.with_spikes_preliminary()
-    if delivery.is_patch or delivery.is_scattered:
+    if delivery.kind == SeriesKind.CORRECTION:
+        signed = validated.runs.cells.findings & ~np.uint16(Finding.V03)
+        validated = replace(validated, runs=validated.runs.with_findings(signed))
+    if delivery.is_patch or delivery.is_scattered or delivery.kind in _SCATTERED_KINDS:
         validated = validated.value_by_value()
         # A derivation marks V11 itself, and the bit that keeps its voids out of force.
         own = runs.cells.findings & np.uint16(OVERRIDDEN | int(Finding.V11))
@@ -218,5 +233,7 @@ def _record(
         receipt=kept_receipt.model_dump_json(),
     )
     deliveries.record_delivery(tx, record)
+    if readings.dropped_count:
+        record_dropped(tx, delivery_id, dropped_intervals(readings, delivery.row_numbers))
     tx.after_commit(lambda: count_delivery(delivery.source, receipt))
     return receipt
