@@ -146,7 +146,10 @@ def _learnt(habits: Habits, kept: Evidence, seen: Habits, new: Evidence) -> Habi
 
 def _observe(sheet: Sheet, direction: Direction) -> Observation:
     energy, windows = sheet.energy(direction), sheet.windows
-    runs, own = energy.runs.packed(), sheet.of_series(sheet.series.billed_as(direction)).spans
+    has_arrived = sheet.series.billed_as(direction)
+    if direction is Direction.IMPORT:
+        has_arrived = has_arrived | sheet.unexplained
+    runs, own = energy.runs.packed(), sheet.of_series(has_arrived).spans
     own = replace(own, keys=sheet.directory.accounts_of(own.keys))
     covered = outside(energy.known, affected(runs, Problem.MISSING).spans)
     evidence = Evidence(
