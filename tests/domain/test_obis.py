@@ -1,11 +1,12 @@
 """OBIS codes: their spelling, what they measure, and which of them is billed first."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 
 from domain.errors import InvalidInput
-from domain.obis import normalise_obis, register_of
+from domain.obis import Form, meaning_of, normalise_obis, register_of, sparte_of
+from domain.obis.meanings import Share
 from domain.vocabulary import Sparte
 
 
@@ -47,6 +48,15 @@ def test_long_and_unprintable_codes_are_refused(code):
         ("STROM", "1-1:9.29.0", "KWH", None),
         ("STROM", "0-0:1.8.0", "KWH", None),
         ("STROM", "AUA", "KWH", None),
+        ("STROM", "1-0:1.7.0", "KWH", None),  # Instantaneous power
+        ("STROM", "1-0:1.98.0", "KWH", None),  # A balanced quantity
+        ("STROM", "1-1:1.10.0", "KWH", "import"),
+        ("STROM", "2.29.0", "KWH", "export"),
+        ("STROM", "7-20:99.33.17", "KWH", None),
+        ("GAS", "1-0:1.29.0", "KWH", "import"),
+        ("GAS", "7-1:99.33.2", "KWH", None),  # Register states
+        ("GAS", "7-1:99.23.0", "M3", None),
+        ("GAS", "7-0:16.21.0", "KWH", "export"),
         ("GAS", "", "KWH", "import"),
         ("GAS", "7-20:99.33.17", "KWH", "import"),
         ("GAS", "7-1:99.23.15", "KWH", "import"),
@@ -81,6 +91,7 @@ def test_what_a_register_holds(sparte, code, unit, direction):
         ("STROM", ["1-0:1.8.0", "1-0:1.8.0*1", "1-0:1.10.0"]),
         ("GAS", ["7-20:99.33.17", "7-0:3.0.0", "", "7-0:33.86.0"]),
         ("GAS", ["7-1:99.33.17", "7-1:99.23.17", "7-1:99.23.15", "7-1:99.21.17"]),
+        ("GAS", ["7-20:99.33.17", "7-0:99.33.17", "7-10:99.33.17", "7-21:99.33.17"]),
         ("GAS", ["7-0:33.2.0", "7-0:13.2.0", "7-0:3.0.0"]),
         ("WAERME", ["6-0:1.0.0", "6-0:1.0.1"]),
     ],
@@ -88,3 +99,53 @@ def test_what_a_register_holds(sparte, code, unit, direction):
 def test_the_order_of_sources(sparte, best_first):
     ranks = [register_of(code, Sparte[sparte]).rank for code in best_first]
     assert all(better < worse for better, worse in pairwise(ranks))
+
+
+@pytest.mark.parametrize(
+    ("code", "form", "unit", "direction", "is_standard"),
+    [
+        ("7-0:3.0.0", Form.STATE, "M3", "import", False),
+        ("7-0:3.1.0", Form.STATE, "M3", "import", False),
+        ("7-0:6.2.0", Form.STATE, "M3", "export", True),
+        ("7-0:13.2.0", Form.STATE, "M3", "import", True),
+        ("7-0:3.22.0", Form.DIFFERENCE, "M3", "import", False),
+        ("7-0:3.23.0", Form.DIFFERENCE, "M3", "import", True),
+        ("7-0:16.21.0", Form.DIFFERENCE, "M3", "export", True),
+        ("7-1:99.26.2", Form.STATE, "M3", "export", True),
+        ("7-1:99.21.15", Form.DIFFERENCE, "M3", "import", False),
+        ("7-0:33.86.0", Form.AMOUNT, "KWH", "import", False),
+        ("1-1:2.5.0", Form.MEAN_POWER, "KW", "export", False),
+    ],
+)
+def test_what_the_code_list_says(code, form, unit, direction, is_standard):
+    meaning = meaning_of(code)
+
+    found = (meaning.form, meaning.unit.name, meaning.direction, meaning.is_standard_volume)
+    assert found == (form, unit, direction, is_standard)
+
+
+@pytest.mark.parametrize(
+    ("code", "usual", "sparte"),
+    [
+        ("7-0:200.0.0", "STROM", "GAS"),
+        ("1-1:1.29.0", "GAS", "STROM"),
+        ("99.33.17", "STROM", "GAS"),
+        ("1.29.0", "WAERME", "WAERME"),
+        ("1.0.0", "STROM", "STROM"),
+        ("AUA", "GAS", "GAS"),
+    ],
+)
+def test_the_sparte_of_values_that_state_none(code, usual, sparte):
+    assert sparte_of(code, Sparte[usual]).name == sparte
+
+
+@pytest.mark.parametrize("medium", [1, 6, 7, 8])
+def test_only_the_parts_of_one_register_share_a_rank(medium):
+    """Equal ranks are added, so two totals must never have one."""
+    sparte, totals = sparte_of(f"{medium}-0:1.0.0"), {}
+    for c, d, e in product((*range(37), 99), (*range(37), 86), (0, 15, 17)):
+        code = f"{medium}-1:{c}.{d}.{e}"
+        register, meaning = register_of(code, sparte), meaning_of(code)
+        if register.direction and not meaning.tariff and meaning.share == Share.TOTAL:
+            assert totals.setdefault((register.direction, register.rank), code) == code
+    assert totals
