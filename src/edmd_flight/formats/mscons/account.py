@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from domain.obis import GasFactor, parse_obis, register_of
+from domain.obis import meaning_of, register_of
 from domain.units import symbol_of
 from domain.vocabulary import Sparte
 from edmd_flight.formats.mscons.reader import Interchange
@@ -96,8 +96,8 @@ def _series(intervals: pa.Table) -> pa.Table:
 
 
 def _series_read(obis_code: str, sparte: str, **others: object) -> SeriesRead:
-    obis = parse_obis(obis_code)
-    is_factor = obis and obis.sparte == Sparte.GAS and obis.quantity in list(GasFactor)
+    meaning = meaning_of(obis_code, Sparte[sparte])
+    is_factor = meaning is not None and meaning.unit is None
     unit = None if is_factor else symbol_of(register_of(obis_code, Sparte[sparte]).unit)
     return SeriesRead.model_validate(
         others | {"obis_code": obis_code, "sparte": sparte, "unit": unit}

@@ -1,8 +1,9 @@
 """What MSCONS's codes mean: qualifiers, units, and what an OBIS code leaves unsaid."""
 
 from domain import pids
-from domain.obis import Obis, parse_obis, register_of
-from domain.units import ScaledUnit, Unit, parse_unit
+from domain.obis import parse_obis, register_of
+from domain.obis import sparte_of as sparte_of_code
+from domain.units import ScaledUnit, parse_unit
 from domain.vocabulary import Quality, SeriesKind, Sparte
 
 QUALITIES = {
@@ -38,9 +39,8 @@ _METERED_KINDS = (
     *(SeriesKind.BILLING, SeriesKind.TYP2, SeriesKind.PRE_SUPPLY),
     *(SeriesKind.BALANCED, SeriesKind.PRICE_CAP),
 )
-_MEAN_POWERS = (4, 5, 14, 15, 24, 25)
 _ELECTRICITY_SPANS = (9, 29)
-_GAS_PROFILE, _GAS_AMOUNT = 99, 86
+_GAS_AMOUNT = 86
 _GAS_VOLUMES = range(1, 27)
 _GAS_ENERGIES = range(31, 37)
 _LOW_TARIFF = 2
@@ -53,10 +53,7 @@ _COUNTERS = {
 
 
 def sparte_of(code: str, pid: int | None) -> Sparte:
-    obis = parse_obis(code)
-    if obis is not None and obis.sparte is not None:
-        return obis.sparte
-    return pids.sparte_of(pid) if pid else Sparte.STROM
+    return sparte_of_code(code, pids.sparte_of(pid) if pid else Sparte.STROM)
 
 
 def kind_of(pid: int | None) -> SeriesKind:
@@ -70,12 +67,8 @@ def is_metered(pid: int | None) -> bool:
 
 def implied_unit(code: str, sparte: Sparte) -> ScaledUnit:
     """The unit of a quantity that states none."""
-    obis, stored = parse_obis(code), register_of(code, sparte).unit
-    if obis and obis.sparte == Sparte.STROM and obis.processing in _MEAN_POWERS:
-        return ScaledUnit(Unit.KVAR if stored == Unit.KVARH else Unit.KW)
-    if obis and obis.sparte == Sparte.GAS and _gas_quantity(obis) in _GAS_VOLUMES:
-        return ScaledUnit(Unit.M3)
-    return ScaledUnit(stored)
+    register = register_of(code, sparte)
+    return ScaledUnit(register.implied_unit or register.unit)
 
 
 def can_be_state(code: str) -> bool:
@@ -95,7 +88,3 @@ def counts_energy(code: str) -> bool:
     if obis is None or obis.sparte is None or obis.tariff > _LOW_TARIFF:
         return False
     return (obis.quantity, obis.processing) in _COUNTERS[obis.sparte]
-
-
-def _gas_quantity(obis: Obis) -> int:
-    return obis.processing if obis.quantity == _GAS_PROFILE else obis.quantity

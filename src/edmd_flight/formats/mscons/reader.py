@@ -11,7 +11,7 @@ from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
 from domain.calendar import days_of
 from domain.errors import InvalidInput
 from domain.export import INSTANT
-from domain.obis import parse_obis
+from domain.obis import meaning_of, parse_obis
 from domain.pids import REROUTING_NOTES, rerouting_note
 from domain.units import Unit
 from domain.vocabulary import Quality, SeriesKind, Sparte
@@ -131,7 +131,10 @@ class _Contents:
     def warnings(self) -> Iterator[str]:
         periods, products = self.periods, self.lines.products
         is_missing = self._is_qualified(NO_VALUE)
-        unlabelled = [not parse_obis(p.code) and is_metered(p.pid) for p in products]
+        unlabelled = [
+            not (parse_obis(p.code) or meaning_of(p.code, p.sparte)) and is_metered(p.pid)
+            for p in products
+        ]
         remarks = {
             "marked as missing, and left as a gap": is_missing,
             "of an unknown status, so stored as UNKNOWN and not billed": (

@@ -14,7 +14,15 @@ import pyarrow.compute as pc
 from domain.arrays import bounds_of, changes, ints_of
 from domain.errors import InvalidInput
 from domain.identifiers import are_melos
-from domain.obis import UNLABELLED, Direction, GasFactor, parse_obis, register_of
+from domain.obis import (
+    UNLABELLED,
+    Direction,
+    Form,
+    Measure,
+    meaning_of,
+    parse_obis,
+    register_of,
+)
 from domain.units import ScaledUnit
 from domain.vocabulary import Quality, Sparte
 from edmd_flight.formats.mscons.codes import UNITS, implied_unit, sparte_of
@@ -42,7 +50,6 @@ _PROFILE_CODES = {
 }
 _FEED_IN_CODES = {Sparte.STROM: "1-1:2.29.0", Sparte.GAS: "7-1:99.36.17"}
 _DOCUMENT_KINDS = {13007: "Z21", 13016: "Z28", 13025: "Z48", 13027: "Z83"}
-_MAXIMUM, _AMOUNT, _GAS_AMOUNT = 6, 9, 86
 
 
 @dataclass(frozen=True)
@@ -151,16 +158,16 @@ def _message(
 
 def _pid(malo_id: str, code: str, sparte: Sparte) -> int | None:
     """The market has none for heat and water."""
-    obis = parse_obis(code)
-    processing = obis.processing if obis else None
+    meaning = meaning_of(code, sparte)
+    form = meaning.form if meaning else None
     if sparte == Sparte.GAS:
-        if obis and obis.quantity in list(GasFactor):
+        if meaning and meaning.measure in (Measure.BRENNWERT, Measure.ZUSTANDSZAHL):
             return 13007
-        return _unless_correcting(13009, malo_id) if processing == _GAS_AMOUNT else 13008
+        return _unless_correcting(13009, malo_id) if form == Form.AMOUNT else 13008
     if sparte != Sparte.STROM:
         return None
-    if processing in (_MAXIMUM, _AMOUNT):
-        return 13016 if processing == _MAXIMUM else _unless_correcting(13019, malo_id)
+    if form in (Form.MAXIMUM, Form.AMOUNT):
+        return 13016 if form == Form.MAXIMUM else _unless_correcting(13019, malo_id)
     return 13025 if len(malo_id) == 11 else 13018
 
 
