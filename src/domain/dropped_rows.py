@@ -2,8 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from domain.arrays import Ints, changes
+from domain.arrays import Ints, changes, ints_of
+from domain.calendar import EARLIEST_US, LATEST_US, SECOND_US, TICKS_PER_SECOND
+from domain.identifiers import normalise_locations, well_formed
 from domain.intake import Readings
 from domain.runs import Runs
 from domain.series import Series
@@ -23,6 +26,7 @@ DROPPED = pa.schema(
 """An entry stands for `count` consecutive rows, whose times are `step_us` apart."""
 NO_ROW = -1
 
+_MAX_CHARACTERS = 300
 _MESSAGES = {
     "QUANTITY": "its quantity is missing or not a usable number",
     "INTERVAL": "its times are missing or do not run forward",
@@ -49,18 +53,36 @@ def dropped_intervals(readings: Readings, row_numbers: Ints | None) -> pa.Table:
     return entries.sort_by("place").select(DROPPED.names).cast(DROPPED)
 
 
-def single_rows(
-    rows: pa.Array | Ints,
-    malo_ids: pa.Array,
-    obis_codes: pa.Array,
-    instants_us: pa.Array,
-    reasons: pa.Array,
-    messages: pa.Array,
-) -> pa.Table:
-    """Make an entry for each row."""
-    ones = np.ones(len(reasons), np.int64)
-    columns = [rows, ones, malo_ids, obis_codes, instants_us, 0 * ones, reasons, messages]
-    return pa.table(columns, names=DROPPED.names).cast(DROPPED)
+def dropped_readings(rows: pa.Table) -> pa.Table:
+    """List raw readings as they were sent, each with its `row`, `reason` and `message`."""
+
+    def column(name: str) -> pa.ChunkedArray | pa.Array:
+        return rows[name] if name in rows.column_names else pa.nulls(len(rows))
+
+    malo_ids = normalise_locations(column("malo_id").cast(pa.string()))
+    instants = column("read_at")
+    per_second = TICKS_PER_SECOND[instants.type.unit] if instants.null_count < len(rows) else 1
+    ticks = ints_of(instants.cast(pa.int64()).fill_null(0))
+    is_known = (ticks // per_second > EARLIEST_US // SECOND_US) & (
+        ticks // per_second < LATEST_US // SECOND_US
+    )
+    ones = np.ones(len(rows), np.int64)
+    columns = {
+        "first_row": rows["row"],
+        "count": ones,
+        "malo_id": pc.if_else(well_formed(malo_ids), malo_ids, pa.scalar(None, pa.string())),
+        "obis_code": _printable(column("obis_code")),
+        "first_us": pa.array(ticks // per_second * SECOND_US, mask=~is_known),
+        "step_us": 0 * ones,
+        "reason": rows["reason"],
+        "message": _printable(rows["message"]),
+    }
+    return pa.table(columns).cast(DROPPED)
+
+
+def _printable(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    cut = pc.utf8_slice_codeunits(texts.cast(pa.string()), 0, _MAX_CHARACTERS)
+    return pc.replace_substring_regex(cut, r"\p{C}", "?")
 
 
 def _entries(rows: Runs, series: Series, row_numbers: Ints | None, reason: str) -> pa.Table:

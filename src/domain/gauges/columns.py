@@ -46,14 +46,18 @@ def check_columns(schema: pa.Schema) -> None:
 
 
 def read_stated(
-    table: pa.Table, *, all_or_none: bool = False, strict_ids: bool = False
+    table: pa.Table,
+    *,
+    all_or_none: bool = False,
+    strict_ids: bool = False,
+    row_numbers: Ints | None = None,
 ) -> tuple[Stated, Drops]:
     """Read the usable rows, and start the list of the others.
 
     Raises for a column that is missing, unknown or of the wrong type, and as `Drops.add` does.
     """
     sent = _accepted(table)
-    reader = _Reader(sent, drops := Drops(sent, all_or_none))
+    reader = _Reader(sent, drops := Drops(sent, all_or_none, row_numbers))
     gauge_ids, gauges = reader.gauges()
     is_located = gauges == OPEN
     quantities = read_quantities(sent["value"].combine_chunks())

@@ -41,6 +41,8 @@ class Drops:
     """The import's columns, under their own names and not encoded."""
     all_or_none: bool = False
     """Whether a single bad row refuses the import."""
+    row_numbers: Ints | None = None
+    """What a refusal calls each row, if not by its place."""
     warnings: list[str] = field(default_factory=list)
     """What was assumed of rows that are kept."""
     _found: list[tuple[Fault, Ints]] = field(default_factory=list)
@@ -66,7 +68,8 @@ class Drops:
         if self.all_or_none or self.count == self.received:
             first, rows = min(self._found, key=lambda found: int(found[1][0]))
             others = "; no row is usable" if self.count == self.received > 1 else ""
-            raise first.error(f"row {rows[0]}: {self._messages(first, rows[:1])[0]}{others}")
+            number = rows[0] if self.row_numbers is None else self.row_numbers[rows[0]]
+            raise first.error(f"row {number}: {self._messages(first, rows[:1])[0]}{others}")
 
     def listed(self, most: int | None = None) -> pa.Table:
         """List the dropped rows in order, as `DROPPED_ROWS`: all, or `most` of them.
@@ -85,6 +88,12 @@ class Drops:
                 pa.table([shown, reasons, self._messages(fault, shown)], DROPPED_ROWS.names)
             )
         return pa.concat_tables(pieces).sort_by("row")
+
+    def with_sent_columns(self) -> pa.Table:
+        """List all dropped rows as they were sent, with the columns of `DROPPED_ROWS` too."""
+        listed = self.listed()
+        sent = self.sent.take(listed["row"])
+        return pa.table(sent.columns + listed.columns, sent.column_names + listed.column_names)
 
     def _messages(self, fault: Fault, rows: Ints) -> pa.Array:
         if fault.column is None:

@@ -7,10 +7,12 @@ import pyarrow.compute as pc
 
 from domain.arrays import ints_of
 from domain.calendar import EARLIEST_US
-from domain.erasure import Erased
+from domain.erasure import STRUCK, Erased
 from edmd_flight.store import tombstones
 from edmd_flight.store.database import Row, Transaction
 from edmd_flight.store.scrubbing import scrub_texts
+
+_QUOTED = "'.*'"
 
 
 def record_dropped(tx: Transaction, owner_id: str, entries: pa.Table) -> None:
@@ -22,6 +24,8 @@ def record_dropped(tx: Transaction, owner_id: str, entries: pa.Table) -> None:
     is_erased = ints_of(entries["first_us"].fill_null(EARLIEST_US)) < untils_us
     columns = dict(zip(entries.column_names, entries.columns, strict=True))
     columns["malo_id"] = pc.if_else(is_erased, pa.scalar(None, pa.string()), entries["malo_id"])
+    struck = pc.replace_substring_regex(entries["message"], _QUOTED, STRUCK)
+    columns["message"] = pc.if_else(is_erased, struck, entries["message"])
     tx.copy("dropped_rows", columns | {"owner_id": pa.repeat(owner_id, len(entries))})
 
 
@@ -45,6 +49,14 @@ def find_dropped(
 
 
 def erase(tx: Transaction, erased: Erased) -> None:
+    """A message may quote a cell, such as a meter number."""
     scrub_texts(tx, erased, "dropped_rows", ["obis_code", "message"])
-    sql = "UPDATE dropped_rows SET malo_id = NULL WHERE tenant = :tenant AND malo_id = :malo_id"
-    tx.execute(sql, malo_id=erased.malo_id)
+    tx.execute(
+        """
+        UPDATE dropped_rows SET malo_id = NULL, message = regexp_replace(message, :quoted, :struck)
+        WHERE tenant = :tenant AND malo_id = :malo_id
+        """,
+        malo_id=erased.malo_id,
+        quoted=_QUOTED,
+        struck=STRUCK,
+    )

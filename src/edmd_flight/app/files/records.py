@@ -6,6 +6,7 @@ from domain.arrays import ints_of
 from domain.calendar import to_us
 from domain.master_data.master_rows import as_terms
 from domain.vocabulary import Source, Sparte
+from edmd_flight.app.files.record_states import store_record_states
 from edmd_flight.app.gauges.receipts import GaugeReceipt
 from edmd_flight.app.ingest import intake_rules
 from edmd_flight.app.models import TableName
@@ -57,4 +58,15 @@ def _store_gas_quality(
     return StoredRecords({Sparte.GAS}, {TableName.METER_READS: receipt})
 
 
-_STORES = {"master_data": _store_master_data, "gas_quality": _store_gas_quality}
+def _store_readings(
+    context: Context, tx: Transaction, records: Records, import_id: str
+) -> StoredRecords:
+    receipt, spartes = store_record_states(context, tx, records, import_id)
+    return StoredRecords(spartes, register_states=receipt)
+
+
+_STORES = {
+    "master_data": _store_master_data,
+    "readings": _store_readings,
+    "gas_quality": _store_gas_quality,
+}

@@ -4,6 +4,7 @@ import hashlib
 from functools import partial
 from typing import Literal
 
+from domain.dropped_rows import dropped_readings
 from domain.errors import SessionConflict
 from domain.gauges.columns import check_columns
 from domain.gauges.drops import Drops, Fault
@@ -18,6 +19,7 @@ from edmd_flight.app.uploads import Upload, UploadOptions
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import locks
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.dropped_rows import record_dropped
 from edmd_flight.store.gauges.operations import find_session
 
 READING_BYTES = 500
@@ -64,7 +66,10 @@ def _import(
     if earlier:
         return _replay(session, *earlier)
     operation.store(arrived)
-    return operation.finish(options.reason, validate_only=options.validate_only, session=session)
+    receipt = operation.finish(options.reason, validate_only=options.validate_only, session=session)
+    if receipt.import_id and receipt.dropped:
+        record_dropped(tx, receipt.import_id, dropped_readings(drops.with_sent_columns()))
+    return receipt
 
 
 def _replay(session: Session, first_hash: bytes, first_receipt: str) -> GaugeReceipt:

@@ -55,10 +55,14 @@ def stage_register_states(context: Context, tx: Transaction, states: pa.Table) -
     return operation
 
 
-def read_readings(context: Context, table: pa.Table) -> tuple[Stated, Drops]:
+def read_readings(
+    context: Context, table: pa.Table, row_numbers: Ints | None = None
+) -> tuple[Stated, Drops]:
     """Read a table `readings` within the configured limits."""
     check_size(context, len(table))
-    stated, drops = read_stated(table, strict_ids=context.config.quality.strict_ids)
+    stated, drops = read_stated(
+        table, strict_ids=context.config.quality.strict_ids, row_numbers=row_numbers
+    )
     check_size(context, len(stated), len(stated.gauge_ids))
     addresses = pc.coalesce(stated.malo_ids, stated.meter_numbers).filter(stated.is_located)
     check_location_count(len(addresses.unique()), context.config.limits.max_request_locations)

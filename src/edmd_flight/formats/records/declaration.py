@@ -30,6 +30,8 @@ class Column:
     """Whether several of a file's columns may hold it, each with values of its own."""
     similar_header: str | None = None
     """Part of a header that is not understood, but may mean this column. It is asked about."""
+    telling_cell: str | None = None
+    """The same for a column in which any cell, in lower case, contains this."""
     similar_cells: str | None = None
     """The same for a column in which every cell, in lower case, matches this."""
 

@@ -29,7 +29,7 @@ class Fault:
 
     records: Ints
     reason: str
-    """A stable word, such as `QUANTITY`."""
+    """A stable word, such as `VALUE`."""
     heading: Heading | None
     why: str
 
@@ -95,7 +95,7 @@ class Fields:
         is_rounded |= self.stored_as_number(heading) & matches(texts, r"\d{16,}")
         why = "a spreadsheet program has rounded this id; export it again, formatted as text"
         self.refuse(is_rounded, heading, why)
-        self.reject(matches(texts, "#.*"), "ID", heading, "it is the error of a formula")
+        self.reject(matches(texts, "#.*"), "ADDRESS", heading, "it is the error of a formula")
         texts = pc.replace_substring_regex(unescaped(texts), r"^'?(\d+)(?:[.,]0{1,2})?$", r"\1")
         is_grouped = matches(texts, r"\d{1,3}(?:\.\d{3}){2,}")
         return pc.if_else(is_grouped, pc.replace_substring(texts, ".", ""), texts)
@@ -106,22 +106,24 @@ class Fields:
         ids = pc.ascii_upper(written)
         is_spaced = matches(ids, r"[A-Z]{2}(?:[ .]?\d){11}(?:[ .]?[A-Z\d]){20}|(?:\d ?){11}")
         ids = pc.if_else(is_spaced, pc.replace_substring_regex(ids, "[ .]", ""), ids)
-        self.reject(mask_of(ids.is_valid()) & ~well_formed(ids), "ID", heading, LOCATION_RULE)
+        self.reject(mask_of(ids.is_valid()) & ~well_formed(ids), "ADDRESS", heading, LOCATION_RULE)
         return pc.if_else(is_pseudonym(written), written, self._with_lost_zeros(ids, heading))
 
     def words(self, name: str, parse: Callable[[str], str | None], known: str) -> pa.Array:
         """Parse each distinct word once. A word that `parse` does not know is a fault."""
         heading = self.heading(name)
         encoded = self.text(heading).dictionary_encode()
-        if len(encoded.dictionary) > MAX_WORDS:
-            raise InvalidInput(
-                f"column {heading} has over {MAX_WORDS:,} different words for {name}"
-            )
-        meanings = pa.array(map(parse, encoded.dictionary.to_pylist()), pa.string())
+        meanings = pa.array(map(parse, self.distinct(heading, encoded)), pa.string())
         words = meanings.take(encoded.indices)
         unknown = mask_of(pc.and_(encoded.is_valid(), words.is_null()))
-        self.reject(unknown, name.upper(), heading, f"it must be {known}")
+        self.reject(unknown, "LABEL", heading, f"it must be {known}")
         return words
+
+    def distinct(self, heading: Heading | None, encoded: pa.DictionaryArray) -> list[str]:
+        """The words of a column, which are few enough to be parsed one by one."""
+        if len(encoded.dictionary) > MAX_WORDS:
+            raise InvalidInput(f"column {heading} has over {MAX_WORDS:,} different words")
+        return list(encoded.dictionary.to_pylist())
 
     def reject(self, wrong: Mask, reason: str, heading: Heading | None, why: str) -> None:
         """Leave these records out if the table drops bad rows, and else refuse the file."""

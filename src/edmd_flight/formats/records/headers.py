@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def find_header(sheet: Sheet, table: RecordTable, renamings: list[str]) -> Heade
     if len(sheet.kinds) > _MAX_COLUMNS:
         raise InvalidInput(f"a file for {table.name} has at most {_MAX_COLUMNS:,} columns")
     pairs = (renaming.rpartition("=") for renaming in renamings)
-    meanings = {name.strip().lower(): meant.strip() for name, _, meant in pairs}
+    meanings = {name.strip().lower(): normalize("NFKC", meant.strip()) for name, _, meant in pairs}
     kinds = sheet.kinds[:, :_TITLE_ROWS]
     word_counts = np.isin(kinds, (Kind.TEXT, Kind.TOTAL)).sum(axis=0)
     is_wordy = word_counts > (kinds >= Kind.NUMBER).sum(axis=0)

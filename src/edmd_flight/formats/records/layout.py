@@ -108,11 +108,12 @@ def _check_required(
 
 def _is_similar(sheet: Sheet, rows: Ints, heading: Heading, column: Column) -> bool:
     key = key_of(heading.written)
+    filled = rows[sheet.kinds[heading.index, rows] != Kind.BLANK]
+    cells = sheet.cells([heading.index], filled).lowered
+    if column.telling_cell and matches(cells, f".*(?:{column.telling_cell}).*").any():
+        return True
     if _ASIDE.search(key):
         return False
     if column.similar_header and re.search(column.similar_header, key):
         return True
-    filled = rows[sheet.kinds[heading.index, rows] != Kind.BLANK]
-    return column.similar_cells is not None and bool(
-        matches(sheet.cells([heading.index], filled).lowered, column.similar_cells).all()
-    )
+    return column.similar_cells is not None and bool(matches(cells, column.similar_cells).all())

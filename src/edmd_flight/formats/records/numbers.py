@@ -50,13 +50,13 @@ def read_numbers(
         numbers, fits = pc.if_else(is_plain, with_point, numbers), fits | is_plain
     fits = cells.is_number & (fits | cells.is_stored)
     fields.reject(
-        mask_of(cells.texts.is_valid()) & ~cells.is_number, "QUANTITY", heading, "it is no number"
+        mask_of(cells.texts.is_valid()) & ~cells.is_number, "VALUE", heading, "it is no number"
     )
     fields.reject(
-        cells.is_number & ~fits, "QUANTITY", heading, f"the other numbers have a decimal {mark}"
+        cells.is_number & ~fits, "VALUE", heading, f"the other numbers have a decimal {mark}"
     )
     is_rounded = cells.is_written & matches(cells.texts, r"\d[.,]\d{1,5}e\+\d+")
-    fields.reject(is_rounded, "QUANTITY", heading, "a spreadsheet program has rounded this number")
+    fields.reject(is_rounded, "VALUE", heading, "a spreadsheet program has rounded this number")
     numbers = pc.if_else(fits, pc.if_else(cells.is_stored, cells.texts, numbers), NO_TEXT)
     symbols = [UNITS.get(unit, unit) or None for unit in spelt.units.dictionary.to_pylist()]
     return numbers, pa.array(symbols, pa.string()).take(spelt.units.indices)

@@ -113,7 +113,7 @@ def _without_faults(fields: Fields, formed: pa.Table) -> tuple[pa.Table, pa.Tabl
     faults = np.full(len(formed), -1)
     for number, fault in reversed(list(enumerate(fields.faults))):
         hit, heading = np.isin(records, fault.records), fault.heading
-        if own is not None and heading and heading.column and heading.column.repeats:
+        if own is not None and heading and heading.index in own:
             hit &= own == heading.index
         faults[hit] = number
     rows = formed.select(

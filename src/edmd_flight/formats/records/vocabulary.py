@@ -122,9 +122,10 @@ def read_spartes(fields: Fields) -> pa.Array:
     return spartes.fill_null(titled.name)
 
 
-def read_directions(fields: Fields) -> pa.Array:
-    parse = by_key(_DIRECTIONS)
+def parse_direction(text: str) -> str | None:
     signs = {"a+": "import", "+a": "import", "a-": "export", "-a": "export"}
-    return fields.words(
-        "direction", lambda text: signs.get(text.lower()) or parse(text), "Bezug or Einspeisung"
-    )
+    return signs.get(text.lower()) or by_key(_DIRECTIONS)(text)
+
+
+def read_directions(fields: Fields) -> pa.Array:
+    return fields.words("direction", parse_direction, "Bezug or Einspeisung")

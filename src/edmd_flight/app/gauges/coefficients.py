@@ -1,0 +1,91 @@
+"""Gives gauges the transformer factors (Wandlerfaktoren) that come with their register states."""
+
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+
+from domain.arrays import Ints, Mask, changes, ints_of
+from domain.calendar import EARLIEST_US
+from domain.gauges.admission import Arrived
+from domain.gauges.definitions import Gauge, Setting, SettingChange, settings_of
+from domain.gauges.drops import Fault
+from domain.gauges.gauges import Gauges, setting_keys
+from domain.gauges.raw import gauges_of, sources_of
+from domain.gauges.vocabulary import DropReason, Lifecycle, ReadingSource
+from edmd_flight.app.gauges.choice import meters_of
+from edmd_flight.app.gauges.operation import Operation
+from edmd_flight.store.gauges.definitions import put_settings
+
+_MILLION = 1_000_000
+_OTHER_COEFFICIENT = Fault(
+    DropReason.SETTING,
+    "its gauge has another coefficient at this time; correct that with SetSourceSetting, or mark "
+    "a new meter's first state as Einbau",
+)
+
+
+def apply_coefficients(operation: Operation, arrived: Arrived, millionths: pa.Array) -> None:
+    """Set the factors that the import's rows state, or drop the rows. Null states none.
+
+    A gauge with no readings takes its first row's factor, and a new meter brings its own. Any
+    other change would alter the energy that is derived already.
+    """
+    factors = ints_of(millionths.fill_null(0))[arrived.rows]
+    if not (differs := _differing(operation.gauges, arrived, factors)).any():
+        return
+    first, dated = _new_settings(operation, arrived, factors, differs)
+    if first:
+        put_settings(operation.tx, first)
+    if dated:
+        # Undoing the import removes these with its replacements.
+        put_settings(operation.tx, dated, operation.number)
+    operation.reload()
+    differs = _differing(operation.gauges, arrived, factors)
+    arrived.drops.add(arrived.rows[differs], _OTHER_COEFFICIENT)
+
+
+def _setting_us(arrived: Arrived) -> Ints:
+    return np.asarray(arrived.readings.read_us - (arrived.readings.lifecycles == Lifecycle.FINAL))
+
+
+def _differing(gauges: Gauges, arrived: Arrived, factors: Ints) -> Mask:
+    settings = gauges.settings
+    places = settings.valid_at(arrived.readings.keys, _setting_us(arrived))
+    divisors = np.gcd(factors, _MILLION)
+    is_same = settings.numerators[places] == factors // divisors
+    is_same &= settings.denominators[places] == _MILLION // divisors
+    return np.asarray((factors > 0) & ~is_same)
+
+
+def _new_settings(
+    operation: Operation, arrived: Arrived, factors: Ints, differs: Mask
+) -> tuple[list[tuple[int, Setting]], list[tuple[int, Setting]]]:
+    """The settings of unread gauges, and those of new meters, each under its gauge's number."""
+    gauges, readings, instants_us = operation.gauges, arrived.readings, _setting_us(arrived)
+    numbers = gauges_of(readings.keys)
+    read = meters_of(operation.tx, gauges, np.unique(numbers[differs]))
+    last_read_us = np.zeros(len(gauges), np.int64)
+    np.maximum.at(last_read_us, gauges.holding(ints_of(read["register"])), ints_of(read["last_us"]))
+    sources = sources_of(readings.keys)
+    keys, places = setting_keys(numbers, sources), gauges.holding(readings.keys)
+    own = np.flatnonzero((factors > 0) & np.isin(keys, keys[differs]))
+    own = own[
+        np.lexsort((readings.lifecycles[own] != Lifecycle.INITIAL, instants_us[own], keys[own]))
+    ]
+    opens = changes(keys[own])
+    is_head = changes(keys[own], factors[own])
+    first: list[tuple[int, Setting]] = []
+    dated: list[tuple[int, Setting]] = []
+    for at, is_first in zip(own[is_head].tolist(), opens[is_head].tolist(), strict=True):
+        place, source = int(places[at]), ReadingSource(sources[at])
+        is_unread = is_first and not last_read_us[place]
+        is_new_meter = readings.lifecycles[at] == Lifecycle.INITIAL
+        if is_unread or (is_new_meter and instants_us[at] >= last_read_us[place]):
+            from_us = EARLIEST_US if is_unread else int(instants_us[at])
+            change = SettingChange(
+                source, from_us, coefficient=Fraction(int(factors[at]), _MILLION)
+            )
+            setting = change.applied(Gauge.at(gauges, place), settings_of(gauges, place))
+            (first if is_unread else dated).append((int(numbers[at]), setting))
+    return first, dated

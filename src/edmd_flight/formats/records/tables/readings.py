@@ -1,0 +1,239 @@
+"""Register states in a file: a row for each meter and day, with a column for each register."""
+
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import ints_of, mask_of
+from domain.errors import InvalidInput
+from domain.export import INSTANT
+from domain.gauges.vocabulary import parse_gauge_unit
+from edmd_flight.formats.records import state_labels, vocabulary
+from edmd_flight.formats.records.dates import date_texts, read_moments
+from edmd_flight.formats.records.declaration import Column, Content, RecordTable
+from edmd_flight.formats.records.fields import Fields
+from edmd_flight.formats.records.headers import DATE_IN_HEADER, IGNORE, Heading
+from edmd_flight.formats.records.numbers import read_numbers
+from edmd_flight.formats.records.read_times import read_times
+from edmd_flight.formats.records.state_labels import agreed, register_in
+from edmd_flight.formats.records.vocabulary import ID
+from edmd_flight.formats.spreadsheet.stamps import ABSENT
+from edmd_flight.formats.spreadsheet.words import facts_of
+
+_QUALIFIERS = (
+    r"(?:[hne]t|(?:hoch|nieder)tarif|t(?:arif)?\d|gesamt|bezug|einspeisung|strom|gas|wasser|waerme|"
+    "neu(?:er)?|aktuell(?:er)?|abgelesen(?:er)?|in|[km]?wh|[gm]j|m3|cbm|zum|am|vom|per|obis|"
+    "<obis>|<date>)*"
+)
+_STATE = "zaehl(?:er|werks?)sta(?:nd|ende)|(?:register|ablese)(?:stand|wert)|(?:meter)?reading"
+_STATE_HEADERS = (
+    f"{_QUALIFIERS}(?:{_STATE}|stand(?=.)|[hn]t|<obis>){_QUALIFIERS}",
+    f"(?:stand|(?:mess)?wert|value){_QUALIFIERS}",
+)
+_LIFECYCLES = {"final": "final|.*ausbau.*", "initial": "initial|.*einbau.*"}
+_PASSED_ON = ("gauge_id", "source", "type", "format")
+
+
+def _form_rows(fields: Fields) -> pa.Table:
+    """Form a row for each state. `is_day` and `coefficient` are no columns of the table itself."""
+    headings = _state_headings(fields)
+    malo_ids = _read_locations(fields)
+    meter_numbers = fields.identifiers(fields.heading("meter_number"))
+    shared = {name: fields.text(fields.heading(name)) for name in _PASSED_ON}
+    meters = pc.binary_join_element_wise(
+        shared["gauge_id"], malo_ids, meter_numbers, " ", null_handling="replace"
+    )
+    lifecycle_of = vocabulary.by_key(_LIFECYCLES)
+    shared |= {
+        "record": pa.array(np.arange(len(fields))),
+        "malo_id": malo_ids,
+        "meter_number": meter_numbers,
+        "sparte": vocabulary.read_spartes(fields),
+        "unit": fields.text(fields.heading("unit")),
+        "quality": state_labels.read_qualities(fields),
+        "coefficient": state_labels.read_coefficients(fields),
+        "lifecycle_state": fields.words("lifecycle_state", lambda w: lifecycle_of(w) or "", ""),
+        "period_from": _read_period_starts(fields),
+        **state_labels.read_registers(fields),
+    }
+    filled = [mask_of(fields.text(heading).is_valid()) for heading in headings]
+    is_empty = ~np.logical_or.reduce(filled)
+    fields.reject(is_empty, "VALUE", headings[0], "a state is required")
+    filled[0] = filled[0] | is_empty
+    states = pa.concat_tables(
+        pa.table(shared | _states_under(fields, heading, shared, meters)).filter(is_filled)
+        for heading, is_filled in zip(headings, filled, strict=True)
+    )
+    return states.sort_by("record")
+
+
+def _states_under(
+    fields: Fields, heading: Heading, shared: dict[str, pa.Array], meters: pa.Array
+) -> dict[str, pa.Array]:
+    """The columns that depend on a column of states, whose header may name their register."""
+    values, units = read_numbers(fields, heading)
+    facts, register = facts_of(heading.meant), register_in(heading.meant)
+    times = read_times(fields, heading, meters)
+    said = vars(register) | {"unit": facts.unit, "sparte": facts.sparte and facts.sparte.name}
+    columns = {name: shared[name] for name in said} | {"unit": pc.coalesce(units, shared["unit"])}
+    for name, word in said.items():
+        if word:
+            columns[name] = agreed(
+                fields, name, columns[name], pa.repeat(word, len(fields)), heading
+            )
+    defaults = {"unit": _default_unit(fields), "obis_code": fields.options.obis}
+    for name, word in defaults.items():
+        columns[name] = columns[name].fill_null(pa.scalar(word, pa.string()))
+    return columns | {
+        "heading": pa.repeat(heading.index, len(fields)),
+        "value": values,
+        "read_at": pa.array(times.instants_us, INSTANT, mask=times.instants_us == ABSENT),
+        "is_day": pa.array(times.is_day),
+    }
+
+
+def _default_unit(fields: Fields) -> str | None:
+    if (unit := fields.options.unit) is None:
+        return facts_of(fields.title).unit
+    try:
+        return parse_gauge_unit(unit).symbol
+    except InvalidInput as error:
+        raise InvalidInput(f"--unit {unit!r}: {error}") from None
+
+
+def _state_headings(fields: Fields) -> list[Heading]:
+    """Choose the columns of states, and ask where two of them may be one register's."""
+    found = fields.headings["value"]
+    vague = [each for each in found if each.rank == len(_STATE_HEADERS)]
+    headings = fields.headings["value"] = [each for each in found if each not in vague] or vague
+    for heading in headings:
+        if "read_at" not in fields.headings and not DATE_IN_HEADER.search(heading.meant):
+            raise InvalidInput(
+                f"no header is understood as read_at, the date of column {heading}: give --header "
+                f"'COLUMN=read_at', or one date as in {heading.option('Zählerstand 31.12.2025')}"
+            )
+    registers = {each: register_in(each.meant) for each in headings}
+    tariffs = {register.tariff for register in registers.values()}
+    for first, second in combinations(headings, 2):
+        if not mask_of(pc.and_(*(fields.text(each).is_valid() for each in (first, second)))).any():
+            continue
+        if _subject(first) == _subject(second):
+            fields.account.ask(
+                f"{second.option(IGNORE)}, or a header such as {second.option('Zählerstand NT')}",
+                f"columns {first} and {second} name the same register",
+            )
+        for bare, other in ((first, second), (second, first)):
+            is_bare = registers[bare].tariff is None and registers[bare].obis_code is None
+            if is_bare and registers[other].tariff == "2" and "1" not in tariffs:
+                fields.account.ask(
+                    f"{bare.option('Zählerstand HT')} or {bare.option('Zählerstand gesamt')}",
+                    f"beside column {other}, column {bare} can be the high tariff or the total",
+                )
+    return headings
+
+
+def _subject(heading: Heading) -> tuple[object, ...]:
+    facts, dated = facts_of(heading.meant), DATE_IN_HEADER.findall(heading.meant)
+    return register_in(heading.meant), facts.sparte, facts.unit, dated
+
+
+def _read_locations(fields: Fields) -> pa.Array:
+    """A state is its MaLo's, unless the file gives that MaLo several MeLos, or names none."""
+    malo_ids = vocabulary.read_malo_ids(fields)
+    melo_ids = fields.locations(fields.heading("melo_id"))
+    pairs = pa.table({"malo": malo_ids, "melo": melo_ids}).drop_null()
+    counts = pairs.group_by("malo").aggregate([("melo", "count_distinct")])
+    shared = counts["malo"].filter(ints_of(counts["melo_count_distinct"]) > 1)
+    if len(shared):
+        fields.account.note(
+            f"{len(shared):,} MaLo(s), first {shared[0]}, have several MeLos, under which their "
+            "states are stored; master data must link them"
+        )
+    has_several = pc.is_in(malo_ids, shared.combine_chunks())
+    return pc.if_else(has_several, pc.coalesce(melo_ids, malo_ids), pc.coalesce(malo_ids, melo_ids))
+
+
+def _read_period_starts(fields: Fields) -> pa.Array:
+    """Only an export of a gauge's own readings has them, with their offsets."""
+    heading = fields.heading("period_from")
+    texts = date_texts(fields, heading)
+    instants_us = read_moments(fields, heading, texts).instants_us
+    is_vague = mask_of(texts.is_valid()) & (instants_us == ABSENT)
+    fields.reject(is_vague, "TIME", heading, "it must be a time with its offset")
+    return pa.array(instants_us, INSTANT, mask=instants_us == ABSENT)
+
+
+READINGS = RecordTable(
+    name="readings",
+    columns=(
+        vocabulary.MALO,
+        Column("melo_id", (vocabulary.MELO_HEADER,), similar_cells=vocabulary.MELO_CELLS),
+        Column(
+            "meter_number",
+            (
+                f"(?:zaehler|meter){ID}|meterno",
+                f"geraete?{ID}|zaehler|meter",
+                "serien(?:nummer|nr)",
+            ),
+            similar_header="zaehlern|geraeten",
+        ),
+        Column(
+            "read_at",
+            (
+                "ablese(?:datum|zeitpunkt|tag)|ablesung(?:sdatum|am|vom)|abgelesenam|readingdate|"
+                "datum(?:der)?ablesung",
+                "stichtag|datum(?:uhrzeit|zeit)?|zeit(?:punkt|stempel)|date(?:time)?|timestamp",
+            ),
+            Content.DATE,
+        ),
+        Column("time_of_day", ("(?:ablese)?(?:uhr)?zeit|time",)),
+        Column("period_from", content=Content.DATE),
+        Column(
+            "obis_code",
+            ("obis(?:kennzahl|kennziffer|nr)?",),
+            similar_cells=r"(?:\d+-\d+:)?\d\.\d\d?\.\d",
+        ),
+        Column(
+            "register",
+            (f"(?:zaehlwerk|zw){ID}?|zaehlwerk(?:obis|sart)|obiszaehlwerk",),
+            similar_header="zaehlwerk(?!s?stand)",
+        ),
+        Column("tariff", ("tarif(?:zeit|stufe|register)?|htnt",), similar_cells="[hne]t"),
+        Column(
+            "value",
+            _STATE_HEADERS,
+            Content.NUMBER,
+            repeats=True,
+            similar_header="(?<!zu)(?<!be)(?<!um)stand(?!ard)|^(?:bezug|einspeisung|lieferung)",
+        ),
+        vocabulary.SPARTE,
+        vocabulary.DIRECTION,
+        Column("unit", ("(?:mass|mengen)?einheit|me",), similar_cells="[km]?wh|[gm]j|m3|cbm"),
+        Column(
+            "quality",
+            (
+                "ables(?:e|ungs)art|artderablesung|(?:ablese|wert|messwert)?status|qualitaet|wertart",
+            ),
+            repeats=True,
+            similar_header="schaetz|ersatzwert|ermittlung",
+            telling_cell="sch(?:ä|ae)tz(?:t|ung|wert)|ersatzwert|rechnerisch|hochgerechnet|estimat",
+        ),
+        Column("lifecycle_state", ("ablese(?:grund|anlass)|anlass|grund",)),
+        Column(
+            "coefficient",
+            (
+                "(?:wandler|zaehlwerks?|abrechnungs|zaehler)?(?:faktor|konstante)|multiplikator|wandler",
+            ),
+            Content.NUMBER,
+            similar_header="wandler|faktor|factor|multipl|konstante",
+        ),
+        Column("included_factor", content=Content.NUMBER),
+        *(Column(name) for name in _PASSED_ON),
+    ),
+    required=(("malo_id", "melo_id", "meter_number", "gauge_id"), ("value",)),
+    form_rows=_form_rows,
+    options=frozenset({"sparte", "obis", "unit", "stamp", "status"}),
+    drops_bad_rows=True,
+)
