@@ -169,7 +169,7 @@ def test_periods(body, bounds):
         ("7-1:99.21.15", "220:10", [(None, "MEASURED")], "a gas volume"),
         ("1-1:1.29.0", "Z30:0", [], "left as a gap"),
         ("1-1:1.29.0", "Z99:10", [(10, "UNKNOWN")], "an unknown status"),
-        ("1.8.0", "220:10", [(10, "MEASURED")], "no OBIS code"),
+        ("Bezug", "220:10", [(10, "MEASURED")], "no OBIS code"),
     ],
 )
 def test_what_is_not_stored_as_written_is_remarked_on(code, quantity, stored, remark):
