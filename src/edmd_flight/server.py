@@ -25,7 +25,7 @@ from edmd_flight.app.gauges.gas_factors import (
     follow_changed_factors,
     follow_gas_factors,
 )
-from edmd_flight.app.marktd import subscribing
+from edmd_flight.app.marktd.calls import subscribing
 from edmd_flight.app.monitor import watch_warehouse
 from edmd_flight.app.notices import announce_delivery
 from edmd_flight.app.observation import tracing

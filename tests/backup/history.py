@@ -10,6 +10,7 @@ from tests.rpc import methods
 from tests.rpc.helpers import REGISTER, correct, correction, gap, slot, slots, withdraw
 from tests.support.edifact import cancellation, interchange, message, profile, state
 from tests.support.files import upload
+from tests.support.marktd import plant_held_event
 from tests.support.rpc import Rpc
 from tests.support.web import Web, exact
 from tests.support.wire import MALO, OTHER_MALO, joined, readings
@@ -106,6 +107,7 @@ def _keep_records(server, wire, rpc):
     volumes = {"sparte": "GAS", "unit": "m3", "brennwert_kwh_per_m3": "11"}
     wire.put(readings([2], malo_id="VOLUMES", obis_code="7-20:99.33.17", **volumes))
     rpc.SetGateway(session=methods.GATEWAY)
+    plant_held_event(server, MALO)
     # No broker runs here, so this notes a skipped record as the consumer would.
     server.sql(f"INSERT INTO kafka_records VALUES ('{server.tenant}', 'readings', 0, 0, 1, NULL)")
     rpc.SetImportProfile(profile=methods.IMPORT_PROFILE)

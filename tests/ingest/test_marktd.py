@@ -11,13 +11,23 @@ from domain.vocabulary import Finding
 from tests.flight.races import WAITING, commits_held
 from tests.ingest.documents import new_location, reads
 from tests.rpc.helpers import refused, stored_rows
-from tests.support.marktd import COMPLETED, INITIATED, SECRET, Marktd, event, post_event, signature
+from tests.support.marktd import (
+    COMPLETED,
+    INITIATED,
+    SECRET,
+    SENDER,
+    Marktd,
+    event,
+    marktds_signature,
+    post_event,
+    signature,
+)
 from tests.support.rpc import Rpc
 from tests.support.server import ServerProcess, new_database
 from tests.support.web import exact
 from tests.support.wire import Wire, decimals
 
-SENDER = "9900000000010"
+STATE = {"at": "2025-07-07T00:00:00Z", "value": "1", "obis_code": "1-1:1.8.0"}
 OWN_URL = "http://127.0.0.1/webhook"
 TABLES = (
     *("meter_reads", "esa_typ2_reads"),
@@ -98,6 +108,8 @@ def standard(secret=SECRET, age=timedelta(0), before=""):
     ("sign", "status"),
     [
         (signature, 204),
+        (marktds_signature, 204),
+        (lambda body: marktds_signature(body, SECRET[:-1]), 401),
         (standard(), 204),
         (standard(before="v1,b2xk "), 204),
         (standard(age=timedelta(minutes=6)), 401),
@@ -167,7 +179,7 @@ def test_a_redelivery_hides_nothing_that_came_since(server, wire, rpc, malo):
 
     assert wire.values(malo_ids=[malo]) == [2]
     assert len(rpc.ListDeliveries(malo_id=malo).deliveries) == 2
-    assert post_event(server, message(malo, [3]) | {"id": first["id"]}).status_code == 409
+    assert post_event(server, message(malo, [3]) | {"id": first["id"]}).status_code == 202
 
 
 def test_a_failed_write_is_a_500_and_its_redelivery_is_stored(server, wire, malo):
@@ -255,15 +267,19 @@ def test_an_inspection_orders_one_reading_for_tomorrow(server, malo, pid):
 
 
 @pytest.mark.parametrize(
-    ("pid", "key", "anlass"),
+    ("pid", "key", "day", "anlass"),
     [
-        (55001, "lieferbeginn_datum", "LIEFERBEGINN"),
-        (55004, "lieferende_datum", "LIEFERENDE"),
-        (55007, "wechseldatum", "LIEFERENDE"),
+        (55001, "lieferbeginn_datum", "2025-09-01", "LIEFERBEGINN"),
+        (55004, "lieferende_datum", "2025-09-01", "LIEFERENDE"),
+        (55007, "wechseldatum", "2025-09-01", "LIEFERENDE"),
+        (55002, "process_date", "20250901", "LIEFERBEGINN"),
+        (55078, "process_date", "2025-09-01", "LIEFERBEGINN"),
+        (55005, "process_date", "202508312200+00", "LIEFERENDE"),
+        (44002, "process_date", "202509010400+00", "LIEFERBEGINN"),
     ],
 )
-def test_a_change_of_supplier_orders_a_reading_for_its_day(server, malo, pid, key, anlass):
-    change = event(pid, {"malo_id": malo, key: "2025-09-01", "lieferant": SENDER})
+def test_a_change_of_supplier_orders_a_reading_for_its_day(server, malo, pid, key, day, anlass):
+    change = event(pid, {"malo_id": malo, key: day, "lieferant": SENDER})
 
     send(server, change, change)
 
@@ -275,6 +291,7 @@ def test_a_change_of_supplier_orders_a_reading_for_its_day(server, malo, pid, ke
 def test_other_events_are_ignored(server, malo):
     data = {"malo_id": malo, "wechseldatum": "2025-09-01", "reads": reads([1])}
     others = [(13025, INITIATED), (55001, INITIATED), (23001, COMPLETED), (None, COMPLETED)]
+    others.append((55003, COMPLETED))
 
     send(server, *(event(pid, data, kind) for pid, kind in others), event(13025, 7, "de.other"))
 
@@ -287,21 +304,42 @@ def test_other_events_are_ignored(server, malo):
         (b"{", 400, "Invalid JSON"),
         (b"[]", 422, "valid dictionary"),
         (message("A", [1]) | {"id": ""}, 422, "id: "),
-        (message("A", [1], 13999), 422, "pid 13999 is not a known"),
-        (message("A", ["?"]), 422, "none has a usable quantity"),
-        (message("A", [], reads=reads([1], quality="220")), 422, "column quality"),
-        (event(13025, {"malo_id": "A"}), 422, "intervals: Field required"),
-        (event(13006, {"cancels_ref": "1"}), 422, "sender: "),
-        (event(13007, {"malo_id": "A"}), 422, "brennwert_kwh_per_m3, zustandszahl or both"),
-        (event(13007, {"malo_id": "A", "zustandszahl": 1}, time=None), 422, "the event's time"),
-        (event(13007, {"malo_id": "A"}, time="9999-12-31T23:59:59Z"), 422, "time: must lie"),
-        (event(55001, {"malo_id": "A"}), 422, "lieferbeginn_datum or wechseldatum"),
-        (event(23001, None, INITIATED), 422, "valid dictionary"),
+        (message("A", [1], 13999), 202, "pid 13999 is not a known"),
+        (message("A", [1], 13025) | {"makopid": "x"}, 202, "makopid: "),
+        (event(13025, {"pid": 13027}), 202, "makopid is 13025"),
+        (message("A", ["?"]), 202, "none has a usable quantity"),
+        (message("A", [], reads=reads([1], quality="220")), 202, "column quality"),
+        (event(13025, {"malo_id": "A"}), 202, "neither reads nor zaehlerstaende"),
+        (event(13025, {"malo_id": "A\0", "reads": 1}), 202, "malo_id: "),
+        (message("A", [], zaehlerstaende=[{"value": "1"}]), 202, "zaehlerstaende"),
+        (message("A", [], zaehlerstaende=[STATE | {"obis_code": None}]), 202, "no obis_code"),
+        (message("A", [], zaehlerstaende=[STATE | {"unit": "m3"}]), 202, "m3 does not fit"),
+        (message("A", [], zaehlerstaende=[STATE], sparte="GAS"), 202, "a code of STROM"),
+        (message("A", [], 13005, zaehlerstaende=[STATE]), 202, "pid 13005"),
+        (
+            message("A", [], zaehlerstaende=[STATE | {"melo_id": melo} for melo in "BC"]),
+            202,
+            "several MeLos",
+        ),
+        (event(13006, {"cancels_ref": "1"}), 202, "sender: "),
+        (event(13007, {"malo_id": "A"}), 202, "brennwert_kwh_per_m3, zustandszahl or both"),
+        (event(13007, {"malo_id": "A", "zustandszahl": 1}, time=None), 202, "the event's time"),
+        (event(13007, {"malo_id": "A"}, time="9999-12-31T23:59:59Z"), 202, "time: must lie"),
+        (event(55001, {"malo_id": "A"}), 202, "process_date is missing"),
+        (event(55002, {"malo_id": "A", "process_date": "20250931"}), 202, "process_date: "),
+        (event(23001, None, INITIATED), 202, "valid dictionary"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_an_event_that_cannot_be_used_is_never_acknowledged(server, sent, status, text):
+def test_an_event_that_cannot_be_used_is_held_unless_it_is_no_event(server, sent, status, text):
     assert text in exact(post_event(server, sent), status)["message"]
+
+
+@pytest.mark.parametrize("count", [0, 300, 500])
+def test_a_campaign_takes_a_list_of_one_page(rpc, marktd, count):
+    marktd.locations = [{"malo_id": f"ONE-{count}-{number}"} for number in range(count)]
+
+    assert rpc.RunReadingCampaign(nb_mp_id="99", campaign_year=2029).created == count
 
 
 def test_a_campaign_pages_marktds_list(server, rpc, marktd):
@@ -314,7 +352,7 @@ def test_a_campaign_pages_marktds_list(server, rpc, marktd):
     assert (campaign.locations, campaign.created) == (1000, 1000)
     wanted = {"bilanzierungsmethode": "SLP", "zuordnungstyp": "NB", "rollencodenummer": "99&1"}
     assert marktd.queries == [
-        ("/api/v1/malos", wanted | {"size": "500", "page": page}) for page in "123"
+        ("/api/v1/malos", wanted | {"size": "500", "page": page}) for page in "012"
     ]
 
 
@@ -325,11 +363,14 @@ def test_a_campaign_takes_no_partial_list_and_no_other_tenants(server, rpc, mark
     marktd.failures += [200, 500]
     with refused("UNAVAILABLE", "HTTP 500"):
         rpc.RunReadingCampaign(**campaign)
-    monkeypatch.setattr(marktd, "overstatement", 1)
-    with refused("UNAVAILABLE", "only 501 of 502"):
+    monkeypatch.setattr(marktd, "after_page", lambda _: marktd.locations.pop(0))
+    with refused("UNAVAILABLE", "only 500 of 501"):
+        rpc.RunReadingCampaign(**campaign)
+    marktd.locations += [{"malo_id": f"MORE-{number}"} for number in range(9)]
+    with refused("UNAVAILABLE", "changed while it was read"):
         rpc.RunReadingCampaign(**campaign)
 
-    assert not orders_of(server, "PART-0")
+    assert not orders_of(server, "PART-9")
     assert rpc.RunReadingCampaign(**campaign, malo_ids=["NAMED"]).created == 1
     assert Rpc(server.process.fresh_tenant()).RunReadingCampaign(**campaign).locations == 0
 

@@ -127,7 +127,9 @@ class Doors:
         return Answer(reply.ok, f"{reply.status_code} {reply.text[:4000]}")
 
     def webhook(self, body):
-        return self.http("/webhook", body, **signature(body))
+        answer = self.http("/webhook", body, **signature(body))
+        # An event that is held, with 202, has not been taken.
+        return Answer(answer.text.startswith("204"), answer.text)
 
     def mcp(self, body):
         json_only = {"content-type": "application/json", "accept": "application/json"}

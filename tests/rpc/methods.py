@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tests.rpc.helpers import ERROR_CODE, REGISTER, correct, correction, gap, slots
 from tests.support.edifact import interchange, message, profile
 from tests.support.files import upload
+from tests.support.marktd import plant_held_event
 from tests.support.rpc import METHODS
 from tests.support.wire import MALO, MONDAY, QUARTER, readings
 
@@ -42,6 +43,7 @@ class Holdings:
     reading_id: str
     file_import_id: str
     unread_gauge_id: str
+    held_id: str
 
     @classmethod
     def stored_through(cls, wire, rpc):
@@ -63,8 +65,9 @@ class Holdings:
         )
         rpc.SetImportProfile(profile=IMPORT_PROFILE)
         ids = (order.order_id, gauge_id, raw.import_id, raw.id, imported["import_id"])
+        held_id = plant_held_event(wire.server, MALO)
         rpc.ListWorkItems(refresh=True)
-        return cls(receipt["delivery_id"], *ids, unread.gauge_id)
+        return cls(receipt["delivery_id"], *ids, unread.gauge_id, held_id)
 
 
 class Method(NamedTuple):
@@ -77,6 +80,12 @@ class Method(NamedTuple):
 def on_the_order(action, **more):
     return Method(
         action, lambda held: {"order_id": held.order_id} | more, lambda answer: answer.order.malo_id
+    )
+
+
+def on_the_held_event(action):
+    return Method(
+        action, lambda held: {"held_id": held.held_id}, lambda answer: answer.held_event.malo_id
     )
 
 
@@ -224,6 +233,10 @@ TABLE = {
     "ListValueStatuses": Method(
         "read-timeseries", lambda held: {"malo_id": "FILED"}, lambda answer: answer.statuses
     ),
+    "ListHeldEvents": Method("read-timeseries", lambda held: {}, lambda answer: answer.total_count),
+    "GetHeldEvent": on_the_held_event("read-timeseries"),
+    "RetryHeldEvent": on_the_held_event("write-timeseries"),
+    "DismissHeldEvent": on_the_held_event("write-timeseries"),
     "ListGateways": Method("read-timeseries", lambda held: {}, lambda answer: answer.sessions),
     "ListMasterData": Method("read-timeseries", lambda held: {}, lambda answer: answer.rows),
     "ListOverdueReadingOrders": Method(

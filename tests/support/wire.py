@@ -49,7 +49,7 @@ def as_json(fields):
 
 class Wire:
     def __init__(self, server, token=None, **connect):
-        self.client = flight.connect(server.url, **connect)
+        self.server, self.client = server, flight.connect(server.url, **connect)
         header = f"Bearer {token or server.token}".encode()
         self.call = flight.FlightCallOptions(headers=[(b"authorization", header)])
 

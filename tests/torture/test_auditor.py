@@ -97,7 +97,6 @@ ZERO, NEXT_ZERO = (row(0, at, quality="SUBSTITUTED") for at in (0, QUARTER))
         ([delivery(row(5), tenant="south")], []),
         ([delivery(row(5), outcome="unknown", stored=0)], []),
         ([delivery(row(5), outcome=None)], [row(5)]),
-        ([delivery(row(5), door="kafka", stored=2)], [row(5)]),
         (
             [
                 delivery(row(10), row(25, HOUR), kind="states"),
@@ -145,6 +144,7 @@ def test_a_total_is_billable_import_to_the_millionth(story, total, violations):
     [
         ({"stored": 0}, "lost"),
         ({"stored": 0, "door": "kafka"}, "lost"),
+        ({"stored": 2, "door": "kafka"}, "doubled"),
         ({"stored": 2}, "doubled"),
         ({"stored": 2, "outcome": "unknown"}, "doubled"),
         ({"stored": 1, "outcome": "refused"}, "phantom"),

@@ -3,9 +3,6 @@
 That a listed write is there whole, and an unlisted one not at all, is shown by the reads.
 """
 
-REDELIVERING_DOOR = "kafka"
-"""It may store a record again, to no effect. The reads show that there was none."""
-
 # What a fault, an erasure or a correction that finds no value may rightly lead to.
 _EXPECTED_REASONS = {None, "UNAVAILABLE", "OUTCOME_UNKNOWN", "ABANDONED"}
 _EXPECTED_REASONS |= {"NOT_FOUND", "FAILED_PRECONDITION", "SESSION_CONFLICT", "LIMIT_EXCEEDED"}
@@ -24,9 +21,7 @@ def check_writes(evidence, verdict):
         else:
             fate = "stored" if write.listings else "absent"
             verdict.counts[f"unacknowledged writes, {fate}"] += 1
-        if len(write.listings) > 1 and write.door == REDELIVERING_DOOR:
-            verdict.counts["Kafka records read again"] += 1
-        elif len(write.listings) > 1:
+        if len(write.listings) > 1:
             verdict.violate("doubled", f"{write} is stored {len(write.listings)} times")
         if any(
             listing.get("rows", len(write.rows)) != len(write.rows) for listing in write.listings
@@ -56,7 +51,7 @@ def _may_be_absent(evidence, write, stated_us):
         return not stated_us
     # The broker acknowledges a record before any server has seen it.
     erased = {erasure.target for erasure in evidence.erasures(write.tenant)}
-    return write.door == REDELIVERING_DOOR and all(row[0] in erased for row in write.rows)
+    return write.door == "kafka" and all(row[0] in erased for row in write.rows)
 
 
 def check_erasures(evidence, verdict):

@@ -10,6 +10,7 @@ import json
 import time
 
 import pyarrow as pa
+import requests
 
 from tests.support import edifact
 from torture.portfolio import QUARTER_SECS, instant, kwh, to_us
@@ -60,7 +61,10 @@ def webhook(connection, write):
     event = {"specversion": "1.0", "id": write["label"], "source": "torture", "makopid": 13025}
     body = json.dumps(event | {"type": "de.mako.edifact.inbound", "data": document(write)}).encode()
     digest = hmac.new(WEBHOOK_SECRET.encode(), body, hashlib.sha256).hexdigest()
-    connection.site.post("/webhook", body, headers={"x-mako-signature": f"sha256={digest}"})
+    reply = connection.site.post("/webhook", body, headers={"x-mako-signature": f"sha256={digest}"})
+    if reply.status_code == 202:
+        # The event is refused, and held for an operator.
+        raise requests.HTTPError(f"202 {reply.text}")
     return {}
 
 

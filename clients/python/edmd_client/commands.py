@@ -14,6 +14,7 @@ from edmd.v1.substitutes_pb2_grpc import SubstituteServiceStub
 from edmd_client import records
 from edmd_client.command_channel import entries
 from edmd_client.gauges import Gauges
+from edmd_client.held_events import HeldEvents
 from edmd_client.imports import Imports
 from edmd_client.messages import to_message, to_record
 from edmd_client.orders import Orders
@@ -63,6 +64,7 @@ class Commands:
         self.channel = channel
         self.imports = Imports(channel)
         self.gauges = Gauges(channel)
+        self.held_events = HeldEvents(channel)
         self.orders = Orders(channel)
         self.settlements = Settlements(channel)
         self._readings = ReadingServiceStub(channel)

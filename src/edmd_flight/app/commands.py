@@ -63,19 +63,32 @@ def carry_out(
 ) -> _Result:
     """A command's transaction, for a use case that has work to do before it begins."""
     with context.writing(alone=alone) as tx:
-        if request.request_id is None:
-            result = handler(context, tx, request)
-        else:
-            key, digest = _fingerprints(context, name, request)
-            locks.lock_session(tx, key)
-            if earlier := requests.find_answer(tx, key):
-                return _replay(result_type, digest, *earlier)
-            result = handler(context, tx, request)
-            mentions = " ".join(request.mentions(result))
-            requests.record_answer(tx, key, digest, mentions, result.model_dump_json())
+        # An id is its caller's own, so that nobody is handed another's answer.
+        scope = f"{name}\n{context.caller.name}"
+        result = run_once(tx, scope, request, lambda: handler(context, tx, request), result_type)
         if not request.validate_only:
             context.call.check_wanted()
             tx.commit()
+    return result
+
+
+def run_once(
+    tx: Transaction,
+    scope: str,
+    request: Command,
+    work: Callable[[], _Result],
+    result_type: type[_Result],
+) -> _Result:
+    """Do the work, or give the first answer if the request's id was used within `scope`."""
+    if request.request_id is None:
+        return work()
+    key, digest = _fingerprints(scope, request)
+    locks.lock_session(tx, key)
+    if earlier := requests.find_answer(tx, key):
+        return _replay(result_type, digest, *earlier)
+    result = work()
+    mentions = " ".join(request.mentions(result))
+    requests.record_answer(tx, key, digest, mentions, result.model_dump_json())
     return result
 
 
@@ -86,9 +99,8 @@ def forget_old_requests(app: App) -> None:
         tx.commit()
 
 
-def _fingerprints(context: Context, name: str, request: Command) -> tuple[bytes, bytes]:
-    """An id is its caller's own, so that nobody is handed another's answer."""
-    key = f"{name}\n{context.caller.name}\n{request.request_id}"
+def _fingerprints(scope: str, request: Command) -> tuple[bytes, bytes]:
+    key = f"{scope}\n{request.request_id}"
     content = request.model_dump_json(exclude_defaults=True)
     return hashlib.sha256(key.encode()).digest(), hashlib.sha256(content.encode()).digest()
 

@@ -49,6 +49,7 @@ class Monitor:
         if backlogs is None:
             return
         yield "outbox_events", "Events that are not yet delivered.", backlogs.queued_events
+        yield "held_events", "Events of marktd that could not be used.", backlogs.held_events
         ages_us = {
             "outbox_age_seconds": ("oldest undelivered event", backlogs.oldest_event_age_us),
             "watermark_lag_seconds": ("oldest unarchived interval", backlogs.oldest_hot_age_us),

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import islice
+from itertools import chain, islice
 
 from domain.errors import InvalidInput
 from edmd_client.completeness_records import (
@@ -18,7 +18,7 @@ from edmd_client.completeness_records import (
 from edmd_flight.cli.arguments import day, term
 from edmd_flight.cli.listing import Columns, add_list_options, as_text, print_json, table_lines
 from edmd_flight.cli.remote import connect
-from edmd_flight.cli.terminal import until_reader_leaves
+from edmd_flight.cli.terminal import counted, until_reader_leaves
 
 SHOWN_DAYS, SHOWN_ITEMS = 7, 20
 
@@ -105,7 +105,9 @@ def run(args: argparse.Namespace) -> int:
             items, has_more = list(islice(found, most)), next(found, None) is not None
             result = asdict(overview) | {"work_items": list(map(asdict, items)), "more": has_more}
             shown = overview.days if args.first else overview.days[-SHOWN_DAYS:]
-            lines = _portfolio_lines(overview, shown, items, has_more=has_more)
+            result["held_event_count"] = held_count = client.commands.held_events.count()
+            portfolio = _portfolio_lines(overview, shown, items, has_more=has_more)
+            lines = chain(portfolio, _held_lines(held_count))
     if args.json:
         print_json(result)
     else:
@@ -131,6 +133,12 @@ def _portfolio_lines(
         yield "\nThere are more work items: raise --limit, or give --all."
     if not overview.is_current:
         yield f"\nThis is as of {as_text(overview.as_of)}. Give --refresh for what came since."
+
+
+def _held_lines(count: int) -> Iterator[str]:
+    if count:
+        events = counted(count, "event")
+        yield f"\n{events} of marktd could not be used: see `edmd held-events list`."
 
 
 def _location_lines(location: LocationCompleteness, most: int | None) -> Iterator[str]:

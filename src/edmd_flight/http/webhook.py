@@ -2,10 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Request, Response
 
 from domain.errors import EdmdError, Unavailable
-from edmd_flight.app.market_events import MarketEvent, receive_event
+from edmd_flight.app.marktd.envelope import MarketEvent
+from edmd_flight.app.marktd.held import HeldEvent
+from edmd_flight.app.marktd.receiving import Posted, receive_event
 from edmd_flight.app.use_case import App
 from edmd_flight.formats.json_text import read_json
 from edmd_flight.http.calls import read_body, visit_of
@@ -25,14 +27,21 @@ async def _read_event(request: Request) -> bytes:
     return await read_body(request, visit_of(request, UNSIGNED))
 
 
-@router.post("/webhook", status_code=204, openapi_extra={"requestBody": _BODY})
-def receive(request: Request, body: Annotated[bytes, Depends(_read_event)]) -> None:
+@router.post(
+    "/webhook",
+    status_code=204,
+    responses={202: {"model": HeldEvent, "description": "It cannot be used, and is held"}},
+    openapi_extra={"requestBody": _BODY},
+)
+def receive(request: Request, body: Annotated[bytes, Depends(_read_event)]) -> Response:
     app: App = request.app.state.app
     marktd = app.gatekeeper.admit_event(request.headers, body)
-    fields = read_json(body)
+    posted = Posted(read_json(body), is_authentic=app.config.webhook.inbound_secret is not None)
     try:
         with unprocessable():
-            app.call(receive_event, marktd, MarketEvent.from_fields(fields))
+            held = app.call(receive_event, marktd, posted).held
     except Unavailable as error:
-        # 500 is the answer that marktd is known to redeliver after.
         raise EdmdError(f"the event may not be stored; send it again ({error})") from error
+    if held is None:
+        return Response(status_code=204)
+    return Response(held.model_dump_json(), 202, media_type="application/json")

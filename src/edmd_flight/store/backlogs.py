@@ -18,6 +18,8 @@ class Backlogs:
     """Of the last maintenance cycle, for the tenant that has waited longest."""
     queued_events: int
     oldest_event_age_us: int
+    held_events: int
+    """Those of marktd that could not be used."""
 
 
 def read_backlogs(tx: Transaction, tenants: Sequence[str]) -> Backlogs:
@@ -33,7 +35,9 @@ def read_backlogs(tx: Transaction, tenants: Sequence[str]) -> Backlogs:
             SELECT count(*) AS queued_events,
                    greatest(now_us() - min(created_us), 0) AS oldest_event_age_us
             FROM outbox WHERE tenant = ANY(:tenants::text[])
-        ) AS events
+        ) AS events, (
+            SELECT count(*) AS held_events FROM held_events WHERE tenant = ANY(:tenants::text[])
+        ) AS held
         """,
         tenants=pa.array(tenants),
     )

@@ -15,6 +15,7 @@ BUCKETS = 128
 
 _REGISTRY, _ARCHIVER, _WRITING, _CAMPAIGNS = -1, -2, -3, -4
 _MASTER_DATA, _NEW_GAUGES, _CLEARING = -10, -11, -12
+_HELD_EVENTS = -20
 
 
 def lock_clearing(tx: Transaction) -> None:
@@ -32,6 +33,11 @@ def lock_session(tx: Transaction, session_key: bytes) -> None:
     """A retry that overtakes its first attempt waits here for that attempt's receipt."""
     key = int.from_bytes(session_key[:8], "little", signed=True)
     tx.execute("SELECT pg_advisory_xact_lock(hashtextextended(:tenant, :key))", key=key)
+
+
+def lock_held_events(tx: Transaction) -> None:
+    """Two writers would each find room for one more held event."""
+    _lock(tx, np.array([_HELD_EVENTS]))
 
 
 def lock_campaigns(tx: Transaction) -> None:

@@ -15,7 +15,7 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, carry_out
 from edmd_flight.app.days import Day
 from edmd_flight.app.locations import checked_locations, named_locations
-from edmd_flight.app.marktd import marktd_of, slp_locations
+from edmd_flight.app.marktd.calls import marktd_of, slp_locations
 from edmd_flight.app.models import Label, Model, SparteName
 from edmd_flight.app.orders.models import Year
 from edmd_flight.app.orders.raising import check_year, deadline_of, erased_after, spartes_of
