@@ -133,12 +133,12 @@ def _wholes(numbers: Ints) -> pa.Array:
 
 def _convert(decimals: pa.Array, conversion: Conversion) -> pa.Array:
     numerators, denominators = _wholes(conversion.numerators), _wholes(conversion.denominators)
-    product = pc.multiply(decimals, numerators.cast(pa.decimal256(7, 0)))
+    product = pc.multiply(decimals, numerators.cast(pa.decimal256(12, 0)))
     if conversion.gas_factors is not None:
         product = pc.multiply(product, conversion.gas_factors)
     # Cutting far below the sixth place, here and in the division, cannot move the rounding.
     product = product.cast(pa.decimal256(50, 18), safe=False)
-    return pc.divide(product, denominators.cast(pa.decimal256(4, 0)))
+    return pc.divide(product, denominators.cast(pa.decimal256(18, 0)))
 
 
 def _round(decimals: pa.Array) -> Quantities:

@@ -56,3 +56,27 @@ def workbook(**sheets):
             sheet.append(row)
     book.save(file := io.BytesIO())
     return file.getvalue()
+
+
+def table(header, *cells, day="15.01.2025", step=15, hour=10):
+    """A header, and a row for each of the cells, with its time in front."""
+    first = datetime(2025, 1, 1, hour)  # noqa: DTZ001
+    times = (first + timedelta(minutes=at * step) for at in range(len(cells)))
+    rows = [f"{day} {time:%H:%M};{cell}" for time, cell in zip(times, cells, strict=True)]
+    return "\n".join([header, *rows, ""])
+
+
+def profile(header, power, days=3, step=15):
+    """Whole days from 9 June 2025. `power` gives a row's cells from its hour of the day."""
+    first = datetime(2025, 6, 9)  # noqa: DTZ001
+    times = (first + timedelta(minutes=at) for at in range(0, days * 1440, step))
+    rows = [f"{time:%d.%m.%Y %H:%M};{power(time.hour + time.minute / 60)}" for time in times]
+    return "\n".join([header, *rows, ""])
+
+
+def sun(hour):
+    return round(max(0, 900 - 18 * (hour - 13) ** 2))
+
+
+def household(hour):
+    return 80 + 150 * (6 <= hour < 8) + 300 * (17 <= hour < 22) + int(hour * 4) % 7

@@ -393,10 +393,10 @@ def test_statuses_need_no_header():
         ("von;kW", "Summe;0,9375", None),
         ("von;kWh", "Maximum;2", None),
         ("Wandlerfaktor;1\nvon;kWh", "", None),
-        ("Wandlerfaktor;40\nvon;kWh", "", "the factor 40"),
+        ("Wandlerfaktor;40;in den Werten enthalten\nvon;kWh", "", "the factor 40"),
     ],
 )
-def test_a_total_or_a_factor_that_the_values_do_not_bear_out_is_noted(header, footer, doubt):
+def test_a_total_that_differs_and_a_factor_that_is_included_are_noted(header, footer, doubt):
     notes = read(lines(header, *PLAIN) + footer).understood.notes
 
     doubts = [note for note in notes if not note.startswith("left out")]

@@ -1,4 +1,4 @@
-"""What a file cannot settle is refused, with its cause and the option that settles it."""
+"""What a file cannot settle is refused, with its cause."""
 
 import io
 import zipfile
@@ -11,86 +11,9 @@ from pydantic import ValidationError
 from domain.errors import LimitExceeded
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.reader import read_spreadsheet
-from tests.spreadsheet.helpers import MALO, OTHER_MALO, read, refusal, workbook
-
-
-def table(header, *cells, day="15.01.2025", step=15):
-    rows = [
-        f"{day} {10 + at * step // 60}:{at * step % 60:02};{cell}" for at, cell in enumerate(cells)
-    ]
-    return "\n".join([header, *rows, ""])
-
-
-def shuffled(text):
-    header, *rows = text.splitlines(keepends=True)
-    return "".join([header, *rows[1::2], *rows[::2]])
-
+from tests.spreadsheet.helpers import MALO, OTHER_MALO, refusal, table, workbook
 
 GOOD = table("von;kWh", *"1234")
-HOURS_THEN_QUARTERS = table("von;kWh", *"12121212", step=60) + table("", *"12", day="16.01.2025")
-
-
-@pytest.mark.parametrize(
-    ("text", "given", "named", "answer"),
-    [
-        (GOOD, {"malo": None}, "names no location", {"malo": MALO}),
-        (table("von;Wert", *"12"), {}, "states no unit", {"unit": "kWh"}),
-        (table("Summe (kWh);3\nvon;Wert", *"12"), {}, "states no unit", {"unit": "kW"}),
-        (table("Zeit;kWh", *"12"), {}, "starts or the ends", {"stamp": "end"}),
-        (table("von;kWh", "1"), {}, "a single time", {"interval": 15}),
-        (table("von;kWh", *"123", step=45), {}, "45 minutes", {"interval": 15}),
-        (HOURS_THEN_QUARTERS, {}, "60 minutes", {"interval": 15}),
-        (table("von;kWh", "1.234", "2.345"), {}, "'1.234'", {"decimal": "point"}),
-        (table("von;kWh", "1,234", "987"), {}, "'1,234'", {"decimal": "point"}),
-        (table("von;kWh", *"12", day="01/02/2025"), {}, "01/02", {"date_order": "dmy"}),
-        (table("von;Lieferung kWh", *"12"), {}, "either way", {"obis": "1-0:2.29.0"}),
-        (table("von;Zählerstand kWh", *"12"), {}, "register states", {"values": "states"}),
-        (table("von;1.8.0 kWh", 5001, 5003), {}, "only grow", {"values": "states"}),
-        (table("von;1.8.0 kWh", *range(12)), {}, "only grow", {"values": "states"}),
-        (table("Ablesezeit;kWh", 900, 1200), {}, "only grow", {"values": "states"}),
-        (table("von;kWh", *range(5000, 5030), 0, 1), {}, "only grow", {"values": "intervals"}),
-        (shuffled(table("von;kWh", *range(5000, 5009))), {}, "only grow", {"values": "states"}),
-        (table("von;1.8.0 kWh;2.8.0 kWh", "5001;3", "5002;3"), {}, "states", {"values": "states"}),
-        (
-            table("von;1.8.0 kWh", 5001, 5002, 5002, 5004, 5005),
-            {},
-            "only grow",
-            {"values": "states"},
-        ),
-        (table("von;Nord kWh;Süd kWh", "1;2", "1;2"), {}, "'Süd kWh'", {"column": ["C"]}),
-        (table("von;kWh;Status", "1;W", "2;Q7"), {}, "'Q7'", {"status": ["Q7=FAULTY"]}),
-        (
-            table("von;kWh;Status", "1;W", "2;nicht geschätzt"),
-            {},
-            "not known",
-            {"header": ["C=ignore"]},
-        ),
-        (table("von;m³", *"12"), {}, "is in m3", {"sparte": "WASSER"}),
-        (table("von;Gas m³", *"12"), {}, "gas in m3", {"brennwert": 11, "zustandszahl": 1}),
-        (table("von (MEZ);kWh", *"12", day="15.07.2025"), {}, "in summer", {"zone": "UTC+1"}),
-        (
-            table("von;Anlage;kWh", "A;1", "A;2") + table("", "B;3", "B;4"),
-            {"malo": "B"},
-            "row 2 and row 5 give different values for 15.01.2025 10:00 CET",
-            {"header": ["Anlage=Zählpunkt"]},
-        ),
-        (
-            workbook(
-                **{n: [r.split(";") for r in table("von;kWh", n, n).split("\n")] for n in "12"}
-            ),
-            {},
-            "sheet '1', row 2 and sheet '2', row 2",
-            {"sheet": "2"},
-        ),
-    ],
-    ids=lambda value: next(iter(value), "") if isinstance(value, dict) else "",
-)
-def test_a_refusal_names_the_option_that_settles_it(text, given, named, answer):
-    message = refusal(text, **given)
-
-    assert named in message
-    assert all(f"--{option.replace('_', '-')}" in message for option in answer)
-    assert read(text, **given | answer).understood.count > 0
 
 
 @pytest.mark.parametrize(

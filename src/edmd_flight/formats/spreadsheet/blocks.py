@@ -25,6 +25,8 @@ class Block:
     header: dict[int, str]
     titles: tuple[TitleRow, ...]
     earlier: "Block | None"
+    bare_header: dict[int, str]
+    """The header without what it took from a title such as `Ort;Wien` right above it."""
     runs: list[Ints] = field(default_factory=list)
     strays: list[int] = field(default_factory=list)
     """Rows under the header that have no time. None of them may hold a value unnoticed."""
@@ -121,8 +123,16 @@ def _continue(blocks: list[Block], sheet: Sheet, anchor: int, between: list[int]
     if last is None or header != last.header or said not in ((), last.titles[-len(said) :]):
         if len(blocks) == (limit := min(MAX_BLOCKS, MAX_OTHER_CELLS // len(sheet.places))):
             raise LimitExceeded(f"a sheet of this width holds at most {limit:,} tables")
-        blocks.append(Block(sheet, header, said, last))
+        bare = last.bare_header if last else {}
+        if at is not None:
+            bare = sheet.row(at) if _is_labelled_title(sheet, anchor, at - 1) else header
+        blocks.append(Block(sheet, header, said, last, bare))
     blocks[-1].strays += [row for row in between[len(above) :] if row != at]
+
+
+def _is_labelled_title(sheet: Sheet, anchor: int, row: int) -> bool:
+    label = sheet.text(row, anchor) if row >= 0 else ""
+    return bool(label) and not says(words.ONLY_TIME, label)
 
 
 def _header_among(sheet: Sheet, anchor: int, rows: list[int], is_first: bool) -> int | None:

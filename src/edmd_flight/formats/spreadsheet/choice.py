@@ -1,5 +1,6 @@
 """Chooses the columns whose numbers are readings, so that no energy is read twice."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -7,8 +8,9 @@ import pyarrow as pa
 
 from domain.errors import InvalidInput
 from domain.vocabulary import Sparte
-from edmd_flight.formats.spreadsheet import spellings, words
+from edmd_flight.formats.spreadsheet import spellings, stems, words
 from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.neighbours import with_shared_facts
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
 from edmd_flight.formats.spreadsheet.sheet import Kind, matches
 from edmd_flight.formats.spreadsheet.states import ASK_VALUES, is_counting, looks_like_states
@@ -20,16 +22,24 @@ _UNIT_RANKS = {None: 0, "m3": 1, "l": 1, "kW": 2, "W": 2, "MW": 2}
 _ENERGY_RANK = 3
 
 
-def choose_values(table: Table, numbers: NumberReader, account: Account) -> list[Column]:
+def unit_rank(unit: str | None) -> int:
+    return _UNIT_RANKS.get(unit, _ENERGY_RANK)
+
+
+def choose_values(
+    table: Table, numbers: NumberReader, account: Account
+) -> tuple[Table, list[Column]]:
+    """Also gives the table with what its columns show about each other."""
     columns = [column for column in table.having(Role.VALUE) if column.kind is not Kind.BLANK]
-    if account.options.column:
-        columns = [column for column in columns if column.is_chosen]
-    else:
-        columns = _likely(table, columns)
+    likely = _likely(table, columns)
+    table = with_shared_facts(table, likely, numbers)
+    columns = (
+        [column for column in columns if column.is_chosen] if account.options.column else likely
+    )
     chosen = _one_for_each_series(table, _by_kind(table, columns, numbers, account), account)
     for column in chosen:
         _refuse_other_measures(column)
-    return chosen
+    return table, chosen
 
 
 def _refuse_other_measures(column: Column) -> None:
@@ -37,17 +47,28 @@ def _refuse_other_measures(column: Column) -> None:
     if says(words.SCALED, column.label):
         raise InvalidInput(
             f"column {column} counts in multiples of its unit: name the unit that this makes, "
-            f"as in --header {column.letter}=MWh"
+            f"as in --header {_renamed(column, words.SCALED, 'MWh')!r}"
         )
     if says(words.FLOW_RATE, column.label):
         raise InvalidInput(
             f"column {column} is a rate of flow; if each value is also its interval's volume, as "
-            f"for m³/h in hours, give --header {column.letter}=m3"
+            f"for m³/h in hours, give --header {_renamed(column, words.FLOW_RATE, 'm3')!r}"
         )
 
 
+def _renamed(column: Column, unit: re.Pattern[str], new_unit: str) -> str:
+    """The header keeps its other words, which may state direction and Sparte."""
+    return f"{column.letter}={unit.sub(new_unit, words.folded(column.label))[:150]}"
+
+
+def _is_foreign(label: str) -> bool:
+    """A header with a unit may mention the Wandlerfaktor of its values."""
+    text = words.folded(label)
+    return bool(words.FOREIGN.search(words.FACTOR.sub("", text) if facts_of(label).unit else text))
+
+
 def _likely(table: Table, columns: list[Column]) -> list[Column]:
-    columns = [column for column in columns if not says(words.FOREIGN, column.label)]
+    columns = [column for column in columns if not _is_foreign(column.label)]
     labels = [words.folded(column.label) for column in columns]
     if "value" in labels and table.having(Role.UNIT):
         # edmd's own export repeats the exact value as a float.
@@ -109,17 +130,20 @@ def _one_for_each_series(table: Table, columns: list[Column], account: Account) 
         rivals[facts.location, register, facts.sparte or Sparte.STROM].append(column)
     chosen = []
     for alike in rivals.values():
-        candidates = [each for each in alike if not says(words.ON_SITE, each.label)] or alike
-        ranks = [_UNIT_RANKS.get(table.facts(column).unit, _ENERGY_RANK) for column in candidates]
+        candidates = [each for each in alike if not says(stems.ON_SITE, each.label)] or alike
+        ranks = [unit_rank(table.facts(column).unit) for column in candidates]
         best = [
             column for column, rank in zip(candidates, ranks, strict=True) if rank == max(ranks)
         ]
         # A day's sum may stand beside the day's first or last value.
         best = [each for each in best if not _is_occasional_sum(table, each)] or best
         if len(best) > 1:
+            is_clear = bool(table.facts(best[0]).flow or table.facts(best[0]).obis)
+            is_clear = is_clear or not any(stems.unknown_words(words.folded(c.label)) for c in best)
             raise InvalidInput(
                 f"columns {', '.join(map(str, best[:6]))} could each be the values of one series: "
-                "choose one with --column, or give each its own location or OBIS code with --header"
+                f"choose one with --column{'' if is_clear else ' and its direction with --obis'}, "
+                "or give each its own location or OBIS code with --header"
             )
         chosen += best
     return chosen

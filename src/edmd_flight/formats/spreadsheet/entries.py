@@ -15,13 +15,16 @@ from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.blocks import check_strays
 from edmd_flight.formats.spreadsheet.choice import choose_values
 from edmd_flight.formats.spreadsheet.day_rows import spread_over_day
+from edmd_flight.formats.spreadsheet.neighbours import side_by_register
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
+from edmd_flight.formats.spreadsheet.other_columns import with_statuses_found
 from edmd_flight.formats.spreadsheet.remarks import check_total
 from edmd_flight.formats.spreadsheet.row_labels import (
     label_columns,
     meter_column,
     read_labels,
     read_values,
+    wanted_rows,
 )
 from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
@@ -29,7 +32,9 @@ from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
 from edmd_flight.formats.spreadsheet.timeline import Times, read_times
 from edmd_flight.formats.spreadsheet.words import (
     COUNTER,
+    FOREIGN,
     NO_FACTS,
+    READ_ON,
     TIME_OF_DAY,
     Facts,
     facts_of,
@@ -37,6 +42,8 @@ from edmd_flight.formats.spreadsheet.words import (
 )
 
 MAX_GROUPS = 400_000
+
+_MAX_COMPARED_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,9 @@ class Group:
     column: str
     facts: Facts
     meter_column: Column | None
+    header: str = ""
+    has_volume: bool = False
+    """Whether the file gives the same values as a volume too, so that they are no electricity."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +94,11 @@ class Entries:
 
 def read_entries(table: Table, account: Account) -> Entries | None:
     """None if the table has no values."""
-    if not table.having(Role.TIME):
+    table = wanted_rows(table, account)
+    if not table.having(Role.TIME) or not len(table.rows):
         return None
-    columns = table.day_columns or choose_values(table, NumberReader(table, account), account)
+    if not (columns := table.day_columns):
+        table, columns = choose_values(table, NumberReader(table, account), account)
     if not columns:
         account.ignored_columns |= dict.fromkeys(str(c) for c in table.columns if c.kind)
         return None
@@ -97,6 +109,8 @@ def read_entries(table: Table, account: Account) -> Entries | None:
     table, times = replace(table, rows=table.rows[timed]), [each[timed] for each in times]
     if not timed.any():
         return None
+    if not times[0].is_exact:
+        table = with_statuses_found(table, columns, times[0].walls_us, account)
     read = _read_days if table.day_columns else _read_columns
     entries = read(table, columns, times, account)
     _describe(table, columns, times, account)
@@ -137,9 +151,12 @@ def _read_columns(
 ) -> Entries:
     numbers = NumberReader(table, account)
     values = [read_values(table, column, numbers, account) for column in columns]
-    labelled = cache(partial(read_labels, table))
+    labelled = cache(partial(read_labels, table, account=account))
     groups: list[Group] = []
     group_ids = []
+    said = {column: facts_of(column.label) for column in table.having(Role.VALUE)}
+    volumes = [c for c, facts in said.items() if facts.unit == "m3" and facts.sparte is None]
+    volumes = [column for column in volumes if column.kind and not says(FOREIGN, column.label)]
     for column, (read, _) in zip(columns, values, strict=True):
         check_total(table, column, read.texts, account)
         labels, label_ids = labelled(label_columns(table, column, account))
@@ -151,7 +168,16 @@ def _read_columns(
         titles = table.context(column)
         group_ids.append(len(groups) + label_ids)
         meters = meter_column(table, column, account)
-        groups += [Group(str(column), header.over(facts).over(titles), meters) for facts in labels]
+        has_volume = any(other != column for other in volumes[:2])
+        is_renamed = column.label != table.block.header.get(column.index)
+        bare = column.label if is_renamed else table.block.bare_header[column.index]
+        groups += [
+            Group(str(column), header.over(facts).over(titles), meters, bare, has_volume)
+            for facts in labels
+        ]
+        if _has_open_side(times) and len(group_ids) <= _MAX_COMPARED_COLUMNS:
+            side = side_by_register(table, column, label_ids, times[0].walls_us, numbers)
+            times = [replace(times[0], side_by_register=side)]
     repeated = np.tile(np.arange(len(table.rows)), len(columns))
     return Entries(
         table,
@@ -165,16 +191,23 @@ def _read_columns(
     )
 
 
+def _has_open_side(times: list[Times]) -> bool:
+    """A date alone names its day, unless it is the day on which a meter was read."""
+    first = times[0]
+    is_moment = first.has_clock or any(says(READ_ON, each.label) for each in first.columns)
+    return len(times) == 1 and is_moment and not first.side and not first.side_by_register
+
+
 def _read_days(
     table: Table, columns: list[Column], times: list[Times], account: Account
 ) -> Entries:
     if (times[0].walls_us % DAY_US).any():
         raise InvalidInput(
             f"the columns from {columns[0]} on look like a day's intervals, but the rows have "
-            "times of their own: choose the values with --column, and name them with --header"
+            "times of their own: choose one with --column, or give each its location with --header"
         )
     numbers = NumberReader(table, account)
-    labels, label_ids = read_labels(table, label_columns(table, columns[0], account))
+    labels, label_ids = read_labels(table, label_columns(table, columns[0], account), account)
     values = [read_values(table, column, numbers, account) for column in columns]
     row_count = len(table.rows)
     by_row = np.arange(row_count * len(columns)).reshape(len(columns), row_count).T.ravel()

@@ -16,11 +16,13 @@ from domain.calendar import (
 )
 from domain.errors import InvalidInput
 from edmd_flight.formats.spreadsheet.account import Account
-from edmd_flight.formats.spreadsheet.cadence import MONTHLY, find_side, find_steps_us
+from edmd_flight.formats.spreadsheet.cadence import find_side, find_steps_us
 from edmd_flight.formats.spreadsheet.clock import Instants, locate
 from edmd_flight.formats.spreadsheet.entries import Entries
+from edmd_flight.formats.spreadsheet.paces import MONTHLY
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
 from edmd_flight.formats.spreadsheet.timeline import Times
+from edmd_flight.formats.spreadsheet.words import Side
 
 _GRID_US = 5 * MINUTE_US
 
@@ -69,12 +71,12 @@ def _after_midnight(entries: Entries, times: Times) -> Times:
 def _around(entries: Entries, times: Times, account: Account) -> Intervals:
     if (times.walls_us % MINUTE_US == MINUTE_US - SECOND_US).all():
         times = replace(times, walls_us=times.walls_us + SECOND_US, side="end")
-    steps_us = find_steps_us(entries, times, account)
-    if entries.table.day_columns:
-        side = "start"
-    else:
-        side = find_side(entries, times, steps_us, account)
+    steps_by_side_us = find_steps_us(entries, times, account)
+    side: Side = "start"
+    if not entries.table.day_columns:
+        side = find_side(entries, times, steps_by_side_us, account)
         account.stamps[side] = None
+    steps_us = steps_by_side_us[side]
     read = locate(entries, times, side == "end", account)
     sign = -1 if side == "end" else 1
     others_us = read.instants_us + sign * steps_us

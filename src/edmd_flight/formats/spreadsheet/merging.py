@@ -21,7 +21,8 @@ from edmd_flight.formats.spreadsheet.names import Target
 from edmd_flight.formats.spreadsheet.readings import Readings
 from edmd_flight.formats.spreadsheet.row_labels import read_meters
 from edmd_flight.formats.spreadsheet.sheet import Sheet
-from edmd_flight.formats.spreadsheet.tables import Column, Table
+from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
+from edmd_flight.formats.spreadsheet.totals import ASK_TOTALS, find_totals
 from edmd_flight.formats.spreadsheet.understanding import MAX_LISTED_SERIES, SeriesRead
 
 
@@ -51,7 +52,9 @@ class Merged:
         if not len(readings.rows):
             raise InvalidInput("the file holds no readings: every value is blank")
         order = np.lexsort((readings.starts_us, self._series_of[readings.target_ids]))
-        self.readings = self._without_twins(self._without_summaries(readings[order]))
+        self.readings = self._without_twins(
+            self._without_totals(self._without_summaries(readings[order]))
+        )
         self._series = self._series_of[self.readings.target_ids]
 
     def _overlaps(self, readings: Readings) -> Mask:
@@ -91,6 +94,23 @@ class Merged:
                 )
         return readings
 
+    def _without_totals(self, readings: Readings) -> Readings:
+        if not self._overlaps(readings).any():
+            return readings
+        series = self._series_of[readings.target_ids]
+        totals = find_totals(series, readings.starts_us, readings.ends_us, readings.values)
+        for at in np.flatnonzero(totals.differing & (self._account.options.totals is None))[:1]:
+            cause = f"{self._place(readings, at)} spans shorter intervals, and is not their sum"
+            self._account.ask(ASK_TOTALS, cause)
+        if totals.found.any():
+            self._account.note(f"{totals.found.sum():,} total(s) of shorter intervals are left out")
+        for at in np.flatnonzero(totals.incomplete)[:1]:
+            self._account.note(
+                f"{totals.incomplete.sum():,} of them hold energy whose rows are missing, and "
+                f"which is not stored; the first is in {self._place(readings, at)}"
+            )
+        return readings[~totals.found]
+
     def _without_twins(self, readings: Readings) -> Readings:
         later = np.flatnonzero(self._overlaps(readings))
         first, second = readings[later - 1], readings[later]
@@ -101,9 +121,8 @@ class Merged:
             clash = "give different values for" if same_time[at] else "overlap at"
             raise InvalidInput(
                 f"{places[0]} and {places[1]} {clash} "
-                f"{from_us(second.starts_us[at]).astimezone(BERLIN):%d.%m.%Y %H:%M %Z}: if they "
-                "belong to different series, choose one with --sheet or --column, or name the "
-                "column that tells them apart, as in --header A=Zählpunkt"
+                f"{from_us(second.starts_us[at]).astimezone(BERLIN):%d.%m.%Y %H:%M %Z}: "
+                + self._advice(readings[later[at] + np.array([-1, 0])])
             )
         if not len(later):
             return readings
@@ -118,6 +137,26 @@ class Merged:
         readings.qualities[:] = worst
         return readings
 
+    def _advice(self, pair: Readings) -> str:
+        """How to tell two readings for one time apart, as far as their places differ."""
+        one, other = (self._sources[at] for at in pair.target_ids)
+        if one.sheet.name != other.sheet.name:
+            return f"choose one sheet, as in --sheet {one.sheet.name!r}"
+        if one.target.column != other.target.column:
+            return f"choose one column, as in --column {one.target.column.split()[0]}"
+        for column in one.table.columns:
+            texts = [one.sheet.text(row, column.index) for row in pair.rows]
+            if texts[0] != texts[1] and column.role is Role.DIRECTION:
+                return (
+                    f"if they are two registers, give --word {texts[0] + '=1-0:1.29.1'!r} and "
+                    f"--word {texts[1] + '=1-0:1.29.2'!r}, or the codes that they have"
+                )
+            if texts[0] != texts[1] and column.role is Role.OTHER:
+                return (
+                    f"if column {column} names locations, give --header {column.letter}=Zählpunkt"
+                )
+        return "nothing tells them apart, so correct the file"
+
     def _refuse_two_meters(self, first: Readings, second: Readings) -> None:
         """Their values are no twins even where they are equal: the location's energy is the sum."""
         ones, others = self._meters(first), self._meters(second)
@@ -126,11 +165,16 @@ class Merged:
         for at in np.flatnonzero(are_named & have_amounts & mask_of(pc.not_equal(ones, others)))[
             :1
         ]:
+            source = self._sources[first.target_ids[at]]
+            above = [c for c in source.table.having(Role.LOCATION) if c != source.target.meter]
+            steps = ["leaving out --malo"] * bool(self._account.options.malo)
+            steps += [f"giving --header {column.letter}=ignore" for column in above]
+            way = " and ".join(steps) or "deleting the title that names the location"
             raise InvalidInput(
                 f"{self._place(first, at)} and {self._place(second, at)} are values of two meters, "
                 f"{ones[at].as_py()[:40]} and {others[at].as_py()[:40]}, for one location and "
-                "time: store each under its own id, by leaving out --malo and giving the MaLo's "
-                "column as in --header A=ignore, and link the MeLos in the master data"
+                f"time: store each under its own id, by {way}, "
+                "and link the MeLos in the master data"
             )
 
     def _meters(self, readings: Readings) -> pa.Array:

@@ -14,6 +14,8 @@ from edmd_flight.formats.spreadsheet.entries import Group
 from edmd_flight.formats.spreadsheet.tables import Column
 from edmd_flight.formats.spreadsheet.words import UNITS, Facts, Flow
 
+ASK_DIRECTION = "--obis 1-0:1.29.0 for import or --obis 1-0:2.29.0 for export"
+
 _POWER_FACTORS = {"W": Fraction(1, 1000), "MW": Fraction(1000)}
 _QUANTITIES = {Flow.IMPORT: 1, Flow.EXPORT: 2}
 
@@ -87,10 +89,8 @@ def _codes(groups: list[Group], account: Account) -> list[str | None]:
     if account.options.obis:
         return _given_code(_completed(account.options.obis), groups, codes, account)
     for group in [group for group, code in zip(groups, codes, strict=True) if code is None][:1]:
-        account.ask(
-            "--obis 1-0:1.29.0 for import or --obis 1-0:2.29.0 for export",
-            f"the Lieferung in column {group.column} can flow either way",
-        )
+        cause = f"the Lieferung in column {group.column} can flow either way"
+        account.ask(ASK_DIRECTION, cause)
     return [code or "" for code in codes]
 
 
@@ -164,7 +164,10 @@ def _target(group: Group, location: str, code: str, account: Account) -> Target:
             (Unit.KW, _POWER_FACTORS[written]) if written in _POWER_FACTORS else parse_unit(written)
         )
     except InvalidInput as error:
-        raise InvalidInput(f"the unit {written[:40]!r} is unknown: {error}, W, MW") from None
+        advice = f"; give --word {written[:150] + '=kWh'!r} or another" if group.facts.unit else ""
+        cause = f"the unit {written[:40]!r} is unknown: {error}, W, MW"
+        raise InvalidInput(cause + advice) from None
+    factor *= Fraction(options.factor or 1)
     stored = register_of(code, sparte).unit
     is_power = ENERGY_OF.get(sent) == stored
     is_gas_volume = (sent, stored, sparte) == (Unit.M3, Unit.KWH, Sparte.GAS)
@@ -177,7 +180,7 @@ def _target(group: Group, location: str, code: str, account: Account) -> Target:
         account.ask("--sparte GAS or --sparte WASSER", f"column {group.column} is in {written}")
     elif sent != stored and not is_power and not is_gas_volume:
         account.ask(
-            "an --obis and a --sparte that fit it",
+            _fitting_options(sent, code),
             f"column {group.column} is in {written}, but {code or sparte.name} holds {stored.name}",
         )
     series = SeriesName(location, code, sparte)
@@ -185,6 +188,19 @@ def _target(group: Group, location: str, code: str, account: Account) -> Target:
     replaced = "" if stated == location or re.fullmatch(r"\d{11}", stated) else stated
     meter = replaced or group.meter_column or ""
     return Target(series, group.column, written, stored, factor, is_power, is_gas_volume, meter)
+
+
+def _fitting_options(sent: Unit, code: str) -> str:
+    """The options under which values in this unit can be stored."""
+    if sent in (Unit.KVARH, Unit.KVAR):
+        return "--obis with a code of reactive energy, such as --obis 1-0:3.29.0"
+    if code:
+        return "--obis with a code that is measured in this unit"
+    return (
+        "--sparte WASSER or --sparte GAS"
+        if sent is Unit.M3
+        else "--sparte WAERME or --sparte STROM"
+    )
 
 
 def _unit(group: Group, account: Account) -> str:

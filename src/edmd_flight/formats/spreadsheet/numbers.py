@@ -81,10 +81,15 @@ class NumberReader:
             sheet.refuse(row, column.index, "a column has one unit, such as kWh")
         return Numbers(self._texts(column, mark), UNITS[units.pop()] if units else None)
 
-    def peek(self, column: Column) -> Floats:
-        """Roughly the column's numbers. It refuses nothing, as the column may not be wanted."""
+    def floats(self, column: Column) -> Floats:
+        """Roughly each row's number, or NaN. It refuses nothing: the column may not be wanted."""
         marks: list[Mark] = [*self._marks_shown(column), *sorted(self._shown), "comma"]
-        return np.asarray(self._texts(column, marks[0]).drop_null().cast(pa.float64()))
+        return np.asarray(self._texts(column, marks[0]).cast(pa.float64()).fill_null(np.nan))
+
+    def peek(self, column: Column) -> Floats:
+        """The same without the blanks."""
+        floats = self.floats(column)
+        return floats[~np.isnan(floats)]
 
     def _stored(self, column: Column) -> Mask:
         stored, rows = self._table.sheet.stored_numbers, self._table.rows

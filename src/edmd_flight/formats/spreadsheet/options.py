@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from domain.vocabulary import Quality, Sparte
 
 BERLIN_TIME = "Europe/Berlin"
+MAX_FACTOR = 10**6
 
 _BERLIN_NAMES = ("europe/berlin", "europe/vienna", "europe/zurich", "berlin", "local")
 _FIXED_ZONE = re.compile(r"(?:utc|gmt)?(?:([+-])(0?\d|1[0-4])(?::?00)?)?", re.ASCII)
@@ -34,6 +35,12 @@ def _sparte(text: str) -> str:
 def _renaming(text: str) -> str:
     if not all(text.rpartition("=")):
         raise ValueError("must be COLUMN=TEXT, such as 'C=Einspeisung kWh'")
+    return text
+
+
+def _meaning(text: str) -> str:
+    if not all(text.rpartition("=")):
+        raise ValueError("must be WORD=TEXT, such as 'Afname=Bezug'")
     return text
 
 
@@ -81,8 +88,24 @@ class SpreadsheetOptions(BaseModel):
     status: list[Annotated[_Text, AfterValidator(_status)]] = Field(
         [], max_length=100, description="WORD=QUALITY: what a word in a status column means"
     )
+    word: list[Annotated[_Text, AfterValidator(_meaning)]] = Field(
+        [], max_length=100, description="WORD=TEXT: read a row's direction or unit WORD as TEXT"
+    )
+    totals: Literal["ignore"] | None = Field(
+        None, description="leave out totals among the rows even if they differ from their rows"
+    )
+    factor: Annotated[Decimal, Field(gt=0, le=MAX_FACTOR, decimal_places=3)] | None = Field(
+        None, description="the Wandlerfaktor to multiply by; 1 if the values include it"
+    )
     brennwert: _GasFactor | None = Field(None, description="kWh per m³, for gas in m³")
     zustandszahl: _GasFactor | None = Field(None, description="for gas in m³")
+
+    def meaning_of(self, label: str) -> str:
+        """What `--word` makes of a cell, or else the cell's own text."""
+        for word, _, meaning in (each.rpartition("=") for each in self.word):
+            if word.strip().casefold() == label.casefold():
+                return meaning.strip()
+        return label
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Reads a CSV file or a workbook as readings.
 
 The steps: cells (`delimited`, `workbook`), tables (`blocks`, `tables`), values with their written
-times (`entries`), series (`names`), intervals and units (`readings`), and one result (`merging`).
+times (`entries`), series (`names`), intervals and units (`readings`), doubts about what was
+measured (`meaning`), and one result (`merging`).
 """
 
 from collections.abc import Iterator
@@ -14,17 +15,20 @@ from domain.errors import InvalidInput, LimitExceeded
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.blocks import find_blocks, no_table
 from edmd_flight.formats.spreadsheet.coded_times import with_times_spelt_out
+from edmd_flight.formats.spreadsheet.day_columns import with_days_in_rows
 from edmd_flight.formats.spreadsheet.delimited import read_delimited
 from edmd_flight.formats.spreadsheet.entries import Entries, read_entries
+from edmd_flight.formats.spreadsheet.factors import check_factors
+from edmd_flight.formats.spreadsheet.meaning import check_meaning
 from edmd_flight.formats.spreadsheet.merging import Merged, Source
 from edmd_flight.formats.spreadsheet.names import name_groups
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.readings import Readings, make_readings
-from edmd_flight.formats.spreadsheet.remarks import note_factor
+from edmd_flight.formats.spreadsheet.repeats import without_repeats
 from edmd_flight.formats.spreadsheet.sheet import Sheet
 from edmd_flight.formats.spreadsheet.tables import find_tables
 from edmd_flight.formats.spreadsheet.understanding import MAX_NOTES, Spreadsheet, Understanding
-from edmd_flight.formats.spreadsheet.workbook import is_workbook, read_workbook
+from edmd_flight.formats.spreadsheet.workbook import describe_workbook, is_workbook, read_workbook
 
 _DEFAULT_LIMITS = SpreadsheetLimits()
 
@@ -38,7 +42,7 @@ def read_spreadsheet(
     if not data.strip():
         raise InvalidInput("the file is empty")
     if is_workbook(data):
-        sheets, described = read_workbook(data, options.sheet, limits), "Excel workbook"
+        sheets, described = read_workbook(data, options.sheet, limits), describe_workbook(data)
     else:
         sheet, described = read_delimited(data, limits)
         sheets = [sheet]
@@ -57,7 +61,7 @@ def read_spreadsheet(
 
 def _tables(sheets: list[Sheet], account: Account, limits: SpreadsheetLimits) -> list[Entries]:
     tables, count = [], 0
-    for entries in _each_table(sheets, account):
+    for entries in _each_table(sheets, account, limits):
         tables.append(entries)
         count += len(entries.rows)
         if count > limits.max_intervals:
@@ -74,13 +78,17 @@ def _tables(sheets: list[Sheet], account: Account, limits: SpreadsheetLimits) ->
         )
     if not tables:
         raise no_table(sheets)
+    check_factors(sheets, account)
     return tables
 
 
-def _each_table(sheets: list[Sheet], account: Account) -> Iterator[Entries]:
+def _each_table(
+    sheets: list[Sheet], account: Account, limits: SpreadsheetLimits
+) -> Iterator[Entries]:
     for sheet in sheets:
-        note_factor(sheet, account)
-        blocks = find_blocks(with_times_spelt_out(sheet, account))
+        blocks = find_blocks(
+            with_days_in_rows(with_times_spelt_out(sheet, account), account, limits)
+        )
         is_remark = len(blocks) == 1 and not blocks[0].header and len(blocks[0].rows) < 3
         if len(sheets) > 1 and (is_remark or not blocks):
             account.note(f"sheet {sheet.name!r} holds no table of readings")
@@ -88,7 +96,7 @@ def _each_table(sheets: list[Sheet], account: Account) -> Iterator[Entries]:
         for block in blocks:
             for table in find_tables(block, account):
                 if (entries := read_entries(table, account)) is not None:
-                    yield entries
+                    yield without_repeats(entries, account)
 
 
 def _merged(tables: list[Entries], account: Account) -> Merged:
@@ -101,6 +109,8 @@ def _merged(tables: list[Entries], account: Account) -> Merged:
         kept = entries if is_kept.all() else entries[is_kept[entries.group_ids]]
         if len(kept.rows):
             readings = make_readings(kept, own, account)
+            if not entries.times[0].is_exact:
+                check_meaning(readings, entries.groups, own, account)
             ids = len(sources) + np.cumsum(is_kept) - 1
             parts.append(replace(readings, target_ids=ids[readings.target_ids]))
             sources += [Source(target, entries.table, number) for target in own if target]

@@ -11,12 +11,13 @@ from domain.arrays import Codes, Ints, Mask, bounds_of, changes
 from domain.calendar import HOUR_US
 from domain.gauges.steps import Steps
 from domain.obis import is_standard_volume
-from domain.quantities import MAX_MILLIONTHS, Conversion, gas_factor, read_quantities, scale
+from domain.quantities import Conversion, gas_factor, read_quantities
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.entries import Entries
 from edmd_flight.formats.spreadsheet.intervals import find_intervals
 from edmd_flight.formats.spreadsheet.names import Target
+from edmd_flight.formats.spreadsheet.row_labels import read_devices
 from edmd_flight.formats.spreadsheet.states import (
     ASK_VALUES,
     LONG_CLIMB,
@@ -26,6 +27,8 @@ from edmd_flight.formats.spreadsheet.states import (
     may_be_states,
 )
 from edmd_flight.formats.spreadsheet.words import READ_ON, says
+
+_STEPS_FOR_EACH_RESET = 20
 
 
 @dataclass(frozen=True)
@@ -56,20 +59,14 @@ def make_readings(entries: Entries, targets: list[Target | None], account: Accou
     is_gas = np.array([bool(each and each.series.sparte is Sparte.GAS) for each in targets])
     is_power = np.array([bool(each and each.is_power) for each in targets])[groups]
     intervals = find_intervals(entries, is_gas[groups], account)
-    values = _converted(entries, targets, account)
+    is_power &= entries.filled & intervals.exist
     lengths_us = intervals.ends_us - intervals.starts_us
+    if account.options.values == "states":
+        for at in np.flatnonzero(is_power)[:1]:
+            entries.refuse(at, "it is power, and no register state: leave out --values states")
+    values = _converted(entries, targets, np.where(is_power, lengths_us, HOUR_US), account)
     if account.options.values is None and not entries.times[0].is_exact:
         _ask_about_states(entries, values, intervals.starts_us, account)
-    if is_power.any():
-        is_power &= entries.filled & intervals.exist
-        for at in np.flatnonzero(
-            is_power & (np.abs(values) * (lengths_us / HOUR_US) > MAX_MILLIONTHS / 2)
-        )[:1]:
-            entries.refuse(at, "it is too large")
-        common = np.gcd(lengths_us, HOUR_US)
-        values = np.where(
-            is_power, scale(values * is_power, lengths_us // common, HOUR_US // common), values
-        )
     readings = Readings(
         groups,
         intervals.starts_us,
@@ -82,18 +79,24 @@ def make_readings(entries: Entries, targets: list[Target | None], account: Accou
     )
     if account.options.values != "states":
         return readings[intervals.exist]
-    for at in np.flatnonzero(is_power)[:1]:
-        entries.refuse(at, "it is power, and no register state: leave out --values states")
     return _differences(readings[intervals.exist & entries.filled], entries, targets, account)
 
 
-def _converted(entries: Entries, targets: list[Target | None], account: Account) -> Ints:
+def _converted(
+    entries: Entries, targets: list[Target | None], lengths_us: Ints, account: Account
+) -> Ints:
+    """Rounded once. A power is multiplied by its length, which is an hour for any other value."""
     groups, options = entries.group_ids, account.options
     ratios = np.array([each.factor.as_integer_ratio() if each else (1, 1) for each in targets])
     is_volume = np.array([bool(each and each.is_gas_volume) for each in targets])
     conversion = None
-    if is_volume.any() or (ratios != 1).any():
-        conversion = Conversion(ratios[groups, 0], ratios[groups, 1])
+    if is_volume.any() or (ratios != 1).any() or (lengths_us != HOUR_US).any():
+        common = np.gcd(lengths_us, HOUR_US)
+        hours, parts = lengths_us // common, HOUR_US // common
+        largest = np.maximum(ratios[groups, 0] * hours.astype(np.float64), parts)
+        for at in np.flatnonzero(largest >= 1e12)[:1]:
+            entries.refuse(at, "it is too large")
+        conversion = Conversion(ratios[groups, 0] * hours, ratios[groups, 1] * parts)
         if is_volume.any():
             is_standard = np.array([bool(t and is_standard_volume(t.series.obis)) for t in targets])
             brennwerte, zustandszahlen = (
@@ -135,32 +138,40 @@ def _ask_about_states(entries: Entries, values: Ints, starts_us: Ints, account: 
 def _differences(
     states: Readings, entries: Entries, targets: list[Target | None], account: Account
 ) -> Readings:
-    """The rises between successive states. False states leave a gap, as they do on a gauge."""
+    """The rises between successive states. False states and resets leave a gap, as on a gauge."""
 
-    def refuse(rows: Ints) -> None:
+    def refuse(rows: Ints, why: str) -> None:
         for row in rows[:1]:
-            column = entries.columns[np.argmax(entries.rows == row)]
-            why = (
-                "the register falls or has two states here; import the rows before and after apart"
-            )
-            entries.table.sheet.refuse(row, column, why)
+            entries.refuse(np.argmax(entries.rows == row), why)
 
-    states = states[np.lexsort((states.ends_us, states.target_ids))]
-    refuse(
-        states.rows[changes(states.target_ids, states.ends_us, states.values) & ~_firsts(states)]
-    )
-    states = states[_firsts(states)]
+    devices = np.zeros(len(states.rows), np.int64)
+    columns = entries.columns[np.searchsorted(entries.group_ids, states.target_ids)]
+    for column in np.unique(columns).tolist():
+        own = columns == column
+        devices[own] = read_devices(entries.table, column, states.rows[own])
+    order = np.lexsort((states.ends_us, devices, states.target_ids))
+    states, registers = states[order], np.cumsum(changes(states.target_ids[order], devices[order]))
+    is_first = changes(registers, states.ends_us)
+    refuse(states.rows[changes(states.values) & ~is_first], "the register has two states at once")
+    states, registers = states[is_first], registers[is_first]
     before = states[np.roll(np.arange(len(states.rows)), 1)]
     lengths_us = states.ends_us - before.ends_us
-    steps = Steps(before.values, states.values, lengths_us, ~changes(states.target_ids))
+    steps = Steps(before.values, states.values, lengths_us, ~changes(registers))
     spartes = np.array([each.series.sparte if each else Sparte.STROM for each in targets])
     judged = judge_states(steps, spartes[states.target_ids])
-    refuse(states.rows[judged.resets if judged.counts.any() else judged.is_false])
+    if not judged.counts.any() or judged.resets.sum() > 1 + len(steps) // _STEPS_FOR_EACH_RESET:
+        falls = judged.resets if judged.counts.any() else judged.is_false
+        refuse(states.rows[falls], "the values fall too often to be the states of a register")
+    for row in states.rows[~steps.comparable & ~changes(states.target_ids)][:1]:
+        account.note(
+            f"the meter changes at {entries.table.sheet.place(row)}; the states of two meters are "
+            "not subtracted, and any time between them is a gap"
+        )
     account.note("the values are the differences of successive register states")
     if judged.is_false.any():
         account.note(
-            f"{judged.is_false.sum():,} interval(s) begin or end at a false register state, and "
-            f"are left out, first in row {states.rows[judged.is_false][0] + 1}"
+            f"{judged.is_false.sum():,} interval(s) begin or end at a false register state or "
+            f"a reset, and are left out, first in row {states.rows[judged.is_false][0] + 1}"
         )
     return replace(
         states,
@@ -169,8 +180,3 @@ def _differences(
         qualities=np.maximum(before.qualities, states.qualities),
         lacks_shape=judged.lacks_shape,
     )[judged.counts]
-
-
-def _firsts(states: Readings) -> Mask:
-    """Mark the first state of each register and instant."""
-    return changes(states.target_ids, states.ends_us)

@@ -1,20 +1,17 @@
-"""Holds a table's values against what the cells around them state: a total, or a factor."""
+"""Holds a table's values against the total that its header or its last row states."""
 
 import re
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from edmd_flight.formats.spreadsheet import words
 from edmd_flight.formats.spreadsheet.account import Account
-from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet
+from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.tables import Column, Table
 
-_TITLE_ROWS = 50
 _IN_HEADER = re.compile(r"[(\[](\d[\d.,' ]*?) ?[kmg]?wh[)\]]", re.IGNORECASE)
 _FIGURE = re.compile(r"(-?\d[\d.,' ]*?) ?(?:[kmg]?wh|m3)?", re.IGNORECASE)
-_FACTOR = re.compile(r"(?:wandler\w*|multipli\w+)\W+(\d[\d.,]*)")
 # Each value was rounded on its own, and the total perhaps before that.
 _TOLERANCE = 0.001
 
@@ -63,14 +60,3 @@ def _meanings(figure: str) -> list[tuple[float, float]]:
         if mark not in fraction and other not in figure.partition(mark)[2]:
             meanings.append((float(f"{whole}.{fraction}"), 10.0 ** -len(fraction)))
     return meanings
-
-
-def note_factor(sheet: Sheet, account: Account) -> None:
-    """Portals mostly state a transformer's factor that their values already include."""
-    is_title = ~(sheet.kinds[:, :_TITLE_ROWS] >= Kind.DATE).any(axis=0)
-    for row in np.flatnonzero(is_title).tolist():
-        found = _FACTOR.search(words.folded(" ".join(sheet.row(row).values())))
-        if found and not re.fullmatch(r"1(?:[.,]0*)?", found[1]):
-            account.note(
-                f"the factor {found[1]} in {sheet.place(row)} is not applied to the values"
-            )

@@ -15,15 +15,20 @@ from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.formulas import unescaped
 from edmd_flight.formats.spreadsheet.numbers import NumberReader, Numbers
 from edmd_flight.formats.spreadsheet.sheet import Cells, Kind, matches
-from edmd_flight.formats.spreadsheet.statuses import known_quality, stated_qualities
-from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
+from edmd_flight.formats.spreadsheet.statuses import (
+    MAX_STATUSES,
+    NO,
+    YES,
+    Statuses,
+    quality_in_header,
+)
+from edmd_flight.formats.spreadsheet.tables import LEFT_OUT, Column, Role, Table
 from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, folded, says
 
 MAX_LABELS = 200_000
-MAX_STATUSES = 1_000
 
 _LABEL_ROLES = (Role.OBIS, Role.UNIT, Role.SPARTE, Role.DIRECTION)
-_YES, _NO = "1|x|ja?|y(es)?|e|true|wahr|ersatzwert", "0|n(ein|o)?|false|falsch"
+_EXAMPLES = {Role.OBIS: "1-0:1.29.0", Role.SPARTE: "Strom", Role.DIRECTION: "Bezug"}
 
 
 def label_columns(table: Table, value: Column, account: Account) -> tuple[Column, ...]:
@@ -49,7 +54,35 @@ def read_meters(table: Table, column: Column, rows: Ints) -> pa.Array:
     return pa.array(ids, pa.string()).take(cells.places[np.searchsorted(table.rows, rows)])
 
 
-def read_labels(table: Table, columns: tuple[Column, ...]) -> tuple[list[Facts], Ints]:
+def read_devices(table: Table, value_column: int, rows: Ints) -> Ints:
+    """For some of the table's rows, a number for the meter that each or an earlier one names."""
+    columns = [c for c in table.columns if c.kind and says(words.DEVICE, c.label)]
+    columns = [c for c in columns if facts_of(c.label).unit is None]
+    if not columns:
+        return np.zeros(len(rows), np.int64)
+    column = min(columns, key=lambda each: abs(each.index - value_column))
+    cells, filled = table.cells(column), table.sheet.kinds[column.index, table.rows] != Kind.BLANK
+    sources = np.maximum.accumulate(np.where(filled, np.arange(len(filled)), filled.argmax()))
+    devices = ints_of(pc.index_in(cells.texts, cells.texts))[cells.places[sources]]
+    return np.asarray(devices[np.searchsorted(table.rows, rows)])
+
+
+def wanted_rows(table: Table, account: Account) -> Table:
+    """The table without the rows whose label `--word` leaves out."""
+    options, kept = account.options, np.ones(len(table.rows), np.bool_)
+    labels = (*_LABEL_ROLES, Role.OTHER)
+    for column in (c for c in table.columns if options.word and c.role in labels):
+        cells = _filled_down(table, column)
+        is_wanted = [options.meaning_of(text) != LEFT_OUT for text in cells.texts.to_pylist()]
+        kept &= np.array(is_wanted)[cells.places]
+    if not kept.all():
+        account.note(f"{(~kept).sum():,} row(s) are left out, as --word asks")
+    return replace(table, rows=table.rows[kept])
+
+
+def read_labels(
+    table: Table, columns: tuple[Column, ...], account: Account
+) -> tuple[list[Facts], Ints]:
     """What each distinct set of labels says, and each row's place among them."""
     labels, label_ids = [NO_FACTS], np.zeros(len(table.rows), np.int64)
     for column in columns:
@@ -59,10 +92,17 @@ def read_labels(table: Table, columns: tuple[Column, ...]) -> tuple[list[Facts],
         pairs = pa.array(label_ids * len(cells.texts) + firsts[cells.places]).dictionary_encode()
         if len(pairs.dictionary) > MAX_LABELS:
             raise LimitExceeded(f"a table holds at most {MAX_LABELS:,} series")
-        said = [_facts(column, text) for text in unescaped(cells.texts).to_pylist()]
-        for row in table.rows[np.array([each is None for each in said])[cells.places]][:1]:
-            why = f"it is no known {column.role.name.lower()}; to pass over the column, give"
-            table.sheet.refuse(row, column.index, f"{why} --header {column.letter}=ignore")
+        texts = unescaped(cells.texts).to_pylist()
+        said = [_facts(column, account.options.meaning_of(text)) for text in texts]
+        if unknown := [text for text, facts in zip(texts, said, strict=True) if facts is None]:
+            row = table.rows[np.argmax(cells.places == texts.index(unknown[0]))]
+            example = f"{unknown[0][:150]}={_EXAMPLES[column.role]}"
+            why = (
+                f"it is no known {column.role.name.lower()}; give --word {example!r} or another "
+                f"meaning for each of {', '.join(repr(text[:40]) for text in unknown[:5])}, or "
+                f"pass over the column with --header {column.letter}=ignore"
+            )
+            table.sheet.refuse(row, column.index, why)
         labels = [
             labels[pair // len(said)].over(said[pair % len(said)] or NO_FACTS)
             for pair in pairs.dictionary.to_pylist()
@@ -119,7 +159,7 @@ def read_values(
 ) -> tuple[Numbers, Codes]:
     """A column's numbers and their qualities."""
     values = numbers.read(column)
-    qualities = np.zeros(len(table.rows), np.uint8)
+    qualities = np.full(len(table.rows), quality_in_header(column.label), np.uint8)
     for substitutes in _belonging(table, Role.SUBSTITUTE, column):
         texts, is_substitute = _with_substitutes(table, values.texts, substitutes, numbers)
         values = replace(values, texts=texts)
@@ -150,8 +190,8 @@ def _with_substitutes(
     """Such a column either marks a value as a substitute, or holds the substitute for a blank."""
     cells = table.cells(column)
     is_blank = table.sheet.kinds[column.index, table.rows] == Kind.BLANK
-    marked = matches(cells.lowered, _YES)[cells.places]
-    are_flags = (marked | matches(cells.lowered, _NO)[cells.places] | is_blank).all()
+    marked = matches(cells.lowered, YES)[cells.places]
+    are_flags = (marked | matches(cells.lowered, NO)[cells.places] | is_blank).all()
     stands_beside_values = (~is_blank & mask_of(texts.is_valid())).any()
     if are_flags and (stands_beside_values or column.kind is not Kind.NUMBER):
         return texts, marked
@@ -166,9 +206,11 @@ def _with_substitutes(
 
 
 def _qualities(table: Table, column: Column, texts: pa.Array, account: Account) -> Codes:
-    cells, stated = table.cells(column), stated_qualities(account.options.status)
+    cells, stated = table.cells(column), Statuses(column.label, account.options)
     statuses = cells.texts[:MAX_STATUSES].to_pylist()
-    known = [stated.get(folded(status), known_quality(status)) for status in statuses]
+    known = [stated.quality_of(status) for status in statuses]
+    if says(words.REMARK, column.label) and not says(words.STATUS, column.label):
+        known = [quality or Quality.MEASURED for quality in known]
     codes = np.full(len(cells.texts), -1)
     codes[: len(known)] = [-1 if quality is None else quality for quality in known]
     is_blank = table.sheet.kinds[column.index, table.rows] == Kind.BLANK

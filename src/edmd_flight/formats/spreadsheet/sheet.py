@@ -54,6 +54,8 @@ class Sheet:
     separator: str = ""
     stored_numbers: Mask | None = None
     """By column and row: the cells that a workbook holds as numbers, and not as text."""
+    origins: Ints | None = None
+    """If the sheet was rearranged: each cell's column and row in the file, or -1 twice."""
 
     @classmethod
     def of(cls, columns: list[pa.Array]) -> Self:
@@ -81,11 +83,20 @@ class Sheet:
         return {column: self.text(row, column) for column in filled}
 
     def place(self, row: int | np.integer) -> str:
+        if self.origins is not None:
+            column, row = self.origins[:, :, row].max(axis=1)
+            return f"{self._row_in_file(row)}, column {letter_of(int(column))}"
+        return self._row_in_file(row)
+
+    def _row_in_file(self, row: int | np.integer) -> str:
         return f"sheet {self.name!r}, row {row + 1}" if self.name else f"row {row + 1}"
 
     def refuse(self, row: int | np.integer, column: int | np.integer, why: str) -> NoReturn:
         shown = repr(self.text(row, column)[:60]) if self.text(row, column) else "empty"
-        raise InvalidInput(f"{self.place(row)}, column {letter_of(int(column))} is {shown}: {why}")
+        if self.origins is not None:
+            column, row = np.maximum(self.origins[:, column, row], 0)
+        place = f"{self._row_in_file(row)}, column {letter_of(int(column))}"
+        raise InvalidInput(f"{place} is {shown}: {why}")
 
 
 def letter_of(column: int) -> str:

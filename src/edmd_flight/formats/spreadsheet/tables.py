@@ -1,7 +1,7 @@
 """Gives a block's columns their roles, and cuts it from left to right into tables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import groupby
 
@@ -11,12 +11,15 @@ from domain.arrays import Ints
 from domain.errors import InvalidInput
 from domain.lazy import lazy
 from domain.vocabulary import Sparte
-from edmd_flight.formats.spreadsheet import spellings, words
+from edmd_flight.formats.spreadsheet import spellings, stems, words
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.blocks import MIN_DAY_COLUMNS, Block
 from edmd_flight.formats.spreadsheet.sheet import Cells, Kind, Sheet, letter_of
 from edmd_flight.formats.spreadsheet.statuses import known_quality
-from edmd_flight.formats.spreadsheet.words import Facts, facts_of, says
+from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, says
+
+LEFT_OUT = "ignore"
+"""The meaning by which `--word` leaves out the rows that have a label."""
 
 _SAMPLE_TEXTS = 20
 
@@ -52,7 +55,8 @@ _ROLES_SHOWN: dict[Role, Callable[[str], object]] = {
     Role.LOCATION: lambda text: facts_of(text).location == text.upper(),
     Role.OBIS: lambda text: facts_of(text).obis,
     Role.UNIT: lambda text: text.lower() in words.UNITS,
-    Role.DIRECTION: lambda text: facts_of(text).flow,
+    Role.DIRECTION: lambda text: facts_of(text).flow or facts_of(text).obis,
+    Role.SPARTE: lambda text: any(s.fullmatch(words.folded(text)) for s in stems.SPARTEN.values()),
     Role.ZONE: lambda text: text.upper() in ("UTC", "MEZ", "MESZ", "CET", "CEST"),
     Role.STATUS: lambda text: len(text) > 3 and known_quality(text) is not None,
 }
@@ -80,6 +84,8 @@ class Table:
     block: Block
     rows: Ints
     columns: list[Column]
+    borrowed_facts: dict[int, Facts] = field(default_factory=dict)
+    """By column: what holds for it because it has another column's values in another unit."""
 
     @property
     def sheet(self) -> Sheet:
@@ -101,7 +107,8 @@ class Table:
 
     def context(self, column: Column) -> Facts:
         """What the titles and the other headers say about the column."""
-        return self.block.facts(column.index).over(self._shared_facts)
+        borrowed = self.borrowed_facts.get(column.index, NO_FACTS)
+        return borrowed.over(self.block.facts(column.index)).over(self._shared_facts)
 
     @lazy
     def _shared_facts(self) -> Facts:
@@ -135,11 +142,11 @@ def _column(block: Block, rows: Ints, index: int, account: Account) -> Column:
     kind = Kind(int(counts.argmax()))
     kind = Kind.MOMENT if kind is Kind.DATE and counts[Kind.MOMENT] else kind
     cells = block.sheet.cells([index], rows[: 100 * _SAMPLE_TEXTS])
-    role = Role.VALUE if chosen and kind < Kind.CLOCK else _role(label, kind, cells)
+    role = Role.VALUE if chosen and kind < Kind.CLOCK else _role(label, kind, cells, account)
     return Column(index, label, kind, role, bool(chosen))
 
 
-def _role(label: str, kind: Kind, cells: Cells) -> Role:
+def _role(label: str, kind: Kind, cells: Cells, account: Account) -> Role:
     if says(words.IGNORED, label):
         return Role.OTHER
     if kind >= Kind.CLOCK and not says(words.ZONE, label):
@@ -150,7 +157,10 @@ def _role(label: str, kind: Kind, cells: Cells) -> Role:
     for role, names in _ROLE_WORDS.items():
         if says(names, label) and (not is_value or role in (Role.SUBSTITUTE, Role.STATUS)):
             return role
-    texts = [text for text in cells.texts[:_SAMPLE_TEXTS].to_pylist() if text]
+    written = [text for text in cells.texts[:_SAMPLE_TEXTS].to_pylist() if text]
+    texts = [text for text in map(account.options.meaning_of, written) if text != LEFT_OUT]
+    if written and not texts:
+        return Role.DIRECTION
     # A W with no header to call it a unit is a true value, and not a watt.
     if not is_value and "W" in texts and all(known_quality(text) is not None for text in texts):
         return Role.STATUS
@@ -169,7 +179,9 @@ def _day_columns(columns: list[Column]) -> list[Column]:
     timed = [column for column in columns if spellings.DAY_COLUMN.fullmatch(column.label.lower())]
     clocks = (Kind.CLOCK, Kind.CLOCK_RANGE)
     has_clock = any(column.role is Role.TIME and column.kind in clocks for column in columns)
-    if len(timed) < MIN_DAY_COLUMNS or has_clock:
+    has_moment = any(column.kind >= Kind.MOMENT for column in columns)
+    is_one_chosen = has_moment and any(column.is_chosen for column in timed)
+    if len(timed) < MIN_DAY_COLUMNS or has_clock or is_one_chosen:
         return []
     # The autumn's extra hour may run on past the header.
     beyond = columns[columns.index(timed[-1]) + 1 :][:4]

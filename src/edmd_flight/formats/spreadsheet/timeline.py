@@ -36,6 +36,8 @@ class Times:
     has_clock: bool
     says_cet: bool = False
     """Whether the cells say MEZ or CET, and never summer time."""
+    side_by_register: Side | None = None
+    """What the register states beside the values show."""
 
     def __getitem__(self, places: Ints | Mask) -> Self:
         return replace(self, walls_us=self.walls_us[places], offsets_us=self.offsets_us[places])
@@ -61,6 +63,8 @@ class _Part:
     column: Column
     side: Side | None
     stamps: Stamps
+    is_blank: Mask
+    """The rows that have nothing here, and no word such as `Summe` elsewhere."""
 
 
 def read_times(table: Table, account: Account) -> list[Times]:
@@ -103,8 +107,10 @@ def _parts(table: Table, column: Column, account: Account) -> list[_Part]:
     if column.kind in (Kind.CLOCK_RANGE, Kind.MOMENT_RANGE):
         texts = parts_of(cells.lowered, spellings.RANGE)
         halves = {"start": texts["start"], "end": texts["end"]}
+    is_blank = table.sheet.kinds[column.index, table.rows] == Kind.BLANK
+    is_blank[is_blank] = ~(table.sheet.kinds[:, table.rows[is_blank]] == Kind.TOTAL).any(axis=0)
     parts = [
-        _Part(column, side, read_stamps(texts, account)[cells.places])
+        _Part(column, side, read_stamps(texts, account)[cells.places], is_blank)
         for side, texts in halves.items()
     ]
     for part in parts:
@@ -145,7 +151,10 @@ def _times(date: _Part, clock: _Part) -> Times:
     if date is clock:
         clocks_us = np.maximum(clocks_us, 0)
     elif date.column.kind is Kind.DATE:
+        # A date with no time beside it may be a day's total, which `repeats` checks.
+        is_date_alone = clock.is_blank & (days != ABSENT)
         days = _filled_down(days, clocks_us)
+        clocks_us = np.where(is_date_alone, 0, clocks_us)
     is_whole = (days != ABSENT) & (clocks_us != ABSENT)
     walls_us = np.where(is_whole, days * DAY_US + clocks_us, 0)
     columns = tuple(dict.fromkeys([date.column, clock.column]))
@@ -194,7 +203,7 @@ def _with_offsets(table: Table, column: Column, times: Times) -> Times:
     is_local = [not text or facts_of(text).zone == BERLIN_TIME for text in cells.texts.to_pylist()]
     unknown = ((offsets_us == ABSENT) & ~np.array(is_local))[cells.places]
     for row in table.rows[unknown & (times.walls_us != ABSENT)][:1]:
-        why = f"it is no known zone; give --zone, and --header {column.label!r}=ignore"
+        why = f"it is no known zone; give --zone, and --header {column.letter}=ignore"
         table.sheet.refuse(row, column.index, why)
     stated = np.where(times.offsets_us == ABSENT, offsets_us[cells.places], times.offsets_us)
     return replace(times, offsets_us=stated, columns=(*times.columns, column))

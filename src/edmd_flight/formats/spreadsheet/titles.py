@@ -9,7 +9,8 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Self
 
-from edmd_flight.formats.spreadsheet import words
+from domain.vocabulary import Sparte
+from edmd_flight.formats.spreadsheet import stems, words
 from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
 from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, says
 
@@ -17,6 +18,7 @@ _OTHER_ID = re.compile(r"(?:^|[: ])((?=[A-Za-z-]*\d)[A-Za-z0-9-]{4,40})$")
 _QUANTITY = re.compile(r"^[\d.,' ]+$|\d ?[kmg]?wh?\b|^(?:nein|no|ja|yes)$", re.IGNORECASE)
 _CLOCK = re.compile(r"(?<![\d+-])\d\d?:\d\d(?![\d.])")
 _MAX_SPARTE_WORDS = 4
+_NAMES_SPARTE = re.compile(r"^(?:sparte|medium|commodity|energie ?(?:art|traeger)):?$")
 _OTHER_SUBJECTS = (words.FOREIGN, words.COMPANY)
 _PROGRAM_WORDS = re.compile(r"\b(?:ex|im)port(?:ed)?\b", re.IGNORECASE)
 
@@ -38,11 +40,9 @@ class TitleRow:
         found, label = {}, ""
         for column, text in cells.items():
             facts = facts_of(text if names_flow else _PROGRAM_WORDS.sub("", text))
-            facts = replace(facts, location=_location(text, label))
+            facts = _with_doubts(replace(facts, location=_location(text, label)), text, label)
             if is_figure or any(says(other, f"{label} {text}") for other in _OTHER_SUBJECTS):
                 facts = Facts(location=facts.location)
-            if len(text.split()) > _MAX_SPARTE_WORDS:
-                facts = replace(facts, sparte=None)
             # Berlin and Wien are addresses too.
             if not names_zone or (facts.zone == BERLIN_TIME and not says(words.ZONE, line)):
                 facts = replace(facts, zone=None)
@@ -55,7 +55,16 @@ class TitleRow:
     def about(self, column: int) -> Facts:
         """A merged cell has its text at the left, and what is said only once holds for all."""
         nearest = self.facts[max(bisect_right(self.columns, column) - 1, 0)]
-        for name in ("location", "obis", "unit", "flow", "sparte", "zone"):
+        for name in (
+            "location",
+            "obis",
+            "unit",
+            "flow",
+            "sparte",
+            "zone",
+            "flow_doubt",
+            "sparte_doubt",
+        ):
             stated = [
                 getattr(facts, name) for facts in self.facts if getattr(facts, name) is not None
             ]
@@ -73,6 +82,23 @@ def facts_about(rows: tuple[TitleRow, ...], column: int) -> Facts:
     locations = {each.location for each in stated if each.location}
     locations = {name for name in locations if re.fullmatch(r"\d{11}", name)} or locations
     return replace(facts, location=locations.pop() if len(locations) == 1 else None)
+
+
+def _with_doubts(facts: Facts, text: str, label: str) -> Facts:
+    """A plant may draw energy as well as feed it in, and a sentence may mention any Sparte."""
+    key, colon, value = text.partition(":")
+    key, value = (key, value) if colon else (label, text)
+    is_unknown = bool(stems.unknown_words(words.folded(value)))
+    if says(stems.PLANT, text) or (says(words.DIRECTION, key) and is_unknown and not facts.flow):
+        facts = replace(facts, flow_doubt=text)
+    spartes = [sparte for sparte, names in stems.SPARTEN.items() if says(names, text)]
+    if len(spartes) > 1:
+        return replace(facts, sparte=None)
+    if spartes and len(text.split()) > _MAX_SPARTE_WORDS:
+        return replace(facts, sparte=None, sparte_doubt=None if Sparte.STROM in spartes else text)
+    if not spartes and says(_NAMES_SPARTE, key) and is_unknown:
+        return replace(facts, sparte_doubt=text)
+    return facts
 
 
 def is_quantity(text: str) -> bool:

@@ -1,13 +1,16 @@
-"""The German and English words by which headers and titles say what a column holds."""
+"""The words by which headers and titles say what a column holds."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Literal, Self
 
 from domain.vocabulary import Sparte
+from edmd_flight.formats.spreadsheet import stems
 from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
+from edmd_flight.formats.spreadsheet.stems import any_of
 
 Side = Literal["start", "end"]
 LOOSE_CET = "MEZ"
@@ -21,86 +24,77 @@ class Flow(Enum):
     """A Lieferung goes to the customer or comes from them, depending on who speaks."""
 
 
-def _any_of(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])")
-
-
 # A file from an old Mac or from DOS has another character where the ä should be.
 _COUNT = r"z\S{1,2}hl"
-TIME = _any_of(
+TIME = any_of(
     r"\w*datum|\w*zeit(?:punkt|stempel|raum)?|date\w*|time(?:stamp)?|(?:gas|liefer)?tag|day|"
-    r"von|ab|bis|beginn?|start|ende?|from|to|intervall?|periode?"
+    r"von|ab|bis|beginn?|start|ende?|from|to|intervall?|periode?|van|tijd\w*|horodat\w+|giorno|fecha"
 )
 _TIME_WORD = (
     r"\w*datum|(?:uhr|orts|lokal|start|end)?zeit(?:punkt|stempel)?|date(?:time)?|time(?:stamp)?|"
     r"von|ab|bis|beginn?|start|ende?|from|to|und|unix|epoch|utc|mes?z|ces?t"
 )
 ONLY_TIME = re.compile(rf"^(?>(?:{_TIME_WORD})\b\W*)+$")
-TIME_OF_DAY = _any_of(r"^(?:(?:uhr)?zeit|time)(?: (?:von|bis|from|to))?$")
-READ_ON = _any_of(r"ablese\w*|abgelesen")
-START = _any_of(r"von|ab|\w*beginn?\w*|\w*anfang\w*|\w*start\w*|from")
-END = _any_of(r"bis|(?:intervall|zeit|mess|perioden)?ende?(?:zeit\w*|datum|time|date)?|to|until")
-LOCATION = _any_of(
+TIME_OF_DAY = any_of(r"^(?:(?:uhr)?zeit|time)(?: (?:von|bis|from|to))?$")
+READ_ON = any_of(r"ablese\w*|abgelesen")
+START = any_of(r"von|ab|\w*beginn?\w*|\w*anfang\w*|\w*start\w*|from|van|debut|inizio")
+END = any_of(
+    r"bis|(?:intervall|zeit|mess|perioden)?ende?(?:zeit\w*|datum|time|date)?|to|until|tot|fine?"
+)
+LOCATION = any_of(
     rf"m[ae]lo(?:id)?|\w*lokation\w*|{_COUNT}punkt\w*|zpb?|messpunkt\w*|meter(?:ing)? ?point|"
     r"location"
 )
-MARKET_LOCATION = _any_of(r"malo(?:id)?|marktlokation\w*|market location")
-METER = _any_of(rf"(?:{_COUNT}er|geraete?|meter) ?(?:nummer|nr|id|no|number)|^{_COUNT}er$|^meter$")
-OBIS = _any_of(r"obis\w*")
-UNIT = _any_of(r"^(?:mass|mengen)?einheit$|^units?$|^uom$")
-SPARTE = _any_of("sparte|medium|commodity")
-DIRECTION = _any_of(r"\w*richtung|direction")
-ZONE = _any_of("zeitzone|time ?zone|zeitbasis|offset")
-STATUS = _any_of(r"\w*status|qualit\w*|kennzeichen|flag|messmethode|wertart|guete")
-SUBSTITUTE = _any_of(r"^ersatzwert\w*|^substitute\w*")
-STATE = _any_of(
+MARKET_LOCATION = any_of(r"malo(?:id)?|marktlokation\w*|market location")
+METER = any_of(rf"(?:{_COUNT}er|geraete?|meter) ?(?:nummer|nr|id|no|number)|^{_COUNT}er$|^meter$")
+DEVICE = any_of(rf"{METER.pattern}|serien ?n(?:umme)?r|serial|^geraet$|^device(?: id)?$")
+OBIS = any_of(r"obis\w*")
+UNIT = any_of(r"^(?:mass|mengen)?einheit$|^units?$|^uom$")
+SPARTE = any_of("sparte|medium|commodity")
+DIRECTION = any_of(r"\w*(?<!ein)(?<!aus)richtung|direction")
+ZONE = any_of("zeitzone|time ?zone|zeitbasis|offset")
+STATUS = any_of(r"\w*status|qualit\w*|kennzeichen|flag|messmethode|wertart|guete")
+REMARK = any_of(r"\w*merkung\w*|kommentar\w*|comments?|notiz\w*|notes?|remarks?|hinweis\w*")
+SUBSTITUTE = any_of(r"^ersatzwert\w*|^substitute\w*")
+STATE = any_of(
     rf"{_COUNT}(?:er|werks?) ?sta\S{{0,2}}nd\w*|(?:register|anfangs|end)?stand|meter readings?|"
-    r"register(?: (?:state|reading|value))?|counter|kumul\w*|cumulative"
+    r"meterstand\w*|register(?: (?:state|reading|value))?|counter|kumul\w*|cumulative"
 )
-VALUE = _any_of(
+VALUE = any_of(
     r"\w*wert\w*|values?|\w*menge|quantity|\w*energ\w*|\w*arbeit|\w*leistung|power|last\w*|load"
 )
-GAS_ONLY = _any_of("gastag|brennwert|zustandszahl")
-SUM = _any_of(r"\w*summe|total")
-TOTAL_ROW = _any_of(r"^(?:(?:gesamt)?summe|gesamt|insgesamt|total|sum)")
-EXTREME = _any_of(r"max|(?<!\d)(?<!\d[ -])min|maxim\w+|minim\w+|spitze\w*|hoechst\w*|peak")
-COUNTER = _any_of(r"^(?:viertel)?stunde$|^hour$|^intervall?$|^periode?$|^slot$")
+FACTOR = any_of(
+    r"(?:strom|spannungs|mess)?wandler ?(?:faktor|konstante|verhaeltnis|uebersetzung)?|"
+    rf"multipli(?:kator|er)|(?:{_COUNT}er|abrechnungs|mess)faktor|^fa[ck]tor(?=:| ?\d|$)|"
+    r"(?:ct|transformer) (?:ratio|factor)"
+)
+GAS_ONLY = any_of("gastag|brennwert|zustandszahl")
+SUM = any_of(r"\w*summe|total")
+TOTAL_ROW = any_of(r"^(?:(?:gesamt)?summe|gesamt|insgesamt|total|sum)")
+EXTREME = any_of(r"max|(?<!\d)(?<!\d[ -])min|maxim\w+|minim\w+|spitze\w*|hoechst\w*|peak")
+COUNTER = any_of(r"^(?:viertel)?stunde$|^hour$|^intervall?$|^periode?$|^slot$")
 FOREIGN = re.compile(
     r"\btemp|temperatur|feucht|humid|strahlung|preis|price|kosten|cost|betrag|spannung|voltage|"
     r"frequen|fa[ck]tor|brennwert|zustandszahl|saldo|anzahl|prognose|forecast|vorjahr|[€$%°]|"
     r"/m[23]|\b(?:eur|ct|cent|chf|hz|co2|cos)\b|"
+    r"radia[tn]|gradtag|degree|verguetung|\bk?m/[sh]\b|"
+    r"^(?:(?:ean|mprn|prm|pod)(?: code)?|[a-z]*nummer)$|"
     r"schein(?:leistung|arbeit|energie)|apparent|\b[km]vah?\b|"
     r"(?:eigen|selbst|direkt)verbrauch|self consumption|"
     r"^(?:lfd\.? ?)?(?:nr|id|pos|index|#|jahr|monat|tag|woche)\.?$|"
     rf"{EXTREME.pattern}|{COUNTER.pattern}"
 )
 """Numbers that are no readings."""
-COMPANY = _any_of(
+COMPANY = any_of(
     r"gmbh|ag|kg|eg|stadtwerke?|kunde|firma|name|lieferant|netzbetreiber|tarif|produkt"
 )
-IGNORED = _any_of(
+IGNORED = any_of(
     r"^ignore$|^pid$|^findings$|^source$|sender mp id|allocation version|delivery id|recorded at|"
     r"erstell\w*|geaendert|exportiert|exportdatum|created|updated|modified|exported"
 )
-_OF = r"(?:wert|menge|leistung|energie|arbeit|lastgang)\w*"
-_EXPORT = _any_of(
-    rf"\w*einspeis(?:ung\w*|e{_OF})|eingespeist\w*|\w*erzeugung(?:s{_OF})?|erzeugte?|"
-    rf"rueck\w*ung|rueck(?:speise|liefer){_OF}|ueberschuss\w*|(?:pv|solar)? ?ertrag|"
-    r"feed ?in|generation|production|produktion"
-)
-_IMPORT = _any_of(rf"\w*(?:bezug|verbrauch|entnahme)(?:s?{_OF})?|bezogen\w*|consumption|usage")
-ON_SITE = _any_of(r"\w*erzeug\w*|(?:pv|solar)? ?ertrag|generation|produ[ck]tion")
-"""What a plant makes, of which only a part reaches the grid."""
 SCALED = re.compile(r"(?:\b(?:in|x) ?1[. ]?00?0?|\btsd|\btausend|\bmio)\.? ?(?:[kmg]?wh?|m3)\b")
 FLOW_RATE = re.compile(r"\b(?:n?m3|cbm|l|liter) ?/ ?(?:h|min|s)\b")
-_SUPPLY = _any_of(r"(?:netz|strom)?lieferung|abgabe")
-_TARIFFS = {1: _any_of("ht|hochtarif"), 2: _any_of("nt|niedertarif")}
-_SPARTEN = {
-    Sparte.STROM: _any_of("strom|electricity"),
-    Sparte.GAS: _any_of("(?:erd)?gas(?:verbrauch|menge|bezug|tag|lastgang)?"),
-    Sparte.WAERME: _any_of("(?:fern)?waerme(?:verbrauch|menge)?|heat(?! ?pump)"),
-    Sparte.WASSER: _any_of("(?:kalt|trink)?wasser(?:verbrauch|menge)?|water"),
-}
+_TARIFFS = {1: any_of("ht|hochtarif"), 2: any_of("nt|niedertarif")}
 UNITS = {
     unit.lower(): unit
     for unit in ("kWh", "Wh", "MWh", "GWh", "kW", "W", "MW", "MJ", "GJ", "m3", "kvarh", "kvar", "l")
@@ -111,8 +105,8 @@ _OBIS = re.compile(r"(?<![\w.:-])(\d+-\d+:\d+\.\d+\.\d+(?:\*\d+)?|[1-8]\.\d\d?\.
 _METERING_POINT = re.compile(r"(?<![A-Z\d])[A-Z]{2}(?:[ .]?\d){11}(?:[ .]?[A-Z\d]){20}(?![A-Z\d])")
 _MALO = re.compile(r"(?<![\w.,])\d{11}(?![\w.,])")
 _OFFSET = re.compile(r"(?<![a-z])(?:utc|gmt)(?: ?([+-]) ?(\d\d?)(?::00)?)?(?![a-z])")
-_LOCAL = _any_of(r"berlin|wien|vienna|zurich|mesz|cest|ortszeit|lokal(?:e|zeit)?|local")
-_STANDARD_TIME = _any_of("winterzeit|normalzeit|ohne (?:sommerzeit|zeitumstellung)|standard time")
+_LOCAL = any_of(r"berlin|wien|vienna|zurich|mesz|cest|ortszeit|lokal(?:e|zeit)?|local")
+_STANDARD_TIME = any_of("winterzeit|normalzeit|ohne (?:sommerzeit|zeitumstellung)|standard time")
 _WORD_BREAK = re.compile(
     r"(?<=[a-z]{2})(?:(?=[kKMG]Wh?\b)|(?<!k)(?=[A-Z][a-z]))|(?<=[^\W\d])-(?=[^\W\d])"
 )
@@ -132,6 +126,9 @@ class Facts:
     zone: str | None = None
     is_verbatim: bool | None = None
     """Whether the OBIS code is spelt as edmd stores it."""
+    flow_doubt: str | None = None
+    sparte_doubt: str | None = None
+    """A title that bears on the direction, or on the Sparte, and does not settle it."""
 
     def over(self, other: "Facts") -> Self:
         """These facts, and where they are silent the other's."""
@@ -144,10 +141,11 @@ NO_FACTS = Facts()
 
 @lru_cache(maxsize=4096)
 def folded(text: str) -> str:
-    """In lower case and without umlauts, and with `dateFrom` and `feed-in` as two words each."""
-    text = _WORD_BREAK.sub(" ", text)
+    """In lower case, without umlauts and accents, and with `dateFrom` and `feed-in` split."""
+    text = _WORD_BREAK.sub(" ", text).casefold().translate(_FOLDED)
+    text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
     # Read apart, `K Wh` would be a thousand times too little.
-    return re.sub(r"\b([kmg])[ .](?=(?:wh?|varh?)\b)", r"\1", text.casefold().translate(_FOLDED))
+    return re.sub(r"\b([kmg])[ .](?=(?:wh?|varh?)\b)", r"\1", text)
 
 
 def says(words: re.Pattern[str], text: str) -> bool:
@@ -166,14 +164,17 @@ def facts_of(text: str) -> Facts:
     units = {UNITS[unit] for unit in _UNIT.findall(words) or _SHORT_UNIT.findall(words)}
     codes = set(_OBIS.findall(text))
     tariffs = [tariff for tariff, names in _TARIFFS.items() if names.search(words)]
-    spartes = [sparte for sparte, names in _SPARTEN.items() if names.search(words)]
+    spartes = [sparte for sparte, names in stems.SPARTEN.items() if names.search(words)]
+    # `Stromverbrauch Wärme` is electricity, and `Gas Wärme` is gas.
+    sparte = spartes[0] if spartes else None
+    unit = units.pop() if len(units) == 1 else None
     return Facts(
         location=location_in(text),
         obis=codes.pop() if len(codes) == 1 else None,
-        unit=units.pop() if len(units) == 1 else None,
-        flow=_flow(text),
+        unit=unit,
+        flow=_flow(words, sparte, unit),
         tariff=tariffs[0] if len(tariffs) == 1 else None,
-        sparte=spartes[0] if len(spartes) == 1 else None,
+        sparte=sparte,
         zone=_zone(words),
     )
 
@@ -185,14 +186,17 @@ def location_in(text: str) -> str | None:
     return re.sub("[ .]", "", point[0]) if point else None
 
 
-def _flow(text: str) -> Flow | None:
-    words = folded(text)
+def _flow(words: str, sparte: Sparte | None, unit: str | None) -> Flow | None:
     signs = {sign.strip("ap") for sign in re.findall(r"(?<![\w-])([ap][+-]|[+-][ap])(?!\w)", words)}
-    drawn = _IMPORT.search(words) or re.search(r"\bimport(ed)?\b", words) or "+" in signs
-    fed = _EXPORT.search(words) or re.search(r"\bexport(ed)?\b", words) or "-" in signs
+    drawn = stems.DRAWN.search(words) or "+" in signs
+    fed = stems.FED_IN.search(words) or "-" in signs
     if drawn or fed:
         return None if drawn and fed else Flow.IMPORT if drawn else Flow.EXPORT
-    return Flow.SUPPLY if _SUPPLY.search(words) else None
+    if stems.SUPPLIED.search(words):
+        return Flow.SUPPLY if sparte in (None, Sparte.STROM) else Flow.IMPORT
+    # With no unit, `Solar` may be the weather.
+    is_solar = unit and stems.SOLAR.search(words) and not stems.CONSUMER.search(words)
+    return Flow.EXPORT if is_solar and not stems.STORAGE.search(words) else None
 
 
 def _zone(words: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Reads the sheets of an Excel workbook as cells."""
+"""Reads the sheets of an Excel or OpenDocument workbook as cells."""
 
 import pickle
 from dataclasses import replace
@@ -18,6 +18,11 @@ _CELL_COST = 10
 
 def is_workbook(data: bytes) -> bool:
     return data.startswith((ZIP, OLE))
+
+
+def describe_workbook(data: bytes) -> str:
+    """OpenDocument begins with its media type, unpacked."""
+    return "OpenDocument spreadsheet" if b"opendocument" in data[:100] else "Excel workbook"
 
 
 def read_workbook(data: bytes, only: str | None, limits: SpreadsheetLimits) -> list[Sheet]:
@@ -41,4 +46,6 @@ def _column(cells: list[str], are_numbers: bytes) -> tuple[pa.Array, Mask]:
     texts, stored = pa.array(cells, pa.string()), np.frombuffer(are_numbers, np.bool_)
     texts = pc.if_else(stored, pc.replace_substring_regex(texts, r"\.0$", ""), texts)
     # A time of 24:00 arrives as a duration, or as Excel's first day.
-    return pc.replace_substring_regex(texts, "^(1 day, 0:00:00|1900-01-01)$", "24:00"), stored
+    return pc.replace_substring_regex(
+        texts, "^(1 day, 0:00:00|1900-01-01|PT24H00M00S)$", "24:00"
+    ), stored

@@ -82,8 +82,8 @@ def _sheets(
 
 def _unpacked_bytes(data: bytes, max_bytes: int) -> int:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise InvalidInput("the file is not an .xlsx workbook; save it as .xlsx or .csv")
+        if not {"xl/workbook.xml", "content.xml"}.intersection(archive.namelist()):
+            raise InvalidInput("the file is no .xlsx or .ods workbook; save it as one, or as .csv")
         if (size := sum(member.file_size for member in archive.infolist())) > max_bytes:
             raise LimitExceeded(
                 f"the workbook unpacks to more than {max_bytes:,} bytes (max_file_mib)"

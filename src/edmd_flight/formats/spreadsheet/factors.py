@@ -1,0 +1,98 @@
+"""Asks whether a Wandlerfaktor that a file states is already in its values."""
+
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+from math import prod
+
+import numpy as np
+import pyarrow.compute as pc
+
+from domain.arrays import mask_of
+from domain.errors import InvalidInput
+from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.options import MAX_FACTOR
+from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet
+from edmd_flight.formats.spreadsheet.words import FACTOR, facts_of, folded
+
+_MAX_MENTIONS = 2_000
+_MAX_FACTORS = 100
+_FIGURE = re.compile(r"\W*(?:x ?)?(\d[\d.,]{0,11})(?: ?[av]? ?[/:] ?([1-9]\d{0,5}))?(?![\d.,])")
+_INCLUDED = re.compile(
+    r"\b(?:in[ck]l\w*|enth[ae]+lt\w*|beruecksichtigt|eingerechnet|angewendet|multipliziert|applied)\b"
+)
+_DENIAL = re.compile(r"\b(?:nicht|nein|not|no|ohne|ex[ck]l\w*|muss|muessen|must|false)\b")
+
+
+def check_factors(sheets: list[Sheet], account: Account) -> None:
+    """Most portals state a factor that their values include, and a meter's own export does not."""
+    places: dict[Fraction, str] = {}
+    lines = []
+    for sheet in sheets:
+        for row, column in _mentions(sheet):
+            lines.append(folded(" ".join(sheet.row(row).values())))
+            for factor in _factors(sheet, row, column):
+                places.setdefault(factor, sheet.place(row))
+    factors, given = [factor for factor in places if factor != 1], account.options.factor
+    named = ", ".join(f"{float(factor):.3f}".rstrip("0").rstrip(".") for factor in factors[:5])
+    if given is not None and given != 1:
+        if len(places) > 1 and factors and Fraction(given) != prod(factors):
+            raise InvalidInput(
+                f"the file states several factors ({named}), and --factor {given} would hold for "
+                "all of its values: import the values of each factor from a file of their own"
+            )
+        account.note(f"the values are multiplied by {given}")
+    if given is not None or not factors:
+        return
+    if any(_INCLUDED.search(line) and not _DENIAL.search(line) for line in lines):
+        account.note(f"the file says that its values include the factor {named}")
+        return
+    multiplied = f", or --factor {named} to multiply them" if len(places) == 1 else ""
+    account.ask(
+        f"--factor 1 if they do{multiplied}",
+        f"{places[factors[0]]} states the factor {named}, which the values may or may not include",
+    )
+
+
+def _mentions(sheet: Sheet) -> Iterator[tuple[int, int]]:
+    """The row and column of each cell that names a factor."""
+    likely = pc.match_substring_regex(
+        sheet.texts, "wandler|multipli|fa[ck]tor|ratio", ignore_case=True
+    )
+    found = np.flatnonzero(mask_of(likely))[:_MAX_MENTIONS].tolist()
+    if found := [at for at in found if FACTOR.search(folded(sheet.texts[at].as_py()))]:
+        for column, row in np.argwhere(np.isin(sheet.places, found))[:_MAX_MENTIONS].tolist():
+            yield row, column
+
+
+def _factors(sheet: Sheet, row: int, column: int) -> list[Fraction]:
+    """They stand after the word in its cell, or in the cells to its right, or in those below."""
+    name, *rest = FACTOR.split(folded(sheet.text(row, column)))
+    own = [re.sub(r"^[^\d]{0,25}", "", text) for text in rest]
+    right = [text for at, text in sheet.row(row).items() if at > column]
+    right = right if right and _FIGURE.match(right[0]) else []
+    below = (
+        row + 1 + np.flatnonzero(np.isin(sheet.kinds[column, row + 1 :], (Kind.NUMBER, Kind.TEXT)))
+    )
+    is_dated = np.asarray((sheet.kinds[:, below] >= Kind.CLOCK).any(axis=0))
+    # Under a title, only the next row belongs to it; under a table's header, every row does.
+    below = below[is_dated] if is_dated[:1].any() else below[below == row + 1]
+    is_values_header = bool(name.strip()) and facts_of(sheet.text(row, column)).unit is not None
+    under = (
+        [] if is_values_header else sheet.cells([column], below).texts[:_MAX_FACTORS].to_pylist()
+    )
+    for texts, read in ((own, _FIGURE.match), (right, _FIGURE.match), (under, _FIGURE.fullmatch)):
+        figures = [_number(*found.groups()) for found in map(read, texts) if found]
+        if factors := [figure for figure in figures if 0 < figure <= MAX_FACTOR]:
+            # A bare `Faktor` with decimals converts gas.
+            is_bare = folded(sheet.text(row, column)).startswith(("faktor", "factor"))
+            return [factor for factor in factors if factor.denominator == 1 or not is_bare]
+    return []
+
+
+def _number(figure: str, divisor: str | None) -> Fraction:
+    """A transformer is also named by its currents, as in 200/5. 0 if it is no number."""
+    figure = figure.rstrip(".,")
+    if (re.fullmatch(r"\d\d?\.\d00", figure) and figure != "1.000") or "," in figure:
+        figure = figure.replace(".", "").replace(",", ".")
+    return Fraction(figure) / int(divisor or 1) if figure.count(".") < 2 else Fraction(0)
