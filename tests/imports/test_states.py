@@ -5,8 +5,19 @@ from itertools import permutations
 
 import pytest
 
+from tests.energy.bills import bill
 from tests.rpc.helpers import lasting_state
-from tests.support.edifact import MALO, START, cancellation, interchange, message, profile, state
+from tests.support.edifact import (
+    MALO,
+    MELO,
+    START,
+    amount,
+    cancellation,
+    interchange,
+    message,
+    profile,
+    state,
+)
 
 DAY = timedelta(days=1)
 
@@ -108,7 +119,7 @@ def test_states_that_a_gauge_cannot_use_are_counted(send, wire):
         2,
         False,
     )
-    assert len(report["warnings"]) == 3
+    assert len(report["warnings"]) == len(report["dropped_rows"]) == 2
 
 
 def test_a_trial_makes_no_gauge(send, server):
@@ -135,3 +146,43 @@ def test_different_states_of_one_version_block_until_one_is_undone(send, wire, r
     assert (raw(wire), is_blocked()) == ([90, 100, *[150] * len(later)], [True])
     rpc.UndoFileImport(import_id=second["import_id"])
     assert (raw(wire)[2], is_blocked()) == (order[0], [False])
+
+
+def test_three_tariffs_add_up(send_fault, wire):
+    assert send_fault("three_tariffs")["complete"]
+
+    assert bill(wire, "STROMG", period_from="2026-01-01", period_to="2026-06-30") == (300,)
+
+
+def test_a_substituted_state_gives_substituted_energy_until_a_real_one_comes(send, wire):
+    end = START + timedelta(days=1)
+    stated = interchange(message(*state(100, START), *state(130, end), pid=13017))
+    send(stated.replace(b"QTY+220:130", b"QTY+67:130"))
+    assert wire.get(columns=["quality"])["quality"].to_pylist() == ["SUBSTITUTED"]
+
+    send(interchange(message(*state(130, end), pid=13017, issued="202507090600")))
+    assert wire.get(columns=["quality"])["quality"].to_pylist() == ["MEASURED"]
+
+
+@pytest.mark.parametrize(("melo_ids", "owner"), [([], MALO), ([MELO], MELO)])
+def test_states_under_a_configuration_id_need_it_in_master_data(
+    send_fault, wire, rpc, melo_ids, owner
+):
+    refused = send_fault("states_by_configuration_id")
+    assert "Konfigurations-ID KONFIG0000000001" in refused["error"]["message"]
+
+    term = {"malo_id": MALO, "first_day": "2025-01-01", "melo_ids": melo_ids}
+    rpc.SetMasterData(rows=[term | {"configuration_id": "KONFIG0000000001"}])
+
+    assert send_fault("states_by_configuration_id")["register_states"]["inserted"] == 1
+    assert wire.get(table="readings")["malo_id"].to_pylist() == [owner]
+
+
+def test_a_correction_under_a_configuration_id_reaches_its_states(send, wire, rpc):
+    rpc.SetMasterData(rows=[{"malo_id": MALO, "first_day": "2025-01-01", "configuration_id": "K1"}])
+    head, end = ["NAD+DP", "LOC+172", "RFF+AGK:K1"], START + timedelta(days=1)
+
+    states = message(*head, *state(100, START), *state(130, end), pid=13017, at=None)
+    send(interchange(states, message(*head, *amount(-2, START, end), pid=13019, at=None)))
+
+    assert wire.values() == [28]

@@ -166,7 +166,6 @@ def test_periods(body, bounds):
     [
         ("1-1:1.5.0", "220:10", [(Decimal("2.5"), "MEASURED")], "a mean power"),
         ("1-1:3.5.0", "220:10", [(Decimal("2.5"), "MEASURED")], "a mean power"),
-        ("7-1:99.21.15", "220:10", [(None, "MEASURED")], "a gas volume"),
         ("1-1:1.29.0", "Z30:0", [], "left as a gap"),
         ("1-1:1.29.0", "Z99:10", [(10, "UNKNOWN")], "an unknown status"),
         ("Bezug", "220:10", [(10, "MEASURED")], "no OBIS code"),
@@ -219,8 +218,7 @@ def test_a_final_or_periodic_reading_counts_at_the_end_of_its_day(hint, code, re
 def test_a_state_with_a_period_for_its_time_is_no_energy():
     result = read(*profile(50_000, code="1-1:1.8.0"), pid=13017)
 
-    assert rows(result.intervals, "value") == [(None,)]
-    assert "a register state with a period" in result.warnings[0]
+    assert (len(result.intervals), rows(result.states, "lacks_instant")) == (0, [(True,)])
 
 
 @pytest.mark.parametrize("ends", [("0131", "0228"), ("0201", "0301")])

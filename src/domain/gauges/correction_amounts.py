@@ -7,6 +7,7 @@ import numpy as np
 from domain.arrays import Ints
 from domain.energy.sharing import apportion, sums_by_key
 from domain.obis import Direction
+from domain.obis.meanings import Share
 from domain.runs import Cells, Runs
 from domain.series import Series
 from domain.spans import crossings
@@ -33,10 +34,12 @@ def with_corrections(derived: Runs, registers: Series, amounts: Runs, sources: S
     )
     tariff, stated = registers.tariffs[own][slot], sources.tariffs[theirs][amount]
 
+    # The disturbed and the undisturbed share of a gas count add up, so only one is corrected.
+    is_disturbed = registers.by_meaning(lambda one: one.share == Share.DISTURBED)[own][slot] != 0
     has_own, has_total, has_tariff = (
         np.isin(slot, slot[marked]) for marked in (stated == tariff, stated == 0, stated > 0)
     )
-    counts = (stated == tariff) | ((tariff == 0) & ~has_own)
+    counts = ((stated == tariff) | ((tariff == 0) & ~has_own)) & ~is_disturbed
     is_unsplit = (tariff > 0) & has_total & ~has_tariff
     # Each pair gets a key of its own, so that amounts may overlap each other.
     paired = replace(amounts[amount], series_ids=np.arange(len(amount)))

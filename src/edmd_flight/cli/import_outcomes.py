@@ -34,7 +34,8 @@ class Outcome:
 
     @property
     def dropped(self) -> int:
-        return int(self.states["dropped"]) + (self.receipt.dropped if self.receipt else 0)
+        unread = int(self.states["dropped"] + self.report.get("unconverted_volumes", 0))
+        return unread + (self.receipt.dropped if self.receipt else 0)
 
     @property
     def is_complete(self) -> bool:

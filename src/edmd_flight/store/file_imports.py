@@ -39,7 +39,7 @@ class ImportRecord:
     name: str
     actor: str
     spartes: int
-    content_key: bytes
+    content_key: bytes | None
     delivery_ids: list[str]
     intervals: int
     states: int
@@ -54,7 +54,8 @@ class ImportRecord:
 def record_import(tx: Transaction, record: ImportRecord) -> None:
     """From now on it alone stands for its content."""
     sql = "UPDATE file_imports SET content_key = NULL WHERE tenant = :tenant AND content_key = :key"
-    tx.execute(sql, key=record.content_key)
+    if record.content_key:
+        tx.execute(sql, key=record.content_key)
     tx.execute(
         """
         INSERT INTO file_imports (
@@ -62,7 +63,7 @@ def record_import(tx: Transaction, record: ImportRecord) -> None:
             intervals, states, states_dropped, cancellations, record_table, records,
             master_data_us, gauge_import_id
         ) VALUES (
-            :tenant, :import_id, :recorded_us, :name, :actor, :spartes, :content_key,
+            :tenant, :import_id, :recorded_us, :name, :actor, :spartes, :content_key::bytea,
             :delivery_ids::text[], :intervals, :states, :states_dropped, :cancellations,
             :record_table::text, :records, :master_data_us::bigint, :gauge_import_id::text
         )

@@ -1,12 +1,15 @@
-"""The Zustandszahl that delivered gas volumes took because they stated none."""
+"""The gas factors that delivered volumes took from their location, because they stated none."""
+
+import numpy as np
 
 from domain.arrays import ints_of
 from domain.gas.volumes import Conversions
+from domain.obis import GasFactor
 from domain.spans import Spans
 from edmd_flight.store.database import Transaction
 
 
-def record_conversions(tx: Transaction, conversions: Conversions) -> None:
+def record_conversions(tx: Transaction, conversions: Conversions, factor: GasFactor) -> None:
     spans = conversions.spans
     columns = {
         "series_id": spans.keys,
@@ -14,11 +17,12 @@ def record_conversions(tx: Transaction, conversions: Conversions) -> None:
         "end_us": spans.ends_us,
         "part_id": conversions.part_ids,
         "zustandszahl": conversions.zustandszahlen,
+        "factor": np.full(len(spans), factor, np.int16),
     }
     tx.copy("gas_conversions", columns)
 
 
-def find_conversions(tx: Transaction, windows: Spans) -> Conversions:
+def find_conversions(tx: Transaction, windows: Spans, factor: GasFactor) -> Conversions:
     """In order, those that overlap their series' window."""
     found = tx.query(
         """
@@ -28,10 +32,12 @@ def find_conversions(tx: Transaction, windows: Spans) -> Conversions:
         LATERAL (
             SELECT * FROM gas_conversions
             WHERE tenant = :tenant AND series_id = key AND end_us > first_us AND start_us < last_us
+              AND factor = :factor
             OFFSET 0
         ) AS conversion
         ORDER BY series_id, start_us
         """,
+        factor=int(factor),
         keys=windows.keys,
         firsts_us=windows.starts_us,
         lasts_us=windows.ends_us,

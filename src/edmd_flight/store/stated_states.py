@@ -12,7 +12,7 @@ from edmd_flight.store.scrubbing import scrub_texts
 REASON = "stated in MSCONS"
 """Of each operation by which gauges follow this table."""
 
-_INSTANT = "malo_id, sparte, unit, read_us"
+_INSTANT = "malo_id, sparte, unit, gas_register, read_us"
 _REGISTER = f"{_INSTANT}, direction, tariff"
 
 
@@ -61,7 +61,7 @@ def counting_states(tx: Transaction, malo_ids: pa.Array) -> pa.Table:
             ) AS nth
             FROM described WHERE meter_number <> '' OR any_number = ''
         )
-        SELECT {_REGISTER}, meter_number, millionths, turn, import_id,
+        SELECT {_REGISTER}, meter_number, millionths, quality, obis_code, turn, import_id,
                CASE WHEN meters = 1 THEN :reading WHEN nth = 1 THEN :final ELSE :initial
                END AS lifecycle
         FROM (SELECT *, max(nth) OVER (PARTITION BY {_INSTANT}) AS meters FROM placed) AS numbered

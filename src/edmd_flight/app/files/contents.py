@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from domain.arrays import bounds_of, changes, ints_of
-from domain.dropped_rows import NO_ROW
+from domain.dropped_rows import DROPPED, NO_ROW
 from domain.errors import InvalidInput, LimitExceeded
 from domain.gauges.shape import without_shape
 from domain.intake import Readings, take_in
 from domain.parts import in_parts
-from domain.vocabulary import Source, Sparte
+from domain.vocabulary import SeriesKind, Source, Sparte
 from edmd_flight.app.cancellations import CancelMessage
 from edmd_flight.app.files.configurations import located
 from edmd_flight.app.files.reports import FileReport
+from edmd_flight.app.files.volumes import LACKING_FACTORS, with_gas_factors
 from edmd_flight.app.ingest import intake_rules
 from edmd_flight.app.models import TableName
 from edmd_flight.app.settlement.master_data import ROW_BYTES
@@ -52,6 +53,10 @@ class Contents:
     message_keys: Sequence[MessageKey] = ()
     """Of the messages that carry values."""
     is_test: bool = False
+    volumes: pa.Table | None = None
+    """The gas volumes among the billed values, as `record_taken_factors` takes them."""
+    unconverted: pa.Table = field(default_factory=DROPPED.empty_table)
+    """The gas volumes that lack a factor, as dropped rows."""
     records: Records | None = None
 
     @property
@@ -141,18 +146,27 @@ def _of_mscons(
     if stated := options.model_dump(exclude_defaults=True):
         warnings.append(f"MSCONS speaks for itself, so these had no effect: {', '.join(stated)}")
     account = account_of(interchange)
+    intervals, unconverted = with_gas_factors(context, interchange.intervals)
+    if len(unconverted):
+        warnings.append(f"{len(unconverted):,} volume(s) were left out: {LACKING_FACTORS}")
     report = FileReport(
-        name=file.name, understood=account.lines(), mscons=account, warnings=warnings
+        name=file.name,
+        understood=account.lines(),
+        mscons=account,
+        warnings=warnings,
+        unconverted_volumes=len(unconverted),
     )
     named = ((each.sender_mp_id, each.document_number) for each in messages if not each.cancels)
     return Contents(
         report,
-        dict(_deliveries(context, interchange)),
+        dict(_deliveries(context, messages, intervals)),
         _with_heads(interchange.states, messages),
         cancellations,
         statuses=_with_heads(interchange.statuses, messages),
         message_keys=message_keys(named),
         is_test=interchange.is_test,
+        volumes=_billed_volumes(intervals),
+        unconverted=unconverted,
     )
 
 
@@ -173,9 +187,10 @@ def _cancellation(message: Message, number: str) -> CancelMessage:
     return CancelMessage(key, reason, message.cancels_at, message.issued_us)
 
 
-def _deliveries(context: Context, interchange: Interchange) -> Iterator[tuple[TableName, Delivery]]:
+def _deliveries(
+    context: Context, messages: Sequence[Message], intervals: pa.Table
+) -> Iterator[tuple[TableName, Delivery]]:
     """One for each table that the messages go to. A message is a part for each of its versions."""
-    messages, intervals = interchange.messages, interchange.intervals
     kinds = np.asarray(intervals["kind"])
     for place in np.flatnonzero(np.bincount(kinds)).tolist():
         kind, belongs = KINDS[place], kinds == place
@@ -194,7 +209,7 @@ def _deliveries(context: Context, interchange: Interchange) -> Iterator[tuple[Ta
             for version_us, head in zip(versions_us[bounds[:-1]].tolist(), heads, strict=True)
         ]
         readings = _taken_in(
-            context, rows.drop_columns(["message", "version", "configuration", "kind"])
+            context, rows.drop_columns(["message", "version", "configuration", "kind", "is_volume"])
         )
         readings = in_parts(readings, np.diff(bounds).tolist())
         unnumbered = np.broadcast_to(np.int64(NO_ROW), len(rows))
@@ -202,6 +217,16 @@ def _deliveries(context: Context, interchange: Interchange) -> Iterator[tuple[Ta
             TableName(kind.table),
             Delivery(readings, Source.MSCONS, parts, kind, row_numbers=unnumbered),
         )
+
+
+def _billed_volumes(intervals: pa.Table) -> pa.Table | None:
+    """Each with its `part`, which is its place among those of the delivery to `meter_reads`."""
+    if "unit" not in intervals.column_names:
+        return None
+    rows = intervals.filter(np.equal(intervals["kind"], KINDS.index(SeriesKind.BILLING)))
+    parts = np.cumsum(changes(ints_of(rows["message"]), ints_of(rows["version"]))) - 1
+    volumes = rows.append_column("part", [parts]).filter(rows["unit"].is_valid())
+    return volumes if len(volumes) else None
 
 
 def _with_heads(rows: pa.Table, messages: Sequence[Message]) -> pa.Table | None:

@@ -5,6 +5,7 @@ import json
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, NonNegativeInt
@@ -22,8 +23,9 @@ from edmd_flight.app.files.reports import Difference, FileReport, ImportReport, 
 from edmd_flight.app.files.review import Review
 from edmd_flight.app.files.states import store_states
 from edmd_flight.app.files.statuses import store_statuses
+from edmd_flight.app.files.volumes import record_taken_factors
 from edmd_flight.app.ingest import memory_of
-from edmd_flight.app.models import Label, Model
+from edmd_flight.app.models import Label, Model, TableName
 from edmd_flight.app.receipts import MAX_PROBLEMS
 from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.app.writing.write import write_delivery
@@ -34,6 +36,7 @@ from edmd_flight.formats.records.reader import Records
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 from edmd_flight.store import cancellations, clock, file_imports, locks
 from edmd_flight.store.database import Transaction
+from edmd_flight.store.dropped_rows import record_dropped
 
 MAX_NAME_LENGTH = 256
 
@@ -154,6 +157,7 @@ class _Import:
             if contents.states is not None:
                 receipt, warnings = store_states(context, tx, contents.states, self._id)
                 self._note(register_states=receipt, warnings=self._report.warnings + warnings)
+            record_dropped(tx, self._id, contents.unconverted)
             if contents.statuses is not None:
                 store_statuses(context, tx, contents.statuses, self._id)
             if contents.message_keys and (cancelled or contents.cancellations):
@@ -210,7 +214,11 @@ class _Import:
         review = Review()
         for table, delivery in contents.deliveries.items():
             replaces = delivery.is_spreadsheet and self._asked.replace
-            receipt = write_delivery(self._context, tx, replace(delivery, replaces=replaces))
+            on_parts = None
+            if contents.volumes is not None and table is TableName.METER_READS:
+                on_parts = partial(record_taken_factors, tx, contents.volumes)
+            written = replace(delivery, replaces=replaces, on_parts=on_parts)
+            receipt = write_delivery(self._context, tx, written)
             review.add(self._context, tx, delivery, receipt)
             self._note(receipts=self._report.receipts | {table: receipt})
         self._note(replaced=review.replaced, amount_differences=review.amount_differences)
@@ -228,7 +236,8 @@ class _Import:
             name=self._file.name,
             actor=self._context.caller.name,
             spartes=contents.spartes | sum(1 << sparte for sparte in self._records.spartes),
-            content_key=self._key,
+            # A file whose volumes wait for their factors is to be imported again.
+            content_key=None if len(contents.unconverted) else self._key,
             delivery_ids=[str(receipt.delivery_id) for receipt in receipts],
             intervals=sum(receipt.received - receipt.dropped for receipt in receipts),
             states=states.received - states.dropped if states else 0,

@@ -53,6 +53,8 @@ class FileReport(Model):
     receipts: dict[TableName, Receipt] = Field(default_factory=dict)
     master_data: MasterDataChange | None = None
     register_states: GaugeReceipt | None = None
+    unconverted_volumes: int = 0
+    """How many gas volumes were left out, because their factors are not known."""
     cancelled_messages: int = 0
     """How many stored messages its cancellations withdrew."""
     replaced: list[Difference] = Field(default_factory=list)
@@ -69,7 +71,8 @@ class FileReport(Model):
     def complete(self) -> bool:
         """Whether every value of the file is stored."""
         receipts = (*self.receipts.values(), self.register_states)
-        return self.error is None and not any(each and each.dropped for each in receipts)
+        lacks_rows = self.unconverted_volumes or any(each and each.dropped for each in receipts)
+        return self.error is None and not lacks_rows
 
     def as_trial(self) -> "FileReport":
         """Without the ids and times of what was rolled back."""

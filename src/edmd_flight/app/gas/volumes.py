@@ -33,7 +33,7 @@ def with_stored_zustandszahl(
     # The lock keeps the archiver from moving the factors while they are read.
     locks.lock_series(tx, series.ids)
     volumes = runs.where(lacking).singles()
-    zustandszahlen = _zustandszahlen(context, tx, series, volumes, None)
+    zustandszahlen = _mean_factors(context, tx, series, volumes, GasFactor.ZUSTANDSZAHL, None)
     values = runs.cells.values.copy()
     values[lacking] = scale(values[lacking], zustandszahlen, np.full(len(volumes), MILLION))
     findings = runs.cells.findings & ~np.uint16(LACKS_ZUSTANDSZAHL)
@@ -44,27 +44,33 @@ def with_stored_zustandszahl(
 def with_outdated_volumes(
     context: Context, tx: Transaction, series: Series, in_force: Runs, as_of_us: int
 ) -> Runs:
-    """Mark V12 on each value that took another Zustandszahl than holds for it at that instant."""
+    """Mark V12 on each value that took another gas factor than holds for it at that instant."""
     if not series.gas.any():
         return in_force
     gas = in_force[series.gas[series.index_of(in_force.series_ids)]]
-    volumes, taken = find_conversions(tx, gas.spans.hulls()).taken_by(gas)
-    if not len(volumes):
-        return in_force
-    outdated = volumes[taken != _zustandszahlen(context, tx, series, volumes, as_of_us)]
-    if not len(outdated):
-        return in_force
-    findings = in_force.cells.findings.copy()
-    findings[outdated.first_cells] |= np.uint16(Finding.V12)
-    return in_force.with_findings(findings)
+    for factor in GasFactor:
+        volumes, taken = find_conversions(tx, gas.spans.hulls(), factor).taken_by(gas)
+        if not len(volumes):
+            continue
+        outdated = volumes[taken != _mean_factors(context, tx, series, volumes, factor, as_of_us)]
+        if len(outdated):
+            findings = in_force.cells.findings.copy()
+            findings[outdated.first_cells] |= np.uint16(Finding.V12)
+            in_force = in_force.with_findings(findings)
+    return in_force
 
 
-def _zustandszahlen(
-    context: Context, tx: Transaction, series: Series, volumes: Runs, as_of_us: int | None
+def _mean_factors(
+    context: Context,
+    tx: Transaction,
+    series: Series,
+    volumes: Runs,
+    factor: GasFactor,
+    as_of_us: int | None,
 ) -> Ints:
     named = series[np.isin(series.ids, volumes.series_ids)]
     factors = Factors.of(tx, named.malo_ids, as_of_us)
     places = ints_of(pc.index_in(named.malo_ids, factors.locations))
-    validities = factors.read(context, tx, volumes.spans)[GasFactor.ZUSTANDSZAHL]
+    validities = factors.read(context, tx, volumes.spans)[factor]
     locations = places[named.index_of(volumes.series_ids)]
     return mean_zustandszahlen(volumes.spans, locations, validities)

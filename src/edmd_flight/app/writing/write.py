@@ -14,6 +14,7 @@ from domain.dropped_rows import dropped_intervals
 from domain.effects import effects_of
 from domain.errors import InvalidInput, SessionConflict
 from domain.grades import grade_delivery, grade_patch
+from domain.obis import GasFactor
 from domain.obis.warnings import code_warnings
 from domain.resolve import NEVER_US, OVERRIDDEN, resolve
 from domain.runs import NO_RUNS, Runs
@@ -88,7 +89,11 @@ def write_delivery(
     if delivery.on_parts:
         delivery.on_parts(parts.ids)
     if conversions:
-        record_conversions(tx, replace(conversions, part_ids=parts.ids[conversions.part_ids]))
+        record_conversions(
+            tx,
+            replace(conversions, part_ids=parts.ids[conversions.part_ids]),
+            GasFactor.ZUSTANDSZAHL,
+        )
     cancelled = int(np.count_nonzero(parts.withdrawn_us != NEVER_US))
     windows, stored = around or read_claims_around(
         tx, context.warehouse, delivery.kind, new.spans.hulls()

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from domain.obis import meaning_of, register_of
-from domain.units import symbol_of
+from domain.units import Unit, symbol_of
 from domain.vocabulary import Sparte
 from edmd_flight.formats.mscons.reader import Interchange
 
 MAX_LISTED = 100
 
-_SERIES = ["malo_id", "obis_code", "sparte"]
+_SERIES = ["malo_id", "obis_code", "sparte", "is_volume"]
 
 
 class SeriesRead(BaseModel, frozen=True):
@@ -95,10 +95,11 @@ def _series(intervals: pa.Table) -> pa.Table:
     return series.rename_columns([*_SERIES, "count", "dtm_from", "dtm_to", "total"])
 
 
-def _series_read(obis_code: str, sparte: str, **others: object) -> SeriesRead:
+def _series_read(obis_code: str, sparte: str, is_volume: bool, **others: object) -> SeriesRead:
     meaning = meaning_of(obis_code, Sparte[sparte])
     is_factor = meaning is not None and meaning.unit is None
-    unit = None if is_factor else symbol_of(register_of(obis_code, Sparte[sparte]).unit)
+    stored = register_of(obis_code, Sparte[sparte]).unit
+    unit = None if is_factor else symbol_of(Unit.M3 if is_volume else stored)
     return SeriesRead.model_validate(
         others | {"obis_code": obis_code, "sparte": sparte, "unit": unit}
     )

@@ -1,7 +1,9 @@
 """What MSCONS's codes mean: qualifiers, units, and what an OBIS code leaves unsaid."""
 
 from domain import pids
-from domain.obis import parse_obis, register_of
+from domain.errors import InvalidInput
+from domain.gauges.codes import implied_by
+from domain.obis import Form, meaning_of, register_of
 from domain.obis import sparte_of as sparte_of_code
 from domain.units import ScaledUnit, parse_unit
 from domain.vocabulary import Quality, SeriesKind, Sparte
@@ -39,17 +41,6 @@ _METERED_KINDS = (
     *(SeriesKind.BILLING, SeriesKind.TYP2, SeriesKind.PRE_SUPPLY),
     *(SeriesKind.BALANCED, SeriesKind.PRICE_CAP),
 )
-_ELECTRICITY_SPANS = (9, 29)
-_GAS_AMOUNT = 86
-_GAS_VOLUMES = range(1, 27)
-_GAS_ENERGIES = range(31, 37)
-_LOW_TARIFF = 2
-_COUNTERS = {
-    Sparte.STROM: ((1, 8), (2, 8)),
-    Sparte.GAS: ((1, 0), (3, 0)),
-    Sparte.WAERME: ((1, 0), (1, 8)),
-    Sparte.WASSER: ((1, 0), (1, 8)),
-}
 
 
 def sparte_of(code: str, pid: int | None) -> Sparte:
@@ -71,20 +62,22 @@ def implied_unit(code: str, sparte: Sparte) -> ScaledUnit:
     return ScaledUnit(register.implied_unit or register.unit)
 
 
-def can_be_state(code: str) -> bool:
+def can_be_state(code: str, sparte: Sparte) -> bool:
     """False for a code that only makes sense over a stretch of time."""
-    obis = parse_obis(code)
-    if obis is None:
-        return False
-    if obis.sparte == Sparte.GAS:
-        counts = obis.quantity in _GAS_VOLUMES or obis.quantity in _GAS_ENERGIES
-        return counts and obis.processing != _GAS_AMOUNT
-    return obis.processing not in _ELECTRICITY_SPANS
+    meaning = meaning_of(code, sparte)
+    return meaning is None or meaning.form not in (Form.DIFFERENCE, Form.AMOUNT, Form.FACTOR)
 
 
-def counts_energy(code: str) -> bool:
-    """Whether a gauge can hold the register's states. Gas counts as the meter measured it."""
-    obis = parse_obis(code)
-    if obis is None or obis.sparte is None or obis.tariff > _LOW_TARIFF:
+def has_gauge(code: str, sparte: Sparte) -> bool:
+    """Whether a gauge can hold the register's states."""
+    try:
+        implied_by(code, sparte)
+    except InvalidInput:
         return False
-    return (obis.quantity, obis.processing) in _COUNTERS[obis.sparte]
+    return True
+
+
+def is_state_profile(code: str, sparte: Sparte) -> bool:
+    """Whether its values are states for a gauge even where they come with intervals."""
+    meaning = meaning_of(code, sparte)
+    return meaning is not None and meaning.is_state_profile and has_gauge(code, sparte)

@@ -20,8 +20,9 @@ from edmd_flight.formats.mscons.codes import (
     QUALITIES,
     STATE_PIDS,
     can_be_state,
-    counts_energy,
+    has_gauge,
     is_metered,
+    is_state_profile,
 )
 from edmd_flight.formats.mscons.destinations import KINDS, kinds_of
 from edmd_flight.formats.mscons.lines import NO_PID, Lines
@@ -51,10 +52,10 @@ class Interchange:
     versions: list[str]
     messages: list[Message]
     intervals: pa.Table
-    """With `dtm_from`, `dtm_to` and `kind`, a place in `KINDS`. Each value is in the unit in
-    which its series is stored."""
+    """With `dtm_from`, `dtm_to`, `kind`, which is a place in `KINDS`, and `is_volume`. A value is
+    in the unit in which its series is stored, except that a volume of gas is in m³."""
     states: pa.Table
-    """With `read_at`, `unit` and `meter`, the meter's number."""
+    """With `read_at`, `unit`, `meter`, which is the meter's number, and `lacks_instant`."""
     statuses: pa.Table
     """With `dtm_from`, `dtm_to`, `category` and `code`."""
     warnings: list[str]
@@ -105,7 +106,6 @@ class _Contents:
         """The intervals, the states, and the statuses of both."""
         lines, periods, values = self.lines, self.periods, self.values
         line = np.repeat(np.arange(len(lines)), lines.counts)
-        is_unfit = self._is_gas_volume() | self._is_idle_state() | self._is_state_of_period()
         columns = {
             "message": lines.messages[line],
             "version": pa.array(lines.versions_us[line], INSTANT),
@@ -113,17 +113,33 @@ class _Contents:
             "configuration": lines.configurations.dictionary_encode().take(line),
             "obis_code": lines.obis_codes.dictionary_encode().take(line),
             "sparte": _named(lines.spartes[line], Sparte),
-            "value": pc.if_else(is_unfit, None, values.decimals),
+            "value": values.decimals,
             "quality": _named(self._qualities(), Quality),
         }
         tos_us = periods.tos_us + self._is_of(SeriesKind.TYP2_POINT) * POINT_US
         froms, tos = (pa.array(us, INSTANT) for us in (periods.froms_us, tos_us))
-        intervals = pa.table(columns | {"dtm_from": froms, "dtm_to": tos, "kind": self.kinds})
+        intervals = pa.table(
+            columns
+            | {
+                "dtm_from": froms,
+                "dtm_to": tos,
+                "kind": self.kinds,
+                "is_volume": self._is_gas_volume(),
+            }
+        )
         # A new configuration may start its registers anew, as a new meter does.
         meters = pc.coalesce(lines.meters, lines.configurations).dictionary_encode().take(line)
-        states = pa.table(
-            columns | {"read_at": froms, "unit": _named(values.units, Unit), "meter": meters}
+        # A profile records each state as its interval ends.
+        is_recorded = self._of_products(
+            [is_state_profile(p.code, p.sparte) for p in lines.products]
         )
+        of_states = {
+            "read_at": pc.if_else(is_recorded, tos, froms),
+            "unit": _named(values.units, Unit),
+            "meter": meters,
+            "lacks_instant": ~periods.is_moment & ~is_recorded,
+        }
+        states = pa.table(columns | of_states)
         is_state, is_given = self._is_state(), ~self._is_qualified(NO_VALUE)
         statuses = read_statuses(self.outline, self.quantities, intervals, line)
         return intervals.filter(~is_state & is_given), states.filter(is_state & is_given), statuses
@@ -142,9 +158,6 @@ class _Contents:
             ),
             "under a code that is no OBIS code, so not billed": self._of_products(unlabelled),
             "a mean power, and stored as its interval's energy": self.values.was_power,
-            "a gas volume, and left out: only gas in kWh is stored": self._is_gas_volume(),
-            "the state of a register that no gauge has, and left out": self._is_idle_state(),
-            "a register state with a period for its time, and left out": self._is_state_of_period(),
             "balanced for more than one month, and so is no month's balanced quantity": (
                 self._is_balanced_across_months()
             ),
@@ -174,11 +187,20 @@ class _Contents:
         return matches[ints_of(self.qualifiers.indices)]
 
     def _is_state(self) -> Mask:
-        fitting = [
-            each.pid in (NO_PID, *STATE_PIDS) and can_be_state(each.code)
-            for each in self.lines.products
+        """A state that has a period for its time is one too, or it would be billed as energy."""
+        products = self.lines.products
+        at_moments = [
+            p.pid in (NO_PID, *STATE_PIDS) and can_be_state(p.code, p.sparte) for p in products
         ]
-        return self.periods.is_moment & self._of_products(fitting) & self._is_of(SeriesKind.BILLING)
+        always = [
+            is_state_profile(p.code, p.sparte)
+            or (p.pid in STATE_PIDS and has_gauge(p.code, p.sparte))
+            for p in products
+        ]
+        is_state = self._of_products(always) | (
+            self.periods.is_moment & self._of_products(at_moments)
+        )
+        return is_state & self._is_of(SeriesKind.BILLING)
 
     def _is_balanced_across_months(self) -> Mask:
         is_balanced, periods = self._is_of(SeriesKind.BALANCED), self.periods
@@ -194,18 +216,9 @@ class _Contents:
     def _is_of(self, kind: SeriesKind) -> Mask:
         return np.equal(self.kinds, KINDS.index(kind))
 
-    def _is_idle_state(self) -> Mask:
-        counting = [counts_energy(each.code) for each in self.lines.products]
-        return self._is_state() & ~self._of_products(counting)
-
-    def _is_state_of_period(self) -> Mask:
-        """As an interval's energy, it would be billed in full."""
-        counting = [p.pid in STATE_PIDS and counts_energy(p.code) for p in self.lines.products]
-        return ~self.periods.is_moment & self._of_products(counting) & ~self._is_gas_volume()
-
     def _is_gas_volume(self) -> Mask:
         gas = np.repeat(self.lines.gas, self.lines.counts)
-        return np.asarray(gas & (self.values.units == Unit.M3) & ~self._is_state())
+        return np.asarray(gas & (self.values.units == Unit.M3))
 
     def _of_products(self, marks: list[bool]) -> Mask:
         return np.repeat(np.array(marks, np.bool_)[self.lines.product_places], self.lines.counts)
