@@ -217,6 +217,15 @@ def test_a_cancellation_takes_out_its_senders_message_whenever_it_comes(
     assert wire.values(malo_ids=[malo]) == [5]
 
 
+def test_a_namesake_comes_back_when_the_cancelled_message_arrives(server, wire, malo):
+    old = message(malo, [1], message_ref=malo, mscons_version="20240101000000")
+    meant = message(f"{malo}-B", [2], message_ref=malo, mscons_version="20250801000000")
+
+    send(server, old, cancellation(malo), meant)
+
+    assert wire.values(malo_ids=[malo, f"{malo}-B"]) == [1]
+
+
 def test_a_cancellation_that_overtakes_its_message_waits_for_it(server, wire, malo):
     with commits_held(server) as start:
         stored = start(post_event, server, message(malo, [8], message_ref=malo))

@@ -202,7 +202,8 @@ def _find_messages(
         WHERE tenant = :tenant
         UNION ALL
         SELECT sender_mp_id, document_number, NULL, array_agg(turn), import_id,
-               coalesce(issued_us, version_us), TRUE, ARRAY[malo_id::text],
+               coalesce(issued_us, version_us), bool_and(issued_us IS NOT NULL),
+               ARRAY[malo_id::text],
                min(read_us), max(read_us) + 1, cancellation_id, FALSE
         FROM {_KEYED.format(table="stated_states")} WHERE tenant = :tenant
         GROUP BY sender_mp_id, document_number, import_id, 6, malo_id, cancellation_id

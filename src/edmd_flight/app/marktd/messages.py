@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pydantic import field_validator
+from pydantic import AliasChoices, Field, field_validator
 
 from domain.calendar import DAY_US
 from domain.errors import InvalidInput
 from domain.pids import CANCELLATION_PID, GAS_QUALITY_PID, kind_of, sparte_of
 from domain.vocabulary import SeriesKind, Source
-from edmd_flight.app.cancellations import CancelMessage, cancel_messages
+from edmd_flight.app.cancellations import CancelMessage, cancel_messages, follow_cancellations
 from edmd_flight.app.documents import Document, MsconsVersion, take_in_documents
 from edmd_flight.app.files.states import store_states
 from edmd_flight.app.ingest import SenderId
@@ -25,7 +25,7 @@ from edmd_flight.app.use_case import Context
 from edmd_flight.app.writing.delivery import Delivery, Part
 from edmd_flight.app.writing.routing import routed
 from edmd_flight.app.writing.write import write_delivery
-from edmd_flight.store import stated_states
+from edmd_flight.store import cancellations, locks, stated_states
 from edmd_flight.store.database import Transaction
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,13 @@ class _Cancellation(OpenModel):
     message_ref: Label | None = None
 
 
+class _Named(OpenModel):
+    sender: SenderId | None = Field(
+        default=None, validation_alias=AliasChoices("sender_mp_id", "sender")
+    )
+    message_ref: Label | None = None
+
+
 @dataclass
 class Steps:
     """An event's work. All of it shares one transaction, so it is stored whole or not at all."""
@@ -66,6 +73,22 @@ def message_steps(context: Context, event: MarketEvent, pid: int, waited_us: int
     """`waited_us` is when a held event first arrived, which ranks it among later deliveries."""
     if pid == CANCELLATION_PID:
         return Steps([_cancellation(_Cancellation.from_fields(event.data), waited_us)], alone=True)
+    steps = _value_steps(context, event, pid, waited_us)
+    named = _Named.from_fields(event.data)
+    keys = cancellations.message_keys([(named.sender, named.message_ref)])
+    with context.reading() as tx:
+        if not cancellations.find_cancellations(tx, keys):
+            return steps
+    # An earlier message under the same number may have been taken for this one, and comes back.
+    return Steps([_lock_series, *steps.works, partial(follow_cancellations, keys=keys)], alone=True)
+
+
+def _lock_series(context: Context, tx: Transaction) -> None:
+    """A write ends by taking the clock, after which no series' lock may be waited for."""
+    locks.lock_all_series(tx)
+
+
+def _value_steps(context: Context, event: MarketEvent, pid: int, waited_us: int | None) -> Steps:
     kind, factors = kind_of(pid), Factors.from_fields(event.data)
     intervals, works = partial(_intervals, context, event, pid, waited_us), list[Work]()
     if event.data.get("reads") or event.data.get("intervals"):

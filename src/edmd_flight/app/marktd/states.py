@@ -24,6 +24,7 @@ from edmd_flight.app.models import (
     MeteringInstant,
     ObisCode,
     QualityName,
+    optional_us,
 )
 from edmd_flight.formats.mscons.reader import POINT_US
 
@@ -84,7 +85,8 @@ def states_table(message: StatesMessage, version_us: int) -> tuple[pa.Table, lis
     columns = {name: pa.array(column, pa.string()) for name, column in texts.items()} | {
         "obis_code": pa.array([str(one.obis) for one in meanings], pa.string()).dictionary_encode(),
         "version": pa.array([version_us] * len(states), INSTANT),
-        "issued_us": pa.nulls(len(states), pa.int64()),
+        "issued_us": pa.array([optional_us(message.mscons_version)] * len(states), pa.int64()),
+        "lacks_instant": np.zeros(len(states), np.bool_),
         "read_at": pa.array([to_us(state.at) for state in states], INSTANT),
         "value": _values(states, units),
     }
