@@ -8,6 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from edmd_client import Client
+from edmd_flight.formats.import_rules import RECORD_TABLE_NAMES
+from edmd_flight.formats.records.tables import RECORD_TABLES
 from tests.imports.records import MELO_1, MELO_2, A, B, csv, refusal, xlsx
 
 HEADER = "Kunde;MaLo-ID;Sparte;Energierichtung;Lieferbeginn;Lieferende;Lieferant;Bilanzkreis"
@@ -204,3 +206,16 @@ def test_an_erasure_strikes_the_name_of_the_file(send, rpc):
     rpc.EraseLocation(malo_id=B, reason="asked for")
 
     assert "customer" not in rpc.ListFileImports().imports[0].name
+
+
+def test_a_row_without_a_sparte_has_its_locations(load, wire):
+    load(csv("Lieferstellen Erdgas", "MaLo;ab", f"{A};01.01.2025"))
+
+    report = load(csv("MaLo;ab;Lieferant", f"{A};01.01.2025;S", f"{B};01.01.2025;S"))
+
+    assert stored(wire, "malo_id", "sparte", "supplier") == [(A, "GAS", "S"), (B, "STROM", "S")]
+    assert report["warnings"][0].startswith("1 row(s) of new locations state no Sparte")
+
+
+def test_every_table_that_the_command_line_uploads_is_declared():
+    assert tuple(RECORD_TABLES) == RECORD_TABLE_NAMES

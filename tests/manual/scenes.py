@@ -133,6 +133,14 @@ def importing(reader):
     save_csv("july.csv", portal_rows(7))
 
 
+@scene("docs/record-files.md")
+def record_files(reader):
+    for name in ("supply.csv", "states.csv"):
+        Path(name).write_text(reader.unread.pop(0).text, encoding="utf-8")
+    reader.follow()
+    assert sum(reader.wire.values()) == 3050
+
+
 @scene("docs/ingest.md")
 def ingest(reader):
     Path("document.json").write_text(reader.unread[0].text)

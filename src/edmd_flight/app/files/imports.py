@@ -194,7 +194,7 @@ class _Import:
             receipts=stored.receipts,
             register_states=stored.register_states,
             master_data=stored.master_data,
-            warnings=stored.register_states.warnings if stored.register_states else [],
+            warnings=stored.warnings,
         )
 
     def _cancel(self, tx: Transaction, requests: Sequence[CancelMessage]) -> None:

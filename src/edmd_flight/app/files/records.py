@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from domain.arrays import ints_of
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import ints_of, mask_of
 from domain.calendar import to_us
+from domain.errors import InvalidInput
+from domain.export import SPARTE_WORDS
+from domain.gauges.stated import OPEN
 from domain.master_data.master_rows import as_terms
 from domain.vocabulary import Source, Sparte
 from edmd_flight.app.files.record_states import store_record_states
 from edmd_flight.app.gauges.receipts import GaugeReceipt
+from edmd_flight.app.gauges.spartes import known_spartes
 from edmd_flight.app.ingest import intake_rules
 from edmd_flight.app.models import TableName
 from edmd_flight.app.receipts import Receipt
@@ -25,6 +33,7 @@ class StoredRecords:
     receipts: dict[TableName, Receipt] = field(default_factory=dict)
     register_states: GaugeReceipt | None = None
     master_data: MasterDataChange | None = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def master_data_us(self) -> int | None:
@@ -43,9 +52,33 @@ def _store_master_data(
 ) -> StoredRecords:
     check_row_count(len(records.rows))
     row_numbers = ints_of(records.rows["row"])
-    terms = as_terms(records.rows.drop_columns("row"), row_numbers)
+    rows, warnings = _with_spartes(context, tx, records.rows)
+    terms = as_terms(rows.drop_columns("row"), row_numbers)
     change = set_terms(context, tx, terms, validate_only=False, row_numbers=row_numbers)
-    return StoredRecords(set(terms["sparte"].unique().to_pylist()), master_data=change)
+    return StoredRecords(
+        set(terms["sparte"].unique().to_pylist()), master_data=change, warnings=warnings
+    )
+
+
+def _with_spartes(context: Context, tx: Transaction, rows: pa.Table) -> tuple[pa.Table, list[str]]:
+    """Give a row that states no Sparte that of the caller's key, or of its location, or Strom."""
+    if not rows["sparte"].null_count:
+        return rows, []
+    known = np.zeros((len(rows), len(Sparte)), np.bool_)
+    if context.caller.sparte is None:
+        known = known_spartes(tx, rows["malo_id"].combine_chunks(), np.full(len(rows), OPEN))
+    else:
+        known[:, context.caller.sparte] = True
+    counts, is_open = known.sum(axis=1), mask_of(rows["sparte"].is_null())
+    for at in np.flatnonzero(is_open & (counts > 1))[:1]:
+        raise InvalidInput(
+            f"row {rows['row'][at]} states no Sparte, and {rows['malo_id'][at]} has several: "
+            "give --sparte"
+        )
+    spartes = pc.coalesce(rows["sparte"], SPARTE_WORDS.take(known.argmax(axis=1)))
+    new = np.count_nonzero(is_open & (counts == 0))
+    warning = f"{new:,} row(s) of new locations state no Sparte, and were taken for STROM"
+    return rows.drop_columns("sparte").append_column("sparte", spartes), [warning] if new else []
 
 
 def _store_gas_quality(
@@ -62,7 +95,7 @@ def _store_readings(
     context: Context, tx: Transaction, records: Records, import_id: str
 ) -> StoredRecords:
     receipt, spartes = store_record_states(context, tx, records, import_id)
-    return StoredRecords(spartes, register_states=receipt)
+    return StoredRecords(spartes, register_states=receipt, warnings=receipt.warnings)
 
 
 _STORES = {

@@ -1,6 +1,7 @@
 """Finds a sheet's header, and the declared column that each of its cells names."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from unicodedata import normalize
 
@@ -31,6 +32,8 @@ class Heading:
     column: Column | None
     rank: int = 0
     """Of two headings for one column, the lower counts."""
+    is_unique: bool = True
+    """Whether no other column has the same header."""
 
     def __str__(self) -> str:
         return f"{letter_of(self.index)} {self.written[:60]!r}".removesuffix(" ''")
@@ -41,7 +44,7 @@ class Heading:
 
     def option(self, meant: str) -> str:
         """The option that has this column read under another header."""
-        is_plain = re.fullmatch(r"[^'=]{4,40}", self.written)
+        is_plain = self.is_unique and re.fullmatch(r"[^'=]{4,40}", self.written)
         return f"--header '{self.written if is_plain else letter_of(self.index)}={meant}'"
 
 
@@ -125,14 +128,13 @@ def _header_at(sheet: Sheet, row: int, table: RecordTable, meanings: dict[str, s
 def _headings(
     sheet: Sheet, written: dict[int, str], table: RecordTable, meanings: dict[str, str]
 ) -> list[Heading]:
-    headings = []
+    headings, counts = [], Counter(map(str.lower, written.values()))
     for index in range(len(sheet.kinds)):
         text = written.get(index, "")
         renamed = next((meanings[n] for n in _names(index, text) if n in meanings), None)
         column, rank = _column_named(renamed or text, table) or (None, 0)
-        headings.append(
-            Heading(index, text, renamed or text, column, _RENAMED if renamed else rank)
-        )
+        rank, is_unique = _RENAMED if renamed else rank, counts[text.lower()] < 2
+        headings.append(Heading(index, text, renamed or text, column, rank, is_unique))
     return headings
 
 

@@ -15,13 +15,14 @@ _LISTED = 12
 # What an ERP system keeps beside the records: its own bookkeeping, the customer, and history.
 _ASIDE = re.compile(
     "aender|angelegt|anlage(?:datum|am)|erstell|erfass|export(?:datum|iert)|created|updated|"
-    "modified|geburt|eich|abschluss|unterschrift|rechnung|^stand(?:vom|datum)?$|standort|"
-    "bemerkung|kommentar|notiz|verbrauch|vorjahr|vorher|naechst|letzte[rs]?[a-z]|alt(?:kwh|m3)?$"
+    "modified|geburt|^eich|geeicht|abschluss|unterschrift|^rechnung|^stand(?:vom|datum)?$|"
+    "standort|bemerkung|kommentar|notiz|vorjahr|vorher|naechste[rs]?ab|"
+    "letzte[rs]?(?:zaehler|stand|ables|abrech)|(?:^|stand|datum|[hn]t)alt(?:er?|kwh|m3)?(?:$|zaehl)"
 )
 _REMARK = r".*\pL.*[ :].*|.* \pL.*|[-=_*]+"
 
 
-def record_rows(header: Header, account: Account) -> Ints:
+def record_rows(header: Header, table: RecordTable, account: Account) -> Ints:
     """Leave out empty rows, repeats of the header, and totals or remarks, which are noted."""
     sheet = header.sheet
     rows = np.arange(header.first_record_row, sheet.kinds.shape[1])
@@ -36,7 +37,9 @@ def record_rows(header: Header, account: Account) -> Ints:
     is_lone_remark = (filled.sum(axis=0) == 1) & matches(sheet.texts, _REMARK)[sheet.places[firsts]]
     is_total = (sheet.kinds[firsts] == Kind.TOTAL) & ~(kinds >= Kind.DATE).any(axis=0)
     # A customer called Max or Gesamtschule stands beside an id, which a total lacks.
-    is_total &= ~matches(sheet.texts, r"\d{11}|[A-Z]{2}\d\w{30}")[sheet.places[:, rows]].any(axis=0)
+    for heading in header.headings:
+        if heading.column and heading.column.name in table.required[0]:
+            is_total &= np.isin(kinds[heading.index], (Kind.BLANK, Kind.TOTAL))
     for row in rows[is_lone_remark | is_total][:_LISTED].tolist():
         text = next(iter(sheet.row(row).values()))
         account.note(f"{sheet.place(row)} is a total or a remark, and was not read: {text[:60]!r}")
@@ -72,18 +75,17 @@ def choose_columns(
 
 
 def _one_of(found: list[Heading], header: Header, rows: Ints, account: Account) -> list[Heading]:
-    """An empty column gives way to a filled one, and two that differ are asked about."""
+    """Choose by rank, and among equals a filled column. Ask if another may be the one meant."""
     sheet = header.sheet
     filled = [each for each in found if (sheet.kinds[each.index, rows] != Kind.BLANK).any()]
-    best, *others = sorted(filled or found, key=lambda heading: heading.rank)
-    for other in others:
+    best = min(found, key=lambda heading: (heading.rank, heading not in filled))
+    for other in filled:
         differs = (sheet.places[best.index, rows] != sheet.places[other.index, rows]).any()
-        if other.rank == best.rank and differs and best.column:
-            options = (each.option(IGNORE) for each in (best, other))
-            if best.written == other.written:
-                options = (f"--header {str(each).split()[0]}={IGNORE}" for each in (best, other))
+        is_rival = other.rank == best.rank or not (best in filled or best.is_renamed)
+        if is_rival and differs and best.column:
             account.ask(
-                " or ".join(options), f"columns {best} and {other} both mean {best.column.name}"
+                f"{best.option(IGNORE)} or {other.option(IGNORE)}",
+                f"columns {best} and {other} both mean {best.column.name}",
             )
     return [best]
 

@@ -55,7 +55,7 @@ def read_numbers(
     fields.reject(
         cells.is_number & ~fits, "VALUE", heading, f"the other numbers have a decimal {mark}"
     )
-    is_rounded = cells.is_written & matches(cells.texts, r"\d[.,]\d{1,5}e\+\d+")
+    is_rounded = cells.is_written & matches(cells.texts, r"\d[.,]\d{1,5}e\+(?:0?[6-9]|[1-9]\d)")
     fields.reject(is_rounded, "VALUE", heading, "a spreadsheet program has rounded this number")
     numbers = pc.if_else(fits, pc.if_else(cells.is_stored, cells.texts, numbers), NO_TEXT)
     symbols = [UNITS.get(unit, unit) or None for unit in spelt.units.dictionary.to_pylist()]

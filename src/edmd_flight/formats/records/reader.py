@@ -66,7 +66,7 @@ def read_records(
     account, grids = Account(options), read_grids(data, options.sheet, limits)
     header = _choose_header(grids, table, account)
     check_renamings(header, table, options.header)
-    rows = record_rows(header, account)
+    rows = record_rows(header, table, account)
     headings = choose_columns(header, rows, table, account)
     if not len(rows):
         raise InvalidInput("the file holds no rows below its header")

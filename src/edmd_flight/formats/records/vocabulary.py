@@ -36,7 +36,7 @@ _DIRECTIONS = {
     "generation|production|z06",
 }
 _PERIOD = (
-    "(?:liefer|belieferungs?|vertrags|versorgungs|zuordnungs|gueltigkeits?|zeitraum|zeitscheibe|"
+    "(?:liefer|belieferungs?|versorgungs|zuordnungs|gueltigkeits?|zeitraum|zeitscheibe|"
     "periode?|datum)"
 )
 
@@ -64,7 +64,7 @@ FIRST_DAY = Column(
     "first_day",
     (
         rf"(?:{_PERIOD}|gueltig|beliefert|valid|date)?(?:beginn|start|ab|von|from|seit)(?:datum|date)?|dtmfrom",
-        "einzug(?:sdatum)?",
+        "einzug(?:sdatum)?|vertrags(?:beginn|start)",
     ),
     Content.DATE,
 )
@@ -72,10 +72,11 @@ LAST_DAY = Column(
     "last_day",
     (
         rf"(?:{_PERIOD}|gueltig|beliefert|valid|date)?(?:ende?|bis|to|until)(?:datum|date)?",
-        "auszug(?:sdatum)?",
+        "auszug(?:sdatum)?|vertragsende",
     ),
     Content.DATE,
-    similar_cells=rf"{spellings.DATE}(?:[ t].*)?|99991231",
+    similar_header="(?:ende|bis)(?:datum|am|zum)?$",
+    similar_cells=rf"{spellings.DATE}(?:[ t].*)?|99991231|2958465|offen|unbefristet",
 )
 ENDS_BEFORE = Column("ends_before", ("dtmto",), Content.DATE)
 

@@ -54,8 +54,6 @@ def _form_rows(fields: Fields) -> pa.Table:
         malo_ids, spartes, directions, " ", null_handling="replace"
     )
     last_days = read_last_days(fields, histories, first_days)
-    if spartes.null_count:
-        fields.account.note("rows that state no Sparte are STROM; --sparte gives another")
     states = {code: f"(?:de)?{code.lower()}|{names}" for code, names in _FEDERAL_STATES.items()}
     columns = {
         "malo_id": malo_ids,

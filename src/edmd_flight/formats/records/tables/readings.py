@@ -217,8 +217,8 @@ READINGS = RecordTable(
                 "ables(?:e|ungs)art|artderablesung|(?:ablese|wert|messwert)?status|qualitaet|wertart",
             ),
             repeats=True,
-            similar_header="schaetz|ersatzwert|ermittlung",
-            telling_cell="sch(?:ä|ae)tz(?:t|ung|wert)|ersatzwert|rechnerisch|hochgerechnet|estimat",
+            similar_header="schaetz|ersatzwert|ermittlung|storn|plausib",
+            telling_cell="sch(?:ä|ae)tz(?:t|ung|wert)|ersatzwert|rechnerisch|hochgerechnet|storn|estimat",
         ),
         Column("lifecycle_state", ("ablese(?:grund|anlass)|anlass|grund",)),
         Column(
