@@ -66,6 +66,27 @@ def test_provisional_gas_can_be_accepted(wire, rpc):
     assert set(wire.get()["quality"].to_pylist()) == {"MEASURED"}
 
 
+def test_a_settlement_keeps_the_provisional_gas_that_it_billed(wire, rpc):
+    wire.put(hours(PROVISIONAL))
+    accept(rpc)
+    rpc.FreezeSettlement(name="first", **FIRST_DAY)
+
+    wire.put(hours(FINAL, 103))
+
+    frozen = wire.get(table="settlement_intervals", name="first")
+    assert sum(frozen["value"].to_pylist()) == 2400
+    assert wire.get(table="settlement_diff", name="first")["delta_kwh"].to_pylist() == [72]
+
+
+def test_a_gap_in_provisional_gas_can_be_filled(wire, rpc):
+    day = hours(PROVISIONAL)
+    wire.put(joined(day[:5], day[6:]))
+
+    rpc.SubstituteReadings(malo_id=MALO, gap_from=july(1) + 6 * HOUR, gap_to=july(2) + 6 * HOUR)
+
+    assert bills(wire)["GAS"][1:] == ("PROVISIONAL",)
+
+
 def test_gas_that_is_fed_in_is_export(wire):
     wire.put(joined(hours("7-10:99.36.17"), hours("7-20:99.36.17", 103)))
 

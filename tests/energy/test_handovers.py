@@ -28,7 +28,7 @@ def change_melos(wire, before, after):
         (OLD, {"obis_code": ""}, Decimal("0.001"), {}),
         ({"obis_code": "1-0:2.29.0"}, {"obis_code": "1-1:2.29.0"}, 1000, {"direction": "export"}),
         (
-            {"obis_code": "7-10:99.33.17", "sparte": "GAS"},
+            {"obis_code": "7-1:99.33.17", "sparte": "GAS"},
             {"obis_code": "7-20:99.33.17", "sparte": "GAS"},
             Decimal("0.001"),
             {},
@@ -96,7 +96,7 @@ def test_substitutes_of_the_old_series_hide_nothing(wire):
         ),
         pytest.param(
             [
-                household(-170, -150, 20, obis_code="7-10:99.33.17", sparte="GAS"),
+                household(-170, -150, 20, obis_code="7-1:99.33.17", sparte="GAS"),
                 household(1, 31, "0.02", obis_code="7-20:99.33.17", sparte="GAS"),
             ],
             id="heating in summer",

@@ -114,18 +114,20 @@ def test_factors_and_states_that_race_leave_the_right_energy(wire, rpc):
     ] * 6
 
 
-def test_what_an_earlier_release_queued_is_worked_off_at_the_start(start_server):
+@pytest.mark.parametrize("queued", [BRENNWERT, "7-30:54.0.22"])
+def test_what_an_earlier_release_queued_is_worked_off_at_the_start(queued, start_server):
     server = start_server()
     wire, rpc = Wire(server), Rpc(server)
     set_factors(rpc, 11)
     hundred_cubic_metres(wire, rpc)
+    wire.put(readings([10], obis_code="7-30:54.0.22"))
     # A state that has changed behind the derivation stands in for a factor that has.
     server.sql("UPDATE gauge_readings SET millionths = 2 * millionths")
     server.sql(
         f"""
         INSERT INTO gauge_backlog (tenant, series_id, start_us, end_us)
         SELECT tenant, series_id, 315532800000000, 4000000000000000 FROM series
-        WHERE obis_code = '{BRENNWERT}'
+        WHERE obis_code = '{queued}'
         """
     )
 
