@@ -49,6 +49,16 @@ def test_the_list_names_no_erased_location(wire, rpc):
     assert reasons(after) == [(0, "", "ERASED"), *reasons(before)]
 
 
+def test_a_spreadsheets_dropped_interval_has_the_number_of_its_row(send, wire, rpc):
+    wire.put(readings([1]))
+    rpc.EraseLocation(malo_id=MALO, reason="asked for")
+    rows = [f"{malo_id};07.07.2025 00:00;07.07.2025 00:15;1" for malo_id in (OTHER_MALO, MALO)]
+
+    report = send("\n".join(["Lastgang", "", "MaLo;von;bis;Verbrauch kWh", *rows, ""]).encode())
+
+    assert [(row["row"], row["reason"]) for row in report["dropped_rows"]] == [(5, "ERASED")]
+
+
 def test_the_command_line_writes_the_rows_of_every_file(edmd, tmp_path):
     pq.write_table(readings(PATCHY), tmp_path / "=a.parquet")
     (tmp_path / "b.edi").write_bytes(interchange(message(*profile(1, *[10**13] * 150), at="B")))

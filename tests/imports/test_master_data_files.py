@@ -219,3 +219,12 @@ def test_a_row_without_a_sparte_has_its_locations(load, wire):
 
 def test_every_table_that_the_command_line_uploads_is_declared():
     assert tuple(RECORD_TABLES) == RECORD_TABLE_NAMES
+
+
+def test_a_word_that_is_not_known_can_be_explained(load, wire):
+    data = csv("MaLo;ab;Sparte", f"{A};01.01.2025;02")
+
+    refusal(load(data), "row 2, column C 'Sparte' is '02'.*--word WORD=TEXT")
+    load(data, word=["02=Gas"])
+
+    assert stored(wire, "sparte") == [("GAS",)]

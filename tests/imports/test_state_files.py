@@ -123,9 +123,8 @@ def test_a_transformer_factor_is_a_question(load, wire, rpc):
     header = f"{HEADER};Wandlerfaktor"
     data = csv(header, f"{A};1;01.01.2025;10;40", f"{A};1;01.01.2026;12;40")
 
-    refusal(
-        load(data), "'Wandlerfaktor=coefficient' if .* or --header 'Wandlerfaktor=included_factor'"
-    )
+    refusal(load(data), "--factor 1 if they do, or --header 'Wandlerfaktor=coefficient' if")
+    refusal(load(data, factor="50"), "row 2, column E .* --factor says 50")
     applied = load(data, header=["Wandlerfaktor=coefficient"])
     assert bill(wire, A, **YEAR) == (80,)
 
@@ -134,8 +133,17 @@ def test_a_transformer_factor_is_a_question(load, wire, rpc):
     assert (dropped["row"], dropped["reason"]) == (2, "SETTING")
 
     rpc.UndoFileImport(import_id=applied["import_id"])
-    load(data, header=["Wandlerfaktor=included_factor"])
+    load(data, factor="1")
     assert bill(wire, A, **YEAR) == (2,)
+
+
+def test_a_factor_in_the_title_is_a_question_too(load, wire):
+    data = csv("Wandlerfaktor: 40", HEADER, f"{A};1;01.01.2025;10", f"{A};1;01.01.2026;12")
+
+    refusal(load(data), "--factor 1 if they do, or --factor 40")
+    load(data, factor="40")
+
+    assert bill(wire, A, **YEAR) == (80,)
 
 
 def test_a_new_meter_brings_its_own_factor(load, wire):

@@ -128,7 +128,13 @@ def _of_spreadsheet(
     readings = _taken_in(context, sheet.readings)
     runs = replace(readings.runs, cells=without_shape(readings.runs.cells, sheet.lacks_shape))
     readings = replace(readings, runs=runs)
-    delivery = Delivery(readings, Source.API_IMPORT, kind=table.kind, is_spreadsheet=True)
+    delivery = Delivery(
+        readings,
+        Source.API_IMPORT,
+        kind=table.kind,
+        is_spreadsheet=True,
+        row_numbers=sheet.row_numbers,
+    )
     understood = sheet.understood
     report = FileReport(name=file.name, understood=understood.lines(), spreadsheet=understood)
     return Contents(report, {table: delivery})

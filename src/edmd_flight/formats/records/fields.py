@@ -113,10 +113,13 @@ class Fields:
         """Parse each distinct word once. A word that `parse` does not know is a fault."""
         heading = self.heading(name)
         encoded = self.text(heading).dictionary_encode()
-        meanings = pa.array(map(parse, self.distinct(heading, encoded)), pa.string())
+        texts = map(self.options.meaning_of, self.distinct(heading, encoded))
+        meanings = pa.array(map(parse, texts), pa.string())
         words = meanings.take(encoded.indices)
         unknown = mask_of(pc.and_(encoded.is_valid(), words.is_null()))
-        self.reject(unknown, "LABEL", heading, f"it must be {known}")
+        self.reject(
+            unknown, "LABEL", heading, f"it must be {known}; --word WORD=TEXT explains another"
+        )
         return words
 
     def distinct(self, heading: Heading | None, encoded: pa.DictionaryArray) -> list[str]:

@@ -13,7 +13,7 @@ from edmd_flight.formats.packed import ARROW_STARTS, PARQUET_START
 from edmd_flight.formats.spreadsheet.delimited import read_delimited
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits
 from edmd_flight.formats.spreadsheet.sheet import MAX_CELL_LENGTH, Sheet, check_size
-from edmd_flight.formats.spreadsheet.workbook import is_workbook, read_workbook
+from edmd_flight.formats.spreadsheet.workbook import describe_workbook, is_workbook, read_workbook
 
 _BATCH_ROWS = 4096
 
@@ -34,7 +34,7 @@ def read_grids(data: bytes, only_sheet: str | None, limits: SpreadsheetLimits) -
     if data.startswith(ARROW_STARTS):
         raise InvalidInput("an Arrow file goes through DoPut; or save it as Parquet or CSV")
     if is_workbook(data):
-        return Grids(read_workbook(data, only_sheet, limits), "workbook")
+        return Grids(read_workbook(data, only_sheet, limits), describe_workbook(data))
     sheet, described = read_delimited(data, limits)
     return Grids([sheet], described)
 

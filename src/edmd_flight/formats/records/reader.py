@@ -19,7 +19,7 @@ from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, Spreadshe
 from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.understanding import MAX_NOTES
 
-COMMON_OPTIONS = frozenset({"sheet", "header", "decimal", "date_order", "zone", "malo"})
+COMMON_OPTIONS = frozenset({"sheet", "header", "decimal", "date_order", "zone", "malo", "word"})
 
 
 class RecordsRead(BaseModel):

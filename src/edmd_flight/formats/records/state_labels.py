@@ -1,19 +1,20 @@
 """Reads what a row says of its register states: the register, their quality, and a factor."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import ints_of, mask_of
-from domain.quantities import read_quantities
+from domain.quantities import read_quantities, to_millionths
 from domain.vocabulary import Quality
 from edmd_flight.formats.records.fields import NO_TEXT, Fields
 from edmd_flight.formats.records.headers import IGNORE, Heading, key_of
 from edmd_flight.formats.records.numbers import read_numbers
 from edmd_flight.formats.records.vocabulary import by_key, parse_direction, read_directions
+from edmd_flight.formats.spreadsheet.factors import check_factors
 from edmd_flight.formats.spreadsheet.sheet import matches
 from edmd_flight.formats.spreadsheet.statuses import known_quality, stated_qualities
 from edmd_flight.formats.spreadsheet.words import Flow, facts_of, folded
@@ -79,9 +80,11 @@ def read_registers(fields: Fields) -> dict[str, pa.Array]:
             f"column {heading} numbers registers, and does not say what they count",
         )
     encoded = texts.dictionary_encode()
-    registers = [register_in(text) for text in fields.distinct(heading, encoded)]
+    registers = [
+        register_in(fields.options.meaning_of(text)) for text in fields.distinct(heading, encoded)
+    ]
     is_unknown = pa.array([each == Register() for each in registers], pa.bool_())
-    why = "it must be an OBIS code, HT, NT, Bezug or Einspeisung"
+    why = "it must be an OBIS code, HT, NT, Bezug or Einspeisung; --word WORD=TEXT explains another"
     fields.reject(mask_of(is_unknown.take(encoded.indices)), "LABEL", heading, why)
     for name, own in columns.items():
         said = pa.array([getattr(each, name) for each in registers], pa.string())
@@ -128,22 +131,29 @@ def _quality_of(word: str) -> Quality | None:
 
 
 def read_coefficients(fields: Fields) -> pa.Array:
-    """Give the factor that each row's states still lack, in millionths. Null without a column."""
-    included = fields.heading("included_factor")
-    heading = included or fields.heading("coefficient")
-    if heading is None:
-        return pa.nulls(len(fields), pa.int64())
+    """Give the factor that each row's states still lack, in millionths. Null if none is stated."""
+    heading, given = fields.heading("coefficient"), fields.options.factor
+    if fields.header.row > 0:
+        title = replace(fields.sheet, places=fields.sheet.places[:, : fields.header.row])
+        check_factors([title], fields.account)
     numbers, _ = read_numbers(fields, heading)
     factors, is_stated = read_quantities(numbers), mask_of(numbers.is_valid())
     is_wrong = is_stated & ~(factors.usable & (factors.millionths > 0))
     fields.reject(is_wrong, "VALUE", heading, "a factor lies above zero")
-    is_scaled = is_stated & (factors.millionths != ONE)
-    if not included and heading.meant != "coefficient" and is_scaled.any():
-        at = int(is_scaled.argmax())
+    stated = np.where(is_stated, factors.millionths, ONE)
+    if given is not None:
+        if heading and given != 1:
+            why = f"--factor says {given}; {heading.option('coefficient')} takes each row's own"
+            fields.refuse(stated != to_millionths(given), heading, why)
+        return pa.repeat(to_millionths(given), len(fields))
+    if heading is None:
+        return pa.nulls(len(fields), pa.int64())
+    if heading.meant != "coefficient" and (stated != ONE).any():
+        at = int(np.argmax(stated != ONE))
         fields.account.ask(
-            f"{heading.option('coefficient')} if they are as the meter shows them, or "
-            f"{heading.option('included_factor')} if they include it",
+            f"--factor 1 if they do, or {heading.option('coefficient')} if they are as the meter "
+            "shows them",
             f"row {fields.row_numbers[at]} has the factor {numbers[at]} in column {heading}, "
             "which its states may or may not include",
         )
-    return pa.array(np.where(is_stated & (included is None), factors.millionths, ONE))
+    return pa.array(stated)

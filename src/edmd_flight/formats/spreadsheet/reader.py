@@ -56,7 +56,8 @@ def read_spreadsheet(
     if account.questions:
         raise InvalidInput(account.refusal())
     understood = _understanding(described, merged, account)
-    return Spreadsheet(merged.table(), understood, merged.readings.lacks_shape)
+    readings = merged.readings
+    return Spreadsheet(merged.table(), understood, readings.lacks_shape, readings.rows + 1)
 
 
 def _tables(sheets: list[Sheet], account: Account, limits: SpreadsheetLimits) -> list[Entries]:

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
-from domain.arrays import Mask
+from domain.arrays import Ints, Mask
 
 MAX_LISTED_SERIES = 100
 MAX_NOTES = 50
@@ -85,3 +85,5 @@ class Spreadsheet:
     understood: Understanding
     lacks_shape: Mask
     """For each row, whether it is a difference across missing or stale register states."""
+    row_numbers: Ints
+    """For each row, where its value stands in its sheet, counted from 1."""
