@@ -56,7 +56,7 @@ CASES = [
     Case("7-20:99.33.17", {"unit": "kWh"}, "GAS", doors=FILES),
     Case("7-10:99.33.17", FACTORS, "GAS"),
     Case("7-20:99.36.17", {}, "GAS", billed_as="export", doors=("mscons",)),
-    Case("99.33.17", {}, "GAS", doors=("mscons",)),
+    Case("99.33.17", {"unit": "kWh"}, "GAS", doors=FILES),
     Case("7-1:99.23.15", FACTORS, "GAS", "396"),
     Case("7-1:99.23.17", FACTORS, "GAS", "440"),
     Case("7-0:3.21.0", {"unit": "kWh"}, "GAS", doors=("mscons",)),

@@ -6,7 +6,15 @@ from fractions import Fraction
 
 from domain.errors import InvalidInput
 from domain.identifiers import LOCATION_RULE
-from domain.obis import Direction, is_standard_volume, normalise_obis, parse_obis, register_of
+from domain.obis import (
+    Direction,
+    is_standard_volume,
+    meaning_of,
+    normalise_obis,
+    parse_obis,
+    register_of,
+    sparte_of,
+)
 from domain.units import ENERGY_OF, Unit, parse_unit
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.account import Account
@@ -120,8 +128,13 @@ def _code(facts: Facts, is_labelled: bool, supply_flows: list[Flow]) -> str | No
 
 
 def _completed(code: str) -> str:
-    """A meter's display shows `1.8.0`, which would not be billed as it stands."""
-    return normalise_obis(f"1-0:{code}" if re.fullmatch(r"\d+\.\d+\.\d+", code) else code)
+    """A meter's display shows `1.8.0`. A short code that several Sparten have is left to theirs."""
+    if not re.fullmatch(r"\d+\.\d+\.\d+", code):
+        return normalise_obis(code)
+    if meaning := meaning_of(code):
+        return str(meaning.obis)
+    is_known = any(meaning_of(code, sparte) for sparte in Sparte)
+    return code if is_known else normalise_obis(f"1-0:{code}")
 
 
 def _given_code(
@@ -138,11 +151,11 @@ def _given_code(
 
 def _code_flowing_like(given: str, groups: list[Group], codes: list[str | None]) -> str | None:
     """Values with no stated direction fit any code, but `Bezug` is never stored as feed-in."""
-    direction = register_of(given, Sparte.STROM).direction
+    direction = register_of(given, sparte_of(given)).direction
     fitting = set()
     for group, code in zip(groups, codes, strict=True):
         if code:
-            fits = register_of(code, Sparte.STROM).direction == direction
+            fits = register_of(code, sparte_of(code)).direction == direction
         else:
             fits = group.facts.flow is not Flow.IMPORT or direction is not Direction.EXPORT
         if fits:

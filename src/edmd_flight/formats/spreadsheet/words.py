@@ -101,7 +101,9 @@ UNITS = {
 } | {"kwh/h": "kW", "watt": "W", "cbm": "m3", "liter": "l"}
 _UNIT = re.compile(rf"(?<![a-z/])(kwh/h|{'|'.join(u for u in UNITS if u[1:])})(?![a-z])")
 _SHORT_UNIT = re.compile(r"(?:^|[(\[]|\bin |power |leistung )([wl])(?:$|[)\]])")
-_OBIS = re.compile(r"(?<![\w.:-])(\d+-\d+:\d+\.\d+\.\d+(?:\*\d+)?|[1-8]\.\d\d?\.\d)(?![\d.])")
+# Short codes that cannot be dates: a display's, and gas's converted volumes, amounts and profiles.
+_SHORT_OBIS = r"[1-8]\.\d\d?\.\d|13\.21?\.0|33\.86\.0|99\.[23]\d\.\d\d?"
+_OBIS = re.compile(rf"(?<![\w.:-])(\d+-\d+:\d+\.\d+\.\d+(?:\*\d+)?|{_SHORT_OBIS})(?![\d.])")
 _METERING_POINT = re.compile(r"(?<![A-Z\d])[A-Z]{2}(?:[ .]?\d){11}(?:[ .]?[A-Z\d]){20}(?![A-Z\d])")
 _MALO = re.compile(r"(?<![\w.,])\d{11}(?![\w.,])")
 _OFFSET = re.compile(r"(?<![a-z])(?:utc|gmt)(?: ?([+-]) ?(\d\d?)(?::00)?)?(?![a-z])")
