@@ -77,6 +77,7 @@ def test_a_list_without_locations_or_ends_is_a_question(load, wire):
 def test_doubtful_factors_refuse_the_file(load, wire):
     header = "MaLo;Monat;Brennwert"
     refusal(load(csv(header, f"{A};01.2025;11234")), "row 2, column C.*below 999")
+    refusal(load(csv(header, f"{A};01.2025;40,4")), "40.4 in row 2, .* may be in MJ/m³")
     refusal(load(csv(header, f"{A};Januar;11")), "row 2, column B.*no month with its year")
     refusal(load(csv(header, f"{A};01.2025;11", f"{A};01.2025;12")), "rows 2 and 3")
     refusal(load(csv(f"{header} MJ/m³;Z", f"{A};01.2025;40;1")), "may be brennwert_kwh_per_m3")

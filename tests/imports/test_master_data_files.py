@@ -11,6 +11,7 @@ from edmd_client import Client
 from edmd_flight.formats.import_rules import RECORD_TABLE_NAMES
 from edmd_flight.formats.records.tables import RECORD_TABLES
 from tests.imports.records import MELO_1, MELO_2, A, B, csv, refusal, xlsx
+from tests.spreadsheet.test_shapes import open_document
 
 HEADER = "Kunde;MaLo-ID;Sparte;Energierichtung;Lieferbeginn;Lieferende;Lieferant;Bilanzkreis"
 EXPORT = csv(
@@ -228,3 +229,11 @@ def test_a_word_that_is_not_known_can_be_explained(load, wire):
     load(data, word=["02=Gas"])
 
     assert stored(wire, "sparte") == [("GAS",)]
+
+
+def test_an_open_document_with_a_beginning_long_ago(load, wire):
+    header = [("string", text) for text in ("MaLo", "von", "bis (inkl.)")]
+    data = open_document(header, [("float", A), ("date", "1900-01-01"), ("date", "9999-12-31")])
+
+    assert load(data)["records"]["format"] == "OpenDocument spreadsheet, sheet 'Werte'"
+    assert stored(wire, "malo_id", "first_day", "last_day") == [(A, date(1980, 1, 2), None)]

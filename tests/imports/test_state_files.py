@@ -250,6 +250,7 @@ def test_bad_states_are_dropped_under_the_numbers_of_their_rows(edmd, wire, tmp_
 
 def test_a_file_with_no_usable_state_is_refused_under_its_row(load):
     refusal(load(csv(HEADER, ";9;02.01.2025;5")), "row 2: meter_number is '9'")
+    refusal(load(csv(HEADER, f"{A};9;02.01.2095;5")), "row 2: read_at .* lies in the future")
     refusal(load(csv(HEADER, f"{A};9;morgen;5")), "row 2, column C 'Ablesedatum': it is no date")
     refusal(load(csv(HEADER, f"{A};1,23457E+13;02.01.2025;5")), "row 2, column B.*rounded this id")
 

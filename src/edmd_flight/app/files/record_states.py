@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import ints_of, mask_of
-from domain.calendar import day_starts_us, days_of
+from domain.calendar import DAY_US, day_starts_us, days_of
 from domain.dropped_rows import dropped_readings
 from domain.errors import InvalidInput
-from domain.gauges.drops import Drops
+from domain.gauges.drops import Drops, Fault
 from domain.gauges.raw import gauges_of
 from domain.gauges.stated import Stated
+from domain.gauges.vocabulary import DropReason
 from domain.vocabulary import Sparte
 from edmd_flight.app.gauges.addresses import addressed
 from edmd_flight.app.gauges.coefficients import apply_coefficients
@@ -21,12 +22,14 @@ from edmd_flight.app.gauges.receipts import DroppedReading, GaugeReceipt
 from edmd_flight.app.receipts import MAX_PROBLEMS
 from edmd_flight.app.use_case import Context
 from edmd_flight.formats.records.reader import Records
+from edmd_flight.store import clock
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.dropped_rows import record_dropped
 from edmd_flight.store.gauges import definitions, readings
 
 _REASON = "imported from a file"
 _PADDED_DIGITS = 12
+_IN_FUTURE = Fault(DropReason.TIME, "it lies in the future", "read_at")
 
 
 def store_record_states(
@@ -40,7 +43,8 @@ def store_record_states(
     rows, warnings = _with_known_meter_numbers(tx, records.rows)
     sent = rows.drop_columns(["row", "is_day", "coefficient"])
     stated, drops = read_readings(context, sent, ints_of(rows["row"]))
-    stated = _on_gas_days(context, tx, stated, drops, rows["is_day"])
+    drops.add(stated.rows[stated.read_us > clock.now_us(tx) + 2 * DAY_US], _IN_FUTURE)
+    stated = _on_gas_days(context, tx, stated.without(drops), drops, rows["is_day"])
     operation, arrived = admit(context, tx, stated, drops)
     apply_coefficients(operation, arrived, rows["coefficient"].combine_chunks())
     operation.store(arrived)

@@ -24,7 +24,8 @@ _OPEN_END = (
     r"(?:[ t].*)?|2958465|0+|offen|unbefristet|laufend|unbegrenzt|open|infinity|∞"
 )
 _EARLY_YEAR = r"(?:0001|1[789]\d\d)"
-_SINCE_EVER = rf"(?:\d\d?[./-]\d\d?[./-]{_EARLY_YEAR}|{_EARLY_YEAR}-\d\d-\d\d)(?:[ t].*)?"
+# A workbook gives its first day, 1 January 1900, as 24:00.
+_SINCE_EVER = rf"24:00|(?:\d\d?[./-]\d\d?[./-]{_EARLY_YEAR}|{_EARLY_YEAR}-\d\d-\d\d)(?:[ t].*)?"
 _COMPACT_DAY = r"^((?:19|20|29|99)\d\d)([01]\d)([0-3]\d)$"
 _SERIAL = r"[2-7]\d{4}(?:[.,]\d+)?"
 _EXCEL_EPOCH = np.datetime64("1899-12-30", "s")

@@ -104,7 +104,7 @@ def _check_required(
     raise InvalidInput(
         f"no header is understood as {', nor as '.join(' or '.join(each) for each in missing)}, "
         f"which {table.name} needs: give {' and '.join(options)}, where COLUMN is a header or a "
-        "letter" + (f". Not understood: {listed}" if listed else "")
+        "letter, or add what the file lacks" + (f". Not understood: {listed}" if listed else "")
     )
 
 

@@ -20,7 +20,8 @@ class _Cells:
     """The cells of one column, and what each of them can mean."""
 
     def __init__(self, fields: Fields, heading: Heading) -> None:
-        self.texts = pc.utf8_lower(fields.text(heading))
+        # A Brennwert's unit says nothing that its column does not.
+        self.texts = pc.replace_substring(pc.utf8_lower(fields.text(heading)), "kwh/m3", "")
         self.spelt = SpeltNumbers(self.texts.fill_null(""))
         self.is_number = matches(self.texts, spellings.NUMBER)
         self.is_stored = fields.stored_as_number(heading)

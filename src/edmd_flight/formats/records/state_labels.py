@@ -29,10 +29,10 @@ _TARIFFS = {
 }
 _ESTIMATES = re.compile("hochrechn|hochgerechnet|rechnerisch|errechnet|abgrenzung|abgegrenzt")
 _READINGS = re.compile(
-    "(?:ablesung)?(?:durch|vom)?(?:kunden?|selbst|kundenselbst|fern|funk|turnus|jahres|zwischen|"
-    "sonder|kontroll|netzbetreiber|v?nb|msb|messstellenbetreiber|lieferant(?:en)?|evu|"
-    "ableser|dienstleister|manuelle?|vorort|online|portal|(?:ablese)?karte|zfa|smgw|imsys|echt)?"
-    "(?:a(?:b|us)lesung|a(?:b|us)gelesen|angabe)?"
+    "(?:a(?:b|us)lesung|a(?:b|us)gelesen|angabe|durch|vom|per|kunden?|selbst|fern|funk|turnus|"
+    "jahres|zwischen|sonder|kontroll|netzbetreiber|v?nb|msb|messstellenbetreiber|lieferant(?:en)?|"
+    "evu|ableser|dienstleister|manuelle?|vorort|online|portal|(?:ablese)?karte|foto|app|telefon|"
+    "zfa|smgw|imsys|echt){1,5}"
 )
 
 

@@ -71,7 +71,8 @@ FIRST_DAY = Column(
 LAST_DAY = Column(
     "last_day",
     (
-        rf"(?:{_PERIOD}|gueltig|beliefert|valid|date)?(?:ende?|bis|to|until)(?:datum|date)?",
+        rf"(?:{_PERIOD}|gueltig|beliefert|valid|date)?(?:ende?|bis|to|until)(?:datum|date)?"
+        "(?:inkl|inklusive|einschl|einschliesslich)?",
         "auszug(?:sdatum)?|vertragsende",
     ),
     Content.DATE,

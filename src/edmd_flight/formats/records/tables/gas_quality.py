@@ -17,6 +17,8 @@ from edmd_flight.formats.records.numbers import read_numbers
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
 
 _FACTORS = {GasFactor.BRENNWERT: "brennwert_kwh_per_m3", GasFactor.ZUSTANDSZAHL: "zustandszahl"}
+_OTHER_UNITS = {GasFactor.BRENNWERT: (30, "MJ/m³"), GasFactor.ZUSTANDSZAHL: (80, "per cent")}
+"""From which value on a factor is more likely to be in another unit than to be true."""
 _OPEN_END_DAY = LATEST_US // DAY_US - 2
 
 
@@ -74,6 +76,13 @@ def _stretches(fields: Fields, periods: Spans, factor: GasFactor) -> pa.Table:
     fields.refuse(mask_of(units.is_valid()), heading, "it must be a plain number")
     records = np.flatnonzero(is_stated)
     stated, values = periods[records], read_quantities(numbers.take(records)).millionths
+    least, unit = _OTHER_UNITS[factor]
+    if heading and not heading.is_renamed and (is_high := values >= least * 10**6).any():
+        at = records[is_high.argmax()]
+        fields.account.ask(
+            f"{heading.option(_FACTORS[factor])} if it is meant so, or else convert the column",
+            f"{numbers[at]} in row {fields.row_numbers[at]}, column {heading} may be in {unit}",
+        )
     winners, stretches = skyline(stated, stated.starts_us)
     losers, places, _ = overlaps(stated, stretches)
     rivals = winners[places]
