@@ -32,6 +32,7 @@ from edmd_flight.app.writing.write import write_delivery
 from edmd_flight.formats.import_rules import MAX_DROPPED_ROWS
 from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import File, inflated_bytes, unpack
+from edmd_flight.formats.records.grids import parquet_bytes
 from edmd_flight.formats.records.reader import Records
 from edmd_flight.formats.spreadsheet.options import SpreadsheetOptions
 from edmd_flight.store import cancellations, clock, file_imports, locks
@@ -81,7 +82,8 @@ def import_file(context: Context, request: FileUpload) -> ImportReport:
     options = with_profile(context, asked.profile, asked.options)
     upload = File(asked.name, _received(context, request, max_mib))
     files = unpack(upload, max_mib, context.call.reserve)
-    context.call.reserve(min(max(map(inflated_bytes, files)), max_mib << 20) * BYTE_FACTOR)
+    largest = max(max(inflated_bytes(file), parquet_bytes(file.data)) for file in files)
+    context.call.reserve(min(largest, max_mib << 20) * BYTE_FACTOR)
     return ImportReport(
         files=[
             _Import(context, request, options, File(_shown(f.name), f.data)).run() for f in files

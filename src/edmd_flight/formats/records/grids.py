@@ -1,5 +1,6 @@
 """Turns a CSV file, a workbook or a Parquet file into sheets of cells."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -16,6 +17,7 @@ from edmd_flight.formats.spreadsheet.sheet import MAX_CELL_LENGTH, Sheet, check_
 from edmd_flight.formats.spreadsheet.workbook import describe_workbook, is_workbook, read_workbook
 
 _BATCH_ROWS = 4096
+_CELL_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ def read_grids(data: bytes, only_sheet: str | None, limits: SpreadsheetLimits) -
         return Grids(read_workbook(data, only_sheet, limits), describe_workbook(data))
     sheet, described = read_delimited(data, limits)
     return Grids([sheet], described)
+
+
+def parquet_bytes(data: bytes) -> int:
+    """Estimate how large a Parquet file's cells are as text. 0 for any other or damaged file."""
+    if data.startswith(PARQUET_START):
+        with suppress(pa.ArrowException, OSError):
+            metadata = pq.read_metadata(pa.BufferReader(data))
+            return int(metadata.num_rows * metadata.num_columns * _CELL_BYTES)
+    return 0
 
 
 def _read_parquet(data: bytes, limits: SpreadsheetLimits) -> Sheet:
