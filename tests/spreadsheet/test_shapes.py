@@ -55,6 +55,10 @@ def test_totals_among_the_rows_count_once(text):
     assert intervals(text) == TWO_DAYS
 
 
+def test_a_days_energy_among_powers_is_a_total_too():
+    assert intervals(days("von;bis;Wert;Einheit", f"{SPANS};kW", f"{DAY_SPAN};kWh")) == TWO_DAYS
+
+
 def test_a_total_is_checked_against_its_rows():
     text = days("von;bis;kWh", SPANS, DAY_SPAN)
     lacking = text.replace("13.01.2025 5:00;13.01.2025 6:00;3\n", "")
@@ -134,6 +138,7 @@ DAYS = "13.01.2025;14.01.2025"
         by_day(f"kWh;{DAYS};Summe", "{at}:00 - {end}:00;{value};{value};9"),
         by_day(f"kWh\nvon;bis;{DAYS}", "{at}:00;{end}:00;{value};{value}"),
         by_day("kWh\nZeit;13.01.2025;Status;14.01.2025;Status", "{at}:00;{value};W;{value};W"),
+        by_day("kWh\n14.01.2025;13.01.2025;Zeit;Bemerkung", "{value};{value};{at}:00;geprüft"),
         "kWh\n" + "".join(by_day(f"Zeit;{d}.01.2025", "{at}:00;{value}") for d in (13, 14)),
         workbook(
             kWh=[
@@ -142,7 +147,7 @@ DAYS = "13.01.2025;14.01.2025"
             ]
         ),
     ],
-    ids=["a total", "ends", "ranges", "two times", "statuses", "blocks", "a workbook"],
+    ids=["a total", "ends", "ranges", "two times", "statuses", "times last", "blocks", "a workbook"],
 )
 def test_days_in_columns(text):
     assert intervals(text) == TWO_DAYS

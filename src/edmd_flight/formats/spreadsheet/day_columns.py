@@ -54,7 +54,7 @@ def _clock_columns(sheet: Sheet, rows: Ints) -> Ints:
 def _heads_days(sheet: Sheet, header: int, rows: Ints) -> bool:
     """A title such as `Zeitraum;01.01.2025;31.01.2025` has dates above numbers too."""
     clocks, days = _clock_columns(sheet, rows), np.flatnonzero(sheet.kinds[:, header] == Kind.DATE)
-    if len(rows) < 2 or not len(days) or len(clocks) > 2 or days[0] <= clocks[-1]:
+    if len(rows) < 2 or not len(days) or len(clocks) > 2:
         return False
     if rows[0] - header > _MAX_HEADER_ROWS or np.isin(sheet.kinds[:, header], _CLOCKS).any():
         return False
@@ -106,7 +106,7 @@ class _LongLayout:
         for row in between[(sheet.kinds[:, between] == Kind.NUMBER).any(axis=0)]:
             if not (sheet.kinds[:, row] == Kind.TOTAL).any():
                 sheet.refuse(row, clocks[0], "the row has values, but no time that is known")
-        values, dates, statuses = self._day_columns(header, rows, clocks[-1] + 1)
+        values, dates, statuses = self._day_columns(header, rows, clocks)
         labels = np.arange(header + 1, rows[0])
         named = [row for row in labels if says(words.TIME, sheet.text(row, clocks[0]))]
         labels = labels[sheet.kinds[values[0], labels] != Kind.BLANK]
@@ -124,16 +124,17 @@ class _LongLayout:
         ]
         self._parts.append(np.array(columns))
 
-    def _day_columns(self, header: int, rows: Ints, first: int) -> tuple[Ints, Ints, Ints]:
+    def _day_columns(self, header: int, rows: Ints, clocks: Ints) -> tuple[Ints, Ints, Ints]:
         """Each column of values, the column of its date, and that of its statuses or -1."""
         sheet, found = self._sheet, list[list[int]]()
-        for column in range(first, len(sheet.places)):
+        for column in np.setdiff1d(np.arange(len(sheet.places)), clocks).tolist():
             head, kinds = sheet.kinds[column, header], sheet.kinds[column, rows]
             are_numbers = 2 * (kinds == Kind.NUMBER).sum() > np.count_nonzero(kinds)
             is_same_day = bool(found) and sheet.text(header, found[-1][1]) == sheet.text(
                 header, column
             )
-            if not kinds.any() or head == Kind.TOTAL:
+            is_remark = head == Kind.TEXT and says(words.REMARK, sheet.text(header, column))
+            if not kinds.any() or head == Kind.TOTAL or is_remark:
                 continue
             if (
                 found
@@ -150,7 +151,7 @@ class _LongLayout:
             elif found or any(map(str.isdigit, sheet.text(header, column))):
                 sheet.refuse(header, column, "the days stand in columns, and this is no date")
         if not found:
-            sheet.refuse(rows[0], first, "the days stand in columns, and none has a value")
+            sheet.refuse(rows[0], clocks[0], "the days stand in columns, and none has a value")
         values, dates, statuses = np.array(found).T
         return values, dates, statuses
 

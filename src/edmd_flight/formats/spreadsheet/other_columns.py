@@ -98,7 +98,7 @@ def _holds_statuses(
     has_poor = any(len(text) > 3 and statuses.quality_of(text) for text in texts)
     varies = _count(series[has_value], places[has_value]) > _count(series[has_value])
     is_doubtful = (
-        varies and _look_like_codes(column, texts, kinds) and not table.having(Role.STATUS)
+        varies and _look_like_codes(column, texts, places[kinds != Kind.BLANK]) and not table.having(Role.STATUS)
     )
     if has_poor or (is_doubtful and not _follows_calendar(places, walls_us)):
         _ask_about_statuses(column, unknown, account)
@@ -110,12 +110,15 @@ def _subject(column: Column) -> str:
     return column.label.partition(":")[0]
 
 
-def _look_like_codes(column: Column, texts: list[str], kinds: Codes) -> bool:
-    is_repeated = int(np.count_nonzero(kinds)) > len(texts)
+def _look_like_codes(column: Column, texts: list[str], places: Ints) -> bool:
+    """`places` has the text of each cell that is not blank, as a number."""
+    is_repeated = len(places) > len(texts)
     if column.kind is Kind.NUMBER:
         are_whole = all(text.isdigit() and len(text) <= 5 for text in texts)
         is_flag = bool(column.label) and texts == ["1"]
-        return are_whole and len(texts) <= _MAX_CODES and (is_repeated or is_flag)
+        has_usual_code = np.bincount(places).max() >= 0.8 * len(places)
+        most = _MAX_TEXTS if has_usual_code else _MAX_CODES
+        return are_whole and len(texts) <= most and (is_repeated or is_flag)
     if len(texts) > _MAX_TEXTS or max(map(len, texts)) > _MAX_LENGTH:
         return False
     if all(_CALENDAR_TEXT.fullmatch(folded(text)) for text in texts):

@@ -41,8 +41,9 @@ def _in_one_unit(entries: Entries, account: Account) -> Entries:
     is_reactive = np.isin(units, ("kvarh", "kvar")) & [not group.facts.obis for group in groups]
     is_reactive &= not account.options.column and not is_reactive.all()
     ranks = np.array([unit_rank(group.facts.unit) for group in groups])
-    order = np.lexsort((entries.times[0].walls_us, series[ids]))
-    firsts = changes(series[ids][order], entries.times[0].walls_us[order])
+    keys = (*(times.walls_us for times in entries.times), series[ids])
+    order = np.lexsort(keys)
+    firsts = changes(*(key[order] for key in keys))
     offered = (ranks[ids] * (entries.filled & ~is_reactive[ids]))[order]
     best = np.empty(len(ids), np.int64)
     best[order] = np.maximum.reduceat(offered, np.flatnonzero(firsts))[np.cumsum(firsts) - 1]

@@ -20,7 +20,8 @@ _FLOWING = r"(?:verbrauch|bezug|bedarf|entnahme|liefer|abgabe|absatz|einspeis|er
 _MEASURED = rf"s?(?:{_QUANTITY}|{_FLOWING})"
 
 _GENERATED = (
-    rf"\w*erzeug(?:ung(?:s{_QUANTITY})?|er|te?[mnrs]?)|\w*(?<!v)(?<!ueb)ertra(?:g|ege)(?:s{_QUANTITY})?|"
+    rf"\w*erzeug(?:ung(?:s{_QUANTITY})?|te?[mnrs]?)|erzeuger|"
+    rf"\w*(?<!v)(?<!ueb)ertra(?:g|ege)(?:s{_QUANTITY})?|"
     r"yield|generat(?:ion|ed)|generacion|\w*produ(?:[ck]tion|ced|ziert\w*|ctie|zione|ccion)|"
     r"prodotta|opwek\w*|opgewekt"
 )
@@ -31,7 +32,7 @@ ON_SITE = any_of(rf"\w*erzeug\w*|{_GENERATED}|{_SOLAR}")
 FED_IN = any_of(
     rf"\w*einspeis(?:ung\w*|er|e{_QUANTITY})|eingespeist\w*|rueck\w*ung|"
     r"\w*rueck(?:ge)?(?:speis|liefer)\w*|\w*ueberschuss\w*|"
-    r"fe?ed ?in|to (?:the )?grid|ins netz|exported|export|surplus|inje[ck]t\w*|"
+    r"fe?ed ?in|to (?:the )?grid|ins netz|exported|export|surplus|inje[ck]t\w*(?! mou?ld)|"
     rf"terug ?(?:ge)?lever\w*|immission[ei]|immess[ao]|{_GENERATED}"
 )
 DRAWN = any_of(

@@ -20,7 +20,11 @@ _CLOCK = re.compile(r"(?<![\d+-])\d\d?:\d\d(?![\d.])")
 _MAX_SPARTE_WORDS = 4
 _NAMES_SPARTE = re.compile(r"^(?:sparte|medium|commodity|energie ?(?:art|traeger)):?$")
 _OTHER_SUBJECTS = (words.FOREIGN, words.COMPANY)
-_PROGRAM_WORDS = re.compile(r"\b(?:ex|im)port(?:ed)?\b", re.IGNORECASE)
+_PROGRAM_WORDS = re.compile(
+    r"\b(?:(?:ex|im)port(?:ed)?|erzeugt|produziert|"
+    r"(?<!energy )(?:generated|produced)(?! energy)|generation(?= date| time))\b",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)

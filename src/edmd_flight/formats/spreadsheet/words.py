@@ -94,6 +94,7 @@ IGNORED = any_of(
 )
 SCALED = re.compile(r"(?:\b(?:in|x) ?1[. ]?00?0?|\btsd|\btausend|\bmio)\.? ?(?:[kmg]?wh?|m3)\b")
 FLOW_RATE = re.compile(r"\b(?:n?m3|cbm|l|liter) ?/ ?(?:h|min|s)\b")
+_ALTERNATIVES = re.compile(r"[/&+,-]|\b(?:und|oder|bzw|minus|and|or|vs)\b")
 _TARIFFS = {1: any_of("ht|hochtarif"), 2: any_of("nt|niedertarif")}
 UNITS = {
     unit.lower(): unit
@@ -192,13 +193,16 @@ def _flow(words: str, sparte: Sparte | None, unit: str | None) -> Flow | None:
     signs = {sign.strip("ap") for sign in re.findall(r"(?<![\w-])([ap][+-]|[+-][ap])(?!\w)", words)}
     drawn = stems.DRAWN.search(words) or "+" in signs
     fed = stems.FED_IN.search(words) or "-" in signs
+    # `Verbrauch Produktion` is what a workshop draws.
+    if drawn and stems.ON_SITE.search(words) and not _ALTERNATIVES.search(words):
+        fed = stems.FED_IN.search(stems.ON_SITE.sub("", words))
     if drawn or fed:
         return None if drawn and fed else Flow.IMPORT if drawn else Flow.EXPORT
     if stems.SUPPLIED.search(words):
         return Flow.SUPPLY if sparte in (None, Sparte.STROM) else Flow.IMPORT
-    # With no unit, `Solar` may be the weather.
+    # With no unit, `Solar` may be the weather, and `Lastgang ohne PV` is no plant's.
     is_solar = unit and stems.SOLAR.search(words) and not stems.CONSUMER.search(words)
-    return Flow.EXPORT if is_solar and not stems.STORAGE.search(words) else None
+    return Flow.EXPORT if is_solar and not stems.unknown_words(stems.SOLAR.sub("", words)) else None
 
 
 def _zone(words: str) -> str | None:
