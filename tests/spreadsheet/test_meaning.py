@@ -53,7 +53,19 @@ def test_headers_are_understood_by_their_stems(headers, code, sparte):
     assert found == dict.fromkeys(found, {(code, sparte): 3})  # noqa: RUF024
 
 
-@pytest.mark.parametrize("header", "Dodávka|Fjernvarme|AS|Windpark|Batterie|Dampf|Lastgang ohne PV|Verbrauch/Erzeugung".split("|"))
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Dodávka",
+        "Fjernvarme",
+        "AS",
+        "Windpark",
+        "Batterie",
+        "Dampf",
+        "Lastgang ohne PV",
+        "Verbrauch/Erzeugung",
+    ],
+)
 def test_a_header_that_is_not_understood_is_a_question(header):
     assert f"column B '{header} kWh'" in refusal(table(f"von;{header} kWh", *"12"))
 
@@ -188,7 +200,8 @@ def test_a_header_may_call_all_its_values_estimates():
 
 
 @pytest.mark.parametrize(
-    "cells", ["R|E|R", "V|E|V", "|*|", "0|0|192", "0|" * 30 + "1|2|4|8|16", "ok|ok|xyz", "a|b|geschätzt"]
+    "cells",
+    ["R|E|R", "V|E|V", "|*|", "0|0|192", "0|" * 30 + "1|2|4|8|16", "ok|ok|xyz", "a|b|geschätzt"],
 )
 def test_unknown_codes_that_vary_are_a_question(cells):
     message = refusal(table("von;kWh;Metodo", *(f"1;{cell}" for cell in cells.split("|"))))

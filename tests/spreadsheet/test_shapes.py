@@ -147,7 +147,16 @@ DAYS = "13.01.2025;14.01.2025"
             ]
         ),
     ],
-    ids=["a total", "ends", "ranges", "two times", "statuses", "times last", "blocks", "a workbook"],
+    ids=[
+        "a total",
+        "ends",
+        "ranges",
+        "two times",
+        "statuses",
+        "times last",
+        "blocks",
+        "a workbook",
+    ],
 )
 def test_days_in_columns(text):
     assert intervals(text) == TWO_DAYS

@@ -9,13 +9,14 @@ import pyarrow as pa
 from domain.arrays import Ints
 from edmd_flight.formats.spreadsheet import words
 from edmd_flight.formats.spreadsheet.account import Account
+from edmd_flight.formats.spreadsheet.blocks import MAX_BLOCKS, MAX_OTHER_CELLS
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits
 from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet, check_size
 from edmd_flight.formats.spreadsheet.words import says
 
 _CLOCKS = (Kind.CLOCK, Kind.CLOCK_RANGE)
 _MAX_HEADER_ROWS = 4
-_MAX_TABLES = 2_000
+_MAX_TITLES = 2_000
 _OWN_TEXTS = ("", "Datum", "Wert", "Status")
 _NAMES_DAYS = re.compile(r"^(?:datum|date|tag|day)?:?$")
 
@@ -30,8 +31,9 @@ def with_days_in_rows(sheet: Sheet, account: Account, limits: SpreadsheetLimits)
     dated = np.flatnonzero(has_date)
     ends = np.append(dated[1:], len(has_date))
     has_times = np.diff(np.cumsum(np.append(0, is_timed))[np.append(dated, len(has_date))]) > 0
+    most = min(MAX_BLOCKS, MAX_OTHER_CELLS // len(sheet.places))
     layout, done = _LongLayout(sheet, limits), 0
-    for header, end in zip(dated[has_times][:_MAX_TABLES], ends[has_times], strict=False):
+    for header, end in zip(dated[has_times][:most], ends[has_times], strict=False):
         rows = header + np.flatnonzero(is_timed[header:end])
         if _heads_days(sheet, header, rows):
             layout.copy(np.arange(done, header))
@@ -82,7 +84,7 @@ class _LongLayout:
 
     def copy(self, rows: Ints) -> None:
         """Take over titles and footers, without the dates that would make them look like data."""
-        for row in rows[self._sheet.kinds[:, rows].any(axis=0)][:_MAX_TABLES]:
+        for row in rows[self._sheet.kinds[:, rows].any(axis=0)][:_MAX_TITLES]:
             kinds = self._sheet.kinds[:, row]
             if not (kinds == Kind.TOTAL).any():
                 self._add_title(row, np.flatnonzero((kinds != Kind.BLANK) & (kinds < Kind.DATE)))

@@ -15,7 +15,7 @@ from edmd_flight.formats.spreadsheet.options import MAX_FACTOR
 from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet
 from edmd_flight.formats.spreadsheet.words import FACTOR, facts_of, folded
 
-_MAX_MENTIONS = 2_000
+_MAX_MENTIONS = 200
 _MAX_FACTORS = 100
 _FIGURE = re.compile(r"\W*(?:x ?)?(\d[\d.,]{0,11})(?: ?[av]? ?[/:] ?([1-9]\d{0,5}))?(?![\d.,])")
 _INCLUDED = re.compile(
@@ -27,10 +27,14 @@ _DENIAL = re.compile(r"\b(?:nicht|nein|not|no|ohne|ex[ck]l\w*|muss|muessen|must|
 def check_factors(sheets: list[Sheet], account: Account) -> None:
     """Most portals state a factor that their values include, and a meter's own export does not."""
     places: dict[Fraction, str] = {}
-    lines = []
+    is_included = False
     for sheet in sheets:
         for row, column in _mentions(sheet):
-            lines.append(folded(" ".join(sheet.row(row).values())))
+            cells = sheet.row(row)
+            # In a table's header, the `inkl.` of a price says nothing about the factor.
+            line = folded(" ".join(cells.values()))
+            own = line if column == min(cells) else folded(cells[column])
+            is_included |= bool(_INCLUDED.search(own)) and not _DENIAL.search(line)
             for factor in _factors(sheet, row, column):
                 places.setdefault(factor, sheet.place(row))
     factors, given = [factor for factor in places if factor != 1], account.options.factor
@@ -44,7 +48,7 @@ def check_factors(sheets: list[Sheet], account: Account) -> None:
         account.note(f"the values are multiplied by {given}")
     if given is not None or not factors:
         return
-    if any(_INCLUDED.search(line) and not _DENIAL.search(line) for line in lines):
+    if is_included:
         account.note(f"the file says that its values include the factor {named}")
         return
     multiplied = f", or --factor {named} to multiply them" if len(places) == 1 else ""
@@ -61,8 +65,15 @@ def _mentions(sheet: Sheet) -> Iterator[tuple[int, int]]:
     )
     found = np.flatnonzero(mask_of(likely))[:_MAX_MENTIONS].tolist()
     if found := [at for at in found if FACTOR.search(folded(sheet.texts[at].as_py()))]:
-        for column, row in np.argwhere(np.isin(sheet.places, found))[:_MAX_MENTIONS].tolist():
-            yield row, column
+        columns, rows = np.nonzero(np.isin(sheet.places, found))
+        # A label may stand in every row, and counts once for the same cells beside and below it.
+        beside = [
+            np.ravel_multi_index((columns + right, rows + down), sheet.places.shape, mode="clip")
+            for right, down in ((0, 0), (1, 0), (0, 1))
+        ]
+        firsts = np.unique(sheet.places.ravel()[beside], axis=1, return_index=True)[1]
+        firsts = np.sort(firsts)[:_MAX_MENTIONS]
+        yield from zip(rows[firsts].tolist(), columns[firsts].tolist(), strict=True)
 
 
 def _factors(sheet: Sheet, row: int, column: int) -> list[Fraction]:

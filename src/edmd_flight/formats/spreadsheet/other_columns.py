@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from domain.arrays import Codes, Ints, Mask
+from domain.arrays import Ints, Mask
 from domain.calendar import DAY_US
 from edmd_flight.formats.spreadsheet import words
 from edmd_flight.formats.spreadsheet.account import Account
@@ -98,7 +98,9 @@ def _holds_statuses(
     has_poor = any(len(text) > 3 and statuses.quality_of(text) for text in texts)
     varies = _count(series[has_value], places[has_value]) > _count(series[has_value])
     is_doubtful = (
-        varies and _look_like_codes(column, texts, places[kinds != Kind.BLANK]) and not table.having(Role.STATUS)
+        varies
+        and _look_like_codes(column, texts, places[kinds != Kind.BLANK])
+        and not table.having(Role.STATUS)
     )
     if has_poor or (is_doubtful and not _follows_calendar(places, walls_us)):
         _ask_about_statuses(column, unknown, account)

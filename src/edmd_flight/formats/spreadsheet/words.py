@@ -195,7 +195,7 @@ def _flow(words: str, sparte: Sparte | None, unit: str | None) -> Flow | None:
     fed = stems.FED_IN.search(words) or "-" in signs
     # `Verbrauch Produktion` is what a workshop draws.
     if drawn and stems.ON_SITE.search(words) and not _ALTERNATIVES.search(words):
-        fed = stems.FED_IN.search(stems.ON_SITE.sub("", words))
+        fed = stems.FED_IN.search(stems.ON_SITE.sub("", words)) is not None
     if drawn or fed:
         return None if drawn and fed else Flow.IMPORT if drawn else Flow.EXPORT
     if stems.SUPPLIED.search(words):
