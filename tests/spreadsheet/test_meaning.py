@@ -75,8 +75,9 @@ def test_a_file_that_was_generated_is_no_feed_in(title):
     assert series(table(f"{title}\nvon;kWh", *"12")) == {(None, "STROM"): 3}
 
 
-def test_a_base_load_and_a_daily_rhythm_show_consumption():
-    found = read(profile("von;Bäckerei Wh", household)).understood
+@pytest.mark.parametrize("power", [household, lambda hour: 900 if hour < 5 else 100])
+def test_a_base_load_and_a_daily_rhythm_show_consumption(power):
+    found = read(profile("von;Bäckerei Wh", power, days=4)).understood
 
     assert [(each.obis_code, each.sparte) for each in found.series] == [(None, "STROM")]
     assert "taken for electricity that was drawn" in found.notes[0]
@@ -85,7 +86,7 @@ def test_a_base_load_and_a_daily_rhythm_show_consumption():
 def test_other_shapes_show_nothing():
     gusts = random.Random(1)
 
-    assert "--obis" in refusal(profile("von;Nordsee Wh", lambda _: gusts.randrange(900)))
+    assert "--obis" in refusal(profile("von;Nordsee Wh", lambda _: gusts.randrange(900), days=7))
     assert "--sparte" in refusal(profile("von;Teplo Wh", household, step=60))
 
 
@@ -240,7 +241,8 @@ def test_a_code_that_follows_the_clock_is_no_status():
         ("Wandlerfaktor: 40\nvon;kWh", "1", 40),
         ("Stromwandler;200/5 A\nvon;kWh", "1", 40),
         ("Zähler;Wandlerfaktor;Ort\nZ1;2,5;Bonn\n\nvon;kWh", "1", 2.5),
-        ("von;kWh;Wandlerfaktor", "1;40", 40),
+        ("von;kWh;Wandlerfaktor;Preis inkl. Steuer", "1;40;0,3", 40),
+        ("von;kWh;Info", "1;Wandlerfaktor 40", 40),
         ("von;Verbrauch kWh (Wandlerfaktor 40)", "1", 40),
         ("Wandlerfaktor;40;nicht enthalten\nvon;kWh", "1", 40),
     ],

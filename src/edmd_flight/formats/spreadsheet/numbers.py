@@ -52,6 +52,11 @@ class SpeltNumbers:
             self.with_point[mark] = pc.binary_join_element_wise(sign, digits, parts["exponent"], "")
 
 
+def as_floats(texts: pa.Array, blank: float) -> Floats:
+    """Numbers with a decimal point as floats, kept so small that their sums stay finite."""
+    return np.asarray(np.clip(np.asarray(texts.cast(pa.float64()).fill_null(blank)), -1e30, 1e30))
+
+
 class NumberReader:
     """Columns of one table help each other: one `0,5` tells what every `1,234` means."""
 
@@ -84,7 +89,7 @@ class NumberReader:
     def floats(self, column: Column) -> Floats:
         """Roughly each row's number, or NaN. It refuses nothing: the column may not be wanted."""
         marks: list[Mark] = [*self._marks_shown(column), *sorted(self._shown), "comma"]
-        return np.asarray(self._texts(column, marks[0]).cast(pa.float64()).fill_null(np.nan))
+        return as_floats(self._texts(column, marks[0]), np.nan)
 
     def peek(self, column: Column) -> Floats:
         """The same without the blanks."""

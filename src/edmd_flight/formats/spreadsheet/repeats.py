@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from domain.arrays import Floats, Ints, Mask, changes
 from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US
@@ -12,6 +11,7 @@ from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.choice import unit_rank
 from edmd_flight.formats.spreadsheet.entries import Entries
 from edmd_flight.formats.spreadsheet.neighbours import holds_gas
+from edmd_flight.formats.spreadsheet.numbers import as_floats
 from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.totals import ASK_TOTALS, agree
 from edmd_flight.formats.spreadsheet.words import Facts
@@ -23,10 +23,6 @@ def without_repeats(entries: Entries, account: Account) -> Entries:
     if entries.times[0].is_exact:
         return entries
     return _without_day_totals(_in_one_unit(entries, account), account)
-
-
-def _floats(entries: Entries) -> Floats:
-    return np.asarray(entries.texts.cast(pa.float64()).fill_null(0))
 
 
 def _in_one_unit(entries: Entries, account: Account) -> Entries:
@@ -55,7 +51,7 @@ def _in_one_unit(entries: Entries, account: Account) -> Entries:
             f"rows in {units[ids[is_repeat][0]]} are left out where others state the energy"
         )
     if (is_volume := is_repeat & (units[ids] == "m3")).any():
-        has_volume, floats = np.isin(series, series[ids[is_volume]]), _floats(entries)
+        has_volume, floats = np.isin(series, series[ids[is_volume]]), as_floats(entries.texts, 0)
         is_gas = holds_gas(floats[is_volume], floats[(has_volume & (units == "kWh"))[ids]])
         shown = Facts(sparte=Sparte.GAS if is_gas else None)
         for at in np.flatnonzero(has_volume):
@@ -77,7 +73,7 @@ def _without_day_totals(entries: Entries, account: Account) -> Entries:
     kinds = entries.table.sheet.kinds[(clocks or times.columns)[0].index, entries.rows]
     lacks_clock = (kinds == Kind.BLANK) & (times.walls_us % DAY_US == 0)
     is_date = kinds == Kind.DATE
-    values = _floats(entries)
+    values = as_floats(entries.texts, 0)
     is_second = _second_midnights(entries, np.abs(values), lacks_clock | is_date)
     # With a start and an end, a total states its own period, and `totals` finds it.
     is_second &= is_date | (len(entries.times) == 1)
