@@ -110,3 +110,24 @@ def test_outages_and_stale_states_told_in_pieces_leave_what_one_import_would(new
 
     assert piecemeal.billed() == at_once.billed()
     assert 0 < at_once.total() <= state - 5000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_false_states_that_come_and_go_leave_what_one_import_would(new_meter, seed):
+    chance, states, true = random.Random(seed), {}, 99_000
+    while len(states) < 300:
+        shown = chance.choice([None, None, None, 0, 0, 17, 777_777, true % 100_000])
+        for _ in range(chance.choice([1, 2, 9, 45])):
+            true += chance.randint(4, 9)
+            states[len(states)] = true % 100_000 if shown is None else shown
+    piecemeal, at_once = new_meter(register_digits=5), new_meter(register_digits=5)
+    pieces = [dict(list(states.items())[first : first + 23]) for first in range(0, len(states), 23)]
+
+    for piece in chance.sample(pieces, len(pieces)) if seed % 2 else pieces:
+        piecemeal.put(piece)
+    for at in chance.sample(sorted(states), 4):
+        edit = piecemeal.put({at: chance.choice([0, 99_500])})
+        piecemeal.rpc.UndoImport(import_id=edit["import_id"])
+    at_once.put(states)
+
+    assert piecemeal.derived() == at_once.derived()

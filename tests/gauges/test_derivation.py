@@ -33,6 +33,7 @@ UNITS = {
     "HUMIDITY": "%",
     "CO2": "ppm",
 }
+BRIDGED = {(0, 2): 2, (2, 3): 1}
 WATER = {"sparte": "SPARTE_WASSER"}
 GAS = {"kind": "VOLUME", "unit": "m3", "sparte": "SPARTE_GAS"}
 
@@ -78,14 +79,19 @@ def test_the_cells_that_a_register_or_a_gauge_declares(new_meter, kind):
         (0, [999_990, 15], {}, [(0, 1, "FALLING_REGISTER")]),
         (6, [5000, 4999], {}, [(0, 1, "FALLING_REGISTER")]),
         (6, [5000, 12, 15], {(1, 2): 3}, [(0, 1, "FALLING_REGISTER")]),
-        (6, [50, 0, 52, 53], {(2, 3): 1}, [(0, 1, "FALLING_REGISTER"), (1, 2, "AFTER_FALL")]),
-        (6, [50, 5100, 52, 53], {(2, 3): 1}, [(0, 1, "SPIKE"), (1, 2, "FALLING_REGISTER")]),
-        (6, [999_500, 0, 999_510], {}, [(0, 1, "FALLING_REGISTER"), (1, 2, "AFTER_FALL")]),
-        (6, [50, 999_999, 52], {}, [(0, 1, "SPIKE"), (1, 2, "FALLING_REGISTER")]),
+        (6, [50, 0, 52, 53], BRIDGED, [(0, 1, "FALLING_REGISTER"), (1, 2, "AFTER_FALL")]),
+        (6, [50, 5100, 52, 53], BRIDGED, [(0, 1, "SPIKE"), (1, 2, "FALLING_REGISTER")]),
+        (
+            6,
+            [999_500, 0, 999_510],
+            {(0, 2): 10},
+            [(0, 1, "FALLING_REGISTER"), (1, 2, "AFTER_FALL")],
+        ),
+        (6, [50, 999_999, 52], {(0, 2): 2}, [(0, 1, "SPIKE"), (1, 2, "FALLING_REGISTER")]),
         (2, [98, 101], {}, [(0, 1, "BEYOND_WIDTH")]),
     ],
 )
-def test_a_fall_is_a_rollover_or_a_gap(new_meter, digits, states, billed, findings):
+def test_a_fall_is_a_rollover_a_false_state_or_a_gap(new_meter, digits, states, billed, findings):
     at_once, one_by_one = (new_meter(register_digits=digits) for _ in range(2))
 
     receipt = at_once.put(states)
@@ -94,7 +100,7 @@ def test_a_fall_is_a_rollover_or_a_gap(new_meter, digits, states, billed, findin
 
     assert receipt["findings"] == {name: 1 for *_, name in findings}
     for meter in (at_once, one_by_one):
-        assert (meter.billed(), meter.findings(page_size=1)) == (billed, findings)
+        assert (meter.derived(), meter.findings(page_size=1)) == (billed, findings)
         assert [row["value"] for row in meter.raw()] == states
 
 
@@ -107,7 +113,7 @@ def test_the_longest_run_of_false_states_is_recognised_from_either_end(new_meter
     dip.put({run.stop: 5002, run.stop + 1: 5003})
     spike.put({0: 5000})
 
-    assert dip.billed() == spike.billed() == {(run.stop, run.stop + 1): 1}
+    assert dip.derived() == spike.derived() == {(0, run.stop): 2, (run.stop, run.stop + 1): 1}
 
 
 def test_a_tariff_that_is_missed_blocks_billing(new_meter):

@@ -3,9 +3,7 @@
 import random
 from decimal import Decimal
 
-import pyarrow as pa
 import pytest
-from pyarrow import csv
 
 from tests.gauges.helpers import setting
 from tests.gauges.test_locations import read_by_order
@@ -27,23 +25,24 @@ def arrivals(states, way):
 
 
 def with_outage(length, false_state=0, step=DAY):
-    """Ten a step from 300 on, with false states from the eleventh; and the steps that count."""
+    """Ten a step from 300 on, with false states from the eleventh; and the intervals."""
     false = range(10, 10 + length)
     states = {n * step: false_state if n in false else 300 + 10 * n for n in range(length + 20)}
     sound = [n for n in range(length + 19) if n not in false and n + 1 not in false]
-    return states, {(n * step, (n + 1) * step): 10 for n in sound}
+    across = {(9 * step, false.stop * step): 10 * (length + 1)}
+    return states, dict(sorted(({(n * step, (n + 1) * step): 10 for n in sound} | across).items()))
 
 
 @pytest.mark.parametrize("way", ["at once", "in order", "backwards", "shuffled"])
 @pytest.mark.parametrize(("length", "false_state"), [(9, 0), (90, 0), (90, 1), (90, 999_999)])
-def test_an_outage_of_any_length_is_a_gap(new_meter, way, length, false_state):
+def test_an_outage_of_any_length_is_one_interval(new_meter, way, length, false_state):
     meter = new_meter(register_digits=6)
     states, sound = with_outage(length, false_state)
 
     for piece in arrivals(states, way):
         meter.put(piece)
 
-    assert meter.billed() == sound
+    assert meter.derived() == sound
     assert len(meter.findings()) == length + 1
 
 
@@ -58,7 +57,7 @@ def test_zeros_are_a_gap_before_the_register_is_back(new_meter, direction):
     assert max(meter.billed(direction)) == (198, 199)
 
 
-def test_true_states_close_the_gap_and_their_undoing_opens_it(new_meter):
+def test_true_states_divide_the_interval_and_their_undoing_joins_it(new_meter):
     meter = new_meter()
     states, sound = with_outage(90)
     meter.put(states)
@@ -66,7 +65,7 @@ def test_true_states_close_the_gap_and_their_undoing_opens_it(new_meter):
     mended = meter.put({at: 300 + at // DAY * 10 for at, state in states.items() if not state})
     assert list(meter.billed().values()) == [10] * 109
     meter.rpc.UndoImport(import_id=mended["import_id"])
-    assert meter.billed() == sound
+    assert meter.derived() == sound
 
 
 @pytest.mark.parametrize(
@@ -78,9 +77,9 @@ def test_true_states_close_the_gap_and_their_undoing_opens_it(new_meter):
         (DAY, [0, 12345, 12345], [0]),
         (30 * DAY, [0, 12345, 12717], [372]),
         (1, [0, 401, 402], [1]),
-        (DAY, [0, 12345, 12355, 0, 0, 12385, 12395], [10, 10]),
+        (DAY, [0, 12345, 12355, 0, 0, 12385, 12395], [10, 30, 10]),
         (DAY, [290, 300, 0, 0, 200, 210], [10, 10]),
-        (4, [18, 20, 19, "19.5", 21, 22], [2, 1]),
+        (4, [18, 20, 19, "19.5", 21, 22], [2, 1, 1]),
         # New meters
         (DAY, [0, 12, 22, 30], [12, 10, 8]),
         (DAY, [0, 0, 0, 9, 20], [0, 0, 9, 11]),
@@ -140,8 +139,8 @@ def test_a_false_zero_from_a_reading_order(wire, rpc):
 @pytest.mark.parametrize(
     ("states", "stored"),
     [
-        ([700, 701, 0, 703, 704], [1, 1]),
-        ([700, 701, *[0] * 9, 711, 712], [1, 1]),
+        ([700, 701, 0, 703, 704], [1, 2, 1]),
+        ([700, 701, *[0] * 9, 711, 712], [1, 10, 1]),
         ([0, 12345, 12346, 12347], [1, 1]),
         ([700, 701, 0, 0], [1]),
         ([0, 1, 3], [1, 2]),
@@ -155,17 +154,3 @@ def test_false_zeros_in_a_spreadsheet(wire, states, stored):
 
     assert (report["error"], wire.values()) == (None, stored)
     assert ("false register state" in str(report["understood"])) == (states[:2] != [0, 1])
-
-
-@pytest.mark.parametrize(
-    ("name", "total"),
-    [("gauge_nine_false_zeros", 210), ("gauge_stale_repeat", 52), ("gauge_dip_of_two", 3)],
-)
-def test_the_samples_give_no_more_than_was_used(new_meter, samples, name, total):
-    meter, states = new_meter(register_digits=6), csv.read_csv(samples / "faults" / f"{name}.csv")
-    shared = {"gauge_id": [meter.gauge_id] * len(states), "source": ["remote"] * len(states)}
-
-    meter.wire.put(pa.table(states.to_pydict() | shared), table="readings")
-
-    assert meter.total() == total
-    assert max(meter.billed().values()) <= 10

@@ -142,7 +142,9 @@ def test_the_rise_after_stale_states_is_one_interval_without_a_shape(new_meter, 
         across: 2 * (repeats + 1)
     }
     meter.rpc.UndoImport(import_id=ending["import_id"])
-    assert (meter.total(), marked(meter.wire, meter.malo_id)) == (2 * stale.stop, [])
+    # With no state after it, only a catch-up of more than three times the rate is sure.
+    still_marked = [across] if repeats > 2 else []
+    assert (meter.total(), marked(meter.wire, meter.malo_id)) == (2 * stale.stop, still_marked)
 
 
 @pytest.mark.parametrize(

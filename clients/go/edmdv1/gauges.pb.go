@@ -555,7 +555,7 @@ func (LifecycleState) EnumDescriptor() ([]byte, []int) {
 	return file_edmd_v1_gauges_proto_rawDescGZIP(), []int{4}
 }
 
-// What is remarkable about a reading. From FALLING_REGISTER on, its time has no quantity.
+// What is remarkable about a reading. From FALLING_REGISTER on, it gives no quantity itself.
 type GaugeFinding int32
 
 const (

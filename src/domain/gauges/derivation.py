@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from domain.arrays import Floats, Ints, Mask
+from domain.gauges.bridges import bridges
 from domain.gauges.exact import TOO_LARGE, quotient
-from domain.gauges.falls import judge_falls
+from domain.gauges.falls import Falls, judge_falls
 from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
 from domain.gauges.gauges import Gauges
-from domain.gauges.raw import Findings, Raw, sources_of
-from domain.gauges.shape import StaleStates, spanning_missing_states
+from domain.gauges.raw import Findings, Raw, are_other_meters, sources_of
+from domain.gauges.shape import joined_without_shape
 from domain.gauges.slots import Slots
-from domain.gauges.steps import Steps
+from domain.gauges.stale_states import stale_stretches
+from domain.gauges.steps import Joined, Steps, count_within
 from domain.gauges.vocabulary import (
     UNIT_SIZES,
     UNSTATED,
@@ -20,6 +22,7 @@ from domain.gauges.vocabulary import (
     GaugeFinding,
     GaugeType,
     GaugeUnit,
+    Lifecycle,
     ReadingSource,
 )
 from domain.lazy import lazy
@@ -28,6 +31,12 @@ from domain.spans import Spans, touched
 from domain.vocabulary import Sparte
 
 _SOUND = -1
+_ON_FALSE_STATES = (
+    GaugeFinding.FALLING_REGISTER,
+    GaugeFinding.AFTER_FALL,
+    GaugeFinding.SPIKE,
+    GaugeFinding.BEYOND_WIDTH,
+)
 
 
 @dataclass(frozen=True)
@@ -39,12 +48,14 @@ class Derived:
     """In millionths of a kWh, or of a m³."""
     is_volume: Mask
     lacks_shape: Mask
-    """Where states are missing or stale, so that only the amount is known."""
+    """Where states are missing, stale or false, so that only the amount is known."""
     qualities: Ints
     """The worse of the two states' qualities, or that of a period's reading."""
     findings: Findings
     between_meters: Spans
     """The slots from one meter's initial state to another's final one: two count at once."""
+    joined: Spans
+    """The intervals that reach over several slots, across stale or false states."""
 
     def faulty(self, findings: Findings, gauges: Gauges) -> Spans:
         """The gaps that are stored as FAULTY intervals, because billing would not miss them.
@@ -52,12 +63,14 @@ class Derived:
         It takes a silent tariff to be outside its hours, and knows no location without a value.
         """
         totals = self.between_meters[~gauges.count_parts(self.between_meters.keys)]
-        return findings.gaps[gauges.count_parts(findings.gaps.keys)] + totals
+        is_bridged = np.isin(findings.kinds, _ON_FALSE_STATES)
+        is_bridged[is_bridged] = touched(findings.spans[is_bridged], self.joined)
+        gaps = findings[~is_bridged].gaps
+        return gaps[gauges.count_parts(gaps.keys)] + totals
 
     def widen(self, windows: Spans) -> Spans:
-        """The windows, which hold whole slots, with the intervals across stale states whole too."""
-        spanning = self.spans[self.lacks_shape]
-        return (windows + spanning[touched(spanning, windows)]).hulls()
+        """The windows, which hold whole slots, with the intervals of several slots whole too."""
+        return (windows + self.joined[touched(self.joined, windows)]).hulls()
 
     def within(self, windows: Spans) -> "Derived":
         """What ends in its register's window. Each has one, and it holds whole intervals."""
@@ -70,7 +83,8 @@ class Derived:
         values, qualities = self.values[kept], self.qualities[kept]
         columns = (values, self.is_volume[kept], self.lacks_shape[kept], qualities)
         between_meters = self.between_meters[inside(self.between_meters)]
-        return Derived(self.spans[kept], *columns, findings, between_meters)
+        joined = self.joined[inside(self.joined)]
+        return Derived(self.spans[kept], *columns, findings, between_meters, joined)
 
 
 def derive(gauges: Gauges, slots: Slots) -> Derived:
@@ -86,7 +100,7 @@ class _Derivation:
     def run(self) -> Derived:
         slots, opening, closing = self.slots, self.slots.opening, self.slots.closing
         paired = self._is_state & slots.is_one_meter & ~self._mismatched
-        comparable = paired & (opening.units == closing.units) & ~self._beyond_width
+        comparable = paired & (opening.units == closing.units)
         starts = np.where(paired, self._converted(opening, opening.values), 0)
         ends = self._converted(closing, closing.values)
         falling = paired & np.where(comparable, closing.values < opening.values, ends < starts)
@@ -94,8 +108,8 @@ class _Derivation:
         steps = Steps(opening.values, closing.values, lengths_us, comparable)
         falls = judge_falls(steps, falling, self._widths.astype(np.float64))
         started_falsely = false_starts(steps, self._new_meter_states, self._spartes)
-        if falls.rollovers.any():
-            ends = self._converted(closing, closing.values + self._widths * falls.rollovers)
+        if (wraps := falls.rollovers | falls.hidden_rollovers).any():
+            ends = self._converted(closing, closing.values + self._widths * wraps)
         verdicts = {
             GaugeFinding.REPLACEMENT_GAP: self._is_state & ~slots.is_one_meter,
             GaugeFinding.OVERLAPPING_PERIOD: self._spans.starts_us < slots.spans.starts_us,
@@ -119,21 +133,44 @@ class _Derivation:
             slots.spans.ends_us,
         )
         unused = Findings.of(slots.unused, GaugeFinding.NOT_USED)
-        stale = StaleStates.of(steps, self._is_profile & ~found)
-        counts &= ~stale.repeats
-        lacks_shape = stale.catch_ups | spanning_missing_states(steps, self._is_profile & has_time)
+        bridged = self._bridges(steps, falls, kinds, ends != TOO_LARGE)
+        joined = Joined.of(steps, bridged, stale_stretches(steps, self._is_profile & ~found))
+        counts = (counts & ~joined.inner) | joined.lasts
+        spans = replace(self._spans, starts_us=self._spans.starts_us[joined.firsts])
+        opening_qualities = (opening.qualities * self._is_state)[joined.firsts]
         return Derived(
-            replace(self._spans, starts_us=self._spans.starts_us[stale.firsts])[counts],
+            spans[counts],
             # Each state is rounded on its own, so the roundings of successive slots cancel.
-            (ends - starts)[counts],
+            (ends - starts[joined.firsts])[counts],
             np.equal(closing.types, GaugeType.VOLUME)[counts],
-            lacks_shape[counts],
-            np.maximum(closing.qualities, (opening.qualities * self._is_state)[stale.firsts])[
-                counts
-            ],
+            joined_without_shape(steps, joined.firsts, self._is_profile & has_time)[counts],
+            np.maximum(closing.qualities, opening_qualities)[counts],
             Findings.concat([Findings(blamed[found], kinds[found]), unused]),
             slots.spans[slots.lies_between_meters],
+            spans[joined.lasts],
         )
+
+    def _bridges(self, steps: Steps, falls: Falls, kinds: Ints, fits: Mask) -> tuple[Ints, Ints]:
+        """The stretches across false states that have one meter and coefficient throughout.
+
+        `kinds` has each slot's finding, and `fits` whether its closing state can be converted.
+        """
+        opening, closing = self.slots.opening, self.slots.closing
+        is_false = np.isin(kinds, _ON_FALSE_STATES)
+        firsts, lasts = bridges(steps, falls, is_false)
+        if not len(firsts):
+            return firsts, lasts
+        scales = self.gauges.settings.scales[self._settings]
+        begins_anew = (scales != np.roll(scales, 1)) | (opening.lifecycles == Lifecycle.INITIAL)
+        is_whole = count_within(~is_false, firsts, lasts) == 0
+        is_whole &= count_within(begins_anew, firsts + 1, lasts) == 0
+        is_whole &= ~are_other_meters(opening.meters[firsts], closing.meters[lasts])
+        highest, widths = (
+            np.maximum(steps.opening[firsts], steps.closing[lasts]),
+            self._widths[lasts],
+        )
+        is_whole &= fits[lasts] & ((widths == 0) | (highest < widths))
+        return firsts[is_whole], lasts[is_whole]
 
     @lazy
     def _is_state(self) -> Mask:

@@ -21,6 +21,10 @@ LEAST_JUMP = 0.9
 """The share of a fall that one rise must match. A reset register climbs back step by step."""
 LEAST_SPIKE = 10
 """How many times the true advance a rise must be, for one later state alone to disprove it."""
+LEAST_EXCESS_AT_ZERO = 1.5
+"""How many times the highest rate around it a step to or from zeros at a rollover must be."""
+MOST_RATE_RISE_UNSEEN = 10
+"""The same at most for the whole time of those zeros."""
 
 
 @dataclass(frozen=True)
@@ -35,21 +39,37 @@ class Falls:
     rollovers: Mask
     resets: Mask
     """The falls that nothing explains, after which the register counts on from below."""
+    enclosed: Mask
+    """The steps that end in a false state of a dip or a spike which is over."""
+    hidden_rollovers: Mask
+    """The rises from false zeros, during which the register passed its width."""
 
 
 def judge_falls(steps: Steps, falling: Mask, widths: Floats) -> Falls:
     """Judge each falling step. A width is in millionths of the register's unit, or 0 if unknown."""
     falls = np.flatnonzero(falling & steps.comparable)
     is_dip, returns = _returns_after(steps, falls)
-    is_spike, jumps = _jumps_before(steps, falls, is_dip)
-    is_spike &= ~np.isin(jumps, returns[is_dip])
+    # The jump back from a dip is measured from the state before the dip.
+    bases = steps.opening.copy()
+    np.maximum.at(bases, returns[is_dip], steps.opening[falls[is_dip]])
+    is_spike, jumps = _jumps_before(steps, falls, is_dip, bases)
     repeats = steps.repeats_beside(falls, 1)
     counts_on = steps.moves_beside(falls, 1, 1)[1][:, 0]
     at_zero = steps.closing[falls] == 0
 
+    hides_rollover = at_zero & counts_on & (repeats > 0) & ~is_dip & ~is_spike
+    zeros, resumed = falls[hides_rollover], (falls + repeats + 1)[hides_rollover]
+    hides_rollover[hides_rollover] = _roll_over_unseen(steps, zeros, resumed, widths[zeros])
+    is_dip, returns = (
+        is_dip | hides_rollover,
+        np.where(hides_rollover, falls + repeats + 1, returns),
+    )
+    hidden_rollovers = np.zeros(len(steps), np.bool_)
+    hidden_rollovers[returns[hides_rollover]] = True
+
     rollovers = np.zeros(len(steps), np.bool_)
     rollovers[falls] = ~is_dip & ~is_spike
-    rollovers[falls] &= _could_roll_over(steps, falls, widths[falls], at_zero & ~counts_on)
+    rollovers[falls] &= _could_roll_over(steps, falls, falls, widths[falls], at_zero & ~counts_on)
     unexplained = ~is_dip & ~is_spike & ~rollovers[falls]
     # A register that has counted does not return to zero, so its zeros need no later disproof.
     outages = unexplained & at_zero
@@ -58,11 +78,31 @@ def judge_falls(steps: Steps, falling: Mask, widths: Floats) -> Falls:
     resets = np.zeros(len(steps), np.bool_)
     resets[falls] = unexplained & (counts_on | ~at_zero)
     spikes = steps.marked(jumps[is_spike], (falls - jumps)[is_spike])
-    return Falls(falling & ~rollovers, dips, spikes, rollovers, resets)
+    enclosed = spikes | steps.marked(falls[is_dip], (returns - falls)[is_dip])
+    return Falls(falling & ~rollovers, dips, spikes, rollovers, resets, enclosed, hidden_rollovers)
 
 
-def _could_roll_over(steps: Steps, falls: Ints, widths: Floats, rests_at_zero: Mask) -> Mask:
-    wrapped, hours = steps.rises[falls] + widths, steps.hours[falls]
+def _roll_over_unseen(steps: Steps, falls: Ints, rises: Ints, widths: Floats) -> Mask:
+    """Whether the zeros from each fall to its rise are false, and the register rolled over then.
+
+    One that truly rests at zero gets there and leaves at its usual rate, and so does a new meter.
+    """
+    usual = steps.highest_rates_around(falls, rises, MOST_FALSE_STATES, steps.comparable)
+    never = np.zeros(len(falls), np.bool_)
+    arrives = (steps.rises[falls] + widths) / steps.hours[falls] > LEAST_EXCESS_AT_ZERO * usual
+    arrives &= _could_roll_over(steps, falls, falls, widths, never)
+    leaves = steps.rates[rises] > LEAST_EXCESS_AT_ZERO * usual
+    wrapped = steps.closing[rises] - steps.opening[falls] + widths
+    is_usual = wrapped <= MOST_RATE_RISE_UNSEEN * usual * steps.hours_from(falls, rises)
+    return (arrives | leaves) & is_usual & _could_roll_over(steps, falls, rises, widths, never)
+
+
+def _could_roll_over(
+    steps: Steps, falls: Ints, lasts: Ints, widths: Floats, rests_at_zero: Mask
+) -> Mask:
+    """Judge the advance from the state before each fall to the end of its last step."""
+    wrapped = steps.closing[lasts] - steps.opening[falls] + widths
+    hours = steps.hours_from(falls, lasts)
     usual = np.maximum(
         widths * np.maximum(0.01, hours / FASTEST_TURN_HOURS), ALWAYS_PLAUSIBLE * MILLION
     )
@@ -79,13 +119,17 @@ def _returns_after(steps: Steps, falls: Ints) -> tuple[Mask, Ints]:
     return _first_jump(steps, falls, later, reached & is_back)
 
 
-def _jumps_before(steps: Steps, falls: Ints, is_dip: Mask) -> tuple[Mask, Ints]:
-    """Whether each fall only takes back a jump, and the step of that jump."""
+def _jumps_before(steps: Steps, falls: Ints, is_dip: Mask, bases: Ints) -> tuple[Mask, Ints]:
+    """Whether each fall only takes back a jump, and the step of that jump.
+
+    `bases` has for each step the state that a jump there would rise above.
+    """
     earlier, reached = steps.moves_beside(falls, -1, MOST_FALSE_STATES)
     was_lower = steps.opening[earlier] <= steps.closing[falls, None]
     found, jumps = _first_jump(steps, falls, earlier, reached & was_lower)
     # The low state could be the false one instead, so it takes more to blame the high one.
-    high, low, before = steps.opening[falls], steps.closing[falls], steps.opening[jumps]
+    high, low, before = steps.opening[falls], steps.closing[falls], bases[jumps]
+    found &= low >= before
     after = (falls + 1) % len(steps)
     stays_low = steps.follows[after] & (low <= steps.closing[after]) & (steps.closing[after] < high)
     is_steep = (high - before) / LEAST_SPIKE > low - before

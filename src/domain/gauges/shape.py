@@ -1,17 +1,13 @@
 """Finds the time whose amount is known from register states, but whose shape is not (V11).
 
-That is so where states are missing from a load profile, and where a stale one stands in for them.
+That is so where states are missing from a load profile, and where stale or false ones stand in.
 """
-
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from domain.arrays import Ints, Mask
 from domain.calendar import HOUR_US, QUARTER_HOUR_US
-from domain.gauges.steps import Steps
-from domain.quantities import MILLION
+from domain.gauges.steps import Steps, count_within
 from domain.runs import Cells
 from domain.vocabulary import Finding, Quality
 
@@ -24,17 +20,6 @@ NEIGHBOURS = 8
 LEAST_IN_CADENCE = 3
 LEAST_EXCESS = 1.5
 
-STEPS_BEFORE, STEPS_AFTER = 6, 2
-"""So many steps around repeated states must advance, for the repeats to be stale."""
-LEAST_CATCH_UP = 10
-"""How many times the highest rate around it a rise must be, unless the load is steady."""
-LEAST_MADE_UP = 0.9
-"""The rise must hold this share of what the lowest rate around it gives for the whole time."""
-LONG_STANDSTILL = 8
-LEAST_LONG_CATCH_UP = 5 * MILLION
-"""After so many repeats, a smaller rise than this is never a catch-up. A slow register thus needs
-no look at the start of each standstill."""
-
 
 def without_shape(cells: Cells, marked: Mask) -> Cells:
     """Make the marked cells CALCULATED at best, with the finding V11."""
@@ -43,7 +28,7 @@ def without_shape(cells: Cells, marked: Mask) -> Cells:
     return Cells(cells.values, np.maximum(cells.qualities, least), findings)
 
 
-def spanning_missing_states(steps: Steps, in_profile: Mask) -> Mask:
+def _spanning_missing_states(steps: Steps, in_profile: Mask) -> Mask:
     """Mark the steps that are longer than the cadence on both sides.
 
     Only those `in_profile` take part, which a register's first step is not.
@@ -73,46 +58,19 @@ def spanning_missing_states(steps: Steps, in_profile: Mask) -> Mask:
     return marked
 
 
-@dataclass(frozen=True)
-class StaleStates:
-    """A stale state is as good as missing: one interval reaches from the state that it repeats to
-    the one that makes up for it. Every array has an entry for each step."""
+def joined_without_shape(steps: Steps, firsts: Ints, in_profile: Mask) -> Mask:
+    """Mark the steps whose interval lacks a shape. `firsts` has the step with which each begins.
 
-    repeats: Mask
-    """The steps that end in a stale state, and so give no interval."""
-    catch_ups: Mask
-    firsts: Ints
-    """The step with which each step's interval begins."""
-
-    @classmethod
-    def of(cls, steps: Steps, sound: Mask) -> Self:
-        """States are stale if a register that always advances repeats one, and then makes up for
-        it in one step. Only `sound` steps take part."""
-        rises = np.flatnonzero(steps.follows & np.roll(steps.repeats, 1) & (steps.rises > 0))
-        counts = steps.repeats_beside(rises, -1)
-        is_catch_up = _are_catch_ups(steps, sound, rises, counts + 1)
-        rises, counts, places = rises[is_catch_up], counts[is_catch_up], np.arange(len(steps))
-        firsts = places.copy()
-        firsts[rises] -= counts
-        return cls(steps.marked(firsts[rises], counts), firsts < places, firsts)
-
-
-def _are_catch_ups(steps: Steps, sound: Mask, rises: Ints, counts: Ints) -> Mask:
-    """`counts` has the number of each rise's steps, together with the repeats before it."""
-    before = (rises - counts)[:, None] - np.arange(STEPS_BEFORE)
-    wanted = np.hstack([before, rises[:, None] + 1 + np.arange(STEPS_AFTER)])
-    around = np.clip(wanted, 0, len(steps) - 1)
-    fits = (around == wanted) & sound[around] & (steps.chains[around] == steps.chains[rises, None])
-    fits &= steps.lengths_us[around] <= LONGEST_CADENCE_US
-    # A register that advances by its last digit alone repeats states in the ordinary way.
-    last_digits = np.gcd(np.gcd.reduce(steps.closing[around], axis=1), MILLION)
-    fits &= steps.rises[around] >= 2 * last_digits[:, None]
-    lowest, highest = steps.rates[around].min(axis=1), steps.rates[around].max(axis=1)
-    least = np.where(highest <= LEAST_EXCESS * lowest, LEAST_EXCESS, LEAST_CATCH_UP)
-    is_steep = steps.rates[rises] > least * highest
-    makes_up = steps.rates[rises] >= LEAST_MADE_UP * counts * lowest
-    is_large = (counts <= LONG_STANDSTILL) | (steps.rises[rises] >= LEAST_LONG_CATCH_UP)
-    return np.asarray(sound[rises] & fits.all(axis=1) & is_steep & makes_up & is_large)
+    An interval of several steps is as one whose states are missing: it lacks a shape if those steps
+    are of a load profile.
+    """
+    marked = _spanning_missing_states(steps, in_profile)
+    lasts = np.flatnonzero(firsts < np.arange(len(steps)))
+    if len(lasts):
+        is_rare = ~in_profile | ((steps.lengths_us > LONGEST_CADENCE_US) & ~marked)
+        is_long = steps.hours_from(firsts[lasts], lasts) * HOUR_US > LEAST_EXCESS * QUARTER_HOUR_US
+        marked[lasts] = is_long & (count_within(is_rare, firsts[lasts], lasts) == 0)
+    return marked
 
 
 def _nearby_minimum(lengths_us: Ints, places: Ints, way: int) -> Ints:

@@ -11,7 +11,7 @@ import numpy as np
 from domain.arrays import Ints, Mask, bounds_of, changes
 from domain.calendar import EARLIEST_US, HOUR_US, LATEST_US
 from domain.gauges.raw import Raw, gauges_of
-from domain.gauges.shape import LEAST_LONG_CATCH_UP, LONG_STANDSTILL
+from domain.gauges.stale_states import LEAST_LONG_CATCH_UP, LEAST_STEADY_CATCH_UP, LONG_STANDSTILL
 from domain.gauges.vocabulary import Format
 from domain.spans import Spans
 
@@ -32,7 +32,10 @@ def in_doubt(readings: Raw, appended: Ints) -> Ints:
     keys, values, counts = readings.keys[is_new], readings.values[is_new], np.diff(bounds)
     rises = np.where(changes(keys), 0, np.diff(values, prepend=0))
     is_long = counts > LONG_STANDSTILL
-    catches_up = np.roll(is_long, 1) & (rises >= LEAST_LONG_CATCH_UP)
+    rates = rises / np.maximum(np.diff(readings.read_us, prepend=0)[is_new], 1)
+    goes_on = (counts == 1) & np.roll((counts == 1) & (rises > 0), -1)
+    is_steep = goes_on & (rates > LEAST_STEADY_CATCH_UP * np.roll(rates, -1))
+    catches_up = np.roll(is_long, 1) & (is_steep | (rises >= LEAST_LONG_CATCH_UP))
     leaves_zero = (np.roll(values, 1) == 0) & (rises > 0)
     rewritten = is_long & ~np.isin(keys, appended)
     suspect = keys[(rises < 0) | catches_up | leaves_zero | rewritten]

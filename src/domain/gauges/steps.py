@@ -1,6 +1,7 @@
 """Steps: each pair of successive register states, in the form in which they are judged."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -69,6 +70,20 @@ class Steps:
         ends = np.searchsorted(self.chains, chains, side="right" if way > 0 else "left")
         return np.asarray(np.minimum(counts, np.abs(ends - steps) - (way > 0)))
 
+    def hours_from(self, firsts: Ints, lasts: Ints) -> Floats:
+        """The time from the start of each first step to the end of its last, in one chain."""
+        owners, nth = unroll(lasts - firsts + 1)
+        return np.asarray(np.bincount(owners, self.hours[firsts[owners] + nth], len(firsts)))
+
+    def highest_rates_around(self, firsts: Ints, lasts: Ints, count: int, sound: Mask) -> Floats:
+        """The highest sound rate of so many moves before each first step and after its last.
+
+        It is 0 where the register never advances.
+        """
+        sides = (self.moves_beside(firsts, -1, count), self.moves_beside(lasts, 1, count))
+        rates = [self.rates[beside] * (reached & sound[beside]) for beside, reached in sides]
+        return np.asarray(np.hstack(rates).max(axis=1, initial=0))
+
     def marked(self, firsts: Ints, counts: Ints) -> Mask:
         """Mark so many steps from each first one."""
         owners, nth = unroll(counts)
@@ -79,3 +94,30 @@ class Steps:
     @lazy
     def _moves(self) -> Ints:
         return np.flatnonzero(~self.repeats)
+
+
+def count_within(marked: Mask, firsts: Ints, lasts: Ints) -> Ints:
+    """How many steps are marked from each first one to its last, both included."""
+    places = np.flatnonzero(marked)
+    return np.searchsorted(places, lasts, side="right") - np.searchsorted(places, firsts)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Stretches of steps that give one interval each. Every array has an entry for each step."""
+
+    firsts: Ints
+    """The step with which each step's interval begins."""
+    inner: Mask
+    """The steps that end within an interval, and so give none."""
+    lasts: Mask
+    """The steps that end an interval of several."""
+
+    @classmethod
+    def of(cls, steps: Steps, *stretches: tuple[Ints, Ints]) -> Self:
+        """Each stretch is given by its first and its last step. They are disjoint."""
+        starts, ends = map(np.concatenate, zip(*stretches, strict=True))
+        places = np.arange(len(steps))
+        firsts = places.copy()
+        firsts[ends] = starts
+        return cls(firsts, steps.marked(starts, ends - starts), firsts < places)

@@ -22,6 +22,8 @@ INVOICE_CHANNELS_ABOVE = 64
 _TARIFF_DIGIT, _CHANNEL_DIGIT = 256**5, 256**4
 # The tens of a gas quantity, best first: energy, then a converter's, logger's and meter's count.
 _GAS_DEVICES = (3, 1, 2, 0)
+# Groups D of a temperature-compensated volume, and what parts the conversions in a rank.
+_COMPENSATED, _CONVERSION_STEP = (1, 22), 64
 _SHORT_CODE = 255
 
 
@@ -129,6 +131,10 @@ def _rank(meaning: Meaning, *, is_short: bool) -> int:
         quantity = obis.quantity
         if quantity == GAS_PROFILE:
             quantity, processing = obis.processing, 255 - obis.tariff
+        elif not meaning.is_standard_volume:
+            # As among gauges: standard volume, then temperature-compensated, then as it flows.
+            is_compensated = meaning.measure == Measure.VOLUME and processing in _COMPENSATED
+            processing += _CONVERSION_STEP * (1 if is_compensated else 2)
         device = 2 * _GAS_DEVICES.index(quantity // 10) + (meaning.measure == Measure.VOLUME)
         # The channel of final values goes before all others.
         if channel <= FINAL_GAS_CHANNEL:

@@ -449,7 +449,7 @@ class _GaugeFindingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GaugeFin
     """No Brennwert or no Zustandszahl holds for its time."""
 
 class GaugeFinding(_GaugeFinding, metaclass=_GaugeFindingEnumTypeWrapper):
-    """What is remarkable about a reading. From FALLING_REGISTER on, its time has no quantity."""
+    """What is remarkable about a reading. From FALLING_REGISTER on, it gives no quantity itself."""
 
 GAUGE_FINDING_UNSPECIFIED: GaugeFinding.ValueType  # 0
 """Never sent."""

@@ -138,7 +138,7 @@ def _ask_about_states(entries: Entries, values: Ints, starts_us: Ints, account: 
 def _differences(
     states: Readings, entries: Entries, targets: list[Target | None], account: Account
 ) -> Readings:
-    """The rises between successive states. False states and resets leave a gap, as on a gauge."""
+    """The rises between successive states. False states and resets count as on a gauge."""
 
     def refuse(rows: Ints, why: str) -> None:
         for row in rows[:1]:
@@ -159,8 +159,9 @@ def _differences(
     steps = Steps(before.values, states.values, lengths_us, ~changes(registers))
     spartes = np.array([each.series.sparte if each else Sparte.STROM for each in targets])
     judged = judge_states(steps, spartes[states.target_ids])
-    if not judged.counts.any() or judged.resets.sum() > 1 + len(steps) // _STEPS_FOR_EACH_RESET:
-        falls = judged.resets if judged.counts.any() else judged.is_false
+    has_sound_step = (steps.comparable & ~judged.is_false).any()
+    if not has_sound_step or judged.resets.sum() > 1 + len(steps) // _STEPS_FOR_EACH_RESET:
+        falls = judged.resets if has_sound_step else judged.is_false
         refuse(states.rows[falls], "the values fall too often to be the states of a register")
     for row in states.rows[~steps.comparable & ~changes(states.target_ids)][:1]:
         account.note(
@@ -171,12 +172,13 @@ def _differences(
     if judged.is_false.any():
         account.note(
             f"{judged.is_false.sum():,} interval(s) begin or end at a false register state or "
-            f"a reset, and are left out, first in row {states.rows[judged.is_false][0] + 1}"
+            f"a reset, and are left out, first in row {states.rows[judged.is_false][0] + 1}; "
+            "the rise between the true states around them counts where it is certain"
         )
     return replace(
         states,
         starts_us=before.ends_us[judged.firsts],
-        values=steps.rises,
-        qualities=np.maximum(before.qualities, states.qualities),
+        values=states.values - before.values[judged.firsts],
+        qualities=np.maximum(before.qualities[judged.firsts], states.qualities),
         lacks_shape=judged.lacks_shape,
     )[judged.counts]

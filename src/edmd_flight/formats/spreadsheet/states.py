@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from domain.arrays import Floats, Ints, Mask
+from domain.gauges.bridges import bridges
 from domain.gauges.falls import judge_falls
 from domain.gauges.false_starts import NEW_METER_KWH, NEW_METER_M3, false_starts
-from domain.gauges.shape import StaleStates, spanning_missing_states
-from domain.gauges.steps import Steps
+from domain.gauges.shape import joined_without_shape
+from domain.gauges.stale_states import stale_stretches
+from domain.gauges.steps import Joined, Steps
 from domain.quantities import MILLION
 from domain.vocabulary import Sparte
 from edmd_flight.formats.spreadsheet.words import Facts
@@ -28,7 +30,7 @@ class JudgedStates:
     """One entry for each step in every array."""
 
     firsts: Ints
-    """The step with which each step's interval begins. It is an earlier one after stale states."""
+    """The step with which each step's interval begins. Stale or false states move it back."""
     counts: Mask
     is_false: Mask
     resets: Mask
@@ -44,9 +46,11 @@ def judge_states(steps: Steps, spartes: Ints) -> JudgedStates:
     is_false = falls.falls | falls.dips | falls.spikes
     is_false |= false_starts(steps, new_meter_states, spartes)
     counts = steps.comparable & ~is_false
-    stale = StaleStates.of(steps, counts & ~is_water)
-    lacks_shape = stale.catch_ups | spanning_missing_states(steps, steps.comparable & ~is_water)
-    return JudgedStates(stale.firsts, counts & ~stale.repeats, is_false, falls.resets, lacks_shape)
+    stale = stale_stretches(steps, counts & ~is_water)
+    joined = Joined.of(steps, bridges(steps, falls, is_false), stale)
+    lacks_shape = joined_without_shape(steps, joined.firsts, steps.comparable & ~is_water)
+    counts = (counts & ~joined.inner) | joined.lasts
+    return JudgedStates(joined.firsts, counts, is_false, falls.resets, lacks_shape)
 
 
 def is_counting(facts: Facts) -> bool:
