@@ -25,6 +25,8 @@ from domain.spans import Spans
 from domain.vocabulary import Sparte
 
 _DRAWN, _FED_IN = 1, 2
+_GAS_FED_IN_ABOVE = 3
+_FEEDING_IN = (Sparte.STROM, Sparte.GAS)
 # Register choice takes a profile before period amounts, and of these the lower channel.
 _PROCESSING = {ReadingSource.REMOTE: 29, ReadingSource.MANUAL: 9, ReadingSource.INVOICE: 9}
 _BILLED_TYPES = {
@@ -119,7 +121,7 @@ class Gauges:
         places = self.holding(registers)
         spartes = self.spartes[places]
         counts = _IS_BILLED[spartes, UNIT_TYPES[self.units[places]]]
-        return np.asarray(counts & (~exports_of(registers) | (spartes == Sparte.STROM)))
+        return np.asarray(counts & (~exports_of(registers) | np.isin(spartes, _FEEDING_IN)))
 
     def count_parts(self, registers: Ints) -> Mask:
         """Mark the registers that are added to others: tariffs, and gas counted in shares."""
@@ -182,5 +184,6 @@ def _code(
 ) -> str:
     drawn, period = derived_groups(gas_register) if sparte == Sparte.GAS else (_DRAWN, NO_PERIOD)
     channel += INVOICE_CHANNELS_ABOVE * (source == ReadingSource.INVOICE)
-    groups = (_FED_IN if is_export else drawn, _PROCESSING[ReadingSource(source)], tariff)
+    fed_in = drawn + _GAS_FED_IN_ABOVE if sparte == Sparte.GAS else _FED_IN
+    groups = (fed_in if is_export else drawn, _PROCESSING[ReadingSource(source)], tariff)
     return str(Obis(USUAL_MEDIA[Sparte(sparte)], channel, *groups, period))
