@@ -18,6 +18,7 @@ from edmd_flight.app.commands import forget_old_requests
 from edmd_flight.app.completeness.survey import survey_what_is_due
 from edmd_flight.app.confirmations import announce_overdue, follow_estimates
 from edmd_flight.app.dispatcher import dispatching
+from edmd_flight.app.dropped_rows import forget_old_dropped_rows
 from edmd_flight.app.frozen_servers import free_locks_of_frozen_servers
 from edmd_flight.app.gateways.sweeps import sweep_what_is_due
 from edmd_flight.app.gauges.gas_factors import (
@@ -124,6 +125,7 @@ def check_server(config: Config, database_url: str | None) -> None:
 def _jobs(config: Config) -> Iterator[tuple[Callable[[App], None], float]]:
     """The background jobs, each with the pause between its runs."""
     yield forget_old_requests, HOUSEKEEPING_SECS
+    yield forget_old_dropped_rows, HOUSEKEEPING_SECS
     yield free_locks_of_frozen_servers, config.database.stall_timeout_secs / 2
     yield watch_warehouse, WAREHOUSE_POLL_SECS
     yield follow_gas_factors, HOUSEKEEPING_SECS

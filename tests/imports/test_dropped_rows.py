@@ -1,11 +1,16 @@
 """A sender gets every row that was dropped, and options are refused under their own names."""
 
 import csv
+from contextlib import closing
 
 import grpc
 import pyarrow.parquet as pq
 import pytest
 
+from domain.calendar import DAY_US
+from edmd_flight.config import DatabaseConfig
+from edmd_flight.store.database import NO_TENANT, Database
+from edmd_flight.store.dropped_rows import KEPT_DAYS, forget_old_entries
 from tests.rpc.helpers import all_pages, instant
 from tests.support.edifact import interchange, message, profile
 from tests.support.web import Web
@@ -93,3 +98,23 @@ def test_a_wrong_option_is_named_as_it_was_typed(edmd, server, tmp_path):
             "options=1": "unknown key 'options'",
         }.items():
             assert said in web.post(f"/imports?{query}", data=b"x").text
+
+
+def test_the_list_is_forgotten_when_it_is_old(server, send, wire, rpc):
+    old, new = (wire.put(readings([1, None], malo_id=each)) for each in (MALO, OTHER_MALO))
+    states = f"MaLo;Datum;Zählerstand\n{MALO};02.01.2025;1\n{MALO};03.01.2025;x\n"
+    file = send(states.encode(), into="readings")
+    age = f"SET recorded_us = recorded_us - {(KEPT_DAYS + 1) * DAY_US}"
+    server.sql(f"UPDATE deliveries {age} WHERE delivery_id = '{old['delivery_id']}'")
+    server.sql(f"UPDATE file_imports {age} WHERE import_id = '{file['import_id']}'")
+
+    with (
+        closing(Database(server.process.database_url, DatabaseConfig())) as database,
+        database.transaction(NO_TENANT) as tx,
+    ):
+        forget_old_entries(tx)
+        tx.commit()
+
+    assert not rpc.ListDroppedRows(delivery_id=old["delivery_id"]).rows
+    assert not rpc.ListDroppedRows(import_id=file["import_id"]).rows
+    assert len(rpc.ListDroppedRows(delivery_id=new["delivery_id"]).rows) == 1

@@ -13,10 +13,10 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.deliveries import find_delivery
 from edmd_flight.app.models import Label, Model
 from edmd_flight.app.pages import PageRequest
-from edmd_flight.app.use_case import Context, use_case
+from edmd_flight.app.use_case import App, Context, use_case
 from edmd_flight.store import file_imports
-from edmd_flight.store.database import Row, Transaction
-from edmd_flight.store.dropped_rows import find_dropped
+from edmd_flight.store.database import NO_TENANT, Row, Transaction
+from edmd_flight.store.dropped_rows import find_dropped, forget_old_entries
 from edmd_flight.store.gauges import definitions, operations
 
 
@@ -55,6 +55,13 @@ def list_dropped_rows(context: Context, request: ListDroppedRows) -> DroppedRowP
     shares, token = request.fill((each["entry_id"], range(each["count"])) for each in entries)
     rows = [_row(entry, at) for entry, share in zip(entries, shares, strict=False) for at in share]
     return DroppedRowPage(rows=rows, next_page_token=token)
+
+
+def forget_old_dropped_rows(app: App) -> None:
+    """A background job."""
+    with app.database.transaction(NO_TENANT) as tx:
+        forget_old_entries(tx)
+        tx.commit()
 
 
 def first_dropped_rows(tx: Transaction, owner_ids: Sequence[str], limit: int) -> list[DroppedRow]:

@@ -6,13 +6,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import ints_of
-from domain.calendar import EARLIEST_US
+from domain.calendar import DAY_US, EARLIEST_US
 from domain.erasure import STRUCK, Erased
 from edmd_flight.store import tombstones
 from edmd_flight.store.database import Row, Transaction
 from edmd_flight.store.scrubbing import scrub_texts
 
+KEPT_DAYS = 400
+"""Long enough to compare a year's reading of meters with the one before."""
+
 _QUOTED = "'.*'"
+_OWNERS = (
+    ("deliveries", "delivery_id"),
+    ("file_imports", "import_id"),
+    ("gauge_operations", "import_id"),
+)
 
 
 def record_dropped(tx: Transaction, owner_id: str, entries: pa.Table) -> None:
@@ -46,6 +54,19 @@ def find_dropped(
         first_entry_id=first_entry_id,
         limit=limit,
     )
+
+
+def forget_old_entries(tx: Transaction) -> None:
+    """Of all tenants. An entry is as old as its delivery or import."""
+    for table, column in _OWNERS:
+        tx.execute(
+            f"""
+            DELETE FROM dropped_rows USING {table} AS owner
+            WHERE owner.tenant = dropped_rows.tenant AND owner.{column} = owner_id
+            AND owner.recorded_us < now_us() - :age
+            """,
+            age=KEPT_DAYS * DAY_US,
+        )
 
 
 def erase(tx: Transaction, erased: Erased) -> None:
