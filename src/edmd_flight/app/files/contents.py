@@ -31,6 +31,7 @@ from edmd_flight.formats.mscons.syntax import is_edifact
 from edmd_flight.formats.packed import ARROW_STARTS, File
 from edmd_flight.formats.records.declaration import RecordTable
 from edmd_flight.formats.records.reader import Records, read_records
+from edmd_flight.formats.records.recognition import read_unless_records
 from edmd_flight.formats.records.tables import RECORD_TABLES
 from edmd_flight.formats.spreadsheet.options import SpreadsheetLimits, SpreadsheetOptions
 from edmd_flight.formats.spreadsheet.reader import read_spreadsheet
@@ -94,7 +95,7 @@ def read_contents(
         raise InvalidInput("Parquet and Arrow go through DoPut, or unpacked to `edmd import`")
     if is_edifact(file.data):
         return _of_mscons(context, file, options, table)
-    return _of_spreadsheet(context, file, options, table or TableName.METER_READS)
+    return _of_spreadsheet(context, file, options, table)
 
 
 @contextmanager
@@ -121,10 +122,14 @@ def _of_records(
 
 
 def _of_spreadsheet(
-    context: Context, file: File, options: SpreadsheetOptions, table: TableName
+    context: Context, file: File, options: SpreadsheetOptions, named: TableName | None
 ) -> Contents:
+    if options.first_day:
+        raise InvalidInput("--first-day applies only to --table master_data")
+    read = read_spreadsheet if named else read_unless_records
     with _reading_cells(context, file) as limits:
-        sheet = read_spreadsheet(file.data, options, limits)
+        sheet = read(file.data, options, limits)
+    table = named or TableName.METER_READS
     readings = _taken_in(context, sheet.readings)
     runs = replace(readings.runs, cells=without_shape(readings.runs.cells, sheet.lacks_shape))
     readings = replace(readings, runs=runs)

@@ -15,6 +15,7 @@ from domain.gauges.raw import gauges_of
 from domain.gauges.stated import Stated
 from domain.gauges.vocabulary import DropReason
 from domain.vocabulary import Sparte
+from edmd_flight.app.files.related_states import drop_lone_tariffs, without_repeats
 from edmd_flight.app.gauges.addresses import addressed
 from edmd_flight.app.gauges.coefficients import apply_coefficients
 from edmd_flight.app.gauges.located_states import admit, check_size, read_readings
@@ -41,12 +42,14 @@ def store_record_states(
         raise InvalidInput(f"row {first['row']}, {first['message']}; no row is usable")
     check_size(context, len(records.rows))
     rows, warnings = _with_known_meter_numbers(tx, records.rows)
-    sent = rows.drop_columns(["row", "is_day", "coefficient"])
+    sent = rows.drop_columns(["row", "is_day", "is_earlier", "coefficient"])
     stated, drops = read_readings(context, sent, ints_of(rows["row"]))
+    drop_lone_tariffs(rows, records.dropped, drops)
     drops.add(stated.rows[stated.read_us > clock.now_us(tx) + 2 * DAY_US], _IN_FUTURE)
     stated = _on_gas_days(context, tx, stated.without(drops), drops, rows["is_day"])
     operation, arrived = admit(context, tx, stated, drops)
     apply_coefficients(operation, arrived, rows["coefficient"].combine_chunks())
+    arrived, repeated = without_repeats(tx, arrived, mask_of(rows["is_earlier"]))
     operation.store(arrived)
 
     late = operation.dropped_rows()
@@ -58,6 +61,7 @@ def store_record_states(
     receipt = operation.finish(_REASON, validate_only=False)
     totals = {
         "received": len(rows) + len(records.dropped),
+        "unchanged": receipt.unchanged + repeated,
         "dropped": len(dropped),
         "dropped_rows": [DroppedReading(**row) for row in named],
         "warnings": receipt.warnings + warnings,

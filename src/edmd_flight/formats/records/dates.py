@@ -11,7 +11,7 @@ from domain.arrays import Ints, Mask, ints_of, mask_of
 from domain.calendar import DAY_US, GAS_DAY_HOUR, HOUR_US, MINUTE_US, to_local_us
 from edmd_flight.formats.records.declaration import Content
 from edmd_flight.formats.records.fields import NO_TEXT, Fields
-from edmd_flight.formats.records.headers import Heading
+from edmd_flight.formats.records.headers import DATE_RANGE, Heading
 from edmd_flight.formats.spreadsheet import spellings
 from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
 from edmd_flight.formats.spreadsheet.sheet import matches
@@ -70,9 +70,13 @@ def read_moments(
 
 def date_texts(fields: Fields, heading: Heading | None) -> pa.Array:
     """The column in lower case, with 20251231 and Excel's serial numbers spelt as dates."""
-    texts = pc.replace_substring_regex(
-        pc.utf8_lower(fields.text(heading)), _COMPACT_DAY, r"\1-\2-\3"
-    )
+    texts = pc.utf8_lower(fields.text(heading))
+    if heading and heading.side:
+        texts = pc.replace_substring_regex(
+            texts, f"^{DATE_RANGE}$", r"\1" if heading.side == "start" else r"\2"
+        )
+        texts = pc.if_else(pc.equal(texts, ""), NO_TEXT, texts)
+    texts = pc.replace_substring_regex(texts, _COMPACT_DAY, r"\1-\2-\3")
     if not (is_serial := matches(texts, _SERIAL)).any():
         return texts
     serials = pc.replace_substring(pc.if_else(is_serial, texts, "0"), ",", ".").cast(pa.float64())
@@ -85,9 +89,12 @@ def read_first_days(fields: Fields, name: str) -> Ints:
     """Read the days on which something begins. One before 1980 stands for "since ever"."""
     heading = fields.heading(name)
     texts = date_texts(fields, heading)
+    if given := fields.options.first_day:
+        texts = texts.fill_null(given.isoformat())
     is_early = matches(texts, _SINCE_EVER) & ~matches(texts, r".*19[89]\d.*")
     moments = read_moments(fields, heading, pc.if_else(is_early, NO_TEXT, texts))
-    fields.reject(mask_of(texts.is_null()), "TIME", heading, "a day is required")
+    hint = "; --first-day gives one to such rows" * ("first_day" in fields.table.options)
+    fields.reject(mask_of(texts.is_null()), "TIME", heading, f"a day is required{hint}")
     _check_clocks(fields, heading, moments, [0, _GAS_DAY_US])
     if is_early.any():
         fields.account.note(f"{is_early.sum():,} day(s) before 1980 were read as 1980-01-02")

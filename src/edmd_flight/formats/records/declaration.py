@@ -48,3 +48,7 @@ class RecordTable:
     """The options that it takes, beside those for every table."""
     drops_bad_rows: bool = False
     """Whether a row that cannot be read is left out and named. Otherwise it refuses the file."""
+    period: tuple[str, str] = ("first_day", "last_day")
+    """The two columns that a range of dates in one cell stands for."""
+    doubtful_cell: str | None = None
+    """What says, in a column that is not read, that a row may not count. It is asked about."""

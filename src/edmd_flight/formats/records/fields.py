@@ -97,8 +97,9 @@ class Fields:
         self.refuse(is_rounded, heading, why)
         self.reject(matches(texts, "#.*"), "ADDRESS", heading, "it is the error of a formula")
         texts = pc.replace_substring_regex(unescaped(texts), r"^'?(\d+)(?:[.,]0{1,2})?$", r"\1")
-        is_grouped = matches(texts, r"\d{1,3}(?:[., ']\d{3}){2,}")
-        return pc.if_else(is_grouped, pc.replace_substring_regex(texts, r"\D", ""), texts)
+        is_grouped = matches(texts, r"\d{1,3}(?:[., ']\d{3}){2,}(?:[.,]00?)?")
+        digits = pc.replace_substring_regex(texts, r"[.,]00?$|\D", "")
+        return pc.if_else(is_grouped, digits, texts)
 
     def locations(self, heading: Heading | None) -> pa.Array:
         """Read one location id from each cell."""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 from unicodedata import normalize
 
 import numpy as np
@@ -14,8 +15,14 @@ from edmd_flight.formats.spreadsheet.words import UNITS, folded
 
 IGNORE = "ignore"
 DATE_IN_HEADER = re.compile(r"(?<![\d.])(?:\d\d?\.\d\d?\.\d{4}|\d{4}-\d\d-\d\d)(?!\d)")
+DATE_RANGE = (
+    r"(?:(?:ab|seit|vo[mn]) )?(\d\d?[./]\d\d?[./](?:\d{4}|\d\d)|\d{4}-\d\d-\d\d|\d{8})"
+    r"(?: ?(?:-|–|/|bis(?: zum)?|to) ?(.*))?"
+)
+"""A cell in lower case, such as `01.01.2025 - 31.12.2025`. Its groups are the start and the end."""
 
 _OBIS_IN_HEADER = re.compile(r"(?:\d+-\d+:)?\d+\.\d+\.\d+(?:\*\d+)?")
+_SUBHEADER = re.compile("(?:[hn]t|bezug|einspeisung|alt|neu|von|bis)(?:kwh|m3)?")
 _TITLE_ROWS = 50
 _MAX_COLUMNS = 1000
 _RENAMED = -1
@@ -34,6 +41,8 @@ class Heading:
     """Of two headings for one column, the lower counts."""
     is_unique: bool = True
     """Whether no other column has the same header."""
+    side: Literal["start", "end"] | None = None
+    """Which date is meant, if each cell holds a range of two."""
 
     def __str__(self) -> str:
         return f"{letter_of(self.index)} {self.written[:60]!r}".removesuffix(" ''")
@@ -114,14 +123,18 @@ def _count_by_words(header: Header) -> int:
 
 
 def _header_at(sheet: Sheet, row: int, table: RecordTable, meanings: dict[str, str]) -> Header:
-    """A row of nothing but units below it belongs to the header."""
+    """A row of nothing but units or registers below it belongs to the header."""
     written = sheet.row(row)
     below = sheet.row(row + 1) if row + 1 < sheet.kinds.shape[1] else {}
     has_units = bool(below) and all(
-        text.lower().strip("[]() ").removesuffix("/m3") in UNITS for text in below.values()
+        text.lower().strip("[]() ").removesuffix("/m3") in UNITS
+        or _SUBHEADER.fullmatch(key_of(text))
+        for text in below.values()
     )
     if has_units:
-        written |= {at: f"{written.get(at, '')} {unit}" for at, unit in below.items()}
+        # Only the first of merged cells holds their text.
+        above = {at: written.get(at) or written.get(at - 1, "") * (at - 1 in below) for at in below}
+        written |= {at: f"{above[at]} {unit}" for at, unit in below.items()}
     return Header(sheet, row, row + 1 + has_units, _headings(sheet, written, table, meanings))
 
 

@@ -1,17 +1,20 @@
 """Decides which rows are records and which columns are read, and asks where that is open."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from domain.arrays import Ints
 from domain.errors import InvalidInput
 from edmd_flight.formats.records.declaration import Column, RecordTable
-from edmd_flight.formats.records.headers import IGNORE, Header, Heading, key_of
+from edmd_flight.formats.records.headers import DATE_RANGE, IGNORE, Header, Heading, key_of
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet, matches
+from edmd_flight.formats.spreadsheet.words import Flow, facts_of
 
 _LISTED = 12
+_MAX_SUBHEADINGS = 1000
 # What an ERP system keeps beside the records: its own bookkeeping, the customer, and history.
 _ASIDE = re.compile(
     "aender|angelegt|anlage(?:datum|am)|erstell|erfass|export(?:datum|iert)|created|updated|"
@@ -40,10 +43,31 @@ def record_rows(header: Header, table: RecordTable, account: Account) -> Ints:
     for heading in header.headings:
         if heading.column and heading.column.name in table.required[0]:
             is_total &= np.isin(kinds[heading.index], (Kind.BLANK, Kind.TOTAL))
+    _check_subheadings(header, rows[is_lone_remark & (rows < rows.max(initial=0))], account)
     for row in rows[is_lone_remark | is_total][:_LISTED].tolist():
         text = next(iter(sheet.row(row).values()))
         account.note(f"{sheet.place(row)} is a total or a remark, and was not read: {text[:60]!r}")
     return np.asarray(rows[~(is_lone_remark | is_total)])
+
+
+def _check_subheadings(header: Header, remarks: Ints, account: Account) -> None:
+    """Refuse a list whose rows get their Sparte or direction from headings between them."""
+    sheet, named = header.sheet, {each.column.name for each in header.headings if each.column}
+    for row in remarks[:_MAX_SUBHEADINGS].tolist():
+        text = next(iter(sheet.row(row).values()))
+        facts = facts_of(text)
+        is_open = {
+            "sparte": facts.sparte is not None
+            and facts.sparte.name != (account.options.sparte or "STROM"),
+            "direction": facts.flow is Flow.EXPORT and not account.options.obis,
+        }
+        for name, is_said in is_open.items():
+            is_stated = named & {name, "obis_code", "register"}
+            if is_said and not is_stated and sheet.kinds[:, row].max() == Kind.TEXT:
+                raise InvalidInput(
+                    f"{sheet.place(row)}, {text[:60]!r}, may give the rows below it their {name}: "
+                    f"state that in a column headed {name}, or delete the row"
+                )
 
 
 def choose_columns(
@@ -54,6 +78,7 @@ def choose_columns(
     for column in table.columns:
         if found := [heading for heading in header.headings if heading.column is column]:
             chosen[column.name] = found if column.repeats else _one_of(found, header, rows, account)
+    _split_period(chosen, header.sheet, rows, table)
     unknown = [
         heading
         for heading in header.headings
@@ -62,9 +87,13 @@ def choose_columns(
         and (header.sheet.kinds[heading.index, rows] != Kind.BLANK).any()
     ]
     _check_required(table, chosen, unknown, account)
+    given = chosen.keys() | ({"sparte"} if account.options.sparte else set())
+    if account.options.obis or given & {"obis_code", "register"}:
+        given |= {"direction"}
     for heading in unknown:
+        _ask_if_doubtful(header.sheet, rows, heading, table, account)
         for column in table.columns:
-            is_wanted = column.repeats or column.name not in chosen
+            is_wanted = column.repeats or column.name not in given
             if is_wanted and _is_similar(header.sheet, rows, heading, column):
                 account.ask(
                     f"{heading.option(column.name)} or {heading.option(IGNORE)}",
@@ -72,6 +101,36 @@ def choose_columns(
                 )
                 break
     return chosen
+
+
+def _split_period(
+    chosen: dict[str, list[Heading]], sheet: Sheet, rows: Ints, table: RecordTable
+) -> None:
+    """Put a start and an end in place of a column that holds both, unless they stand apart too."""
+    start, end = table.period
+    for name in ("period", "month", start):
+        for heading in chosen.get(name, []):
+            cells = sheet.cells([heading.index], rows).lowered
+            is_range = matches(cells, DATE_RANGE) & matches(cells, r".{8,}(?:[-–/]|bis|to).{6,}")
+            is_free = end not in chosen and (name == start or start not in chosen)
+            if is_free and (name == "period" or is_range.any()):
+                del chosen[name]
+                chosen[start] = [replace(heading, side="start")]
+                chosen[end] = [replace(heading, side="end")]
+    chosen.pop("period", None)
+
+
+def _ask_if_doubtful(
+    sheet: Sheet, rows: Ints, heading: Heading, table: RecordTable, account: Account
+) -> None:
+    if table.doubtful_cell is None:
+        return
+    cells = sheet.texts.take(sheet.places[heading.index, rows])
+    for row in rows[matches(cells, f"(?i).*(?:{table.doubtful_cell}).*")][:1].tolist():
+        account.ask(
+            f"{heading.option(IGNORE)} if such rows count, or else delete them",
+            f"{sheet.place(row)} says {sheet.text(row, heading.index)[:60]!r} in column {heading}",
+        )
 
 
 def _one_of(found: list[Heading], header: Header, rows: Ints, account: Account) -> list[Heading]:
@@ -94,12 +153,15 @@ def _check_required(
     table: RecordTable, chosen: dict[str, list[Heading]], unknown: list[Heading], account: Account
 ) -> None:
     given = chosen.keys() | ({"malo_id"} if account.options.malo else set())
+    given |= {"first_day"} if account.options.first_day else set()
     missing = [group for group in table.required if not given & set(group)]
     if not missing:
         return
     options = [f"--header 'COLUMN={group[0]}'" for group in missing]
     if any("malo_id" in group for group in missing):
         options[0] += " (or --malo ID for every row)"
+    if ("first_day",) in missing:
+        options[-1] += " (or --first-day DATE for every row)"
     listed = ", ".join(map(str, unknown[:_LISTED])) + (", …" if len(unknown) > _LISTED else "")
     raise InvalidInput(
         f"no header is understood as {', nor as '.join(' or '.join(each) for each in missing)}, "

@@ -131,11 +131,16 @@ def _without_faults(fields: Fields, formed: pa.Table) -> tuple[pa.Table, pa.Tabl
 
 
 def _understanding(grids: Grids, fields: Fields) -> RecordsRead:
-    read = {each: name for name, headings in fields.headings.items() for each in headings}
+    headings = fields.header.headings
+    read = {
+        each.index: "period" if each.side else name
+        for name, chosen in fields.headings.items()
+        for each in chosen
+    }
     ignored = [
         str(each)
-        for each in fields.header.headings
-        if each not in read
+        for each in headings
+        if each.index not in read
         and (each.written or (fields.sheet.kinds[each.index, fields.rows] != Kind.BLANK).any())
     ]
     sheet = f", sheet {fields.sheet.name!r}" if fields.sheet.name else ""
@@ -143,7 +148,7 @@ def _understanding(grids: Grids, fields: Fields) -> RecordsRead:
         table=fields.table.name,
         format=grids.format + sheet,
         count=len(fields),
-        columns={str(each): read[each] for each in fields.header.headings if each in read},
+        columns={str(each): read[each.index] for each in headings if each.index in read},
         ignored_columns=ignored[:MAX_NOTES],
         notes=list(fields.account.notes)[:MAX_NOTES],
     )

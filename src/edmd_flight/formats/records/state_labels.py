@@ -118,7 +118,22 @@ def read_qualities(fields: Fields) -> pa.Array:
             )
         codes = np.array([quality or 0 for quality in qualities], np.int64)
         worst = np.maximum(worst, codes[ints_of(encoded.indices)])
+    # A reason for a reading, such as Schätzung or Storno, may tell its quality too.
+    reason = fields.heading("lifecycle_state")
+    encoded = fields.text(reason).fill_null("").dictionary_encode()
+    words = fields.distinct(reason, encoded)
+    told = [stated.get(folded(word), _quality_in_reason(word)) for word in words]
+    worst = np.maximum(worst, np.array(told, np.int64)[ints_of(encoded.indices)])
     return pa.array(list(Quality.__members__)).take(worst)
+
+
+def _quality_in_reason(word: str) -> Quality:
+    key = key_of(word)
+    if "storn" in key:
+        return Quality.FAULTY
+    if "schaetz" in key or _ESTIMATES.search(key):
+        return Quality.ESTIMATED
+    return Quality.SUBSTITUTED if "ersatzwert" in key else Quality.MEASURED
 
 
 def _quality_of(word: str) -> Quality | None:

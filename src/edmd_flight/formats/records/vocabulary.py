@@ -24,10 +24,10 @@ MELO_HEADER = (
 MELO_CELLS = r"[a-z]{2}\d{11}\w{20}.*"
 
 _SPARTEN = {
-    "STROM": "strom|elektrizitaet|elektro|electricity|power|el?|s",
-    "GAS": "(?:erd|natural)?gas|g",
-    "WAERME": "(?:fern|nah)?waerme|heat|fw",
-    "WASSER": "(?:trink|frisch|kalt)?wasser|water",
+    "STROM": "strom(?:zaehler)?|elektrizitaet|elektro|electricity|power|el?|s",
+    "GAS": "(?:erd|natural)?gas(?:zaehler)?|g",
+    "WAERME": "(?:fern|nah)?waerme(?:(?:mengen)?zaehler)?|heat|fw",
+    "WASSER": "(?:trink|frisch|kalt)?wasser(?:zaehler)?|water",
 }
 _DIRECTIONS = {
     "import": "import|(?:strom|netz)?bezug|verbrauch(?:er|end)?|entnahme|ausspeisung|auss?p|"
@@ -52,19 +52,23 @@ SPARTE = Column(
     "sparte",
     ("medium|energieart|energietraeger|commodity|versorgungsart|division",),
     similar_header="sparte",
+    # Anything that is not said to be of another Sparte is taken for Strom.
+    telling_cell=r"\b(?:erd|bio)gas\b|"
+    r"(?:^gas|wasser|w(?:ä|ae)rme(?:mengen)?)[ -]?z(?:ä|ae)hler|^gas\b",
     similar_cells="strom|(?:erd)?gas|(?:fern)?w(?:ä|ae)rme|wasser",
 )
 DIRECTION = Column(
     "direction",
     ("(?:energie|energiefluss|liefer|fluss|mess|zaehl)?richtung",),
     similar_header="(?<!ein)richtung",
+    telling_cell="einspeis",
     similar_cells="bezug|verbrauch|entnahme|(?:aus|ein)speis(?:ung|er)|erzeugung|import|export",
 )
 FIRST_DAY = Column(
     "first_day",
     (
         rf"(?:{_PERIOD}|gueltig|beliefert|valid|date)?(?:beginn|start|ab|von|from|seit)(?:datum|date)?|dtmfrom",
-        "einzug(?:sdatum)?|vertrags(?:beginn|start)",
+        "einzug(?:sdatum)?|einzdat|vertrags(?:beginn|start)",
     ),
     Content.DATE,
 )
@@ -73,11 +77,18 @@ LAST_DAY = Column(
     (
         rf"(?:{_PERIOD}|gueltig|beliefert|valid|date)?(?:ende?|bis|to|until)(?:datum|date)?"
         "(?:inkl|inklusive|einschl|einschliesslich)?",
-        "auszug(?:sdatum)?|vertragsende",
+        "auszug(?:sdatum)?|auszdat|vertragsende",
     ),
     Content.DATE,
     similar_header="(?:ende|bis)(?:datum|am|zum)?$",
     similar_cells=rf"{spellings.DATE}(?:[ t].*)?|99991231|2958465|offen|unbefristet",
+)
+PERIOD = Column(
+    "period",
+    (
+        r"(?:liefer|belieferungs|versorgungs|gueltigkeits|abrechnungs|ablese|verbrauchs)?zeitraum"
+        "(?:vonbis)?|gueltigkeit|zeitscheibe|(?:gueltig)?vonbis",
+    ),
 )
 ENDS_BEFORE = Column("ends_before", ("dtmto",), Content.DATE)
 

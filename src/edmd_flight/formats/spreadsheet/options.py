@@ -1,11 +1,20 @@
 """What a user can say about a spreadsheet that the file itself leaves open."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
 from domain.vocabulary import Quality, Sparte
 
@@ -49,6 +58,13 @@ def _status(text: str) -> str:
     if not word or quality.strip().upper() not in Quality.__members__:
         raise ValueError(f"must be WORD=QUALITY, with one of {', '.join(Quality.__members__)}")
     return text
+
+
+def _day(text: object) -> date:
+    for spelling in ("%Y-%m-%d", "%d.%m.%Y"):
+        with suppress(ValueError):
+            return datetime.strptime(str(text), spelling).replace(tzinfo=UTC).date()
+    raise ValueError("must be a day such as 2025-01-01 or 01.01.2025")
 
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -99,6 +115,9 @@ class SpreadsheetOptions(BaseModel):
     )
     brennwert: _GasFactor | None = Field(None, description="kWh per m³, for gas in m³")
     zustandszahl: _GasFactor | None = Field(None, description="for gas in m³")
+    first_day: Annotated[date, BeforeValidator(_day)] | None = Field(
+        None, description="for master data: the first day of rows that state none"
+    )
 
     def meaning_of(self, label: str) -> str:
         """What `--word` makes of a cell, or else the cell's own text."""

@@ -5,7 +5,7 @@ times (`entries`), series (`names`), intervals and units (`readings`), doubts ab
 measured (`meaning`), and one result (`merging`).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -34,7 +34,10 @@ _DEFAULT_LIMITS = SpreadsheetLimits()
 
 
 def read_spreadsheet(
-    data: bytes, options: SpreadsheetOptions, limits: SpreadsheetLimits = _DEFAULT_LIMITS
+    data: bytes,
+    options: SpreadsheetOptions,
+    limits: SpreadsheetLimits = _DEFAULT_LIMITS,
+    on_cells: Callable[[list[Sheet]], None] = lambda _: None,
 ) -> Spreadsheet:
     """The content decides between CSV and a workbook. Raises `InvalidInput` rather than guess."""
     if len(data) > limits.max_bytes:
@@ -46,6 +49,7 @@ def read_spreadsheet(
     else:
         sheet, described = read_delimited(data, limits)
         sheets = [sheet]
+    on_cells(sheets)
     account = Account(options)
     try:
         merged = _merged(_tables(sheets, account, limits), account)

@@ -122,6 +122,7 @@ GAS_QUALITY = RecordTable(
         vocabulary.FIRST_DAY,
         vocabulary.LAST_DAY,
         vocabulary.ENDS_BEFORE,
+        vocabulary.PERIOD,
         Column(
             "brennwert_kwh_per_m3",
             tuple(
@@ -144,4 +145,5 @@ GAS_QUALITY = RecordTable(
     ),
     required=(("malo_id", "melo_id"), ("month", "first_day", "day"), tuple(_FACTORS.values())),
     form_rows=_form_rows,
+    doubtful_cell="storn|gel(?:ö|oe)scht|vorl(?:ä|ae)ufig|prognos",
 )

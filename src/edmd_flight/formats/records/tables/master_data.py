@@ -123,6 +123,7 @@ MASTER_DATA = RecordTable(
         vocabulary.FIRST_DAY,
         vocabulary.LAST_DAY,
         vocabulary.ENDS_BEFORE,
+        vocabulary.PERIOD,
         vocabulary.DIRECTION,
         Column(
             "supplier",
@@ -160,5 +161,6 @@ MASTER_DATA = RecordTable(
     ),
     required=(("malo_id", "melo_ids"), ("first_day",)),
     form_rows=_form_rows,
-    options=frozenset({"sparte"}),
+    options=frozenset({"sparte", "first_day"}),
+    doubtful_cell="storn|gel(?:ö|oe)scht|abgelehnt|widerruf",
 )

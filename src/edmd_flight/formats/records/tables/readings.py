@@ -13,38 +13,45 @@ from domain.gauges.vocabulary import parse_gauge_unit
 from edmd_flight.formats.records import state_labels, vocabulary
 from edmd_flight.formats.records.dates import date_texts, read_moments
 from edmd_flight.formats.records.declaration import Column, Content, RecordTable
+from edmd_flight.formats.records.earlier_states import (
+    earlier_and_present,
+    earlier_headings,
+    without_restated,
+)
 from edmd_flight.formats.records.fields import Fields
 from edmd_flight.formats.records.headers import DATE_IN_HEADER, IGNORE, Heading
 from edmd_flight.formats.records.numbers import read_numbers
-from edmd_flight.formats.records.read_times import read_times
+from edmd_flight.formats.records.read_times import joined_at_midnight, read_times
 from edmd_flight.formats.records.state_labels import agreed, register_in
 from edmd_flight.formats.records.vocabulary import ID
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
-from edmd_flight.formats.spreadsheet.words import facts_of
+from edmd_flight.formats.spreadsheet.words import Flow, facts_of
 
 _QUALIFIERS = (
     r"(?:[hne]t|(?:hoch|nieder)tarif|t(?:arif)?\d|gesamt|bezug|einspeisung|strom|gas|wasser|waerme|"
-    "neu(?:er)?|aktuell(?:er)?|abgelesen(?:er)?|in|[km]?wh|[gm]j|m3|cbm|zum|am|vom|per|obis|"
+    "neu(?:er)?|ende|aktuell(?:er)?|abgelesen(?:er)?|in|[km]?wh|[gm]j|m3|cbm|zum|am|vom|per|obis|"
     "<obis>|<date>)*"
 )
 _STATE = "zaehl(?:er|werks?)sta(?:nd|ende)|(?:register|ablese)(?:stand|wert)|(?:meter)?reading"
 _STATE_HEADERS = (
-    f"{_QUALIFIERS}(?:{_STATE}|stand(?=.)|[hn]t|<obis>){_QUALIFIERS}",
+    f"{_QUALIFIERS}(?:{_STATE}|end(?:zaehler)?stand|stand(?=.)|[hn]t|<obis>){_QUALIFIERS}",
     f"(?:stand|(?:mess)?wert|value){_QUALIFIERS}",
 )
+_EARLIER = "(?:alt(?:e[rs])?|vorjahr(?:es)?|vorher(?:ige[rs]?)?|letzte[rs]?|anfangs?|beginn|vor)"
+_EARLIER_STATE = f"(?:{_STATE}|stand|[hn]t|<obis>){_QUALIFIERS}"
+_READ_AT = "ablese(?:datum|zeitpunkt|tag)|ablesung(?:sdatum|am|vom)|abgelesenam|readingdate"
+_SPAN = "(?:(?:abrechnungs|ablese|verbrauchs)?zeitraum|datum)?"
+_METER = f"(?:zaehler|geraete?){ID}?"
 _LIFECYCLES = {"final": "final|.*ausbau.*", "initial": "initial|.*einbau.*"}
 _PASSED_ON = ("gauge_id", "source", "type", "format")
 
 
 def _form_rows(fields: Fields) -> pa.Table:
-    """Form a row for each state. `is_day` and `coefficient` are no columns of the table itself."""
-    headings = _state_headings(fields)
+    """Form a row for each state. The table lacks `is_day`, `is_earlier` and `coefficient`."""
+    headings, earlier = _state_headings(fields), earlier_headings(fields)
     malo_ids = _read_locations(fields)
     meter_numbers = fields.identifiers(fields.heading("meter_number"))
     shared = {name: fields.text(fields.heading(name)) for name in _PASSED_ON}
-    meters = pc.binary_join_element_wise(
-        shared["gauge_id"], malo_ids, meter_numbers, " ", null_handling="replace"
-    )
     lifecycle_of = vocabulary.by_key(_LIFECYCLES)
     shared |= {
         "record": pa.array(np.arange(len(fields))),
@@ -62,20 +69,41 @@ def _form_rows(fields: Fields) -> pa.Table:
     is_empty = ~np.logical_or.reduce(filled)
     fields.reject(is_empty, "VALUE", headings[0], "a state is required")
     filled[0] = filled[0] | is_empty
+    filled += [mask_of(fields.text(heading).is_valid()) for heading in earlier]
+    before, now = earlier_and_present(fields, shared) if earlier else (shared, shared)
+    sides = [now] * len(headings) + [before] * len(earlier)
     states = pa.concat_tables(
-        pa.table(shared | _states_under(fields, heading, shared, meters)).filter(is_filled)
-        for heading, is_filled in zip(headings, filled, strict=True)
+        pa.table(side | _states_under(fields, heading, side)).filter(is_filled)
+        for heading, side, is_filled in zip(headings + earlier, sides, filled, strict=True)
     )
-    return states.sort_by("record")
+    _ask_if_fed_in(fields, states, headings[0])
+    states = joined_at_midnight(fields, states.sort_by("record"))
+    return without_restated(states) if earlier else states
+
+
+def _ask_if_fed_in(fields: Fields, states: pa.Table, heading: Heading) -> None:
+    """A state that names no direction is billed as drawn, whatever stands above the header."""
+    labels = pc.coalesce(states["direction"], states["obis_code"])
+    if facts_of(fields.title).flow is Flow.EXPORT and labels.null_count == len(labels):
+        fields.account.ask(
+            f"{heading.option(f'{heading.meant} Einspeisung')} or "
+            f"{heading.option(f'{heading.meant} Bezug')}, and so for each column of states",
+            "the title or the sheet's name speaks of feed-in, and no column states a direction",
+        )
 
 
 def _states_under(
-    fields: Fields, heading: Heading, shared: dict[str, pa.Array], meters: pa.Array
+    fields: Fields, heading: Heading, shared: dict[str, pa.Array]
 ) -> dict[str, pa.Array]:
     """The columns that depend on a column of states, whose header may name their register."""
     values, units = read_numbers(fields, heading)
     facts, register = facts_of(heading.meant), register_in(heading.meant)
-    times = read_times(fields, heading, meters)
+    meters = pc.binary_join_element_wise(
+        shared["gauge_id"], shared["malo_id"], shared["meter_number"], " ", null_handling="replace"
+    )
+    is_earlier = heading in fields.headings.get("earlier_value", [])
+    has_own_date = is_earlier and "earlier_read_at" in fields.headings
+    times = read_times(fields, heading, "earlier_read_at" if has_own_date else "read_at", meters)
     said = vars(register) | {"unit": facts.unit, "sparte": facts.sparte and facts.sparte.name}
     columns = {name: shared[name] for name in said} | {"unit": pc.coalesce(units, shared["unit"])}
     for name, word in said.items():
@@ -91,6 +119,7 @@ def _states_under(
         "value": values,
         "read_at": pa.array(times.instants_us, INSTANT, mask=times.instants_us == ABSENT),
         "is_day": pa.array(times.is_day),
+        "is_earlier": pa.repeat(has_own_date, len(fields)),
     }
 
 
@@ -173,8 +202,8 @@ READINGS = RecordTable(
         Column(
             "meter_number",
             (
-                f"(?:zaehler|meter){ID}|meterno",
-                f"geraete?{ID}|zaehler|meter",
+                f"(?:zaehler|meter){ID}|meterno|{_METER}neu|neuer?{_METER}",
+                f"geraete?{ID}|gernr|zaehler|meter",
                 "serien(?:nummer|nr)",
             ),
             similar_header="zaehlern|geraeten",
@@ -182,11 +211,33 @@ READINGS = RecordTable(
         Column(
             "read_at",
             (
-                "ablese(?:datum|zeitpunkt|tag)|ablesung(?:sdatum|am|vom)|abgelesenam|readingdate|"
-                "datum(?:der)?ablesung",
-                "stichtag|datum(?:uhrzeit|zeit)?|zeit(?:punkt|stempel)|date(?:time)?|timestamp",
+                f"(?:ist|tatsaechliches|neues|aktuelles)(?:{_READ_AT})|"
+                f"(?:{_READ_AT}|datum)(?:ist|neu|aktuell)",
+                f"{_READ_AT}|datum(?:der)?ablesung|adat",
+                "stichtag|datum(?:uhrzeit|zeit)?|zeit(?:punkt|stempel)|date(?:time)?|timestamp|"
+                "wechseldatum",
+                f"{_SPAN}bis",
             ),
             Content.DATE,
+        ),
+        Column(
+            "earlier_read_at",
+            (
+                f"{_EARLIER}(?:{_READ_AT}|datum|ablesung)|(?:{_READ_AT}|datum|ablesung){_EARLIER}",
+                f"{_SPAN}von",
+            ),
+            Content.DATE,
+        ),
+        vocabulary.PERIOD,
+        Column("earlier_meter_number", (f"{_METER}alt|alter?{_METER}",)),
+        Column(
+            "earlier_value",
+            (
+                f"{_QUALIFIERS}{_EARLIER}{_EARLIER_STATE}|"
+                f"{_QUALIFIERS}{_EARLIER_STATE}{_EARLIER}{_QUALIFIERS}",
+            ),
+            Content.NUMBER,
+            repeats=True,
         ),
         Column("time_of_day", ("(?:ablese)?(?:uhr)?zeit|time",)),
         Column("period_from", content=Content.DATE),
@@ -235,4 +286,5 @@ READINGS = RecordTable(
     form_rows=_form_rows,
     options=frozenset({"sparte", "obis", "unit", "stamp", "status", "factor"}),
     drops_bad_rows=True,
+    period=("earlier_read_at", "read_at"),
 )

@@ -1,0 +1,56 @@
+"""Leaves out the states of a file that would do harm because of another state."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from domain.arrays import Mask, mask_of
+from domain.gauges.admission import Arrived
+from domain.gauges.drops import Drops, Fault
+from domain.gauges.vocabulary import DropReason
+from edmd_flight.store.database import Transaction
+from edmd_flight.store.gauges import readings
+
+_LONE_TARIFF = Fault(
+    DropReason.VALUE, "another tariff of this reading is unusable; correct that one", "value"
+)
+
+
+def drop_lone_tariffs(rows: pa.Table, unreadable: pa.Table, drops: Drops) -> None:
+    """Drop HT with its NT, and the reverse: on a new gauge, one would be billed as the whole."""
+    lost = _readings(unreadable).filter(_of_tariffs(unreadable))
+    if len(lost):
+        is_hit = mask_of(pc.is_in(_readings(rows), lost)) & _of_tariffs(rows)
+        drops.add(np.flatnonzero(is_hit), _LONE_TARIFF)
+
+
+def without_repeats(tx: Transaction, arrived: Arrived, is_earlier: Mask) -> tuple[Arrived, int]:
+    """Pass over each `Zählerstand alt` that is stored already, and count them.
+
+    Its row gives the quality and the meter of the new state, which must not replace its own.
+    """
+    if not is_earlier.any() or not len((arrived := arrived.remaining()).readings):
+        return arrived, 0
+    own = arrived.readings
+    stored = readings.read_around(tx, own.instants.hulls())
+    names = ["key", "read_us", "value"]
+    sent = pa.table([own.keys, own.read_us, own.values, np.arange(len(own))], [*names, "place"])
+    known = pa.table([stored.keys, stored.read_us, stored.values], names)
+    places = sent.join(known, names, join_type="left semi")["place"].to_numpy()
+    kept = ~(np.isin(np.arange(len(own)), places) & is_earlier[arrived.rows])
+    return replace(arrived, readings=own[kept], rows=arrived.rows[kept]), int((~kept).sum())
+
+
+def _readings(states: pa.Table) -> pa.Array:
+    """A text that the states of one meter and instant share."""
+    names = ("gauge_id", "malo_id", "meter_number", "direction")
+    times = states["read_at"].cast(pa.int64()).cast(pa.string())
+    texts = [*(states[name] for name in names), times]
+    return pc.binary_join_element_wise(*texts, " ", null_handling="replace").combine_chunks()
+
+
+def _of_tariffs(states: pa.Table) -> Mask:
+    by_code = pc.match_substring_regex(states["obis_code"], r"\.8\.[1-9]")
+    return np.asarray(mask_of(pc.not_equal(states["tariff"], "0")) | mask_of(by_code))
