@@ -17,6 +17,12 @@ export function importOptions(profiles) {
     () => (profile.control.disabled = true),
   );
   const usual = [
+    choice("table", t("The file holds"), [
+      ["meter_reads", t("Meter values")],
+      ["master_data", t("Master data")],
+      ["readings", t("Register states")],
+      ["gas_quality", t("Brennwert and Zustandszahl")],
+    ]),
     textField("malo", t("Location")),
     textField("obis", t("OBIS code")),
     textField("unit", t("Unit")),
@@ -33,6 +39,7 @@ export function importOptions(profiles) {
       t("Register states"),
     ]]),
     textField("interval", t("Minutes of an interval"), { type: "number", min: 1, max: 1440 }),
+    textField("first-day", t("First day of master data"), { placeholder: "2026-01-01" }),
     textField("sheet", t("Sheet")),
     textField("column", t("Column of values")),
     textField("header", t("Rename a column"), { placeholder: "C=Bezug kWh" }),

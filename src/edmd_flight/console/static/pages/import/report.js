@@ -24,9 +24,13 @@ export function reportView(report, isTrial, inOwnWords) {
     h(
       "div.columns",
       read && section(t("Read as"), report.mscons ? msconsFacts(read) : spreadsheetFacts(read)),
+      report.records && section(t("Read as"), recordFacts(report)),
       receipts.length > 0 && section(t("Receipt"), receipts.map(receiptView)),
     ),
-    [...report.warnings, ...read?.notes ?? []].map((text) => notice(inOwnWords(text))),
+    [...report.warnings, ...(read ?? report.records)?.notes ?? []].map((text) =>
+      notice(inOwnWords(text))
+    ),
+    report.records && report.dropped_rows.length > 0 && section(t("Dropped"), droppedView(report)),
     read?.series.length > 0 && section(t("Series"), seriesView(read, isTrial)),
     report.replaced.length > 0 &&
       section(t("Values that are replaced"), differences(report.replaced, t("Before"), t("After"))),
@@ -58,6 +62,23 @@ function spreadsheetFacts(read) {
     [t("Unit in the file"), [...new Set(read.series.map((each) => each.unit_in_file))].join(", ")],
     read.ignored_columns.length > 0 && [t("Not read"), read.ignored_columns.join(", ")],
   );
+}
+
+function recordFacts({ records, master_data, register_states }) {
+  return facts(
+    [t("Format"), records.format],
+    ...Object.entries(records.columns),
+    records.ignored_columns.length > 0 && [t("Not read"), records.ignored_columns.join(", ")],
+    master_data && [t("Locations that change"), number(master_data.changed_locations)],
+    register_states && [t("New"), number(register_states.inserted)],
+    register_states && [t("Replacing another value"), number(register_states.updated)],
+    register_states && [t("Dropped"), number(register_states.dropped)],
+  );
+}
+
+function droppedView({ dropped_rows }) {
+  const columns = [column(t("Row"), (row) => row.row), column(t("Reason"), (row) => row.message)];
+  return table(columns, dropped_rows);
 }
 
 function msconsFacts(read) {
