@@ -267,3 +267,14 @@ def test_power_is_rounded_once(unit, written, stored):
     found = intervals(table(f"von;{unit}", written, written))
 
     assert [value for _, _, value in found] == [Decimal(stored)] * 2
+
+
+@pytest.mark.parametrize("label", ["Summe", "Tagessumme", "15.01.2025 Summe", "Daily total"])
+@pytest.mark.parametrize(("total", "is_noted"), [(3, False), (8, True)])
+def test_a_labelled_total_among_the_rows_is_compared_with_them(label, total, is_noted):
+    first, second = table("von;kWh", *"12"), table("", *"34", day="16.01.2025")
+
+    understood = read(f"{first}{label};{total}{second}{label};7\n").understood
+
+    assert understood.totals == {"kWh": 10}
+    assert any("rows may be missing" in note for note in understood.notes) == is_noted

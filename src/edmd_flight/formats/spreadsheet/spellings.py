@@ -42,7 +42,8 @@ NUMBER = (
 )
 NO_VALUE = r"-{1,3}|–|—|#?n[./]?[av]\.?|nan|null|none|k\. ?a\.?|kein wert|keine daten"
 TOTAL = (
-    r"(?:\pL*summen?|gesamt\pL*|insgesamt|(?:grand |sub)?totals?|sum|σ|"
+    r"(?:\d[\d./-]{5,9} )?"
+    r"(?:\pL*summen?|gesamt\pL*|insgesamt|(?:grand |sub|daily |monthly )?totals?|totaal|sum|σ|"
     r"max(?:imum|imalwert)?|min(?:imum|imalwert)?|mittelwert|durchschnitt|average)(?:\PL.*)?"
 )
 DAY_COLUMN = re.compile(

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Literal, Self
 
-from domain.vocabulary import Sparte
+from domain.vocabulary import Quality, Sparte
 from edmd_flight.formats.spreadsheet import stems
 from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
 from edmd_flight.formats.spreadsheet.stems import any_of
@@ -71,6 +71,7 @@ FACTOR = any_of(
 GAS_ONLY = any_of("gastag|brennwert|zustandszahl")
 SUM = any_of(r"\w*summe|total")
 TOTAL_ROW = any_of(r"^(?:(?:gesamt)?summe|gesamt|insgesamt|total|sum)")
+SUBTOTAL_ROW = any_of(r"(?:tages|zwischen)?summe|(?:sub)?total|totaal|sum")
 EXTREME = any_of(r"max|(?<!\d)(?<!\d[ -])min|maxim\w+|minim\w+|spitze\w*|hoechst\w*|peak")
 COUNTER = any_of(r"^(?:viertel)?stunde$|^hour$|^intervall?$|^periode?$|^slot$")
 FOREIGN = re.compile(
@@ -86,7 +87,8 @@ FOREIGN = re.compile(
 )
 """Numbers that are no readings."""
 COMPANY = any_of(
-    r"gmbh|ag|kg|eg|stadtwerke?|kunde|firma|name|lieferant|netzbetreiber|tarif|produkt"
+    r"gmbh|ag|kg|eg|stadtwerke?|kunde|firma|name|lieferant|netzbetreiber|tarif|produkt|"
+    r"adresse|anschrift|address"
 )
 IGNORED = any_of(
     r"^ignore$|^pid$|^findings$|^source$|sender mp id|allocation version|delivery id|recorded at|"
@@ -131,7 +133,9 @@ class Facts:
     """Whether the OBIS code is spelt as edmd stores it."""
     flow_doubt: str | None = None
     sparte_doubt: str | None = None
-    """A title that bears on the direction, or on the Sparte, and does not settle it."""
+    """A title or label that bears on the direction, or on the Sparte, and does not settle it."""
+    quality: Quality | None = None
+    """What a title says of all values."""
 
     def over(self, other: "Facts") -> Self:
         """These facts, and where they are silent the other's."""
