@@ -26,7 +26,9 @@ def qualities(text, **options):
             "Energiemenge in|Halle 3|Read Value|DE_load_actual|Wärmepumpe Keller|Strombedarf|"
             "Dachgeschoss - Verbrauch|Stromverbrauch Warmwasser|Restnetzbezug|Heizstrom|Afname|"
             "Énergie soutirée|Prelievo|Verbrauch Gasthaus|PV-Verbrauch|Netztarif|"
-            "Verbrauch Produktion|Eigenbedarf|MT_001",
+            "Verbrauch Produktion|Eigenbedarf|MT_001|Verbräuche|Verbrauchszeitreihe|Lieferstelle|"
+            "Entnahmestelle|Ladestrom|Elektra|Rathaus|Kläranlage|Musterstraße 12|Grid purchase|"
+            "Courbe de charge|Förbrukning|Mængde|state",
             None,
             "STROM",
         ),
@@ -40,7 +42,8 @@ def qualities(text, **options):
         ),
         (
             "Wärmebedarf|Fernwärmebezug|Nahwärme|Heizwärmeverbrauch|Wärmelieferung|Wärmeleistung|"
-            "Wärmemengenzähler|Thermische Energie|Heat demand|Warmte|Chaleur|Wärmepumpe Wärmemenge",
+            "Wärmemengenzähler|Thermische Energie|Heat demand|Warmte|Chaleur|Wärmepumpe Wärmemenge|"
+            "Verbrauch WMZ",
             None,
             "WAERME",
         ),
@@ -64,6 +67,10 @@ def test_headers_are_understood_by_their_stems(headers, code, sparte):
         "Dampf",
         "Lastgang ohne PV",
         "Verbrauch/Erzeugung",
+        "Fjärrvärme förbrukning",
+        "Fjernvarme consumption",
+        "Consumo metano",
+        "Verbrauch FW",
     ],
 )
 def test_a_header_that_is_not_understood_is_a_question(header):
@@ -179,6 +186,7 @@ def test_of_rows_in_two_units_the_energy_is_read(other, expected):
         ("Messwert: VAL...gemessen, EST...rechnerisch ermittelt", "VAL|EST", "MEASURED ESTIMATED"),
         ("Art (E=Echtwert, S=Schätzwert)", "E|S", "MEASURED ESTIMATED"),
         ("Tipo", "Reale|Stimato", "MEASURED ESTIMATED"),
+        ("Kvalitet", "Målt|Estimert|Beregnet", "MEASURED ESTIMATED CALCULATED"),
         ("Code", "220|67|220", "MEASURED SUBSTITUTED MEASURED"),
         ("geschätzt", "nein|ja", "MEASURED ESTIMATED"),
         ("estimated", "0|1", "MEASURED ESTIMATED"),
@@ -221,6 +229,10 @@ def test_unknown_codes_that_vary_are_a_question(cells):
         ("Temperatur", "3|3|4"),
         ("Typ", "RLM|RLM|RLM"),
         ("Zeile", "1|2|3"),
+        ("Geöffnet", "0|1|1"),
+        ("U L1", "230|231|230"),
+        ("Gerät", "A1|A1|B2"),
+        ("Datei", "a.csv|a.csv|b.csv"),
     ],
 )
 def test_columns_about_other_things_are_no_statuses(header, cells):
@@ -230,7 +242,7 @@ def test_columns_about_other_things_are_no_statuses(header, cells):
 
 
 def test_a_code_that_follows_the_clock_is_no_status():
-    text = profile("von;kWh;Periodo", lambda hour: f"1;{'P1' if 8 <= hour < 20 else 'P3'}")
+    text = profile("von;kWh;Tramo", lambda hour: f"1;{'P1' if 8 <= hour < 20 else 'P3'}")
 
     assert series(text) == {(None, "STROM"): 288}
 
@@ -261,3 +273,80 @@ def test_a_stated_factor_is_a_question(header, cells, factor):
 )
 def test_a_factor_that_changes_nothing_is_no_question(header):
     assert series(table(header, *"25")) == {(None, "STROM"): 7}
+
+
+@pytest.mark.parametrize(
+    ("header", "label", "option", "expected"),
+    [
+        ("Typ", "Dodavka", {"word": ["Dodavka=Einspeisung"]}, (EXPORT, "STROM")),
+        ("Read Type", "Sold", {"obis": EXPORT}, (EXPORT, "STROM")),
+        ("Bezeichnung", "Windpark Nord", {"obis": EXPORT}, (EXPORT, "STROM")),
+        ("Bezeichnung", "Fernwärme Haus 3", {"sparte": "WAERME"}, (None, "WAERME")),
+        ("entity_id", "sensor.gas_energy", {"sparte": "GAS"}, (None, "GAS")),
+        ("Typ", "Teplo", {"sparte": "WAERME"}, (None, "WAERME")),
+    ],
+)
+def test_a_label_in_every_row_that_leaves_the_meaning_open_is_a_question(
+    header, label, option, expected
+):
+    text = table(f"von;{header};kWh", f"{label};1", f"{label};2")
+
+    assert repr(label) in refusal(text)
+    assert series(text, **option) == {expected: 3}
+
+
+@pytest.mark.parametrize(
+    ("header", "label"),
+    [("Typ", "Lastgang"), ("Type", "Smart Meter"), ("Bezeichnung", "Müller"), ("Ort", "Am Wasser")],
+)
+def test_other_labels_in_every_row_are_no_question(header, label):
+    assert series(table(f"von;{header};kWh", f"{label};1", f"{label};2")) == {(None, "STROM"): 3}
+
+
+@pytest.mark.parametrize(
+    ("title", "word"),
+    [
+        ("12345678901234;Energie active;Production", "Production"),
+        ("Zählernummer;4711;Sparte;Gas", "Gas"),
+    ],
+)
+def test_a_number_in_a_title_does_not_silence_its_other_words(title, word):
+    assert repr(word) in refusal(table(f"{title}\n\nvon;kWh", *"12"))
+
+
+@pytest.mark.parametrize(
+    "title", ["Einspeisung;0 kWh", "Adresse;Am Wasser 3", "Adresse: Am Kraftwerk 3"]
+)
+def test_a_figure_or_an_address_in_a_title_says_nothing_of_the_values(title):
+    assert series(table(f"{title}\n\nvon;kWh", *"12")) == {(None, "STROM"): 3}
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "expected"),
+    [
+        ("Status: vorläufig\nvon;kWh", "1", "PRELIMINARY"),
+        ("Werteart;Ersatzwerte\n\nvon;kWh", "1", "SUBSTITUTED"),
+        ("von;Verbrauch kWh (interpoliert)", "1", "SUBSTITUTED"),
+        ("von;Verbrauch kWh (ggf. Ersatzwert)", "1", "MEASURED"),
+        ("Status: aktiv\nvon;kWh", "1", "MEASURED"),
+        ("Status: E = Ersatzwert\nvon;kWh", "1", "MEASURED"),
+        ("Status: Ersatzwerte\nvon;kWh;Status", "1;W", "MEASURED"),
+    ],
+)
+def test_a_title_or_header_may_give_the_quality_of_all_values(header, cells, expected):
+    assert qualities(table(header, cells, cells)) == f"{expected} {expected}"
+
+
+def test_unknown_codes_beside_statuses_are_a_question_unless_they_give_reasons():
+    header = "von;kWh;Status;Methode"
+
+    assert "'Methode' varies by row" in refusal(table(header, "1;OK;M", "1;OK;S", "1;OK;M"))
+    assert qualities(table(header, "1;W;", "1;E;Z88", "1;E;Z92")) == (
+        "MEASURED SUBSTITUTED SUBSTITUTED"
+    )
+
+
+def test_a_total_in_a_column_of_statuses_does_not_hide_them():
+    text = table("von;kWh;MM", "1;L1", "1;L3") + "15.01.2025;2;Summe\n"
+
+    assert qualities(text) == "MEASURED ESTIMATED"

@@ -117,7 +117,7 @@ QUESTIONS = [
     (
         table("Lastgang Fernwärme Gebäude 3 im Januar\nvon;kWh", *"12"),
         {},
-        "under the title",
+        "beside the words",
         ["--sparte STROM", *SPARTEN],
     ),
     (profile("von;Gemessene Menge (Wh)", sun), {}, "peak at noon", DIRECTIONS + SPARTEN),

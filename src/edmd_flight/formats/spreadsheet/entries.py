@@ -17,7 +17,7 @@ from edmd_flight.formats.spreadsheet.choice import choose_values
 from edmd_flight.formats.spreadsheet.day_rows import spread_over_day
 from edmd_flight.formats.spreadsheet.neighbours import side_by_register
 from edmd_flight.formats.spreadsheet.numbers import NumberReader
-from edmd_flight.formats.spreadsheet.other_columns import with_statuses_found
+from edmd_flight.formats.spreadsheet.other_columns import doubts_in_labels, with_statuses_found
 from edmd_flight.formats.spreadsheet.remarks import check_total
 from edmd_flight.formats.spreadsheet.row_labels import (
     label_columns,
@@ -153,7 +153,7 @@ def _read_columns(
     values = [read_values(table, column, numbers, account) for column in columns]
     labelled = cache(partial(read_labels, table, account=account))
     groups: list[Group] = []
-    group_ids = []
+    group_ids, doubts = [], doubts_in_labels(table)
     said = {column: facts_of(column.label) for column in table.having(Role.VALUE)}
     volumes = [c for c, facts in said.items() if facts.unit == "m3" and facts.sparte is None]
     volumes = [column for column in volumes if column.kind and not says(FOREIGN, column.label)]
@@ -165,7 +165,7 @@ def _read_columns(
         # edmd's own `quantity_kwh` is in the row's unit, in spite of its name.
         is_own = column.label == "quantity_kwh" and table.having(Role.UNIT)
         header = Facts(unit=read.unit).over(NO_FACTS if is_own else facts_of(column.label))
-        titles = table.context(column)
+        titles = table.context(column).over(doubts)
         group_ids.append(len(groups) + label_ids)
         meters = meter_column(table, column, account)
         has_volume = any(other != column for other in volumes[:2])
@@ -215,6 +215,7 @@ def _read_days(
     filled = mask_of(pc.is_valid(texts)).reshape(row_count, len(columns))
     stated = Facts(unit=values[0][0].unit).over(table.context(columns[0]))
     stated = stated.over(Facts(unit=table.facts(times[0].columns[0]).unit))
+    stated = stated.over(doubts_in_labels(table))
     meters = meter_column(table, columns[0], account)
     return Entries(
         table,

@@ -29,7 +29,7 @@ def check_meaning(
             continue
         is_sparte_open = options.sparte is None and facts.sparte is None
         if is_sparte_open and _may_be_another_sparte(group):
-            title = f", under the title {facts.sparte_doubt[:60]!r}," if facts.sparte_doubt else ""
+            title = f", beside the words {facts.sparte_doubt[:60]!r}," if facts.sparte_doubt else ""
             cause = f"column {group.column}{title} may or may not be electricity"
             account.ask("--sparte STROM, --sparte GAS or --sparte WAERME", cause)
         undirected[at] = facts.flow is None and target.series.sparte is Sparte.STROM
@@ -74,7 +74,7 @@ def _doubt(group: Group) -> str:
             "shows what was measured"
         )
     if title := group.facts.flow_doubt:
-        return f"the title {title[:60]!r} leaves open which way column {group.column} flows"
+        return f"the words {title[:60]!r} leave open which way column {group.column} flows"
     return ""
 
 

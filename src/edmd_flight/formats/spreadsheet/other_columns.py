@@ -12,14 +12,15 @@ import pyarrow as pa
 
 from domain.arrays import Ints, Mask
 from domain.calendar import DAY_US
-from edmd_flight.formats.spreadsheet import words
+from domain.vocabulary import Sparte
+from edmd_flight.formats.spreadsheet import stems, words
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.row_labels import label_columns, read_labels
 from edmd_flight.formats.spreadsheet.sheet import Kind
 from edmd_flight.formats.spreadsheet.statuses import MAX_STATUSES, Statuses
 from edmd_flight.formats.spreadsheet.stems import any_of
 from edmd_flight.formats.spreadsheet.tables import Column, Role, Table
-from edmd_flight.formats.spreadsheet.words import NO_FACTS, facts_of, folded, says
+from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, folded, says
 
 _MAX_TEXTS, _MAX_CODES, _MAX_LENGTH = 12, 4, 60
 _MAX_COLUMNS = 200
@@ -31,7 +32,9 @@ _OTHER_SUBJECT = any_of(
     r"\w*temp|niederschlag|"
     r"precip\w*|wind\w*|sonne\w*|sun\w*|conditions?|icon|anlage\w*|\w*nummer|nr|id|adresse|address|"
     r"ort|standort|name|kunde|lieferant|\w*intervall?|resolution|dauer|duration|"
-    r"(?:zaehler|meter|geraete) ?(?:type?|art)"
+    r"(?:zaehler|meter|geraete|load) ?(?:type?|art)|viertel|\w*zeitfenster|periodo|zone|urlaub|"
+    r"geoeffnet|open|occup\w+|beleg\w+|anwesen\w+|personen|relais|relay|schalt\w+|switch|"
+    r"betrieb|soc|ladezustand|[ui] ?l[123]|mon|datei\w*|file\w*|geraet|device|serial"
 )
 _CALENDAR_TEXT = re.compile(
     r"(?:mo|di|mi|do|fr|sa|so|tue?|wed?|thu?|sun?|mon|fri|sat)\.?|\w*tag|mittwoch|\w*day|week ?end|"
@@ -39,6 +42,11 @@ _CALENDAR_TEXT = re.compile(
     r"(?:sommer|winter)(?:zeit)?|summer|[hn]t|h[pc]|[tf][1-3]|\w+tarif|"
     r"nacht|night|(?:off |on )?peak"
 )
+_KIND_OF_SERIES = any_of(
+    r"^(?:(?:read(?:ing)?|energy|energie|mess|zeitreihen) ?)?(?:art|type?|tipo)$|"
+    r"^(?:kategorie|category|register|kanal|channel|messgroesse)$"
+)
+_NAME_OF_SERIES = any_of(r"^(?:bezeichnung|beschreibung|description|anlage|zeitreihe|entity id)$")
 _KIND_OF_VALUE = re.compile(r"(?:art|type?|code|kennung)\b")
 
 
@@ -62,6 +70,25 @@ def with_statuses_found(
     return replace(table, columns=columns)
 
 
+def doubts_in_labels(table: Table) -> Facts:
+    """What a text that stands in every row leaves open about direction and Sparte."""
+    doubts = NO_FACTS
+    for column in table.having(Role.OTHER)[:_MAX_COLUMNS]:
+        names_kind = says(_KIND_OF_SERIES, column.label)
+        if column.kind is not Kind.TEXT or not (names_kind or says(_NAME_OF_SERIES, column.label)):
+            continue
+        texts = set(table.cells(column).texts[:_MAX_TEXTS].to_pylist()) - {""}
+        if len(texts) != 1:
+            continue
+        text = texts.pop()[:_MAX_LENGTH]
+        facts = facts_of(text)
+        if says(stems.PLANT, text) or (names_kind and stems.unknown_words(folded(text))):
+            doubts = doubts.over(Facts(flow_doubt=text))
+        if facts.sparte not in (None, Sparte.STROM):
+            doubts = doubts.over(Facts(sparte_doubt=text))
+    return doubts
+
+
 def _is_unexplained(column: Column, account: Account) -> bool:
     label = column.label
     if column.kind is Kind.BLANK or says(words.IGNORED, label) or says(words.FOREIGN, label):
@@ -78,13 +105,15 @@ def _holds_statuses(
 ) -> bool:
     cells, kinds = table.cells(column), table.sheet.kinds[column.index, table.rows]
     places = np.where(kinds == Kind.BLANK, len(cells.texts), cells.places)
+    # The word that marks a row as a total is no status, and hides none in the other rows.
+    is_total = kinds == Kind.TOTAL
+    has_value = has_value & ~is_total
     filled = np.unique(places[has_value & (kinds != Kind.BLANK)])
     texts = cells.texts.take(filled[:MAX_STATUSES]).to_pylist()
-    if not texts or (kinds == Kind.TOTAL).any() or says(_OTHER_SUBJECT, _subject(column)):
+    if not texts or says(_OTHER_SUBJECT, _subject(column)):
         return False
-    if column.kind is Kind.TEXT and _count(series, walls_us, places) >= 1.25 * _count(
-        series, walls_us
-    ):
+    moments = (series[~is_total], walls_us[~is_total])
+    if column.kind is Kind.TEXT and _count(*moments, places[~is_total]) >= 1.25 * _count(*moments):
         _ask_about_labels(column, texts, account)
         return False
     statuses = Statuses(column.label, account.options)
@@ -96,15 +125,25 @@ def _holds_statuses(
         if not unknown:
             return any(statuses.quality_of(text) for text in texts)
     has_poor = any(len(text) > 3 and statuses.quality_of(text) for text in texts)
-    varies = _count(series[has_value], places[has_value]) > _count(series[has_value])
-    is_doubtful = (
-        varies
-        and _look_like_codes(column, texts, places[kinds != Kind.BLANK])
-        and not table.having(Role.STATUS)
-    )
+    # Where a status marks a value as poor, this column may only give the reason.
+    judged = has_value & ~_are_marked_poor(table, account)
+    varies = _count(series[judged], places[judged]) > _count(series[judged])
+    is_doubtful = varies and _look_like_codes(column, texts, places[kinds != Kind.BLANK])
     if has_poor or (is_doubtful and not _follows_calendar(places, walls_us)):
         _ask_about_statuses(column, unknown, account)
     return False
+
+
+def _are_marked_poor(table: Table, account: Account) -> Mask:
+    """The rows for which a status column says something other than `measured`."""
+    marked = np.zeros(len(table.rows), np.bool_)
+    for column in table.having(Role.STATUS)[:_MAX_TEXTS]:
+        cells, statuses = table.cells(column), Statuses(column.label, account.options)
+        texts = cells.texts[:MAX_STATUSES].to_pylist()
+        marked |= np.isin(
+            cells.places, [at for at, t in enumerate(texts) if statuses.quality_of(t)]
+        )
+    return marked
 
 
 def _subject(column: Column) -> str:

@@ -159,7 +159,11 @@ def read_values(
 ) -> tuple[Numbers, Codes]:
     """A column's numbers and their qualities."""
     values = numbers.read(column)
-    qualities = np.full(len(table.rows), quality_in_header(column.label), np.uint8)
+    # Beside statuses for each row, a title only sums them up or explains them.
+    has_statuses = table.having(Role.STATUS) or table.having(Role.SUBSTITUTE)
+    titled = None if has_statuses else table.context(column).quality
+    stated = max(quality_in_header(column.label), titled or Quality.MEASURED)
+    qualities = np.full(len(table.rows), stated, np.uint8)
     for substitutes in _belonging(table, Role.SUBSTITUTE, column):
         texts, is_substitute = _with_substitutes(table, values.texts, substitutes, numbers)
         values = replace(values, texts=texts)
@@ -213,8 +217,8 @@ def _qualities(table: Table, column: Column, texts: pa.Array, account: Account) 
         known = [quality or Quality.MEASURED for quality in known]
     codes = np.full(len(cells.texts), -1)
     codes[: len(known)] = [-1 if quality is None else quality for quality in known]
-    is_blank = table.sheet.kinds[column.index, table.rows] == Kind.BLANK
-    unknown = (codes[cells.places] < 0) & ~is_blank & mask_of(texts.is_valid())
+    says_nothing = np.isin(table.sheet.kinds[column.index, table.rows], (Kind.BLANK, Kind.TOTAL))
+    unknown = (codes[cells.places] < 0) & ~says_nothing & mask_of(texts.is_valid())
     if unknown.any():
         shown = [
             text[:40] for text in cells.texts.take(np.unique(cells.places[unknown])[:5]).to_pylist()

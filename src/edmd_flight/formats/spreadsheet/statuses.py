@@ -20,17 +20,21 @@ _WORDS = {
     Quality.ESTIMATED: r"^(l3|187|201|est)$|schaetz|prognose|\bestim|geschat\b|\bstimat[ao]",
     Quality.SUBSTITUTED: r"^(e|l2|67)$|ersatz|ersetzt|interpol|substitute",
     Quality.CORRECTED: r"korrigiert|corrected",
-    Quality.CALCULATED: r"^79$|[be]e?r?rechnet|rechnerisch|calculated",
+    Quality.CALCULATED: r"^79$|[be]e?r?rechnet|rechnerisch|calculated|beregnet|beraeknad",
     Quality.MEASURED: (
         r"^(w|l1|220|ok|val|read|)$|\b(wahr(er)?|gemessen(er)?|messwert|messung|a[bu]s?gelesen(er)?|"
         r"gueltig(er)?|plausibel|original(wert)?|echt(wert)?|measured|actual|valid|validated|reale?|"
-        r"reel(le)?|gevalideerd|uitgelezen|gemeten)\b"
+        r"reel(le)?|gevalideerd|uitgelezen|gemeten|malt|uppmaett)\b"
     ),
 }
 _DENIAL = re.compile(r"\b(nicht|kein\w*|not|no|non|niet|geen)\b")
 _LEGEND = re.compile(r"(\w{1,4}|\*) ?(?:=|\.\.\.|: | - ) ?([^\W\d][^,;/()=.:]*)(?=[,;/)]|$)")
-_ESTIMATES = re.compile(r"geschaetzt|schaetzw|estimated|vorlaeufig|provisional|preliminary")
-_MIXTURE = re.compile(r"\b(in[ck]l\w*|mit|ohne|oder|und|with|without|or|and)\b|/|=")
+_ESTIMATES = re.compile(
+    r"geschaetzt|schaetzw|estimated|vorlaeufig|provisional|preliminary|ersatzwert|interpoliert"
+)
+_MIXTURE = re.compile(
+    r"\b(in[ck]l\w*|mit|ohne|oder|und|bzw|ggf|teilweise|tlw|with|without|or|and)\b|/|="
+)
 
 
 def known_quality(status: str) -> Quality | None:

@@ -15,8 +15,11 @@ def any_of(words: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])")
 
 
-_QUANTITY = r"(?:wert|menge|leistung|energie|arbeit|last|zaehl|profil|daten|summe|volumen|reihe)\w*"
-_FLOWING = r"(?:verbrauch|bezug|bedarf|entnahme|liefer|abgabe|absatz|einspeis|erzeug|verbruik)\w*"
+_QUANTITY = (
+    r"(?:wert|menge|leistung|energie|arbeit|last|zaehl|profil|daten|summe|volumen|(?:zeit)?reihe|"
+    r"gang|kurve|verlauf)\w*"
+)
+_FLOWING = r"(?:verbrae?uch|bezug|bedarf|entnahme|liefer|abgabe|absatz|einspeis|erzeug|verbruik)\w*"
 _MEASURED = rf"s?(?:{_QUANTITY}|{_FLOWING})"
 
 _GENERATED = (
@@ -37,7 +40,8 @@ FED_IN = any_of(
 )
 DRAWN = any_of(
     rf"\w*(?:bezug|verbrauch(?:te?[mnrs]?)?|entnahme|(?<!eigen)bedarf|ausspeis(?:ung|e))(?:s?{_QUANTITY})?|"
-    r"bezogen\w*|entnommen\w*|consum(?:ption|ed|[oi])|usage|demand|off ?take|from (?:the )?grid|"
+    r"\w*verbraeuche|bezogen\w*|entnommen\w*|consum(?:ptions?|ed|[oi])|usage|demand|off ?take|"
+    r"from (?:the )?grid|"
     r"imported|import|afname|\w*verbruik|(?<!terug )levering|consomm\w+|soutir\w+|preliev[oi]|"
     r"prelev\w+"
 )
@@ -47,14 +51,15 @@ SUPPLIED = any_of(
 )
 SPARTEN = {
     Sparte.STROM: any_of(
-        rf"(?:heiz|netz|haus(?:halts)?|allgemein|\w*pumpen)?strom|\w*strom{_MEASURED}|"
-        r"ele[ck]tri(?:city|citeit|cite|zitaet|sch\w*|c|cal|ca|que)|stroom\w*"
+        r"(?:heiz|netz|haus(?:halts)?|allgemein|\w*pumpen|lade|bau|oeko|fremd|rest|licht)?strom|"
+        rf"\w*strom{_MEASURED}|stroom\w*|ele[ck](?:tr[ao])?|"
+        r"ele[ck]tri(?:city|citeit|cite|zitaet|sch\w*|c|cal|ca|que)"
     ),
     Sparte.GAS: any_of(rf"(?:erd|bio|aard|fluessig)?ga[sz](?:tag)?|\w*gas{_MEASURED}"),
     Sparte.WAERME: any_of(
         rf"\w*waerme(?:{_MEASURED})?|(?:district )heating|heat(?! ?pump)|thermi(?:sch\w*|que)|"
         r"thermal|termic[ao]|[km]wh? ?\(?th|\w*warmte(?:verbruik)?|(?<!pompe a )chaleur|"
-        r"(?<!pompa di )calore|teleriscaldamento"
+        r"(?<!pompa di )calore|teleriscaldamento|wmz"
     ),
     Sparte.WASSER: any_of(
         rf"(?:kalt|trink|frisch)?wasser(?:{_MEASURED})?|water(?:verbruik)?|eau|acqua"
@@ -63,7 +68,8 @@ SPARTEN = {
 OTHER_MEDIUM = any_of(
     r"heiz(?!stab|strom)\w*|heating|chauffage|verwarming|riscaldamento|warmwasser\w*|\w*dampf\w*|"
     r"steam|\w*kaelte(?!anlage|maschine)\w*|chilled|oel\w*|oil|fuel|brennstoff\w*|pellet\w*|"
-    r"\w*luft(?:verbrauch|menge)|wasserstoff\w*|hydrogen|propan\w*|solartherm\w*"
+    r"\w*luft(?:verbrauch|menge)|wasserstoff\w*|hydrogen|propan\w*|solartherm\w*|"
+    r"fw|\w*varme|(?:kauko)?lampo|(?:bio)?meth?an[eo]?|gas(?:kessel|therme|heizung|brenner)"
 )
 """Energy that may or may not be electricity."""
 PLANT = any_of(
@@ -73,7 +79,7 @@ PLANT = any_of(
 STORAGE = any_of(r"batter\w+|akku|speicher")
 CONSUMER = any_of(
     r"\w*last|loads?|\w*pumpen?|pump|wallbox|verbraucher|haushalt\w*|households?|"
-    r"eigenbedarf|abnahme\w*"
+    r"eigenbedarf|abnahme\w*|courbe de charge"
 )
 
 _NEUTRAL_STEMS = (
@@ -93,11 +99,19 @@ _NEUTRAL_STEMS = (
     "valeur|puissance|valore|valori|energia|attiva|potenza|valor|waarde|vermogen|"
     "kwh|mwh|gwh|wh|kw|mw|mj|gj|kvarh|kvar|watt|kilowatt|cbm|liter|"
     "in|im|je|pro|per|ab|bis|von|vom|der|des|und|fuer|of|the|for|and|en|id|nr|zp|el|ht|nt|qh|rlm|"
-    "de|slp|utc|mez|mesz|cet|cest"
+    "de|slp|utc|mez|mesz|cet|cest|am|unter|ergebnis|billed|sensor|state|smart|digital|imsys|"
+    "moyenne|atteinte|index|mængde|volum|kvantitet|tidsserie|"
+    # These mean consumption, but settle nothing beside a word that may name another Sparte.
+    "verbr|verbrauch|entnahme|lieferstelle|zukauf|imports|purchased?|bought|drawn|withdrawal|conso|"
+    "gebruik|foerbrukning|forbruk|forbrug|kulutus|spotreba|zuzycie|pobor|fogyasztas"
 )
 _NEUTRAL = re.compile(rf"(?:(?:{_NEUTRAL_STEMS})(?:e[mnrs]?|[ns])?)+|.")
 _MAX_WORD_LENGTH = 40
-_UNDERSTOOD = (*SPARTEN.values(), CONSUMER)
+_PREMISES = any_of(
+    r"\w*(?:haus|gebaeude|halle|schule|bad|strasse|verwaltung|lager|beleuchtung|lueftung)|"
+    r"kita|kindergarten|klaeranlage|lade(?:saeule|punkt|station)|server(?:raum)?"
+)
+_UNDERSTOOD = (*SPARTEN.values(), CONSUMER, _PREMISES)
 
 
 @lru_cache(maxsize=4096)

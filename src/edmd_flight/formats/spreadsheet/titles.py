@@ -9,9 +9,10 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Self
 
-from domain.vocabulary import Sparte
+from domain.vocabulary import Quality, Sparte
 from edmd_flight.formats.spreadsheet import stems, words
 from edmd_flight.formats.spreadsheet.options import BERLIN_TIME
+from edmd_flight.formats.spreadsheet.statuses import quality_in_header
 from edmd_flight.formats.spreadsheet.words import NO_FACTS, Facts, facts_of, says
 
 _OTHER_ID = re.compile(r"(?:^|[: ])((?=[A-Za-z-]*\d)[A-Za-z0-9-]{4,40})$")
@@ -19,6 +20,8 @@ _QUANTITY = re.compile(r"^[\d.,' ]+$|\d ?[kmg]?wh?\b|^(?:nein|no|ja|yes)$", re.I
 _CLOCK = re.compile(r"(?<![\d+-])\d\d?:\d\d(?![\d.])")
 _MAX_SPARTE_WORDS = 4
 _NAMES_SPARTE = re.compile(r"^(?:sparte|medium|commodity|energie ?(?:art|traeger)):?$")
+_MAX_QUALITY_WORDS = 2
+_NAMES_QUALITY = re.compile(r"^(?:(?:daten|werte?|messwert)?(?:status|qualit\w+)|werte?art):?$")
 _OTHER_SUBJECTS = (words.FOREIGN, words.COMPANY)
 _PROGRAM_WORDS = re.compile(
     r"\b(?:(?:ex|im)port(?:ed)?|erzeugt|produziert|"
@@ -42,11 +45,15 @@ class TitleRow:
         # The zone beside a time of day is that of the moment of the export.
         names_zone = not _CLOCK.search(line)
         found, label = {}, ""
-        for column, text in cells.items():
+        for (column, text), after in zip(cells.items(), [*cells.values(), ""][1:], strict=True):
             facts = facts_of(text if names_flow else _PROGRAM_WORDS.sub("", text))
             facts = _with_doubts(replace(facts, location=_location(text, label)), text, label)
-            if is_figure or any(says(other, f"{label} {text}") for other in _OTHER_SUBJECTS):
+            is_other = any(says(other, f"{label} {text}") for other in _OTHER_SUBJECTS)
+            if is_other or is_quantity(text) or is_quantity(after):
                 facts = Facts(location=facts.location)
+            elif is_figure:
+                facts = _as_doubts(facts, text)
+            facts = replace(facts, quality=_quality(text, label))
             # Berlin and Wien are addresses too.
             if not names_zone or (facts.zone == BERLIN_TIME and not says(words.ZONE, line)):
                 facts = replace(facts, zone=None)
@@ -68,6 +75,7 @@ class TitleRow:
             "zone",
             "flow_doubt",
             "sparte_doubt",
+            "quality",
         ):
             stated = [
                 getattr(facts, name) for facts in self.facts if getattr(facts, name) is not None
@@ -88,10 +96,22 @@ def facts_about(rows: tuple[TitleRow, ...], column: int) -> Facts:
     return replace(facts, location=locations.pop() if len(locations) == 1 else None)
 
 
+def _key_and_value(text: str, label: str) -> tuple[str, str]:
+    """`label` is the cell to the left, which names a text that does not name itself."""
+    key, colon, value = text.partition(":")
+    return (key, value) if colon else (label, text)
+
+
+def _quality(text: str, label: str) -> Quality | None:
+    """That of a title such as `Status: vorläufig`."""
+    key, value = _key_and_value(text, label)
+    is_stated = says(_NAMES_QUALITY, key) and 0 < len(value.split()) <= _MAX_QUALITY_WORDS
+    return quality_in_header(value) if is_stated else None
+
+
 def _with_doubts(facts: Facts, text: str, label: str) -> Facts:
     """A plant may draw energy as well as feed it in, and a sentence may mention any Sparte."""
-    key, colon, value = text.partition(":")
-    key, value = (key, value) if colon else (label, text)
+    key, value = _key_and_value(text, label)
     is_unknown = bool(stems.unknown_words(words.folded(value)))
     if says(stems.PLANT, text) or (says(words.DIRECTION, key) and is_unknown and not facts.flow):
         facts = replace(facts, flow_doubt=text)
@@ -103,6 +123,15 @@ def _with_doubts(facts: Facts, text: str, label: str) -> Facts:
     if not spartes and says(_NAMES_SPARTE, key) and is_unknown:
         return replace(facts, sparte_doubt=text)
     return facts
+
+
+def _as_doubts(facts: Facts, text: str) -> Facts:
+    """In a row with a figure, a word may describe either that figure or the table."""
+    return Facts(
+        location=facts.location,
+        flow_doubt=text if facts.flow is words.Flow.EXPORT else None,
+        sparte_doubt=None if facts.sparte in (None, Sparte.STROM) else text,
+    )
 
 
 def is_quantity(text: str) -> bool:
