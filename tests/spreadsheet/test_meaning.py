@@ -257,6 +257,10 @@ def test_a_code_that_follows_the_clock_is_no_status():
         ("von;kWh;Info", "1;Wandlerfaktor 40", 40),
         ("von;Verbrauch kWh (Wandlerfaktor 40)", "1", 40),
         ("Wandlerfaktor;40;nicht enthalten\nvon;kWh", "1", 40),
+        ("Wandlerfaktor;40;Preise inkl. MwSt\nvon;kWh", "1", 40),
+        ("Werte sollten mit Wandlerfaktor 40 multipliziert werden\nvon;kWh", "1", 40),
+        ("Übersetzungsverhältnis;200/5\nvon;kWh", "1", 40),
+        ("Ablesefaktor;40\nvon;kWh", "1", 40),
     ],
 )
 def test_a_stated_factor_is_a_question(header, cells, factor):

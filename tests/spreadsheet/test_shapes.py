@@ -241,10 +241,23 @@ def test_a_register_that_contradicts_the_files_edges_is_a_question():
         ("A1;700|A1;701|A1;70|B2;703|B2;705", "1 - - 2"),
         ("A1;700|A1;701|A1;703|A1;70", "1 2"),
         ("A1;700|A1;701|A1;3|A1;5", "1 - 2"),
+        ("A1;700|A1;701|A1;703|A1;7050", "1 2"),
+        ("A1;700|A1;7001|A1;7003|A1;7004", "- 2 1"),
+        ("A1;7000|A1;7001|A1;7003|A1;7603", "1 2 600"),
     ],
-    ids=["a new meter", "a used one", "named once", "a false state", "a false last", "a reset"],
+    ids=[
+        "a new meter",
+        "a used one",
+        "named once",
+        "a false state",
+        "a false last",
+        "a reset",
+        "a digit too many at the end",
+        "one too few at the start",
+        "a steep last rise",
+    ],
 )
-@pytest.mark.parametrize("meter", ["Zählernummer", "Seriennummer"])
+@pytest.mark.parametrize("meter", ["Zählernummer", "Seriennummer", "Fabriknummer"])
 def test_register_states_are_subtracted_within_one_meter(meter, cells, values):
     text = table(f"Zeit;{meter};Zählerstand kWh", *cells.split("|"))
 
@@ -278,3 +291,7 @@ def test_a_labelled_total_among_the_rows_is_compared_with_them(label, total, is_
 
     assert understood.totals == {"kWh": 10}
     assert any("rows may be missing" in note for note in understood.notes) == is_noted
+
+
+def test_energy_by_the_hour_is_power():
+    assert read(table("von;MWh/h", "1", "1")).understood.totals == {"kWh": 500}

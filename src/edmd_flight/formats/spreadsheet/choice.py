@@ -20,6 +20,7 @@ from edmd_flight.formats.spreadsheet.words import NO_FACTS, Flow, facts_of, says
 # Of two columns for one series, energy is read before power, and power before volume.
 _UNIT_RANKS = {None: 0, "m3": 1, "l": 1, "kW": 2, "W": 2, "MW": 2}
 _ENERGY_RANK = 3
+_MILLI = re.compile(r"(?<![A-Za-z])mW(?=h?(?![A-Za-z]))")
 
 
 def unit_rank(unit: str | None) -> int:
@@ -48,6 +49,12 @@ def _refuse_other_measures(column: Column) -> None:
         raise InvalidInput(
             f"column {column} counts in multiples of its unit: name the unit that this makes, "
             f"as in --header {_renamed(column, words.SCALED, 'MWh')!r}"
+        )
+    if _MILLI.search(column.label):
+        renamed = f"{column.letter}={_MILLI.sub('MW', column.label)[:150]}"
+        raise InvalidInput(
+            f"column {column} is in thousandths of a watt, which are not read; if it means "
+            f"millions, give --header {renamed!r}"
         )
     if says(words.FLOW_RATE, column.label):
         raise InvalidInput(

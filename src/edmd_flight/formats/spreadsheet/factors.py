@@ -19,9 +19,12 @@ _MAX_MENTIONS = 200
 _MAX_FACTORS = 100
 _FIGURE = re.compile(r"\W*(?:x ?)?(\d[\d.,]{0,11})(?: ?[av]? ?[/:] ?([1-9]\d{0,5}))?(?![\d.,])")
 _INCLUDED = re.compile(
-    r"\b(?:in[ck]l\w*|enth[ae]+lt\w*|beruecksichtigt|eingerechnet|angewendet|multipliziert|applied)\b"
+    r"\b(?:in[ck]l\w*\b(?!\W*(?:mwst|ust|vat|\w*steuer))|enth[ae]+lt\w*|beruecksichtigt|"
+    r"eingerechnet|angewendet|multipliziert|applied)\b"
 )
-_DENIAL = re.compile(r"\b(?:nicht|nein|not|no|ohne|ex[ck]l\w*|muss|muessen|must|false)\b")
+_DENIAL = re.compile(
+    r"\b(?:nicht|nein|not|no|ohne|ex[ck]l\w*|muss|muessen|soll\w*|noch|must|should|to be|false)\b"
+)
 
 
 def check_factors(sheets: list[Sheet], account: Account) -> None:
@@ -61,7 +64,7 @@ def check_factors(sheets: list[Sheet], account: Account) -> None:
 def _mentions(sheet: Sheet) -> Iterator[tuple[int, int]]:
     """The row and column of each cell that names a factor."""
     likely = pc.match_substring_regex(
-        sheet.texts, "wandler|multipli|fa[ck]tor|ratio", ignore_case=True
+        sheet.texts, "wandler|multipli|fa[ck]tor|ratio|bersetzung", ignore_case=True
     )
     found = np.flatnonzero(mask_of(likely))[:_MAX_MENTIONS].tolist()
     if found := [at for at in found if FACTOR.search(folded(sheet.texts[at].as_py()))]:

@@ -34,7 +34,7 @@ _OTHER_SUBJECT = any_of(
     r"ort|standort|name|kunde|lieferant|\w*intervall?|resolution|dauer|duration|"
     r"(?:zaehler|meter|geraete|load) ?(?:type?|art)|viertel|\w*zeitfenster|periodo|zone|urlaub|"
     r"geoeffnet|open|occup\w+|beleg\w+|anwesen\w+|personen|relais|relay|schalt\w+|switch|"
-    r"betrieb|soc|ladezustand|[ui] ?l[123]|mon|datei\w*|file\w*|geraet|device|serial"
+    r"betrieb|soc|ladezustand|[ui] ?l[123]|mon|datei\w*|file\w*|geraet|device|serial|equipment"
 )
 _CALENDAR_TEXT = re.compile(
     r"(?:mo|di|mi|do|fr|sa|so|tue?|wed?|thu?|sun?|mon|fri|sat)\.?|\w*tag|mittwoch|\w*day|week ?end|"

@@ -23,6 +23,9 @@ _COUNTING_CODE = re.compile(r"(?:^|:)\d+\.8\.\d")
 _MIN_RISES = 3
 _RISES_FOR_EACH_FALL = 20
 _HIGH_STATE = 100
+_LEAST_LEAP = 10
+"""In multiples of what a new meter may show."""
+_COMPARED_STEPS, _LEAST_RATE_RATIO = 100, 100
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,26 @@ def judge_states(steps: Steps, spartes: Ints) -> JudgedStates:
     new_meter_states = np.where(is_water, NEW_METER_M3, NEW_METER_KWH) * float(MILLION)
     is_false = falls.falls | falls.dips | falls.spikes
     is_false |= false_starts(steps, new_meter_states, spartes)
+    is_false |= _false_edges(steps, ~is_false, new_meter_states)
     counts = steps.comparable & ~is_false
     stale = stale_stretches(steps, counts & ~is_water)
     joined = Joined.of(steps, bridges(steps, falls, is_false), stale)
     lacks_shape = joined_without_shape(steps, joined.firsts, steps.comparable & ~is_water)
     counts = (counts & ~joined.inner) | joined.lasts
     return JudgedStates(joined.firsts, counts, is_false, falls.resets, lacks_shape)
+
+
+def _false_edges(steps: Steps, sound: Mask, new_meter_states: Floats) -> Mask:
+    """Mark a first or last step in which the register more than doubles, far above its usual rate.
+
+    A digit too many in the last state, or too few in the first, is followed by no fall.
+    """
+    is_edge = ~steps.follows | ~np.append(steps.follows[1:], False)
+    is_leap = steps.rises > np.maximum(steps.opening, _LEAST_LEAP * new_meter_states)
+    leaps = np.flatnonzero(steps.comparable & is_edge & is_leap)
+    usual_rates = steps.highest_rates_around(leaps, leaps, _COMPARED_STEPS, sound)
+    leaps = leaps[(usual_rates > 0) & (steps.rates[leaps] > _LEAST_RATE_RATIO * usual_rates)]
+    return steps.marked(leaps, np.ones_like(leaps))
 
 
 def is_counting(facts: Facts) -> bool:

@@ -47,7 +47,10 @@ LOCATION = any_of(
 )
 MARKET_LOCATION = any_of(r"malo(?:id)?|marktlokation\w*|market location")
 METER = any_of(rf"(?:{_COUNT}er|geraete?|meter) ?(?:nummer|nr|id|no|number)|^{_COUNT}er$|^meter$")
-DEVICE = any_of(rf"{METER.pattern}|serien ?n(?:umme)?r|serial|^geraet$|^device(?: id)?$")
+DEVICE = any_of(
+    rf"{METER.pattern}|(?:serien|serial|fabrik|eigentums|equipment) ?n(?:umme)?r|serial|"
+    r"^(?:geraet|equipment|device(?: id)?)$"
+)
 OBIS = any_of(r"obis\w*")
 UNIT = any_of(r"^(?:mass|mengen)?einheit$|^units?$|^uom$")
 SPARTE = any_of("sparte|medium|commodity")
@@ -64,8 +67,9 @@ VALUE = any_of(
     r"\w*wert\w*|values?|\w*menge|quantity|\w*energ\w*|\w*arbeit|\w*leistung|power|last\w*|load"
 )
 FACTOR = any_of(
-    r"(?:strom|spannungs|mess)?wandler ?(?:faktor|konstante|verhaeltnis|uebersetzung)?|"
-    rf"multipli(?:kator|er)|(?:{_COUNT}er|abrechnungs|mess)faktor|^fa[ck]tor(?=:| ?\d|$)|"
+    r"(?:strom|spannungs|mess)?wandler ?(?:fakt(?:or)?|konstante|verhaeltnis|uebersetzung\w*)?|"
+    rf"uebersetzungs(?:verhaeltnis|faktor)|multipli(?:kator|er)|^fa[ck]tor(?=:| ?\d|$)|"
+    rf"(?:{_COUNT}(?:er|werks?)|abrechnungs|mess|ablese|multiplikations)faktor|"
     r"(?:ct|transformer) (?:ratio|factor)"
 )
 GAS_ONLY = any_of("gastag|brennwert|zustandszahl")
@@ -94,15 +98,18 @@ IGNORED = any_of(
     r"^ignore$|^pid$|^findings$|^source$|sender mp id|allocation version|delivery id|recorded at|"
     r"erstell\w*|geaendert|exportiert|exportdatum|created|updated|modified|exported"
 )
-SCALED = re.compile(r"(?:\b(?:in|x) ?1[. ]?00?0?|\btsd|\btausend|\bmio)\.? ?(?:[kmg]?wh?|m3)\b")
+SCALED = re.compile(
+    r"(?:\b(?:in|x) ?1[. ]?00?0?|\btsd|\btausend|\bmio|\b0[.,]0*1)\.? ?(?:[kmg]?wh?|m3)\b|"
+    r"\b(?:[kmg]?wh?|m3) ?[x*] ?10+\b"
+)
 FLOW_RATE = re.compile(r"\b(?:n?m3|cbm|l|liter) ?/ ?(?:h|min|s)\b")
 _ALTERNATIVES = re.compile(r"[/&+,-]|\b(?:und|oder|bzw|minus|and|or|vs)\b")
 _TARIFFS = {1: any_of("ht|hochtarif"), 2: any_of("nt|niedertarif")}
 UNITS = {
     unit.lower(): unit
     for unit in ("kWh", "Wh", "MWh", "GWh", "kW", "W", "MW", "MJ", "GJ", "m3", "kvarh", "kvar", "l")
-} | {"kwh/h": "kW", "watt": "W", "cbm": "m3", "liter": "l"}
-_UNIT = re.compile(rf"(?<![a-z/])(kwh/h|{'|'.join(u for u in UNITS if u[1:])})(?![a-z])")
+} | {"kwh/h": "kW", "mwh/h": "MW", "watt": "W", "cbm": "m3", "liter": "l"}
+_UNIT = re.compile(rf"(?<![a-z/])([km]wh/h|{'|'.join(u for u in UNITS if u[1:])})(?![a-z])")
 _SHORT_UNIT = re.compile(r"(?:^|[(\[]|\bin |power |leistung )([wl])(?:$|[)\]])")
 # Short codes that cannot be dates: a display's, and gas's converted volumes, amounts and profiles.
 _SHORT_OBIS = r"[1-8]\.\d\d?\.\d|13\.21?\.0|33\.86\.0|99\.[23]\d\.\d\d?"
