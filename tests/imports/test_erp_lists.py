@@ -50,6 +50,7 @@ def supplies(wire):
             f"{A};31.12.2025;1600;550",
         ],
         [
+            "Export vom 02.01.2026",
             "MaLo;Datum;Ist-Ablesedatum;Zählerstand",
             f"{A};15.12.2024;31.12.2024;1000",
             f"{A};15.12.2025;31.12.2025;3000",
@@ -141,6 +142,7 @@ def test_a_tariff_is_not_billed_as_the_whole_when_the_other_is_unreadable(load, 
             "'Zählerstand=Zählerstand Einspeisung'",
             "Zählerstand=Zählerstand Einspeisung",
         ),
+        ("master_data", ["MaLo;ab;Storno", f"{A};02.01.2025;X"], "says 'X'", "Storno=ignore"),
         ("master_data", ["MaLo;ab;Art", f"{A};02.01.2025;storniert"], "'C=ignore'", "C=ignore"),
         (
             "gas_quality",
@@ -184,15 +186,17 @@ def test_first_day_stands_in_for_a_column_and_is_saved_in_a_profile(edmd, wire, 
     assert supplies(wire) == [(malo_id, date(2025, 2, 1), None) for malo_id in (A, B)]
 
 
-@pytest.mark.parametrize("spelt", ["41.373.559.241", "41 373 559 241", "41,373,559,241.00"])
-def test_an_id_may_have_thousands_separators(load, wire, spelt):
+@pytest.mark.parametrize(
+    "spelt", ["41.373.559.241", "41 373 559 241", "41,373,559,241.00", "4,1373559241E+10"]
+)
+def test_an_id_may_be_spelt_as_a_number(load, wire, spelt):
     load("master_data", "MaLo;Lieferbeginn", f"{spelt};01.01.2025")
 
     assert supplies(wire) == [(A, date(2025, 1, 1), None)]
 
 
 @pytest.mark.parametrize("spelt", ["4,13736E+10", "4E+10", "4.1373559e+10"])
-def test_an_id_with_an_exponent_is_refused(load, spelt):
+def test_an_id_that_has_lost_digits_is_refused(load, spelt):
     refusal(load("master_data", "MaLo;Lieferbeginn", f"{spelt};01.01.2025"), "rounded this id")
 
 
@@ -219,3 +223,32 @@ def test_gas_that_is_fed_in_is_billed(load, wire):
     periods = wire.get(table="billing_periods", **YEAR, direction="export").to_pylist()
     assert [(row["total_kwh"], row["billing_blocked"]) for row in periods] == [(1800, False)]
     assert billed(wire) == (90, False)
+
+
+@pytest.mark.parametrize("in_one_file", [True, False])
+def test_a_tariff_is_not_billed_as_the_whole_when_the_other_is_left_blank(load, wire, in_one_file):
+    header, first = "MaLo;Ablesedatum;HT;NT", f"{A};31.12.2024;1000;100"
+    load("readings", header, first)
+
+    report = load("readings", header, *[first] * in_one_file, f"{A};31.12.2025;2500;")
+
+    assert "this reading lacks one" in str(report)
+    assert stored(wire, "value") == [(100,), (1000,)]
+    assert load("readings", header, f"{A};31.12.2025;2500;600")["complete"]
+    assert billed(wire) == (2000, False)
+
+
+def test_each_tariff_may_come_in_a_file_of_its_own(load, wire):
+    load("readings", "MaLo;Ablesedatum;HT;NT", f"{A};31.12.2024;1000;100")
+
+    for tariff, state in (("HT", 2500), ("NT", 600)):
+        assert load("readings", f"MaLo;Ablesedatum;{tariff}", f"{A};31.12.2025;{state}")["complete"]
+    assert billed(wire) == (2000, False)
+
+
+def test_an_old_state_without_an_old_meter_is_no_replacement(load, wire):
+    header = f"{STATES};Zählernummer;Zählernummer alt;Zählerstand alt"
+
+    load("readings", header, f"{A};14.06.2025;2000;7;;1000", f"{B};14.06.2025;3;8;9;500")
+
+    assert stored(wire, "meter_number", "value") == [("7", 2000), ("8", 3), ("9", 500)]

@@ -15,7 +15,11 @@ from domain.gauges.raw import gauges_of
 from domain.gauges.stated import Stated
 from domain.gauges.vocabulary import DropReason
 from domain.vocabulary import Sparte
-from edmd_flight.app.files.related_states import drop_lone_tariffs, without_repeats
+from edmd_flight.app.files.related_states import (
+    drop_lone_tariffs,
+    drop_unpaired_tariffs,
+    without_repeats,
+)
 from edmd_flight.app.gauges.addresses import addressed
 from edmd_flight.app.gauges.coefficients import apply_coefficients
 from edmd_flight.app.gauges.located_states import admit, check_size, read_readings
@@ -48,6 +52,8 @@ def store_record_states(
     drops.add(stated.rows[stated.read_us > clock.now_us(tx) + 2 * DAY_US], _IN_FUTURE)
     stated = _on_gas_days(context, tx, stated.without(drops), drops, rows["is_day"])
     operation, arrived = admit(context, tx, stated, drops)
+    has_columns = list(records.understood.columns.values()).count("value") > 1
+    drop_unpaired_tariffs(tx, arrived.remaining(), has_columns=has_columns)
     apply_coefficients(operation, arrived, rows["coefficient"].combine_chunks())
     arrived, repeated = without_repeats(tx, arrived, mask_of(rows["is_earlier"]))
     operation.store(arrived)

@@ -6,16 +6,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import Mask, mask_of
+from domain.arrays import Mask, changes, mask_of
 from domain.gauges.admission import Arrived
 from domain.gauges.drops import Drops, Fault
-from domain.gauges.vocabulary import DropReason
+from domain.gauges.raw import tariffs_of
+from domain.gauges.vocabulary import UNSTATED, DropReason
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.gauges import readings
 
 _LONE_TARIFF = Fault(
     DropReason.VALUE, "another tariff of this reading is unusable; correct that one", "value"
 )
+_UNPAIRED_TARIFF = Fault(
+    DropReason.VALUE, "the meter counts HT and NT, and this reading lacks one; give both", "value"
+)
+_HT, _NT = 1, 2
 
 
 def drop_lone_tariffs(rows: pa.Table, unreadable: pa.Table, drops: Drops) -> None:
@@ -24,6 +29,35 @@ def drop_lone_tariffs(rows: pa.Table, unreadable: pa.Table, drops: Drops) -> Non
     if len(lost):
         is_hit = mask_of(pc.is_in(_readings(rows), lost)) & _of_tariffs(rows)
         drops.add(np.flatnonzero(is_hit), _LONE_TARIFF)
+
+
+def drop_unpaired_tariffs(tx: Transaction, arrived: Arrived, *, has_columns: bool) -> None:
+    """Drop an HT state that lacks its NT, or the reverse, if the meter was read for both just once.
+
+    Billing misses a tariff only once it has an interval. A file of one tariff is left alone, unless
+    it `has_columns` for several.
+    """
+    own = arrived.readings
+    tariffs = tariffs_of(own.keys)
+    places = np.flatnonzero(np.isin(tariffs, (_HT, _NT)))
+    if not len(places) or not (has_columns or len(np.unique(tariffs[places])) > 1):
+        return
+    own, tariffs = own[places], tariffs[places]
+    others = own.keys + np.where(tariffs == _HT, _NT - _HT, _HT - _NT)
+    windows = (own.instants + replace(own.instants, keys=others)).hulls()
+    known = (readings.read_around(tx, windows) + own).usable()
+    known = known[known.order()]
+    known = known[changes(known.keys, known.read_us)]
+    firsts, ends = (np.searchsorted(known.keys, others, side) for side in ("left", "right"))
+    lone = np.flatnonzero(ends - firsts == 1)
+    own, other = own[lone], known[firsts[lone]]
+    names = ["key", "read_us"]
+    wanted = pa.table([own.keys, other.read_us, np.arange(len(own))], [*names, "place"])
+    paired = wanted.join(pa.table([known.keys, known.read_us], names), names, join_type="left semi")
+    is_hit = np.isin(np.arange(len(own)), paired["place"].to_numpy())
+    is_hit &= (own.read_us != other.read_us) & (other.values > 0)
+    is_hit &= (own.meters == other.meters) | (own.meters == UNSTATED) | (other.meters == UNSTATED)
+    arrived.drops.add(arrived.rows[places[lone[is_hit]]], _UNPAIRED_TARIFF)
 
 
 def without_repeats(tx: Transaction, arrived: Arrived, is_earlier: Mask) -> tuple[Arrived, int]:

@@ -14,6 +14,9 @@ _NAMES = ("earlier_value", "earlier_read_at", "earlier_meter_number")
 def earlier_headings(fields: Fields) -> list[Heading]:
     """The columns such as `Zählerstand alt`. They are read only if the file says when."""
     found = fields.headings.get("earlier_value", [])
+    old_meters = fields.text(fields.heading("earlier_meter_number"))
+    if "read_at" not in fields.headings or old_meters.null_count == len(old_meters):
+        fields.headings.pop("earlier_meter_number", None)
     if found and not fields.headings.keys() & _NAMES[1:]:
         for each in (each for each in found if not DATE_IN_HEADER.search(each.meant)):
             fields.account.note(
@@ -35,9 +38,10 @@ def earlier_and_present(fields: Fields, shared: Columns) -> tuple[Columns, Colum
     earlier = shared | {"meter_number": old, "lifecycle_state": pa.repeat("", len(fields))}
     if "earlier_read_at" in fields.headings or "earlier_meter_number" not in fields.headings:
         return earlier, shared
+    is_replaced = pc.not_equal(old, present).fill_null(False)
     return (
-        earlier | {"lifecycle_state": pa.repeat("final", len(fields))},
-        shared | {"lifecycle_state": pa.repeat("initial", len(fields))},
+        earlier | {"lifecycle_state": pc.if_else(is_replaced, "final", "")},
+        shared | {"lifecycle_state": pc.if_else(is_replaced, "initial", shared["lifecycle_state"])},
     )
 
 

@@ -21,6 +21,8 @@ NO_TEXT = pa.scalar(None, pa.string())
 MAX_WORDS = 1000
 
 _ROUNDED_ID = r"\d(?:[.,]\d+)?[eE]\+\d+"
+_WHOLE_ID = "|".join(rf"\d[.,]\d{{{count}}}[eE]\+0?{count}" for count in range(1, 15))
+"""With an exponent, but with all of its digits."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,9 @@ class Fields:
         texts = self.text(heading)
         if heading is None:
             return texts
+        texts = pc.if_else(
+            matches(texts, _WHOLE_ID), pc.replace_substring_regex(texts, r"[.,]|[eE].*", ""), texts
+        )
         is_rounded = matches(texts, _ROUNDED_ID)
         is_rounded |= self.stored_as_number(heading) & matches(texts, r"\d{16,}")
         why = "a spreadsheet program has rounded this id; export it again, formatted as text"

@@ -20,6 +20,8 @@ DATE_RANGE = (
     r"(?: ?(?:-|–|/|bis(?: zum)?|to) ?(.*))?"
 )
 """A cell in lower case, such as `01.01.2025 - 31.12.2025`. Its groups are the start and the end."""
+FEED_IN = re.compile("einspeis|feed-?in", re.IGNORECASE)
+"""In a title or a remark. There, `Export` is said of the file."""
 
 _OBIS_IN_HEADER = re.compile(r"(?:\d+-\d+:)?\d+\.\d+\.\d+(?:\*\d+)?")
 _SUBHEADER = re.compile("(?:[hn]t|bezug|einspeisung|alt|neu|von|bis)(?:kwh|m3)?")

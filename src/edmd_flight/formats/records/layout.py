@@ -8,10 +8,10 @@ import numpy as np
 from domain.arrays import Ints
 from domain.errors import InvalidInput
 from edmd_flight.formats.records.declaration import Column, RecordTable
-from edmd_flight.formats.records.headers import DATE_RANGE, IGNORE, Header, Heading, key_of
+from edmd_flight.formats.records.headers import DATE_RANGE, FEED_IN, IGNORE, Header, Heading, key_of
 from edmd_flight.formats.spreadsheet.account import Account
 from edmd_flight.formats.spreadsheet.sheet import Kind, Sheet, matches
-from edmd_flight.formats.spreadsheet.words import Flow, facts_of
+from edmd_flight.formats.spreadsheet.words import facts_of
 
 _LISTED = 12
 _MAX_SUBHEADINGS = 1000
@@ -22,6 +22,7 @@ _ASIDE = re.compile(
     "standort|bemerkung|kommentar|notiz|vorjahr|vorher|naechste[rs]?ab|"
     "letzte[rs]?(?:zaehler|stand|ables|abrech)|(?:^|stand|datum|[hn]t)alt(?:er?|kwh|m3)?(?:$|zaehl)"
 )
+_TICKED = r"(?i)x|ja?|y(?:es)?|wahr|true|-?1|\d\d\.\d\d\.20\d\d.*|20\d\d-\d\d-\d\d.*"
 _REMARK = r".*\pL.*[ :].*|.* \pL.*|[-=_*]+"
 
 
@@ -43,7 +44,8 @@ def record_rows(header: Header, table: RecordTable, account: Account) -> Ints:
     for heading in header.headings:
         if heading.column and heading.column.name in table.required[0]:
             is_total &= np.isin(kinds[heading.index], (Kind.BLANK, Kind.TOTAL))
-    _check_subheadings(header, rows[is_lone_remark & (rows < rows.max(initial=0))], account)
+    last_record = rows[~(is_lone_remark | is_total)].max(initial=0)
+    _check_subheadings(header, rows[is_lone_remark & (rows < last_record)], account)
     for row in rows[is_lone_remark | is_total][:_LISTED].tolist():
         text = next(iter(sheet.row(row).values()))
         account.note(f"{sheet.place(row)} is a total or a remark, and was not read: {text[:60]!r}")
@@ -59,7 +61,7 @@ def _check_subheadings(header: Header, remarks: Ints, account: Account) -> None:
         is_open = {
             "sparte": facts.sparte is not None
             and facts.sparte.name != (account.options.sparte or "STROM"),
-            "direction": facts.flow is Flow.EXPORT and not account.options.obis,
+            "direction": bool(FEED_IN.search(text)) and not account.options.obis,
         }
         for name, is_said in is_open.items():
             is_stated = named & {name, "obis_code", "register"}
@@ -126,7 +128,10 @@ def _ask_if_doubtful(
     if table.doubtful_cell is None:
         return
     cells = sheet.texts.take(sheet.places[heading.index, rows])
-    for row in rows[matches(cells, f"(?i).*(?:{table.doubtful_cell}).*")][:1].tolist():
+    is_doubtful = matches(cells, f"(?i).*(?:{table.doubtful_cell}).*")
+    if re.search(table.doubtful_cell, key_of(heading.written)):
+        is_doubtful |= matches(cells, _TICKED)
+    for row in rows[is_doubtful][:1].tolist():
         account.ask(
             f"{heading.option(IGNORE)} if such rows count, or else delete them",
             f"{sheet.place(row)} says {sheet.text(row, heading.index)[:60]!r} in column {heading}",

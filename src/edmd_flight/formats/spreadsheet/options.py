@@ -21,6 +21,7 @@ from domain.vocabulary import Quality, Sparte
 BERLIN_TIME = "Europe/Berlin"
 MAX_FACTOR = 10**6
 
+_OPEN_END = date(2099, 1, 1)
 _BERLIN_NAMES = ("europe/berlin", "europe/vienna", "europe/zurich", "berlin", "local")
 _FIXED_ZONE = re.compile(r"(?:utc|gmt)?(?:([+-])(0?\d|1[0-4])(?::?00)?)?", re.ASCII)
 
@@ -63,7 +64,9 @@ def _status(text: str) -> str:
 def _day(text: object) -> date:
     for spelling in ("%Y-%m-%d", "%d.%m.%Y"):
         with suppress(ValueError):
-            return datetime.strptime(str(text), spelling).replace(tzinfo=UTC).date()
+            day = datetime.strptime(str(text), spelling).replace(tzinfo=UTC).date()
+            if day < _OPEN_END:
+                return day
     raise ValueError("must be a day such as 2025-01-01 or 01.01.2025")
 
 

@@ -162,5 +162,5 @@ MASTER_DATA = RecordTable(
     required=(("malo_id", "melo_ids"), ("first_day",)),
     form_rows=_form_rows,
     options=frozenset({"sparte", "first_day"}),
-    doubtful_cell="storn|gel(?:ö|oe)scht|abgelehnt|widerruf",
+    doubtful_cell="storn|gel(?:ö|oe)scht|loesch|abgelehnt|widerruf",
 )

@@ -19,13 +19,13 @@ from edmd_flight.formats.records.earlier_states import (
     without_restated,
 )
 from edmd_flight.formats.records.fields import Fields
-from edmd_flight.formats.records.headers import DATE_IN_HEADER, IGNORE, Heading
+from edmd_flight.formats.records.headers import DATE_IN_HEADER, FEED_IN, IGNORE, Heading
 from edmd_flight.formats.records.numbers import read_numbers
 from edmd_flight.formats.records.read_times import joined_at_midnight, read_times
 from edmd_flight.formats.records.state_labels import agreed, register_in
 from edmd_flight.formats.records.vocabulary import ID
 from edmd_flight.formats.spreadsheet.stamps import ABSENT
-from edmd_flight.formats.spreadsheet.words import Flow, facts_of
+from edmd_flight.formats.spreadsheet.words import facts_of
 
 _QUALIFIERS = (
     r"(?:[hne]t|(?:hoch|nieder)tarif|t(?:arif)?\d|gesamt|bezug|einspeisung|strom|gas|wasser|waerme|"
@@ -43,6 +43,7 @@ _READ_AT = "ablese(?:datum|zeitpunkt|tag)|ablesung(?:sdatum|am|vom)|abgelesenam|
 _SPAN = "(?:(?:abrechnungs|ablese|verbrauchs)?zeitraum|datum)?"
 _METER = f"(?:zaehler|geraete?){ID}?"
 _LIFECYCLES = {"final": "final|.*ausbau.*", "initial": "initial|.*einbau.*"}
+_EARLIER_ADDRESS = {"earlier_meter_number", "earlier_read_at"}
 _PASSED_ON = ("gauge_id", "source", "type", "format")
 
 
@@ -69,8 +70,11 @@ def _form_rows(fields: Fields) -> pa.Table:
     is_empty = ~np.logical_or.reduce(filled)
     fields.reject(is_empty, "VALUE", headings[0], "a state is required")
     filled[0] = filled[0] | is_empty
-    filled += [mask_of(fields.text(heading).is_valid()) for heading in earlier]
     before, now = earlier_and_present(fields, shared) if earlier else (shared, shared)
+    is_placed = mask_of(pc.equal(before["lifecycle_state"], "final"))
+    # Without a date of its own, an earlier state is read only as that of a replaced meter.
+    is_placed = is_placed | (fields.headings.keys() & _EARLIER_ADDRESS != {"earlier_meter_number"})
+    filled += [mask_of(fields.text(heading).is_valid()) & is_placed for heading in earlier]
     sides = [now] * len(headings) + [before] * len(earlier)
     states = pa.concat_tables(
         pa.table(side | _states_under(fields, heading, side)).filter(is_filled)
@@ -84,7 +88,7 @@ def _form_rows(fields: Fields) -> pa.Table:
 def _ask_if_fed_in(fields: Fields, states: pa.Table, heading: Heading) -> None:
     """A state that names no direction is billed as drawn, whatever stands above the header."""
     labels = pc.coalesce(states["direction"], states["obis_code"])
-    if facts_of(fields.title).flow is Flow.EXPORT and labels.null_count == len(labels):
+    if FEED_IN.search(fields.title) and labels.null_count == len(labels):
         fields.account.ask(
             f"{heading.option(f'{heading.meant} Einspeisung')} or "
             f"{heading.option(f'{heading.meant} Bezug')}, and so for each column of states",
