@@ -51,9 +51,9 @@ def test_a_file_gives_its_right_answer(samples, wire, name, options, columns):
     assert {column: stored[column] for column in columns} == columns
 
 
-def test_one_false_state_leaves_a_gap(samples, wire):
+def test_one_interval_spans_a_false_state(samples, wire):
     data = (samples / "faults/states_one_false_zero.csv").read_bytes()
 
     upload(wire, data, options={"malo": MALO, "values": "states"})
 
-    assert wire.values() == [1, 1]
+    assert wire.values() == [1, 2, 1]
