@@ -111,3 +111,33 @@ def test_a_melos_total_is_exported_so_that_it_comes_back_as_one(edmd, server, wi
     edmd("import", "x.edi", on=other)
 
     assert bill(type(wire)(other), MELO) == (420,)
+
+
+@pytest.mark.parametrize(
+    "unclear",
+    [
+        correction("20:-9", issued="202507090600"),
+        correction("999:-9", issued="202507090600"),
+        correction(-20),
+        correction(-50),
+        correction(-35, code="1-65:1.9.0"),
+    ],
+    ids=["faulty", "unknown status", "higher rival", "lower rival", "second channel"],
+)
+def test_one_that_is_not_clear_blocks_until_it_is_undone(send, wire, rpc, unclear):
+    send(interchange(states(1000, 3000), correction(-35, number="K1")))
+
+    report = send(interchange(unclear))
+
+    assert bill(wire, MELO)[1:] == ("MISSING",)
+    rpc.UndoFileImport(import_id=report["import_id"])
+    assert bill(wire, MELO) == (1965,)
+
+
+def test_the_tariffs_amounts_must_make_up_the_totals(send, wire):
+    tariffs = (states(0, 100, code=f"1-1:1.8.{e}") for e in (1, 2))
+    send(interchange(*tariffs, correction(30), correction(9, code="1-1:1.9.1")))
+    assert bill(wire, MELO) == (209, "MISSING")
+
+    send(interchange(correction(21, code="1-1:1.9.2")))
+    assert bill(wire, MELO) == (230,)

@@ -4,14 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from domain.arrays import Ints
+from domain.arrays import Ints, Mask
 from domain.energy.sharing import apportion, sums_by_key
 from domain.obis import Direction
-from domain.obis.meanings import Share
+from domain.obis.meanings import FAULT_TARIFF, Share
 from domain.runs import Cells, Runs
 from domain.series import Series
 from domain.spans import crossings
-from domain.vocabulary import Finding, Quality
+from domain.vocabulary import WORST_BILLABLE, Finding, Quality
+
+_ROUNDING_MILLIONTHS = 1000
+"""The last decimal that MSCONS has."""
 
 
 def with_corrections(derived: Runs, registers: Series, amounts: Runs, sources: Series) -> Runs:
@@ -19,10 +22,11 @@ def with_corrections(derived: Runs, registers: Series, amounts: Runs, sources: S
 
     `derived` are keyed by the ids of `registers`, and `amounts` by those of `sources`. An amount
     that reaches beyond one interval is shared by time, which makes that interval an estimate. A
-    total takes its tariffs' amounts unless it has its own. A tariff is marked V11 where only the
-    total has one, since nothing says how much of it is the tariff's.
+    total takes its tariffs' amounts unless it has its own. V11 marks an interval whose
+    correction is not known: a tariff's, if the tariffs' amounts do not make up the total's, and
+    any that meets an amount which is unusable, contradicted or stated on two channels.
     """
-    derived, amounts = derived.singles().in_order().packed(), amounts.billable().singles()
+    derived, amounts = derived.singles().in_order().packed(), amounts.singles().packed()
     slots = derived.spans
     own, theirs = registers.index_of(derived.series_ids), sources.index_of(amounts.series_ids)
     groups = _groups(registers, sources)
@@ -36,25 +40,36 @@ def with_corrections(derived: Runs, registers: Series, amounts: Runs, sources: S
 
     # The disturbed and the undisturbed share of a gas count add up, so only one is corrected.
     is_disturbed = registers.by_meaning(lambda one: one.share == Share.DISTURBED)[own][slot] != 0
-    has_own, has_total, has_tariff = (
-        np.isin(slot, slot[marked]) for marked in (stated == tariff, stated == 0, stated > 0)
-    )
-    counts = ((stated == tariff) | ((tariff == 0) & ~has_own)) & ~is_disturbed
-    is_unsplit = (tariff > 0) & has_total & ~has_tariff
+    has_own, has_total = (np.isin(slot, slot[marked]) for marked in (stated == tariff, stated == 0))
+    is_usable = amounts.cells.qualities[amounts.first_cells][amount] <= WORST_BILLABLE
+    counts = ((stated == tariff) | ((tariff == 0) & ~has_own)) & ~is_disturbed & is_usable
     # Each pair gets a key of its own, so that amounts may overlap each other.
     paired = replace(amounts[amount], series_ids=np.arange(len(amount)))
     shares = sums_by_key(apportion(paired, replace(slots[slot], keys=paired.series_ids)), len(slot))
     is_cut = (paired.starts_us < slots.starts_us[slot]) | (paired.ends_us > slots.ends_us[slot])
     stated_qualities = amounts.cells.qualities[paired.first_cells]
-    added = np.maximum(stated_qualities, is_cut * np.uint8(Quality.ESTIMATED))
+    added = np.maximum(stated_qualities, is_cut * np.uint8(Quality.ESTIMATED)) * is_usable
+    unsplit = np.zeros(len(derived), np.int64)
+    np.add.at(unsplit, slot, np.where(stated == 0, shares, -shares))
+    is_unknown = (tariff > 0) & has_total & (np.abs(unsplit[slot]) > _ROUNDING_MILLIONTHS)
+    stated_registers = groups[len(registers) + theirs] * FAULT_TARIFF + sources.tariffs[theirs]
+    is_unknown |= ~is_usable | _are_disputed(amounts, stated_registers)[amount]
 
     cells = derived.cells
     values, qualities, findings = cells.values.copy(), cells.qualities.copy(), cells.findings.copy()
     np.add.at(values, slot[counts], shares[counts])
     # All registers of the meter get the worst quality, or an uncorrected one would be preferred.
     np.maximum.at(qualities, slot, added)
-    findings[slot[is_unsplit]] |= np.uint16(Finding.V11)
+    findings[slot[is_unknown]] |= np.uint16(Finding.V11)
     return replace(derived, cells=Cells(values, qualities, findings))
+
+
+def _are_disputed(amounts: Runs, registers: Ints) -> Mask:
+    """Mark the amounts that are contradicted, or that share time with another of their register."""
+    spans = replace(amounts.spans, keys=registers)
+    meetings = np.bincount(crossings(spans, spans)[0], minlength=len(amounts))
+    contradicted = amounts.cells.findings[amounts.first_cells] & np.uint16(Finding.V12) != 0
+    return np.asarray((meetings > 1) | contradicted)
 
 
 def _groups(registers: Series, sources: Series) -> Ints:
