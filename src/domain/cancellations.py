@@ -73,6 +73,13 @@ def _meant_by(cancellation: Cancellation, messages: Sequence[StoredMessage]) -> 
         and message.issued_us - cancellation.issued_us
         <= (CLOCK_SKEW_US if message.is_dated else OVERTAKING_US)
     }
+    earlier = [one for one in fitting.values() if one.issued_us < cancellation.issued_us]
+    # Messages are dated to the minute, so a replacement often has the time of the cancellation.
+    fitting = {
+        place: message
+        for place, message in fitting.items()
+        if message.issued_us != cancellation.issued_us or not any(map(message.repeats, earlier))
+    }
     if not fitting:
         return set()
     times_us = sorted(message.issued_us for message in fitting.values())

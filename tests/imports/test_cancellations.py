@@ -93,3 +93,23 @@ def test_a_message_stays_cancelled_until_both_its_cancellations_are_undone(send,
     assert wire.values() == []
     rpc.UndoFileImport(import_id=second["import_id"])
     assert wire.values() == [1]
+
+
+@pytest.mark.parametrize("original_first", [True, False])
+@pytest.mark.parametrize("of_states", [True, False])
+def test_a_replacement_that_is_issued_with_the_cancellation_stays(
+    send, wire, of_states, original_first
+):
+    def stating(kwh, issued):
+        if not of_states:
+            return message(*profile(kwh), issued=issued)
+        lines = state(0, START) + state(kwh, START + timedelta(minutes=15))
+        return message(*lines, pid=13017, issued=issued)
+
+    original = interchange(stating(5, "202507080600"))
+    both = interchange(cancellation("D1", issued="202507200600"), stating(7, "202507200600"))
+
+    for file in (original, both) if original_first else (both, original):
+        send(file)
+
+    assert wire.values() == [7]
