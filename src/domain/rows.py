@@ -16,11 +16,12 @@ from domain.arrays import Bits, Codes, Ints, Mask, bounds_of, changes, ints_of, 
 from domain.calendar import EARLIEST_US, LATEST_US, TICKS_PER_SECOND
 from domain.columns import Layout
 from domain.compiled import kernel
+from domain.energy.sharing import LONGEST_DAY_US
 from domain.errors import InvalidInput, LimitExceeded
 from domain.gas.volumes import LACKS_ZUSTANDSZAHL
 from domain.labels import text_changes
 from domain.obis import normalise_obis, register_of, sparte_of
-from domain.obis.unit_steps import UnitStep, may_be_volume, unit_step
+from domain.obis.unit_steps import POWER_IS_NO_AMOUNT, UnitStep, may_be_volume, unit_step
 from domain.quantities import Conversion, Quantities, gas_factor, read_mean_powers, read_quantities
 from domain.units import ScaledUnit, parse_unit
 from domain.vocabulary import Quality, Sparte
@@ -128,6 +129,11 @@ class BatchReader:
         gas_factors = self._gas_factors(volumes, as_measured) if volumes.any() else None
         quantities = read_quantities(column, Conversion(numerators, denominators, gas_factors))
         if powers.any():
+            unclear = np.repeat(
+                np.array([one.may_be_peak for one in steps])[case_of], np.diff(bounds)
+            )
+            if (unclear := unclear & (tos_us - froms_us > LONGEST_DAY_US)).any():
+                self._refuse("unit", unclear.argmax(), POWER_IS_NO_AMOUNT)
             energies = read_mean_powers(column.filter(powers), (tos_us - froms_us)[powers])
             millionths, usable = quantities.millionths.copy(), quantities.usable.copy()
             millionths[powers], usable[powers] = energies.millionths, energies.usable

@@ -1,15 +1,18 @@
 """Where MSCONS messages go, how they rank, and how they are cancelled and undone."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from itertools import permutations
 
+import pyarrow as pa
 import pytest
 
 from tests.rpc.helpers import lasting_state
+from tests.support import edifact
 from tests.support.edifact import MALO, cancellation, interchange, message, profile
 from tests.support.files import upload
 from tests.support.server import gas_key
-from tests.support.wire import Wire
+from tests.support.wire import Wire, readings
 
 FIRST = message(*profile(1, 2), number="D1")
 SECOND = message(*profile(3), number="D2", issued="202507080700")
@@ -165,3 +168,24 @@ def test_a_gas_key_imports_gas_alone_and_sees_no_more(send, server):
     errors = [upload(gas, interchange(each))[0]["error"] for each in files]
 
     assert [error and error["reason"] for error in errors] == ["PERMISSION_DENIED"] * 2 + [None]
+
+
+@pytest.mark.parametrize(("code", "hours", "kwh"), [("1.29.0", 25, 50), ("1.5.0", 744, 1488)])
+def test_a_long_power_means_the_same_in_a_file_and_over_flight(send, wire, code, hours, kwh):
+    sent = edifact.profile("220:2:KWT", code=f"1-1:{code}", minutes=60 * hours)
+    step = timedelta(hours=hours)
+
+    send(edifact.interchange(edifact.message(*sent)))
+    wire.put(readings([2], step=step, malo_id="B", obis_code=f"1-1:{code}", unit="kW"))
+
+    assert wire.values() == [kwh, kwh]
+
+
+def test_a_months_kilowatts_under_an_energy_code_are_refused(send, wire):
+    sent = edifact.profile("220:2:KWT", code="1-1:1.9.0", minutes=60 * 744)
+
+    report = send(edifact.interchange(edifact.message(*sent)))
+
+    assert "a power is no amount" in report["error"]["message"]
+    with pytest.raises(pa.ArrowInvalid, match="a power is no amount"):
+        wire.put(readings([2], step=timedelta(hours=744), obis_code="1-1:1.9.0", unit="kW"))

@@ -49,6 +49,7 @@ CASES = [
     Case("2.29.0", {"unit": "kWh"}, "STROM", billed_as="export", doors=FILES),
     Case("1-1:1.5.0", {}, "STROM", "10", doors=("mscons",)),
     Case("1-1:2.5.0", {"unit": "kW"}, "STROM", "10", "export", FILES),
+    Case("1-1:1.29.0", {"unit": "kW"}, "STROM", "10", doors=FILES),
     Case("1-1:1.5.0", {"unit": "kWh"}, "STROM", doors=FILES),
     Case("1-1:3.5.0", {}, "STROM", "10", None, ("mscons",)),
     Case("1-1:1.7.0", {}, "STROM", billed_as=None, doors=("mscons",)),

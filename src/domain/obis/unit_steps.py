@@ -7,8 +7,10 @@ from domain.obis.meanings import Form
 from domain.obis.ranks import register_of
 from domain.obis.spelling import UNLABELLED
 from domain.obis.table import is_standard_volume, meaning_of
-from domain.units import ScaledUnit, needs_gas_factors
+from domain.units import ENERGY_OF, ScaledUnit, needs_gas_factors
 from domain.vocabulary import Sparte
+
+POWER_IS_NO_AMOUNT = "a power is no amount of more than a day; send kWh, or a maximum's code"
 
 
 class UnitStep(NamedTuple):
@@ -21,14 +23,17 @@ class UnitStep(NamedTuple):
     """By the Zustandszahl."""
     is_power: bool = False
     """By its interval's hours."""
+    may_be_peak: bool = False
+    """Only its unit says that it is a power. Over more than a day, that may well be a maximum."""
 
 
 def unit_step(code: str, sparte: Sparte, stated: ScaledUnit | None) -> UnitStep:
     """A value that states no unit has its code's. Raises if the unit does not fit the register."""
     register, meaning = register_of(code, sparte), meaning_of(code, sparte)
     sent = stated or ScaledUnit(register.implied_unit or register.unit)
-    if meaning and meaning.form == Form.MEAN_POWER and sent.unit == meaning.unit:
-        return UnitStep(is_power=True)
+    if ENERGY_OF.get(sent.unit) == register.unit:
+        is_mean = meaning is not None and meaning.form == Form.MEAN_POWER
+        return UnitStep(is_power=True, may_be_peak=not is_mean)
     is_volume = needs_gas_factors(sent.unit, register.unit, sparte)
     return UnitStep(sent.factor, is_volume, is_volume and not is_standard_volume(code))
 

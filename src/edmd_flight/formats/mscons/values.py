@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
-from domain.calendar import DAY_US, HOUR_US
+from domain.calendar import HOUR_US
+from domain.energy.sharing import LONGEST_DAY_US
 from domain.obis import register_of
+from domain.obis.unit_steps import POWER_IS_NO_AMOUNT, unit_step
 from domain.quantities import Conversion, read_quantities, to_decimals
 from domain.units import ENERGY_OF, Unit
 from domain.vocabulary import Sparte
@@ -42,9 +44,13 @@ def read_values(outline: Outline, quantities: Ints, lines: Lines, lengths_us: In
     plain = read_quantities(numbers)
     millionths, usable = plain.millionths[places], plain.usable[places]
 
-    units, numerators, denominators, is_power = _conversions(segments, quantities, lines)
+    units, numerators, denominators, is_power, may_be_peak = _conversions(
+        segments, quantities, lines
+    )
     was_power = (is_power == 1) & (lengths_us > 0)
-    segments.refuse_any(quantities, was_power & (lengths_us > DAY_US), "a power is no amount")
+    segments.refuse_any(
+        quantities, (may_be_peak == 1) & (lengths_us > LONGEST_DAY_US), POWER_IS_NO_AMOUNT
+    )
     numerators[was_power], denominators[was_power] = (
         lengths_us[was_power] // 10**6,
         HOUR_US // 10**6,
@@ -77,12 +83,12 @@ def _check_marks(outline: Outline, quantities: Ints, texts: pa.DictionaryArray) 
 
 
 def _conversions(segments: Segments, quantities: Ints, lines: Lines) -> Ints:
-    """Four rows: each quantity's unit, the fraction that leads to it, and whether it is a power."""
+    """Five rows: each quantity's unit, the fraction to it, and `is_power` and `may_be_peak`."""
     stated = segments.column(quantities, 1, 2).dictionary_encode()
     products = np.repeat(lines.product_places, lines.counts)
     keys = pa.array(products * len(stated.dictionary) + ints_of(stated.indices)).dictionary_encode()
     places = ints_of(keys.indices)
-    cases = np.empty((4, len(keys.dictionary)), np.int64)
+    cases = np.empty((5, len(keys.dictionary)), np.int64)
     for case, key in enumerate(keys.dictionary.to_pylist()):
         product, unit = divmod(key, len(stated.dictionary))
         try:
@@ -92,16 +98,16 @@ def _conversions(segments: Segments, quantities: Ints, lines: Lines) -> Ints:
     return cases[:, places]
 
 
-def _conversion(product: Product, stated: str) -> tuple[Unit, int, int, bool]:
+def _conversion(product: Product, stated: str) -> tuple[Unit, int, int, bool, bool]:
     stored = register_of(product.code, product.sparte).unit
     sent = UNITS.get(stated.upper()) if stated else implied_unit(product.code, product.sparte)
     if not is_metered(product.pid):
         factor = sent.factor if sent and sent.unit == stored else Fraction(1)
-        return stored, *factor.as_integer_ratio(), False
+        return stored, *factor.as_integer_ratio(), False, False
     if sent is None:
         raise ValueError(f"known units are {', '.join(UNITS)}")
     if sent.unit == stored or (sent.unit, product.sparte) == (Unit.M3, Sparte.GAS):
-        return sent.unit, *sent.factor.as_integer_ratio(), False
+        return sent.unit, *sent.factor.as_integer_ratio(), False, False
     if ENERGY_OF.get(sent.unit) == stored:
-        return stored, 1, 1, True
+        return stored, 1, 1, True, unit_step(product.code, product.sparte, sent).may_be_peak
     raise ValueError(f"register {product.code} holds {stored.name}, not {sent.unit.name}")
