@@ -70,7 +70,7 @@ def kind_of(pid: int) -> SeriesKind:
     return _KINDS[pid]
 
 
-def sparte_of(pid: int) -> Sparte:
+def sparte_of(pid: int | None) -> Sparte:
     """For values whose OBIS code does not say."""
     return Sparte.GAS if pid in _GAS_PIDS else Sparte.STROM
 
@@ -93,3 +93,10 @@ def can_correct(pid: int, code: str) -> bool:
 def rerouting_note(kind: SeriesKind) -> str:
     """What a receipt says of a value that goes to one of the kinds in `REROUTING_NOTES`."""
     return f"{REROUTING_NOTES[kind]}; it is kept in {kind.table}"
+
+
+def may_change_bills(pid: int | None) -> bool:
+    """Whether a message can, as far as its PID tells. One with no known MSCONS PID may."""
+    if pid is None:
+        return True
+    return pid in MSCONS_PIDS and _KINDS.get(pid, SeriesKind.BILLING) == SeriesKind.BILLING

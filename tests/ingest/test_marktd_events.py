@@ -278,3 +278,29 @@ def test_no_unauthenticated_body_is_held(server, start_server, malo):
     ]
     for one in (server, unsigning):
         assert not Rpc(one).ListHeldEvents(malo_id=malo).held_events
+
+
+def test_nothing_is_frozen_that_a_held_event_could_change(start_server):
+    server = start_server(webhook={"inbound_secret": SECRET})
+    rpc, july = Rpc(server), {"period_from": "2025-07-01", "period_to": "2025-07-31"}
+
+    def is_refused(*malo_ids):
+        scope = {"malo_ids": malo_ids} if malo_ids else {}
+        with Web(server) as web:
+            request = {"name": "july", "validate_only": True} | july | scope
+            reply = web.post("/methods/FreezeSettlement", json=request)
+        assert reply.ok or "held event(s)" in reply.text
+        return not reply.ok
+
+    send(server, *(mscons_event(13025, id_, reads([1]), message_ref=id_) for id_ in "AB"))
+    hold(server, mscons_event(13027, "B", reads([2]), unit="Kilowatt"))
+    hold(server, event(55002, {"malo_id": "B"}, subject="undated"))
+    assert not is_refused()
+
+    values = hold(server, mscons_event(13025, "A", reads([2]), unit="Kilowatt"))
+    assert (is_refused(), is_refused("A"), is_refused("B")) == (True, True, False)
+    rpc.DismissHeldEvent(held_id=values["held_id"])
+    cancellation = hold(server, mscons_event(13006, ""))
+    assert (is_refused(), is_refused("B")) == (True, True)
+    rpc.RetryHeldEvent(held_id=cancellation["held_id"], data=setting(cancels_ref="A"))
+    assert not is_refused()

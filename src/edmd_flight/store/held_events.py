@@ -64,6 +64,17 @@ def count_held(tx: Transaction, malo_id: str | None) -> int:
     return int(tx.value(f"SELECT count(*) FROM held_events WHERE {_OF_LOCATION}", malo_id=malo_id))
 
 
+def held_until(tx: Transaction, until_us: int) -> list[Row]:
+    """The id, PID and location of each event that had arrived by then, oldest first."""
+    return tx.rows(
+        """
+        SELECT held_id, pid, malo_id FROM held_events
+        WHERE tenant = :tenant AND received_us <= :until_us ORDER BY position
+        """,
+        until_us=until_us,
+    )
+
+
 def find_held(tx: Transaction, malo_id: str | None, first_position: int, limit: int) -> list[Row]:
     """The events without their bodies, oldest first."""
     return tx.rows(

@@ -5,12 +5,15 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Self
 
+import pyarrow as pa
 from pydantic import Field
 
 from domain.calendar import from_us
 from domain.errors import FailedPrecondition, InvalidInput, NotFound, SessionConflict
+from domain.pids import may_change_bills
 from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
+from edmd_flight.app.energy.directories import with_relatives
 from edmd_flight.app.marktd.envelope import MarketEvent
 from edmd_flight.app.marktd.routing import apply_once, steps_of
 from edmd_flight.app.models import Label, LocationId, Model
@@ -126,6 +129,22 @@ def dismiss_held_event(
         lambda: log.info("%s dismissed the held event %s", *_who_and_what(context, row))
     )
     return OneHeldEvent(held_event=HeldEvent.of(row))
+
+
+def refuse_while_held(tx: Transaction, malo_ids: pa.Array | None, as_of_us: int) -> None:
+    """Raise if a held event could change the bills of these locations, or with None, of any.
+
+    An event that names no location, as marktd's cancellations do, could concern each of them.
+    """
+    held = [row for row in held_events.held_until(tx, as_of_us) if may_change_bills(row["pid"])]
+    if held and malo_ids is not None:
+        related = set(with_relatives(tx, malo_ids, as_of_us).to_pylist())
+        held = [row for row in held if not row["malo_id"] or row["malo_id"] in related]
+    if held:
+        raise FailedPrecondition(
+            f"{len(held):,} held event(s) of marktd may change these figures, first "
+            f"{held[0]['held_id']}; retry or dismiss them with `edmd held-events`"
+        )
 
 
 def _visible(context: Context, row: Row | None, held_id: str) -> Row:

@@ -29,6 +29,7 @@ from edmd_flight.app.access import Action
 from edmd_flight.app.commands import Command, command
 from edmd_flight.app.energy.book import Book
 from edmd_flight.app.locations import named_locations
+from edmd_flight.app.marktd.held import refuse_while_held
 from edmd_flight.app.models import Instant, Label, Model, SparteName, optional_us
 from edmd_flight.app.pages import PageRequest
 from edmd_flight.app.settlement.frozen import find_frozen, refuse_if_erased_since
@@ -178,6 +179,8 @@ class _Scope:
 def _draw(context: Context, request: FreezeSettlement, scope: _Scope) -> tuple[int, pa.Table]:
     """The instant that is pinned, and the sealed lines."""
     book = Book.open(context, scope.malo_ids, optional_us(request.as_of))
+    with context.reading() as tx:
+        refuse_while_held(tx, scope.malo_ids, book.as_of_us if request.as_of else clock.now_us(tx))
     book = book if scope.sparte is None else book.only(scope.sparte)
     if scope.malo_ids is not None:
         known = book.directory.accounts.malo_ids.filter(book.asked)
