@@ -9,7 +9,7 @@ from tests.ingest.documents import intervals, reads
 from tests.rpc.helpers import stored_rows
 from tests.support.server import gas_key
 from tests.support.web import Web, exact
-from tests.support.wire import MALO, OTHER_MALO, PROFILE, decimals
+from tests.support.wire import MALO, OTHER_MALO, PROFILE, decimals, readings
 
 HOUR = timedelta(hours=1)
 UPLINK = {"sparte": "WAERME", "unit": "kWh", "session_id": "A840410001:17"}
@@ -224,3 +224,26 @@ def test_a_gas_key_pushes_only_gas(server):
         statuses = [push(web, route, [1]).status_code for route in ("rlm", "iot", "bulk", "gas")]
 
     assert statuses == [403, 403, 403, 201]
+
+
+@pytest.mark.parametrize("route", ["rlm", "iot", "bulk"])
+@pytest.mark.parametrize(
+    ("pid", "table"), [(13027, "esa_typ2_reads"), (13015, "pre_supply_amounts")]
+)
+def test_a_pid_keeps_values_out_of_billing_and_the_answer_says_so(web, wire, route, pid, table):
+    answer = exact(push(web, route, [1, 2], pid=pid), 201)
+
+    assert table in answer["warnings"][-1]
+    assert (wire.values(table=table), wire.values()) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("pid", [13006, 55001])
+def test_a_pid_that_carries_no_values_is_refused(web, wire, pid):
+    assert f"pid {pid}" in exact(push(web, "bulk", [1], pid=pid), 422)["message"]
+
+
+def test_a_gas_pid_gives_the_sparte_that_no_code_gives(web, wire):
+    exact(push(web, "bulk", [1], pid=13008), 201)
+    wire.put(readings([1], malo_id=OTHER_MALO, obis_code=""), pid=13008)
+
+    assert stored(wire, "sparte") == [("GAS",), ("GAS",)]

@@ -14,7 +14,7 @@ from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_val
 
 from domain.intake import Readings, take_in
 from domain.parts import in_parts
-from domain.vocabulary import Sparte
+from domain.pids import sparte_of
 from edmd_flight.app.ingest import SenderId, SourceName, intake_rules
 from edmd_flight.app.models import Instant, Label, Model, SparteName
 from edmd_flight.app.use_case import Context
@@ -95,10 +95,9 @@ class Document(Model):
         return self
 
 
-def take_in_documents(
-    context: Context, documents: Sequence[Document], usual_sparte: Sparte = Sparte.STROM
-) -> Readings:
-    """Each document is one part."""
+def take_in_documents(context: Context, documents: Sequence[Document]) -> Readings:
+    """Each document is one part. Their PIDs must imply the same Sparte."""
+    [usual_sparte] = {sparte_of(one.pid) for one in documents}
     rules, row_counts = intake_rules(context), [len(one.intervals) for one in documents]
     rules.check_intervals(sum(row_counts))
     shared = {name: [getattr(one, name) for one in documents] for name in _SHARED}

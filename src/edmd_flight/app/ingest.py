@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from domain.errors import FailedPrecondition, InvalidInput
 from domain.intake import IntakeRules, Readings, take_in
-from domain.pids import check_pid
+from domain.pids import check_pid, sparte_of
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.models import Instant, Label, TableName, optional_us
@@ -55,7 +55,7 @@ def put_readings(context: Context, request: DeliveryUpload) -> Receipt:
     if options.pid:
         check_pid(options.pid, options.table.kind)
     batches = request.received(context, rules.check_intervals, INTERVAL_BYTES)
-    readings = take_in(request.schema, batches, rules)
+    readings = take_in(request.schema, batches, rules, sparte_of(options.pid))
     context.call.reserve(memory_of(readings))
     if len(readings.dropped) and not request.may_drop_rows:
         raise _unusable_rows(readings)

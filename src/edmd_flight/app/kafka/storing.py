@@ -10,6 +10,7 @@ from domain.arrays import Ints
 from domain.errors import EdmdError, InvalidInput, Unavailable
 from domain.intake import Readings
 from domain.parts import companions, only_parts
+from domain.pids import sparte_of
 from domain.vocabulary import Source
 from edmd_flight.app.access import Action
 from edmd_flight.app.documents import Document, take_in_documents
@@ -54,8 +55,9 @@ def store_records(context: Context, request: Records) -> None:
         for group in companions(readings, origins):
             sifted(write, records, group)
 
-    if new:
-        sifted(store, new, np.arange(len(new)))
+    usual_spartes = np.array([sparte_of(_document(record).pid) for record in new])
+    for sparte in np.unique(usual_spartes):
+        sifted(store, new, np.flatnonzero(usual_spartes == sparte))
     if refusals:
         report_skipped(context, request.topic, refusals)
     KAFKA_RECORDS.labels("repeated").inc(repeated_count)

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, Field, field_validator
 
 from domain.calendar import DAY_US
 from domain.errors import InvalidInput
-from domain.pids import CANCELLATION_PID, GAS_QUALITY_PID, kind_of, sparte_of
+from domain.pids import CANCELLATION_PID, GAS_QUALITY_PID, kind_of
 from domain.vocabulary import SeriesKind, Source
 from edmd_flight.app.cancellations import CancelMessage, cancel_messages, follow_cancellations
 from edmd_flight.app.documents import Document, MsconsVersion, take_in_documents
@@ -118,7 +118,7 @@ def _intervals(
     data: object,
 ) -> Work:
     message = _Reads.from_fields(_without(data, _NOT_OF_READS))
-    readings = take_in_documents(context, [message], sparte_of(pid))
+    readings = take_in_documents(context, [message.model_copy(update={"pid": pid})])
     if not len(readings.runs):
         raise InvalidInput("reads: none has a usable quantity and runs forward in time")
     if len(readings.dropped):

@@ -16,15 +16,19 @@ from edmd_flight.app.writing.delivery import Delivery
 
 def routed(delivery: Delivery, pid: int | None) -> Delivery:
     """The delivery with the kind that its PID and its locations imply, unless it has another than
-    billing already. Its receipt says so where the PID alone does not tell."""
+    billing already. Its receipt says where the values went."""
     readings, kind = delivery.readings, delivery.kind
     if not pid:
         return delivery
     if kind == SeriesKind.BILLING:
         kind = _kind_for(pid, readings.series)
-    if kind not in REROUTING_NOTES:
-        return replace(delivery, kind=kind)
-    warnings = [*readings.warnings, f"each value is {rerouting_note(kind)}"]
+    if kind in REROUTING_NOTES:
+        note = f"each value is {rerouting_note(kind)}"
+    elif kind != delivery.kind:
+        note = f"under pid {pid}, each value is kept in {kind.table}, which is not billed"
+    else:
+        return delivery
+    warnings = [*readings.warnings, note]
     return replace(delivery, kind=kind, readings=replace(readings, warnings=warnings))
 
 

@@ -44,7 +44,7 @@ _METERED_KINDS = (
 
 
 def sparte_of(code: str, pid: int | None) -> Sparte:
-    return sparte_of_code(code, pids.sparte_of(pid) if pid else Sparte.STROM)
+    return sparte_of_code(code, pids.sparte_of(pid))
 
 
 def kind_of(pid: int | None) -> SeriesKind:
