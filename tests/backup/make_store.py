@@ -1,8 +1,8 @@
 """Adds the committed store of a format: `python -m tests.backup.make_store NUMBER`.
 
-The server is the one that this Python has installed. For the store `1-billing`, which has a history
-of its own, that must be a release of format 1. The warehouse is a bucket, so that the absolute
-paths in Iceberg's metadata name nothing of the machine.
+The server is the one that this Python has installed. For the stores `1-billing` and `1-gas`, which
+have histories of their own, that must be a release of format 1. The warehouse is a bucket, so that
+the absolute paths in Iceberg's metadata name nothing of the machine.
 """
 
 import io
@@ -27,7 +27,7 @@ from edmd_flight.store.database import Database
 from edmd_flight.store.private_postgres import private_postgres
 from edmd_flight.store.private_postgres.account import Account
 from edmd_flight.store.private_postgres.programs import OLDEST_MAJOR, find_programs
-from tests.backup import billing_history, history
+from tests.backup import billing_history, gas_history, history
 from tests.backup.committed import STORES, TENANTS, ask
 from tests.support.minio import NO_METADATA_LOOKUPS, installed_minio, running_minio
 from tests.support.server import ServerProcess, new_database
@@ -50,7 +50,13 @@ def make_store(name, scratch, started):
         sections["clearing"] = {"check_interval_secs": 0.05}
     process = ServerProcess(scratch / "server", url, TENANTS, **sections)
     with process.running():
-        answers = live_and_answer(process) if is_general else freeze_and_answer(process, scratch)
+        if name == "1-gas":
+            questions = gas_history.live_through(process.fresh_tenant())
+            answers = answered(process, [("north", *question) for question in questions])
+        else:
+            answers = (
+                live_and_answer(process) if is_general else freeze_and_answer(process, scratch)
+            )
 
     warehouse = Warehouse.open(ArchiveConfig(**archive), scratch)
     with closing(Database(url, DatabaseConfig())) as database:
