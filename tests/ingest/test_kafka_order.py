@@ -196,3 +196,38 @@ def test_arrivals_rise_with_offsets_in_whatever_order_records_are_stored():
 
     sound_us, nothing = offsets * 1000, offsets[:0]
     assert (arrivals_in_log_order(offsets, sound_us, nothing, nothing) == sound_us).all()
+
+
+def test_records_are_forgotten_once_the_broker_has_deleted_them(broker, consuming, receiver):
+    for value in (1, 2, 3):
+        send(broker, [value])
+    broker.send(TOPIC, b"poison")
+    server = consuming(broker, "group")
+    counted(server, stored=3, skipped=1)
+    server.process.stop()
+    start, end = expire_everything(broker)
+    assert start > 4
+
+    server = consuming(broker, "group")
+
+    sql = f"SELECT log_offset FROM kafka_records WHERE log_offset < {start} ORDER BY 1"
+    until(lambda: [row["log_offset"] for row in server.sql(sql)] == [2, start - 1])
+    counted(server, stored=end - start, expired=start - 4)
+    counted(consuming(broker, "again"), repeated=end - start)
+    with mock_broker() as successor:
+        send(successor, [9])
+        # The new log is longer than the old, so only its first offsets give it away.
+        for _ in range(end):
+            send(successor, [8], first=1)
+        server = consuming(successor, "group", max_batch_records=1)
+        counted(server, stored=end + 1)
+    assert Wire(server).values()[:2] == [9, 8]
+
+
+def test_records_in_one_batch_each_have_the_sparte_of_their_pid(broker, consuming):
+    for malo_id, pid in (("A", 13008), ("B", 13025), ("C", None)):
+        send(broker, [1], malo_id=malo_id, obis_code=None, pid=pid)
+
+    counted(server := consuming(broker, "group"), stored=3)
+
+    assert Wire(server).get(columns=["sparte"])["sparte"].to_pylist() == ["GAS", "STROM", "STROM"]

@@ -12,10 +12,12 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from domain.errors import SetupError, Unavailable
 from edmd_flight.app.kafka.losses import report_expired_records
+from edmd_flight.app.kafka.order import forget_deleted_records
+from edmd_flight.app.kafka.records import Deleted
 from edmd_flight.app.use_case import App
 from edmd_flight.config.integrations import KafkaIngestConfig
 from edmd_flight.kafka.metrics import Lag, reporting
-from edmd_flight.kafka.offsets import Step, fetched_ends, jumps_of, lag_of
+from edmd_flight.kafka.offsets import Step, deleted_until, fetched_ends, jumps_of, lag_of
 from edmd_flight.kafka.records import head_end, store_messages
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ MAX_BATCH_BYTES = 32 * 2**20
 LINGER_SECS = 0.1
 """How long a batch waits for more records."""
 LAG_INTERVAL_SECS = 5
+FORGET_INTERVAL_SECS = 300
 REPORT_INTERVAL_SECS = 30
 FIRST_PAUSE_SECS, MAX_PAUSE_SECS = 0.2, 10
 GRACE_SECS = 10
@@ -78,7 +81,7 @@ class _Drain:
         self._app, self._topic = app, app.config.kafka_ingest.topic
         self._batch = _Batch()
         self._expected_offsets: dict[int, int] = {}
-        self._lag_due = 0.0
+        self._lag_due = self._forgetting_due = 0.0
         self._reported: TTLCache[int, bool] = TTLCache(maxsize=256, ttl=REPORT_INTERVAL_SECS)
         self._consumer = self._subscribed()
 
@@ -111,8 +114,11 @@ class _Drain:
     def _consume(self) -> None:
         while not self.stopping.is_set():
             self._fill_batch()
+            has_read = bool(self._batch.messages)
             self._finish_batch()
             self._measure_lag()
+            if has_read:
+                self._forget_deleted()
 
     def _fill_batch(self) -> None:
         deadline, size = time.monotonic() + LINGER_SECS, 0
@@ -190,6 +196,15 @@ class _Drain:
             self._consumer.commit(offsets=positions, asynchronous=False)
         except KafkaException as error:
             log.warning("Stored records may be read again, to no effect: %s", error.args[0].str())
+
+    def _forget_deleted(self) -> None:
+        if time.monotonic() >= self._forgetting_due:
+            self._forgetting_due = time.monotonic() + FORGET_INTERVAL_SECS
+            try:
+                deleted = Deleted(self._topic, deleted_until(self._consumer))
+                self._app.call(forget_deleted_records, head_end(self._app), deleted)
+            except (Unavailable, KafkaException) as error:
+                log.warning("Kafka's deleted records will be forgotten later: %s", error)
 
     def _measure_lag(self) -> None:
         if time.monotonic() >= self._lag_due:

@@ -26,6 +26,14 @@ def lag_of(consumer: Consumer) -> dict[int, int]:
     return {partition: end - done[partition] for partition, end in ends.items()}
 
 
+def deleted_until(consumer: Consumer) -> dict[int, int]:
+    """For the consumer's partitions, the offset below which all is committed and deleted."""
+    if not (own := consumer.assignment()):
+        return {}
+    starts, committed = _edges(consumer, own, OFFSET_BEGINNING), _committed(consumer, own)
+    return {partition: min(offset, starts[partition]) for partition, offset in committed.items()}
+
+
 def jumps_of(consumer: Consumer, topic: str, steps: Sequence[Step]) -> Iterator[Jump]:
     """The steps that may have passed over expired records."""
     if not steps:

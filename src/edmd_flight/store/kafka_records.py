@@ -14,7 +14,7 @@ class Outcome(NamedTuple):
     partition: int
     offset: int
     checksum: int | None
-    """None marks the end of a stretch of expired records."""
+    """None marks the end of a stretch of records that the broker has deleted."""
     arrived_us: int | None
     """None unless the record is stored."""
 
@@ -91,3 +91,22 @@ def forget_from(tx: Transaction, topic: str, partition: int, offset: int) -> Non
         partition=partition,
         offset=offset,
     )
+
+
+def forget_before(tx: Transaction, topic: str, partition: int, offset: int) -> None:
+    """Delete the outcomes below this offset, whose records the broker has deleted.
+
+    The last one stays, from which expiry is measured, and the last stored one, after which later
+    records rank. That loses its checksum, to show that no record of this log can come before it.
+    """
+    below = f"{_OF_PARTITION} AND log_offset < :offset"
+    last = f"SELECT max(log_offset) FROM kafka_records WHERE {below}"
+    last_stored = f"({last} AND arrived_us IS NOT NULL)"
+    for statement in (
+        f"""
+        DELETE FROM kafka_records WHERE {_OF_PARTITION} AND log_offset < ({last})
+          AND log_offset IS DISTINCT FROM {last_stored}
+        """,
+        f"UPDATE kafka_records SET checksum = NULL WHERE {below} AND log_offset = {last_stored}",
+    ):
+        tx.execute(statement, topic=topic, partition=partition, offset=offset)

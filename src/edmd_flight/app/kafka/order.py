@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from domain.versions.log_order import arrivals_in_log_order
+from edmd_flight.app.access import Action
 from edmd_flight.app.documents import Document
-from edmd_flight.app.kafka.records import Record, Records
-from edmd_flight.app.use_case import Context
+from edmd_flight.app.kafka.records import Deleted, Record, Records
+from edmd_flight.app.use_case import Context, use_case
 from edmd_flight.store import clock, kafka_records
 from edmd_flight.store.database import Transaction
 from edmd_flight.store.kafka_records import Outcome
@@ -29,6 +30,15 @@ def date_new_records(context: Context, batch: Records) -> dict[Record, int]:
             arrivals_us |= _dated(records, _known_outcomes(tx, batch, records), now_us)
         tx.commit()
     return arrivals_us
+
+
+@use_case(Action.WRITE_TIMESERIES)
+def forget_deleted_records(context: Context, request: Deleted) -> None:
+    """They cannot be read again, so nothing need be remembered of them."""
+    with context.database.transaction(context.tenant) as tx:
+        for partition, offset in sorted(request.until_offsets.items()):
+            kafka_records.forget_before(tx, request.topic, partition, offset)
+        tx.commit()
 
 
 def _known_outcomes(tx: Transaction, batch: Records, records: Sequence[Record]) -> list[Outcome]:
@@ -55,6 +65,9 @@ def _first_stale_offset(
     """The offset from which on the outcomes belong to another log than the records do."""
     checksums = {outcome.offset: outcome.checksum for outcome in known}
     confirmed_until = records[0].offset
+    deleted = [one.offset for one in known if one.checksum is None and one.arrived_us is not None]
+    if deleted and deleted[-1] >= confirmed_until:
+        return confirmed_until
     for record in records:
         if record.offset in checksums:
             if checksums[record.offset] != record.checksum:

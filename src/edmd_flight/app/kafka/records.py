@@ -33,3 +33,12 @@ class Records:
     """Within each partition, the offsets rise."""
     log_ends: Mapping[int, int]
     """For each partition where it is known, the offset that its next record will get."""
+
+
+@dataclass(frozen=True)
+class Deleted:
+    """Records that the group has passed, and that the broker no longer has."""
+
+    topic: str
+    until_offsets: Mapping[int, int]
+    """For each partition, the first offset that is not among them."""
