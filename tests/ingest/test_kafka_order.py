@@ -230,4 +230,5 @@ def test_records_in_one_batch_each_have_the_sparte_of_their_pid(broker, consumin
 
     counted(server := consuming(broker, "group"), stored=3)
 
-    assert Wire(server).get(columns=["sparte"])["sparte"].to_pylist() == ["GAS", "STROM", "STROM"]
+    stored = Wire(server).get(columns=["malo_id", "sparte"]).sort_by("malo_id")
+    assert stored["sparte"].to_pylist() == ["GAS", "STROM", "STROM"]
