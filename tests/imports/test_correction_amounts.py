@@ -81,6 +81,13 @@ def test_a_total_that_cannot_be_put_on_any_tariff_blocks(send, wire):
     assert bill(wire, MELO) == (200, "MISSING")
 
 
+def test_one_of_a_tariff_that_the_meter_lacks_blocks(send, wire):
+    tariffs = (states(0, 100, code=f"1-1:1.8.{e}") for e in (1, 2))
+    send(interchange(*tariffs, correction(-35, code="1-1:1.9.3")))
+
+    assert bill(wire, MELO) == (200, "MISSING")
+
+
 def test_a_meter_with_total_and_tariffs_bills_the_corrected_total(send, wire):
     tariffs = (states(0, 100, code=f"1-1:1.8.{e}") for e in (1, 2))
     send(interchange(states(0, 200), *tariffs, correction("67:-3")))

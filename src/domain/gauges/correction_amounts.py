@@ -24,7 +24,8 @@ def with_corrections(derived: Runs, registers: Series, amounts: Runs, sources: S
     that reaches beyond one interval is shared by time, which makes that interval an estimate. A
     total takes its tariffs' amounts unless it has its own. V11 marks an interval whose
     correction is not known: a tariff's, if the tariffs' amounts do not make up the total's, and
-    any that meets an amount which is unusable, contradicted or stated on two channels.
+    any that meets an amount which is unusable, contradicted, stated on two channels, or of a
+    tariff that the meter lacks.
     """
     derived, amounts = derived.singles().in_order().packed(), amounts.singles().packed()
     slots = derived.spans
@@ -53,6 +54,8 @@ def with_corrections(derived: Runs, registers: Series, amounts: Runs, sources: S
     np.add.at(unsplit, slot, np.where(stated == 0, shares, -shares))
     is_unknown = (tariff > 0) & has_total & (np.abs(unsplit[slot]) > _ROUNDING_MILLIONTHS)
     stated_registers = groups[len(registers) + theirs] * FAULT_TARIFF + sources.tariffs[theirs]
+    has_register = np.isin(amount, amount[(tariff == stated) | (tariff == 0)])
+    is_unknown |= (stated > 0) & ~has_register
     is_unknown |= ~is_usable | _are_disputed(amounts, stated_registers)[amount]
 
     cells = derived.cells
