@@ -181,3 +181,19 @@ def test_empty_loading_and_failed_panels_say_so(console):
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
     button(page, "Try again").click()
     expect(page.get_by_role("main")).to_contain_text("Nothing has been delivered.")
+
+
+def test_an_erp_systems_states_are_imported_once_their_table_is_chosen(console, wire, tmp_path):
+    rows = ["MaLo;Ablesedatum;Zählerstand", f"{MALO};02.01.2025;5", f"{MALO};03.01.2025;x"]
+    (tmp_path / "states.csv").write_text("\n".join(rows))
+    page = console("import")
+
+    page.get_by_label("Drop a file here").set_input_files(tmp_path / "states.csv")
+    expect(page.get_by_role("alert")).to_contain_text("it looks like readings")
+    page.get_by_label("The file holds").select_option("readings")
+    button(page, "Check again").click()
+    expect(page.get_by_role("row").filter(has_text="it is no number")).to_contain_text("3")
+    button(page, "Confirm").click()
+
+    expect(panel(page, "Earlier imports")).to_contain_text("states.csv")
+    assert wire.get(table="readings")["value"].to_pylist() == [5]
