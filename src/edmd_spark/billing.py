@@ -4,17 +4,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.arrays import ints_of, mask_of
+from domain.arrays import Mask, ints_of, mask_of
 from domain.claim_rows import cells_of, runs_of
+from domain.energy.registers import have_rivals
 from domain.energy.sheet import Sheet
 from domain.energy.tariffs import Tariffs
 from domain.export import SPARTE_WORDS
 from domain.master_data.directory import Directory
 from domain.master_data.terms import TERMS
-from domain.obis import UNLABELLED, Direction
+from domain.obis import UNLABELLED, Direction, gauges_of
+from domain.runs import Runs
 from domain.series import Series
 from domain.settlement.billing import BILLING_PERIODS, billing_periods
 from domain.settlement.periods import Period
+from domain.versions.cells import split_by_quality
+from domain.vocabulary import Quality
 
 _FIGURES = [
     *("malo_id", "sparte", "direction", "unit", "dtm_from", "dtm_to"),
@@ -29,7 +33,9 @@ TOTALS = pa.schema(
     ]
 )
 
-_NO_PROVENANCE = pa.schema({"part_id": pa.int64(), "source": pa.string()}).empty_table()
+_NO_PROVENANCE = pa.schema(
+    {"part_id": pa.int64(), "source": pa.string(), "traits": pa.int64(), "substitute": pa.bool_()}
+).empty_table()
 
 
 def totals(period: Period, direction: Direction, registers: pa.Table, reads: pa.Table) -> pa.Table:
@@ -56,13 +62,24 @@ def totals(period: Period, direction: Direction, registers: pa.Table, reads: pa.
     windows = period.windows(directory.accounts)
     sheet = Sheet(directory, windows, series, runs, _NO_PROVENANCE, is_portfolio=True)
     periods = billing_periods(sheet, direction).filter(pc.field("quality").is_valid())
-    unsure = series[mask_of(registers["in_doubt"]) | Tariffs.of(series, runs).unclear]
+    is_unsure = mask_of(registers["in_doubt"]) | Tariffs.of(series, runs).unclear
+    unsure = series[is_unsure | _may_shape_states(series, runs)]
     spartes = ints_of(pc.index_in(periods["sparte"], SPARTE_WORDS))
     accounts = directory.find(periods["malo_id"].combine_chunks(), spartes)
     needs_review = mask_of(periods["billing_blocked"]) | np.isin(
         accounts, directory.accounts_of(unsure.ids)
     )
     return pa.table([*periods.select(_FIGURES).columns, needs_review], schema=TOTALS)
+
+
+def _may_shape_states(series: Series, runs: Runs) -> Mask:
+    """Mark the gauges with substitutes that compete with another register.
+
+    Substitutes between two register states rank as their rise, which the tables do not show.
+    """
+    substituted = split_by_quality(runs, Quality.SUBSTITUTED, Quality.SUBSTITUTED)[0]
+    is_contested = have_rivals(series) & (gauges_of(series.register_ranks) >= 0)
+    return is_contested & np.isin(series.ids, substituted.series_ids)
 
 
 def _series_of(rows: pa.Table) -> Series:

@@ -184,17 +184,22 @@ def test_the_command_writes_nothing_for_a_stranger(spark, owner, tmp_path, monke
     assert not (tmp_path / "new").exists()
 
 
-def test_a_tariff_that_is_absent_all_month_needs_review():
+@pytest.mark.parametrize(
+    ("codes", "quality"),
+    [([HT, NT], "MEASURED"), (["1-128:1.29.0", "1-128:1.9.0"], "SUBSTITUTED")],
+    ids=["a tariff is absent all month", "substitutes may shape register states"],
+)
+def test_what_the_tables_cannot_tell_needs_review(codes, quality):
     period = Period.of_month(2025, 10)
     registers = {"series_id": [0, 1], "malo_id": ["A"] * 2, "sparte": ["STROM"] * 2}
-    registers = pa.table(registers | {"obis_code": [HT, NT], "in_doubt": [False] * 2})
+    registers = pa.table(registers | {"obis_code": codes, "in_doubt": [False] * 2})
     starts_us = np.arange(period.from_us, period.to_us, 3_600_000_000)
     reads = {
         "series_id": np.zeros_like(starts_us),
         "from": starts_us,
         "to": starts_us + 3_600_000_000,
         "value": pa.repeat(pa.scalar(1, pa.decimal128(18, 6)), len(starts_us)),
-        "quality": pa.repeat("MEASURED", len(starts_us)),
+        "quality": pa.repeat(quality, len(starts_us)),
         "findings": np.zeros(len(starts_us), np.int32),
     }
 
