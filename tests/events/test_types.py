@@ -169,7 +169,11 @@ def certificate_expiring(wire, rpc, server):
     return CERTIFICATE | {"valid_to": day(12), "tier_days": 30}
 
 
-@pytest.mark.parametrize("kind", EventType)
+OF_NO_LOCATION = (EventType.CLEARED, EventType.LOST)
+"""They need a server of their own: see the tests of automatic clearing and of Kafka."""
+
+
+@pytest.mark.parametrize("kind", [kind for kind in EventType if kind not in OF_NO_LOCATION])
 def test_each_type_arrives_once_with_its_data(wire, rpc, server, receiver, kind):
     expected = globals()[kind.name.lower()](wire, rpc, server)
     receiver.wait(lambda: any(post.event["type"] == kind for post in receiver.accepted))
