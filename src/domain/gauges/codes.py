@@ -47,6 +47,21 @@ def implied_by(code: str, sparte: Sparte | None) -> Implied:
     return Implied(flow, meaning.tariff, meaning.sparte, unit, gas_register)
 
 
+def has_gauge(code: str, sparte: Sparte) -> bool:
+    """Whether a gauge can hold the register's states."""
+    try:
+        implied_by(code, sparte)
+    except InvalidInput:
+        return False
+    return True
+
+
+def is_state_profile(code: str, sparte: Sparte) -> bool:
+    """Whether its values are states for a gauge even where they come with intervals."""
+    meaning = meaning_of(code, sparte)
+    return meaning is not None and meaning.is_state_profile and has_gauge(code, sparte)
+
+
 def with_codes(stated: Stated, codes: pa.DictionaryArray, drops: Drops) -> Stated:
     """Apply a code to each row that has one, and drop the rows that say otherwise than theirs."""
     directions, tariffs, spartes, units, gas_registers = _implied(stated, codes, drops).T

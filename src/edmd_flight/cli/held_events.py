@@ -2,8 +2,8 @@
 
 import argparse
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-from edmd_client.held_events import HeldEvent
 from edmd_flight.cli.changing import add_change_options, changing, report
 from edmd_flight.cli.listing import (
     PAGE_SIZE,
@@ -16,7 +16,10 @@ from edmd_flight.cli.listing import (
 from edmd_flight.cli.remote import add_server_options, connect
 from edmd_flight.cli.terminal import printable, until_reader_leaves
 
-_COLUMNS: Columns[HeldEvent] = {
+if TYPE_CHECKING:
+    from edmd_client.held_events import HeldEvent
+
+_COLUMNS: "Columns[HeldEvent]" = {
     "Held as": lambda event: event.held_id,
     "Received": lambda event: event.received_at,
     "PID": lambda event: event.pid,

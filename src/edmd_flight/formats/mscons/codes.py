@@ -1,8 +1,6 @@
 """What MSCONS's codes mean: qualifiers, units, and what an OBIS code leaves unsaid."""
 
 from domain import pids
-from domain.errors import InvalidInput
-from domain.gauges.codes import implied_by
 from domain.obis import Form, meaning_of, register_of
 from domain.obis import sparte_of as sparte_of_code
 from domain.units import ScaledUnit, parse_unit
@@ -66,18 +64,3 @@ def can_be_state(code: str, sparte: Sparte) -> bool:
     """False for a code that only makes sense over a stretch of time."""
     meaning = meaning_of(code, sparte)
     return meaning is None or meaning.form not in (Form.DIFFERENCE, Form.AMOUNT, Form.FACTOR)
-
-
-def has_gauge(code: str, sparte: Sparte) -> bool:
-    """Whether a gauge can hold the register's states."""
-    try:
-        implied_by(code, sparte)
-    except InvalidInput:
-        return False
-    return True
-
-
-def is_state_profile(code: str, sparte: Sparte) -> bool:
-    """Whether its values are states for a gauge even where they come with intervals."""
-    meaning = meaning_of(code, sparte)
-    return meaning is not None and meaning.is_state_profile and has_gauge(code, sparte)

@@ -11,6 +11,7 @@ from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
 from domain.calendar import days_of
 from domain.errors import InvalidInput
 from domain.export import INSTANT
+from domain.gauges.codes import has_gauge, is_state_profile
 from domain.obis import meaning_of, parse_obis
 from domain.pids import REROUTING_NOTES, rerouting_note
 from domain.units import Unit
@@ -20,9 +21,7 @@ from edmd_flight.formats.mscons.codes import (
     QUALITIES,
     STATE_PIDS,
     can_be_state,
-    has_gauge,
     is_metered,
-    is_state_profile,
 )
 from edmd_flight.formats.mscons.destinations import KINDS, kinds_of
 from edmd_flight.formats.mscons.lines import NO_PID, Lines
