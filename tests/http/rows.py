@@ -10,6 +10,7 @@ from google.protobuf import message_factory
 from pydantic_core import to_jsonable_python
 
 from edmd_flight.app.catalogue import USE_CASES
+from edmd_flight.app.models import TableName
 from edmd_flight.rpc.messages import snake_case, to_fields, to_message
 from tests.rpc import methods
 from tests.rpc.helpers import REGISTER, correction, gap, slot
@@ -23,7 +24,7 @@ OPEN = {"GET /openapi.json", "GET /health/live", "GET /health/ready", "GET /metr
 SIGNED = {"POST /webhook"}
 """No token opens them. The tests of marktd's events try them."""
 
-OTHER_SERIES = ("esa_typ2_reads", "allocation_series", "redispatch_series", "transfer_series")
+OTHER_SERIES = [name.value for name in TableName if name != TableName.METER_READS]
 RANGE = {"from": slot(0), "to": slot(5)}
 WEEK = {"from": slot(0), "to": slot(7 * 96)}
 INTERVAL = {"from": slot(0).isoformat(), "to": slot(1).isoformat(), "value": "1"}
