@@ -13,6 +13,7 @@ from edmd_flight.config import DatabaseConfig
 from edmd_flight.store.database import Database
 from tests.support.relay import once_after, relay_to
 from tests.support.server import new_database, sql
+from tests.support.waiting import wait_until
 
 AT_ONCE_SECS = 1e-9
 
@@ -200,7 +201,8 @@ def test_silence_is_still_watched_after_the_process_ran_out_of_files(relay, monk
         wait([outcome], 20)
         relay.cut()
     assert isinstance(outcome.exception(), Unavailable)
-    assert "did not answer in time" in caplog.text
+    # The cut wakes the caller before the watch has logged it.
+    wait_until(lambda: "did not answer in time" in caplog.text)
 
 
 def test_silence_cuts_no_other_connection_and_idle_ones_cost_one_timeout(relay, url, caplog):
@@ -214,6 +216,7 @@ def test_silence_cuts_no_other_connection_and_idle_ones_cost_one_timeout(relay, 
 
         assert not fill(database, 3) & dead
         assert ask(other) == bystander
+    wait_until(lambda: "did not answer in time" in caplog.text)
     assert caplog.text.count("did not answer in time") == 1
 
 
