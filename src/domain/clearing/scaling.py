@@ -121,8 +121,8 @@ class _Scaler:
     def whole_registers(self, among: Mask) -> Runs:
         """These tariffs' values, new and standing, where none of a register's is missing."""
         history, runs = self.history, self._with_standing(among)
-        silent = history.tariffs.silences(history.by_id(runs))
-        return runs.where(~history.by_id(runs).touching(silent))
+        by_id = history.by_id(runs)
+        return runs.where(~by_id.touching(history.tariffs.silences(by_id)))
 
     def fit_to_own_amounts(self, wanted: Mask) -> None:
         """Fit the wanted series to their intervals across missing register states."""

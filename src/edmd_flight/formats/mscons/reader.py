@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.arrays import Codes, Ints, Mask, ints_of, mask_of
-from domain.calendar import days_of
+from domain.calendar import months_of
 from domain.errors import InvalidInput
 from domain.export import INSTANT
 from domain.gauges.codes import has_gauge, is_state_profile
@@ -206,10 +206,7 @@ class _Contents:
         if not is_balanced.any():
             return is_balanced
         gas = np.repeat(self.lines.gas, self.lines.counts)
-        first, last = (
-            days_of(us, gas).astype("datetime64[D]").astype("datetime64[M]")
-            for us in (periods.froms_us, periods.tos_us - 1)
-        )
+        first, last = months_of(periods.froms_us, gas), months_of(periods.tos_us - 1, gas)
         return np.asarray(is_balanced & (first < last))
 
     def _is_of(self, kind: SeriesKind) -> Mask:
